@@ -1,0 +1,111 @@
+package backends
+
+import "github.com/turnpike/turnpike/turn"
+
+// Launch is what is fixed for the life of a process.
+type Launch struct {
+	Host Host
+	// Dir is an empty folder for this process alone. It is removed, with all in it, after Close.
+	Dir string
+	// Token is the process's secret for the bridge. The child also gets it as TokenVariable.
+	Token string
+	Setup Setup
+	// Resume is nil for a new session.
+	Resume *Resume
+}
+
+// TokenVariable holds Launch.Token in the environment of a CLI that is given the bridge.
+const TokenVariable = "OPENCLAW_MCP_TOKEN" //nolint:gosec // A variable's name, not its value.
+
+// Resume names the session to continue.
+type Resume struct {
+	ID string
+	// File is a verified copy of a portable session's file. The driver copies it to where its CLI looks, and never changes it.
+	File string
+	// Name is the base name that the file had where it was written. It comes from the store: validate it.
+	Name string
+}
+
+// Setup is everything about a turn but its prompt. A process keeps serving turns while this stays equal.
+type Setup struct {
+	// Model is the part after the provider, with modelAliases applied.
+	Model string
+	Think turn.Think
+	// System is the whole assembled system prompt.
+	System    string
+	Workspace string
+	Policy    Policy
+	Skills    []Skill
+	// MCP lists the servers to offer the model, by name in ascending order. With bundleMcp off it is empty.
+	MCP []MCPServer
+	// Env holds NAME=value pairs for the child, from skills.
+	Env []string
+}
+
+// Policy is what the model's own tools may do.
+type Policy string
+
+// The policies, from tools.exec.
+const (
+	// PolicyDeny allows no shell, file or web tool.
+	PolicyDeny Policy = "deny"
+	// PolicyWorkspace allows edits in the workspace.
+	PolicyWorkspace Policy = "allowlist"
+	// PolicyFull allows everything, unasked.
+	PolicyFull Policy = "full"
+)
+
+// Skill is an eligible SKILL.md folder.
+type Skill struct {
+	Name        string
+	Description string
+	Dir         string
+	// Digest changes when SKILL.md does.
+	Digest string
+}
+
+// BridgeName is the name under which a CLI sees the worker's own MCP server.
+const BridgeName = "openclaw"
+
+// MCPServer is a server to offer the model: a command to start, or a URL.
+type MCPServer struct {
+	Name    string
+	Command string
+	Args    []string
+	// Env and Headers may hold secrets, so they stay out of every command line.
+	Env     map[string]string
+	URL     string
+	Headers map[string]string
+	// SSE selects the older event-stream transport for URL.
+	SSE bool
+	// Tools is set on the bridge alone, which takes Launch.Token as its bearer token.
+	Tools []BridgeTool
+}
+
+// BridgeTool is one of the bridge's tools.
+type BridgeTool struct {
+	Name     string
+	ReadOnly bool
+}
+
+// Prompt is what one turn says to the model.
+type Prompt struct {
+	// Text reaches the model as text, whatever it looks like.
+	Text   string
+	Images []turn.Image
+	// History is set only for a driver with Traits.TakesHistory.
+	History []turn.Message
+	// Compact asks the CLI to compact its session, with Text as any instructions for that.
+	Compact bool
+}
+
+// Result is a successful run.
+type Result struct {
+	// Text is the last assistant message.
+	Text  string
+	Usage turn.Usage
+	// SessionID is empty if the backend kept no session.
+	SessionID string
+	// SessionFile is the path of a portable session's file, which by now holds the whole turn.
+	SessionFile string
+}

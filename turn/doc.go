@@ -1,0 +1,2 @@
+// Package turn is Turnpike's vocabulary: requests, turns, events and failures, as they travel on the wire.
+package turn

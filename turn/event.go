@@ -1,0 +1,103 @@
+package turn
+
+import (
+	"strconv"
+	"strings"
+)
+
+// EventType is the kind of an event.
+type EventType string
+
+// The event types.
+const (
+	// EventStatus says in Text what the turn waits for. It leaves the answer as it is.
+	EventStatus EventType = "status"
+	// EventAttempt starts an attempt and voids all text so far.
+	EventAttempt EventType = "attempt"
+	// EventMessage starts an assistant message.
+	EventMessage EventType = "message"
+	// EventDelta adds Text to the current message.
+	EventDelta EventType = "delta"
+	// EventDiscard voids the current message.
+	EventDiscard  EventType = "discard"
+	EventThinking EventType = "thinking"
+	EventTool     EventType = "tool"
+	// EventDone is the last event, and carries the finished turn.
+	EventDone EventType = "done"
+)
+
+// Event is one step of a turn's progress.
+type Event struct {
+	Cursor Cursor    `json:"cursor"`
+	Type   EventType `json:"type"`
+	Text   string    `json:"text,omitempty"`
+	Model  string    `json:"model,omitempty"`
+	Worker string    `json:"worker,omitempty"`
+	Tool   *Tool     `json:"tool,omitempty"`
+	Turn   *Turn     `json:"turn,omitempty"`
+}
+
+// ToolStatus is how far a tool call has come.
+type ToolStatus string
+
+// A call is reported once as started, and once more with one of the other statuses.
+const (
+	ToolStarted   ToolStatus = "started"
+	ToolCompleted ToolStatus = "completed"
+	ToolFailed    ToolStatus = "failed"
+	ToolDenied    ToolStatus = "denied"
+)
+
+// Tool is one tool call by the model.
+type Tool struct {
+	ID     string     `json:"id,omitempty"`
+	Name   string     `json:"name"`
+	Status ToolStatus `json:"status"`
+	// SideEffects marks a write, exec or MCP tool, other than the bridge's read-only ones.
+	SideEffects bool `json:"sideEffects,omitempty"`
+}
+
+// Cursor is a position among a turn's events, written "fence-index". The zero cursor lies before the first event.
+type Cursor struct {
+	// Fence identifies the attempt; a later attempt has a higher one.
+	Fence uint64
+	// Index counts the attempt's events from 0.
+	Index uint64
+}
+
+// ParseCursor reads a cursor. Empty text is the zero cursor.
+func ParseCursor(text string) (Cursor, error) {
+	if text == "" {
+		return Cursor{}, nil
+	}
+	fenceText, indexText, _ := strings.Cut(text, "-")
+	fence, fenceErr := strconv.ParseUint(fenceText, 10, 64)
+	index, indexErr := strconv.ParseUint(indexText, 10, 64)
+	if fenceErr != nil || indexErr != nil {
+		return Cursor{}, Refuse(CodeInvalid, "%.60q is not a cursor; pass the one of the last event you handled", text)
+	}
+	return Cursor{Fence: fence, Index: index}, nil
+}
+
+func (c Cursor) String() string {
+	return strconv.FormatUint(c.Fence, 10) + "-" + strconv.FormatUint(c.Index, 10)
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (c Cursor) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (c *Cursor) UnmarshalText(text []byte) (err error) {
+	*c, err = ParseCursor(string(text))
+	return err
+}
+
+// After reports whether c lies later than other.
+func (c Cursor) After(other Cursor) bool {
+	return c.Fence > other.Fence || c.Fence == other.Fence && c.Index > other.Index
+}
+
+// Follows reports whether no event that still counts lies between previous and c.
+func (c Cursor) Follows(previous Cursor) bool {
+	return c.Fence > previous.Fence && c.Index == 0 || c.Fence == previous.Fence && c.Index == previous.Index+1
+}

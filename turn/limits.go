@@ -1,0 +1,35 @@
+package turn
+
+import "time"
+
+// Limits bounds what a turn may carry and cost. The tags are the settings' names, less TURNPIKE_.
+type Limits struct {
+	MessageBytes  int           `envconfig:"MAX_MESSAGE_BYTES"`
+	SystemBytes   int           `envconfig:"MAX_SYSTEM_BYTES"`
+	HistoryBytes  int           `envconfig:"MAX_HISTORY_BYTES"`
+	Images        int           `envconfig:"MAX_IMAGES"`
+	ImageBytes    int           `envconfig:"MAX_IMAGE_BYTES"`
+	IDBytes       int           `envconfig:"MAX_ID_BYTES"`
+	MetadataBytes int           `envconfig:"MAX_METADATA_BYTES"`
+	WaitingTurns  int           `envconfig:"MAX_WAITING_TURNS"`
+	Wait          time.Duration `envconfig:"MAX_WAIT"`
+	Run           time.Duration `envconfig:"MAX_RUN"`
+	Crashes       int           `envconfig:"MAX_CRASHES"`
+	PreludeChars  int           `envconfig:"MAX_PRELUDE_CHARS"`
+	StoreBytes    int64         `envconfig:"MAX_STORE_BYTES"`
+}
+
+// DefaultLimits returns the limits that hold unless a setting changes them.
+func DefaultLimits() Limits {
+	return Limits{
+		MessageBytes: 2 << 20, SystemBytes: 2 << 20, HistoryBytes: 8 << 20, Images: 8, ImageBytes: 20 << 20,
+		IDBytes: 256, MetadataBytes: 16 << 10, WaitingTurns: 1000, Wait: 24 * time.Hour, Run: time.Hour,
+		Crashes: 3, PreludeChars: 48_000, StoreBytes: 32 << 30,
+	}
+}
+
+// RequestBytes is the size that a request within the limits can reach as JSON.
+func (l Limits) RequestBytes() int64 {
+	const longestEscape, otherFields = 6, 1 << 20
+	return int64(l.MessageBytes+l.SystemBytes+l.HistoryBytes)*longestEscape + int64(l.ImageBytes)*4/3 + otherFields
+}

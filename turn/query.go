@@ -1,0 +1,64 @@
+package turn
+
+import "time"
+
+// EveryAccount, as Query.Account, lists across accounts. Only the operator may use it.
+const EveryAccount = "*"
+
+// Query selects turns to list. Open turns come first, then finished ones, each newest first.
+type Query struct {
+	// Account defaults to the caller's own.
+	Account string `json:"account,omitempty"`
+	// Conversation is a caller's name for one, in Account.
+	Conversation string    `json:"conversation,omitempty"`
+	State        State     `json:"state,omitempty"`
+	Class        Class     `json:"class,omitempty"`
+	Since        time.Time `json:"since,omitzero"`
+	// Forward lists finished turns only, in the order in which they finished. Its cursor never runs out,
+	// so a bot can keep it and later collect what it missed.
+	Forward bool `json:"forward,omitempty"`
+	// Brief leaves out each turn's text.
+	Brief bool `json:"brief,omitempty"`
+	// Cursor is the Next of the page before.
+	Cursor string `json:"cursor,omitempty"`
+	// Limit is the most turns on a page: 50 unless set, and at most 500.
+	Limit int `json:"limit,omitempty"`
+}
+
+// Page is one page of a listing. It may be short, or even empty, before the listing ends.
+type Page struct {
+	Turns []Turn `json:"turns"`
+	// Next is the cursor of the following page.
+	Next string `json:"next,omitempty"`
+	// More says that another page is worth asking for now.
+	More bool `json:"more"`
+}
+
+// Replay asks to run a failed or cancelled turn again, as a new turn at the back of its conversation.
+type Replay struct {
+	ID ID `json:"id"`
+	// Model replaces the original's model and fallbacks.
+	Model string `json:"model,omitempty"`
+	// Cautious skips a turn that a bulk replay should leave alone; Replayed.Skipped says why.
+	Cautious bool `json:"cautious,omitempty"`
+	// DryRun makes every check and stores nothing.
+	DryRun bool `json:"dryRun,omitempty"`
+}
+
+// Skip is why a turn was not replayed.
+type Skip string
+
+// The reasons to skip a replay. Only the first applies when the replay is not cautious.
+const (
+	SkipReplayed    Skip = "already-replayed"
+	SkipInterrupted Skip = "interrupted"
+	SkipSuperseded  Skip = "conversation-moved-on"
+	SkipCallerGone  Skip = "caller-gone"
+)
+
+// Replayed answers a Replay.
+type Replayed struct {
+	// Turn is the replay: the new one, or with SkipReplayed the earlier one. Other skips and dry runs have none.
+	Turn    *Turn `json:"turn,omitempty"`
+	Skipped Skip  `json:"skipped,omitempty"`
+}

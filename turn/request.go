@@ -1,0 +1,96 @@
+package turn
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+// Request asks for one turn.
+type Request struct {
+	Message string `json:"message"`
+	// Conversation is the caller's name for the conversation. Without one, the turn opens a new conversation named after Key.
+	Conversation string `json:"conversation,omitempty"`
+	// Key makes the request safe to repeat: within a conversation, the same key returns the same turn.
+	Key       string   `json:"key,omitempty"`
+	Model     string   `json:"model,omitempty"`
+	Fallbacks []string `json:"fallbacks,omitempty"`
+	System    string   `json:"system,omitempty"`
+	Images    []Image  `json:"images,omitempty"`
+	Think     Think    `json:"think,omitempty"`
+	Agent     string   `json:"agent,omitempty"`
+	Channel   string   `json:"channel,omitempty"`
+	// History seeds a new conversation.
+	History []Message `json:"history,omitempty"`
+	// After is the turn that this one must directly follow.
+	After ID `json:"after,omitempty"`
+	// Metadata is any JSON value; the turn echoes it.
+	Metadata       json.RawMessage `json:"metadata,omitempty"`
+	TimeoutSeconds int             `json:"timeoutSeconds,omitempty"`
+	// RetrySeconds is how long the turn keeps trying through rate limits and outages. Nil means 600.
+	RetrySeconds *int `json:"retrySeconds,omitempty"`
+	// Stateless runs the turn without tools and keeps no session, as suits a title or a tag.
+	Stateless bool `json:"stateless,omitempty"`
+	// Attended says that only the waiting caller will ever read the answer, so a bulk replay skips the turn.
+	Attended bool `json:"attended,omitempty"`
+}
+
+// ConversationName returns the conversation that the request joins or opens.
+func (r Request) ConversationName() string {
+	if r.Conversation != "" {
+		return r.Conversation
+	}
+	return "c-" + Hash(r.Key)[:conversationHashLength]
+}
+
+// ID returns the id that the request's turn has in an account.
+func (r Request) ID(account string) ID {
+	return NewConversationID(account, r.ConversationName()).Turn(r.Key)
+}
+
+// Image is a picture sent with a message. Data is base64 in JSON.
+type Image struct {
+	MimeType string `json:"mimeType"`
+	Data     []byte `json:"data"`
+}
+
+// Role says who spoke a message.
+type Role string
+
+// The roles of a conversation.
+const (
+	User      Role = "user"
+	Assistant Role = "assistant"
+)
+
+// Message is one earlier message of a conversation.
+type Message struct {
+	Role    Role   `json:"role"`
+	Content string `json:"content"`
+}
+
+// Think is how hard the model should reason. The empty level leaves that to the backend.
+type Think string
+
+// The thinking levels, in rising order.
+const (
+	ThinkOff      Think = "off"
+	ThinkMinimal  Think = "minimal"
+	ThinkLow      Think = "low"
+	ThinkAdaptive Think = "adaptive"
+	ThinkMedium   Think = "medium"
+	ThinkHigh     Think = "high"
+	ThinkXHigh    Think = "xhigh"
+	ThinkMax      Think = "max"
+)
+
+var thinkLevels = []Think{ThinkOff, ThinkMinimal, ThinkLow, ThinkAdaptive, ThinkMedium, ThinkHigh, ThinkXHigh, ThinkMax}
+
+// ParseThink reads a level in any letter case.
+func ParseThink(text string) (Think, error) {
+	level := Think(strings.ToLower(text))
+	if level != "" && !slices.Contains(thinkLevels, level) {
+		return "", Refuse(CodeInvalid, "thinking level %.40q is not one of %v", text, thinkLevels)
+	}
+	return level, nil
+}

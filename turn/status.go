@@ -1,0 +1,80 @@
+package turn
+
+import "time"
+
+// Status is the fleet as one dispatcher sees it.
+type Status struct {
+	Lanes       []LaneStatus `json:"lanes"`
+	Workers     []Process    `json:"workers"`
+	Dispatchers []Process    `json:"dispatchers"`
+	Cooldowns   []Cooldown   `json:"cooldowns"`
+	// Warnings names what an operator should look at, such as processes whose configs differ.
+	Warnings []string `json:"warnings"`
+}
+
+// LaneStatus describes a provider's lane, or that of a pinned agent, which is named "@agent".
+type LaneStatus struct {
+	Name string `json:"name"`
+	// Width is how many turns may run at once; 0 means any number.
+	Width   int  `json:"width"`
+	Paused  bool `json:"paused"`
+	Waiting int  `json:"waiting"`
+	Running int  `json:"running"`
+	// WaitSeconds is how long the oldest waiting turn has waited.
+	WaitSeconds float64 `json:"waitSeconds"`
+	// Workers counts those that would take a turn from the lane.
+	Workers int `json:"workers"`
+}
+
+// Process is what a worker or dispatcher announces about itself.
+type Process struct {
+	// ID is new for each start.
+	ID      string `json:"id"`
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	// Config is a digest of the routing in the process's config.
+	Config    string    `json:"config"`
+	StartedAt time.Time `json:"startedAt"`
+	Slots     int       `json:"slots,omitempty"`
+	Running   int       `json:"running,omitempty"`
+	Draining  bool      `json:"draining,omitempty"`
+	Offers    []Offer   `json:"offers,omitempty"`
+	// Agents lists the pinned agents that the worker serves.
+	Agents []string `json:"agents,omitempty"`
+}
+
+// Offer is one backend of a worker.
+type Offer struct {
+	Provider   string `json:"provider"`
+	CLIVersion string `json:"cliVersion,omitempty"`
+	// Identity is a hash of the login or key; workers with the same one share cooldowns.
+	Identity string `json:"identity,omitempty"`
+	// Problem, if set, says why the worker cannot run the backend, and how to fix that.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Cooldown keeps one login of a provider out of use for a while.
+type Cooldown struct {
+	Provider string    `json:"provider"`
+	Identity string    `json:"identity"`
+	Class    Class     `json:"class"`
+	Message  string    `json:"message"`
+	Until    time.Time `json:"until"`
+}
+
+// Catalog is what an account may ask for.
+type Catalog struct {
+	// Default is the model that a request without one gets, if the config names one.
+	Default string   `json:"default,omitempty"`
+	Models  []Model  `json:"models"`
+	Agents  []string `json:"agents"`
+}
+
+// Model is one usable model.
+type Model struct {
+	// Ref is provider/model.
+	Ref   string `json:"ref"`
+	Alias string `json:"alias,omitempty"`
+	// Offered says that some worker can run the model's provider now.
+	Offered bool `json:"offered"`
+}

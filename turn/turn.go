@@ -1,0 +1,98 @@
+package turn
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// State is where a turn is in its life.
+type State string
+
+// A turn is queued or running until it reaches one of the other three states, which are final.
+const (
+	Queued    State = "queued"
+	Running   State = "running"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	Cancelled State = "cancelled"
+)
+
+// Finished reports whether the state is final.
+func (s State) Finished() bool { return s == Succeeded || s == Failed || s == Cancelled }
+
+// Turn is one message and what became of it.
+type Turn struct {
+	ID           ID     `json:"id"`
+	Account      string `json:"account"`
+	Conversation string `json:"conversation"`
+	State        State  `json:"state"`
+	// Text is the last assistant message.
+	Text string `json:"text"`
+	// Preview is the start of the user's message.
+	Preview string `json:"preview,omitempty"`
+	// Model is the one that answered, is running, or is next.
+	Model    string          `json:"model,omitempty"`
+	Agent    string          `json:"agent,omitempty"`
+	Worker   string          `json:"worker,omitempty"`
+	Metadata json.RawMessage `json:"metadata,omitempty"`
+	Session  *Session        `json:"session,omitempty"`
+	Usage    Usage           `json:"usage,omitzero"`
+	Attempts []Attempt       `json:"attempts"`
+	Error    *Failure        `json:"error,omitempty"`
+	ReplayOf ID              `json:"replayOf,omitempty"`
+	// Waiting says, in words, what a queued turn waits for.
+	Waiting string `json:"waiting,omitempty"`
+	// Order rises with the moment of acceptance. A replay has the order of its original.
+	Order      uint64    `json:"order,omitempty"`
+	CreatedAt  time.Time `json:"createdAt"`
+	StartedAt  time.Time `json:"startedAt,omitzero"`
+	FinishedAt time.Time `json:"finishedAt,omitzero"`
+}
+
+// Session is the CLI session in which a turn ran.
+type Session struct {
+	ID      string `json:"id"`
+	Resumed bool   `json:"resumed"`
+	// Warm says that the session's process was still running from the turn before.
+	Warm bool `json:"warm,omitempty"`
+	// Reason says why an earlier session of the conversation was not resumed.
+	Reason SessionReason `json:"reason,omitempty"`
+}
+
+// SessionReason is why a turn got a new session.
+type SessionReason string
+
+// Only after ReasonReset does the new session start without the conversation so far.
+const (
+	ReasonReset             SessionReason = "reset"
+	ReasonTranscriptMissing SessionReason = "transcript-missing"
+	ReasonAuthChanged       SessionReason = "auth-changed"
+	ReasonAgentChanged      SessionReason = "agent-changed"
+	ReasonProviderChanged   SessionReason = "provider-changed"
+	ReasonHostChanged       SessionReason = "host-changed"
+	ReasonExpired           SessionReason = "session-expired"
+	ReasonOverflow          SessionReason = "context-overflow"
+	ReasonNoSession         SessionReason = "no-session"
+)
+
+// Usage counts one turn's tokens. Input leaves out the cached ones.
+type Usage struct {
+	Input      int64 `json:"input"`
+	Output     int64 `json:"output"`
+	CacheRead  int64 `json:"cacheRead"`
+	CacheWrite int64 `json:"cacheWrite"`
+}
+
+// Attempt is one try of a turn on one model. One with no Worker was skipped, and Error says why.
+type Attempt struct {
+	Model      string   `json:"model"`
+	Worker     string   `json:"worker,omitempty"`
+	CLIVersion string   `json:"cliVersion,omitempty"`
+	Error      *Failure `json:"error,omitempty"`
+	// Tools holds the attempt's first tool calls, and every denied one up to the same number.
+	Tools []Tool `json:"tools,omitempty"`
+	// SideEffects says that the attempt did change, or may have changed, something outside the conversation.
+	SideEffects bool      `json:"sideEffects,omitempty"`
+	StartedAt   time.Time `json:"startedAt,omitzero"`
+	FinishedAt  time.Time `json:"finishedAt,omitzero"`
+}
