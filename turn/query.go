@@ -5,6 +5,9 @@ import "time"
 // EveryAccount, as Query.Account, lists across accounts. Only the operator may use it.
 const EveryAccount = "*"
 
+// MaxPageTurns is the highest Query.Limit.
+const MaxPageTurns = 500
+
 // Query selects turns to list. Open turns come first, then finished ones, each newest first.
 type Query struct {
 	// Account defaults to the caller's own.
@@ -21,7 +24,7 @@ type Query struct {
 	Brief bool `json:"brief,omitempty"`
 	// Cursor is the Next of the page before.
 	Cursor string `json:"cursor,omitempty"`
-	// Limit is the most turns on a page: 50 unless set, and at most 500.
+	// Limit is the most turns on a page: 50 unless set, and at most MaxPageTurns.
 	Limit int `json:"limit,omitempty"`
 }
 

@@ -1,0 +1,154 @@
+// Package client talks to Turnpike's dispatchers over NATS.
+//
+// A call that was not carried out returns a *turn.Refusal. With turn.CodeUnavailable its outcome is unknown, and it is
+// safe to repeat.
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"iter"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// Options selects whom a client speaks for. The zero value is the operator, in the default namespace.
+type Options struct {
+	Account   string
+	Namespace string
+}
+
+// Client is safe for concurrent use.
+type Client struct {
+	conn      *nats.Conn
+	account   string
+	namespace string
+}
+
+// New returns a client on a connection that stays the caller's to close. Where NATS permissions confine the account,
+// connect with nats.CustomInboxPrefix(turn.InboxPrefix(account)).
+func New(conn *nats.Conn, options Options) (*Client, error) {
+	account := cmp.Or(options.Account, turn.Operator)
+	if err := turn.CheckAccount(account); err != nil {
+		return nil, err
+	}
+	return &Client{conn: conn, account: account, namespace: cmp.Or(options.Namespace, turn.DefaultNamespace)}, nil
+}
+
+// Submit returns once the turn is stored. A request without a key gets a random one; set your own to be able to
+// repeat a call that failed.
+func (c *Client) Submit(ctx context.Context, request turn.Request) (turn.Turn, error) {
+	if err := request.CheckText(); err != nil {
+		return turn.Turn{}, err
+	}
+	return call[turn.Turn](ctx, c, turn.CallSubmit, withKey(request))
+}
+
+// Stream submits a turn and watches it from its first event. Close the watcher.
+func (c *Client) Stream(ctx context.Context, request turn.Request) (turn.Turn, *Watcher, error) {
+	request = withKey(request)
+	return c.feed().Start(request.ID(c.account), func() (turn.Turn, error) { return c.Submit(ctx, request) })
+}
+
+// Ask submits a turn and waits for it to finish. A failed turn is no error: look at its State.
+// If ctx ends first, the turn goes on.
+func (c *Client) Ask(ctx context.Context, request turn.Request) (turn.Turn, error) {
+	_, watcher, err := c.Stream(ctx, request)
+	if err != nil {
+		return turn.Turn{}, err
+	}
+	defer watcher.Close()
+	return watcher.Wait(ctx)
+}
+
+// Watch follows a turn from just after cursor. Close the watcher.
+func (c *Client) Watch(id turn.ID, cursor turn.Cursor) (*Watcher, error) {
+	return c.feed().Watch(id, cursor)
+}
+
+// Get returns a turn as it stands.
+func (c *Client) Get(ctx context.Context, id turn.ID) (turn.Turn, error) {
+	return call[turn.Turn](ctx, c, turn.CallGet, turn.Target{ID: id})
+}
+
+// List returns one page of turns.
+func (c *Client) List(ctx context.Context, query turn.Query) (turn.Page, error) {
+	return call[turn.Page](ctx, c, turn.CallList, query)
+}
+
+// All yields the turns of every page, and stops after an error.
+func (c *Client) All(ctx context.Context, query turn.Query) iter.Seq2[turn.Turn, error] {
+	return func(yield func(turn.Turn, error) bool) {
+		for more := true; more; {
+			page, err := c.List(ctx, query)
+			if err != nil {
+				yield(turn.Turn{}, err)
+				return
+			}
+			for _, listed := range page.Turns {
+				if !yield(listed, nil) {
+					return
+				}
+			}
+			query.Cursor, more = page.Next, page.More
+		}
+	}
+}
+
+// Cancel stops a waiting or running turn. The turn it returns is still running only if its worker has not answered
+// yet, and the cancel then still takes effect. A finished turn is returned as it is.
+func (c *Client) Cancel(ctx context.Context, id turn.ID) (turn.Turn, error) {
+	return call[turn.Turn](ctx, c, turn.CallCancel, turn.Target{ID: id})
+}
+
+// Replay runs a failed or cancelled turn again. A turn is replayed at most once, however often this is called.
+func (c *Client) Replay(ctx context.Context, replay turn.Replay) (turn.Replayed, error) {
+	return call[turn.Replayed](ctx, c, turn.CallReplay, replay)
+}
+
+// Reset queues a turn after which the conversation starts blank.
+func (c *Client) Reset(ctx context.Context, conversation string) (turn.Turn, error) {
+	return call[turn.Turn](ctx, c, turn.CallReset, turn.Target{Conversation: conversation})
+}
+
+// Forget cancels the conversation's open turns, and queues a turn that erases it everywhere.
+func (c *Client) Forget(ctx context.Context, conversation string) (turn.Turn, error) {
+	return call[turn.Turn](ctx, c, turn.CallForget, turn.Target{Conversation: conversation})
+}
+
+// Models returns what the account may ask for.
+func (c *Client) Models(ctx context.Context) (turn.Catalog, error) {
+	return call[turn.Catalog](ctx, c, turn.CallModels, turn.Target{})
+}
+
+// Status describes the fleet. Only the operator may call it.
+func (c *Client) Status(ctx context.Context) (turn.Status, error) {
+	return call[turn.Status](ctx, c, turn.CallStatus, turn.Target{})
+}
+
+// Pause holds a provider's waiting turns until Resume; running ones finish. Only the operator may call it.
+func (c *Client) Pause(ctx context.Context, provider string) (turn.LaneStatus, error) {
+	return call[turn.LaneStatus](ctx, c, turn.CallPause, turn.Target{Provider: provider})
+}
+
+// Resume undoes Pause.
+func (c *Client) Resume(ctx context.Context, provider string) (turn.LaneStatus, error) {
+	return call[turn.LaneStatus](ctx, c, turn.CallResume, turn.Target{Provider: provider})
+}
+
+func (c *Client) feed() Feed {
+	return Feed{Conn: c.conn, Namespace: c.namespace, Fetch: func(ctx context.Context, id turn.ID, cursor turn.Cursor) ([]turn.Event, error) {
+		reply, err := call[turn.Events](ctx, c, turn.CallEvents, turn.Target{ID: id, Cursor: cursor})
+		return reply.Events, err
+	}}
+}
+
+func withKey(request turn.Request) turn.Request {
+	if request.Key == "" {
+		request.Key = rand.Text()
+	}
+	return request
+}

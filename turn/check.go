@@ -1,0 +1,98 @@
+package turn
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+const maxFallbacks = 16
+
+// CheckText refuses a request with text that JSON would silently alter.
+func (r Request) CheckText() error {
+	texts := []string{r.Message, r.System, r.Conversation, r.Key, r.Channel}
+	for _, message := range r.History {
+		texts = append(texts, message.Content)
+	}
+	for _, text := range texts {
+		if !utf8.ValidString(text) {
+			return Refuse(CodeInvalid, "the text starting %.40q is not valid UTF-8; convert it and send it again", text)
+		}
+	}
+	return nil
+}
+
+// Check refuses a request that is malformed or past a limit, naming the cause.
+func (l Limits) Check(r Request) error {
+	historyBytes, imageBytes := 0, 0
+	for index, message := range r.History {
+		if message.Role != User && message.Role != Assistant {
+			return Refuse(CodeInvalid, "history[%d] has the role %.40q; use %q or %q", index, message.Role, User, Assistant)
+		}
+		historyBytes += len(message.Role) + len(message.Content)
+	}
+	for _, image := range r.Images {
+		imageBytes += len(image.Data)
+	}
+	for _, size := range []struct {
+		what, setting string
+		is, limit     int
+	}{
+		{"bytes of message", "MAX_MESSAGE_BYTES", len(r.Message), l.MessageBytes},
+		{"bytes of system prompt", "MAX_SYSTEM_BYTES", len(r.System), l.SystemBytes},
+		{"bytes of history", "MAX_HISTORY_BYTES", historyBytes, l.HistoryBytes},
+		{"images", "MAX_IMAGES", len(r.Images), l.Images},
+		{"bytes of images", "MAX_IMAGE_BYTES", imageBytes, l.ImageBytes},
+		{"bytes of metadata", "MAX_METADATA_BYTES", len(r.Metadata), l.MetadataBytes},
+		{"bytes of conversation id", "MAX_ID_BYTES", len(r.Conversation), l.IDBytes},
+		{"bytes of key", "MAX_ID_BYTES", len(r.Key), l.IDBytes},
+		{"bytes of channel", "MAX_ID_BYTES", len(r.Channel), l.IDBytes},
+	} {
+		if size.is > size.limit {
+			return Refuse(CodeTooLarge, "the request has %d %s, and the limit is %d (TURNPIKE_%s)", size.is, size.what, size.limit, size.setting)
+		}
+	}
+	switch longestRun, longestWait := int(l.Run/time.Second), int(l.Wait/time.Second); {
+	case strings.TrimSpace(r.Message) == "" && len(r.Images) == 0:
+		return Refuse(CodeInvalid, "the message is empty")
+	case len(r.Fallbacks) > maxFallbacks:
+		return Refuse(CodeInvalid, "the request has %d fallbacks, and the limit is %d", len(r.Fallbacks), maxFallbacks)
+	case r.TimeoutSeconds < 0 || r.TimeoutSeconds > longestRun:
+		return Refuse(CodeInvalid, "timeoutSeconds must be between 1 and %d (TURNPIKE_MAX_RUN)", longestRun)
+	case r.RetrySeconds != nil && (*r.RetrySeconds < 0 || *r.RetrySeconds > longestWait):
+		return Refuse(CodeInvalid, "retrySeconds must be between 0 and %d (TURNPIKE_MAX_WAIT)", longestWait)
+	case len(r.Metadata) > 0 && !json.Valid(r.Metadata):
+		return Refuse(CodeInvalid, "metadata is not valid JSON")
+	case r.After != "" && len(r.History) > 0:
+		return Refuse(CodeInvalid, "history seeds a new conversation, so it cannot go with after")
+	}
+	for index, image := range r.Images {
+		if err := image.check(index); err != nil {
+			return err
+		}
+	}
+	if _, err := ParseThink(string(r.Think)); err != nil {
+		return err
+	}
+	if r.After != "" {
+		if err := r.After.Check(); err != nil {
+			return err
+		}
+	}
+	return r.CheckText()
+}
+
+// ContentType returns the image's type as its bytes show it. A file's extension, and so MimeType, is often wrong.
+func (i Image) ContentType() string { return http.DetectContentType(i.Data) }
+
+// check looks at the bytes because the CLIs answer as if all were well when an image is broken.
+func (i Image) check(index int) error {
+	switch found := i.ContentType(); found {
+	case "image/png", "image/jpeg", "image/gif", "image/webp":
+		return nil
+	default:
+		return Refuse(CodeInvalid, "image %d holds %s; send a PNG, JPEG, GIF or WebP", index+1, found)
+	}
+}

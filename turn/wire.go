@@ -1,0 +1,80 @@
+package turn
+
+import "encoding/json"
+
+// DefaultNamespace is the first token of every subject unless TURNPIKE_NAMESPACE says otherwise.
+const DefaultNamespace = "turnpike"
+
+// Call is the last token of an API subject.
+type Call string
+
+// The calls of the NATS API.
+const (
+	CallSubmit   Call = "submit"
+	CallGet      Call = "get"
+	CallList     Call = "list"
+	CallEvents   Call = "events"
+	CallCancel   Call = "cancel"
+	CallReplay   Call = "replay"
+	CallReset    Call = "reset"
+	CallForget   Call = "forget"
+	CallModels   Call = "models"
+	CallStatus   Call = "status"
+	CallPause    Call = "pause"
+	CallResume   Call = "resume"
+	CallUpload   Call = "upload"
+	CallDownload Call = "download"
+)
+
+// Subject returns where an account makes the call.
+func (c Call) Subject(namespace, account string) string {
+	return namespace + ".api." + account + "." + string(c)
+}
+
+// LiveSubject returns where the turn's events are published as they happen.
+func (id ID) LiveSubject(namespace string) string { return namespace + ".live." + string(id) }
+
+// InboxPrefix returns the inbox prefix that only the account's own calls may name as their reply subject.
+func InboxPrefix(account string) string { return "_INBOX_" + account }
+
+// Target is the body of the calls that name a turn, a conversation or a provider.
+type Target struct {
+	ID           ID     `json:"id,omitempty"`
+	Cursor       Cursor `json:"cursor,omitzero"`
+	Conversation string `json:"conversation,omitempty"`
+	Provider     string `json:"provider,omitempty"`
+}
+
+// Events is the reply to CallEvents.
+type Events struct {
+	Events []Event `json:"events"`
+}
+
+// Refused is the body of a reply that has the Nats-Service-Error-Code header.
+type Refused struct {
+	Refusal *Refusal `json:"refusal"`
+}
+
+// ChunkBytes is the most data in one Chunk, and the largest body that needs no Transfer.
+const ChunkBytes = 512 << 10
+
+// Transfer stands in for a request or reply body that is too large for one NATS message.
+type Transfer struct {
+	Name   string `json:"transfer"`
+	Chunks int    `json:"chunks"`
+}
+
+// Chunk is one piece of a Transfer, counted from 0. Data is base64 in JSON.
+type Chunk struct {
+	Name  string `json:"transfer"`
+	Index int    `json:"index"`
+	Data  []byte `json:"data,omitempty"`
+}
+
+// ParseTransfer reports whether a body only stands in for a larger one.
+func ParseTransfer(body []byte) (Transfer, bool) {
+	const longestTransfer = 400
+	var transfer Transfer
+	isTransfer := len(body) <= longestTransfer && json.Unmarshal(body, &transfer) == nil && transfer.Chunks > 0
+	return transfer, isTransfer
+}
