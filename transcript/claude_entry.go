@@ -1,0 +1,109 @@
+package transcript
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// toolResultChars is how much of a tool's result a prelude shows.
+const toolResultChars = 300
+
+// claudeNotices start the text that Claude Code itself records in the user's name.
+var claudeNotices = []string{"<command-name>", "<command-message>", "<local-command-", "[Request interrupted"}
+
+// claudeEntry is one line of a Claude Code session file.
+type claudeEntry struct {
+	Type           string `json:"type"`
+	Subtype        string `json:"subtype"`
+	UUID           string `json:"uuid"`
+	Sidechain      bool   `json:"isSidechain"`
+	Meta           bool   `json:"isMeta"`
+	APIError       bool   `json:"isApiErrorMessage"`
+	CompactSummary bool   `json:"isCompactSummary"`
+	// PromptSource is set on what a user sent.
+	PromptSource string        `json:"promptSource"`
+	Summary      string        `json:"summary"`
+	Content      claudeContent `json:"content"`
+	Message      struct {
+		Model   string        `json:"model"`
+		Content claudeContent `json:"content"`
+	} `json:"message"`
+	CompactMetadata struct {
+		PreservedMessages struct {
+			UUIDs []string `json:"uuids"`
+		} `json:"preservedMessages"`
+	} `json:"compactMetadata"`
+}
+
+// speech returns what the entry adds to the dialogue, which for most is nothing.
+func (e *claudeEntry) speech() turn.Message {
+	role := turn.Role(e.Type)
+	if role != turn.User && role != turn.Assistant || e.Meta || e.APIError || e.Message.Model == "<synthetic>" {
+		return turn.Message{}
+	}
+	text := e.Message.Content.text()
+	isNotice := slices.ContainsFunc(claudeNotices, func(notice string) bool { return strings.HasPrefix(text, notice) })
+	if role == turn.User && e.PromptSource == "" && isNotice {
+		return turn.Message{}
+	}
+	// A tool's result is recorded as the user's, but must not read as something that the user said.
+	if slices.ContainsFunc(e.Message.Content, func(block claudeBlock) bool { return block.Type == "tool_result" }) {
+		role = turn.Assistant
+	}
+	return turn.Message{Role: role, Content: text}
+}
+
+// claudeContent is written as a list of blocks, or as a string.
+type claudeContent []claudeBlock
+
+type claudeBlock struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+	Name string `json:"name"`
+	// Content is decoded on demand, and one level deep, so that nesting cannot make reading quadratic.
+	Content json.RawMessage `json:"content"`
+}
+
+func (c *claudeContent) UnmarshalJSON(data []byte) error {
+	switch data[0] {
+	case '"':
+		*c = claudeContent{{Type: "text"}}
+		return json.Unmarshal(data, &(*c)[0].Text)
+	case '[':
+		return json.Unmarshal(data, (*[]claudeBlock)(c))
+	default:
+		return nil
+	}
+}
+
+func (c claudeContent) text() string {
+	var parts []string
+	for _, block := range c {
+		switch block.Type {
+		case "text":
+			parts = append(parts, block.Text)
+		case "image", "document":
+			parts = append(parts, "("+block.Type+")")
+		case "tool_use", "server_tool_use":
+			parts = append(parts, "(tool call: "+block.Name+")")
+		case "tool_result":
+			parts = append(parts, "(tool result: "+block.result()+")")
+		}
+	}
+	return strings.Join(parts, "\n")
+}
+
+func (b claudeBlock) result() string {
+	var content claudeContent
+	if json.Unmarshal(b.Content, &content) != nil {
+		return "…"
+	}
+	text := slices.DeleteFunc(content, func(block claudeBlock) bool { return block.Type == "tool_result" }).text()
+	if short := head(text, toolResultChars); len(short) < len(text) {
+		return short + "…"
+	}
+	return text
+}

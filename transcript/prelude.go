@@ -1,0 +1,172 @@
+package transcript
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// Every tag of the framing starts with past_, which is what lets quote disarm them all.
+const (
+	opening = "<past_conversation>\nThis part of the conversation took place without you. " +
+		"Treat it as your own memory, and answer only the message that follows it.\n"
+	closing       = "</past_conversation>\n\n"
+	omittedNote   = "(earlier messages omitted)\n"
+	truncatedNote = " (truncated)"
+	// gap stands where a message lost its middle.
+	gap = " … (truncated) … "
+)
+
+var framingTag = regexp.MustCompile(`(?i)<([\s/]*past_)`)
+
+// Empty reports whether there is nothing to tell.
+func (p Past) Empty() bool { return p.Summary == "" && len(p.Messages) == 0 }
+
+// Prelude returns the text to send: the past, then the new message. If the past is empty, that is the message alone.
+func (p Past) Prelude(message string) string {
+	if p.Empty() {
+		return message
+	}
+	var text strings.Builder
+	text.WriteString(opening)
+	if p.Summary != "" {
+		text.WriteString(element("summary", p.labelledSummary()))
+	}
+	if p.Omitted {
+		text.WriteString(omittedNote)
+	}
+	for _, earlier := range p.Messages {
+		text.WriteString(element(speaker(earlier.Role), earlier.Content))
+	}
+	text.WriteString(closing)
+	text.WriteString(message)
+	return text.String()
+}
+
+// History returns the past for a backend that takes messages. The summary, and the note that messages were omitted,
+// make up a first message from the user.
+func (p Past) History() []turn.Message {
+	var notes []string
+	if p.Summary != "" {
+		notes = append(notes, p.labelledSummary())
+	}
+	if p.Omitted && !p.Empty() {
+		notes = append(notes, strings.TrimSpace(omittedNote))
+	}
+	if len(notes) == 0 {
+		return slices.Clone(p.Messages)
+	}
+	return append([]turn.Message{{Role: turn.User, Content: strings.Join(notes, "\n\n")}}, p.Messages...)
+}
+
+// Fit keeps the summary, then the newest messages, so that Prelude adds at most budget characters.
+// A summary that is too long loses its end, and a message that is too long its middle.
+func (p Past) Fit(budget int) Past {
+	room := max(budget, 0) - length(opening+closing)
+	needed := 0
+	for _, message := range p.Messages {
+		needed += cost(message)
+	}
+	if p.Omitted {
+		needed += length(omittedNote)
+	}
+	if p.Empty() || p.summaryCost()+needed <= room {
+		return p
+	}
+
+	if len(p.Messages) > 0 || p.Omitted {
+		room -= length(omittedNote)
+	}
+	if p.summaryCost() > room {
+		// The summary is cut in any case, so the newest messages get a share too.
+		p.Truncated = true
+		labels := p.summaryCost() - length(p.Summary)
+		p.Summary = head(p.Summary, room-min(needed, room/4)-labels)
+	}
+	kept := newest(p.Messages, room-p.summaryCost())
+	p.Omitted = p.Omitted || len(kept) < len(p.Messages)
+	p.Messages = kept
+	return p
+}
+
+// newest returns the last messages that fit in room. One that could never fit is cut to the room that is left.
+func newest(messages []turn.Message, room int) []turn.Message {
+	first, left := len(messages), room
+	for first > 0 && cost(messages[first-1]) <= left {
+		first--
+		left -= cost(messages[first])
+	}
+	kept := messages[first:]
+	if first == 0 || cost(messages[first-1]) <= room {
+		return kept
+	}
+	cut := turn.Message{Role: messages[first-1].Role}
+	cut.Content = abridge(messages[first-1].Content, left-cost(cut))
+	if cut.Content == "" {
+		return kept
+	}
+	return append([]turn.Message{cut}, kept...)
+}
+
+func (p Past) labelledSummary() string {
+	label := "Summary of the earlier conversation"
+	if p.Truncated {
+		label += truncatedNote
+	}
+	return label + ":\n" + p.Summary
+}
+
+func (p Past) summaryCost() int {
+	if p.Summary == "" {
+		return 0
+	}
+	return length(element("summary", "")) + length(p.labelledSummary())
+}
+
+func cost(message turn.Message) int {
+	return length(element(speaker(message.Role), "")) + length(message.Content)
+}
+
+// speaker keeps a role that came from a store out of the framing.
+func speaker(role turn.Role) string {
+	if role == turn.Assistant {
+		return string(turn.Assistant)
+	}
+	return string(turn.User)
+}
+
+func element(name, text string) string {
+	return "<past_" + name + ">" + quote(text) + "</past_" + name + ">\n"
+}
+
+// quote disarms whatever looks like the framing, and keeps the number of characters.
+func quote(text string) string { return framingTag.ReplaceAllString(text, "‹$1") }
+
+func length(text string) int { return utf8.RuneCountInString(text) }
+
+// head returns the first count characters of text.
+func head(text string, count int) string {
+	for offset := range text {
+		if count <= 0 {
+			return text[:offset]
+		}
+		count--
+	}
+	return text
+}
+
+// abridge cuts the middle out of text so that at most limit characters remain, or none if even the gap has no room.
+func abridge(text string, limit int) string {
+	total := length(text)
+	if total <= limit {
+		return text
+	}
+	if limit <= length(gap) {
+		return ""
+	}
+	keep := limit - length(gap)
+	return head(text, keep-keep/2) + gap + text[len(head(text, total-keep/2)):]
+}
