@@ -69,3 +69,29 @@ type Token struct {
 	Token   string `json:"token"`
 	Account string `json:"account"`
 }
+
+// Skills is the file's skills section.
+type Skills struct {
+	// ExtraDirs are absolute folders of skills.
+	ExtraDirs []string
+	// Entries holds the settings of single skills, by name.
+	Entries map[string]SkillEntry
+}
+
+// SkillEntry is the operator's settings for one skill.
+type SkillEntry struct {
+	Disabled bool
+	// APIKey goes into the variable that the skill names as its primaryEnv.
+	APIKey string
+	Env    map[string]string
+}
+
+// MCP is the file's mcp section.
+type MCP struct {
+	// Servers holds the enabled servers, by name in ascending order.
+	Servers []backends.MCPServer
+	// ConversationTools gives the model the bridge's history and status tools.
+	ConversationTools bool
+	// SessionIdle is how long an idle process keeps its MCP servers. 0 sets no limit of its own.
+	SessionIdle time.Duration
+}

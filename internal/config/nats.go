@@ -1,0 +1,55 @@
+package config
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+)
+
+// AddressFile returns the path of the file in which the embedded server's owner writes its nats:// URL.
+func (s Settings) AddressFile() string { return filepath.Join(s.DataDir, "nats-address") }
+
+// NATS returns what nats.Connect needs to reach the external server, or else the data folder's embedded one.
+// The embedded server is looked up on every dial, so it may start later or move to another port; its URL is only a label.
+func (s Settings) NATS() (url string, options []nats.Option, err error) {
+	if s.NATSURL == "" {
+		token, err := s.EmbeddedToken()
+		dialer := nats.SetCustomDialer(embeddedDialer{addressFile: s.AddressFile()})
+		return "nats://embedded", []nats.Option{nats.Token(token), nats.SkipHostLookup(), dialer}, err
+	}
+	if s.NATSToken != "" {
+		options = append(options, nats.Token(s.NATSToken))
+	}
+	for _, file := range []struct {
+		setting, path string
+		option        nats.Option
+	}{
+		{"NATS_CREDS", s.NATSCreds, nats.UserCredentials(s.NATSCreds)},
+		{"NATS_CA", s.NATSCA, nats.RootCAs(s.NATSCA)},
+		{"NATS_CERT and _KEY", s.NATSCert, nats.ClientCert(s.NATSCert, s.NATSKey)},
+	} {
+		if file.path == "" {
+			continue
+		}
+		// Applying an option reads its file, so a bad one is reported here, by name.
+		if err := file.option(&nats.Options{}); err != nil {
+			return "", nil, fmt.Errorf("%w; check %s%s", err, settingPrefix, file.setting)
+		}
+		options = append(options, file.option)
+	}
+	return s.NATSURL, options, nil
+}
+
+type embeddedDialer struct{ addressFile string }
+
+func (d embeddedDialer) Dial(network, _ string) (net.Conn, error) {
+	url, err := os.ReadFile(d.addressFile)
+	if err != nil {
+		return nil, fmt.Errorf("find the embedded NATS server: %w; start `turnpike serve` or set TURNPIKE_NATS_URL", err)
+	}
+	return net.DialTimeout(network, strings.TrimPrefix(strings.TrimSpace(string(url)), "nats://"), nats.DefaultTimeout)
+}
