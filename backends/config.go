@@ -27,6 +27,7 @@ type Config struct {
 	SystemPromptFileArg       string           `json:"systemPromptFileArg,omitempty"`
 	SystemPromptFileConfigArg string           `json:"systemPromptFileConfigArg,omitempty"`
 	SystemPromptFileConfigKey string           `json:"systemPromptFileConfigKey,omitempty"`
+	SystemPromptFileEnv       string           `json:"systemPromptFileEnv,omitempty"`
 	SystemPromptWhen          SystemPromptWhen `json:"systemPromptWhen,omitempty"`
 	SystemPromptMode          SystemPromptMode `json:"systemPromptMode,omitempty"`
 
@@ -42,6 +43,7 @@ type Config struct {
 	// Identity declares the logins of all workers that give the same value interchangeable.
 	Identity       string     `json:"identity,omitempty"`
 	BundleMCP      *bool      `json:"bundleMcp,omitempty"`
+	BundleMCPMode  MCPMode    `json:"bundleMcpMode,omitempty"`
 	TextTransforms Transforms `json:"textTransforms,omitzero"`
 
 	Reliability Reliability `json:"reliability,omitzero"`

@@ -24,6 +24,10 @@ type Resume struct {
 	File string
 	// Name is the base name that the file had where it was written. It comes from the store: validate it.
 	Name string
+	// Carry is the Result.Carry of the session's last turn.
+	Carry turn.Usage
+	// SystemChanged says that Setup.System differs from that of the session's last turn.
+	SystemChanged bool
 }
 
 // Setup is everything about a turn but its prompt. A process keeps serving turns while this stays equal.
@@ -108,4 +112,6 @@ type Result struct {
 	SessionID string
 	// SessionFile is the path of a portable session's file, which by now holds the whole turn.
 	SessionFile string
+	// Carry is the session's running total, from a CLI that reports no other usage. Store it for Resume.Carry.
+	Carry turn.Usage
 }

@@ -1,0 +1,15 @@
+package backends
+
+// API is one entry of models.providers: an HTTP provider that stands in a fallback chain like any CLI.
+type API struct {
+	// BaseURL is empty for the vendor's own.
+	BaseURL string
+	// Key is empty for a server that needs none, or to use the vendor's usual variable with the vendor's own URL.
+	Key string
+	// Headers go with every request, and may hold secrets.
+	Headers map[string]string
+	// Models are the names that listings show when the config has no allow-list.
+	Models []string
+	// MaxTokens bounds an answer's length, by model.
+	MaxTokens map[string]int
+}

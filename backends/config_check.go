@@ -1,0 +1,166 @@
+package backends
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// The placeholders of args, resumeArgs and sessionArgs.
+const (
+	promptPlaceholder  = "{prompt}"
+	sessionPlaceholder = "{sessionId}"
+)
+
+// FieldError is a fault in one key of a Config.
+type FieldError struct {
+	// Key is the path within the backend's entry, such as reliability.watchdog.fresh.minMs or args[2].
+	Key     string
+	Problem string
+}
+
+func (e *FieldError) Error() string { return e.Key + ": " + e.Problem }
+
+func badField(key, format string, args ...any) error {
+	return &FieldError{Key: key, Problem: fmt.Sprintf(format, args...)}
+}
+
+// check returns the first fault among those that hold for any driver.
+func (c Config) check() error {
+	return cmp.Or(
+		checkWord("input", c.Input, InputArg, InputStdin),
+		checkWord("output", c.Output, OutputJSON, OutputJSONL, OutputText),
+		checkWord("resumeOutput", c.ResumeOutput, OutputJSON, OutputJSONL, OutputText),
+		checkWord("jsonlDialect", c.JSONLDialect, DialectClaude, DialectGemini),
+		checkWord("liveSession", c.LiveSession, LiveClaudeStdio, LiveOff),
+		checkWord("sessionMode", c.SessionMode, SessionAlways, SessionExisting, SessionNone),
+		checkWord("systemPromptWhen", c.SystemPromptWhen, SystemFirst, SystemAlways, SystemNever),
+		checkWord("systemPromptMode", c.SystemPromptMode, SystemAppend, SystemReplace),
+		checkWord("imageMode", c.ImageMode, ImageRepeat, ImageList),
+		checkWord("imagePathScope", c.ImagePathScope, ImageTemp, ImageWorkspace),
+		checkWord("bundleMcpMode", c.BundleMCPMode, MCPClaudeFile, MCPCodexOverrides, MCPGeminiSettings),
+		checkCount("maxPromptArgChars", c.MaxPromptArgChars),
+		checkCount("maxConcurrent", c.MaxConcurrent),
+		checkCount("reliability.outputLimits.maxTurnRawChars", c.Reliability.OutputLimits.MaxTurnRawChars),
+		checkCount("reliability.outputLimits.maxTurnLines", c.Reliability.OutputLimits.MaxTurnLines),
+		c.Reliability.Watchdog.Fresh.check("reliability.watchdog.fresh"),
+		c.Reliability.Watchdog.Resume.check("reliability.watchdog.resume"),
+		checkArguments("args", c.Args),
+		checkArguments("resumeArgs", c.ResumeArgs),
+		checkArguments("sessionArgs", c.SessionArgs),
+		checkPatterns("textTransforms.input", c.TextTransforms.Input),
+		checkPatterns("textTransforms.output", c.TextTransforms.Output),
+		c.checkEnv(),
+		c.checkWidth(),
+	)
+}
+
+func checkWord[Word ~string](key string, word Word, known ...Word) error {
+	if word == "" || slices.Contains(known, word) {
+		return nil
+	}
+	return badField(key, "%.60q is not known; use one of %q", word, known)
+}
+
+func checkCount(key string, count int) error {
+	if count < 0 {
+		return badField(key, "%d is negative; give a positive number or leave the key out", count)
+	}
+	return nil
+}
+
+func (w Watchdog) check(key string) error {
+	if w.NoOutputTimeoutRatio < 0 || w.NoOutputTimeoutRatio > 1 {
+		return badField(key+".noOutputTimeoutRatio", "%g is no share of the turn's timeout; give one between 0 and 1", w.NoOutputTimeoutRatio)
+	}
+	if w.MaxMs > 0 && w.MinMs > w.MaxMs {
+		return badField(key+".minMs", "%d is above maxMs, %d; lower it", w.MinMs, w.MaxMs)
+	}
+	return cmp.Or(
+		checkCount(key+".noOutputTimeoutMs", w.NoOutputTimeoutMs),
+		checkCount(key+".minMs", w.MinMs),
+		checkCount(key+".maxMs", w.MaxMs),
+	)
+}
+
+func checkArguments(key string, args []string) error {
+	if i := slices.IndexFunc(args, holdsNUL); i >= 0 {
+		return badField(fmt.Sprintf("%s[%d]", key, i), "an argument cannot hold a NUL character; remove it")
+	}
+	return nil
+}
+
+func holdsNUL(text string) bool { return strings.IndexByte(text, 0) >= 0 }
+
+func checkPatterns(key string, rules []Replacement) error {
+	for i, rule := range rules {
+		if _, err := regexp.Compile(rule.From); err != nil {
+			return badField(fmt.Sprintf("%s[%d].from", key, i), "%v; use RE2 syntax, which has no lookaround or backreferences", err)
+		}
+	}
+	return nil
+}
+
+func (c Config) checkEnv() error {
+	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
+		if name == "" || strings.ContainsAny(name, "=\x00") {
+			return badField("env", "%.60q cannot name a variable; write { NAME: \"value\" }", name)
+		}
+		if holdsNUL(c.Env[name]) {
+			return badField("env."+name, "a variable cannot hold a NUL character; remove it")
+		}
+	}
+	return nil
+}
+
+func (c Config) checkWidth() error {
+	if c.MaxConcurrent > 1 && c.Serialize != nil && *c.Serialize {
+		return badField("maxConcurrent", "serialize: true allows one turn at a time, not %d; remove one of the two", c.MaxConcurrent)
+	}
+	return nil
+}
+
+// checkPlaceholders returns the first fault that matters only to the generic runner.
+func (c Config) checkPlaceholders() error {
+	if c.Command == "" {
+		return nil // The rest of this config may be among the defaults of a plugin that this process lacks.
+	}
+	switch {
+	case len(c.SessionArgs) > 0 && !namesSession(c.SessionArgs):
+		return badField("sessionArgs", "no argument holds %s; add it where the id belongs", sessionPlaceholder)
+	case namesSession(c.Args) && cmp.Or(c.SessionMode, SessionAlways) != SessionAlways:
+		return badField("args", "a first turn has no %s with sessionMode %q; move it to resumeArgs or sessionArgs", sessionPlaceholder, c.SessionMode)
+	case len(c.ResumeArgs) > 0 && !namesSession(c.ResumeArgs) && !c.hasSessionFlags() && c.SessionMode != SessionNone:
+		return badField("resumeArgs", "without %s the CLI could resume another conversation; add it, or set sessionArg", sessionPlaceholder)
+	case c.SystemPromptFileConfigArg != "" && c.SystemPromptFileConfigKey == "":
+		return badField("systemPromptFileConfigArg", "it needs systemPromptFileConfigKey; set that too")
+	}
+	return cmp.Or(checkPromptPlace("args", c.Args), checkPromptPlace("resumeArgs", c.ResumeArgs))
+}
+
+// checkPromptPlace keeps a user's text out of the middle of an argument, which might be a shell's script.
+func checkPromptPlace(key string, args []string) error {
+	first := slices.IndexFunc(args, holdsPrompt)
+	for i, arg := range args {
+		if !holdsPrompt(arg) {
+			continue
+		}
+		flag, value, _ := strings.Cut(arg, "=")
+		joined := strings.HasPrefix(flag, "-") && !holdsPrompt(flag) && value == promptPlaceholder
+		if i != first || arg != promptPlaceholder && !joined {
+			return badField(fmt.Sprintf("%s[%d]", key, i), "give %s once, as a whole argument or as --flag=%[1]s", promptPlaceholder)
+		}
+	}
+	return nil
+}
+
+func holdsPrompt(arg string) bool { return strings.Contains(arg, promptPlaceholder) }
+
+func namesSession(args []string) bool {
+	return slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, sessionPlaceholder) })
+}
+
+func (c Config) hasSessionFlags() bool { return c.SessionArg != "" || len(c.SessionArgs) > 0 }

@@ -1,0 +1,124 @@
+package backends
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// Resolve lays the user's config over a backend's defaults, normalizes and checks the result, and chooses the driver.
+// An error about one key is a *FieldError. A missing command is left for Probe to report, because a dispatcher may
+// route to a plugin's backend that only the workers know.
+func Resolve(backend Backend, user Config) (Provider, error) {
+	config := user.over(backend.Defaults)
+	if backend.NormalizeConfig != nil {
+		config = backend.NormalizeConfig(config)
+	}
+	if err := config.check(); err != nil {
+		return Provider{}, err
+	}
+	provider := Provider{Backend: backend, Config: config}
+	if backend.NewDriver != nil {
+		provider.Driver = backend.NewDriver(config)
+	}
+	if provider.Driver != nil {
+		return provider, nil
+	}
+	if err := config.checkPlaceholders(); err != nil {
+		return Provider{}, err
+	}
+	provider.Driver = newGenericDriver(backend, config)
+	return provider, nil
+}
+
+// over returns c with its unset fields taken from base. It shares no list or map with either.
+func (c Config) over(base Config) Config {
+	if c.Args != nil {
+		// The default resumeArgs would undo the user's own flags, such as a sandbox, from the second turn on.
+		base.ResumeArgs, base.ResumeOutput = nil, ""
+	}
+	limits, baseLimits := c.Reliability.OutputLimits, base.Reliability.OutputLimits
+	return Config{
+		Command:    cmp.Or(c.Command, base.Command),
+		Args:       listOver(c.Args, base.Args),
+		ResumeArgs: listOver(c.ResumeArgs, base.ResumeArgs),
+		Env:        mapOver(c.Env, base.Env),
+		ClearEnv:   slices.Concat(base.ClearEnv, c.ClearEnv),
+
+		Input:             cmp.Or(c.Input, base.Input),
+		MaxPromptArgChars: cmp.Or(c.MaxPromptArgChars, base.MaxPromptArgChars),
+		Output:            cmp.Or(c.Output, base.Output),
+		ResumeOutput:      cmp.Or(c.ResumeOutput, base.ResumeOutput),
+		JSONLDialect:      cmp.Or(c.JSONLDialect, base.JSONLDialect),
+		LiveSession:       cmp.Or(c.LiveSession, base.LiveSession),
+
+		ModelArg:     cmp.Or(c.ModelArg, base.ModelArg),
+		ModelAliases: mapOver(c.ModelAliases, base.ModelAliases),
+
+		SessionArg:      cmp.Or(c.SessionArg, base.SessionArg),
+		SessionArgs:     listOver(c.SessionArgs, base.SessionArgs),
+		SessionMode:     cmp.Or(c.SessionMode, base.SessionMode),
+		SessionIDFields: listOver(c.SessionIDFields, base.SessionIDFields),
+
+		SystemPromptArg:           cmp.Or(c.SystemPromptArg, base.SystemPromptArg),
+		SystemPromptFileArg:       cmp.Or(c.SystemPromptFileArg, base.SystemPromptFileArg),
+		SystemPromptFileConfigArg: cmp.Or(c.SystemPromptFileConfigArg, base.SystemPromptFileConfigArg),
+		SystemPromptFileConfigKey: cmp.Or(c.SystemPromptFileConfigKey, base.SystemPromptFileConfigKey),
+		SystemPromptFileEnv:       cmp.Or(c.SystemPromptFileEnv, base.SystemPromptFileEnv),
+		SystemPromptWhen:          cmp.Or(c.SystemPromptWhen, base.SystemPromptWhen),
+		SystemPromptMode:          cmp.Or(c.SystemPromptMode, base.SystemPromptMode),
+
+		ImageArg:       cmp.Or(c.ImageArg, base.ImageArg),
+		ImageMode:      cmp.Or(c.ImageMode, base.ImageMode),
+		ImagePathScope: cmp.Or(c.ImagePathScope, base.ImagePathScope),
+
+		Serialize:     cmp.Or(c.Serialize, base.Serialize),
+		MaxConcurrent: cmp.Or(c.MaxConcurrent, base.MaxConcurrent),
+		SideEffects:   cmp.Or(c.SideEffects, base.SideEffects),
+		Identity:      cmp.Or(c.Identity, base.Identity),
+		BundleMCP:     cmp.Or(c.BundleMCP, base.BundleMCP),
+		BundleMCPMode: cmp.Or(c.BundleMCPMode, base.BundleMCPMode),
+		TextTransforms: Transforms{
+			Input:  listOver(c.TextTransforms.Input, base.TextTransforms.Input),
+			Output: listOver(c.TextTransforms.Output, base.TextTransforms.Output),
+		},
+
+		Reliability: Reliability{
+			OutputLimits: OutputLimits{
+				MaxTurnRawChars: cmp.Or(limits.MaxTurnRawChars, baseLimits.MaxTurnRawChars),
+				MaxTurnLines:    cmp.Or(limits.MaxTurnLines, baseLimits.MaxTurnLines),
+			},
+			Watchdog: Watchdogs{
+				Fresh:  c.Reliability.Watchdog.Fresh.over(base.Reliability.Watchdog.Fresh),
+				Resume: c.Reliability.Watchdog.Resume.over(base.Reliability.Watchdog.Resume),
+			},
+		},
+		ReseedFromRawTranscript: cmp.Or(c.ReseedFromRawTranscript, base.ReseedFromRawTranscript),
+	}
+}
+
+func (w Watchdog) over(base Watchdog) Watchdog {
+	return Watchdog{
+		NoOutputTimeoutMs:    cmp.Or(w.NoOutputTimeoutMs, base.NoOutputTimeoutMs),
+		NoOutputTimeoutRatio: cmp.Or(w.NoOutputTimeoutRatio, base.NoOutputTimeoutRatio),
+		MinMs:                cmp.Or(w.MinMs, base.MinMs),
+		MaxMs:                cmp.Or(w.MaxMs, base.MaxMs),
+	}
+}
+
+// listOver lets an empty list, unlike an absent one, replace the default.
+func listOver[T any](list, base []T) []T {
+	if list == nil {
+		return slices.Clone(base)
+	}
+	return slices.Clone(list)
+}
+
+func mapOver(entries, base map[string]string) map[string]string {
+	if base == nil {
+		return maps.Clone(entries)
+	}
+	merged := maps.Clone(base)
+	maps.Copy(merged, entries)
+	return merged
+}
