@@ -1,0 +1,137 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+)
+
+var (
+	// ErrLeaseLapsed is why Start fails between the deadline given to Renew and the next Renew.
+	ErrLeaseLapsed = errors.New("the worker's lease ran out")
+	// ErrClosed is why Start fails after Close.
+	ErrClosed = errors.New("the process guard is closed")
+
+	errGuardDied = errors.New("the process guard died")
+)
+
+// Guard is the worker's handle on its guard process. If that process dies, its children are killed and the next
+// Start gets a new one. Its methods may be called concurrently.
+type Guard struct {
+	mu     sync.Mutex
+	link   *link
+	lease  message
+	closed bool
+}
+
+// StartGuard starts a guard, which has no deadline until the first Renew.
+func StartGuard() (*Guard, error) {
+	link, err := startLink()
+	if err != nil {
+		return nil, err
+	}
+	return &Guard{link: link}, nil
+}
+
+// Renew sets the worker's one lease. When it passes, every child is killed, even if the worker is frozen,
+// and Start fails until the next Renew.
+func (g *Guard) Renew(until time.Time) {
+	const farthest = 100 * 365 * 24 * time.Hour
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	// Read in this order, a pause between the clocks shortens the lease.
+	now := monotonic()
+	g.lease = message{kind: kindRenew, value: int64(now + min(max(time.Until(until), 0), farthest))}
+	_ = g.link.send(g.lease) // A guard that replaces this one is told.
+}
+
+// Close kills every child, and returns once they, their descendants and the guard are gone.
+func (g *Guard) Close() {
+	g.mu.Lock()
+	g.closed = true
+	link := g.link
+	g.mu.Unlock()
+	link.close()
+}
+
+// Start starts a child in a session of its own. A failure to execute it wraps the errno.
+func (g *Guard) Start(spec Spec) (*Child, error) {
+	child, err := g.start(spec)
+	if errors.Is(err, errUnsent) {
+		child, err = g.start(spec)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start %s: %w", spec.Path, err)
+	}
+	return child, nil
+}
+
+func (g *Guard) start(spec Spec) (*Child, error) {
+	link, err := g.liveLink()
+	if err != nil {
+		return nil, err
+	}
+	return link.start(spec)
+}
+
+func (g *Guard) liveLink() (*link, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed {
+		return nil, ErrClosed
+	}
+	select {
+	case <-g.link.gone:
+	default:
+		return g.link, nil
+	}
+	link, err := startLink()
+	if err != nil {
+		return nil, err
+	}
+	g.link = link
+	if g.lease.kind == kindRenew {
+		return link, link.send(g.lease)
+	}
+	return link, nil
+}
+
+// Output runs a short probe, such as --version, and returns its stdout. Any exit status but 0 is an error that
+// quotes stderr.
+func (g *Guard) Output(ctx context.Context, spec Spec) (stdout string, err error) {
+	const mostOutput, mostQuoted = 1 << 20, 2000
+	child, err := g.Start(spec)
+	if err != nil {
+		return "", err
+	}
+	defer child.Stop()
+	child.CloseStdin()
+
+	var output strings.Builder
+	for {
+		line, err := child.ReadLine(ctx)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return "", fmt.Errorf("run %s: %w", spec.Path, err)
+		}
+		if output.Len()+len(line) > mostOutput {
+			return "", fmt.Errorf("run %s: it printed more than 1 MiB", spec.Path)
+		}
+		output.Write(line)
+	}
+	select {
+	case <-ctx.Done():
+		return "", fmt.Errorf("run %s: %w", spec.Path, context.Cause(ctx))
+	case <-child.Done():
+	}
+	if exit := child.Exit(); exit.Code != 0 {
+		return output.String(), fmt.Errorf("run %s: %s: %.*s", spec.Path, exit, mostQuoted, strings.TrimSpace(child.Stderr()))
+	}
+	return output.String(), nil
+}
