@@ -149,7 +149,13 @@ func (s *Stream) send(event turn.Event) {
 }
 
 // finish releases the text that was held back, after a successful run.
-func (s *Stream) finish() { s.record(0, 0, s.endMessage) }
+// The limit binds the answer also when the driver counted none of it.
+func (s *Stream) finish(answerBytes int) {
+	s.mu.Lock()
+	s.bytes = max(s.bytes, answerBytes)
+	s.mu.Unlock()
+	s.record(0, 0, s.endMessage)
+}
 
 func (s *Stream) close() {
 	s.watchdog.stop()

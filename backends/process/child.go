@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,6 +20,8 @@ type Child struct {
 
 	stdin   *os.File // nil without Spec.Stdin
 	writing chan struct{}
+	written atomic.Int64
+	refused atomic.Bool
 	stdout  *lineQueue
 	stderr  tail
 	outputs [2]*os.File
@@ -88,7 +91,8 @@ func (c *Child) Write(ctx context.Context, data []byte) error {
 		_ = c.stdin.SetWriteDeadline(time.Unix(1, 0))
 		close(interrupted)
 	})
-	_, err := c.stdin.Write(data)
+	n, err := c.stdin.Write(data)
+	c.written.Add(int64(n))
 	if !stop() {
 		<-interrupted
 		_ = c.stdin.SetWriteDeadline(time.Time{})
@@ -97,10 +101,15 @@ func (c *Child) Write(ctx context.Context, data []byte) error {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return context.Cause(ctx)
 	case err != nil:
+		c.refused.Store(true)
 		return fmt.Errorf("the CLI's stdin is closed: %w", err)
 	}
 	return nil
 }
+
+// Input returns how many bytes stdin has taken, and whether a Write has found it closed.
+// Together they can prove that a prompt never reached the child.
+func (c *Child) Input() (written int64, refused bool) { return c.written.Load(), c.refused.Load() }
 
 // CloseStdin ends the child's input, and any Write in progress.
 func (c *Child) CloseStdin() { c.stdin.Close() }

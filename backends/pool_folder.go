@@ -1,0 +1,95 @@
+package backends
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+)
+
+const poolFolderPrefix = "pool-"
+
+// poolFolder holds one pool's process folders. The pool has it locked for life, so an unlocked one is a dead pool's.
+type poolFolder struct {
+	lock *os.File
+	made atomic.Uint64
+}
+
+func claimPoolFolder(root string) (*poolFolder, error) {
+	root, err := filepath.Abs(root)
+	if err == nil {
+		err = os.MkdirAll(root, 0o700)
+	}
+	for err == nil {
+		var path string
+		if path, err = os.MkdirTemp(root, poolFolderPrefix); err != nil {
+			break
+		}
+		var lock *os.File
+		if lock, err = lockFolder(path); err == nil {
+			removeDeadFolders(root)
+			return &poolFolder{lock: lock}, nil
+		}
+		// Another pool that is starting took the folder for a dead one before it was locked.
+		if errors.Is(err, syscall.EWOULDBLOCK) || errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+	}
+	return nil, fmt.Errorf("make a folder for CLI processes: %w; choose a data folder that the worker can write to and lock", err)
+}
+
+func lockFolder(path string) (*os.File, error) {
+	lock, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+		_, err = os.Stat(path)
+	}
+	if err != nil {
+		lock.Close()
+		return nil, err
+	}
+	return lock, nil
+}
+
+func removeDeadFolders(root string) {
+	entries, _ := os.ReadDir(root) // What is missed now, the next pool removes.
+	for _, entry := range entries {
+		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), poolFolderPrefix) {
+			continue
+		}
+		if lock, err := lockFolder(filepath.Join(root, entry.Name())); err == nil {
+			(&poolFolder{lock: lock}).release()
+		}
+	}
+}
+
+func (f *poolFolder) newDir() (string, error) {
+	dir := filepath.Join(f.lock.Name(), strconv.FormatUint(f.made.Add(1), 10))
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+func (f *poolFolder) release() {
+	removeTree(f.lock.Name())
+	f.lock.Close()
+}
+
+// removeTree also removes read-only folders, such as a Go module cache that a tool left behind.
+func removeTree(root string) {
+	if os.RemoveAll(root) == nil {
+		return
+	}
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	_ = os.RemoveAll(root)
+}
