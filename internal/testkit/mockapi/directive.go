@@ -1,0 +1,99 @@
+package mockapi
+
+import (
+	"strconv"
+	"strings"
+)
+
+// Directives go at the end of a prompt's last line, in any number. On an earlier line, as in a prelude, they are just text.
+const (
+	// Slow adds 100 deltas, a tenth of a second apart.
+	Slow = " MOCK:slow"
+	// Hang goes silent after two deltas.
+	Hang = " MOCK:hang"
+	// Cut drops the connection after two deltas.
+	Cut = " MOCK:cut"
+	// Think sends Thought before the answer.
+	Think = " MOCK:think"
+	// Empty answers with no text.
+	Empty = " MOCK:empty"
+	// Once limits the line's other directives to the first request that has this line.
+	Once = " MOCK:once"
+)
+
+// Fail refuses the request in the vendor's own way.
+func Fail(failure Failure) string { return " MOCK:fail=" + string(failure) }
+
+// Gate holds the answer, after two deltas, until Server.Release(name). The name is one word.
+func Gate(name string) string { return " MOCK:gate=" + name }
+
+// Long adds that many deltas of " ." at full speed.
+func Long(deltas int) string { return " MOCK:long=" + strconv.Itoa(deltas) }
+
+// Tool says "Let me check." and calls a tool with input, which is JSON on one line. Several are called one after another,
+// and the answer is then "tool said: " and their results.
+func Tool(name, input string) string { return " MOCK:tool=" + name + " " + input }
+
+// Failure is a way of refusing a request. All but Quota are named after the class that they should lead to.
+type Failure string
+
+// The failures.
+const (
+	None      Failure = ""
+	Auth      Failure = "auth"
+	Billing   Failure = "billing"
+	RateLimit Failure = "rate_limit"
+	// Quota is a rate limit that resets in an hour.
+	Quota           Failure = "quota"
+	Overloaded      Failure = "overloaded"
+	ServerError     Failure = "server_error"
+	ModelNotFound   Failure = "model_not_found"
+	ContextOverflow Failure = "context_overflow"
+)
+
+// script is what a prompt's last line asks for.
+type script struct {
+	line string
+	// echo is the line without its directives.
+	echo                                string
+	failure                             Failure
+	slow, hang, cut, think, empty, once bool
+	gate                                string
+	extraDeltas                         int
+	calls                               []call
+}
+
+type call struct{ name, input string }
+
+func parseScript(prompt string) script {
+	prompt = strings.TrimRight(prompt, "\r\n")
+	plan := script{line: prompt[strings.LastIndexByte(prompt, '\n')+1:]}
+	pieces := strings.Split(plan.line, "MOCK:")
+	plan.echo = strings.TrimSpace(pieces[0])
+	for _, piece := range pieces[1:] {
+		word, rest, _ := strings.Cut(piece, " ")
+		switch name, value, _ := strings.Cut(word, "="); name {
+		case "slow":
+			plan.slow, plan.extraDeltas = true, 100
+		case "hang":
+			plan.hang = true
+		case "cut":
+			plan.cut = true
+		case "think":
+			plan.think = true
+		case "empty":
+			plan.empty = true
+		case "once":
+			plan.once = true
+		case "fail":
+			plan.failure = Failure(value)
+		case "gate":
+			plan.gate = value
+		case "long":
+			plan.extraDeltas, _ = strconv.Atoi(value)
+		case "tool":
+			plan.calls = append(plan.calls, call{name: value, input: strings.TrimSpace(rest)})
+		}
+	}
+	return plan
+}
