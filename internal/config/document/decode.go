@@ -1,0 +1,165 @@
+package document
+
+import (
+	"math"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Decoder fills Go values from nodes, by their json tags. It keeps the first error, so that a caller can read
+// a whole file and check once. What the document leaves out keeps the value that it had.
+//
+// A field of type *Node receives the node undecoded, and never stays nil. A field of type Foreign is not read.
+type Decoder struct {
+	// Getenv gives the value of a ${NAME}.
+	Getenv func(string) string
+	Err    error
+	// Ignored lists the keys that Shared passed over.
+	Ignored []string
+}
+
+// Foreign marks a key of another program's that would otherwise be taken for a misspelling of ours.
+type Foreign struct{}
+
+// Failf records an error at n, unless there is one already.
+func (d *Decoder) Failf(n *Node, format string, args ...any) {
+	if d.Err == nil {
+		d.Err = n.Errorf(format, args...)
+	}
+}
+
+// Strict decodes n into the value that target points to, refusing every unknown key.
+func (d *Decoder) Strict(n *Node, target any) { d.decode(n, reflect.ValueOf(target).Elem(), true) }
+
+// Shared is Strict for a section that also holds another program's keys. It refuses only those that look misspelt.
+func (d *Decoder) Shared(n *Node, target any) { d.decode(n, reflect.ValueOf(target).Elem(), false) }
+
+// Members returns the values of an object, in the file's order.
+func (d *Decoder) Members(n *Node) []*Node {
+	if !d.is(n, object) {
+		return nil
+	}
+	return n.children
+}
+
+var nameOfKind = map[kind]string{
+	text: "a string", number: "a number", boolean: "true or false", list: "a list [...]", object: "an object {...}",
+}
+
+// is reports whether n holds a value of the kind, and records an error if it holds another.
+func (d *Decoder) is(n *Node, want kind) bool {
+	switch n.kind {
+	case want, absent:
+	case broken:
+		d.Failf(&Node{}, "%w", n.err)
+	default:
+		d.Failf(n, "must be %s, not %s", nameOfKind[want], nameOfKind[n.kind])
+	}
+	return n.kind == want
+}
+
+func (d *Decoder) decode(n *Node, target reflect.Value, strict bool) {
+	if target.Type() == reflect.TypeFor[*Node]() {
+		target.Set(reflect.ValueOf(n))
+		return
+	}
+	switch target.Kind() {
+	case reflect.Struct:
+		d.decodeStruct(n, target, strict)
+	case reflect.Pointer:
+		if n.Present() {
+			target.Set(reflect.New(target.Type().Elem()))
+			d.decode(n, target.Elem(), strict)
+		}
+	case reflect.Slice:
+		if d.is(n, list) {
+			target.Set(reflect.MakeSlice(target.Type(), len(n.children), len(n.children)))
+			for i, item := range n.children {
+				if !item.Present() {
+					d.Failf(item, "is null; give a value or remove it")
+				}
+				d.decode(item, target.Index(i), strict)
+			}
+		}
+	case reflect.Map:
+		if d.is(n, object) {
+			target.Set(reflect.MakeMap(target.Type()))
+			for _, member := range n.children {
+				value := reflect.New(target.Type().Elem()).Elem()
+				d.decode(member, value, strict)
+				target.SetMapIndex(reflect.ValueOf(member.Name), value)
+			}
+		}
+	default:
+		d.decodeScalar(n, target)
+	}
+}
+
+func (d *Decoder) decodeScalar(n *Node, target reflect.Value) {
+	const largestExact = 1 << 53
+	switch {
+	case target.Kind() == reflect.String && d.is(n, text):
+		target.SetString(d.expand(n))
+	case target.Kind() == reflect.Bool && d.is(n, boolean):
+		target.SetBool(n.boolean)
+	case target.CanFloat() && d.is(n, number):
+		if math.IsNaN(n.number) {
+			d.Failf(n, "must be a number, not NaN")
+		}
+		target.SetFloat(n.number)
+	case target.CanInt() && d.is(n, number):
+		if n.number != math.Trunc(n.number) || n.number < 0 || n.number > largestExact {
+			d.Failf(n, "must be a whole number, not negative and below 2^53")
+		}
+		target.SetInt(int64(n.number))
+	}
+}
+
+func (d *Decoder) decodeStruct(n *Node, target reflect.Value, strict bool) {
+	members := d.Members(n)
+	var known, foreign []string
+	for _, field := range reflect.VisibleFields(target.Type()) {
+		switch key := keyOf(field); {
+		case field.Type == reflect.TypeFor[Foreign]():
+			foreign = append(foreign, key)
+		case key != "":
+			known = append(known, key)
+			d.decode(n.Get(key), target.FieldByIndex(field.Index), strict)
+		}
+	}
+	for _, member := range members {
+		switch {
+		case slices.Contains(known, member.Name):
+		case strict || !slices.Contains(foreign, member.Name) && Misspelt(member.Name, known):
+			d.Failf(member, "unknown key; %s", Suggest(member.Name, known))
+		default:
+			d.Ignored = append(d.Ignored, member.Key())
+		}
+	}
+}
+
+func keyOf(field reflect.StructField) string {
+	key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return strings.TrimPrefix(key, "-")
+}
+
+var variablePattern = regexp.MustCompile(`(\$?)\$\{([A-Z_][A-Z0-9_]*)\}`)
+
+func (d *Decoder) expand(n *Node) string {
+	if strings.ContainsRune(n.text, 0) {
+		d.Failf(n, "holds a NUL character, which no path, argument or variable can; remove it")
+	}
+	return variablePattern.ReplaceAllStringFunc(n.text, func(reference string) string {
+		if strings.HasPrefix(reference, "$$") {
+			return reference[1:]
+		}
+		name := strings.Trim(reference, "${}")
+		value := d.Getenv(name)
+		if value == "" {
+			d.Failf(n, "the variable %s is unset or empty; set it, or write $%s for the text itself", name, reference)
+		}
+		return value
+	})
+}
