@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// Child is a running CLI. Its methods may be called concurrently, but ReadLine by one goroutine at a time.
+// Child is a running CLI. Its methods may be called concurrently, but only one goroutine may read at a time.
 // It holds no descriptor or goroutine once Done is closed.
 type Child struct {
 	link  *link
@@ -117,7 +117,11 @@ func (c *Child) CloseStdin() { c.stdin.Close() }
 // ReadLine returns the next line of stdout, with its newline if it had one; the caller may keep it. The error is
 // io.EOF at the end, also when a grandchild holds the pipe, and ErrLineTooLong from a line past 64 MiB on.
 // When ctx ends it returns the cause, and no output is lost. EOF may come before Done.
-func (c *Child) ReadLine(ctx context.Context) ([]byte, error) { return c.stdout.next(ctx) }
+func (c *Child) ReadLine(ctx context.Context) ([]byte, error) { return c.stdout.next(ctx, true) }
+
+// ReadSome is ReadLine that does not wait for the newline, for plain text that should stream as it is printed.
+// A piece may end inside a character.
+func (c *Child) ReadSome(ctx context.Context) ([]byte, error) { return c.stdout.next(ctx, false) }
 
 // Done is closed once the child and all its descendants are gone. Unread output stays readable.
 func (c *Child) Done() <-chan struct{} { return c.done }

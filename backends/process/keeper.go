@@ -75,6 +75,7 @@ func keep(first mark) error {
 	if err := adoptOrphans(); err != nil {
 		return err
 	}
+	withholdDescriptors()
 	wire, err := newWire(0)
 	if err != nil {
 		return err
@@ -102,6 +103,16 @@ func keep(first mark) error {
 	_ = wire.file.SetWriteDeadline(time.Now().Add(killPatience))
 	k.reports.Wait()
 	return nil
+}
+
+// withholdDescriptors keeps from the children whatever the worker's own parent left open.
+func withholdDescriptors() {
+	entries, _ := os.ReadDir("/dev/fd")
+	for _, entry := range entries {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil {
+			unix.CloseOnExec(fd)
+		}
+	}
 }
 
 func (k *keeper) locked(do func()) {

@@ -109,9 +109,9 @@ func (q *lineQueue) wakeReader() {
 	}
 }
 
-func (q *lineQueue) next(ctx context.Context) ([]byte, error) {
+func (q *lineQueue) next(ctx context.Context, wholeLine bool) ([]byte, error) {
 	for ctx.Err() == nil {
-		if line, err := q.take(); line != nil || err != nil {
+		if line, err := q.take(wholeLine); line != nil || err != nil {
 			return line, err
 		}
 		select {
@@ -123,7 +123,7 @@ func (q *lineQueue) next(ctx context.Context) ([]byte, error) {
 }
 
 // take returns neither line nor error if the line has not all arrived.
-func (q *lineQueue) take() ([]byte, error) {
+func (q *lineQueue) take(wholeLine bool) ([]byte, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.lineSize > longestLine {
@@ -134,6 +134,7 @@ func (q *lineQueue) take() ([]byte, error) {
 	if size == 0 {
 		size = q.unread.Len()
 	}
+	complete = complete || !wholeLine && q.lineSize+size > 0
 	piece := q.unread.Next(size)
 	if q.unread.Len() == 0 && q.unread.Cap() > 2*chunkSize {
 		q.unread = bytes.Buffer{}
