@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// longestSpareStart keeps a spare that hangs from holding up the turn that takes it.
+const longestSpareStart = 30 * time.Second
+
 // spare is a process that has been started, or is starting, for a new session that has yet to come.
 type spare struct {
 	identity string
@@ -31,7 +34,7 @@ func (p *Pool) startSpare(like Job) {
 	if p.life.Err() != nil || p.spares[provider] != nil {
 		return
 	}
-	ctx, cancel := context.WithCancel(p.life)
+	ctx, cancel := context.WithTimeout(p.life, longestSpareStart)
 	s := &spare{identity: like.Identity, cancel: cancel, ready: make(chan struct{})}
 	s.expiry = time.AfterFunc(p.options.Idle, func() {
 		p.mu.Lock()

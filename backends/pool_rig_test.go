@@ -1,0 +1,185 @@
+package backends
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/turnpike/turnpike/backends/process"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// liveScript answers each line with its pid and that line. A few words make it misbehave.
+const liveScript = `while read -r line; do case $line in
+	die) exit 3;;
+	stall) sleep 600;;
+	flood) yes junk;;
+	empty) echo '= '; continue;;
+	deaf) exec <&-; echo "= $$ deaf"; sleep 600;;
+	grow) { dd if=/dev/zero bs=200000000 count=1 | (head -c 1 >/dev/null; echo "= $$ grown"; sleep 600); } & continue;;
+	esac; echo "= $$ $line"; done`
+
+// liveDriver runs liveScript, and adapts to any change but that of the workspace.
+type liveDriver struct {
+	oneShot bool
+	// closing, if set, holds up every Close until it is closed.
+	closing chan struct{}
+
+	mu      sync.Mutex
+	started []*liveProcess
+}
+
+type liveProcess struct {
+	driver *liveDriver
+	launch Launch
+	child  *process.Child
+	heard  Prompt
+}
+
+func (d *liveDriver) Traits() Traits                             { return Traits{Warm: !d.oneShot} }
+func (*liveDriver) Probe(context.Context, Host) (Install, error) { return Install{}, nil }
+func (*liveDriver) Login(Host) Login                             { return Login{} }
+
+func (d *liveDriver) Start(_ context.Context, launch Launch) (Process, error) {
+	if launch.Setup.Model == "panic" {
+		panic("bad start")
+	}
+	child, err := launch.Host.Guard.Start(process.Spec{
+		Path: "/bin/sh", Args: []string{"-c", liveScript}, Env: []string{"PATH=" + os.Getenv("PATH")}, Dir: launch.Dir, Stdin: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	started := &liveProcess{driver: d, launch: launch, child: child}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.started = append(d.started, started)
+	return started, nil
+}
+
+func (p *liveProcess) Child() *process.Child { return p.child }
+
+func (p *liveProcess) Adapt(_ context.Context, setup Setup) bool {
+	if setup.Workspace != p.launch.Setup.Workspace {
+		return false
+	}
+	p.launch.Setup = setup
+	return true
+}
+
+func (p *liveProcess) Run(ctx context.Context, prompt Prompt, stream *Stream) (Result, error) {
+	if p.heard = prompt; prompt.Text == "panic" {
+		panic("bad run")
+	}
+	err := p.child.Write(ctx, []byte(prompt.Text+"\n"))
+	for err == nil {
+		var line []byte
+		line, err = p.child.ReadLine(ctx)
+		if answer, done := strings.CutPrefix(strings.TrimSuffix(string(line), "\n"), "= "); done {
+			stream.Delta(answer)
+			return Result{Text: answer, SessionFile: p.launch.Dir}, nil
+		}
+		stream.Line(len(line))
+	}
+	return Result{}, Killed(turn.ClassUnavailable, "%v", err)
+}
+
+func (p *liveProcess) Close() {
+	if p.driver.closing != nil {
+		<-p.driver.closing
+	}
+	p.child.Stop()
+}
+
+type poolRig struct {
+	*Pool
+	t      *testing.T
+	driver *liveDriver
+}
+
+func newPoolRig(t *testing.T, options PoolOptions) *poolRig {
+	guard, err := process.StartGuard()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(guard.Close)
+	options.Host, options.Dir = Host{Guard: guard}, t.TempDir()
+	pool, err := NewPool(options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	rig := &poolRig{Pool: pool, t: t, driver: &liveDriver{}}
+	t.Cleanup(func() {
+		pool.Close()
+		if left, _ := os.ReadDir(options.Dir); len(left) > 0 || rig.alive() > 0 {
+			t.Errorf("Close left %d processes and the folders %v", rig.alive(), left)
+		}
+	})
+	return rig
+}
+
+func (r *poolRig) job(conversation string, revision uint64, text string) Job {
+	return Job{
+		Provider:     Provider{Backend: Backend{ID: "live"}, Driver: r.driver},
+		Conversation: turn.ConversationID(conversation), Revision: revision, NextRevision: revision + 1,
+		Prompt: Prompt{Text: text}, Timeout: time.Minute,
+		Restore: func(context.Context) (Resume, error) { return Resume{ID: conversation}, nil },
+	}
+}
+
+// run returns the pid that answered.
+func (r *poolRig) run(job Job, wantWarm bool) int {
+	r.t.Helper()
+	outcome, err := r.Run(r.t.Context(), job)
+	if err != nil || outcome.Warm != wantWarm {
+		r.t.Fatalf("%s at revision %d: warm = %t, error = %v", job.Conversation, job.Revision, outcome.Warm, err)
+	}
+	pid, _ := strconv.Atoi(strings.Fields(outcome.Text)[0])
+	return pid
+}
+
+func (r *poolRig) fail(job Job) *Error {
+	r.t.Helper()
+	_, err := r.Run(r.t.Context(), job)
+	failure, ok := errors.AsType[*Error](err)
+	if !ok {
+		r.t.Fatalf("got %v, want a failed run", err)
+	}
+	return failure
+}
+
+func (r *poolRig) started() []*liveProcess {
+	r.driver.mu.Lock()
+	defer r.driver.mu.Unlock()
+	return r.driver.started
+}
+
+func (r *poolRig) alive() (count int) {
+	for _, started := range r.started() {
+		if !started.child.Exited() {
+			count++
+		}
+	}
+	return count
+}
+
+func (r *poolRig) await(what string, holds func() bool) {
+	r.t.Helper()
+	for began := time.Now(); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Since(began) > time.Minute {
+			r.t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+func (r *poolRig) awaitProcesses(started, alive int) {
+	r.t.Helper()
+	r.await(strconv.Itoa(alive)+" live processes of "+strconv.Itoa(started), func() bool {
+		return len(r.started()) == started && r.alive() == alive
+	})
+}

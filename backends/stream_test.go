@@ -1,0 +1,136 @@
+package backends
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+func watchedStream(t *testing.T, job Job) (context.Context, *Stream) {
+	ctx, abort := context.WithCancelCause(t.Context())
+	stream := newStream(job, abort)
+	t.Cleanup(stream.close)
+	return ctx, stream
+}
+
+func expectAborted(ctx context.Context, t *testing.T, class turn.Class, text string) {
+	t.Helper()
+	failure, _ := errors.AsType[*Error](context.Cause(ctx))
+	if failure == nil || !failure.Killed || failure.Class != class || !strings.Contains(failure.Message, text) {
+		t.Errorf("got %v, want a killed run of class %s that names %s", context.Cause(ctx), class, text)
+	}
+}
+
+func TestStreamEvents(t *testing.T) {
+	t.Parallel()
+	var events []string
+	_, stream := watchedStream(t, Job{
+		Rewriter: outputRewriter(t, Replacement{"ab", "X"}),
+		Emit:     func(event turn.Event) { events = append(events, string(event.Type)+":"+event.Text) },
+	})
+	stream.Discard()
+	stream.Thinking("hm")
+	stream.Delta("1a")
+	stream.Discard()
+	stream.Delta("b2a")
+	stream.Message()
+	stream.Tool(turn.Tool{Name: "Read"})
+	stream.Delta("b3a")
+	stream.finish(0)
+	stream.close()
+	stream.Delta("late")
+	want := "thinking:hm message: delta:1 discard: message: delta:b2 delta:a message: tool: delta:b3 delta:a"
+	if got := strings.Join(events, " "); got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestStreamLimits(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ set, want OutputLimits }{
+		{OutputLimits{}, OutputLimits{8 << 20, 20_000}},
+		{OutputLimits{16 << 20, 50_000}, OutputLimits{16 << 20, 50_000}},
+		{OutputLimits{1 << 30, 1 << 30}, OutputLimits{64 << 20, 100_000}},
+		{OutputLimits{1, 1}, OutputLimits{1024, 100}},
+	} {
+		for setting, pass := range map[string]func(*Stream){
+			"maxTurnRawChars": func(s *Stream) { s.Delta("x") },
+			"maxTurnLines":    func(s *Stream) { s.Line(0) },
+		} {
+			ctx, stream := watchedStream(t, Job{Provider: Provider{Config: Config{Reliability: Reliability{OutputLimits: c.set}}}})
+			for range c.want.MaxTurnLines - 1 {
+				stream.Line(0)
+				stream.Delta("x")
+			}
+			stream.Line(c.want.MaxTurnRawChars - c.want.MaxTurnLines + 1)
+			if ctx.Err() != nil {
+				t.Errorf("%v: aborted at the limit: %v", c.set, context.Cause(ctx))
+			}
+			pass(stream)
+			expectAborted(ctx, t, turn.ClassFormat, setting)
+		}
+	}
+}
+
+func TestWatchdogFiresAfterTheLongestSilence(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		revision      uint64
+		set           Watchdog
+		timeout, want time.Duration
+	}{
+		{0, Watchdog{}, time.Hour, 600 * time.Second},
+		{0, Watchdog{}, 500 * time.Second, 400 * time.Second},
+		{0, Watchdog{}, 200 * time.Second, 180 * time.Second},
+		{1, Watchdog{}, 0, 180 * time.Second},
+		{1, Watchdog{}, 300 * time.Second, 90 * time.Second},
+		{1, Watchdog{}, 100 * time.Second, 60 * time.Second},
+		{1, Watchdog{NoOutputTimeoutMs: 1500}, time.Hour, 1500 * time.Millisecond},
+		{1, Watchdog{MaxMs: 2000}, time.Hour, 2 * time.Second},
+		{1, Watchdog{MinMs: 900_000}, time.Hour, 900 * time.Second},
+		{0, Watchdog{NoOutputTimeoutRatio: 0.1}, time.Hour, 360 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			job, block := Job{Revision: c.revision, Timeout: c.timeout}, "fresh"
+			if watchdogs := &job.Provider.Config.Reliability.Watchdog; c.revision == 0 {
+				watchdogs.Fresh = c.set
+			} else {
+				watchdogs.Resume, block = c.set, "resume"
+			}
+			ctx, stream := watchedStream(t, job)
+			time.Sleep(c.want / 2)
+			stream.Alive()
+			began := time.Now()
+			<-ctx.Done()
+			if got := time.Since(began); got != c.want {
+				t.Errorf("%+v: fired after %s", c, got)
+			}
+			expectAborted(ctx, t, turn.ClassTimeout, "watchdog."+block)
+		})
+	}
+}
+
+func TestWatchdogSparesToolsAndCompaction(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stream := watchedStream(t, Job{})
+		stream.Tool(turn.Tool{ID: "1", Status: turn.ToolStarted})
+		stream.Tool(turn.Tool{ID: "2", Status: turn.ToolStarted})
+		stream.Tool(turn.Tool{ID: "1", Status: turn.ToolCompleted})
+		time.Sleep(time.Hour)
+		stream.Tool(turn.Tool{ID: "2", Status: turn.ToolFailed})
+		stream.Compacting(true)
+		time.Sleep(time.Hour + time.Second)
+		stream.Compacting(false)
+		began := time.Now()
+		<-ctx.Done()
+		if got := time.Since(began); got != 600*time.Second {
+			t.Errorf("fired %s after the last excuse", got)
+		}
+	})
+}
