@@ -50,6 +50,7 @@ type claudeLine struct {
 	CompactResult string   `json:"compact_result"`
 	CompactError  string   `json:"compact_error"`
 	RetryDelayMs  float64  `json:"retry_delay_ms"`
+	RetryStatus   int      `json:"error_status"`
 	RateLimit     struct {
 		Status   string `json:"status"`
 		ResetsAt int64  `json:"resetsAt"`
@@ -97,8 +98,8 @@ func (c *ClaudeStream) Result() (Result, error) {
 		return Result{}, Killed(turn.ClassFormat, "the CLI's output ended without a result line")
 	case line.IsError || strings.HasPrefix(line.Subtype, "error"):
 		return Result{}, c.failure(line)
-	case c.compactError != "" && line.Turns == 0:
-		return Result{}, Classify(0, "compaction failed: "+c.compactError)
+	case c.commandError != "" && line.Turns == 0:
+		return Result{}, Classify(0, c.commandError)
 	}
 	text := cmp.Or(line.Result, c.text.String())
 	if text == "" && c.compacted {
@@ -121,7 +122,7 @@ func (c *ClaudeStream) failure(line *claudeLine) *Error {
 	if line.TerminalReason == "prompt_too_long" {
 		failure.Class = turn.ClassContextOverflow
 	}
-	if failure.Class == turn.ClassRateLimit && c.retryAt.After(time.Now()) {
+	if failure.Class.Passing() && c.retryAt.After(time.Now()) {
 		failure.RetryAt = c.retryAt
 	}
 	return failure

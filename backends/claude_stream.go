@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +22,8 @@ type ClaudeStream struct {
 	PromptID string
 	// ReadOnly names the MCP tools that have no side effects, as Claude calls them.
 	ReadOnly []string
+	// Patience, if set, ends the turn as failed when Claude announces a longer wait before a retry.
+	Patience time.Duration
 
 	sessionID string
 	// text is the latest text block, which is what Claude means by the result; block is its index.
@@ -31,13 +34,14 @@ type ClaudeStream struct {
 	harmless  bool
 	running   map[string]turn.Tool
 	compacted bool
-	// compactError is why the latest compaction failed, and errorCode why the latest request did.
-	compactError, errorCode string
+	// commandError is why a slash command or a compaction failed, and errorCode why the latest request did.
+	commandError, errorCode string
 	retryAt                 time.Time
 	result                  *claudeLine
 }
 
-// Feed takes one line of stdout and reports whether it ended the turn. Lines that it cannot read count as output only.
+// Feed takes one line of stdout and reports whether the turn has ended.
+// Lines that it cannot read, and those after the end, only count as output.
 func (c *ClaudeStream) Feed(line []byte, stream *Stream) (done bool) {
 	var parsed claudeLine
 	// A field of an unexpected type, such as a string for event, leaves the others usable.
@@ -45,6 +49,10 @@ func (c *ClaudeStream) Feed(line []byte, stream *Stream) (done bool) {
 	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {
 		stream.Line(len(line))
 		return false
+	}
+	if c.result != nil {
+		stream.Line(len(line))
+		return true
 	}
 	c.sessionID = cmp.Or(parsed.SessionID, c.sessionID)
 	if parsed.Type == "stream_event" && parsed.Event.Type == "content_block_delta" {
@@ -62,6 +70,7 @@ func (c *ClaudeStream) Feed(line []byte, stream *Stream) (done bool) {
 		c.toolResults(&parsed, stream)
 	case "system":
 		c.system(&parsed, stream)
+		return c.result != nil
 	case "rate_limit_event":
 		if parsed.RateLimit.Status == "rejected" && parsed.RateLimit.ResetsAt > 0 {
 			c.retryAt = time.Unix(parsed.RateLimit.ResetsAt, 0)
@@ -129,7 +138,11 @@ func (c *ClaudeStream) assistant(line *claudeLine, stream *Stream) {
 			}
 			c.running[tool.ID] = tool
 			stream.Tool(tool)
-		case block.Type != "text" || block.Text == "" || line.Parent != "" || line.Message.Model == "<synthetic>":
+		case block.Type != "text" || block.Text == "" || line.Parent != "":
+		case line.Message.Model == "<synthetic>":
+			if strings.HasPrefix(block.Text, "Error") {
+				c.commandError = block.Text
+			}
 		case c.streaming:
 			c.streaming = false
 		default: // Claude fell back to a request that does not stream, or was not asked for deltas.
@@ -173,14 +186,24 @@ func (c *ClaudeStream) system(line *claudeLine, stream *Stream) {
 	case "permission_denied":
 		c.endTool(line.ToolUseID, turn.ToolDenied, stream)
 	case "api_retry":
-		c.retryAt = time.Now().Add(time.Duration(line.RetryDelayMs) * time.Millisecond)
+		c.retry(line)
 	case "compact_boundary":
 		c.compacted = true
 	case "status":
 		stream.Compacting(line.Status == "compacting")
 		if line.CompactResult == "failed" {
-			c.compactError = cmp.Or(line.CompactError, "no reason given")
+			c.commandError = "compaction failed: " + line.CompactError
 		}
+	}
+}
+
+func (c *ClaudeStream) retry(line *claudeLine) {
+	wait := time.Duration(line.RetryDelayMs) * time.Millisecond
+	c.retryAt = time.Now().Add(wait)
+	if c.Patience > 0 && wait > c.Patience {
+		c.errorCode = line.Error
+		reason := fmt.Sprintf("the API refused the request (%s); try again in %s", line.Error, wait.Round(time.Second))
+		c.result = &claudeLine{IsError: true, APIStatus: line.RetryStatus, Result: reason}
 	}
 }
 
@@ -188,7 +211,8 @@ func (c *ClaudeStream) finish(line *claudeLine, stream *Stream) bool {
 	// A background task's turn has an origin and no prompt.
 	unasked := line.PromptID == "" && line.Origin.Kind == "task-notification"
 	if unasked || c.PromptID != "" && line.PromptID != "" && line.PromptID != c.PromptID {
-		*c = ClaudeStream{PromptID: c.PromptID, ReadOnly: c.ReadOnly, running: c.running, result: c.result}
+		stream.Discard()
+		*c = ClaudeStream{PromptID: c.PromptID, ReadOnly: c.ReadOnly, Patience: c.Patience, running: c.running}
 		return false
 	}
 	c.result = line

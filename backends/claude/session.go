@@ -1,0 +1,216 @@
+package claude
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/process"
+	"github.com/turnpike/turnpike/turn"
+)
+
+const (
+	// patience is the longest that Claude may wait for a retry. Beyond it, the queue has better uses for the slot.
+	patience = 3 * time.Second
+	// shortestSecret keeps values such as "1" from being hidden wherever they occur.
+	shortestSecret = 8
+)
+
+var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
+
+// session is one running Claude Code.
+type session struct {
+	command
+	wire
+	// briefed says that the process has its system prompt and MCP servers, which it gets with its first turn.
+	briefed bool
+}
+
+func (d *driver) Start(ctx context.Context, launch backends.Launch) (backends.Process, error) {
+	path, err := d.config.LookPath(providerID, launch.Host.Env)
+	if err != nil {
+		return nil, backends.Reported(turn.ClassUnavailable, "%v", err)
+	}
+	plan, err := d.prepare(launch)
+	if err != nil {
+		return nil, err
+	}
+	child, err := launch.Host.Guard.Start(process.Spec{Path: path, Args: plan.args(), Env: plan.env(), Dir: launch.Setup.Workspace, Stdin: true})
+	if err != nil {
+		return nil, backends.Reported(turn.ClassUnavailable, "start %s: %v", providerID, err)
+	}
+	started := &session{command: plan, wire: wire{child: child}}
+	// Any reply shows that Claude is ready. Its initialize request counts only once, and is kept for the system prompt.
+	if _, err := started.control(ctx, object{"subtype": "mcp_status"}); err != nil {
+		started.Close()
+		if failure, ok := errors.AsType[*backends.Error](err); ok && ctx.Err() == nil {
+			failure.Killed = false // It has seen no prompt.
+		}
+		return nil, started.explain(ctx, err)
+	}
+	return started, nil
+}
+
+func (d *driver) prepare(launch backends.Launch) (command, error) {
+	user, err := d.readHome(launch.Host)
+	if err != nil {
+		return command{}, backends.Reported(turn.ClassUnavailable, "%v", err)
+	}
+	plan := command{Launch: launch, home: user, login: user.login(launch.Host), folder: folder(launch.Dir), sessionID: uuid.NewString()}
+	if launch.Resume != nil {
+		plan.sessionID = launch.Resume.ID
+	}
+	plan.written = writtenArgs(d.config, launch.Resume != nil, plan.sessionID)
+	if err := plan.furnish(); err != nil {
+		return command{}, unwritable(err)
+	}
+	if launch.Resume != nil {
+		return plan, plan.folder.restore(*launch.Resume)
+	}
+	return plan, nil
+}
+
+// Adapt changes the model and the effort in place, and before the first turn also the system prompt.
+func (s *session) Adapt(ctx context.Context, setup backends.Setup) bool {
+	before, reachable := s.Setup, s.Setup
+	if setup.Model != "" {
+		reachable.Model = setup.Model
+	}
+	// Only a new process goes back to the effort in the user's own args.
+	if effort(setup.Think) != "" || !hasFlag(s.written, "--effort") {
+		reachable.Think = setup.Think
+	}
+	if !s.briefed {
+		reachable.System = setup.System
+	}
+	if !reflect.DeepEqual(reachable, setup) {
+		return false
+	}
+	s.Setup = setup
+
+	var err error
+	if setup.Model != before.Model {
+		_, err = s.control(ctx, object{"subtype": "set_model", "model": setup.Model})
+	}
+	if level := effort(setup.Think); err == nil && level != effort(before.Think) {
+		settings := object{"effortLevel": nil}
+		if level != "" {
+			settings["effortLevel"] = level
+		}
+		_, err = s.control(ctx, object{"subtype": "apply_flag_settings", "settings": settings})
+	}
+	return err == nil
+}
+
+func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
+	result, err := s.answer(ctx, prompt, stream)
+	if err != nil {
+		return backends.Result{}, s.explain(ctx, err)
+	}
+	if !sessionIDPattern.MatchString(result.SessionID) || s.home.config.SessionMode == backends.SessionNone {
+		result.SessionID = ""
+	} else if _, err := os.Stat(s.folder.session(result.SessionID)); err == nil {
+		result.SessionFile = s.folder.session(result.SessionID)
+	}
+	return result, nil
+}
+
+func (s *session) answer(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
+	output := backends.ClaudeStream{PromptID: uuid.NewString(), ReadOnly: readOnlyTools(s.Setup.MCP), Patience: patience}
+	message, err := userLine(output.PromptID, prompt)
+	if err == nil && !s.briefed {
+		err = s.brief(ctx)
+	}
+	if err == nil {
+		err = s.send(ctx, message)
+	}
+	if err != nil {
+		return backends.Result{}, err
+	}
+	for {
+		line, err := s.read(ctx)
+		if ctx.Err() != nil {
+			s.interrupt(ctx)
+			return backends.Result{}, context.Cause(ctx)
+		}
+		if err != nil {
+			return backends.Result{}, err
+		}
+		if output.Feed(line, stream) {
+			return output.Result()
+		}
+	}
+}
+
+func (s *session) brief(ctx context.Context) error {
+	s.briefed = true
+	request := object{"subtype": "initialize"}
+	switch config := s.home.config; {
+	case s.Setup.System == "" || config.SystemPromptWhen == backends.SystemNever:
+	case config.SystemPromptMode == backends.SystemReplace:
+		request["systemPrompt"] = []string{s.Setup.System}
+	default:
+		// The request would replace what the user's own flag appends.
+		own, _ := flagValue(s.written, "--append-system-prompt")
+		request["appendSystemPrompt"] = strings.TrimSpace(own + "\n\n" + s.Setup.System)
+	}
+	if _, err := s.control(ctx, request); err != nil {
+		return err
+	}
+	return s.connect(ctx)
+}
+
+// userLine sends everything but /compact as client_composed, which makes Claude take slash commands and @files for text.
+func userLine(id string, prompt backends.Prompt) (object, error) {
+	var content []object
+	for _, image := range prompt.Images {
+		if !slices.Contains(imageTypes, image.MimeType) {
+			return nil, backends.Reported(turn.ClassInvalid, "Claude cannot read %.40q; send one of %v", image.MimeType, imageTypes)
+		}
+		content = append(content, object{"type": "image", "source": object{"type": "base64", "media_type": image.MimeType, "data": image.Data}})
+	}
+	if prompt.Text != "" {
+		content = append(content, object{"type": "text", "text": prompt.Text})
+	}
+	message := object{"role": "user", "content": content}
+	if prompt.Compact {
+		message["content"] = strings.TrimSpace("/compact " + prompt.Text)
+	}
+	return object{"type": "user", "uuid": id, "client_composed": !prompt.Compact, "message": message}, nil
+}
+
+// explain adds the fix to a login failure, and hides the secrets that Claude or a server may have quoted.
+func (s *session) explain(ctx context.Context, err error) error {
+	failure, ok := errors.AsType[*backends.Error](err)
+	if !ok || ctx.Err() != nil {
+		return err
+	}
+	secrets := []string{s.Token, s.login.secret}
+	for _, server := range s.Setup.MCP {
+		secrets = slices.AppendSeq(slices.AppendSeq(append(secrets, server.URL), maps.Values(server.Headers)), maps.Values(server.Env))
+	}
+	for _, secret := range secrets {
+		if secret = strings.TrimPrefix(secret, "Bearer "); len(secret) >= shortestSecret {
+			failure.Message = strings.ReplaceAll(failure.Message, secret, "[hidden]")
+		}
+	}
+	if failure.Class == turn.ClassAuth {
+		if s.login.Source != "" {
+			failure.Message += " (the login came from " + s.login.Source + ")"
+		}
+		failure.Message += "; " + s.home.loginAdvice(s.Host)
+	}
+	return failure
+}
+
+func (s *session) Child() *process.Child { return s.child }
+
+func (s *session) Close() { s.child.Stop() }
