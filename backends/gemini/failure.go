@@ -1,0 +1,57 @@
+package gemini
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"regexp"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/jsonrpc"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// codeAuthRequired is ACP's. A failed model call has its HTTP status as the code.
+const codeAuthRequired = -32000
+
+// failureOf classifies a refused request, and leaves any other error as it is.
+func failureOf(err error) error {
+	refusal, refused := errors.AsType[*jsonrpc.Error](err)
+	if !refused {
+		return err
+	}
+	if refusal.Code == codeAuthRequired {
+		return backends.Reported(turn.ClassAuth, "gemini could not log in (%.600s); %s", refusal.Message, loginAdvice)
+	}
+	// The message may be the API's whole response, and the cause of an internal error is in the data.
+	var body struct{ Error struct{ Message string } }
+	var data struct{ Details string }
+	_, _ = json.Unmarshal([]byte(refusal.Message), &body), json.Unmarshal(refusal.Data, &data)
+	status := refusal.Code
+	if status < http.StatusBadRequest {
+		status = 0
+	}
+	return backends.Classify(status, cmp.Or(data.Details, body.Error.Message, refusal.Message))
+}
+
+// refuseLoginPrompt ends the wait when Gemini finds its Google login revoked, and asks on stdout for a new one.
+func refuseLoginPrompt(message jsonrpc.Message) (any, error) {
+	if message.Method == "" && bytes.Contains(message.Line, []byte("to authorize the application")) {
+		return nil, backends.Reported(turn.ClassAuth, "gemini could not use its Google login; %s", loginAdvice)
+	}
+	return nil, nil
+}
+
+var failedServer = regexp.MustCompile(`(?m)^\[\S+\] \[LOG\] \[MCP \w+\] (?:Error during discovery for )?MCP server '([^']+)'(?:: (.*?)(?: \w*Error: .*)?$| requires authentication)`)
+
+// serverFailure names the first MCP server that Gemini's debug log, its only account of them, says it could not use.
+func serverFailure(log []byte) error {
+	match := failedServer.FindSubmatch(log)
+	if match == nil {
+		return nil
+	}
+	return backends.Reported(turn.ClassUnavailable, "gemini could not connect to MCP server %s: %.300s; repair it, or remove it from mcp.servers",
+		match[1], cmp.Or(string(match[2]), "it refused the credentials"))
+}

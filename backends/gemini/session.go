@@ -1,0 +1,149 @@
+package gemini
+
+import (
+	"context"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/backends/jsonrpc"
+	"github.com/turnpike/turnpike/backends/process"
+)
+
+// session is one Gemini process with one ACP session.
+type session struct {
+	token      string
+	home       *clihome.Home
+	workingDir string
+	conn       *jsonrpc.Conn
+	id         string
+	journal    *clihome.Journal
+	// startModel is the one on the command line, which each load goes back to.
+	startModel string
+
+	setup          backends.Setup
+	loaded         bool
+	model          string
+	serversChecked bool
+}
+
+func (s *session) Child() *process.Child { return s.conn.Child() }
+
+func (s *session) Close() {
+	s.conn.Child().Stop()
+	s.home.ReturnLogins()
+}
+
+// Adapt takes any model, system prompt and set of MCP servers. The last two apply by loading the session again.
+func (s *session) Adapt(_ context.Context, setup backends.Setup) bool {
+	old := s.setup
+	if setup.Policy != old.Policy || setup.Workspace != old.Workspace || !slices.Equal(setup.Env, old.Env) || s.trusted() != (len(setup.MCP) > 0) {
+		return false
+	}
+	if setup.System != old.System || !reflect.DeepEqual(setup.MCP, old.MCP) {
+		s.loaded = false
+	}
+	s.setup = setup
+	return true
+}
+
+func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
+	defer s.home.ReturnLogins()
+	if err := s.catchUp(ctx); err != nil {
+		return backends.Result{}, failureOf(err)
+	}
+	answer := newAnswer(s.id, s.setup, stream)
+	var ending promptResult
+	err := s.conn.Call(ctx, "session/prompt", table{"sessionId": s.id, "prompt": blocksOf(prompt)}, &ending, func(message jsonrpc.Message) (any, error) {
+		reply := answer.feed(message)
+		if answer.begun {
+			return reply, s.checkServers()
+		}
+		return reply, nil
+	})
+	if ctx.Err() != nil {
+		s.interrupt(ctx)
+		return backends.Result{}, context.Cause(ctx)
+	}
+	gained, journalErr := s.journal.Gained()
+	recorded := readRecorded(gained)
+	answer.reportRefused(recorded.refused)
+	if err != nil {
+		return backends.Result{}, failureOf(err)
+	}
+	if journalErr != nil {
+		return backends.Result{}, journalErr
+	}
+	result, err := answer.result(ending, recorded.answered)
+	if err != nil {
+		return backends.Result{}, err
+	}
+	result.SessionID, result.SessionFile = s.id, s.journal.Path
+	return result, nil
+}
+
+// catchUp brings Gemini in line with the setup.
+func (s *session) catchUp(ctx context.Context) error {
+	if !s.loaded {
+		if err := s.load(ctx); err != nil {
+			return err
+		}
+	}
+	if s.model == s.setup.Model {
+		return nil
+	}
+	s.model = s.setup.Model
+	return s.conn.Call(ctx, "session/set_model", table{"sessionId": s.id, "modelId": s.model}, nil, jsonrpc.Ignore)
+}
+
+// checkServers looks, once a load, for MCP servers that failed. By the model's first word Gemini has tried them all.
+func (s *session) checkServers() error {
+	if s.serversChecked || !s.trusted() {
+		return nil
+	}
+	s.serversChecked = true
+	log, _ := clihome.Read(filepath.Join(s.home.Dir, logFile)) // No log, no complaint.
+	return serverFailure(log)
+}
+
+// interrupt lets Gemini end the turn itself. If it does not, closing the process will.
+func (s *session) interrupt(ctx context.Context) {
+	ctx, cancel := jsonrpc.Grace(ctx)
+	defer cancel()
+	ended := false
+	if s.conn.Notify(ctx, "session/cancel", table{"sessionId": s.id}) == nil {
+		_ = s.conn.Until(ctx, func(message jsonrpc.Message) (any, error) {
+			ended = message.IsResponse()
+			return permissionReply{Outcome: outcome{Outcome: "cancelled"}}, nil
+		}, func() bool { return ended })
+	}
+}
+
+type block struct {
+	Type     string `json:"type"`
+	Text     string `json:"text,omitempty"`
+	MimeType string `json:"mimeType,omitempty"`
+	Data     []byte `json:"data,omitempty"`
+}
+
+// notPlainText matches a message that Gemini would run as a command, or leave out when it loads the session.
+var notPlainText = regexp.MustCompile(`^[\s\v\p{Z}\x{feff}]*(?:[/$?]|<session_context>|<hook_context>|$)`)
+
+// wordJoiner is invisible, and unlike a space it is not trimmed away.
+const wordJoiner = "\u2060"
+
+func blocksOf(prompt backends.Prompt) (blocks []block) {
+	if notPlainText.MatchString(prompt.Text) {
+		blocks = append(blocks, block{Type: "text", Text: wordJoiner})
+	}
+	if prompt.Text != "" {
+		blocks = append(blocks, block{Type: "text", Text: prompt.Text})
+	}
+	for _, image := range prompt.Images {
+		blocks = append(blocks, block{Type: "image", MimeType: image.MimeType, Data: image.Data})
+	}
+	return blocks
+}
