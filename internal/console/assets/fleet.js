@@ -31,6 +31,7 @@ const inUse = (lane) => lane.workers + lane.waiting + lane.running > 0;
 
 function laneRow(lane) {
   const [action, label] = lane.paused ? ["resume", "Resume"] : ["pause", "Pause"];
+  const pinned = lane.name.startsWith("@"); // An agent's lane pauses with the provider that it uses.
   const toggle = onAction(() => post(`v1/lanes/${encodeURIComponent(lane.name)}/${action}`));
   return element(inUse(lane) ? "tr" : "tr.muted",
     element("td", element("b", lane.name), lane.paused && badge("queued", "paused"), lane.waiting > 0 && !lane.workers && badge("failed", "no worker")),
@@ -38,7 +39,7 @@ function laneRow(lane) {
     element(lane.waiting ? "td.number.queued" : "td.number", lane.waiting),
     element("td.number", lane.waiting ? duration(lane.waitSeconds) : "–"),
     element("td.number", lane.workers),
-    element("td.number", element("button.small", { onclick: toggle, ariaLabel: `${label} ${lane.name}` }, label)));
+    element("td.number", !pinned && element("button.small", { onclick: toggle, ariaLabel: `${label} ${lane.name}` }, label)));
 }
 
 function workerItem({ name, version, startedAt, running = 0, slots, draining, offers = [] }) {

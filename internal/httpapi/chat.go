@@ -1,0 +1,156 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/turnpike/turnpike/client"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// cancelTimeout outlasts a leader election.
+const cancelTimeout = 15 * time.Second
+
+// chat is one request to /v1/chat/completions.
+type chat struct {
+	*server
+	*exchange
+	ctx   context.Context
+	reply chatReply
+
+	dialogue dialogue
+	// base is the turn's request without its messages.
+	base turn.Request
+	// before stands for the chat up to its last answer, asked for all its messages, and whole for the entire request.
+	before, asked, whole digest
+	// extended says that the turn went onto a conversation that we held.
+	extended bool
+
+	// keyed callers sent an Idempotency-Key. Counted ones sent none, but say how many retries came before.
+	keyed, counted bool
+	retries        int
+}
+
+func (s *server) complete(x *exchange) error {
+	c, err := s.newChat(x)
+	if err != nil {
+		return err
+	}
+	ended, err := c.answer()
+	if err == nil && ended.State != turn.Succeeded {
+		err = unanswered(ended)
+	}
+	if err == nil {
+		return c.reply.finish(ended)
+	}
+	if failure, ok := errors.AsType[*problem](err); ok && c.keyed {
+		failure.final = true // The same key would only return the same turn.
+	}
+	return c.reply.abort(err)
+}
+
+func (s *server) newChat(x *exchange) (*chat, error) {
+	body, err := x.body(s.Limits.RequestBytes())
+	if err != nil {
+		return nil, err
+	}
+	request, err := parseChatRequest(body)
+	if err != nil {
+		return nil, err
+	}
+	c := &chat{server: s, exchange: x, ctx: x.request.Context(), reply: wholeReply{x.response}}
+	if request.Stream {
+		c.reply = &streamedReply{stream: eventStream{response: x.response}, includeUsage: request.StreamOptions.IncludeUsage}
+	}
+	if c.dialogue, err = newDialogue(request.Messages); err != nil {
+		return nil, err
+	}
+	think, err := request.think()
+	if err != nil {
+		return nil, err
+	}
+
+	header, target := x.request.Header, parseTarget(request.Model)
+	key := header.Get(keyHeader)
+	c.keyed = key != ""
+	c.retries, err = strconv.Atoi(header.Get("X-Stainless-Retry-Count"))
+	c.counted = err == nil && !c.keyed
+	c.base = turn.Request{
+		Model: target.model, Agent: target.agent, Think: think, RetrySeconds: new(0), Attended: !c.keyed,
+		Stateless: target.stateless || isBackgroundTask(header),
+	}
+	c.before = digest{}.with(
+		target.agent, request.User, request.SafetyIdentifier,
+		cmp.Or(header.Get("X-OpenWebUI-User-Id"), header.Get("X-User-Id")),
+		cmp.Or(header.Get("X-OpenWebUI-Chat-Id"), header.Get("X-Conversation-Id"), header.Get("X-Chat-Id")),
+	).after(c.dialogue.past...)
+	c.asked = c.before.after(c.dialogue.fresh...)
+	c.whole = c.asked.with(c.dialogue.system, request.Model, string(think), strconv.FormatBool(c.base.Stateless))
+	c.setKey(key)
+	return c, nil
+}
+
+// isBackgroundTask recognises Open WebUI's requests for titles, tags and the like. Versions that don't know the
+// placeholder send it unfilled with every request.
+func isBackgroundTask(header http.Header) bool {
+	task := header.Get("X-OpenWebUI-Task")
+	return task != "" && task != "{{TASK}}"
+}
+
+// answer relays the turn that this request repeats, or else a new one.
+func (c *chat) answer() (turn.Turn, error) {
+	earlier, repeats, err := c.earlierTurn()
+	if err != nil {
+		return turn.Turn{}, err
+	}
+	if repeats {
+		watcher, err := c.Service.Watch(c.ctx, c.account, earlier.ID, turn.Cursor{})
+		if err != nil {
+			return turn.Turn{}, err
+		}
+		ended, text, err := c.relay(earlier, watcher)
+		// The try before this one may have hung up, with its cancel still on the way.
+		if overtaken := err == nil && c.counted && ended.State == turn.Cancelled && text == "" && !toolsRan(ended); !overtaken {
+			return ended, err
+		}
+	}
+	started, watcher, err := c.start()
+	if err != nil {
+		return turn.Turn{}, err
+	}
+	ended, _, err := c.relay(started, watcher)
+	return ended, err
+}
+
+func (c *chat) relay(started turn.Turn, watcher *client.Watcher) (turn.Turn, string, error) {
+	defer watcher.Close()
+	c.writer.Header().Set("X-Request-Id", string(started.ID))
+	ended, text, err := c.reply.relay(c.ctx, started, watcher)
+	switch {
+	case err == nil:
+		// This comes before the response ends, since the chat's next request can follow at once.
+		c.remember(ended, text)
+	case c.ctx.Err() != nil || errors.Is(err, errReaderGone):
+		c.hungUp(started)
+	}
+	return ended, text, err
+}
+
+// hungUp cancels a turn that no one is left to read.
+func (c *chat) hungUp(started turn.Turn) {
+	ctx, stop := context.WithTimeout(context.WithoutCancel(c.ctx), cancelTimeout)
+	defer stop()
+	if c.keyed || c.retryTookOver(ctx, started.ID) {
+		return
+	}
+	log := c.Log.With().Str("turn", string(started.ID)).Str("conversation", string(started.ID.Conversation())).Logger()
+	if _, err := c.Service.Cancel(ctx, c.account, started.ID); err != nil {
+		log.Warn().Err(err).Msg("could not cancel a turn whose caller hung up")
+		return
+	}
+	log.Info().Msg("cancelled a turn whose caller hung up")
+}

@@ -1,0 +1,56 @@
+package httpapi
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"strings"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// digest stands for a chat up to some message. Each is made from the one before, so a request's messages are read once.
+type digest [sha256.Size]byte
+
+func (d digest) String() string { return hex.EncodeToString(d[:]) }
+
+// with returns the digest of d followed by fields.
+func (d digest) with(fields ...string) digest {
+	size := len(d)
+	for _, field := range fields {
+		size += binary.MaxVarintLen64 + len(field)
+	}
+	data := append(make([]byte, 0, size), d[:]...)
+	for _, field := range fields {
+		data = append(binary.AppendUvarint(data, uint64(len(field))), field...)
+	}
+	return sha256.Sum256(data)
+}
+
+// after returns the digest of d followed by messages, ignoring what frontends change when they send a message back.
+func (d digest) after(messages ...message) digest {
+	for _, next := range messages {
+		text := next.text
+		if next.role == turn.Assistant {
+			text = withoutReasoning(text)
+		}
+		d = d.with(string(next.role), strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")))
+		if len(next.images) > 0 {
+			d = d.with(next.images...)
+		}
+	}
+	return d
+}
+
+// withoutReasoning drops the block into which a frontend folds the reasoning that came before an answer.
+func withoutReasoning(text string) string {
+	for _, block := range [][2]string{{"<think>", "</think>"}, {`<details type="reasoning"`, "</details>"}} {
+		if !strings.HasPrefix(strings.TrimSpace(text), block[0]) {
+			continue
+		}
+		if _, answer, closed := strings.Cut(text, block[1]); closed {
+			text = answer
+		}
+	}
+	return text
+}

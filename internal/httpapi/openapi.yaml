@@ -1,0 +1,519 @@
+openapi: 3.1.0
+info:
+  title: Turnpike
+  version: "1"
+  description: Durable chat turns on AI command-line tools. Every dispatcher serves all of it.
+security:
+  - token: []
+
+paths:
+  /v1/turns:
+    post:
+      operationId: submitTurn
+      summary: Store a turn. It runs whether or not the caller stays.
+      parameters:
+        - {name: wait, in: query, description: "Answer once the turn has finished, in whatever state.", schema: {type: boolean}}
+        - $ref: "#/components/parameters/Account"
+        - {name: Idempotency-Key, in: header, description: Used as `key` if the body has none., schema: {type: string}}
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/Request"}}
+      responses:
+        "200": {$ref: "#/components/responses/Turn"}
+        "202": {$ref: "#/components/responses/Turn"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listTurns
+      summary: List open turns and then finished ones, each newest first.
+      parameters:
+        - name: account
+          in: query
+          description: For the operator, who otherwise gets every account.
+          schema: {type: string}
+        - {name: conversation, in: query, schema: {type: string}}
+        - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
+        - {name: class, in: query, schema: {$ref: "#/components/schemas/Class"}}
+        - {name: since, in: query, schema: {type: string, format: date-time}}
+        - {name: forward, in: query, description: "Finished turns only, oldest first, with a cursor that never runs out.", schema: {type: boolean}}
+        - {name: brief, in: query, description: Leave out each turn's text., schema: {type: boolean}}
+        - {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 500, default: 50}}
+      responses:
+        "200":
+          description: One page. It may be short, or even empty, before the listing ends.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Page"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/turns/{id}:
+    get:
+      operationId: getTurn
+      summary: Read a turn as it stands.
+      parameters: [$ref: "#/components/parameters/ID"]
+      responses:
+        "200": {$ref: "#/components/responses/Turn"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/turns/{id}/events:
+    get:
+      operationId: watchTurn
+      summary: Follow a turn until its `done` event.
+      parameters:
+        - $ref: "#/components/parameters/ID"
+        - {name: Last-Event-ID, in: header, description: Resume after this cursor., schema: {type: string}}
+        - {name: cursor, in: query, description: Used if the header is absent., schema: {type: string}}
+      responses:
+        "200":
+          description: Server-sent events whose `id` is the cursor and whose name is the type. The schema is that of each `data`.
+          content:
+            text/event-stream:
+              schema:
+                oneOf: [$ref: "#/components/schemas/Event", $ref: "#/components/schemas/Error"]
+        default: {$ref: "#/components/responses/Error"}
+  /v1/turns/{id}/cancel:
+    post:
+      operationId: cancelTurn
+      summary: Stop a waiting or running turn. A finished one is returned as it is.
+      parameters: [$ref: "#/components/parameters/ID"]
+      responses:
+        "200": {$ref: "#/components/responses/Turn"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/turns/{id}/replay:
+    post:
+      operationId: replayTurn
+      summary: Run a failed or cancelled turn again, at most once.
+      parameters: [$ref: "#/components/parameters/ID"]
+      requestBody:
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/ReplayOptions"}}
+      responses:
+        "200":
+          description: The replay, or why there is none.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Replayed"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/conversations/{id}:
+    delete:
+      operationId: forgetConversation
+      summary: Cancel the conversation's open turns, and queue a turn that erases it everywhere.
+      parameters: [$ref: "#/components/parameters/ID", $ref: "#/components/parameters/Account"]
+      responses:
+        "202": {$ref: "#/components/responses/Turn"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/conversations/{id}/reset:
+    post:
+      operationId: resetConversation
+      summary: Queue a turn after which the conversation starts blank.
+      parameters: [$ref: "#/components/parameters/ID", $ref: "#/components/parameters/Account"]
+      responses:
+        "202": {$ref: "#/components/responses/Turn"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/chat/completions:
+    post:
+      operationId: createChatCompletion
+      summary: OpenAI's Chat Completions.
+      parameters:
+        - {name: Idempotency-Key, in: header, description: "A repeat returns the first turn, and hanging up does not cancel it.", schema: {type: string}}
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/ChatRequest"}}
+      responses:
+        "200":
+          description: The answer, or with `stream` its chunks and then `[DONE]`.
+          headers:
+            X-Request-Id: {description: The turn's id., schema: {type: string}}
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Completion"}}
+            text/event-stream:
+              schema:
+                oneOf: [$ref: "#/components/schemas/Completion", $ref: "#/components/schemas/Error"]
+        default: {$ref: "#/components/responses/Error"}
+  /v1/models:
+    get:
+      operationId: listModels
+      summary: List the account's usable models, aliases and agents.
+      responses:
+        "200":
+          description: The default model comes first.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/ModelList"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/models/{id}:
+    get:
+      operationId: getModel
+      summary: Read one entry of the list.
+      parameters: [$ref: "#/components/parameters/ID"]
+      responses:
+        "200":
+          description: The entry.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Model"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/status:
+    get:
+      operationId: getStatus
+      summary: Describe the fleet. Needs the operator's token.
+      responses:
+        "200":
+          description: The fleet as this dispatcher sees it.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Status"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/lanes/{name}/pause:
+    post:
+      operationId: pauseLane
+      summary: Hold a lane's waiting turns. Needs the operator's token.
+      parameters: [$ref: "#/components/parameters/Lane"]
+      responses:
+        "200": {$ref: "#/components/responses/Lane"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/lanes/{name}/resume:
+    post:
+      operationId: resumeLane
+      summary: Undo a pause. Needs the operator's token.
+      parameters: [$ref: "#/components/parameters/Lane"]
+      responses:
+        "200": {$ref: "#/components/responses/Lane"}
+        default: {$ref: "#/components/responses/Error"}
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Succeeds while the process serves HTTP.
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Health"}
+  /readyz:
+    get:
+      operationId: getReadiness
+      summary: Succeeds while the dispatcher can take turns.
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Health"}
+        "503": {$ref: "#/components/responses/Error"}
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Prometheus metrics. Needs the operator's token.
+      responses:
+        "200":
+          description: The text exposition format.
+          content:
+            text/plain: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+  /openapi.yaml:
+    get:
+      operationId: getOpenAPI
+      summary: This file.
+      responses:
+        "200":
+          description: OpenAPI 3.1.
+          content:
+            application/yaml: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+
+  parameters:
+    ID: {name: id, in: path, required: true, schema: {type: string}}
+    Lane: {name: name, in: path, required: true, schema: {type: string}}
+    Account: {name: account, in: query, description: "For the operator, to act in another account.", schema: {type: string}}
+
+  responses:
+    Turn:
+      description: The turn.
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Turn"}}
+    Lane:
+      description: The lane.
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Lane"}}
+    Health:
+      description: All is well.
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Health"}}
+    Error:
+      description: The call was refused, or a chat's turn gave no answer.
+      headers:
+        Retry-After: {description: Seconds until a retry may succeed., schema: {type: integer}}
+        X-Should-Retry: {description: "`false` if a retry would be useless or unsafe.", schema: {type: string}}
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Error"}}
+
+  schemas:
+    Request:
+      type: object
+      additionalProperties: false
+      properties:
+        message: {type: string, description: Required unless there are images.}
+        conversation: {type: string, description: "Any name. Without one, the turn opens a new conversation."}
+        key: {type: string, description: "Within a conversation, the same key returns the same turn."}
+        model: {type: string, description: "`provider/model` or an alias."}
+        fallbacks: {type: array, items: {type: string}}
+        system: {type: string}
+        images: {type: array, items: {$ref: "#/components/schemas/Image"}}
+        think: {type: string, enum: ["off", minimal, low, adaptive, medium, high, xhigh, max]}
+        agent: {type: string}
+        channel: {type: string}
+        history: {type: array, items: {$ref: "#/components/schemas/Message"}, description: Seeds a new conversation.}
+        after: {type: string, description: The turn that this one must directly follow.}
+        metadata: {description: Any JSON value. The turn echoes it.}
+        timeoutSeconds: {type: integer}
+        retrySeconds: {type: integer, default: 600, description: How long to keep trying through rate limits and outages.}
+        stateless: {type: boolean, description: Run without tools and keep no session.}
+        attended: {type: boolean, description: "Only the waiting caller will read the answer, so a bulk replay skips the turn."}
+    Image:
+      type: object
+      required: [data]
+      properties:
+        mimeType: {type: string}
+        data: {type: string, contentEncoding: base64}
+    Message:
+      type: object
+      required: [role, content]
+      properties:
+        role: {type: string, enum: [user, assistant]}
+        content: {type: string}
+    State: {type: string, enum: [queued, running, succeeded, failed, cancelled]}
+    Class:
+      type: string
+      enum: [auth, billing, rate_limit, overloaded, server_error, timeout, model_not_found, context_overflow, unavailable, format, interrupted, invalid, unknown]
+    Turn:
+      type: object
+      required: [id, account, conversation, state, text, attempts, createdAt]
+      properties:
+        id: {type: string}
+        account: {type: string}
+        conversation: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        text: {type: string, description: The last assistant message.}
+        preview: {type: string, description: The start of the user's message.}
+        model: {type: string, description: "The one that answered, is running, or is next."}
+        agent: {type: string}
+        worker: {type: string}
+        metadata: {description: The request's.}
+        session: {$ref: "#/components/schemas/Session"}
+        usage: {$ref: "#/components/schemas/Usage"}
+        attempts: {type: array, items: {$ref: "#/components/schemas/Attempt"}}
+        error: {$ref: "#/components/schemas/Failure"}
+        replayOf: {type: string}
+        waiting: {type: string, description: What a queued turn waits for.}
+        order: {type: integer, description: Rises with the moment of acceptance. A replay has its original's.}
+        createdAt: {type: string, format: date-time}
+        startedAt: {type: string, format: date-time}
+        finishedAt: {type: string, format: date-time}
+    Session:
+      type: object
+      required: [id, resumed]
+      properties:
+        id: {type: string}
+        resumed: {type: boolean}
+        warm: {type: boolean, description: The CLI was still running from the turn before.}
+        reason: {type: string, description: Why an earlier session was not resumed.}
+    Usage:
+      type: object
+      required: [input, output, cacheRead, cacheWrite]
+      properties:
+        input: {type: integer, description: Without the cached tokens.}
+        output: {type: integer}
+        cacheRead: {type: integer}
+        cacheWrite: {type: integer}
+    Attempt:
+      type: object
+      required: [model]
+      properties:
+        model: {type: string}
+        worker: {type: string, description: Absent if the model was skipped.}
+        cliVersion: {type: string}
+        error: {$ref: "#/components/schemas/Failure"}
+        tools: {type: array, items: {$ref: "#/components/schemas/Tool"}}
+        sideEffects: {type: boolean, description: The attempt may have changed something outside the conversation.}
+        startedAt: {type: string, format: date-time}
+        finishedAt: {type: string, format: date-time}
+    Failure:
+      type: object
+      required: [class, message]
+      properties:
+        class: {$ref: "#/components/schemas/Class"}
+        message: {type: string}
+        retryAt: {type: string, format: date-time}
+    Tool:
+      type: object
+      required: [name, status]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        status: {type: string, enum: [started, completed, failed, denied]}
+        sideEffects: {type: boolean}
+    Event:
+      type: object
+      required: [cursor, type]
+      properties:
+        cursor: {type: string}
+        type: {type: string, enum: [status, attempt, message, delta, discard, thinking, tool, done]}
+        text: {type: string}
+        model: {type: string}
+        worker: {type: string}
+        tool: {$ref: "#/components/schemas/Tool"}
+        turn: {$ref: "#/components/schemas/Turn"}
+    Page:
+      type: object
+      required: [turns, more]
+      properties:
+        turns: {type: array, items: {$ref: "#/components/schemas/Turn"}}
+        next: {type: string}
+        more: {type: boolean, description: Another page is worth asking for now.}
+    ReplayOptions:
+      type: object
+      additionalProperties: false
+      properties:
+        model: {type: string, description: Replaces the original's model and fallbacks.}
+        cautious: {type: boolean, description: Skip a turn that a bulk replay would leave alone.}
+        dryRun: {type: boolean}
+    Replayed:
+      type: object
+      properties:
+        turn: {$ref: "#/components/schemas/Turn"}
+        skipped: {type: string, enum: [already-replayed, interrupted, conversation-moved-on, caller-gone]}
+    Status:
+      type: object
+      required: [lanes, workers, dispatchers, cooldowns, warnings]
+      properties:
+        lanes: {type: array, items: {$ref: "#/components/schemas/Lane"}}
+        workers: {type: array, items: {$ref: "#/components/schemas/Process"}}
+        dispatchers: {type: array, items: {$ref: "#/components/schemas/Process"}}
+        cooldowns: {type: array, items: {$ref: "#/components/schemas/Cooldown"}}
+        warnings: {type: array, items: {type: string}}
+    Lane:
+      type: object
+      required: [name, width, paused, waiting, running, waitSeconds, workers]
+      properties:
+        name: {type: string}
+        width: {type: integer, description: How many turns may run at once; 0 means any number.}
+        paused: {type: boolean}
+        waiting: {type: integer}
+        running: {type: integer}
+        waitSeconds: {type: number, description: How long the oldest waiting turn has waited.}
+        workers: {type: integer}
+    Process:
+      type: object
+      required: [id, name, version, config, startedAt]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        version: {type: string}
+        config: {type: string, description: A digest of the routing in its config.}
+        startedAt: {type: string, format: date-time}
+        slots: {type: integer}
+        running: {type: integer}
+        draining: {type: boolean}
+        offers: {type: array, items: {$ref: "#/components/schemas/Offer"}}
+        agents: {type: array, items: {type: string}}
+    Offer:
+      type: object
+      required: [provider]
+      properties:
+        provider: {type: string}
+        cliVersion: {type: string}
+        identity: {type: string, description: A hash of the login or key.}
+        problem: {type: string, description: Why the worker cannot run the backend.}
+        checking: {type: boolean, description: The worker does not know yet whether it can.}
+    Cooldown:
+      type: object
+      required: [provider, identity, class, message, until]
+      properties:
+        provider: {type: string}
+        identity: {type: string}
+        class: {$ref: "#/components/schemas/Class"}
+        message: {type: string}
+        until: {type: string, format: date-time}
+    Health:
+      type: object
+      required: [status]
+      properties:
+        status: {type: string, const: ok}
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [message, type, code]
+          properties:
+            message: {type: string}
+            type: {type: string, enum: [invalid_request_error, rate_limit_error, server_error]}
+            code: {type: string, description: "A refusal's code, or the class of a turn's failure."}
+            turn: {type: string}
+    ChatRequest:
+      type: object
+      description: Other fields, such as `temperature`, `max_tokens`, `stop` and `tools`, are ignored.
+      required: [messages]
+      properties:
+        model: {type: string, description: "A model or alias, `agent:NAME`, `stateless` or `stateless:MODEL`."}
+        messages: {type: array, description: "As OpenAI defines them, with text parts and data-URL images."}
+        stream: {type: boolean}
+        stream_options:
+          type: object
+          properties:
+            include_usage: {type: boolean}
+        reasoning_effort: {type: string, enum: [none, "off", minimal, low, adaptive, medium, high, xhigh, max]}
+        user: {type: string, description: Keeps one person's chats apart from another's.}
+        safety_identifier: {type: string, description: As `user`.}
+        "n": {type: integer, maximum: 1}
+        tool_choice: {description: Refused if it forces a call.}
+        function_call: {description: Refused if it forces a call.}
+        logprobs: {type: boolean, const: false}
+        modalities: {type: array, items: {type: string, const: text}}
+        response_format:
+          type: object
+          properties:
+            type: {type: string, const: text}
+    Completion:
+      type: object
+      required: [id, object, created, model, choices]
+      properties:
+        id: {type: string, description: "`chatcmpl-` and the turn's id."}
+        object: {type: string, enum: [chat.completion, chat.completion.chunk]}
+        created: {type: integer}
+        model: {type: string, description: The one that answered.}
+        choices:
+          type: array
+          items:
+            type: object
+            required: [index, finish_reason]
+            properties:
+              index: {type: integer}
+              message: {$ref: "#/components/schemas/Message"}
+              delta:
+                type: object
+                properties:
+                  role: {type: string, const: assistant}
+                  content: {type: string}
+                  reasoning_content: {type: string}
+              finish_reason: {enum: [stop, null]}
+        usage:
+          type: object
+          required: [prompt_tokens, completion_tokens, total_tokens]
+          properties:
+            prompt_tokens: {type: integer, description: With the cached tokens.}
+            completion_tokens: {type: integer}
+            total_tokens: {type: integer}
+            prompt_tokens_details:
+              type: object
+              properties:
+                cached_tokens: {type: integer}
+    ModelList:
+      type: object
+      required: [object, data]
+      properties:
+        object: {type: string, const: list}
+        data: {type: array, items: {$ref: "#/components/schemas/Model"}}
+    Model:
+      type: object
+      required: [id, object, created, owned_by]
+      properties:
+        id: {type: string}
+        object: {type: string, const: model}
+        created: {type: integer}
+        owned_by: {type: string}

@@ -1,0 +1,64 @@
+package httpapi
+
+import (
+	"crypto/sha256"
+	"net/http"
+	"strings"
+
+	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// access is who may use a route.
+type access int
+
+const (
+	operator access = iota
+	anyAccount
+	anyone
+)
+
+// tokens finds an account by its token's hash, so that the time a lookup takes says nothing about any token.
+type tokens map[[sha256.Size]byte]string
+
+func newTokens(operatorToken string, others []config.Token) tokens {
+	known := tokens{sha256.Sum256([]byte(operatorToken)): turn.Operator}
+	for _, other := range others {
+		known[sha256.Sum256([]byte(other.Token))] = other.Account
+	}
+	return known
+}
+
+// admit returns the caller's account.
+func (t tokens) admit(request *http.Request, needed access) (string, error) {
+	if needed == anyone {
+		return "", nil
+	}
+	scheme, token, _ := strings.Cut(request.Header.Get("Authorization"), " ")
+	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
+		return "", turn.Refuse(turn.CodeUnauthorized,
+			`send the header "Authorization: Bearer TOKEN", with the operator's token or one from auth.tokens in the config`)
+	}
+	switch account, known := t[sha256.Sum256([]byte(token))]; {
+	case !known:
+		return "", turn.Refuse(turn.CodeUnauthorized,
+			"this dispatcher does not know the token; use the operator's, or one from auth.tokens in its config")
+	case needed == operator && account != turn.Operator:
+		return "", turn.Refuse(turn.CodeForbidden, "this path needs the operator's token, and yours is for the account %q", account)
+	default:
+		return account, nil
+	}
+}
+
+// subject returns the account that a call is about: the caller's, or the one that the operator names.
+func (x *exchange) subject() (string, error) {
+	named := x.request.URL.Query().Get("account")
+	switch {
+	case named == "" || named == x.account:
+		return x.account, nil
+	case x.account != turn.Operator:
+		return "", turn.Refuse(turn.CodeForbidden, "only the operator's token may name another account")
+	default:
+		return named, turn.CheckAccount(named)
+	}
+}

@@ -1,0 +1,143 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+const keyHeader = "Idempotency-Key"
+
+func (s *server) submit(x *exchange) error {
+	account, err := x.subject()
+	if err != nil {
+		return err
+	}
+	wait, err := flag(x.request.URL.Query(), "wait")
+	if err != nil {
+		return err
+	}
+	body, err := x.body(s.Limits.RequestBytes())
+	if err != nil {
+		return err
+	}
+	var request turn.Request
+	if err := decodeStrictly(body, &request); err != nil {
+		return err
+	}
+	request.Key = cmp.Or(request.Key, x.request.Header.Get(keyHeader))
+
+	ctx := x.request.Context()
+	if !wait {
+		return x.accepted(s.Service.Submit(ctx, account, request))
+	}
+	accepted, watcher, err := s.Service.Stream(ctx, account, request)
+	if err != nil {
+		return err
+	}
+	defer watcher.Close()
+	x.locate(accepted.ID)
+	finished, err := watcher.Wait(ctx)
+	return x.reply(http.StatusOK, finished, err)
+}
+
+func (x *exchange) locate(id turn.ID) { x.writer.Header().Set("Location", "/v1/turns/"+string(id)) }
+
+func (x *exchange) accepted(stored turn.Turn, err error) error {
+	if err == nil {
+		x.locate(stored.ID)
+	}
+	return x.reply(http.StatusAccepted, stored, err)
+}
+
+func (x *exchange) turnID() turn.ID { return turn.ID(x.request.PathValue("id")) }
+
+func (s *server) get(x *exchange) error {
+	found, err := s.Service.Get(x.request.Context(), x.account, x.turnID())
+	return x.reply(http.StatusOK, found, err)
+}
+
+func (s *server) cancel(x *exchange) error {
+	cancelled, err := s.Service.Cancel(x.request.Context(), x.account, x.turnID())
+	return x.reply(http.StatusOK, cancelled, err)
+}
+
+type replayOptions struct {
+	Model    string `json:"model"`
+	Cautious bool   `json:"cautious"`
+	DryRun   bool   `json:"dryRun"`
+}
+
+func (s *server) replay(x *exchange) error {
+	body, err := x.body(s.Limits.RequestBytes())
+	var options replayOptions
+	if err == nil && len(body) > 0 {
+		err = decodeStrictly(body, &options)
+	}
+	if err != nil {
+		return err
+	}
+	replayed, err := s.Service.Replay(x.request.Context(), x.account,
+		turn.Replay{ID: x.turnID(), Model: options.Model, Cautious: options.Cautious, DryRun: options.DryRun})
+	return x.reply(http.StatusOK, replayed, err)
+}
+
+func (s *server) reset(x *exchange) error  { return x.onConversation(s.Service.Reset) }
+func (s *server) forget(x *exchange) error { return x.onConversation(s.Service.Forget) }
+
+func (x *exchange) onConversation(call func(ctx context.Context, account, conversation string) (turn.Turn, error)) error {
+	account, err := x.subject()
+	if err != nil {
+		return err
+	}
+	return x.accepted(call(x.request.Context(), account, x.request.PathValue("id")))
+}
+
+func (s *server) list(x *exchange) error {
+	query, err := parseQuery(x.request.URL.Query())
+	if err != nil {
+		return err
+	}
+	if x.account == turn.Operator && query.Account == "" {
+		query.Account = turn.EveryAccount
+	}
+	page, err := s.Service.List(x.request.Context(), x.account, query)
+	return x.reply(http.StatusOK, page, err)
+}
+
+func parseQuery(values url.Values) (query turn.Query, err error) {
+	query = turn.Query{
+		Account: values.Get("account"), Conversation: values.Get("conversation"), Cursor: values.Get("cursor"),
+		State: turn.State(values.Get("state")), Class: turn.Class(values.Get("class")),
+	}
+	if text := values.Get("since"); text != "" {
+		if query.Since, err = time.Parse(time.RFC3339, text); err != nil {
+			return query, turn.Refuse(turn.CodeInvalid, "since must be a time like 2030-01-31T09:00:00Z, not %.40q", text)
+		}
+	}
+	if text := values.Get("limit"); text != "" {
+		if query.Limit, err = strconv.Atoi(text); err != nil || query.Limit < 1 || query.Limit > turn.MaxPageTurns {
+			return query, turn.Refuse(turn.CodeInvalid, "limit must be between 1 and %d, not %.40q", turn.MaxPageTurns, text)
+		}
+	}
+	if query.Forward, err = flag(values, "forward"); err == nil {
+		query.Brief, err = flag(values, "brief")
+	}
+	return query, err
+}
+
+func flag(values url.Values, name string) (bool, error) {
+	if !values.Has(name) {
+		return false, nil
+	}
+	set, err := strconv.ParseBool(cmp.Or(values.Get(name), "true"))
+	if err != nil {
+		return false, turn.Refuse(turn.CodeInvalid, "%s must be true or false, not %.40q", name, values.Get(name))
+	}
+	return set, nil
+}
