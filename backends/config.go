@@ -10,6 +10,7 @@ type Config struct {
 
 	Input             Input       `json:"input,omitempty"`
 	MaxPromptArgChars int         `json:"maxPromptArgChars,omitempty"`
+	ExpandsPrompt     *bool       `json:"expandsPrompt,omitempty"`
 	Output            Output      `json:"output,omitempty"`
 	ResumeOutput      Output      `json:"resumeOutput,omitempty"`
 	JSONLDialect      Dialect     `json:"jsonlDialect,omitempty"`

@@ -47,6 +47,7 @@ func (c Config) over(base Config) Config {
 
 		Input:             cmp.Or(c.Input, base.Input),
 		MaxPromptArgChars: cmp.Or(c.MaxPromptArgChars, base.MaxPromptArgChars),
+		ExpandsPrompt:     cmp.Or(c.ExpandsPrompt, base.ExpandsPrompt),
 		Output:            cmp.Or(c.Output, base.Output),
 		ResumeOutput:      cmp.Or(c.ResumeOutput, base.ResumeOutput),
 		JSONLDialect:      cmp.Or(c.JSONLDialect, base.JSONLDialect),

@@ -1,0 +1,50 @@
+// Package parrot is echo-cli's child process. It takes over the program while it is initialised, and imports so little
+// that this happens before the costly packages' turn.
+package parrot
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"syscall"
+	"unicode/utf8"
+)
+
+// Flag, as the first argument, makes any program that links this package the parrot.
+const Flag = "--turnpike-echo-cli"
+
+const fewestDeltas, longestDelta = 8, 32 << 10
+
+func init() {
+	if len(os.Args) < 2 || os.Args[1] != Flag {
+		return
+	}
+	// os.Exit would run the hooks of a program that never started.
+	if err := repeat(os.Stdin, os.Stdout); err != nil {
+		_, _ = os.Stderr.WriteString(err.Error())
+		syscall.Exit(1)
+	}
+	syscall.Exit(0)
+}
+
+type delta struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+}
+
+func repeat(in io.Reader, out io.Writer) error {
+	message, err := io.ReadAll(in)
+	if len(message) == 0 {
+		message = []byte("(no text)")
+	}
+	size := min(max(len(message)/fewestDeltas, 1), longestDelta)
+	for lines := json.NewEncoder(out); len(message) > 0 && err == nil; {
+		end := min(size, len(message))
+		for end < len(message) && !utf8.RuneStart(message[end]) {
+			end++
+		}
+		err = lines.Encode(delta{Type: "delta", Text: string(message[:end])})
+		message = message[end:]
+	}
+	return err
+}

@@ -1,0 +1,187 @@
+package backends
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/turnpike/turnpike/backends/process"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// exitGrace is how long a CLI that has printed its result may take to save its session and exit.
+const exitGrace = 5 * time.Second
+
+// genericRun is one turn of the generic runner.
+type genericRun struct {
+	*genericDriver
+	launch Launch
+
+	// args is the configured list for this turn, and flags what the runner adds to it.
+	args, flags, env []string
+	// sessionID is the id given to the CLI, if any.
+	sessionID string
+	imageDir  string
+}
+
+// outputParser reads one run's stdout.
+type outputParser interface {
+	// Feed reports whether the piece was the CLI's own mark of the turn's end.
+	Feed(piece []byte, stream *Stream) (done bool)
+	// answer is called once, after the last piece.
+	answer(stream *Stream) (Result, error)
+}
+
+// Adapt refuses, since nothing of a run is kept.
+func (r *genericRun) Adapt(context.Context, Setup) bool { return false }
+
+func (r *genericRun) Child() *process.Child { return nil }
+
+func (r *genericRun) Close() {}
+
+func (r *genericRun) Run(ctx context.Context, prompt Prompt, stream *Stream) (Result, error) {
+	defer func() { _ = os.RemoveAll(r.imageDir) }() // The empty path costs nothing.
+	spec, input, err := r.command(prompt)
+	if err != nil {
+		return Result{}, err
+	}
+	child, err := r.spawn(ctx, spec)
+	if err != nil {
+		return Result{}, err
+	}
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	defer child.Stop()
+	if spec.Stdin {
+		writer.Go(func() {
+			_ = child.Write(ctx, []byte(input)) // The exit of a CLI that stopped reading says more than the broken pipe.
+			child.CloseStdin()
+		})
+	}
+
+	result, err := r.collect(ctx, child, stream)
+	if failure, failed := errors.AsType[*Error](err); failed {
+		failure.SessionLost = failure.SessionLost && r.launch.Resume != nil
+		failure.Message = withoutSecrets(failure.Message, spec.Env)
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	if r.config.SessionMode == SessionNone {
+		result.SessionID = ""
+	} else if !isPlainValue(result.SessionID) {
+		result.SessionID = r.sessionID
+	}
+	return result, nil
+}
+
+func (r *genericRun) spawn(ctx context.Context, spec process.Spec) (*process.Child, error) {
+	host := r.launch.Host
+	spec.Path = *r.path.Load()
+	child, err := host.Guard.Start(spec)
+	if errors.Is(err, fs.ErrNotExist) { // An upgrade may have moved the command.
+		install, missing := r.Probe(ctx, host)
+		if missing != nil {
+			return nil, Reported(turn.ClassUnavailable, "%v", missing)
+		}
+		spec.Path = install.Path
+		child, err = host.Guard.Start(spec)
+	}
+	switch {
+	case errors.Is(err, syscall.E2BIG):
+		return nil, Reported(turn.ClassInvalid, "the command line of %s is longer than the system allows; give it input: \"stdin\"", r.backend.ID)
+	case err != nil:
+		return nil, Reported(turn.ClassUnavailable, "start %s: %v", r.backend.ID, err)
+	}
+	return child, nil
+}
+
+// collect reads the child's output to its end, and judges the run by that and by its exit.
+func (r *genericRun) collect(ctx context.Context, child *process.Child, stream *Stream) (Result, error) {
+	parser := r.parser()
+	read := child.ReadLine
+	if _, isText := parser.(*textOutput); isText {
+		read = child.ReadSome
+	}
+	var graceOver <-chan time.Time
+	for graceOver == nil {
+		piece, err := read(ctx)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if errors.Is(err, process.ErrLineTooLong) {
+			return Result{}, Killed(turn.ClassFormat, "%s: %v", r.backend.ID, err)
+		}
+		if err != nil {
+			return Result{}, err
+		}
+		if parser.Feed(piece, stream) {
+			stream.Compacting(true) // Silence is no fault from here on.
+			graceOver = time.After(exitGrace)
+		}
+	}
+	select {
+	case <-child.Done():
+	case <-graceOver:
+		child.Stop()
+	case <-ctx.Done():
+		return Result{}, context.Cause(ctx)
+	}
+
+	result, err := parser.answer(stream)
+	if err == nil && (graceOver != nil || child.Exit().Code == 0) {
+		return result, nil
+	}
+	return Result{}, r.failure(child, graceOver != nil, result.Text, err)
+}
+
+func (r *genericRun) parser() outputParser {
+	output, carry := r.config.Output, turn.Usage{}
+	if resume := r.launch.Resume; resume != nil {
+		output, carry = r.config.ResumeOutput, resume.Carry
+	}
+	if output == OutputText {
+		return &textOutput{carry: carry}
+	}
+	if output == OutputJSONL && r.config.JSONLDialect == DialectClaude {
+		return &claudeOutput{ClaudeStream{ReadOnly: r.readOnlyTools("mcp__" + BridgeName + "__")}}
+	}
+	return &jsonOutput{
+		whole: output == OutputJSON, idFields: r.config.SessionIDFields, carry: carry, readOnly: r.readOnlyTools("mcp_" + BridgeName + "_"),
+		awaitsEnd: output == OutputJSONL && r.config.JSONLDialect == DialectGemini,
+	}
+}
+
+func (r *genericRun) readOnlyTools(prefix string) (names []string) {
+	for _, server := range r.launch.Setup.MCP {
+		for _, tool := range server.Tools {
+			if tool.ReadOnly {
+				names = append(names, prefix+tool.Name)
+			}
+		}
+	}
+	return names
+}
+
+type claudeOutput struct{ ClaudeStream }
+
+func (c *claudeOutput) answer(*Stream) (Result, error) { return c.Result() }
+
+var secretName = lazyPattern(`(?i)key|token|secret|passw|credential|signature`)
+
+// withoutSecrets hides the secrets of a child's environment, which CLIs quote when they reject them.
+func withoutSecrets(message string, env []string) string {
+	const shortestSecret = 8
+	for _, pair := range env {
+		if name, value, _ := strings.Cut(pair, "="); len(value) >= shortestSecret && secretName().MatchString(name) {
+			message = strings.ReplaceAll(message, value, "[redacted]")
+		}
+	}
+	return message
+}

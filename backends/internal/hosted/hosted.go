@@ -1,0 +1,138 @@
+// Package hosted is the driver that the API providers share: keys, HTTP and failures, but no vendor's format.
+package hosted
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/process"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// Vendor is one API format, and the company that it comes from.
+type Vendor struct {
+	// ID is the one provider that may take its key from KeyVariable.
+	ID  string
+	URL string
+	// URLVariable is where the vendor's own tools look for another URL.
+	KeyVariable, URLVariable string
+	// Ask makes one streaming request. It returns ErrCut if the stream ends early.
+	Ask func(ctx context.Context, call *Call) (backends.Result, error)
+}
+
+// Backend returns a provider that speaks the vendor's format.
+func (v Vendor) Backend(id string, api backends.API) backends.Backend {
+	// With or without its /v1, the vendor's own address is no custom one.
+	if strings.TrimSuffix(strings.TrimRight(api.BaseURL, "/"), "/v1") == strings.TrimSuffix(v.URL, "/v1") {
+		api.BaseURL = ""
+	}
+	return backends.Backend{
+		ID: id, Models: api.Models,
+		Defaults:  backends.Config{Serialize: new(false), SideEffects: new(false)},
+		NewDriver: func(backends.Config) backends.Driver { return &driver{vendor: v, id: id, api: api} },
+	}
+}
+
+type driver struct {
+	vendor Vendor
+	id     string
+	api    backends.API
+}
+
+func (d *driver) Traits() backends.Traits {
+	return backends.Traits{TakesHistory: true, Confined: true, TakesSystem: true}
+}
+
+func (d *driver) setting(key string) string { return "models.providers." + d.id + "." + key }
+
+// key returns the key and where it comes from. Only a custom server may have none.
+func (d *driver) key(host backends.Host) (key, source string, err error) {
+	v := d.vendor
+	switch key = strings.TrimSpace(d.api.Key); {
+	case key != "":
+		return key, d.setting("apiKey"), nil
+	case d.api.BaseURL != "":
+		return "", "", nil
+	case d.id != v.ID:
+		return "", "", fmt.Errorf("%s has no key; set %s, or %s for a server that needs none", d.id, d.setting("apiKey"), d.setting("baseUrl"))
+	}
+	if key = strings.TrimSpace(backends.Getenv(host.Env, v.KeyVariable)); key == "" {
+		return "", "", fmt.Errorf("%s has no key; set %s in the worker's environment, or %s", d.id, v.KeyVariable, d.setting("apiKey"))
+	}
+	if other := strings.TrimRight(backends.Getenv(host.Env, v.URLVariable), "/"); other != "" && other != v.URL {
+		return "", "", fmt.Errorf("%s is set, so %s may be another server's key; set %s and %s to say which goes where",
+			v.URLVariable, v.KeyVariable, d.setting("baseUrl"), d.setting("apiKey"))
+	}
+	return key, v.KeyVariable, nil
+}
+
+// Probe sends no request: a server that is down now is a failed attempt, not a backend that the worker lacks.
+func (d *driver) Probe(_ context.Context, host backends.Host) (backends.Install, error) {
+	address, err := url.Parse(cmp.Or(d.api.BaseURL, d.vendor.URL))
+	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+		return backends.Install{}, fmt.Errorf("%s is no http or https address; write one like %s", d.setting("baseUrl"), d.vendor.URL)
+	}
+	_, _, err = d.key(host)
+	return backends.Install{Path: address.Scheme + "://" + address.Host + address.Path}, err
+}
+
+func (d *driver) Login(host backends.Host) backends.Login {
+	key, source, err := d.key(host)
+	if err != nil {
+		return backends.Login{Problem: err.Error()}
+	}
+	// A gateway may take its key in a header of its own.
+	for _, name := range slices.Sorted(maps.Keys(d.api.Headers)) {
+		key += "\n" + d.api.Headers[name]
+	}
+	if key == "" {
+		return backends.Login{}
+	}
+	return backends.Login{Identity: turn.Hash(d.api.BaseURL + "\n" + key), Source: cmp.Or(source, d.setting("headers"))}
+}
+
+func (d *driver) Start(_ context.Context, launch backends.Launch) (backends.Process, error) {
+	key, _, err := d.key(launch.Host)
+	if err != nil {
+		return nil, backends.Reported(turn.ClassAuth, "%v", err)
+	}
+	return &session{driver: d, key: key, setup: launch.Setup}, nil
+}
+
+// session keeps nothing between turns: each request carries the whole history.
+type session struct {
+	driver *driver
+	key    string
+	setup  backends.Setup
+}
+
+func (s *session) Adapt(_ context.Context, setup backends.Setup) bool {
+	s.setup = setup
+	return true
+}
+
+func (s *session) Child() *process.Child { return nil }
+
+func (s *session) Close() {}
+
+func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
+	api := s.driver.api
+	call := &Call{
+		URL: cmp.Or(api.BaseURL, s.driver.vendor.URL), Key: s.key, Model: s.setup.Model, System: s.setup.System,
+		MaxTokens: int64(api.MaxTokens[s.setup.Model]), Prompt: prompt, Stream: stream, headers: api.Headers,
+	}
+	result, err := s.driver.vendor.Ask(ctx, call)
+	switch {
+	case ctx.Err() != nil:
+		return backends.Result{}, context.Cause(ctx)
+	case err != nil:
+		return backends.Result{}, call.explain(err)
+	}
+	return result, nil
+}
