@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/config/document"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -27,8 +28,12 @@ type Config struct {
 	// Secrets names the environment variables that the file uses through ${NAME} in a secret's place.
 	// A child gets one only where the file gives it to that child.
 	Secrets []string
-	// Ignored lists the file's sections that are not Turnpike's.
+	// Ignored lists the file's keys that have no effect here: mostly sections that are not Turnpike's.
 	Ignored []string
+
+	root *document.Node
+	// unconfined holds the providers that may use tools whatever an agent's policy says.
+	unconfined map[string]bool
 }
 
 // Agent is a workspace with a policy, with agents.defaults already applied.
@@ -52,6 +57,7 @@ type Agent struct {
 
 // Model is an entry of the allow-list.
 type Model struct {
+	// Ref is provider/model, or provider/* for all of a provider's models.
 	Ref   string
 	Alias string
 }

@@ -3,6 +3,8 @@ package config
 import (
 	"strings"
 	"time"
+
+	"github.com/turnpike/turnpike/internal/config/document"
 )
 
 // ResetPolicies say when a conversation starts afresh by itself. The zero value means never.
@@ -35,4 +37,45 @@ func (p ResetPolicies) Expired(channel string, last, now time.Time) bool {
 		due = time.Date(year, month, day-1, policy.AtHour, 0, 0, 0, now.Location())
 	}
 	return policy.Daily && last.Before(due) || policy.Idle > 0 && now.Sub(last) > policy.Idle
+}
+
+func (l *loader) readReset(node *document.Node) {
+	var session struct {
+		Reset       *document.Node `json:"reset"`
+		ByChannel   *document.Node `json:"resetByChannel"`
+		IdleMinutes int            `json:"idleMinutes"`
+	}
+	l.Shared(node, &session)
+	l.config.Reset.Default = l.readResetPolicy(session.Reset)
+	if !session.Reset.Present() {
+		l.config.Reset.Default.Idle = l.duration(node.Get("idleMinutes"), session.IdleMinutes, time.Minute)
+	}
+	l.config.Reset.ByChannel = map[string]ResetPolicy{}
+	for _, channel := range l.Members(session.ByChannel) {
+		l.config.Reset.ByChannel[strings.ToLower(channel.Name)] = l.readResetPolicy(channel)
+	}
+}
+
+func (l *loader) readResetPolicy(node *document.Node) ResetPolicy {
+	const defaultHour, lastHour = 4, 23
+	policy := struct {
+		Mode        string `json:"mode"`
+		AtHour      int    `json:"atHour"`
+		IdleMinutes int    `json:"idleMinutes"`
+	}{AtHour: defaultHour}
+	l.Strict(node, &policy)
+	l.oneOf(node.Get("mode"), policy.Mode, "daily", "idle", "none")
+	switch {
+	case policy.AtHour > lastHour:
+		l.Failf(node.Get("atHour"), "must be an hour from 0 to %d", lastHour)
+	case policy.Mode == "idle" && policy.IdleMinutes == 0:
+		l.Failf(node.Get("idleMinutes"), `must be above 0 with mode: "idle"`)
+	case policy.Mode == "none":
+		return ResetPolicy{}
+	}
+	return ResetPolicy{
+		Daily:  policy.Mode == "daily" || policy.Mode == "" && node.Get("atHour").Present(),
+		AtHour: policy.AtHour,
+		Idle:   l.duration(node.Get("idleMinutes"), policy.IdleMinutes, time.Minute),
+	}
 }

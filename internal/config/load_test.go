@@ -1,0 +1,241 @@
+package config_test
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/bundled"
+	"github.com/turnpike/turnpike/internal/config"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func mentions(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Errorf("want an error with %q, got %v", part, err)
+		}
+	}
+}
+
+func write(t *testing.T, folder, name, content string) string {
+	t.Helper()
+	path := filepath.Join(folder, name)
+	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+func loadFile(path string) (*config.Config, error) {
+	return config.Load(config.Settings{Config: path}, bundled.All())
+}
+
+func load(t *testing.T, content string) *config.Config {
+	t.Helper()
+	c, err := loadFile(write(t, t.TempDir(), "config.json5", content))
+	must(t, err)
+	return c
+}
+
+func TestNoFileGivesOneTextOnlyAgent(t *testing.T) {
+	t.Parallel()
+	c, err := loadFile("")
+	must(t, err)
+	equal(t, c.Agents[c.DefaultAgent], config.Agent{ID: "main", Policy: backends.PolicyDeny, FileChars: 12_000, TotalChars: 60_000})
+	equal(t, c.MCP.SessionIdle, 10*time.Minute)
+	equal(t, load(t, "// nothing yet\n").Digest(), c.Digest())
+	_, err = loadFile(filepath.Join(t.TempDir(), "missing.json5"))
+	mentions(t, err, "missing.json5", "TURNPIKE_CONFIG")
+}
+
+func TestTheSpecificationsExamplesLoadAsWritten(t *testing.T) {
+	t.Parallel()
+	examples := map[string]*config.Config{}
+	for _, name := range []string{"command", "fallback", "custom"} {
+		c, err := loadFile("testdata/examples/" + name + ".json5")
+		must(t, err)
+		equal(t, c.Ignored, nil)
+		examples[name] = c
+	}
+	codex := examples["command"].Providers["codex-cli"]
+	equal(t, []any{codex.Config.Command, codex.Driver.Traits().Confined}, []any{"/opt/homebrew/bin/codex", true})
+	equal(t, examples["fallback"].Agents["main"].Chain, []string{"anthropic/claude-opus-4-6", "codex-cli/gpt-5.5"})
+	custom := examples["custom"].Providers["my-cli"].Config
+	equal(t, []any{custom.Model("claude-opus-4-6"), custom.Width(), custom.SessionMode}, []any{"opus", 1, backends.SessionExisting})
+}
+
+func TestTheManualsExamplesLoad(t *testing.T) {
+	for _, page := range []string{"configuration.md", "agents.md"} {
+		text, err := os.ReadFile("../../docs/" + page)
+		must(t, err)
+		for _, variable := range regexp.MustCompile(`\$\{(\w+)\}`).FindAllStringSubmatch(string(text), -1) {
+			t.Setenv(variable[1], "value-of-"+variable[1])
+		}
+		examples := regexp.MustCompile("(?s)```json5\n(.*?)```").FindAllStringSubmatch(string(text), -1)
+		equal(t, len(examples) > 0, true)
+		for _, example := range examples {
+			equal(t, load(t, example[1]).Ignored, nil)
+		}
+	}
+}
+
+func TestABrokenConfigNamesLineKeyAndFix(t *testing.T) {
+	t.Parallel()
+	defaults := func(keys string) string { return "{agents: {defaults: {\n" + keys + "}}}" }
+	backend := func(keys string) string { return defaults("cliBackends: {x: {command: 'x', " + keys + "}}") }
+	for content, want := range map[string]string{
+		backend("modelArgs: '-m'"):                               `x.modelArgs: unknown key; did you mean "modelArg"?`,
+		backend("args: '--json'"):                                "x.args: must be a list",
+		backend("args: [1]"):                                     "x.args[0]: must be a string",
+		backend("output: 'xml'"):                                 "x.output: ",
+		backend("maxConcurrent: 1.5"):                            "x.maxConcurrent: must be a whole number",
+		backend("textTransforms: {input: [{from: '('}]}"):        "x.textTransforms.input[0].from: ",
+		backend("env: {KEY: '${TURNPIKE_TEST_UNSET}'}"):          "x.env.KEY: the variable TURNPIKE_TEST_UNSET is unset",
+		defaults("cliBackends: {'a.b': {}}"):                     `cliBackends["a.b"]: an id is`,
+		defaults("cliBackends: {x: {}, X: {}}"):                  "given twice",
+		defaults("cliBackend: {}"):                               `did you mean "cliBackends"?`,
+		defaults("model: 'claud-cli/opus'"):                      `did you mean "claude-cli"?`,
+		defaults("model: 'opus'"):                                "not written provider/model",
+		defaults("model: {fallbacks: ['echo-cli/a']}"):           "need a primary",
+		defaults("model: 'echo-cli/a', models: {'openai/b':{}}"): "not in agents.defaults.models",
+		defaults("models: {'openai/b': {agentRuntime: {}}}"):     "agentRuntime: ",
+		defaults("modelPolicy: {allow: []}"):                     "modelPolicy: ",
+		defaults("thinkingDefault: 'hard'"):                      "thinkingDefault: ",
+		defaults("timeoutSeconds: 1e15"):                         "check the unit",
+		defaults("tools: {}"):                                    "move it to tools",
+		"{\ncliBackends: {}}":                                    "move it to agents.defaults.cliBackends",
+		"{\ntools: {exec: {security: 'ful'}}}":                   `did you mean "full"?`,
+		"{\ntools: {exec: {secuirty: 'deny'}}}":                  `did you mean "security"?`,
+		"{tools: {exec: {security: 'allowlist'},\ndeny: ['x']}}": "tools.deny: Turnpike cannot enforce",
+		"{mcp: {servers: {a: {command: 'a'}}},\nagents: {defaults: {sandbox: {mode: 'all'}}}}":           "sandbox: Turnpike cannot enforce",
+		"{agents: {defaults: {cliBackends: {x: {}}},\nlist: [{id: 'a', model: 'x/m', workers: ['w']}]}}": "list[0].workers: agent a is pinned",
+		"{agents: {list: [{id: 'a'},\n{id: 'A'}]}}":                                                      "another agent has the id a",
+		"{\naccounts: {web: {agents: ['mian']}}}":                                                        `did you mean "main"?`,
+		"{\naccounts: {web: {models: []}}}":                                                              "models: is empty",
+		"{auth: {tokens: [{token: 'hunter2', account: 'a'},\n{token: 'hunter2', account: 'b'}]}}":        "same token",
+		"{\nauth: {tokens: [{token: 'hunter2'}]}}":                                                       "tokens[0].account: ",
+		"{\nmcp: {servers: {a: {}}}}":                                                                    "either a command or a url",
+		"{\nmcp: {servers: {openclaw: {command: 'a'}}}}":                                                 "own bridge",
+		"{\nsession: {reset: {mode: 'idle'}}}":                                                           "idleMinutes: ",
+		"{\nsession: {reset: {atHour: 24}}}":                                                             "atHour: ",
+		"{\nmodels: {providers: {local: {baseUrl: 'localhost:80/hunter2'}}}}":                            "baseUrl: must be a URL",
+		"{\nmodels: {providers: {local: {api: 'anthropic-messages', apiKey: 'hunter2'}}}}":               "baseUrl: must be a URL",
+		"{\nmodels: {providers: {'claude-cli': {baseUrl: 'http://127.0.0.1'}}}}":                         "already has this id",
+	} {
+		path := write(t, t.TempDir(), "config.json5", content)
+		_, err := loadFile(path)
+		mentions(t, err, path+":2: ", want)
+		if err != nil && strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("the error shows a secret: %v", err)
+		}
+	}
+}
+
+func TestAnOpenClawFileLoadsAndItsOtherSectionsAreListed(t *testing.T) {
+	t.Parallel()
+	c := load(t, `{
+		acp: {}, channels: {telegram: {botToken: "${UNSET_BOT_TOKEN}"}}, hooks: {$include: "missing.json5"},
+		auth: {profiles: {}}, tools: {profile: "messaging"},
+		models: {providers: {google: {api: "google-generative-ai", apiKey: "${UNSET_KEY}"}, groq: {apiKey: "k"}}},
+		agents: {defaults: {heartbeat: {}, sandbox: {mode: "all"}, models: {"google/gemini": {}}}},
+		mcp: {servers: {off: {enabled: false, url: "${UNSET_URL}"}}},
+	}`)
+	equal(t, c.Ignored, []string{
+		"acp", "agents.defaults.heartbeat", `agents.defaults.models["google/gemini"]`, "agents.defaults.sandbox",
+		"auth.profiles", "channels", "hooks", "models.providers.google", "models.providers.groq", "tools.profile",
+	})
+	equal(t, len(c.Catalog("default").Models), 0)
+	equal(t, []bool{c.Truthy("channels.telegram"), c.Truthy("channels.slack")}, []bool{true, false})
+}
+
+func TestAgentsInheritTheDefaultsButNotTheWorkspace(t *testing.T) {
+	t.Parallel()
+	c := load(t, `{agents: {
+		defaults: {workspace: "home", timeoutSeconds: 5, skills: ["a"], model: {primary: "echo-cli/a", fallbacks: ["echo-cli/b"]}},
+		list: [{id: "Other", model: "echo-cli/c", skills: []}, {id: "first", default: true, model: {fallbacks: []}}],
+	}}`)
+	first, other := c.Agents[c.DefaultAgent], c.Agents["other"]
+	equal(t, []any{first.Workspace, first.Chain, first.Skills}, []any{filepath.Join(filepath.Dir(c.Path), "home"), []string{"echo-cli/a"}, []string{"a"}})
+	equal(t, []any{other.Workspace, other.Chain, other.Skills, other.Timeout}, []any{"", []string{"echo-cli/c"}, []string{}, 5 * time.Second})
+}
+
+func TestExecPolicyNeverComesOutLooserThanAsked(t *testing.T) {
+	t.Parallel()
+	for _, test := range []struct {
+		global, agent string
+		want          backends.Policy
+	}{
+		{"", "", backends.PolicyDeny},
+		{"ask: 'off'", "", backends.PolicyDeny},
+		{"security: 'full', ask: 'off'", "", backends.PolicyFull},
+		{"security: 'full'", "", backends.PolicyWorkspace},
+		{"security: 'full'", "ask: 'off'", backends.PolicyFull},
+		{"security: 'full', ask: 'off'", "ask: 'on-miss'", backends.PolicyWorkspace},
+		{"security: 'full', ask: 'off'", "security: 'deny'", backends.PolicyDeny},
+		{"security: 'allowlist', ask: 'always'", "", backends.PolicyDeny},
+	} {
+		c := load(t, "{tools: {exec: {"+test.global+"}}, agents: {list: [{id: 'a', tools: {exec: {"+test.agent+"}}}]}}")
+		if got := c.Agents["a"].Policy; got != test.want {
+			t.Errorf("%+v gave %s", test, got)
+		}
+	}
+}
+
+func TestAChildInheritsNoSecretOfTheConfigs(t *testing.T) {
+	t.Setenv("VENDOR", "sk-1")
+	t.Setenv("DATABASE", `a"b`)
+	t.Setenv("TOOLS", "/opt")
+	c := load(t, `{
+		channels: {telegram: {botToken: "${BOT}"}},
+		models: {providers: {openai: {apiKey: "${VENDOR}"}}},
+		agents: {defaults: {cliBackends: {x: {command: "${TOOLS}/x", env: {URL: "${DATABASE} $${KEPT} ${lower}", P: "${PATH}"}}}}},
+	}`)
+	equal(t, c.Providers["x"].Config.Env["URL"], `a"b ${KEPT} ${lower}`)
+	environ := []string{"PATH=/bin", "TOOLS=/opt", "VENDOR=1", "DATABASE=1", "BOT=1", "TURNPIKE_HTTP_TOKEN=1", "NATS_TOKEN=1", "OPENCLAW_MCP_TOKEN=1"}
+	equal(t, c.HostEnv(environ), []string{"PATH=/bin", "TOOLS=/opt"})
+}
+
+func TestOnlyExplicitPoliciesReset(t *testing.T) {
+	t.Parallel()
+	at := func(day, hour int) time.Time {
+		return time.Date(2026, 3, day, hour, 0, 0, 0, time.FixedZone("", 7*3600))
+	}
+	equal(t, load(t, "{}").Reset.Expired("", at(1, 0), at(30, 0)), false)
+	reset := load(t, `{session: {reset: {mode: "daily"}, resetByChannel: {Slack: {idleMinutes: 120}, mail: {mode: "none"}}}}`).Reset
+	for _, test := range []struct {
+		channel   string
+		last, now time.Time
+		want      bool
+	}{
+		{"", at(1, 3), at(1, 4), true},
+		{"", at(1, 4).UTC(), at(2, 3), false},
+		{"", at(1, 3), at(2, 3), true},
+		{"", time.Time{}, at(2, 3), false},
+		{"slack", at(1, 3), at(1, 5), false},
+		{"SLACK", at(1, 5), at(1, 8), true},
+		{"mail", at(1, 0), at(30, 0), false},
+	} {
+		if got := reset.Expired(test.channel, test.last, test.now); got != test.want {
+			t.Errorf("%+v gave %t", test, got)
+		}
+	}
+}

@@ -1,0 +1,115 @@
+package config
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/config/document"
+)
+
+func (l *loader) readMCP(node *document.Node) {
+	section := struct {
+		Servers           *document.Node `json:"servers"`
+		ConversationTools bool           `json:"conversationTools"`
+		IdleMs            int            `json:"sessionIdleTtlMs"`
+	}{IdleMs: int(10 * time.Minute / time.Millisecond)}
+	l.Shared(node, &section)
+	l.config.MCP.ConversationTools = section.ConversationTools
+	l.config.MCP.SessionIdle = l.duration(node.Get("sessionIdleTtlMs"), section.IdleMs, time.Millisecond)
+	for _, entry := range l.Members(section.Servers) {
+		if server, enabled := l.readServer(entry); enabled {
+			l.config.MCP.Servers = append(l.config.MCP.Servers, server)
+		}
+	}
+	slices.SortFunc(l.config.MCP.Servers, func(a, b backends.MCPServer) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// ParseMCPFile reads a workspace's .mcp.json. It returns the enabled servers, and an error for each broken one.
+func ParseMCPFile(path string, content []byte, getenv func(string) string) (servers []backends.MCPServer, problems []error) {
+	root, err := document.Parse(path, content)
+	if err != nil {
+		return nil, []error{err}
+	}
+	var file struct {
+		Servers *document.Node `json:"mcpServers"`
+	}
+	var outer document.Decoder
+	outer.Shared(root, &file)
+	if !file.Servers.Present() && len(outer.Ignored) > 0 {
+		outer.Failf(file.Servers, "is missing; put the servers under this key")
+	}
+	entries := outer.Members(file.Servers)
+	if outer.Err != nil {
+		return nil, []error{outer.Err}
+	}
+	for _, entry := range entries {
+		l := loader{Decoder: document.Decoder{Getenv: getenv}}
+		if server, enabled := l.readServer(entry); l.Err != nil {
+			problems = append(problems, l.Err)
+		} else if enabled {
+			servers = append(servers, server)
+		}
+	}
+	return servers, problems
+}
+
+// serverNamePattern is what all the CLIs accept, and what needs no quoting in a TOML key.
+var serverNamePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
+
+// enabled reads only an entry's switches, so that one which is off may use variables that are unset.
+func (l *loader) enabled(entry *document.Node) bool {
+	enabled, disabled := true, false
+	l.Strict(entry.Get("enabled"), &enabled)
+	l.Strict(entry.Get("disabled"), &disabled)
+	return enabled && !disabled
+}
+
+type switches struct {
+	Enabled  bool `json:"enabled"`
+	Disabled bool `json:"disabled"`
+}
+
+func (l *loader) readServer(node *document.Node) (server backends.MCPServer, enabled bool) {
+	if !l.enabled(node) {
+		return server, false
+	}
+	var entry struct {
+		switches
+		Command   string            `json:"command"`
+		Args      []string          `json:"args"`
+		Env       map[string]string `json:"env"`
+		URL       string            `json:"url"`
+		Headers   map[string]string `json:"headers"`
+		Transport string            `json:"transport"`
+		Type      string            `json:"type"`
+	}
+	l.Shared(node, &entry)
+	l.checkVariables(node.Get("env"))
+	transports := []string{"stdio"}
+	switch {
+	case !serverNamePattern.MatchString(node.Name):
+		l.Failf(node, "a server's name is 1 to 64 letters, digits, _ and -, starting with a letter or digit")
+	case strings.EqualFold(node.Name, backends.BridgeName):
+		l.Failf(node, "Turnpike's own bridge has this name; choose another")
+	case (entry.Command == "") == (entry.URL == ""):
+		l.Failf(node, "give either a command or a url")
+	case entry.URL != "":
+		l.checkURL(node.Get("url"), entry.URL)
+		transports = []string{"streamable-http", "http", "sse"}
+	}
+	l.oneOf(node.Get("transport"), entry.Transport, transports...)
+	l.oneOf(node.Get("type"), entry.Type, transports...)
+	for _, key := range []string{"cwd", "workingDirectory", "toolFilter", "includeTools", "excludeTools"} {
+		if node.Get(key).Present() {
+			l.Failf(node.Get(key), "cannot be passed on to every CLI; remove it, and set this in the server's own arguments")
+		}
+	}
+	return backends.MCPServer{
+		Name: node.Name, Command: l.command(node.Get("command"), entry.Command), Args: entry.Args, Env: entry.Env,
+		URL: entry.URL, Headers: entry.Headers, SSE: cmp.Or(entry.Transport, entry.Type) == "sse",
+	}, true
+}

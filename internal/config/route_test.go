@@ -1,0 +1,125 @@
+package config_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+const routing = `{
+	agents: {
+		defaults: {
+			cliBackends: {text: {command: "/bin/text"}},
+			model: {primary: "Opus", fallbacks: ["codex-cli/gpt", "text/a"]},
+			models: {"claude-cli/opus": {alias: "Opus"}, "codex-cli/gpt": {}, "text/*": {}},
+		},
+		list: [{id: "chat"}, {id: "ops", model: "opus", workers: ["w"], tools: {exec: {security: "allowlist"}}}],
+	},
+	accounts: {team: {agents: ["ops"]}, cheap: {models: ["text/a"]}},
+	auth: {tokens: [{token: "secret", account: "team"}]},
+}`
+
+func TestRoute(t *testing.T) {
+	t.Parallel()
+	c := load(t, routing)
+	for _, test := range []struct {
+		account string
+		request turn.Request
+		code    turn.Code
+		want    string
+	}{
+		{"web", turn.Request{}, "", "claude-cli/opus codex-cli/gpt text/a"},
+		{"web", turn.Request{Model: "Claude-CLI/OPUS"}, "", "claude-cli/opus codex-cli/gpt text/a"},
+		{"web", turn.Request{Model: "codex-cli/gpt"}, "", "codex-cli/gpt"},
+		{"web", turn.Request{Fallbacks: []string{}}, "", "claude-cli/opus"},
+		{"web", turn.Request{Model: "TEXT/Org/Big", Fallbacks: []string{"opus", "opus"}}, "", "text/Org/Big claude-cli/opus"},
+		{"cheap", turn.Request{}, "", "text/a"},
+		{"team", turn.Request{Agent: "OPS"}, "", "claude-cli/opus"},
+		{"web", turn.Request{Agent: "ops", Stateless: true}, "", "claude-cli/opus"},
+		{"web", turn.Request{Agent: "ops"}, turn.CodeForbidden, "accounts.web.agents"},
+		{"cheap", turn.Request{Fallbacks: []string{"opus"}}, turn.CodeForbidden, "choose one of text/a"},
+		{"web", turn.Request{Fallbacks: []string{"codex-cli/other"}}, turn.CodeUnknownModel, "codex-cli/gpt"},
+		{"web", turn.Request{Model: "nobody/x"}, turn.CodeUnknownModel, "google-gemini-cli"},
+		{"web", turn.Request{Model: "text/--help"}, turn.CodeInvalid, "cannot start with -"},
+		{"web", turn.Request{Model: "text/a\x1b[0m"}, turn.CodeInvalid, "control characters"},
+		{"web", turn.Request{Model: "text/" + strings.Repeat("x", 257)}, turn.CodeInvalid, "256 bytes"},
+		{"web", turn.Request{Agent: "caht"}, turn.CodeInvalid, `did you mean "chat"?`},
+		{"team", turn.Request{Agent: "ops", Model: "text/a"}, turn.CodeInvalid, "pinned"},
+	} {
+		_, chain, err := c.Route(test.account, test.request)
+		if test.code == "" {
+			must(t, err)
+			equal(t, strings.Join(chain, " "), test.want)
+			continue
+		}
+		mentions(t, err, test.want)
+		equal(t, turn.AsRefusal(err).Code, test.code)
+	}
+	_, _, err := load(t, "{}").Route(turn.Operator, turn.Request{})
+	mentions(t, err, "no model was given", "echo-cli/")
+}
+
+func TestWhichBackendsNeedAGrant(t *testing.T) {
+	t.Parallel()
+	const (
+		never     = "never"
+		withTools = "unless stateless"
+		always    = "always"
+	)
+	for _, test := range []struct{ provider, entry, rest, want string }{
+		{"claude-cli", `command: "/opt/claude"`, "", never},
+		{"text", `command: "text", args: ["--json"]`, "", never},
+		{"text", `command: "text"`, `mcp: {servers: {a: {command: "a"}}}`, never},
+		{"claude-cli", "", `mcp: {servers: {a: {command: "a"}}}`, withTools},
+		{"codex-cli", "", `tools: {exec: {security: "allowlist"}}`, withTools},
+		{"claude-cli", `args: ["--permission-mode", "acceptEdits"], sideEffects: false`, "", always},
+		{"codex-cli", `args: ["exec", "--json"]`, "", always},
+		{"google-gemini-cli", `resumeArgs: ["--resume", "{sessionId}"]`, "", always},
+		{"second-claude", `command: "/opt/claude", args: ["-p"]`, "", always},
+		{"deployer", `command: "deploy", sideEffects: true`, "", always},
+	} {
+		c := load(t, `{agents: {defaults: {cliBackends: {"`+test.provider+`": {`+test.entry+`}}}}, `+test.rest+`}`)
+		agent, got := c.Agents["main"], never
+		if c.Permit("web", agent, test.provider, true) != nil {
+			got = always
+		} else if c.Permit("web", agent, test.provider, false) != nil {
+			got = withTools
+		}
+		if got != test.want {
+			t.Errorf("%+v needs a grant: %s", test, got)
+		}
+		must(t, c.Permit(turn.Operator, agent, test.provider, false))
+	}
+}
+
+func TestCatalogShowsOnlyWhatTheAccountCanUse(t *testing.T) {
+	t.Parallel()
+	c := load(t, routing)
+	equal(t, c.Catalog("team"), turn.Catalog{
+		Default: "claude-cli/opus", Agents: []string{"chat", "ops"},
+		Models: []turn.Model{{Ref: "claude-cli/opus", Alias: "Opus"}, {Ref: "codex-cli/gpt"}, {Ref: "text/a"}},
+	})
+	equal(t, c.Catalog("cheap"), turn.Catalog{Default: "text/a", Agents: []string{"chat"}, Models: []turn.Model{{Ref: "text/a"}}})
+}
+
+func TestDigestFollowsRoutingAlone(t *testing.T) {
+	t.Parallel()
+	digest := load(t, routing).Digest()
+	for _, change := range []struct {
+		from, to string
+		same     bool
+	}{
+		{"/bin/text", "/opt/text", true},
+		{"secret", "other", true},
+		{`{id: "chat"`, `{id: "chat", workspace: "/srv"`, true},
+		{`"/bin/text"`, `"/bin/text", serialize: false`, false},
+		{`["w"]`, `["v"]`, false},
+		{`["ops"]`, `[]`, false},
+		{`"codex-cli/gpt", "text/a"`, `"text/a", "codex-cli/gpt"`, false},
+	} {
+		if same := load(t, strings.Replace(routing, change.from, change.to, 1)).Digest() == digest; same != change.same {
+			t.Errorf("%+v: same is %t", change, same)
+		}
+	}
+}
