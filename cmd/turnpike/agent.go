@@ -1,0 +1,137 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/turnpike/turnpike/internal/app"
+	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/turn"
+)
+
+type agentCommand struct {
+	Message      *string  `short:"m" placeholder:"TEXT" help:"The message. Without it, stdin is read."`
+	Model        string   `placeholder:"P/M" help:"The model, as provider/model or an alias."`
+	Fallback     []string `placeholder:"P/M" help:"A model to try if those before it fail. Repeat for more."`
+	Conversation string   `aliases:"session-id" placeholder:"ID" help:"The conversation to start or continue; also --session-id."`
+	Key          string   `placeholder:"K" help:"Makes the command safe to repeat: the same key gives the same turn."`
+	System       string   `placeholder:"TEXT" help:"Added to the system prompt."`
+	Image        []string `sep:"none" placeholder:"FILE" help:"A PNG, JPEG, GIF or WebP to send along. Repeat for more."`
+	Thinking     string   `placeholder:"LEVEL" help:"off, minimal, low, adaptive, medium, high, xhigh or max."`
+	Agent        string   `placeholder:"ID" help:"The agent of the config to run as."`
+	Timeout      int      `placeholder:"SECONDS" help:"How long an attempt may run."`
+	Detach       bool     `help:"Print the turn's id and leave it to a running service."`
+}
+
+func (c agentCommand) Run(in *invocation) error {
+	settings, err := app.LoadSettings()
+	if err != nil {
+		return err
+	}
+	request, err := c.request(settings.Limits)
+	if err != nil {
+		return err
+	}
+	ctx, err := in.open(app.LinkOptions{Settings: settings, Worker: true, Create: true, Detach: c.Detach})
+	if err != nil {
+		return err
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if c.Detach {
+		return c.detach(ctx, in, request)
+	}
+	// Ctrl-C must not cut the submit short: the turn might be stored, and would never be cancelled.
+	accepted, watcher, err := in.link.Stream(context.WithoutCancel(ctx), request)
+	if err != nil {
+		return c.refused(ctx, in, err)
+	}
+	defer watcher.Close()
+	finished, err := (&follower{in: in, id: accepted.ID, cancels: true}).follow(ctx, watcher)
+	if err != nil {
+		in.sayf("The turn is stored. To pick it up, repeat the command with --key %s", shellWord(request.Key))
+		return err
+	}
+	if finished.State == turn.Succeeded && c.Conversation == "" {
+		in.sayf("Continue with: %s -m '…'", c.continuation(in.Account, finished.Conversation))
+	}
+	return outcome(finished)
+}
+
+func (c agentCommand) request(limits turn.Limits) (request turn.Request, err error) {
+	request = turn.Request{
+		Conversation: c.Conversation, Key: cmp.Or(c.Key, rand.Text()), Model: c.Model, Fallbacks: c.Fallback,
+		System: c.System, Agent: c.Agent, TimeoutSeconds: c.Timeout,
+	}
+	if !c.Detach {
+		request.RetrySeconds = new(0)
+	}
+	if request.Think, err = turn.ParseThink(c.Thinking); err != nil {
+		return request, err
+	}
+	if request.Images, err = readImages(c.Image, limits); err != nil {
+		return request, err
+	}
+	if c.Message != nil {
+		request.Message = *c.Message
+	} else if request.Message, err = readMessage(os.Stdin, limits); err != nil {
+		return request, err
+	}
+	if strings.TrimSpace(request.Message) == "" && len(request.Images) == 0 {
+		return request, program.Usagef("the message is empty; give one with --message or on stdin")
+	}
+	return request, request.CheckText()
+}
+
+func (c agentCommand) detach(ctx context.Context, in *invocation, request turn.Request) error {
+	accepted, err := in.link.Submit(ctx, request)
+	if err != nil {
+		return c.refused(ctx, in, err)
+	}
+	if in.JSON {
+		in.printJSON(accepted)
+	} else {
+		in.printf("%s", accepted.ID)
+	}
+	in.sayf("Follow it with: turnpike watch %s", accepted.ID)
+	return nil
+}
+
+// refused lists the usable models if the request named none and the config has no default.
+func (c agentCommand) refused(ctx context.Context, in *invocation, err error) error {
+	refusal, isRefusal := errors.AsType[*turn.Refusal](err)
+	if !isRefusal || c.Model != "" || c.Agent != "" || refusal.Code != turn.CodeInvalid {
+		return err
+	}
+	catalog, listErr := in.link.Models(ctx)
+	if listErr != nil || catalog.Default != "" {
+		return err
+	}
+	var usable []string
+	for _, model := range catalog.Models {
+		if model.Offered && model.Alias != "" {
+			usable = append(usable, model.Ref+" (or "+model.Alias+")")
+		} else if model.Offered {
+			usable = append(usable, model.Ref)
+		}
+	}
+	if len(usable) == 0 {
+		return program.Usagef("no model is given or configured, and no worker offers one; run `turnpike doctor`")
+	}
+	return program.Usagef("no model is given; pass --model, or set agents.defaults.model in the config. Usable now:\n  %s", strings.Join(usable, "\n  "))
+}
+
+func (c agentCommand) continuation(account, conversation string) string {
+	command := "turnpike agent"
+	for _, flag := range [][2]string{{"account", account}, {"agent", c.Agent}, {"model", c.Model}, {"conversation", conversation}} {
+		if flag[1] != "" {
+			command += " --" + flag[0] + " " + shellWord(flag[1])
+		}
+	}
+	return command
+}

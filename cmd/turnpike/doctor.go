@@ -1,0 +1,172 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/turnpike/turnpike/internal/app"
+	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/worker"
+)
+
+type doctorCommand struct {
+	Live bool `help:"Also run one real turn on each usable backend, which spends a few tokens."`
+}
+
+type verdict string
+
+const (
+	verdictOK verdict = "ok"
+	// verdictNote marks what may well be meant, such as a CLI that is not installed and not in use.
+	verdictNote    verdict = "note"
+	verdictProblem verdict = "problem"
+)
+
+// check is one line of doctor's report.
+type check struct {
+	Verdict verdict `json:"verdict"`
+	Subject string  `json:"subject"`
+	Detail  string  `json:"detail"`
+}
+
+// checkup is one run of doctor.
+type checkup struct {
+	in       *invocation
+	settings config.Settings
+	problems int
+}
+
+func (c doctorCommand) Run(in *invocation) error {
+	u := &checkup{in: in}
+	var err error
+	if u.settings, err = app.LoadSettings(); err != nil {
+		u.add(verdictProblem, "settings", err.Error())
+		return program.Usage(errReported)
+	}
+	ctx := in.interruptible()
+	cfg, err := app.LoadConfig(u.settings)
+	if err != nil {
+		u.add(verdictProblem, "config", err.Error())
+		return program.Usage(errReported)
+	}
+	u.add(verdictOK, "config", cmp.Or(cfg.Path, "no file; the bundled defaults apply"))
+	if len(cfg.Ignored) > 0 {
+		u.add(verdictNote, "config", "ignored, since they are not Turnpike's: "+strings.Join(cfg.Ignored, ", "))
+	}
+	usable := u.checkBackends(ctx, cfg)
+	if reachable := u.checkFleet(c.Live); reachable && c.Live {
+		if err := u.checkLive(ctx, cfg, usable); err != nil {
+			return err
+		}
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if u.problems > 0 {
+		return fmt.Errorf("found %s", count(u.problems, "problem"))
+	}
+	return nil
+}
+
+// add prints a check at once, since the next may take a while.
+func (u *checkup) add(verdict verdict, subject, detail string) {
+	if verdict == verdictProblem {
+		u.problems++
+	}
+	if u.in.JSON {
+		u.in.printJSON(check{Verdict: verdict, Subject: subject, Detail: detail})
+	} else {
+		u.in.printf("%-7s  %-18s  %s", verdict, oneLine(subject), oneLine(detail))
+	}
+}
+
+// checkBackends returns the providers that this host can run.
+func (u *checkup) checkBackends(ctx context.Context, cfg *config.Config) (usable []string) {
+	findings, err := worker.Inspect(ctx, u.settings, cfg)
+	if err != nil {
+		u.add(verdictProblem, "worker", err.Error())
+	}
+	for _, finding := range findings {
+		lacking := verdictNote
+		if isWanted(finding.Provider, u.settings, cfg) {
+			lacking = verdictProblem
+		}
+		found := strings.TrimSpace(finding.Install.Path + " " + finding.Install.Version)
+		switch {
+		case finding.Err != nil:
+			u.add(lacking, finding.Provider, finding.Err.Error())
+		case finding.Login.Problem != "":
+			u.add(lacking, finding.Provider, joinFacts(found, finding.Login.Problem))
+		case finding.Login.Source != "":
+			found = joinFacts(found, "login from "+finding.Login.Source)
+			fallthrough
+		default:
+			u.add(verdictOK, finding.Provider, cmp.Or(found, "ready"))
+			usable = append(usable, finding.Provider)
+		}
+	}
+	return usable
+}
+
+// isWanted reports whether the settings or the config count on this host to run a provider.
+func isWanted(provider string, settings config.Settings, cfg *config.Config) bool {
+	if len(settings.WorkerBackends) > 0 {
+		return slices.Contains(settings.WorkerBackends, provider)
+	}
+	return slices.ContainsFunc(namedModels(cfg), isOf(provider))
+}
+
+// namedModels returns the models that the config routes to or allows, the default agent's first.
+func namedModels(cfg *config.Config) []string {
+	models := slices.Clone(cfg.Agents[cfg.DefaultAgent].Chain)
+	for _, id := range slices.Sorted(maps.Keys(cfg.Agents)) {
+		models = append(models, cfg.Agents[id].Chain...)
+	}
+	for _, model := range cfg.Models {
+		models = append(models, model.Ref)
+	}
+	return models
+}
+
+func isOf(provider string) func(model string) bool {
+	return func(model string) bool { return strings.HasPrefix(model, provider+"/") }
+}
+
+func joinFacts(first, second string) string { return strings.TrimPrefix(first+"; "+second, "; ") }
+
+// checkFleet reports whether turns can be submitted.
+func (u *checkup) checkFleet(withWorker bool) bool {
+	ctx, err := u.in.open(app.LinkOptions{Settings: u.settings, Worker: withWorker})
+	switch {
+	case errors.Is(err, app.ErrNoStore):
+		u.add(verdictOK, "nats", "embedded; `turnpike agent` or `turnpike serve` will create the store in "+u.settings.DataDir)
+		return true
+	case err != nil:
+		u.add(verdictProblem, "nats", err.Error())
+		return false
+	case u.in.link.Private:
+		u.add(verdictOK, "nats", "embedded; no service is up, and the store in "+u.in.link.Place+" opens")
+		return true
+	}
+	u.add(verdictOK, "nats", "connected to "+u.in.link.Place)
+	status, err := u.in.link.Status(ctx)
+	if err != nil {
+		u.add(verdictProblem, "fleet", err.Error())
+		return false
+	}
+	if len(status.Workers) == 0 {
+		u.add(verdictProblem, "fleet", "no worker is up; start `worker`")
+		return false
+	}
+	u.add(verdictOK, "fleet", count(len(status.Dispatchers), "dispatcher")+" and "+count(len(status.Workers), "worker"))
+	for _, warning := range status.Warnings {
+		u.add(verdictNote, "fleet", warning)
+	}
+	return true
+}

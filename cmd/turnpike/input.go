@@ -1,0 +1,57 @@
+package main
+
+import (
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// inputBytes stops an endless input. The limits that count are the dispatcher's, which may be above this host's.
+const inputBytes = 64 << 20
+
+func readMessage(stdin *os.File, limits turn.Limits) (string, error) {
+	if term.IsTerminal(int(stdin.Fd())) {
+		return "", nil // No one is asked to type: the caller refuses an empty message.
+	}
+	data, err := readUpTo(stdin, limits.MessageBytes, "TURNPIKE_MAX_MESSAGE_BYTES")
+	return strings.TrimPrefix(string(data), "\ufeff"), err
+}
+
+func readImages(paths []string, limits turn.Limits) ([]turn.Image, error) {
+	var images []turn.Image
+	for _, path := range paths {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, program.Usagef("--image: %w", err)
+		}
+		data, err := readUpTo(file, limits.ImageBytes, "TURNPIKE_MAX_IMAGE_BYTES")
+		file.Close()
+		if err != nil {
+			return nil, err
+		}
+		image := turn.Image{Data: data}
+		if image.MimeType = image.ContentType(); !strings.HasPrefix(image.MimeType, "image/") {
+			return nil, program.Usagef("--image: %s holds %s; give a PNG, JPEG, GIF or WebP", path, image.MimeType)
+		}
+		images = append(images, image)
+	}
+	return images, nil
+}
+
+func readUpTo(file *os.File, limit int, setting string) ([]byte, error) {
+	most := max(limit, inputBytes)
+	data, err := io.ReadAll(io.LimitReader(file, int64(most)+1))
+	switch {
+	case err != nil:
+		return nil, program.Usage(err)
+	case len(data) > most:
+		return nil, program.Usagef("%s has more than %d bytes (%s)", file.Name(), limit, setting)
+	default:
+		return data, nil
+	}
+}

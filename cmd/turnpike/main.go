@@ -1,0 +1,69 @@
+// Command turnpike runs turns, looks after them, and serves a whole Turnpike in one process.
+package main
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"reflect"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/turnpike/turnpike/internal/app/program"
+)
+
+type grammar struct {
+	globals
+
+	Agent   agentCommand   `cmd:"" help:"Run one turn and print the answer."`
+	Serve   serveCommand   `cmd:"" help:"Run a dispatcher and a worker in one process."`
+	Turns   turnsCommand   `cmd:"" help:"List turns, newest first."`
+	Show    showCommand    `cmd:"" help:"Describe one turn."`
+	Watch   watchCommand   `cmd:"" help:"Follow a turn's answer to its end."`
+	Cancel  cancelCommand  `cmd:"" help:"Stop a waiting or running turn."`
+	Replay  replayCommand  `cmd:"" help:"Run failed turns again."`
+	Reset   resetCommand   `cmd:"" help:"Make a conversation's next turn start blank."`
+	Forget  forgetCommand  `cmd:"" help:"Erase a conversation everywhere."`
+	Pause   pauseCommand   `cmd:"" help:"Hold a provider's waiting turns."`
+	Resume  resumeCommand  `cmd:"" help:"Let a paused provider's turns run."`
+	Status  statusCommand  `cmd:"" help:"Show lanes, workers, dispatchers and cooldowns."`
+	Doctor  doctorCommand  `cmd:"" help:"Check the config, NATS and this host's CLIs."`
+	Version versionCommand `cmd:"" help:"Print the version."`
+
+	VersionFlag kong.VersionFlag `name:"version" hidden:""`
+}
+
+type globals struct {
+	JSON    bool   `help:"Print JSON objects, one a line."`
+	Account string `help:"Act as this account instead of the operator." placeholder:"NAME"`
+}
+
+// errReported ends a command that has said itself what went wrong.
+var errReported = errors.New("the command failed")
+
+func main() {
+	if len(os.Args) == 1 {
+		os.Args = append(os.Args, "--help")
+	}
+	var args grammar
+	parsed := program.ParseArgs(&args, "turnpike", "One durable chat backend on the AI command-line tools of your machines.",
+		kong.WithHyphenPrefixedParameters(true), kong.TypeMapper(reflect.TypeFor[string](), kong.MapperFunc(verbatim)))
+
+	// A closed pipe must not kill a command that runs the server for others. Ignoring the signal would pass that on to the CLIs.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	in := &invocation{globals: args.globals, screen: newScreen(os.Stdout, os.Stderr)}
+	err := in.report(parsed.Run(in))
+	os.Exit(max(program.ExitCode(err), program.ExitCode(in.report(in.close()))))
+}
+
+// verbatim keeps an argument's bytes. Kong's own mapper would replace invalid UTF-8, which should be refused instead.
+func verbatim(ctx *kong.DecodeContext, target reflect.Value) error {
+	token := ctx.Scan.Pop()
+	if token.IsEOL() {
+		return errors.New("needs a value")
+	}
+	target.SetString(token.String())
+	return nil
+}

@@ -1,0 +1,179 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/turnpike/turnpike/client"
+	"github.com/turnpike/turnpike/internal/app"
+	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/turn"
+)
+
+type replayCommand struct {
+	IDs []turn.ID `arg:"" optional:"" name:"id" help:"The turns to run again."`
+	selection
+	Force  bool   `help:"With --failed, also take turns that were interrupted, or whose conversation or caller has moved on."`
+	Model  string `placeholder:"P/M" help:"Run them on this model instead."`
+	DryRun bool   `help:"Only say what would be replayed."`
+	Detach bool   `help:"Queue the replays and leave them to a running service."`
+}
+
+func (c replayCommand) Run(in *invocation) error {
+	query, err := c.check(in.Account)
+	if err != nil {
+		return err
+	}
+	ctx, err := in.open(app.LinkOptions{Worker: !c.DryRun, Detach: c.Detach && !c.DryRun})
+	if err != nil {
+		return err
+	}
+	originals, err := c.originals(ctx, in.link.Client, query)
+	if err != nil {
+		return err
+	}
+	if len(originals) == 0 {
+		in.sayf("No such failed turns in %s.", in.link.Place)
+		return nil
+	}
+	run := &replayRun{in: in, dryRun: c.DryRun, named: !c.Failed, total: len(originals), skips: map[turn.Skip]int{}}
+	for step := range in.link.ReplayAll(ctx, originals, turn.Replay{Model: c.Model, Cautious: c.Failed && !c.Force, DryRun: c.DryRun}) {
+		if err := run.record(ctx, step); err != nil {
+			run.summarize()
+			return err
+		}
+	}
+	run.summarize()
+	if c.Detach {
+		for _, queued := range run.replays {
+			run.print(queued)
+		}
+	} else if err := run.awaitAll(ctx); err != nil {
+		return err
+	}
+	if run.failures > 0 {
+		return errReported
+	}
+	return nil
+}
+
+func (c replayCommand) check(account string) (turn.Query, error) {
+	if len(c.IDs) > 0 && c.selection != (selection{}) {
+		return turn.Query{}, program.Usagef("give turn ids, or --failed with its filters, but not both")
+	}
+	if len(c.IDs) == 0 && !c.Failed {
+		return turn.Query{}, program.Usagef("give the ids of the turns to replay, or --failed")
+	}
+	for _, id := range c.IDs {
+		if err := id.Check(); err != nil {
+			return turn.Query{}, err
+		}
+	}
+	return c.query(account)
+}
+
+// originals finds every turn before any is replayed, so that a mistyped id replays nothing.
+func (c replayCommand) originals(ctx context.Context, turns *client.Client, query turn.Query) ([]turn.Turn, error) {
+	if c.Failed {
+		return turns.Failures(ctx, query)
+	}
+	var originals []turn.Turn
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(c.IDs))) {
+		original, err := turns.Get(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if original.State != turn.Failed && original.State != turn.Cancelled {
+			return nil, program.Usagef("%s is %s; only a failed or cancelled turn can be replayed", id, original.State)
+		}
+		originals = append(originals, original)
+	}
+	return originals, nil
+}
+
+// replayRun is the tally of one replay command.
+type replayRun struct {
+	in *invocation
+	// named says that the user gave ids, and so wants to see even a replay that was made earlier.
+	dryRun, named bool
+
+	total, seen, taken, failures int
+	skips                        map[turn.Skip]int
+	replays                      []turn.Turn
+}
+
+// record returns an error that would recur for every other turn.
+func (r *replayRun) record(ctx context.Context, step client.ReplayStep) error {
+	r.seen++
+	say := func(what string) { r.in.sayf("[%d/%d] %s %s", r.seen, r.total, step.Original.ID, what) }
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case step.Err != nil:
+		if code := turn.AsRefusal(step.Err).Code; r.total == 1 || code == turn.CodeUnavailable || code == turn.CodeStoreFull {
+			return step.Err
+		}
+		r.failures++
+		say("refused: " + oneLine(step.Err.Error()))
+	case step.Skipped != "":
+		r.skips[step.Skipped]++
+		say(fmt.Sprint("skipped: ", step.Skipped))
+		if r.named && !r.dryRun && step.Turn != nil {
+			r.replays = append(r.replays, *step.Turn)
+		}
+	case step.Turn == nil:
+		r.taken++
+		r.print(step.Original)
+	default:
+		r.taken++
+		r.replays = append(r.replays, *step.Turn)
+		say("queued as " + string(step.Turn.ID))
+	}
+	return nil
+}
+
+func (r *replayRun) summarize() {
+	verb := "Replayed"
+	if r.dryRun {
+		verb = "Would replay"
+	}
+	r.in.sayf("%s %d of %s.", verb, r.taken, count(r.total, "turn"))
+	for _, reason := range slices.Sorted(maps.Keys(r.skips)) {
+		advice := "; --force takes them too"
+		if reason == turn.SkipReplayed {
+			advice = ""
+		}
+		r.in.sayf("Skipped %d as %s%s.", r.skips[reason], reason, advice)
+	}
+}
+
+func (r *replayRun) awaitAll(ctx context.Context) error {
+	succeeded := 0
+	for _, queued := range r.replays {
+		finished, err := r.in.await(ctx, queued)
+		if err != nil {
+			r.in.sayf("The replays stay queued; see `turnpike turns`.")
+			return err
+		}
+		if r.print(finished); finished.State == turn.Succeeded {
+			succeeded++
+		}
+	}
+	if len(r.replays) > 0 {
+		r.in.sayf("%d of %s succeeded.", succeeded, count(len(r.replays), "replay"))
+	}
+	r.failures += len(r.replays) - succeeded
+	return nil
+}
+
+func (r *replayRun) print(t turn.Turn) {
+	const textRunes = 160
+	if r.in.JSON {
+		r.in.printJSON(t)
+	} else {
+		r.in.printTable([][]string{{string(t.ID), string(t.State), shorten(cmp.Or(describeFailure(t.Error), t.Text), textRunes)}})
+	}
+}

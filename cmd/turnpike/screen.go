@@ -1,0 +1,123 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"text/tabwriter"
+
+	"golang.org/x/term"
+)
+
+// screen is the only way to stdout and stderr, so that no text from a model or a user acts on a terminal.
+type screen struct {
+	out, progress io.Writer
+	// terminal says that out is one, and together that progress goes to the same place.
+	terminal, together bool
+
+	mutex    sync.Mutex
+	midLine  bool // whether the answer so far ends without a newline
+	writeErr error
+}
+
+func newScreen(out, progress *os.File) *screen {
+	outInfo, outErr := out.Stat()
+	progressInfo, progressErr := progress.Stat()
+	return &screen{
+		out: out, progress: progress, terminal: term.IsTerminal(int(out.Fd())),
+		together: outErr == nil && progressErr == nil && os.SameFile(outInfo, progressInfo),
+	}
+}
+
+// answer prints a piece of a model's answer, byte for byte unless it goes to a terminal.
+func (s *screen) answer(text string) {
+	if s.terminal {
+		text = harmless(text)
+	}
+	s.write(text)
+}
+
+// endAnswer keeps a terminal's prompt off the answer's last line.
+func (s *screen) endAnswer() {
+	s.mutex.Lock()
+	unfinished := s.terminal && s.midLine
+	s.mutex.Unlock()
+	if unfinished {
+		s.write("\n")
+	}
+}
+
+// printf prints a line on stdout.
+func (s *screen) printf(format string, args ...any) {
+	s.write(harmless(fmt.Sprintf(format, args...)) + "\n")
+}
+
+// sayf prints a line of progress on stderr.
+func (s *screen) sayf(format string, args ...any) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	text := harmless(fmt.Sprintf(format, args...)) + "\n"
+	if s.together && s.midLine {
+		text, s.midLine = "\n"+text, false
+	}
+	fmt.Fprint(s.progress, text)
+}
+
+// printJSON prints a value on one line.
+func (s *screen) printJSON(value any) {
+	var line strings.Builder
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		panic(err) // Every value is one of our own types, most of them decoded from JSON.
+	}
+	s.write(harmless(line.String()))
+}
+
+// printTable aligns rows. Free text belongs in the last column, since only runes are counted.
+func (s *screen) printTable(rows [][]string) {
+	var text strings.Builder
+	aligned := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for index, cell := range row {
+			cells[index] = oneLine(cell)
+		}
+		fmt.Fprintln(aligned, strings.Join(cells, "\t"))
+	}
+	aligned.Flush()
+	var trimmed strings.Builder
+	for line := range strings.Lines(text.String()) {
+		trimmed.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	s.write(trimmed.String())
+}
+
+func (s *screen) write(text string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if text == "" || s.writeErr != nil {
+		return
+	}
+	if _, err := io.WriteString(s.out, text); err != nil {
+		s.writeErr = fmt.Errorf("print the output: %w", err)
+	}
+	s.midLine = !strings.HasSuffix(text, "\n")
+}
+
+// broken reports whether stdout takes no more output.
+func (s *screen) broken() bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.writeErr != nil
+}
+
+func (s *screen) takeWriteError() (err error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	err, s.writeErr = s.writeErr, nil
+	return err
+}

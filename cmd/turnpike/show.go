@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+type showCommand struct {
+	ID turn.ID `arg:"" help:"The turn's id."`
+}
+
+func (c showCommand) Run(in *invocation) error {
+	_, found, err := in.find(c.ID)
+	switch {
+	case err != nil:
+		return err
+	case in.JSON:
+		in.printJSON(found)
+	default:
+		in.printTable(describeTurn(found))
+		if found.Text != "" {
+			in.printf("\n%s", strings.TrimRight(found.Text, "\n"))
+		}
+	}
+	return nil
+}
+
+// find opens the store and gets a turn from it.
+func (in *invocation) find(id turn.ID) (context.Context, turn.Turn, error) {
+	if err := id.Check(); err != nil {
+		return nil, turn.Turn{}, err
+	}
+	ctx, err := in.openToRead()
+	if err != nil {
+		return nil, turn.Turn{}, err
+	}
+	found, err := in.link.Get(ctx, id)
+	if err != nil {
+		err = fmt.Errorf("%s: %w", in.link.Place, err)
+	}
+	return ctx, found, err
+}
+
+func describeTurn(t turn.Turn) [][]string {
+	rows := [][]string{
+		{"Turn", string(t.ID)}, {"State", string(t.State)}, {"Waiting", t.Waiting}, {"Error", describeFailure(t.Error)},
+		{"Account", t.Account}, {"Conversation", t.Conversation}, {"Message", t.Preview}, {"Model", t.Model}, {"Agent", t.Agent},
+		{"Session", describeSession(t.Session)}, {"Replay of", string(t.ReplayOf)}, {"Metadata", string(t.Metadata)},
+		{"Accepted", clock(t.CreatedAt)},
+	}
+	if !t.FinishedAt.IsZero() {
+		rows = append(rows, []string{"Took", span(t.FinishedAt.Sub(t.CreatedAt))})
+	}
+	if u := t.Usage; u != (turn.Usage{}) {
+		rows = append(rows, []string{"Tokens", fmt.Sprintf("%d in, %d out, %d read from cache, %d written to cache", u.Input, u.Output, u.CacheRead, u.CacheWrite)})
+	}
+	for index, attempt := range t.Attempts {
+		rows = append(rows, []string{fmt.Sprint("Attempt ", index+1), describeAttempt(attempt)})
+		for _, tool := range attempt.Tools {
+			rows = append(rows, []string{"", fmt.Sprintf("tool %s %s", tool.Name, tool.Status)})
+		}
+	}
+	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
+}
+
+func describeSession(session *turn.Session) string {
+	switch {
+	case session == nil:
+		return ""
+	case session.Warm:
+		return session.ID + " (resumed, warm)"
+	case session.Resumed:
+		return session.ID + " (resumed)"
+	case session.Reason != "":
+		return fmt.Sprintf("%s (new: %s)", session.ID, session.Reason)
+	default:
+		return session.ID + " (new)"
+	}
+}
+
+func describeAttempt(attempt turn.Attempt) string {
+	text := attempt.Model + " skipped"
+	if attempt.Worker != "" {
+		text = attempt.Model + " on " + attempt.Worker
+	}
+	if attempt.CLIVersion != "" {
+		text += ", CLI " + attempt.CLIVersion
+	}
+	if attempt.Error != nil && attempt.SideEffects {
+		text += ", may have had side effects"
+	}
+	if attempt.Error != nil {
+		text += ": " + describeFailure(attempt.Error)
+	}
+	return text
+}
+
+func describeFailure(failure *turn.Failure) string {
+	switch {
+	case failure == nil:
+		return ""
+	case failure.RetryAt.IsZero():
+		return failure.Error()
+	default:
+		return fmt.Sprintf("%s (try again after %s)", failure.Error(), clock(failure.RetryAt))
+	}
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/turnpike/turnpike/internal/app"
+	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// selection holds the flags that pick turns.
+type selection struct {
+	Failed       bool          `help:"Only failed turns."`
+	Class        turn.Class    `placeholder:"C" help:"Only failures of this class, such as rate_limit."`
+	Conversation string        `placeholder:"ID" help:"Only turns of this conversation."`
+	Since        time.Duration `placeholder:"1h" help:"Only turns this recent."`
+}
+
+func (s selection) query(account string) (turn.Query, error) {
+	query := turn.Query{Account: cmp.Or(account, turn.EveryAccount), Conversation: s.Conversation, Class: s.Class}
+	if s.Class != "" && !slices.Contains(turn.Classes(), s.Class) {
+		return query, program.Usagef("--class %q is not one of %v", s.Class, turn.Classes())
+	}
+	if s.Since < 0 {
+		return query, program.Usagef("--since counts back from now; give a span such as 90m or 48h")
+	}
+	if s.Conversation != "" {
+		query.Account = account // A conversation's name means something only within one account.
+	}
+	if s.Failed || s.Class != "" {
+		query.State = turn.Failed
+	}
+	if s.Since > 0 {
+		query.Since = time.Now().Add(-s.Since)
+	}
+	return query, nil
+}
+
+type turnsCommand struct {
+	selection
+	Limit uint32 `default:"50" placeholder:"50" help:"The most turns to list; 0 lists all."`
+}
+
+func (c turnsCommand) Run(in *invocation) error {
+	query, err := c.query(in.Account)
+	if err != nil {
+		return err
+	}
+	ctx, err := in.openToRead()
+	if errors.Is(err, app.ErrNoStore) {
+		in.sayf("No turns: %v.", err)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	limit := int(c.Limit)
+	query.Brief, query.Limit = !in.JSON, turn.MaxPageTurns
+	if limit > 0 {
+		query.Limit = min(limit+1, turn.MaxPageTurns) // One more shows whether the list was cut.
+	}
+	rows := [][]string{{"TURN", "STATE", "AGE", "MODEL", "ATTEMPTS", "CONVERSATION", "MESSAGE OR CAUSE"}}
+	listed, cut := 0, false
+	for found, err := range in.link.All(ctx, query) {
+		if err != nil {
+			return err
+		}
+		if cut = limit > 0 && listed == limit; cut || in.broken() {
+			break
+		}
+		if listed++; in.JSON {
+			in.printJSON(found)
+		} else {
+			rows = append(rows, turnRows(found)...)
+		}
+	}
+	if len(rows) > 1 {
+		in.printTable(rows)
+	}
+	if listed == 0 {
+		in.sayf("No such turns in %s.", in.link.Place)
+	} else if cut {
+		in.sayf("There are more; --limit 0 lists all.")
+	}
+	return nil
+}
+
+// turnRows gives a failed turn a further row for each attempt, if it had several.
+func turnRows(t turn.Turn) [][]string {
+	const nameRunes, textRunes = 32, 160
+	rows := [][]string{{
+		string(t.ID), string(t.State), span(time.Since(t.CreatedAt)), cmp.Or(t.Model, "-"), strconv.Itoa(len(t.Attempts)),
+		shorten(t.Conversation, nameRunes), shorten(cmp.Or(describeFailure(t.Error), t.Waiting, t.Preview), textRunes),
+	}}
+	if t.State == turn.Failed && len(t.Attempts) > 1 {
+		for index, attempt := range t.Attempts {
+			rows = append(rows, []string{"", "", "", "", "", "", shorten(fmt.Sprintf("%d. %s", index+1, describeAttempt(attempt)), textRunes)})
+		}
+	}
+	return rows
+}

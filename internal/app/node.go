@@ -1,0 +1,155 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/nats-io/nats.go"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/rs/zerolog"
+
+	"github.com/turnpike/turnpike/backends/bundled"
+	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/dispatcher"
+	"github.com/turnpike/turnpike/internal/natsapi"
+	"github.com/turnpike/turnpike/jetstream"
+	"github.com/turnpike/turnpike/jetstream/embedded"
+	"github.com/turnpike/turnpike/worker"
+)
+
+// LoadSettings reads the environment. Its error ends a program with ExitUsage.
+func LoadSettings() (config.Settings, error) {
+	settings, err := config.LoadSettings()
+	if err != nil {
+		return settings, program.Usage(err)
+	}
+	return settings, nil
+}
+
+// LoadConfig reads the config file over the bundled backends. Its error ends a program with ExitUsage.
+func LoadConfig(settings config.Settings) (*config.Config, error) {
+	cfg, err := config.Load(settings, bundled.All())
+	if err != nil {
+		return nil, program.Usage(err)
+	}
+	return cfg, nil
+}
+
+// node holds the parts that run in this process. Each is nil until it is started.
+type node struct {
+	settings config.Settings
+	config   *config.Config
+	log      zerolog.Logger
+	metrics  prometheus.Registerer
+
+	server     *embedded.Server
+	dispatcher *dispatcher.Service
+	stopAPI    func()
+	worker     *task
+	conns      []*nats.Conn
+}
+
+// embed opens the store, which the caller must own.
+func (n *node) embed(addr string) error {
+	// A killed service leaves its address behind, and workers would go on dialling it.
+	if err := os.Remove(n.settings.AddressFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return badFolder(err)
+	}
+	token, err := n.settings.EmbeddedToken()
+	if err == nil {
+		n.server, err = embedded.Start(embedded.Options{Addr: addr, StoreDir: folder(n.settings.DataDir).storeDir(), Token: token, Log: n.log})
+	}
+	if err != nil {
+		return program.Usage(err)
+	}
+	return nil
+}
+
+// connect returns a connection for one part, which close closes.
+func (n *node) connect() (*nats.Conn, error) {
+	url, options, err := n.settings.NATS()
+	if err != nil {
+		return nil, program.Usage(err)
+	}
+	if n.server != nil {
+		options = n.server.InProcess()
+	}
+	conn, err := jetstream.Connect(url, n.settings.Namespace, n.log, options...)
+	if err != nil {
+		return nil, program.Usage(err)
+	}
+	n.conns = append(n.conns, conn)
+	return conn, nil
+}
+
+// startDispatcher starts a dispatcher and, if asked, a worker. The NATS API comes last, so no call finds the worker missing.
+func (n *node) startDispatcher(ctx context.Context, withWorker *worker.Options) error {
+	conn, err := n.connect()
+	if err != nil {
+		return err
+	}
+	options := dispatcher.Options{Conn: conn, Settings: n.settings, Config: n.config, Log: n.log, Metrics: n.metrics}
+	if n.server != nil {
+		options.Alone, options.DiskFree = withWorker != nil && n.server.Loopback(), n.server.DiskFree
+	}
+	if n.dispatcher, err = dispatcher.Start(ctx, options); err != nil {
+		return fmt.Errorf("start the dispatcher: %w", err)
+	}
+	if withWorker != nil {
+		if err := n.startWorker(ctx, *withWorker); err != nil {
+			return fmt.Errorf("start the worker: %w", err)
+		}
+	}
+	if n.stopAPI, err = natsapi.Serve(conn, n.dispatcher, n.settings, n.log); err != nil {
+		return fmt.Errorf("serve the NATS API: %w", err)
+	}
+	return nil
+}
+
+// startWorker returns once the worker has announced itself. It then runs until it is stopped, whatever becomes of ctx.
+func (n *node) startWorker(ctx context.Context, options worker.Options) (err error) {
+	if options.Conn, err = n.connect(); err != nil {
+		return err
+	}
+	options.Settings, options.Config, options.Log, options.Metrics = &n.settings, n.config, &n.log, n.metrics
+	ready := make(chan struct{})
+	options.Ready = func() { close(ready) }
+	running := startTask(func(ctx context.Context) error { return worker.Run(ctx, options) })
+	select {
+	case <-ready:
+		n.worker = running
+		return nil
+	case <-running.done:
+		return running.stop()
+	case <-ctx.Done():
+		return errors.Join(context.Cause(ctx), running.stop())
+	}
+}
+
+func (n *node) stopDispatcher() {
+	if n.stopAPI != nil {
+		n.stopAPI()
+	}
+	if n.dispatcher != nil {
+		n.dispatcher.Close()
+	}
+	n.stopAPI, n.dispatcher = nil, nil
+}
+
+// close stops every part. The worker drains first, while the dispatcher still serves.
+func (n *node) close() error {
+	err := n.worker.stop()
+	n.stopDispatcher()
+	for _, conn := range slices.Backward(n.conns) {
+		conn.Close()
+	}
+	if n.server != nil {
+		n.server.Close()
+	}
+	return err
+}

@@ -1,0 +1,40 @@
+package program
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// The exit codes of every program.
+const (
+	ExitDone   = 0
+	ExitFailed = 1
+	ExitUsage  = 2
+)
+
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+// Usage marks an error as one that the user fixes in the command line, the settings or the config.
+func Usage(err error) error { return usageError{err} }
+
+// Usagef is Usage with a formatted error.
+func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// ExitCode returns the code with which a program ends after err.
+func ExitCode(err error) int {
+	_, usage := errors.AsType[usageError](err)
+	refusal, refused := errors.AsType[*turn.Refusal](err)
+	switch {
+	case err == nil:
+		return ExitDone
+	case usage, refused && refusal.Code.Status() < http.StatusTooManyRequests:
+		return ExitUsage
+	default:
+		return ExitFailed
+	}
+}
