@@ -69,3 +69,6 @@ func (id ID) Account() string {
 func (id ID) Conversation() ConversationID {
 	return ConversationID(id[:max(strings.LastIndexByte(string(id), '.'), 0)])
 }
+
+// Check refuses text that is not a conversation's id.
+func (c ConversationID) Check() error { return c.Turn("").Check() }

@@ -51,6 +51,8 @@ type Offer struct {
 	Identity string `json:"identity,omitempty"`
 	// Problem, if set, says why the worker cannot run the backend, and how to fix that.
 	Problem string `json:"problem,omitempty"`
+	// Checking says that the only problem is that the worker has not finished checking the backend.
+	Checking bool `json:"checking,omitempty"`
 }
 
 // Cooldown keeps one login of a provider out of use for a while.

@@ -1,0 +1,161 @@
+// Package dispatcher validates, routes, lists and replays turns. The NATS and HTTP APIs are thin faces on its Service.
+package dispatcher
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/rs/zerolog"
+
+	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/jetstream"
+	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// callWait outlasts a leader election.
+const callWait = 10 * time.Second
+
+// Options configures a Service.
+type Options struct {
+	Conn     *nats.Conn
+	Settings config.Settings
+	Config   *config.Config
+	Log      zerolog.Logger
+	// Metrics may be nil.
+	Metrics prometheus.Registerer
+	// Alone says that no worker is expected but the one in this process, so a missing backend fails at once.
+	Alone bool
+	// DiskFree, if set, returns the free bytes under an embedded store.
+	DiskFree func() int64
+}
+
+// Service is one dispatcher. Its methods take the caller's account, and are safe for concurrent use.
+type Service struct {
+	options  Options
+	store    *jetstream.Store
+	fleet    *lanes.Fleet
+	releaser *lanes.Releaser
+	metrics  *metrics
+	// full is the refusal that new turns get while the store has no room.
+	full atomic.Pointer[turn.Refusal]
+
+	stop       func()
+	background sync.WaitGroup
+}
+
+// Start returns once the dispatcher serves, however long NATS takes to come. ctx bounds only that wait.
+func Start(ctx context.Context, options Options) (*Service, error) {
+	settings := options.Settings
+	store, err := jetstream.New(options.Conn, settings.Namespace, options.Log)
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{options: options, store: store, fleet: lanes.NewFleet(), metrics: newMetrics()}
+	if err := s.prepare(ctx); err != nil {
+		return nil, err
+	}
+	self := turn.Process{ID: rand.Text(), Name: settings.WorkerName, Version: config.Version(), Config: options.Config.Digest(), StartedAt: time.Now()}
+	stopListening, err := store.Listen(self.ID, s.fleet)
+	if err != nil {
+		return nil, err
+	}
+	running, stopRunning := context.WithCancel(context.WithoutCancel(ctx))
+	s.stop = func() { stopRunning(); stopListening() }
+	outliveStart := context.AfterFunc(ctx, stopRunning)
+	s.releaser, err = lanes.StartReleaser(running, lanes.ReleaserOptions{
+		Store: store, Fleet: s.fleet, Self: self, Lease: settings.Lease, Limits: settings.Limits, Alone: options.Alone,
+		Lane: store.Lane, Observe: s.metrics.observe, Log: options.Log,
+	})
+	if outliveStart(); err != nil {
+		s.stop()
+		return nil, fmt.Errorf("read the log: %w", err)
+	}
+	s.checkRoom(running)
+	s.background.Go(func() { s.keepWatch(running) })
+	s.background.Go(func() { s.keepSweeping(running) })
+	if options.Metrics != nil {
+		if err := s.metrics.register(options.Metrics, s); err != nil {
+			s.Close()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// prepare makes the streams and the lanes, waiting for NATS if need be.
+func (s *Service) prepare(ctx context.Context) error {
+	settings := s.options.Settings
+	warnAt := time.Now().Add(time.Second)
+	_, err := lanes.Persist(ctx, func() ([]lanes.Lane, error) {
+		err := s.store.Prepare(ctx, jetstream.Layout{Replicas: settings.Replicas, Lease: settings.Lease, Retention: settings.Retention})
+		if err == nil {
+			err = s.store.SetLanes(ctx, s.options.Config.LaneWidths(), settings.Lease)
+		}
+		if err == nil {
+			return s.store.Lanes(ctx)
+		}
+		if time.Now().After(warnAt) {
+			warnAt = time.Now().Add(15 * time.Second)
+			s.options.Log.Warn().Err(err).Msg("waiting for NATS with JetStream")
+		}
+		return nil, err
+	})
+	return err
+}
+
+// Close stops the dispatcher. Turns that are open stay so, for any other.
+func (s *Service) Close() {
+	s.stop()
+	s.background.Wait()
+	s.releaser.Wait()
+}
+
+// Ready returns why the dispatcher cannot serve now, or nil.
+func (s *Service) Ready() error {
+	if !s.options.Conn.IsConnected() {
+		return turn.Refuse(turn.CodeUnavailable, "NATS is unreachable; the dispatcher will reconnect by itself")
+	}
+	return nil
+}
+
+// persist repeats a read through an election, but gives up at once when NATS is away altogether.
+func persist[T any](ctx context.Context, s *Service, call func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, callWait)
+	defer cancel()
+	return lanes.Persist(ctx, func() (value T, err error) {
+		if err := s.Ready(); err != nil {
+			return value, err
+		}
+		return call(ctx)
+	})
+}
+
+// entry returns the last entry of a turn that the account may see. Another account's turn looks like none.
+func (s *Service) entry(ctx context.Context, account string, id turn.ID) (lanes.Entry, error) {
+	if err := id.Check(); err != nil {
+		return lanes.Entry{}, err
+	}
+	entry, err := lanes.Entry{}, lanes.ErrAbsent
+	if account == turn.Operator || account == id.Account() {
+		entry, err = persist(ctx, s, func(ctx context.Context) (lanes.Entry, error) { return s.store.Last(ctx, id) })
+	}
+	if errors.Is(err, lanes.ErrAbsent) {
+		return entry, turn.Refuse(turn.CodeNotFound, "there is no turn %s; it may have been forgotten, or have expired", id)
+	}
+	return entry, err
+}
+
+func operatorOnly(account, action string) error {
+	if account != turn.Operator {
+		return turn.Refuse(turn.CodeForbidden, "only the operator's account may %s", action)
+	}
+	return nil
+}

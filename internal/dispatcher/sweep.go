@@ -1,0 +1,69 @@
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/turnpike/turnpike/lanes"
+)
+
+const (
+	longestSweepGap = 10 * time.Minute
+	// orphanAge is longer than any submit takes between writing an object and naming it.
+	orphanAge = 10 * time.Minute
+)
+
+func (s *Service) keepSweeping(ctx context.Context) {
+	sweep := func() {
+		err := errors.Join(s.sweepConversations(ctx), s.store.SweepTickets(ctx, s.releaser.Spent), s.store.SweepObjects(ctx, orphanAge))
+		if err != nil && ctx.Err() == nil {
+			s.options.Log.Warn().Err(err).Msg("the sweep did not finish; the next one goes on from here")
+		}
+	}
+	// A private store is only ever open for moments, so the first sweep does not wait.
+	sweep()
+	every(ctx, min(s.options.Settings.Retention/4, longestSweepGap), sweep)
+}
+
+// sweepConversations goes through the index rows that have outlived the retention. Every conversation's last turn
+// has a row, so each idle one is met exactly when it falls due, and none is looked at twice.
+func (s *Service) sweepConversations(ctx context.Context) error {
+	head, _ := s.releaser.Unindexed()
+	due, swept := time.Now().Add(-s.options.Settings.Retention), uint64(0)
+	var err error
+	for row, readErr := range s.store.RowsAfter(ctx, head, 0) {
+		if err = readErr; err != nil || row.At.After(due) {
+			break
+		}
+		if err = s.expire(ctx, row); err != nil {
+			break
+		}
+		swept = row.Seq
+	}
+	if swept == 0 {
+		return err
+	}
+	return errors.Join(err, s.store.TrimIndex(ctx, head, swept))
+}
+
+// expire removes a row's conversation if that row is the last that happened in it. The removal is a turn like any
+// other, so it cannot overtake one that arrives meanwhile. What it leaves behind goes when its own row falls due.
+func (s *Service) expire(ctx context.Context, row lanes.Row) error {
+	conversation := row.ID.Conversation()
+	latest, err := s.store.Latest(ctx, conversation)
+	switch {
+	case errors.Is(err, lanes.ErrAbsent):
+		return nil
+	case err != nil:
+		return err
+	case latest.Seq != row.Seq || len(s.releaser.OpenIn(conversation)) > 0:
+		return nil
+	case latest.Erased():
+		return s.store.Bury(ctx, conversation, latest.Seq)
+	default:
+		_, err := s.queueErasure(ctx, conversation.Turn("expiry at "+strconv.FormatUint(row.Seq, 10)), lanes.OpExpire, lanes.Plan{IdleSince: row.Seq})
+		return err
+	}
+}

@@ -1,0 +1,70 @@
+package natsapi
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/turnpike/turnpike/internal/dispatcher"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// handler is one call, from JSON to JSON.
+type handler struct {
+	run func(ctx context.Context, account string, body []byte) ([]byte, error)
+	// chunked says that the reply is itself a piece of a transfer.
+	chunked bool
+}
+
+func handle[Request, Reply any](call func(context.Context, string, Request) (Reply, error)) handler {
+	return handler{run: func(ctx context.Context, account string, body []byte) ([]byte, error) {
+		request, err := turn.Decode[Request](body)
+		if err != nil {
+			return nil, err
+		}
+		reply, err := call(ctx, account, request)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(reply)
+	}}
+}
+
+// handleTarget adapts a call that takes one field of a turn.Target.
+func handleTarget[Field, Reply any](field func(turn.Target) Field, call func(context.Context, string, Field) (Reply, error)) handler {
+	return handle(func(ctx context.Context, account string, target turn.Target) (Reply, error) {
+		return call(ctx, account, field(target))
+	})
+}
+
+func handlers(service *dispatcher.Service) map[turn.Call]handler {
+	id := func(target turn.Target) turn.ID { return target.ID }
+	conversation := func(target turn.Target) string { return target.Conversation }
+	provider := func(target turn.Target) string { return target.Provider }
+	download := handle(service.Download)
+	download.chunked = true
+	return map[turn.Call]handler{
+		turn.CallSubmit:   handle(service.Submit),
+		turn.CallList:     handle(service.List),
+		turn.CallReplay:   handle(service.Replay),
+		turn.CallGet:      handleTarget(id, service.Get),
+		turn.CallCancel:   handleTarget(id, service.Cancel),
+		turn.CallReset:    handleTarget(conversation, service.Reset),
+		turn.CallForget:   handleTarget(conversation, service.Forget),
+		turn.CallPause:    handleTarget(provider, service.Pause),
+		turn.CallResume:   handleTarget(provider, service.Resume),
+		turn.CallDownload: download,
+		turn.CallUpload: handle(func(ctx context.Context, account string, chunk turn.Chunk) (turn.Chunk, error) {
+			return turn.Chunk{Name: chunk.Name, Index: chunk.Index}, service.Upload(ctx, account, chunk)
+		}),
+		turn.CallEvents: handle(func(ctx context.Context, account string, target turn.Target) (turn.Events, error) {
+			events, err := service.Events(ctx, account, target.ID, target.Cursor)
+			return turn.Events{Events: events}, err
+		}),
+		turn.CallModels: handle(func(ctx context.Context, account string, _ struct{}) (turn.Catalog, error) {
+			return service.Models(ctx, account)
+		}),
+		turn.CallStatus: handle(func(ctx context.Context, account string, _ struct{}) (turn.Status, error) {
+			return service.Status(ctx, account)
+		}),
+	}
+}

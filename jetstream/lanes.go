@@ -1,0 +1,123 @@
+package jetstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	natsjs "github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/turn"
+)
+
+const (
+	laneNameKey = "turnpike.lane"
+	// pauseYears stands for "until resumed".
+	pauseYears = 100
+)
+
+var plainLaneName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,47}$`)
+
+// laneToken names a lane's consumer and is a token of its subjects. A hashed one starts with "_", as no plain one does.
+func laneToken(name string) string {
+	if plainLaneName.MatchString(name) {
+		return name
+	}
+	return "_" + turn.Hash(name)[:16]
+}
+
+// SetLanes gives each lane's consumer its width and lease, keeping its tickets and its pause.
+// A lane that is no longer wanted stays, since turns may be waiting on it.
+func (s *Store) SetLanes(ctx context.Context, widths map[string]int, lease time.Duration) error {
+	existing, err := s.Lanes(ctx)
+	if err != nil {
+		return err
+	}
+	changes := maps.Clone(widths)
+	for _, lane := range existing {
+		width, wanted := widths[lane.Name]
+		if !wanted {
+			width = lane.Width
+		}
+		if changes[lane.Name] = width; width == lane.Width && lease == lane.Lease {
+			delete(changes, lane.Name)
+		}
+	}
+	var group errgroup.Group
+	for name, width := range changes {
+		group.Go(func() error {
+			_, err := s.api.CreateOrUpdateConsumer(ctx, s.stream(laneArea), natsjs.ConsumerConfig{
+				Durable: laneToken(name), FilterSubject: s.subject(laneArea, laneToken(name)+".*"), Metadata: map[string]string{laneNameKey: name},
+				AckPolicy: natsjs.AckExplicitPolicy, AckWait: lease, MaxDeliver: -1, MaxAckPending: cmp.Or(width, -1), MaxWaiting: 10_000,
+			})
+			if err != nil {
+				return fmt.Errorf("prepare the lane of %s: %w", name, err)
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil || len(changes) == 0 {
+		return err
+	}
+	s.Notify(lanes.Notice{})
+	return nil
+}
+
+// Lanes returns the lanes by name. One whose consumer is electing a leader is returned as it was last seen.
+func (s *Store) Lanes(ctx context.Context) ([]lanes.Lane, error) {
+	stream, err := s.open(ctx, laneArea)
+	if err != nil {
+		return nil, err
+	}
+	s.unreplicated.Store(stream.CachedInfo().Config.Replicas == 1)
+	ctx, cancel := context.WithTimeout(ctx, 3*requestWait)
+	defer cancel()
+	listing := stream.ListConsumers(ctx)
+	seen := map[string]lanes.Lane{}
+	for info := range listing.Info() {
+		if name := info.Config.Metadata[laneNameKey]; name != "" {
+			paused := info.Config.PauseUntil != nil && info.Config.PauseUntil.After(time.Now())
+			seen[name] = lanes.Lane{Name: name, Width: max(info.Config.MaxAckPending, 0), Lease: info.Config.AckWait, Paused: paused}
+		}
+	}
+	if err := listing.Err(); err != nil {
+		return nil, fmt.Errorf("list the lanes: %w", err)
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	maps.Copy(s.knownLanes, seen)
+	return slices.SortedFunc(maps.Values(s.knownLanes), func(a, b lanes.Lane) int { return cmp.Compare(a.Name, b.Name) }), nil
+}
+
+// Lane returns a lane as Lanes last saw it, or the zero lane.
+func (s *Store) Lane(name string) lanes.Lane {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.knownLanes[name]
+}
+
+// SetPaused stops or restarts the deliveries of a lane.
+func (s *Store) SetPaused(ctx context.Context, name string, paused bool) (err error) {
+	if paused {
+		_, err = s.api.PauseConsumer(ctx, s.stream(laneArea), laneToken(name), time.Now().AddDate(pauseYears, 0, 0))
+	} else {
+		_, err = s.api.ResumeConsumer(ctx, s.stream(laneArea), laneToken(name))
+	}
+	if err != nil && !errors.Is(err, natsjs.ErrConsumerNotFound) {
+		return fmt.Errorf("pause or resume %s: %w", name, err)
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if lane, known := s.knownLanes[name]; known {
+		lane.Paused = paused
+		s.knownLanes[name] = lane
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+// Package jetstream keeps Turnpike's state in NATS JetStream. Every subject, stream and record format is defined here.
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
+
+	"github.com/turnpike/turnpike/lanes"
+)
+
+// requestWait is short so that a request which a dying leader swallowed is soon sent to the next.
+const requestWait = 2 * time.Second
+
+// Connect returns a connection for a dispatcher or a worker. It does not wait for the server, and never gives up on it.
+func Connect(url, namespace string, log zerolog.Logger, options ...nats.Option) (*nats.Conn, error) {
+	var refusedOnce sync.Once
+	conn, err := nats.Connect(url, append([]nats.Option{
+		nats.Name("turnpike"),
+		nats.CustomInboxPrefix(namespace + ".inbox"),
+		nats.RetryOnFailedConnect(true),
+		nats.MaxReconnects(-1),
+		nats.ReconnectWait(200 * time.Millisecond),
+		nats.ReconnectJitter(100*time.Millisecond, 100*time.Millisecond),
+		nats.IgnoreAuthErrorAbort(),
+		// A write buffered through an outage would land long after its sender gave up on it.
+		nats.ReconnectBufSize(-1),
+		nats.PingInterval(time.Second),
+		nats.MaxPingsOutstanding(4),
+		nats.FlusherTimeout(5 * time.Second),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			if err != nil {
+				log.Warn().Err(err).Msg("lost NATS; reconnecting")
+			}
+		}),
+		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
+			refusedOnce.Do(func() { log.Warn().Err(err).Msg("cannot reach NATS yet; trying until it works") })
+		}),
+		nats.ReconnectHandler(func(*nats.Conn) { log.Info().Msg("reconnected to NATS") }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			// Watchers are made to lose live events and fetch them again.
+			if !errors.Is(err, nats.ErrSlowConsumer) {
+				log.Warn().Err(err).Msg("NATS reported an error")
+			}
+		}),
+	}, options...)...)
+	if err != nil {
+		return nil, fmt.Errorf("connect to NATS: %w; check TURNPIKE_NATS_URL and its credentials", err)
+	}
+	return conn, nil
+}
+
+// Store is one namespace's state. It is safe for concurrent use.
+type Store struct {
+	conn      *nats.Conn
+	api       natsjs.JetStream
+	namespace string
+	log       zerolog.Logger
+	// unreplicated says that the only copy of each stream is the leader's, so the cheaper direct reads are exact.
+	unreplicated atomic.Bool
+
+	mutex      sync.Mutex
+	knownLanes map[string]lanes.Lane
+}
+
+// New returns the store of a namespace, without touching the server.
+func New(conn *nats.Conn, namespace string, log zerolog.Logger) (*Store, error) {
+	api, err := natsjs.New(conn, natsjs.WithDefaultTimeout(requestWait))
+	if err != nil {
+		return nil, fmt.Errorf("use JetStream: %w", err)
+	}
+	return &Store{conn: conn, api: api, namespace: namespace, log: log, knownLanes: map[string]lanes.Lane{}}, nil
+}
+
+// info returns a stream's config and state.
+func (s *Store) info(ctx context.Context, area area) (*natsjs.StreamInfo, error) {
+	stream, err := s.open(ctx, area)
+	if err != nil {
+		return nil, err
+	}
+	return stream.CachedInfo(), nil
+}
+
+func (s *Store) open(ctx context.Context, area area) (natsjs.Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestWait)
+	defer cancel()
+	stream, err := s.api.Stream(ctx, s.stream(area))
+	if err != nil {
+		return nil, fmt.Errorf("open stream %s: %w", s.stream(area), err)
+	}
+	return stream, nil
+}
+
+// Usage returns the bytes that turns take up, and whether the NATS account's own limit is nearly reached.
+func (s *Store) Usage(ctx context.Context) (bytes int64, accountFull bool, err error) {
+	for _, area := range []area{turnArea, objectArea, transferArea} {
+		info, err := s.info(ctx, area)
+		if err != nil {
+			return 0, false, err
+		}
+		bytes += int64(info.State.Bytes)
+	}
+	account, err := s.api.AccountInfo(ctx)
+	if err != nil {
+		return 0, false, fmt.Errorf("read the account's limits: %w", err)
+	}
+	nearlyFull := func(tier natsjs.Tier) bool {
+		return tier.Limits.MaxStore > 0 && int64(tier.Store) > tier.Limits.MaxStore/10*8
+	}
+	accountFull = nearlyFull(account.Tier)
+	for _, tier := range account.Tiers {
+		accountFull = accountFull || nearlyFull(tier)
+	}
+	return bytes, accountFull, nil
+}

@@ -1,0 +1,120 @@
+package lanes
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// attempt runs a claimed turn and commits what came of it. claimed is the entry that the claim followed.
+func (h *handling) attempt(tenure context.Context, started, claimed Entry, memory Memory, offer turn.Offer) verdict {
+	log := h.Log.With().Str("turn", string(started.Turn.ID)).Str("conversation", string(started.Turn.ID.Conversation())).Str("model", started.Turn.Model).Logger()
+	defer context.AfterFunc(tenure, func() { h.cancel(errLeaseLost) })()
+	if started.Cancel {
+		h.cancel(errCancelled)
+	}
+	events := &emitter{log: h.Store, id: started.Turn.ID, cursor: turn.Cursor{Fence: started.Fence}}
+	events.emit(started.AttemptEvent())
+	report := h.Runner.Run(h.ctx, started, claimed, memory, events.emit)
+
+	if h.lease.current(); report.Setback != nil && tenure.Err() != nil {
+		events.flush()
+		log.Warn().Msg("the lease ran out, so the attempt was killed; the turn will be taken over")
+		return leave
+	}
+	stopped := context.Cause(h.ctx)
+	if report.Setback == nil {
+		h.cooldowns.forgive(offer.Provider, false)
+	} else if stopped == nil {
+		h.coolDown(started.Route, offer, report.Setback)
+	}
+	last, err := update(h.storing, h.Store, started, func(last Entry) (Entry, Cargo, bool) {
+		if last.Kind != Started || last.Claim != started.Claim {
+			return last, Cargo{}, false
+		}
+		next, cargo := h.conclude(last, report, events, stopped)
+		return next, cargo, true
+	})
+	events.flush()
+	switch {
+	case errors.Is(err, ErrAbsent):
+		return spent
+	case err != nil:
+		log.Error().Err(err).Msg("could not store the attempt's result; the turn will be taken over")
+		return leave
+	case !h.delivery.spentBy(last):
+		log.Warn().Msg("another worker took the turn over, so this attempt does not count")
+		return leave
+	case last.Claim != started.Claim || last.Fence != started.Fence:
+		return spent
+	}
+
+	if last.State == turn.Succeeded && report.Committed != nil {
+		report.Committed()
+	}
+	if last.Kind == Finished {
+		events.publish(last.Done(report.Text))
+	} else {
+		events.publish(turn.Event{Type: turn.EventStatus, Text: last.Requeue()})
+	}
+	if report.Setback != nil && stopped == nil {
+		log.Warn().Str("class", string(report.Setback.Class)).Str("state", string(last.Turn.State)).Msg("attempt failed")
+	} else {
+		log.Debug().Str("state", string(last.Turn.State)).Msg("attempt ended")
+	}
+	return spent
+}
+
+// conclude returns the entry that ends the attempt. stopped is why the worker cut the run short, if it did.
+func (h *handling) conclude(last Entry, report Report, events *emitter, stopped error) (Entry, Cargo) {
+	now := time.Now()
+	tools, acted := events.toolUse()
+	killed := report.Setback != nil && (report.Setback.Killed || stopped != nil)
+	last = last.amendAttempt(func(attempt *turn.Attempt) {
+		attempt.Tools = tools
+		// A run that ended by itself has shown what it did; a killed one is judged by what it was allowed to do.
+		if !killed {
+			attempt.SideEffects = acted
+		}
+	})
+	switch {
+	case report.Setback == nil:
+		last.Turn.Session, last.Turn.Usage = report.Session, report.Usage
+		last.Memory, last.Previous = report.Memory, report.Previous
+		return last.endAttempt(nil, now).finish(turn.Succeeded, nil, now), Cargo{Text: report.Text, Chunk: report.Chunk}
+	case last.Cancel:
+		return last.endAttempt(nil, now).finish(turn.Cancelled, nil, now), Cargo{}
+	case stopped != nil:
+		return last.handBack(now), Cargo{}
+	default:
+		return last.setBack(*report.Setback, h.Crashes, now), Cargo{}
+	}
+}
+
+// coolDown rests the login if the setback calls for it, and tells the fleet before the turn moves on.
+func (h *handling) coolDown(route Route, offer turn.Offer, setback *Setback) {
+	until, cooling := h.cooldowns.strike(offer, setback.Failure, time.Now())
+	if !cooling {
+		return
+	}
+	if setback.RetryAt.Before(until) {
+		setback.RetryAt = until
+	}
+	_, _ = h.presence.announce(h.storing) // The next beat says the same.
+	setback.otherLogins = len(h.Fleet.Outlook(route).Logins)
+}
+
+// Requeue says in words why a requeued entry's turn waits.
+func (e Entry) Requeue() string {
+	text := "waiting to try " + e.Turn.Model
+	if !e.NotBefore.IsZero() {
+		text += " again at " + e.NotBefore.UTC().Format(time.RFC3339)
+	}
+	if count := len(e.Turn.Attempts); count > 0 && e.Turn.Attempts[count-1].Error != nil {
+		failed := e.Turn.Attempts[count-1]
+		text += ", after " + string(failed.Error.Class) + " on " + failed.Model
+	}
+	return text
+}

@@ -1,0 +1,141 @@
+package lanes
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// chore has do change a turn in the background, if the turn is still as the review saw it.
+// A chore that fails is found again by a later review.
+func (r *review) chore(open *Open, do func(last Entry) error) {
+	if open.choring {
+		return
+	}
+	open.choring = true
+	releaser, id, seq := r.Releaser, open.ID, open.Seq
+	r.chores.add(func() {
+		last, err := releaser.Store.Last(releaser.ctx, id)
+		erased := errors.Is(err, ErrAbsent)
+		if err == nil && last.Seq == seq {
+			err = do(last)
+		}
+		if err != nil && !erased && releaser.ctx.Err() == nil {
+			releaser.Log.Warn().Err(err).Str("turn", string(id)).Msg("could not move a turn on; trying again")
+		}
+		releaser.endChore(id, seq, erased)
+	})
+}
+
+func (r *Releaser) endChore(id turn.ID, seq uint64, erased bool) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if open := r.queue.find(id); open != nil && open.Seq == seq {
+		open.choring = false
+		if erased {
+			r.queue.apply(Note{Seq: r.position, ID: id, Mark: Mark{Kind: Finished}})
+		}
+	}
+}
+
+// replace appends next unless the turn has changed since last.
+func (r *Releaser) replace(last, next Entry, cargo Cargo) error {
+	_, err := settle(r.ctx, r.Store, last, func(current Entry) (Entry, Cargo, bool) { return next, cargo, current.Seq == last.Seq })
+	return err
+}
+
+func (r *Releaser) skip(last Entry, failure turn.Failure) error {
+	return r.replace(last, last.setBack(Setback{Failure: failure}, r.Limits.Crashes, time.Now()), Cargo{})
+}
+
+func (r *Releaser) giveUp(last Entry) error {
+	failure := turn.Fail(turn.ClassUnavailable, "the turn waited longer than %s (TURNPIKE_MAX_WAIT) for %s", r.Limits.Wait, last.Provider)
+	return r.replace(last, last.finish(turn.Failed, failure, time.Now()), Cargo{})
+}
+
+// reclaim takes a turn from a worker that is gone, when no other worker will.
+func (r *Releaser) reclaim(last Entry) error {
+	if left, err := r.presence.leaseLeft(r.ctx, last.Holder); err != nil || left > 0 {
+		return err
+	}
+	next := last.crash(r.Limits.Crashes, time.Now())
+	if next.Kind != Finished {
+		next = next.queue(Requeued, time.Time{})
+	}
+	if err := r.replace(last, next, Cargo{}); err != nil {
+		return err
+	}
+	ticket := last.claimedTicket()
+	if now, err := r.Store.Last(r.ctx, ticket.Turn); err != nil || !ticket.spentBy(now) {
+		return err
+	}
+	return r.Store.Withdraw(r.ctx, ticket)
+}
+
+// remind tells the holder of a cancelled turn to stop.
+func (r *Releaser) remind(last Entry) error {
+	errand := Errand{Verb: VerbCancel, Delivery: Delivery{Ticket: last.claimedTicket()}}
+	_, _ = r.Store.Ask(r.ctx, last.Holder, errand) // A silent holder is reminded again, or loses its lease.
+	return nil
+}
+
+// carryOut performs a turn that has an Op.
+func (r *Releaser) carryOut(last Entry) error {
+	id := last.Turn.ID.Conversation()
+	err := CheckPlace(r.ctx, r.Store, last.Turn.ID, last.Plan)
+	if _, refused := errors.AsType[*turn.Refusal](err); refused {
+		_, err = Reject(r.ctx, r.Store, last, err)
+		return err
+	} else if err != nil {
+		return err
+	}
+	if last.Op == OpExpire {
+		next, err := r.Store.Next(r.ctx, id, last.Plan.IdleSince)
+		if err != nil {
+			return err
+		}
+		if next.Turn.ID != last.Turn.ID {
+			return r.replace(last, last.cancel(time.Now()), Cargo{})
+		}
+	}
+	memory, err := r.Store.Memory(r.ctx, id)
+	if err != nil {
+		return err
+	}
+	var text string
+	switch last.Op {
+	case OpThink:
+		memory.Think, text = last.Plan.Think, "Thinking level set to "+string(last.Plan.Think)+"."
+	case OpReset:
+		memory, text = memory.Cut(last), "Conversation reset."
+	case OpForget, OpExpire:
+		memory, text = memory.Cut(last), "Conversation forgotten."
+		memory.Forgotten = true
+		if err := r.Store.Erase(r.ctx, id, last.Plan.Accepted, last.Op == OpForget); err != nil {
+			return err
+		}
+		r.Store.Notify(Notice{Forget: id})
+	}
+	next := last.finish(turn.Succeeded, nil, time.Now())
+	next.Memory = &memory
+	return r.replace(last, next, Cargo{Text: text})
+}
+
+// Cancel stops a turn and returns its last entry. For a running turn it waits until the holder has stopped, but no
+// longer than patience: the request is in the log, so it takes effect whatever becomes of the holder.
+func (r *Releaser) Cancel(ctx context.Context, last Entry, patience time.Duration) (Entry, error) {
+	last, err := settle(ctx, r.Store, last, func(last Entry) (Entry, Cargo, bool) {
+		// A forget may be half done.
+		return last.cancel(time.Now()), Cargo{}, last.Kind != Finished && !last.Cancel && !last.Op.Erases()
+	})
+	if err != nil || !last.Cancel {
+		return last, err
+	}
+	_ = r.remind(last)
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_ = r.await(waiting, func() bool { return r.position >= last.Seq && r.queue.find(last.Turn.ID) == nil }) // The entry tells which.
+	return r.Store.Last(ctx, last.Turn.ID)
+}

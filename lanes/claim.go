@@ -1,0 +1,278 @@
+package lanes
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// passDelay keeps a ticket that this worker cannot serve from coming straight back.
+const passDelay = 500 * time.Millisecond
+
+// seat is how a delivery comes by its slot.
+type seat int
+
+const (
+	// pulled has a slot, and may be passed on to the worker that suits it best.
+	pulled seat = iota
+	// handed has a slot, and stays.
+	handed
+	// queued waits for a slot, and stays.
+	queued
+)
+
+func (w *worker) receive(delivery Delivery, seated bool) {
+	if !seated || !w.hold(delivery, pulled) {
+		if seated {
+			w.slots.release()
+		}
+		if _, held := w.held(delivery.Ticket); !held {
+			w.Store.Nak(delivery, 0)
+		}
+	}
+}
+
+func (w *worker) serveErrand(errand Errand) bool {
+	held, isHeld := w.held(errand.Delivery.Ticket)
+	switch errand.Verb {
+	case VerbHolds:
+		return held.claim != ""
+	case VerbCancel:
+		if held.claim != "" {
+			held.cancel(errCancelled)
+		}
+		return held.claim != ""
+	case VerbQueue:
+		return isHeld || w.hold(errand.Delivery, queued)
+	case VerbTake:
+		if isHeld || !w.slots.tryTake() {
+			return isHeld
+		}
+		if w.hold(errand.Delivery, handed) {
+			return true
+		}
+		w.slots.release()
+	}
+	return false
+}
+
+func (w *worker) held(ticket Ticket) (hold, bool) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if held := w.holds[ticket]; held != nil {
+		return *held, true
+	}
+	return hold{}, false
+}
+
+// hold starts dealing with a delivery, unless the worker is doing so already or is stopping.
+func (w *worker) hold(delivery Delivery, seat seat) bool {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if w.closed || w.holds[delivery.Ticket] != nil {
+		return false
+	}
+	ctx, cancel := context.WithCancelCause(w.running)
+	w.holds[delivery.Ticket] = &hold{delivery: delivery, cancel: cancel}
+	w.handlers.Go(func() {
+		defer cancel(nil)
+		handling := &handling{worker: w, delivery: delivery, ctx: ctx, cancel: cancel, freeSlot: func() {}}
+		verdict := giveBack
+		if seat != queued || w.slots.take(w.taking) {
+			handling.freeSlot = sync.OnceFunc(w.slots.release)
+			verdict = handling.handle(seat == pulled)
+		}
+		w.mutex.Lock()
+		delete(w.holds, delivery.Ticket)
+		w.mutex.Unlock()
+		handling.freeSlot()
+		w.answerLane(delivery, verdict)
+	})
+	return true
+}
+
+// verdict is what the lane is told about a delivery.
+type verdict int
+
+const (
+	// leave tells it nothing: another worker has the ticket, or the lease is to run out.
+	leave verdict = iota
+	spent
+	giveBack
+	pass
+)
+
+func (w *worker) answerLane(delivery Delivery, verdict verdict) {
+	switch verdict {
+	case leave:
+	case spent:
+		if _, err := Persist(w.storing, func() (struct{}, error) { return struct{}{}, w.Store.Ack(w.storing, delivery) }); err != nil {
+			w.Log.Warn().Err(err).Str("turn", string(delivery.Turn)).Msg("a spent ticket was not acknowledged; its next receiver will do that")
+		}
+	case giveBack:
+		w.Store.Nak(delivery, 0)
+	case pass:
+		w.Store.Nak(delivery, passDelay)
+	}
+}
+
+// handling is one delivery on its way through a worker.
+type handling struct {
+	*worker
+	delivery Delivery
+	// ctx ends when the turn is cancelled or the drain runs out.
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	freeSlot func()
+}
+
+func (h *handling) handle(mayHandOver bool) verdict {
+	last, memory, err := h.read()
+	if errors.Is(err, ErrAbsent) || err == nil && (h.delivery.spentBy(last) || last.Op != "" || last.Lane() != h.delivery.Lane) {
+		return spent
+	}
+	if errors.Is(err, ErrNewer) {
+		h.Log.Warn().Err(err).Str("turn", string(h.delivery.Turn)).Msg("leaving a turn to a newer worker")
+		return pass
+	}
+	if err != nil {
+		return h.unclaimed(err)
+	}
+	prospect := h.Runner.Prospect(last, memory)
+	if last.Kind == Started {
+		if gone, err := h.outlast(last); err != nil || !gone {
+			return leave
+		}
+	} else if verdict, decided := h.screen(last, prospect, mayHandOver); decided {
+		return verdict
+	}
+	tenure := h.lease.current()
+	if !h.serves(last.Route) {
+		if last.Kind == Started || last.Pinned != "" {
+			return pass
+		}
+		return giveBack
+	}
+	claim := rand.Text()
+	started, err := h.claim(last, claim, prospect)
+	switch {
+	case errors.Is(err, ErrAbsent) || err == nil && h.delivery.spentBy(started):
+		return spent
+	case err != nil || started.Claim != claim:
+		return leave
+	}
+	return h.attempt(tenure, started, last, memory, prospect.Offer)
+}
+
+// unclaimed gives back a ticket that could not be looked into.
+func (h *handling) unclaimed(err error) verdict {
+	if h.taking.Err() == nil {
+		h.Log.Warn().Err(err).Str("turn", string(h.delivery.Turn)).Msg("could not read a turn")
+	}
+	return pass
+}
+
+// read may fetch both at once, since a conversation's memory stands still while its head turn is open.
+func (h *handling) read() (last Entry, memory Memory, err error) {
+	ctx, id := h.taking, h.delivery.Turn
+	var memoryErr error
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		memory, memoryErr = Persist(ctx, func() (Memory, error) { return h.Store.Memory(ctx, id.Conversation()) })
+	})
+	last, err = Persist(ctx, func() (Entry, error) { return h.Store.Last(ctx, id) })
+	reading.Wait()
+	if err == nil && !h.delivery.spentBy(last) {
+		err = memoryErr
+	}
+	return last, memory, err
+}
+
+// screen decides the fate of a waiting turn that is not to be claimed here.
+func (h *handling) screen(last Entry, prospect Prospect, mayHandOver bool) (verdict verdict, decided bool) {
+	if last.Pinned != "" {
+		lanes, err := h.Store.Lanes(h.taking)
+		if err != nil || slices.ContainsFunc(lanes, func(lane Lane) bool { return lane.Name == last.Provider && lane.Paused }) {
+			return pass, true
+		}
+	}
+	if mayHandOver && h.handOver(last.Route, prospect) {
+		return leave, true
+	}
+	_, err := Persist(h.taking, func() (struct{}, error) { return struct{}{}, CheckPlace(h.taking, h.Store, last.Turn.ID, last.Plan) })
+	if _, refused := errors.AsType[*turn.Refusal](err); refused {
+		if last, err = Reject(h.storing, h.Store, last, err); err == nil && h.delivery.spentBy(last) {
+			return spent, true
+		}
+		return leave, true
+	}
+	if err != nil {
+		return h.unclaimed(err), true
+	}
+	return leave, false
+}
+
+// handOver offers the delivery to the worker that has the session. Should both go ahead, the claim picks one.
+func (h *handling) handOver(route Route, prospect Prospect) bool {
+	elsewhere := prospect.Home != "" && prospect.Home != h.Self.Name
+	if !elsewhere && (prospect.Warm == "" || prospect.Warm == h.Self.ID) {
+		return false
+	}
+	for _, other := range h.Fleet.Outlook(route).Ready {
+		errand := Errand{Verb: VerbTake, Delivery: h.delivery}
+		if elsewhere && other.Name == prospect.Home {
+			errand.Verb = VerbQueue
+		} else if other.ID != prospect.Warm || other.ID == h.Self.ID {
+			continue
+		}
+		if taken, err := h.Store.Ask(h.taking, other.ID, errand); err == nil && taken {
+			return true
+		}
+	}
+	return false
+}
+
+// outlast reports whether the worker that claimed the turn has let go of it, waiting out the lease of a silent one.
+func (h *handling) outlast(last Entry) (bool, error) {
+	if last.Holder == h.Self.ID {
+		return true, nil
+	}
+	for {
+		holds, err := h.Store.Ask(h.taking, last.Holder, Errand{Verb: VerbHolds, Delivery: h.delivery})
+		if err == nil {
+			return !holds, nil
+		}
+		left, err := Persist(h.taking, func() (time.Duration, error) { return h.presence.leaseLeft(h.taking, last.Holder) })
+		if err != nil || left <= 0 {
+			return err == nil, err
+		}
+		if !sleep(h.taking, min(left, h.pulse())) {
+			return false, h.taking.Err()
+		}
+	}
+}
+
+// claim appends a started entry, unless the turn has changed in any way but a request to cancel it.
+func (h *handling) claim(seen Entry, claim string, prospect Prospect) (Entry, error) {
+	h.mutex.Lock()
+	h.holds[h.delivery.Ticket].claim = claim
+	h.mutex.Unlock()
+	return settle(h.storing, h.Store, seen, func(last Entry) (Entry, Cargo, bool) {
+		if last.Kind != seen.Kind || last.Claim != seen.Claim || h.delivery.spentBy(last) {
+			return last, Cargo{}, false
+		}
+		now := time.Now()
+		if last.Kind == Started {
+			if last = last.crash(h.Crashes, now); last.Kind == Finished {
+				return last, Cargo{}, true
+			}
+		}
+		attempt := turn.Attempt{Worker: h.Self.Name, CLIVersion: prospect.Offer.CLIVersion, SideEffects: prospect.SideEffects, StartedAt: now}
+		return last.start(h.Self.ID, claim, attempt), Cargo{}, true
+	})
+}

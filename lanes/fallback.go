@@ -1,0 +1,95 @@
+package lanes
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+const (
+	firstBackoff   = time.Second
+	longestBackoff = time.Minute
+)
+
+// Setback is an attempt that gave no answer.
+type Setback struct {
+	turn.Failure
+	// Killed says that the attempt could not report what it had done.
+	Killed bool
+	// Fresh, if set, is why the candidate deserves another attempt in a new session.
+	Fresh turn.SessionReason
+	// otherLogins counts the provider's other logins that could take the turn.
+	otherLogins int
+}
+
+// setBack decides what follows a failed or skipped attempt: the same candidate, the next, another round, or the end.
+func (e Entry) setBack(setback Setback, crashLimit int, now time.Time) Entry {
+	failure := setback.Failure
+	failure.Message = Clip(failure.Message, maxFailureBytes)
+	e = e.endAttempt(&failure, now)
+	died := setback.Killed && failure.Class != turn.ClassTimeout && failure.Class != turn.ClassFormat
+	if died {
+		e.Plan.Crashes++
+	}
+	switch {
+	case e.mayHaveActed():
+		return e.interrupt(failure.Error(), now)
+	case setback.Fresh != "" && e.Plan.Fresh == "":
+		e.Plan.Fresh = setback.Fresh
+		return e.queue(Requeued, time.Time{})
+	case setback.otherLogins > 0 && e.Plan.Logins < maxBindings:
+		e.Plan.Logins++
+		return e.queue(Requeued, time.Time{})
+	case died && e.Plan.Crashes < crashLimit:
+		return e.queue(Requeued, time.Time{})
+	}
+	e.Plan.Failures = append(slices.Clone(e.Plan.Failures), failure)
+	e.Plan.Fresh, e.Plan.Logins = "", 0
+	if len(e.Plan.Failures) < len(e.Plan.Chain) {
+		return e.queue(Requeued, time.Time{})
+	}
+	return e.endRound(now)
+}
+
+// endRound follows the failure of the last candidate.
+func (e Entry) endRound(now time.Time) Entry {
+	// A candidate that no worker offers says nothing about whether waiting would help.
+	tried := slices.DeleteFunc(slices.Clone(e.Plan.Failures), func(f turn.Failure) bool { return f.Class == turn.ClassUnavailable })
+	failure := turn.Failure{Class: turn.ClassUnavailable, Message: e.Plan.causes()}
+	backoff := now.Add(min(firstBackoff<<min(e.Plan.Round, 10), longestBackoff))
+	passing := len(tried) > 0
+	for index, cause := range tried {
+		if index == 0 {
+			failure.Class = cause.Class
+		}
+		passing = passing && cause.Class.Passing()
+		retryAt := cause.RetryAt
+		if cause.Class.Passing() && !retryAt.After(now) {
+			retryAt = backoff
+		}
+		if !retryAt.IsZero() && (failure.RetryAt.IsZero() || retryAt.Before(failure.RetryAt)) {
+			failure.RetryAt = retryAt
+		}
+	}
+	e.Plan.RetryUntil = cmp.Or(e.Plan.RetryUntil, now.Add(e.Plan.Patience))
+	if !passing || failure.RetryAt.After(e.Plan.RetryUntil) {
+		return e.finish(turn.Failed, &failure, now)
+	}
+	e.Plan.Failures = nil
+	e.Plan.Round++
+	return e.queue(Requeued, failure.RetryAt)
+}
+
+func (p Plan) causes() string {
+	if len(p.Failures) == 1 {
+		return p.Failures[0].Message
+	}
+	causes := make([]string, len(p.Failures))
+	for step, failure := range p.Failures {
+		causes[step] = p.Chain[step] + ": " + failure.Error()
+	}
+	return "every model failed. " + strings.Join(causes, "; ")
+}

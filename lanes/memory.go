@@ -1,0 +1,92 @@
+package lanes
+
+import (
+	"slices"
+	"time"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+const maxBindings = 8
+
+// Memory is a conversation's state between turns. It travels in a finished entry, so a superseded worker cannot write
+// it, and dispatchers copy it to the sessions bucket before they release the next turn.
+type Memory struct {
+	// Revision is that of the bucket's value from which this one was derived.
+	Revision uint64 `json:"revision,omitempty"`
+	// Since is the log sequence of the latest reset or forget. Nothing before it reaches a model again.
+	Since     uint64 `json:"since,omitempty"`
+	Forgotten bool   `json:"forgotten,omitempty"`
+	// Last is the latest success, Turns the number of successes since Since, and Fence the latest one's.
+	Last  turn.ID   `json:"last,omitempty"`
+	Turns int       `json:"turns,omitempty"`
+	Fence uint64    `json:"fence,omitempty"`
+	At    time.Time `json:"at,omitzero"`
+	// Order is the highest Turn.Order that has succeeded.
+	Order uint64     `json:"order,omitempty"`
+	Think turn.Think `json:"think,omitempty"`
+	// Bindings has the most recently used first.
+	Bindings []Binding `json:"sessions,omitempty"`
+}
+
+// Binding ties a conversation to one session of one provider, agent and login.
+type Binding struct {
+	Provider  string `json:"provider"`
+	Agent     string `json:"agent"`
+	Identity  string `json:"identity,omitempty"`
+	SessionID string `json:"id"`
+	// Worker and Host are the id and the name of the worker that last ran the session.
+	Worker string `json:"worker"`
+	Host   string `json:"host"`
+	// Last and Fence are those of the session's latest turn. Turns is how many of the conversation's it knows.
+	Last  turn.ID `json:"last"`
+	Turns int     `json:"turns"`
+	Fence uint64  `json:"fence"`
+	// System is a digest of the system prompt that the session last had.
+	System string `json:"system,omitempty"`
+	// Carry is the running total of a CLI that reports usage cumulatively.
+	Carry turn.Usage  `json:"carry,omitzero"`
+	File  SessionFile `json:"file,omitzero"`
+}
+
+// SessionFile describes the committed part of a portable session's file.
+type SessionFile struct {
+	Name string `json:"name"`
+	Size int64  `json:"size"`
+	// Sum covers all Size bytes, and Tail the last few.
+	Sum  uint32 `json:"sum"`
+	Tail uint32 `json:"tail"`
+}
+
+// Cut returns the memory of a conversation that starts blank with the accepted entry's turn.
+func (m Memory) Cut(e Entry) Memory {
+	return Memory{Revision: m.Revision, Since: e.Plan.Accepted, Order: e.Turn.Order}
+}
+
+// Succeed returns the memory after the started entry's turn has succeeded.
+func (m Memory) Succeed(e Entry, now time.Time) Memory {
+	m.Last, m.Turns, m.Fence, m.At = e.Turn.ID, m.Turns+1, e.Fence, now
+	m.Order, m.Forgotten = max(m.Order, e.Turn.Order), false
+	return m
+}
+
+// Bind returns the memory with a session, in place of any that it replaces.
+func (m Memory) Bind(binding Binding) Memory {
+	others := slices.DeleteFunc(slices.Clone(m.Bindings), binding.Replaces)
+	m.Bindings = append([]Binding{binding}, others[:min(len(others), maxBindings-1)]...)
+	return m
+}
+
+// Replaces reports whether both bindings are for the same provider, agent and login.
+func (b Binding) Replaces(other Binding) bool {
+	return b.Provider == other.Provider && b.Agent == other.Agent && b.Identity == other.Identity
+}
+
+// Find returns the most recently used binding that matches.
+func (m Memory) Find(matches func(Binding) bool) (Binding, bool) {
+	index := slices.IndexFunc(m.Bindings, matches)
+	if index < 0 {
+		return Binding{}, false
+	}
+	return m.Bindings[index], true
+}

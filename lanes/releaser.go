@@ -1,0 +1,270 @@
+package lanes
+
+import (
+	"context"
+	"sort"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// ReleaserStore is what a dispatcher needs of the store.
+type ReleaserStore interface {
+	Log
+	Roster
+	Messenger
+	Index
+	// Follow calls apply for each entry from a sequence on, in order, until ctx ends.
+	Follow(ctx context.Context, from uint64, apply func(Note))
+	// End returns the log's last sequence.
+	End(ctx context.Context) (uint64, error)
+	// SaveMemory stores a finished entry's memory, unless a later entry's is there.
+	SaveMemory(ctx context.Context, conversation turn.ConversationID, memory Memory, seq uint64) error
+	// Issue puts a ticket on its lane, unless it is there.
+	Issue(ctx context.Context, ticket Ticket) error
+	// Withdraw removes a spent ticket from its lane.
+	Withdraw(ctx context.Context, ticket Ticket) error
+	// Erase removes what the conversation stored before a log sequence; thoroughly also overwrites it on disk.
+	Erase(ctx context.Context, conversation turn.ConversationID, before uint64, thoroughly bool) error
+	Notify(notice Notice)
+}
+
+// ReleaserOptions configures a Releaser.
+type ReleaserOptions struct {
+	Store  ReleaserStore
+	Fleet  *Fleet
+	Self   turn.Process
+	Lease  time.Duration
+	Limits turn.Limits
+	// Alone says that no worker is expected but the one in this process.
+	Alone bool
+	// Lane returns a lane as last read.
+	Lane func(name string) Lane
+	// Observe is told of each new entry, with the turn as it was before.
+	Observe func(note Note, before Open)
+	Log     zerolog.Logger
+}
+
+// Releaser is a dispatcher's share of the scheduling. Any number may run at once: they issue the same tickets, and
+// the log picks one of their identical changes. Its memory is only a cache of the log.
+type Releaser struct {
+	ReleaserOptions
+	presence presence
+	ctx      context.Context
+	group    sync.WaitGroup
+	saves    backlog
+	chores   backlog
+
+	mutex   sync.Mutex
+	queue   queue
+	tickets map[string]*backlog
+	ledger  ledger
+	// position is the last sequence folded in, and moved is closed at the next change.
+	position uint64
+	moved    chan struct{}
+	// backlogEnd is where the log ended when this process started. Nothing is released before that is folded in.
+	backlogEnd uint64
+	releasing  bool
+}
+
+const (
+	reviewEvery = 500 * time.Millisecond
+	saveWidth   = 32
+	choreWidth  = 16
+)
+
+// StartReleaser returns once the releaser has caught up with the log. It runs until ctx ends; then call Wait.
+func StartReleaser(ctx context.Context, options ReleaserOptions) (*Releaser, error) {
+	r := &Releaser{ReleaserOptions: options, ctx: ctx, queue: queue{}, tickets: map[string]*backlog{}}
+	r.saves = backlog{ctx: ctx, group: &r.group, width: saveWidth}
+	r.chores = backlog{ctx: ctx, group: &r.group, width: choreWidth}
+	r.presence = presence{roster: r.Store, fleet: r.Fleet, describe: func() Beat { return Beat{Process: r.Self, Lease: r.Lease} }}
+	checkpoint, err := Persist(ctx, func() (Checkpoint, error) { return r.Store.Checkpoint(ctx) })
+	if err != nil {
+		return nil, err
+	}
+	if r.backlogEnd, err = Persist(ctx, func() (uint64, error) { return r.Store.End(ctx) }); err != nil {
+		return nil, err
+	}
+	if _, err := Persist(ctx, func() (Beat, error) { return r.presence.announce(ctx) }); err != nil {
+		return nil, err
+	}
+	from := max(checkpoint.Oldest, 1)
+	r.ledger, r.position = ledger{checkpoint: checkpoint, unsaved: map[uint64]struct{}{}}, from-1
+	r.group.Go(func() { r.presence.keep(ctx, r.Lease) })
+	r.group.Go(func() { r.Store.Follow(ctx, from, r.apply) })
+	if err := r.reach(ctx, r.backlogEnd); err != nil {
+		r.Wait()
+		return nil, err
+	}
+	r.mutex.Lock()
+	r.releasing = true
+	r.mutex.Unlock()
+	r.group.Go(r.keepReviewing)
+	r.group.Go(r.keepRecording)
+	return r, nil
+}
+
+// Wait returns when the releaser has stopped.
+func (r *Releaser) Wait() {
+	r.group.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	r.record(ctx)
+	r.presence.leave()
+}
+
+// Sync returns once the releaser has seen everything that was written before the call.
+func (r *Releaser) Sync(ctx context.Context) error {
+	end, err := r.Store.End(ctx)
+	if err != nil {
+		return err
+	}
+	return r.reach(ctx, end)
+}
+
+// Settle is Sync, and also waits until the sessions bucket has the conversation's latest memory.
+func (r *Releaser) Settle(ctx context.Context, id turn.ConversationID) error {
+	if err := r.Sync(ctx); err != nil {
+		return err
+	}
+	return r.await(ctx, func() bool { return r.queue[id] == nil || r.queue[id].unsaved == 0 })
+}
+
+func (r *Releaser) wake() {
+	if r.moved != nil {
+		close(r.moved)
+		r.moved = nil
+	}
+}
+
+func (r *Releaser) reach(ctx context.Context, seq uint64) error {
+	return r.await(ctx, func() bool { return r.position >= seq })
+}
+
+// await returns once a condition on the locked releaser holds.
+func (r *Releaser) await(ctx context.Context, holds func() bool) error {
+	for {
+		r.mutex.Lock()
+		if holds() {
+			r.mutex.Unlock()
+			return nil
+		}
+		if r.moved == nil {
+			r.moved = make(chan struct{})
+		}
+		moved := r.moved
+		r.mutex.Unlock()
+		select {
+		case <-moved:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (r *Releaser) apply(note Note) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.position = note.Seq
+	r.wake()
+	if note.ID == "" {
+		return
+	}
+	if note.Seq <= r.ledger.checkpoint.Through {
+		note.Memory = nil // The checkpoint never passes a memory that is not saved.
+	}
+	r.ledger.add(note)
+	before, wasOpen := r.queue.apply(note)
+	if note.Memory != nil {
+		r.saves.add(func() { r.save(note) })
+	}
+	if !r.releasing {
+		return
+	}
+	r.Observe(note, before)
+	if wasOpen && before.Waiting() && note.Kind != Started && before.Op == "" && !before.handled.IsZero() {
+		// No worker may ever pull this lane, so its spent tickets cannot be left to them.
+		r.chores.add(func() { _ = r.Store.Withdraw(r.ctx, before.ticket()) }) // The sweep removes any that are missed.
+	}
+	r.reviewConversation(note.ID.Conversation())
+}
+
+func (r *Releaser) save(note Note) {
+	id := note.ID.Conversation()
+	_, err := Persist(r.ctx, func() (struct{}, error) { return struct{}{}, r.Store.SaveMemory(r.ctx, id, *note.Memory, note.Seq) })
+	if err != nil {
+		if r.ctx.Err() == nil {
+			r.Log.Error().Err(err).Str("turn", string(note.ID)).Msg("leaving a conversation to another dispatcher")
+		}
+		return
+	}
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	delete(r.ledger.unsaved, note.Seq)
+	r.queue.saved(id)
+	r.wake()
+	if r.releasing {
+		r.reviewConversation(id)
+	}
+}
+
+// Ahead counts the open turns of an entry's conversation that were accepted before its own.
+func (r *Releaser) Ahead(entry Entry) int {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	line := r.queue[entry.Turn.ID.Conversation()]
+	if line == nil {
+		return 0
+	}
+	return sort.Search(len(line.turns), func(index int) bool { return line.turns[index].Accepted >= entry.Plan.Accepted })
+}
+
+// OpenIn returns the ids of a conversation's open turns, in order.
+func (r *Releaser) OpenIn(id turn.ConversationID) []turn.ID {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	var ids []turn.ID
+	if line := r.queue[id]; line != nil {
+		for _, open := range line.turns {
+			ids = append(ids, open.ID)
+		}
+	}
+	return ids
+}
+
+// EachOpen calls visit for every open turn, in no order. Scheduling stands still meanwhile.
+func (r *Releaser) EachOpen(visit func(*Open)) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	for _, line := range r.queue {
+		for _, open := range line.turns {
+			visit(open)
+		}
+	}
+}
+
+// Spent reports whether the releaser has seen the ticket's turn move past it.
+func (r *Releaser) Spent(ticket Ticket) bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	open := r.queue.find(ticket.Turn)
+	return ticket.Seq <= r.position && (open == nil || !open.newer && open.ticket() != ticket)
+}
+
+// WaitingIn counts a conversation's turns that wait.
+func (r *Releaser) WaitingIn(id turn.ConversationID) int {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	line := r.queue[id]
+	if line == nil || len(line.turns) == 0 {
+		return 0
+	}
+	if line.turns[0].Waiting() {
+		return len(line.turns)
+	}
+	return len(line.turns) - 1
+}

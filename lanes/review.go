@@ -1,0 +1,194 @@
+package lanes
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+const (
+	parallelIssues = 8
+	// reissuesPerLane bounds how many tickets are issued again at a time, in case a lane has lost them.
+	reissuesPerLane = 16
+)
+
+// review looks at conversations' heads with one reading of the clock and of the fleet. The releaser is locked.
+type review struct {
+	*Releaser
+	now      time.Time
+	outlooks map[Route]Outlook
+	issues   []*Open
+}
+
+func (r *Releaser) newReview() *review {
+	return &review{Releaser: r, now: time.Now(), outlooks: map[Route]Outlook{}}
+}
+
+func (r *Releaser) reviewConversation(id turn.ConversationID) {
+	if head := r.queue[id].head(); head != nil {
+		review := r.newReview()
+		review.consider(head)
+		review.issue()
+	}
+}
+
+// keepReviewing acts on what time and the fleet change, as opposed to the log.
+func (r *Releaser) keepReviewing() {
+	ticker := time.NewTicker(reviewEvery)
+	defer ticker.Stop()
+	for reissueAt := time.Now().Add(r.Lease); ; {
+		began := time.Now()
+		reissue := began.After(reissueAt)
+		if reissue {
+			reissueAt = began.Add(r.Lease)
+		}
+		r.reviewAll(reissue)
+		// A large queue in a large fleet must not be walked once for every beat.
+		sleep(r.ctx, 50*time.Since(began))
+		select {
+		case <-r.ctx.Done():
+			return
+		case <-ticker.C:
+		case <-r.Fleet.changed:
+		}
+	}
+}
+
+func (r *Releaser) reviewAll(reissue bool) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	review := r.newReview()
+	var stale []*Open
+	for _, line := range r.queue {
+		for _, open := range line.turns {
+			if open.Waiting() && open.Op == "" && review.now.Sub(open.At) > r.Limits.Wait {
+				review.chore(open, r.giveUp)
+			}
+		}
+		if head := line.head(); head != nil {
+			review.consider(head)
+			if reissue && head.Op == "" && !head.handled.IsZero() && review.now.Sub(head.handled) > r.Lease {
+				stale = append(stale, head)
+			}
+		}
+	}
+	slices.SortFunc(stale, byRunnable)
+	perLane := map[string]int{}
+	for _, head := range stale {
+		if perLane[head.Lane()]++; perLane[head.Lane()] <= reissuesPerLane {
+			review.issues = append(review.issues, head)
+		}
+	}
+	review.issue()
+}
+
+func byRunnable(a, b *Open) int { return cmp.Compare(a.runnable, b.runnable) }
+
+func (r *review) outlook(route Route) Outlook {
+	outlook, known := r.outlooks[route]
+	if !known {
+		outlook = r.Fleet.Outlook(route)
+		r.outlooks[route] = outlook
+	}
+	return outlook
+}
+
+func (r *review) consider(head *Open) {
+	switch {
+	case head.choring || head.NotBefore.After(r.now):
+	case head.Op != "":
+		r.chore(head, r.carryOut)
+	case head.Kind == Started:
+		r.considerRunning(head)
+	default:
+		r.considerWaiting(head)
+	}
+}
+
+func (r *review) considerRunning(head *Open) {
+	if head.handled.IsZero() {
+		head.handled = r.now
+	}
+	switch {
+	case r.Fleet.isAlive(head.Holder):
+		if head.Cancel && r.now.Sub(head.handled) > reviewEvery {
+			r.chore(head, r.remind)
+		}
+	// With a worker ready, the lane's redelivery is left to do this, since it keeps the turn's place.
+	case head.Cancel || len(r.outlook(head.Route).Ready) == 0:
+		r.chore(head, r.reclaim)
+	}
+}
+
+func (r *review) considerWaiting(head *Open) {
+	outlook := r.outlook(head.Route)
+	if failure := r.reasonToSkip(head, outlook); failure != nil {
+		r.chore(head, func(last Entry) error { return r.skip(last, *failure) })
+		return
+	}
+	// A pinned lane carries several providers, and a ticket that its workers cannot serve would block the rest.
+	servable := head.Pinned == "" || len(outlook.Ready) > 0 && !r.Lane(head.Provider).Paused
+	if head.handled.IsZero() && servable {
+		r.issues = append(r.issues, head)
+	}
+}
+
+func (r *review) reasonToSkip(head *Open, outlook Outlook) *turn.Failure {
+	if len(outlook.Ready) > 0 || outlook.Checking || r.Lane(head.Provider).Paused {
+		return nil
+	}
+	if cooling := outlook.Cooling; cooling != nil {
+		return &turn.Failure{Class: cooling.Class, Message: "cooling down after: " + cooling.Message, RetryAt: cooling.Until}
+	}
+	// A turn from before this start may be waiting for a worker that has yet to reconnect.
+	alone := r.Alone && head.Accepted > r.backlogEnd && r.Fleet.soleWorker()
+	switch {
+	case alone && outlook.Problem != "":
+		return turn.Fail(turn.ClassUnavailable, "%s", outlook.Problem)
+	case !head.Final && (alone || outlook.Unoffered >= r.Lease):
+		return turn.Fail(turn.ClassUnavailable, "%s", Unserved(head.Route, outlook))
+	default:
+		return nil
+	}
+}
+
+// Unserved says in words that no worker offers a route.
+func Unserved(route Route, outlook Outlook) string {
+	text := "no worker offers " + route.Provider
+	if route.Pinned != "" {
+		text += " for agent " + route.Pinned
+	}
+	if outlook.Problem != "" {
+		text += " (" + outlook.Problem + ")"
+	}
+	return text
+}
+
+// issue publishes the tickets in the order in which their turns became runnable. On a lane of limited width each is
+// confirmed before the next, which keeps that order however many dispatchers do the same.
+func (r *review) issue() {
+	slices.SortFunc(r.issues, byRunnable)
+	releaser := r.Releaser
+	for _, head := range r.issues {
+		head.handled = r.now
+		ticket := head.ticket()
+		if r.tickets[ticket.Lane] == nil {
+			r.tickets[ticket.Lane] = &backlog{ctx: r.ctx, group: &r.group, width: 1}
+			if r.Lane(ticket.Lane).Width == 0 {
+				r.tickets[ticket.Lane].width = parallelIssues
+			}
+		}
+		r.tickets[ticket.Lane].add(func() { releaser.publish(ticket) })
+	}
+}
+
+func (r *Releaser) publish(ticket Ticket) {
+	_, _ = Persist(r.ctx, func() (struct{}, error) { // It fails only when the releaser stops.
+		if r.Spent(ticket) {
+			return struct{}{}, nil
+		}
+		return struct{}{}, r.Store.Issue(r.ctx, ticket)
+	})
+}

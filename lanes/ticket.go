@@ -1,0 +1,76 @@
+package lanes
+
+import (
+	"context"
+	"time"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// Lane is a queue of tickets with one consumer, which all workers share.
+type Lane struct {
+	Name string
+	// Width is how many tickets may be out at once; 0 means any number.
+	Width int
+	// Lease is how long a ticket stays with a silent worker.
+	Lease  time.Duration
+	Paused bool
+}
+
+// Ticket says that a turn may be runnable.
+type Ticket struct {
+	Turn turn.ID `json:"turn"`
+	// Seq is that of the accepted or requeued entry which made the turn wait.
+	Seq  uint64 `json:"seq"`
+	Lane string `json:"lane"`
+}
+
+// spentBy reports whether the turn has moved past the ticket for good.
+func (t Ticket) spentBy(last Entry) bool {
+	if last.Kind == Started {
+		return last.Ticket != t.Seq
+	}
+	return last.Kind == Finished || last.Seq != t.Seq
+}
+
+func (e Entry) claimedTicket() Ticket { return Ticket{Turn: e.Turn.ID, Seq: e.Ticket, Lane: e.Lane()} }
+
+// Delivery is a ticket in a worker's hands.
+type Delivery struct {
+	Ticket
+	// Receipt lets any worker answer the lane for this delivery.
+	Receipt string `json:"receipt"`
+}
+
+// Verb is what one process asks of a worker.
+type Verb string
+
+// The verbs. Each is answered with yes or no.
+const (
+	// VerbTake offers a delivery to a worker that has a free slot.
+	VerbTake Verb = "take"
+	// VerbQueue gives a delivery to a worker, to run when it has a slot.
+	VerbQueue Verb = "queue"
+	// VerbHolds asks whether the worker is running the ticket's turn.
+	VerbHolds  Verb = "holds"
+	VerbCancel Verb = "cancel"
+)
+
+// Errand is a request to one worker.
+type Errand struct {
+	Verb     Verb     `json:"verb"`
+	Delivery Delivery `json:"delivery"`
+}
+
+// Notice is news for every worker. An empty one says that the lanes may have changed.
+type Notice struct {
+	// Forget is a conversation to remove from disk and memory.
+	Forget turn.ConversationID `json:"forget,omitempty"`
+	// Thaw is a provider whose cooldowns end now.
+	Thaw string `json:"thaw,omitempty"`
+}
+
+// Messenger reaches a worker by its id. An error means that the worker is gone or silent.
+type Messenger interface {
+	Ask(ctx context.Context, worker string, errand Errand) (bool, error)
+}

@@ -1,0 +1,40 @@
+package turn
+
+import (
+	"strings"
+	"unicode"
+)
+
+// Command is a slash command at the start of a message.
+type Command string
+
+// The commands. Any other text that starts with a slash is only text.
+const (
+	CommandReset   Command = "/reset"
+	CommandThink   Command = "/think"
+	CommandCompact Command = "/compact"
+)
+
+// ParseCommand returns a message's command, if it has one, and the text after it.
+// A reset counts only as the whole message, so that "/new idea: ..." cannot cost anyone a conversation.
+func ParseCommand(message string) (command Command, rest string) {
+	word, rest := FirstWord(message)
+	switch command := Command(strings.ToLower(word)); {
+	case (command == CommandReset || command == "/new") && rest == "":
+		return CommandReset, ""
+	case command == CommandThink || command == CommandCompact:
+		return command, rest
+	default:
+		return "", message
+	}
+}
+
+// FirstWord parts text at the white space after its first word.
+func FirstWord(text string) (word, rest string) {
+	text = strings.TrimLeftFunc(text, unicode.IsSpace)
+	end := strings.IndexFunc(text, unicode.IsSpace)
+	if end < 0 {
+		return text, ""
+	}
+	return text[:end], strings.TrimLeftFunc(text[end:], unicode.IsSpace)
+}

@@ -1,0 +1,151 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/transcript"
+	"github.com/turnpike/turnpike/turn"
+)
+
+const (
+	systemDigestLength = 12
+	// maxSessionIDBytes keeps a CLI's odd output from bloating the memory that every dispatcher reads.
+	maxSessionIDBytes = 512
+)
+
+// attempt composes one try of a turn from session, prelude, setup and backend.
+type attempt struct {
+	*runner
+	log          zerolog.Logger
+	entry        lanes.Entry
+	conversation turn.ConversationID
+	provider     *probed
+	memory       lanes.Memory
+	request      turn.Request
+
+	// binding is the session to resume if resuming, and otherwise says only whose the new one will be.
+	binding  lanes.Binding
+	resuming bool
+	reason   turn.SessionReason
+	compact  bool
+}
+
+func (a *attempt) run(ctx context.Context, claimed lanes.Entry, emit func(turn.Event)) (_ lanes.Report, err error) {
+	if a.request, err = lanes.Persist(ctx, func() (turn.Request, error) { return a.store.Request(ctx, claimed) }); err != nil {
+		return lanes.Report{}, backends.Reported(turn.ClassInvalid, "read the stored request: %v", err)
+	}
+	agent, err := a.permit()
+	if err != nil {
+		return lanes.Report{}, err
+	}
+	if a.entry.Plan.Stateless {
+		a.memory = lanes.Memory{}
+	} else if a.memory.Turns > 0 && a.config.Reset.Expired(a.request.Channel, a.memory.At, a.entry.Turn.CreatedAt.Local()) {
+		a.memory = a.memory.Cut(a.entry)
+	}
+	a.chooseSession()
+	job := backends.Job{
+		Provider: a.provider.Provider, Conversation: a.conversation, Identity: a.binding.Identity, NextRevision: a.entry.Fence,
+		Timeout: cmp.Or(a.entry.Plan.Timeout, a.settings.Limits.Run), Rewriter: a.provider.rewriter, Emit: emit,
+	}
+	if err := a.equip(&job, agent); err != nil {
+		return lanes.Report{}, err
+	}
+	command, _ := turn.ParseCommand(a.request.Message)
+	a.compact = command == turn.CommandCompact && a.provider.Driver.Traits().Compacts
+
+	report, err := a.runSession(ctx, job)
+	if lost, isLost := errors.AsType[lostTranscript](err); isLost && ctx.Err() == nil {
+		a.log.Warn().Err(lost.error).Msg("the session cannot be restored, so a new one starts with a prelude")
+		a.abandonSession(turn.ReasonTranscriptMissing)
+		return a.runSession(ctx, job)
+	}
+	return report, err
+}
+
+// runSession runs the job in the chosen session, and reports what a success adds to the conversation.
+func (a *attempt) runSession(ctx context.Context, job backends.Job) (_ lanes.Report, err error) {
+	if a.compact && !a.resuming {
+		return lanes.Report{Text: "There is no session to compact."}, nil
+	}
+	next := a.binding
+	next.Worker, next.Host, next.Last, next.Fence = a.id, a.settings.WorkerName, a.entry.Turn.ID, a.entry.Fence
+	next.System = turn.Hash(job.Setup.System)[:systemDigestLength]
+	systemChanged := next.System != a.binding.System
+	if job.Prompt, err = a.prompt(ctx, systemChanged); err != nil {
+		return lanes.Report{}, err
+	}
+	if a.resuming {
+		job.Revision = a.binding.Fence
+		job.Restore = func(ctx context.Context) (backends.Resume, error) { return a.resume(ctx, systemChanged) }
+	}
+	var chunk []byte
+	if a.provider.Driver.Traits().Portable && !a.entry.Plan.Stateless {
+		job.Capture = func(result backends.Result) { chunk, next.File = a.capture(result) }
+	}
+	outcome, err := a.pool.Run(ctx, job)
+	if err != nil {
+		return lanes.Report{}, err
+	}
+
+	report := lanes.Report{Text: outcome.Text, Usage: outcome.Usage}
+	if a.entry.Plan.Stateless {
+		return report, nil
+	}
+	next.SessionID, next.Carry = cmp.Or(outcome.SessionID, next.SessionID), outcome.Carry
+	if len(next.SessionID) > maxSessionIDBytes {
+		next.SessionID = ""
+	}
+	memory := a.memory
+	if a.compact {
+		// A compaction is no part of the dialogue, and tells the session nothing that it missed.
+		report.Text = cmp.Or(report.Text, "Conversation compacted.")
+	} else {
+		memory, report.Previous = memory.Succeed(a.entry, time.Now()), memory.Last
+		next.Turns = memory.Turns
+	}
+	if next.SessionID != "" {
+		memory = memory.Bind(next)
+	} else if a.reason != "" && a.reason != turn.ReasonReset {
+		a.reason = turn.ReasonNoSession
+	}
+	if !a.provider.Driver.Traits().TakesHistory {
+		report.Session = &turn.Session{ID: next.SessionID, Resumed: a.resuming, Warm: outcome.Warm, Reason: a.reason}
+	}
+	report.Memory, report.Chunk = &memory, chunk
+	report.Committed = func() { a.keepCopy(next, chunk) }
+	return report, nil
+}
+
+// setback turns the error of a run into what the lanes need to know about it.
+func (a *attempt) setback(ctx context.Context, err error) *lanes.Setback {
+	failed, classified := errors.AsType[*backends.Error](err)
+	if !classified {
+		failed = backends.Killed(turn.ClassUnknown, "%v", err)
+	}
+	setback := &lanes.Setback{Failure: failed.Failure, Killed: failed.Killed}
+	// A session, or a history sent whole, can be too long where a prelude is not.
+	carriedAll := a.resuming || a.provider.Driver.Traits().TakesHistory && a.memory.Turns > 0
+	switch {
+	case failed.SessionLost && a.resuming:
+		setback.Fresh = turn.ReasonExpired
+	case failed.Class == turn.ClassContextOverflow && carriedAll:
+		setback.Fresh = turn.ReasonOverflow
+	}
+	if a.resuming && !a.entry.Final && ctx.Err() == nil && a.provider.Backend.ReadTranscript != nil {
+		// The next candidate may run on another host, and this one has the file.
+		_, _ = a.readTranscript(ctx, a.binding) // Without it, that host restores the session or uses the log.
+	}
+	return setback
+}
+
+func extentOf(file lanes.SessionFile) transcript.Extent {
+	return transcript.Extent{Size: file.Size, Sum: file.Sum, Tail: file.Tail}
+}

@@ -1,0 +1,95 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/rs/zerolog"
+
+	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/turn"
+)
+
+type metrics struct {
+	attempts  *prometheus.CounterVec
+	tokens    *prometheus.CounterVec
+	sessions  *prometheus.CounterVec
+	firstText *prometheus.HistogramVec
+}
+
+func newMetrics() *metrics {
+	counter := func(name, help, label string) *prometheus.CounterVec {
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"provider", label})
+	}
+	return &metrics{
+		attempts: counter("turnpike_attempts_total", "Attempts on this worker; the outcome is ok or a failure class.", "outcome"),
+		tokens:   counter("turnpike_tokens_total", "Tokens of successful attempts.", "kind"),
+		sessions: counter("turnpike_sessions_total", "Successful attempts by how their session started: warm, resumed or new.", "start"),
+		firstText: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "turnpike_first_text_seconds", Help: "Time from the claim to the first text.", Buckets: prometheus.ExponentialBuckets(0.005, 2.5, 12),
+		}, []string{"provider"}),
+	}
+}
+
+// publish adds the metrics to a registry, if there is one, and serves them at an address, if there is one.
+func (m *metrics) publish(registry prometheus.Registerer, address string, log zerolog.Logger) (stop func(), err error) {
+	all := []prometheus.Collector{m.attempts, m.tokens, m.sessions, m.firstText}
+	if registry != nil {
+		for _, collector := range all {
+			err = errors.Join(err, registry.Register(collector))
+		}
+	}
+	if err != nil || address == "" {
+		return func() {}, err
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; check TURNPIKE_METRICS_ADDR", err)
+	}
+	own := prometheus.NewRegistry()
+	own.MustRegister(append(all, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))...)
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", promhttp.HandlerFor(own, promhttp.HandlerOpts{}))
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = server.Serve(listener) }() // It returns when it is closed.
+	log.Info().Stringer("metrics", listener.Addr()).Msg("serving metrics")
+	return func() { _ = server.Close() }, nil
+}
+
+func (m *metrics) timeFirstText(provider string, emit func(turn.Event)) func(turn.Event) {
+	claimed, seen := time.Now(), false
+	return func(event turn.Event) {
+		if event.Type == turn.EventDelta && !seen {
+			seen = true
+			m.firstText.WithLabelValues(provider).Observe(time.Since(claimed).Seconds())
+		}
+		emit(event)
+	}
+}
+
+func (m *metrics) count(provider string, report lanes.Report) {
+	if report.Setback != nil {
+		m.attempts.WithLabelValues(provider, string(report.Setback.Class)).Inc()
+		return
+	}
+	m.attempts.WithLabelValues(provider, "ok").Inc()
+	usage := report.Usage
+	for kind, count := range map[string]int64{"input": usage.Input, "output": usage.Output, "cache_read": usage.CacheRead, "cache_write": usage.CacheWrite} {
+		m.tokens.WithLabelValues(provider, kind).Add(float64(max(count, 0)))
+	}
+	switch session := report.Session; {
+	case session == nil:
+	case session.Warm:
+		m.sessions.WithLabelValues(provider, "warm").Inc()
+	case session.Resumed:
+		m.sessions.WithLabelValues(provider, "resumed").Inc()
+	default:
+		m.sessions.WithLabelValues(provider, "new").Inc()
+	}
+}

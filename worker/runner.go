@@ -1,0 +1,129 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/jetstream"
+	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/turn"
+	"github.com/turnpike/turnpike/worker/bridge"
+	"github.com/turnpike/turnpike/worker/briefing"
+)
+
+// runner is the worker's side of lanes.Runner.
+type runner struct {
+	id       string
+	settings config.Settings
+	config   *config.Config
+	widths   map[string]int
+	tools    []bridge.Tool
+	store    *jetstream.Store
+	log      zerolog.Logger
+
+	host    backends.Host
+	pool    *backends.Pool
+	briefer *briefing.Briefer
+	bridge  *bridge.Bridge
+	recent  recentPasts
+	metrics *metrics
+
+	providerIDs   []string
+	providers     map[string]*probed
+	offersChanged chan struct{}
+
+	// ctx ends the background work.
+	ctx        context.Context
+	stop       context.CancelFunc
+	background sync.WaitGroup
+}
+
+func newRunner(options Options, store *jetstream.Store, log zerolog.Logger) (_ *runner, err error) {
+	settings, cfg := *options.Settings, options.Config
+	r := &runner{
+		id: newWorkerID(), settings: settings, config: cfg, widths: cfg.LaneWidths(), tools: options.Tools, store: store, log: log,
+		briefer: briefing.New(cfg, os.Environ(), log), bridge: bridge.New(), metrics: newMetrics(),
+		providers: map[string]*probed{}, offersChanged: make(chan struct{}, 1),
+	}
+	if r.providerIDs, err = chosenProviders(settings, cfg); err != nil {
+		return nil, err
+	}
+	for _, id := range r.providerIDs {
+		provider := cfg.Providers[id]
+		own, shared := provider.Config.TextTransforms, options.Transforms
+		rewriter, err := backends.NewRewriter(backends.Transforms{Input: slices.Concat(shared.Input, own.Input), Output: slices.Concat(own.Output, shared.Output)})
+		if err != nil {
+			return nil, configError{fmt.Errorf("the text transforms of %s: %w", id, err)}
+		}
+		r.providers[id] = &probed{Provider: provider, rewriter: rewriter}
+	}
+	if r.host, err = openHost(settings, cfg); err != nil {
+		return nil, err
+	}
+	r.pool, err = backends.NewPool(backends.PoolOptions{
+		Host: r.host, Dir: filepath.Join(settings.DataDir, processesFolder), Size: settings.WarmProcesses, Idle: settings.WarmIdle, Spares: !options.Brief,
+	})
+	if err != nil {
+		r.host.Guard.Close()
+		return nil, err
+	}
+	r.ctx, r.stop = context.WithCancel(context.Background())
+	r.startProbes()
+	return r, nil
+}
+
+func (r *runner) close() {
+	r.stop()
+	r.background.Wait()
+	r.pool.Close()
+	r.bridge.Close()
+	r.host.Guard.Close()
+}
+
+// Width implements lanes.Runner.
+func (r *runner) Width(lane string) int { return r.widths[lane] }
+
+// Renew implements lanes.Runner.
+func (r *runner) Renew(until time.Time) { r.host.Guard.Renew(until) }
+
+// Prospect implements lanes.Runner.
+func (r *runner) Prospect(entry lanes.Entry, memory lanes.Memory) lanes.Prospect {
+	provider := r.providers[entry.Provider]
+	if provider == nil {
+		return lanes.Prospect{}
+	}
+	prospect := lanes.Prospect{Offer: r.offer(provider), SideEffects: r.mayAct(entry, provider)}
+	latest, bound := memory.Find(func(b lanes.Binding) bool { return b.Provider == entry.Provider && b.Agent == entry.Turn.Agent })
+	if !bound || entry.Plan.Stateless || entry.Plan.Fresh != "" {
+		return prospect
+	}
+	traits := provider.Driver.Traits()
+	if traits.Warm {
+		prospect.Warm = latest.Worker
+	}
+	if !traits.Portable {
+		prospect.Home = latest.Host
+	}
+	return prospect
+}
+
+// Run implements lanes.Runner.
+func (r *runner) Run(ctx context.Context, started, claimed lanes.Entry, memory lanes.Memory, emit func(turn.Event)) lanes.Report {
+	attempt := &attempt{runner: r, entry: started, memory: memory, provider: r.providers[started.Provider], conversation: started.Turn.ID.Conversation()}
+	attempt.log = r.log.With().Str("turn", string(started.Turn.ID)).Str("conversation", string(attempt.conversation)).Logger()
+	report, err := attempt.run(ctx, claimed, r.metrics.timeFirstText(started.Provider, emit))
+	if err != nil {
+		report = lanes.Report{Setback: attempt.setback(ctx, err)}
+	}
+	r.metrics.count(started.Provider, report)
+	return report
+}
