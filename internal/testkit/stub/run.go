@@ -1,0 +1,169 @@
+package stub
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	longestLine = 300
+	deltaBytes  = 64 << 10
+	// longestLife ends a stub whose test is gone.
+	longestLife = 10 * time.Minute
+)
+
+type run struct {
+	folder Folder
+	step   Step
+	answer strings.Builder
+	locks  []*os.File
+}
+
+// Main is the stub as a program, with its prompt on stdin.
+func Main() error {
+	time.AfterFunc(longestLife, func() { os.Exit(1) })
+	r := run{step: Step{PID: os.Getpid(), Worker: os.Getenv(WorkerVariable)}}
+	flag.StringVar((*string)(&r.folder), "folder", "", "where the record is")
+	flag.StringVar(&r.step.Provider, "provider", "", "the backend's id")
+	flag.StringVar(&r.step.Model, "model", "", "")
+	flag.StringVar(&r.step.Session, "resume", "", "the session to resume")
+	systemFile := flag.String("system-file", "", "")
+	flag.Func("image", "", func(path string) error {
+		image, err := os.ReadFile(path)
+		r.step.Images = append(r.step.Images, len(image))
+		return err
+	})
+	flag.Parse()
+	prompt, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return err
+	}
+	if r.step.Resumed = r.step.Session != ""; !r.step.Resumed {
+		r.step.Session = rand.Text()
+	}
+	text := strings.TrimRight(string(prompt), "\n")
+	line := text[strings.LastIndexByte(text, '\n')+1:]
+	r.step.Line = strings.ToValidUTF8(line[:min(len(line), longestLine)], "")
+	start := r.step
+	system, _ := os.ReadFile(*systemFile) // There is none on a resume.
+	start.Prompt, start.System, start.Env = string(prompt), string(system), os.Environ()
+	directives := strings.Fields(r.step.Line)
+	if err := errors.Join(r.lock(directives), r.note("start", start)); err != nil {
+		return err
+	}
+	err = r.perform(line, directives)
+	return errors.Join(err, r.note("end", r.step))
+}
+
+func (r *run) note(kind string, step Step) error {
+	step.Kind, step.At = kind, time.Now()
+	record, err := os.OpenFile(r.folder.path("record"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(json.NewEncoder(record).Encode(step), record.Close())
+}
+
+// lock uses file locks because they end with the process, however it dies.
+func (r *run) lock(directives []string) error {
+	for _, directive := range directives {
+		name, isLock := strings.CutPrefix(directive, "LOCK:")
+		if !isLock {
+			continue
+		}
+		file, err := os.Create(r.folder.path("lock-" + name))
+		if err != nil {
+			return err
+		}
+		if r.locks = append(r.locks, file); syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+			return r.note("overlap", r.step)
+		}
+	}
+	return nil
+}
+
+func (r *run) perform(line string, directives []string) error {
+	for _, name := range []string{r.step.Provider, r.step.Worker} {
+		if message, _ := os.ReadFile(r.folder.path("broken-" + name)); len(message) > 0 { // Usually absent.
+			return errors.New(string(message))
+		}
+	}
+	r.say("echo: ")
+	var tail []func()
+	for _, directive := range directives {
+		name, argument, _ := strings.Cut(directive, ":")
+		first, second, _ := strings.Cut(argument, ":")
+		count, _ := strconv.Atoi(first)  // Not every directive takes numbers.
+		pause, _ := strconv.Atoi(second) // Nor two.
+		switch name {
+		case "SLEEP":
+			time.Sleep(time.Duration(count) * time.Millisecond)
+		case "GATE":
+			for _, err := os.Stat(r.folder.path("gate-" + argument)); err != nil; _, err = os.Stat(r.folder.path("gate-" + argument)) {
+				time.Sleep(10 * time.Millisecond)
+			}
+		case "FAIL":
+			return errors.New(strings.ReplaceAll(argument, "_", " "))
+		case "DIE":
+			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+			select {}
+		case "CHILD":
+			if err := r.leaveChild(); err != nil {
+				return err
+			}
+		case "BYTES":
+			tail = append(tail, func() { r.say(strings.Repeat("x", count)) })
+		case "DELTAS":
+			tail = append(tail, func() {
+				for range count {
+					time.Sleep(time.Duration(pause) * time.Millisecond)
+					r.say(" .")
+				}
+			})
+		}
+	}
+	r.say(line)
+	for _, add := range tail {
+		add()
+	}
+	fmt.Printf(`{"type":"result","subtype":"success","result":%s,"session_id":%q,"usage":{"input_tokens":3,"output_tokens":2}}`+"\n", quote(r.answer.String()), r.step.Session)
+	return nil
+}
+
+func (r *run) leaveChild() error {
+	child := exec.Command("/bin/sleep", strconv.Itoa(int(longestLife.Seconds())))
+	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := child.Start(); err != nil {
+		return err
+	}
+	step := r.step
+	step.PID = child.Process.Pid
+	return r.note("child", step)
+}
+
+func (r *run) say(text string) {
+	r.answer.WriteString(text)
+	for text != "" {
+		delta := strings.ToValidUTF8(text[:min(len(text), deltaBytes)], "")
+		if delta == "" {
+			return
+		}
+		text = text[len(delta):]
+		fmt.Printf(`{"type":"stream_event","event":{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":%s}}}`+"\n", quote(delta))
+	}
+}
+
+func quote(text string) []byte {
+	quoted, _ := json.Marshal(text) // A string always has a JSON form.
+	return quoted
+}
