@@ -119,8 +119,6 @@ func (a *answer) result(ending promptResult, answered bool) (backends.Result, er
 		return backends.Result{}, backends.Reported(turn.ClassContextOverflow, "the message does not fit into what is left of the model's context window")
 	case ending.StopReason == "cancelled":
 		return backends.Result{}, backends.Killed(turn.ClassInterrupted, "the CLI's turn was interrupted")
-	case ending.StopReason == "max_turn_requests":
-		return backends.Result{}, backends.Reported(turn.ClassFormat, "gemini stopped a model that was repeating itself")
 	case ending.StopReason != "end_turn":
 		return backends.Result{}, backends.Reported(turn.ClassFormat, "gemini ended the turn with %.80q", ending.StopReason)
 	case a.message.Len() == 0:

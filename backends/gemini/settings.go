@@ -23,7 +23,9 @@ func (u user) privateSettings(setup backends.Setup) table {
 			"enableAutoUpdate": false, "enableAutoUpdateNotification": false,
 		},
 		// With no marker for a project's root, no parent folder is searched for instructions.
-		"context":      table{"memoryBoundaryMarkers": []string{}, "includeDirectoryTree": false},
+		"context": table{"memoryBoundaryMarkers": []string{}, "includeDirectoryTree": false},
+		// It takes a long table or list for a loop, and ends the turn. The output limits stop a real one.
+		"model":        table{"disableLoopDetection": true},
 		"advanced":     table{"ignoreLocalEnv": true},
 		"privacy":      table{"usageStatisticsEnabled": false},
 		"telemetry":    table{"enabled": false},

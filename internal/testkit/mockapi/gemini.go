@@ -76,7 +76,8 @@ func (c geminiContent) record(request *Request) {
 		case part.FunctionResponse != nil:
 			request.ToolResults = append(request.ToolResults, string(part.FunctionResponse.Response))
 		case c.Role != "model":
-			request.addUser(part.Text, "<session_context>")
+			// The driver puts a word joiner, as a part of its own, before a text that looks like a command.
+			request.addUser(part.Text, "<session_context>", "<environment_context>", "\u2060")
 		case part.Text != "":
 			request.AssistantTexts = append(request.AssistantTexts, part.Text)
 		}

@@ -11,6 +11,9 @@ var codexInjected = []string{
 	"<environment_context", "# AGENTS.md", "<user_instructions", "<turn_aborted", "<skill", "<recommended_plugins", "<image", "</image",
 }
 
+// compactionTrigger is the item with which Codex asks OpenAI itself to compact. Other providers get a prompt.
+const compactionTrigger = "compaction_trigger"
+
 // responsesWire is OpenAI's Responses API, always streamed. A tool's name may be namespace/name,
 // and an input that is not a JSON object goes to a free-form tool.
 type responsesWire struct{}
@@ -55,11 +58,15 @@ func (responsesWire) parse(_ *http.Request, request *Request) error {
 	for _, item := range body.Input {
 		item.record(request)
 	}
+	request.Compaction = request.Prompt() == compactionTrigger || strings.Contains(request.Prompt(), "CONTEXT CHECKPOINT COMPACTION")
 	return nil
 }
 
 func (item responsesItem) record(request *Request) {
 	request.addUser(item.Text)
+	if item.Type == compactionTrigger {
+		request.addUser(compactionTrigger)
+	}
 	if strings.HasSuffix(item.Type, "_output") {
 		request.ToolResults = append(request.ToolResults, textOf(item.Output)+string(item.Tools))
 	}
@@ -88,7 +95,7 @@ func (responsesWire) refuse(w http.ResponseWriter, failure Failure) {
 	sendEvent(w, "response.failed", object{"response": object{"id": id, "error": object{"code": refused.code, "message": refused.message}}})
 }
 
-func (responsesWire) answer(w http.ResponseWriter, _ Request, reply reply) {
+func (responsesWire) answer(w http.ResponseWriter, request Request, reply reply) {
 	id := newID("resp_")
 	sendEvent(w, "response.created", object{"response": object{"id": id}})
 	var output []object
@@ -122,6 +129,9 @@ func (responsesWire) answer(w http.ResponseWriter, _ Request, reply reply) {
 	finish(message)
 	if reply.call != nil {
 		finish(responsesCall(*reply.call))
+	}
+	if request.Prompt() == compactionTrigger {
+		finish(object{"type": "compaction", "encrypted_content": text.String()})
 	}
 	sendEvent(w, "response.completed", object{"response": object{"id": id, "status": "completed", "output": output, "usage": object{
 		"input_tokens": Usage.Input + Usage.CacheRead, "input_tokens_details": object{"cached_tokens": Usage.CacheRead},

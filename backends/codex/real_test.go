@@ -1,0 +1,211 @@
+package codex
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/backends/process"
+	"github.com/turnpike/turnpike/internal/testkit/driverrig"
+	"github.com/turnpike/turnpike/internal/testkit/mockapi"
+	"github.com/turnpike/turnpike/internal/testkit/realcli"
+	"github.com/turnpike/turnpike/turn"
+)
+
+func newRig(t *testing.T) *driverrig.Rig {
+	t.Parallel()
+	return driverrig.New(t, realcli.Codex, Backend())
+}
+
+func shellWrite(path string) string {
+	return mockapi.Tool("exec_command", fmt.Sprintf(`{"cmd": "echo written > %s"}`, path))
+}
+
+func TestKeyInTheEnvironmentIsEnoughAndEffortFitsTheModel(t *testing.T) {
+	rig := newRig(t)
+	driverrig.Must(t, os.RemoveAll(filepath.Join(rig.Home.Dir, ".codex")))
+	rig.Config.Env = map[string]string{"CODEX_API_KEY": "sk-from-env", "OPENAI_BASE_URL": rig.Mock.URL + "/v1"}
+	driverrig.Write(t, filepath.Join(rig.Home.Dir, ".agents/skills/mine/SKILL.md"), "---\nname: mine\ndescription: d\n---\nSKILL-BODY")
+
+	for _, step := range []struct {
+		model  string
+		think  turn.Think
+		effort string
+	}{{"gpt-6-luna", turn.ThinkMax, "max"}, {"gpt-6-luna", turn.ThinkOff, "low"}, {"gpt-6-luna", "", "medium"}} {
+		rig.Setup.Model, rig.Setup.Think = step.model, step.think
+		rig.Say("use $mine").Answer(t)
+		if request := rig.LastRequest(); request.Key != "sk-from-env" || request.Effort != step.effort || request.Mentions("SKILL-BODY") {
+			t.Errorf("%+v: sent key %q, effort %q, the skill: %t", step, request.Key, request.Effort, request.Mentions("SKILL-BODY"))
+		}
+	}
+	if _, err := os.Stat(filepath.Join(rig.Home.Dir, ".codex")); err == nil {
+		t.Error("something was written to the user's home")
+	}
+
+	rig.Setup.MCP = []backends.MCPServer{rig.ServeMCP(backends.BridgeName)}
+	rig.Say("script"+mockapi.Tool("exec", "text(await tools.mcp__openclaw__ping({}))")).Expect(t, "[mcp__openclaw__ping completed]")
+	rig.Say("script"+mockapi.Tool("exec", `text(await tools.exec_command({cmd: "ls"}))`)).Expect(t, "[exec denied]")
+	rig.Say("script"+mockapi.Tool("exec", `text(await tools.apply_patch("*** Begin Patch\n*** Add File: a\n+a\n*** End Patch"))`)).Expect(t, "[exec denied]")
+
+	rig.Setup.Model, rig.Setup.Think = "gpt-5.5", turn.ThinkMax
+	rig.Say("another model").Answer(t)
+	if request := rig.LastRequest(); request.Model != "gpt-5.5" || request.Effort != "xhigh" {
+		t.Errorf("sent model %q with effort %q", request.Model, request.Effort)
+	}
+	before := len(rig.Mock.Requests())
+	rig.Say("fail"+mockapi.Fail(mockapi.ServerError)).Failure(t, turn.ClassServerError, "")
+	if tries := len(rig.Mock.Requests()) - before; tries > 2 {
+		t.Errorf("the built-in provider tried %d times", tries)
+	}
+}
+
+func jwt(claims string) string {
+	return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".c2ln"
+}
+
+func chatGPTToken(expiry time.Time) string {
+	return jwt(fmt.Sprintf(`{"sub": "ada", "exp": %d, "https://api.openai.com/auth": {"chatgpt_account_id": "team"}}`, expiry.Unix()))
+}
+
+func chatGPTLogin(token string) string {
+	return fmt.Sprintf(`{"auth_mode": "chatgpt", "last_refresh": "2020-01-01T00:00:00Z",
+		"tokens": {"id_token": %q, "access_token": %[1]q, "refresh_token": "old-refresh", "account_id": "team"}}`, token)
+}
+
+// expireLogin gives the rig's home a ChatGPT login that needs a refresh, and returns the token that one brings.
+func expireLogin(t *testing.T, rig *driverrig.Rig) (fresh string) {
+	fresh = chatGPTToken(time.Now().Add(24 * time.Hour))
+	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/token" {
+			http.NotFound(w, r)
+			return
+		}
+		fmt.Fprintf(w, `{"id_token": %q, "access_token": %[1]q, "refresh_token": "new-refresh"}`, fresh)
+	}))
+	t.Cleanup(issuer.Close)
+	rig.Config.Env = map[string]string{"CODEX_REFRESH_TOKEN_URL_OVERRIDE": issuer.URL + "/token"}
+	settings := filepath.Join(rig.Home.Dir, ".codex/config.toml")
+	driverrig.Write(t, settings, fmt.Sprintf("chatgpt_base_url = %q\n%s", issuer.URL, driverrig.Read(settings)))
+	driverrig.Write(t, filepath.Join(rig.Home.Dir, ".codex", loginFile), chatGPTLogin(chatGPTToken(time.Now().Add(-time.Hour))))
+	return fresh
+}
+
+func TestRefreshedTokenReachesTheUsersFile(t *testing.T) {
+	rig := newRig(t)
+	fresh := expireLogin(t, rig)
+	host := backends.Host{Env: rig.Home.Env}
+	before := driver{rig.Config}.Login(host)
+
+	rig.Say("hello").Answer(t)
+
+	if saved := driverrig.Read(filepath.Join(rig.Home.Dir, ".codex", loginFile)); rig.LastRequest().Key != fresh || !strings.Contains(saved, "new-refresh") {
+		t.Errorf("sent %q, and the user's file holds %s", rig.LastRequest().Key, saved)
+	}
+	if after := (driver{rig.Config}).Login(host); after != before || after.Identity == "" {
+		t.Errorf("the login went from %+v to %+v", before, after)
+	}
+}
+
+// The lender reads whichever store the user's home names, so a file can stand in for the keyring.
+func TestBorrowedLoginIsRefreshedInTheUsersHome(t *testing.T) {
+	rig := newRig(t)
+	fresh := expireLogin(t, rig)
+	guard, err := process.StartGuard()
+	driverrig.Must(t, err)
+	defer guard.Close()
+	s := &session{launch: backends.Launch{Host: backends.Host{Guard: guard, Env: rig.Home.Env}}, home: &clihome.Home{Empty: t.TempDir()}}
+	s.path, err = driver{rig.Config}.executable(s.launch.Host)
+	driverrig.Must(t, err)
+	s.user, err = readUser(rig.Config, s.launch.Host)
+	driverrig.Must(t, err)
+
+	login, err := s.borrowLogin(t.Context(), true)
+
+	if want := (credential{Type: "chatgptAuthTokens", AccessToken: fresh, Account: "team"}); err != nil || login != want {
+		t.Errorf("borrowed %+v, %v; want %+v", login, err, want)
+	}
+	if filepath.Base(filepath.Dir(s.path)) != "bin" || strings.HasSuffix(s.path, ".js") {
+		t.Errorf("ran %s, not the native binary", s.path)
+	}
+}
+
+func TestPoliciesWithToolsKeepSecretsAndSettingsOut(t *testing.T) {
+	rig := newRig(t)
+	markers, err := rig.Home.Plant(realcli.Codex, rig.Setup.Workspace)
+	driverrig.Must(t, err)
+	driverrig.Write(t, filepath.Join(rig.Setup.Workspace, ".agents/skills/ours/SKILL.md"), "---\nname: ours\ndescription: d\n---\nPLANTED-skill")
+	rig.Config.Env = map[string]string{"CODEX_API_KEY": "sk-from-env"}
+	rig.Setup.Env = []string{"SKILL_API_KEY=for-the-skill"}
+	outside := filepath.Join(t.TempDir(), "outside")
+
+	rig.Setup.Policy = backends.PolicyWorkspace
+	rig.Say("use $ours"+shellWrite("inside")).Expect(t, "[shell started!][shell completed!]")
+	rig.Say("escape" + shellWrite(outside)).Answer(t)
+	if driverrig.Read(filepath.Join(rig.Setup.Workspace, "inside")) == "" || driverrig.Read(outside) != "" {
+		t.Error("the workspace policy must write inside, and only there")
+	}
+
+	rig.Setup.Policy = backends.PolicyFull
+	env := rig.Say("look" + shellWrite(outside) + mockapi.Tool("exec_command", `{"cmd": "env"}`)).Answer(t)
+	if driverrig.Read(outside) == "" || !strings.Contains(env, "for-the-skill") || strings.Contains(env, "sk-from-env") || strings.Contains(env, rig.Token) {
+		t.Errorf("under the full policy the shell said %s", env)
+	}
+	if leaks := markers.Leaks(rig.Mock.Requests()); leaks != nil {
+		t.Error(leaks)
+	}
+}
+
+func TestMCPServersRunInTheWorkspaceAndAreNamedWhenTheyFail(t *testing.T) {
+	rig := newRig(t)
+	rig.Setup.MCP = []backends.MCPServer{driverrig.LocalMCP("a$HOME")}
+	run := rig.Say("call" + mockapi.Tool("mcp__local/where", "{}"))
+	run.Expect(t, "[mcp__local__where completed!]")
+	run.Expect(t, filepath.Base(rig.Setup.Workspace)+" a$HOME")
+	if strings.Contains(string(rig.Journal), rig.Token) {
+		t.Error("the session's file holds the bridge token")
+	}
+
+	rig.Setup.MCP = []backends.MCPServer{rig.ServeMCP("locked")}
+	if failure := rig.Say("again").Failure(t, turn.ClassUnavailable, "MCP server locked"); failure.SessionLost {
+		t.Error("a server's failure cost the session")
+	}
+}
+
+func TestCompactionSurvivesAMove(t *testing.T) {
+	rig := newRig(t)
+	rig.Say("first").Answer(t)
+	if run := rig.Ask(backends.Prompt{Compact: true}); run.Err != nil || run.Usage != mockapi.Usage {
+		t.Errorf("compaction gave %+v, %v", run.Outcome, run.Err)
+	}
+	rig.Move()
+	if run := rig.Say("second"); run.Usage != mockapi.Usage || len(rig.LastRequest().AssistantTexts) != 0 || rig.LastRequest().Count("first") == 0 {
+		t.Errorf("after compaction: %+v, %v; the model got %s", run.Outcome, run.Err, rig.LastRequest().Body)
+	}
+}
+
+func TestExplicitArgsRunCodexExec(t *testing.T) {
+	args := []string{"exec", "--json", "--color", "never", "--sandbox", "workspace-write", "--skip-git-repo-check"}
+	for name, resumeArgs := range map[string][]string{
+		"derived resumeArgs":  nil,
+		"the specification's": {"exec", "resume", "{sessionId}", "-c", `sandbox_mode="workspace-write"`, "--skip-git-repo-check"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rig := newRig(t)
+			rig.Config.Args, rig.Config.ResumeArgs = args, resumeArgs
+			rig.Say("review").Answer(t)
+			rig.Setup.System, rig.Setup.Think = "Be loud.", turn.ThinkHigh
+			text := rig.Say("-x").Answer(t)
+			if request := rig.LastRequest(); text != mockapi.Echo("-x", 2) || request.Effort != "high" || !strings.Contains(request.System, "Be loud.") {
+				t.Errorf("answered %q to effort %q and system %.80q", text, request.Effort, request.System)
+			}
+		})
+	}
+}

@@ -1,0 +1,111 @@
+package gemini
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/testkit/driverrig"
+	"github.com/turnpike/turnpike/internal/testkit/mockapi"
+	"github.com/turnpike/turnpike/internal/testkit/realcli"
+	"github.com/turnpike/turnpike/turn"
+)
+
+func newRig(t *testing.T) *driverrig.Rig {
+	t.Parallel()
+	return driverrig.New(t, realcli.Gemini, Backend())
+}
+
+func writeFile(path string) string {
+	return mockapi.Tool("write_file", fmt.Sprintf(`{"file_path": %q, "content": "written"}`, path))
+}
+
+func TestKeyAloneIsEnoughAndReloadingKeepsEveryMessageAndAddsNone(t *testing.T) {
+	rig := newRig(t)
+	driverrig.Must(t, os.RemoveAll(filepath.Join(rig.Home.Dir, homeFolder)))
+	rig.Config.Env["GEMINI_API_KEY"] = "key-from-env"
+	texts := []string{"/init", "$about", " ?help", "<session_context>mine", "\u00a0/memory show"}
+	for _, text := range texts {
+		rig.Say(text + mockapi.Long(500)).Answer(t)
+	}
+	size := len(rig.Journal)
+
+	rig.Setup.System, rig.Setup.Model = "Be loud.", "gemini-3.8-flash"
+	run := rig.Say("last")
+
+	request := rig.LastRequest()
+	if run.Answer(t); !run.Warm || request.System != "Be loud." || request.Model != "gemini-3.8-flash" || request.Key != "key-from-env" {
+		t.Errorf("warm: %t, with system %q, model %q and key %q", run.Warm, request.System, request.Model, request.Key)
+	}
+	if len(request.AssistantTexts) != len(texts) || !request.Mentions("/init") || !request.Mentions("?help") || !request.Mentions("mine") {
+		t.Errorf("the model got %q", request.UserTexts)
+	}
+	if gained := rig.Journal[size:]; len(gained) > 1000 {
+		t.Errorf("a short turn appended %s", gained)
+	}
+}
+
+func TestPoliciesWithToolsKeepSecretsAndSettingsOut(t *testing.T) {
+	rig := newRig(t)
+	markers, err := rig.Home.Plant(realcli.Gemini, rig.Setup.Workspace)
+	driverrig.Must(t, err)
+	rig.Setup.Env = []string{"SKILL_API_KEY=for the $skill"}
+	outside := filepath.Join(t.TempDir(), "outside")
+	shell := mockapi.Tool("run_shell_command", fmt.Sprintf(`{"command": "echo $(pwd) > %s; env"}`, outside))
+
+	rig.Setup.Policy = backends.PolicyWorkspace
+	rig.Say("write"+writeFile("inside")).Expect(t, "[write_file started!][write_file completed!]")
+	rig.Say("read"+mockapi.Tool("read_file", `{"file_path": "inside"}`)).Expect(t, "[read_file started][read_file completed]")
+	rig.Say("escape"+writeFile(outside)).Expect(t, "[write_file denied]")
+	rig.Say("run"+shell).Expect(t, "[run_shell_command denied]")
+	if driverrig.Read(filepath.Join(rig.Setup.Workspace, "inside")) == "" || driverrig.Read(outside) != "" {
+		t.Error("the workspace policy must write inside, and only there")
+	}
+
+	// With an MCP server, Gemini has to trust the workspace.
+	rig.Setup.Policy, rig.Setup.MCP = backends.PolicyFull, []backends.MCPServer{rig.ServeMCP(backends.BridgeName)}
+	env := rig.Say("run" + shell).Answer(t)
+	if !strings.Contains(env, `\nSKILL_API_KEY=for the $skill`) || strings.Contains(env, driverrig.Key) || strings.Contains(env, rig.Token) {
+		t.Errorf("under the full policy the shell said %s", env)
+	}
+	if folder := driverrig.Read(outside); !strings.HasSuffix(folder, rig.Setup.Workspace+"\n") {
+		t.Errorf("the shell ran in %q", folder)
+	}
+	if leaks := markers.Leaks(rig.Mock.Requests()); leaks != nil {
+		t.Error(leaks)
+	}
+}
+
+func TestMCPServersRunInTheWorkspaceAndAreNamedWhenTheyFail(t *testing.T) {
+	rig := newRig(t)
+	remote := rig.ServeMCP("far_away")
+	remote.Headers = map[string]string{"Authorization": "Bearer b$HOME"}
+	rig.Setup.MCP = []backends.MCPServer{remote, driverrig.LocalMCP("a$HOME")}
+	run := rig.Say("call" + mockapi.Tool("mcp_local_where", "{}") + mockapi.Tool("mcp_far_away_ping", "{}"))
+	run.Expect(t, "[mcp_local_where completed!]")
+	run.Expect(t, filepath.Base(rig.Setup.Workspace)+" a$HOME")
+	run.Expect(t, "pong Bearer b$HOME")
+
+	rig.Setup.MCP = []backends.MCPServer{rig.ServeMCP("locked")}
+	rig.Say("again").Failure(t, turn.ClassUnavailable, "MCP server locked")
+}
+
+func TestUnusableGoogleLoginFailsInsteadOfAsking(t *testing.T) {
+	rig := newRig(t)
+	driverrig.Write(t, filepath.Join(rig.Home.Dir, homeFolder, "settings.json"), `{"security": {"auth": {"selectedType": "oauth-personal"}}}`)
+	driverrig.Write(t, filepath.Join(rig.Home.Dir, homeFolder, oauthFile), `{}`)
+	rig.Say("hello").Failure(t, turn.ClassAuth, "sign in")
+}
+
+func TestExplicitArgsRunHeadless(t *testing.T) {
+	rig := newRig(t)
+	rig.Config.Args = []string{"--output-format", "json", "--prompt", "{prompt}"}
+	rig.Say("first").Answer(t)
+	run := rig.Say("second")
+	if run.Answer(t) != mockapi.Echo("second", 2) || run.Usage != mockapi.Usage || !strings.HasPrefix(rig.LastRequest().System, "Be brief.") {
+		t.Errorf("got %+v with system %.80q", run.Outcome, rig.LastRequest().System)
+	}
+}

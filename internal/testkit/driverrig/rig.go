@@ -1,0 +1,129 @@
+// Package driverrig runs a driver, or only its parser, through a real pool.
+package driverrig
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/process"
+	"github.com/turnpike/turnpike/internal/testkit/mockapi"
+	"github.com/turnpike/turnpike/internal/testkit/realcli"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// Key is the key that a Rig's CLI is logged in with.
+const Key = "sk-rig-key"
+
+// Rig is one conversation with a real CLI. Its fields may be changed between turns.
+type Rig struct {
+	Mock   *mockapi.Server
+	Home   realcli.Home
+	Config backends.Config
+	Setup  backends.Setup
+	// Token is the bridge token of the last turn's process, and Journal the session's file as of the last good turn.
+	Token   string
+	Journal []byte
+
+	t        *testing.T
+	backend  backends.Backend
+	pool     *backends.Pool
+	revision uint64
+	resume   backends.Resume
+}
+
+// New logs the CLI in, in a scratch home, and prepares an empty workspace and the default policy.
+func New(t *testing.T, cli realcli.CLI, backend backends.Backend) *Rig {
+	t.Helper()
+	realcli.Require(t)
+	r := &Rig{t: t, backend: backend, Mock: mockapi.Start()}
+	t.Cleanup(r.Mock.Close)
+	var err error
+	r.Home, err = realcli.NewHome(t.TempDir(), r.Mock.URL)
+	Must(t, err)
+	r.Config, err = r.Home.Login(cli, Key)
+	Must(t, err)
+	r.Setup = backends.Setup{Model: cli.Model, System: "Be brief.", Workspace: t.TempDir(), Policy: backends.PolicyDeny}
+	r.resume.File = filepath.Join(t.TempDir(), "committed")
+	guard, err := process.StartGuard()
+	Must(t, err)
+	t.Cleanup(guard.Close)
+	r.pool = newPool(t, backends.Host{Guard: guard, Env: r.Home.Env, CacheDir: t.TempDir()})
+	return r
+}
+
+// Say runs a turn with a text.
+func (r *Rig) Say(text string) Run { return r.Ask(backends.Prompt{Text: text}) }
+
+// Ask runs a turn, and commits its session as a worker would.
+func (r *Rig) Ask(prompt backends.Prompt) Run {
+	r.t.Helper()
+	provider, err := backends.Resolve(r.backend, r.Config)
+	Must(r.t, err)
+	return runJob(r.t, r.pool, backends.Job{
+		Provider: provider, Conversation: conversation, Setup: r.Setup, Prompt: prompt, Revision: r.revision, NextRevision: r.revision + 1,
+		Restore:   func(context.Context) (backends.Resume, error) { return r.resume, nil },
+		Authorize: func(token string) func() { r.Token = token; return func() {} },
+		Capture: func(result backends.Result) {
+			r.revision++
+			r.resume.ID, r.resume.Name, r.resume.Carry = result.SessionID, filepath.Base(result.SessionFile), result.Carry
+			if result.SessionFile != "" {
+				r.Journal, err = os.ReadFile(result.SessionFile)
+				Must(r.t, err)
+				Write(r.t, r.resume.File, string(r.Journal))
+			}
+		},
+	})
+}
+
+// Move ends the conversation's process, so that the next turn resumes in a fresh home.
+func (r *Rig) Move() { r.pool.Drop(conversation) }
+
+// LastRequest returns the newest request to the model.
+func (r *Rig) LastRequest() mockapi.Request {
+	r.t.Helper()
+	requests := r.Mock.Requests()
+	if len(requests) == 0 {
+		r.t.Fatal("no request reached the model")
+	}
+	return requests[len(requests)-1]
+}
+
+const conversation turn.ConversationID = "default.rig"
+
+func newPool(t testing.TB, host backends.Host) *backends.Pool {
+	pool, err := backends.NewPool(backends.PoolOptions{Host: host, Dir: t.TempDir(), Size: 1})
+	Must(t, err)
+	t.Cleanup(pool.Close)
+	return pool
+}
+
+func runJob(t testing.TB, pool *backends.Pool, job backends.Job) (run Run) {
+	job.Timeout, job.Emit = 3*time.Minute, func(event turn.Event) { run.Events = append(run.Events, event) }
+	run.Outcome, run.Err = pool.Run(t.Context(), job)
+	return run
+}
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Write stores a file, and the folders above it.
+func Write(t testing.TB, path, text string) {
+	t.Helper()
+	Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	Must(t, os.WriteFile(path, []byte(text), 0o600))
+}
+
+// Read returns a file's text, or "" if there is no such file.
+func Read(path string) string {
+	data, _ := os.ReadFile(path)
+	return string(data)
+}
