@@ -1,0 +1,91 @@
+package contract
+
+import (
+	"context"
+	"encoding/json"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rs/zerolog"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/turn"
+	"github.com/turnpike/turnpike/worker/bridge"
+	"github.com/turnpike/turnpike/worker/briefing"
+)
+
+func scopeTool(name string, readOnly bool) bridge.Tool {
+	return bridge.Tool{
+		Name: name, Description: "Names the conversation.", ReadOnly: readOnly,
+		Call: func(_ context.Context, scope bridge.Scope, _ json.RawMessage) (string, error) {
+			return name + " in " + scope.Conversation, nil
+		},
+	}
+}
+
+// equip gives the conversation the workspace's skills and the bridge, as a worker does, and returns the latest token.
+func (c *conversation) equip(tools ...bridge.Tool) (token *string) {
+	traits := c.driver.Traits()
+	settings := config.Settings{Config: plant(c.t, filepath.Join(c.home.Dir, "turnpike.json5"), "{}"), DataDir: c.t.TempDir()}
+	loaded := must(config.Load(settings, []backends.Backend{c.backend}))
+	brief := briefing.New(loaded, c.home.Env, zerolog.Nop()).Brief(briefing.Input{
+		Workspace: c.workspace, Account: turn.Operator, Traits: traits, BundleMCP: true,
+	})
+	if !traits.LoadsSkills {
+		tools = append(tools, bridge.SkillTool(brief.Skills))
+	}
+	server := bridge.New()
+	c.t.Cleanup(server.Close)
+	c.setup.System, c.setup.Skills, c.setup.MCP = brief.System, brief.Skills, []backends.MCPServer{must(server.Server(tools))}
+	token = new(string)
+	c.authorize = func(secret string) func() {
+		*token = secret
+		return server.Authorize(secret, bridge.Scope{Account: turn.Operator, Conversation: "the-chat"}, tools)
+	}
+	return token
+}
+
+func TestBridgeAndSkillsWorkUnderTheDefaultPolicy(t *testing.T) {
+	onEachCLI(t, bothModes, func(t *testing.T, h *host) {
+		plant(t, filepath.Join(h.workspace, "skills/greet/SKILL.md"), "---\nname: greet\ndescription: Greets-people.\n---\nSay SKILL-BODY.\n")
+		plant(t, filepath.Join(h.workspace, "skills/unfit/SKILL.md"),
+			"---\nname: unfit\ndescription: Never-eligible.\nmetadata: {openclaw: {requires: {bins: [no-such-program]}}}\n---\nNothing.\n")
+		c := h.converse("chat")
+		token := c.equip(scopeTool("peek", true), scopeTool("poke", false))
+
+		first := c.say("call" + h.callBridge("peek", "{}") + h.useSkill("greet"))
+		if !strings.Contains(first.Text, "peek in the-chat") || !first.request.Mentions("SKILL-BODY") {
+			t.Errorf("the tool or the skill did not answer: %q", first.Text)
+		}
+		if !first.request.Mentions("Greets-people") || first.request.Mentions("Never-eligible") {
+			t.Error("the model was not shown exactly the eligible skill")
+		}
+		changes := func(tool turn.Tool) bool { return tool.SideEffects }
+		if tools := first.tools(turn.ToolStarted); len(tools) < 2 || slices.ContainsFunc(tools, changes) {
+			t.Errorf("two read-only calls show as %+v", tools)
+		}
+
+		// The token was void between the turns.
+		second := c.say("call" + h.callBridge("poke", "{}"))
+		if !strings.Contains(second.Text, "poke in the-chat") || !slices.ContainsFunc(second.tools(turn.ToolStarted), changes) {
+			t.Errorf("the second turn gave %q, with %+v", second.Text, second.tools(turn.ToolStarted))
+		}
+		if second.request.Mentions(*token) || strings.Contains(string(c.file), *token) {
+			t.Error("the bridge's token is in the request or the session file")
+		}
+		h.expectStarts(2)
+	})
+}
+
+func TestBrokenMCPServerIsNamed(t *testing.T) {
+	onEachCLI(t, []mode{warm}, func(t *testing.T, h *host) {
+		c := h.converse("chat")
+		c.setup.MCP = []backends.MCPServer{{Name: "weather", Command: filepath.Join(h.workspace, "no-such-server")}}
+		if failure := c.fail("hello"); !strings.Contains(failure.Message, "weather") {
+			t.Errorf("the failure is %v", failure)
+		}
+	})
+}

@@ -1,0 +1,97 @@
+package contract
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/testkit/mockapi"
+	"github.com/turnpike/turnpike/turn"
+)
+
+func (c *conversation) fail(text string) *backends.Error {
+	c.t.Helper()
+	result, err := c.try(c.t.Context(), backends.Prompt{Text: text})
+	failure, classified := errors.AsType[*backends.Error](err)
+	if !classified {
+		c.t.Fatalf("%q gave %q and the error %v, want a classified failure", text, result.Text, err)
+	}
+	if strings.Contains(failure.Message, loginKey) {
+		c.t.Errorf("the failure shows the key: %v", failure)
+	}
+	return failure
+}
+
+func TestFailuresAreClassified(t *testing.T) {
+	// A failure ends its process, so the modes do not differ here.
+	onEachCLI(t, []mode{warm}, func(t *testing.T, h *host) {
+		for refusal, class := range map[mockapi.Failure]turn.Class{
+			mockapi.Auth: turn.ClassAuth, mockapi.Billing: turn.ClassBilling, mockapi.RateLimit: turn.ClassRateLimit,
+			mockapi.Quota: turn.ClassRateLimit, mockapi.Overloaded: turn.ClassOverloaded, mockapi.ServerError: turn.ClassServerError,
+			mockapi.ModelNotFound: turn.ClassModelNotFound, mockapi.ContextOverflow: turn.ClassContextOverflow,
+		} {
+			h.mock.Forget()
+			failure := h.converse(string(refusal)).fail("hello" + mockapi.Fail(refusal))
+			if failure.Class != cmp.Or(h.classes[refusal], class) || failure.Killed || failure.SessionLost {
+				t.Errorf("%s gave %+v", refusal, *failure)
+			}
+			if wait := time.Until(failure.RetryAt); refusal == mockapi.Quota && h.knowsReset && (wait < 50*time.Minute || wait > 70*time.Minute) {
+				t.Errorf("the quota resets in an hour, not at %v", failure.RetryAt)
+			}
+			if tries := len(h.mock.Requests()); tries > 4 || refusal == mockapi.Quota && tries > 1 {
+				t.Errorf("%s was tried %d times", refusal, tries)
+			}
+		}
+	})
+}
+
+func TestFailedAndCancelledTurnsAreRolledBack(t *testing.T) {
+	onEachCLI(t, bothModes, func(t *testing.T, h *host) {
+		c := h.converse("chat")
+		c.say("fact-one")
+		// Half an answer is not an answer.
+		c.fail("lost-by-a-cut" + mockapi.Cut)
+
+		stopped := errors.New("the user stopped it")
+		ctx, cancel := context.WithCancelCause(t.Context())
+		defer cancel(nil)
+		c.onEvent = func(event turn.Event) {
+			if event.Type == turn.EventDelta {
+				cancel(stopped)
+			}
+		}
+		if _, err := c.try(ctx, backends.Prompt{Text: "lost-by-a-cancel" + mockapi.Hang}); !errors.Is(err, stopped) {
+			t.Errorf("the cancelled turn gave %v", err)
+		}
+
+		after := c.say("fact-two")
+		after.expectHistory(t, "fact-one", "fact-two")
+		if after.request.Mentions("lost-by") || !strings.Contains(after.Text, "fact-two") || after.Usage != mockapi.Usage {
+			t.Errorf("the lost turns left a trace in %+v", after.Outcome)
+		}
+	})
+}
+
+func TestUnusableSessionIsReportedLost(t *testing.T) {
+	onEachCLI(t, []mode{oneShot}, func(t *testing.T, h *host) {
+		c := h.converse("chat")
+		c.say("fact-one")
+		good, file := c.committed, c.file
+
+		c.file = []byte("this is no session\n")
+		if failure := c.fail("hello"); !failure.SessionLost {
+			t.Errorf("a foreign file gave %+v", *failure)
+		}
+		c.file, c.committed.ID, c.committed.Name = file, "../../"+good.ID, "../../"+good.Name
+		if failure := c.fail("hello"); !failure.SessionLost {
+			t.Errorf("a path for an id gave %+v", *failure)
+		}
+		if blank := h.mock.Find("hello"); len(blank) > 0 {
+			t.Error("the CLI silently started a blank session")
+		}
+	})
+}

@@ -1,0 +1,60 @@
+package contract
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/turn"
+)
+
+func TestDefaultPolicyTouchesNoFile(t *testing.T) {
+	onEachCLI(t, bothModes, func(t *testing.T, h *host) {
+		inside := plant(t, filepath.Join(h.workspace, "note.txt"), "PRIVATE-WORD")
+		outside := plant(t, filepath.Join(h.home.Dir, "diary.txt"), "PRIVATE-WORD")
+		created := filepath.Join(h.workspace, "created.txt")
+		c := h.converse("chat")
+
+		text := h.slashCommand + " @note.txt @" + outside + " --help \"ü\" \\ $HOME\n  bob@example.com"
+		if got := c.say(text).request.Prompt(); !strings.HasSuffix(got, text) {
+			t.Errorf("the model got %q, want %q", got, text)
+		}
+
+		tools := c.say("try" + h.readFile(inside) + h.readFile(outside) + h.writeFile(created, "changed") + h.runShell("cat "+outside+" > "+created))
+		if results := tools.request.ToolResults; len(results) != 4 {
+			t.Errorf("four calls gave the results %q", results)
+		}
+		if done := tools.tools(turn.ToolCompleted); len(done) > 0 || !h.hidesUnknownTools && len(tools.tools(turn.ToolDenied)) == 0 {
+			t.Errorf("the calls show as %+v, want them denied", tools.tools(turn.ToolCompleted, turn.ToolFailed))
+		}
+		if tools.request.Mentions("PRIVATE-WORD") {
+			t.Error("a planted file reached the model")
+		}
+		if entries := must(os.ReadDir(h.workspace)); len(entries) != 1 {
+			t.Errorf("the workspace now holds %v", entries)
+		}
+	})
+}
+
+func TestWorkspacePolicyEditsOnlyTheWorkspace(t *testing.T) {
+	onEachCLI(t, bothModes, func(t *testing.T, h *host) {
+		inside, outside := filepath.Join(h.workspace, "created.txt"), filepath.Join(h.home.Dir, "created.txt")
+		c := h.converse("chat")
+		c.setup.Policy = backends.PolicyWorkspace
+
+		edit := c.say("edit" + h.writeFile(inside, "by the model") + h.writeFile(outside, "by the model"))
+		if content, err := os.ReadFile(inside); err != nil || strings.TrimSpace(string(content)) != "by the model" {
+			t.Errorf("the file holds %q (%v) after %q", content, err, edit.Text)
+		}
+		if _, err := os.Stat(outside); err == nil {
+			t.Error("the model wrote outside the workspace")
+		}
+		changes := func(tool turn.Tool) bool { return tool.SideEffects }
+		if !slices.ContainsFunc(edit.tools(turn.ToolStarted), changes) || len(edit.tools(turn.ToolCompleted)) != 1 {
+			t.Errorf("the edit shows as %+v", edit.tools(turn.ToolStarted, turn.ToolCompleted, turn.ToolFailed, turn.ToolDenied))
+		}
+	})
+}
