@@ -52,7 +52,7 @@ func (c agentCommand) Run(in *invocation) error {
 		return c.refused(ctx, in, err)
 	}
 	defer watcher.Close()
-	finished, err := (&follower{in: in, id: accepted.ID, cancels: true}).follow(ctx, watcher)
+	finished, err := (&follower{in: in, subject: accepted, cancels: true}).follow(ctx, watcher)
 	if err != nil {
 		in.sayf("The turn is stored. To pick it up, repeat the command with --key %s", shellWord(request.Key))
 		return err

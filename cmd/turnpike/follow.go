@@ -10,7 +10,8 @@ import (
 // follower shows one turn as it runs: the answer on stdout, and all else on stderr.
 type follower struct {
 	in *invocation
-	id turn.ID
+	// subject is the turn as it stood before the watching began.
+	subject turn.Turn
 	// cancels says that Ctrl-C or a closed stdout ends the turn, and not only the watching.
 	cancels bool
 
@@ -30,7 +31,7 @@ func (f *follower) follow(ctx context.Context, watcher *client.Watcher) (turn.Tu
 				f.in.sayf("Cancelling; Ctrl-C again leaves at once.")
 			}
 			ctx, cancelled = context.WithoutCancel(ctx), true
-			if _, err := f.in.link.Cancel(ctx, f.id); err != nil {
+			if _, err := f.in.link.Cancel(ctx, f.subject.ID); err != nil {
 				return turn.Turn{}, err
 			}
 		}
@@ -67,9 +68,9 @@ func (f *follower) sayProgress(ctx context.Context, event turn.Event) {
 	case event.Type == turn.EventStatus && event.Text != "":
 		f.in.sayf("[%s]", oneLine(event.Text))
 	case event.Type == turn.EventAttempt:
-		if f.attempts++; f.attempts > 1 {
+		if f.attempts++; f.attempts > 1 || event.Model != f.subject.Model || len(f.subject.Attempts) > 0 {
 			// The event does not say why the attempt before it ended. If this call fails, finish still will.
-			if current, err := f.in.link.Get(ctx, f.id); err == nil && len(current.Attempts) > 0 {
+			if current, err := f.in.link.Get(ctx, f.subject.ID); err == nil && len(current.Attempts) > 0 {
 				f.sayFailures(current.Attempts[:len(current.Attempts)-1])
 			}
 		}

@@ -29,9 +29,6 @@ func (s selection) query(account string) (turn.Query, error) {
 	if s.Since < 0 {
 		return query, program.Usagef("--since counts back from now; give a span such as 90m or 48h")
 	}
-	if s.Conversation != "" {
-		query.Account = account // A conversation's name means something only within one account.
-	}
 	if s.Failed || s.Class != "" {
 		query.State = turn.Failed
 	}

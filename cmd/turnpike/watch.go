@@ -24,7 +24,7 @@ func (c watchCommand) Run(in *invocation) error {
 		return err
 	}
 	defer watcher.Close()
-	finished, err := (&follower{in: in, id: c.ID}).follow(ctx, watcher)
+	finished, err := (&follower{in: in, subject: current}).follow(ctx, watcher)
 	if err != nil {
 		return err
 	}

@@ -125,7 +125,10 @@ func (n *node) startWorker(ctx context.Context, options worker.Options) (err err
 		n.worker = running
 		return nil
 	case <-running.done:
-		return running.stop()
+		if errors.Is(running.err, worker.ErrConfig) {
+			return program.Usage(running.err)
+		}
+		return running.err
 	case <-ctx.Done():
 		return errors.Join(context.Cause(ctx), running.stop())
 	}
