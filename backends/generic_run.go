@@ -34,8 +34,8 @@ type genericRun struct {
 type outputParser interface {
 	// Feed reports whether the piece was the CLI's own mark of the turn's end.
 	Feed(piece []byte, stream *Stream) (done bool)
-	// answer is called once, after the last piece.
-	answer(stream *Stream) (Result, error)
+	// answer is called once, after the last piece. Unless the CLI ended well, it streams no more text.
+	answer(stream *Stream, endedWell bool) (Result, error)
 }
 
 // Adapt refuses, since nothing of a run is kept.
@@ -134,8 +134,9 @@ func (r *genericRun) collect(ctx context.Context, child *process.Child, stream *
 		return Result{}, context.Cause(ctx)
 	}
 
-	result, err := parser.answer(stream)
-	if err == nil && (graceOver != nil || child.Exit().Code == 0) {
+	endedWell := graceOver != nil || child.Exit().Code == 0
+	result, err := parser.answer(stream, endedWell)
+	if err == nil && endedWell {
 		return result, nil
 	}
 	return Result{}, r.failure(child, graceOver != nil, result.Text, err)
@@ -171,7 +172,7 @@ func (r *genericRun) readOnlyTools(prefix string) (names []string) {
 
 type claudeOutput struct{ ClaudeStream }
 
-func (c *claudeOutput) answer(*Stream) (Result, error) { return c.Result() }
+func (c *claudeOutput) answer(*Stream, bool) (Result, error) { return c.Result() }
 
 var secretName = lazyPattern(`(?i)key|token|secret|passw|credential|signature`)
 

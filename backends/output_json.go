@@ -13,6 +13,7 @@ import (
 // jsonOutput reads JSON records, one a line or all at the end. Codex's events and Gemini's stream-json are two
 // shapes of them; each adds tool calls and a record that ends the turn.
 type jsonOutput struct {
+	// whole says that the output is read at its end, and streamed only once it is known to be an answer.
 	whole    bool
 	idFields []string
 	// carry is the session's usage before this turn.
@@ -72,7 +73,7 @@ func (o *jsonOutput) read(record gjson.Result, size int, stream *Stream) {
 	default:
 		text, isDelta = answerInRecord(kind, record)
 	}
-	if !isDelta || text == "" {
+	if !o.whole && (!isDelta || text == "") {
 		stream.Line(size - len(text)) // Delta counts the text.
 	}
 	o.say(text, isDelta, stream)
@@ -100,6 +101,8 @@ func (o *jsonOutput) say(text string, isDelta bool, stream *Stream) {
 	case !isDelta && text == o.text.String(): // A closing record repeats the answer.
 		o.growing = false
 		return
+	case o.whole:
+		o.text.Reset()
 	default:
 		if retried {
 			stream.Discard()
@@ -109,7 +112,9 @@ func (o *jsonOutput) say(text string, isDelta bool, stream *Stream) {
 	}
 	o.growing = isDelta
 	o.text.WriteString(text)
-	stream.Delta(text)
+	if !o.whole {
+		stream.Delta(text)
+	}
 }
 
 func (o *jsonOutput) readUsage(kind string, record gjson.Result) {
@@ -130,7 +135,7 @@ func (o *jsonOutput) readUsage(kind string, record gjson.Result) {
 	o.result.Usage = usage
 }
 
-func (o *jsonOutput) answer(stream *Stream) (Result, error) {
+func (o *jsonOutput) answer(stream *Stream, endedWell bool) (Result, error) {
 	unparsed := bytes.TrimPrefix(o.unparsed, []byte(byteOrderMark))
 	if o.whole {
 		for record := range jsonRecords(unparsed) {
@@ -138,7 +143,7 @@ func (o *jsonOutput) answer(stream *Stream) (Result, error) {
 		}
 	}
 	if plain := bytes.TrimSpace(unparsed); !o.sawRecord && !o.awaitsEnd && !bytes.HasPrefix(plain, []byte("{")) {
-		stream.Line(-len(plain)) // It was counted as lines.
+		o.whole = true
 		o.say(strings.ReplaceAll(string(plain), "\r\n", "\n"), false, stream)
 	}
 
@@ -151,6 +156,10 @@ func (o *jsonOutput) answer(stream *Stream) (Result, error) {
 		return Result{}, Killed(turn.ClassFormat, "its output ended in the middle of the turn")
 	case o.text.Len() > 0:
 		o.result.Text = o.text.String()
+		if o.whole && endedWell {
+			stream.Line(-o.text.Len()) // The text was counted once already, in its lines.
+			stream.Delta(o.result.Text)
+		}
 		return o.result, nil
 	case o.askedNoModel:
 		return Result{}, Reported(turn.ClassContextOverflow, "the CLI sent the model no request, as it does when the prompt is too large")

@@ -1,6 +1,7 @@
 package backends
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/turnpike/turnpike/turn"
@@ -8,6 +9,7 @@ import (
 
 const (
 	byteOrderMark = "\ufeff"
+	trailingSpace = " \t\r\n"
 	// longestHeldSpace makes a flood of blank lines count against the output limits.
 	longestHeldSpace = 4 << 10
 )
@@ -18,32 +20,35 @@ type textOutput struct {
 	carry turn.Usage
 	text  strings.Builder
 	// held is what may yet turn out to be trailing space, or the start of a BOM.
-	held string
+	held []byte
 }
 
 func (o *textOutput) Feed(piece []byte, stream *Stream) bool {
-	o.held += string(piece)
-	if o.text.Len() == 0 {
-		if strings.HasPrefix(byteOrderMark, o.held) {
-			stream.Alive()
-			return false
-		}
-		if o.held = strings.TrimPrefix(o.held, byteOrderMark); strings.TrimSpace(o.held) != "" {
-			o.held = strings.TrimLeft(o.held, "\r\n")
+	o.held = append(o.held, piece...)
+	starting := o.text.Len() == 0
+	blank := len(bytes.TrimRight(piece, trailingSpace)) == 0
+	if blank && len(o.held) <= longestHeldSpace || starting && bytes.HasPrefix([]byte(byteOrderMark), o.held) {
+		stream.Alive()
+		return false
+	}
+	held := string(o.held)
+	if starting {
+		if held = strings.TrimPrefix(held, byteOrderMark); strings.Trim(held, trailingSpace) != "" {
+			held = strings.TrimLeft(held, "\r\n")
 		}
 	}
-	ready := strings.TrimRight(o.held, " \t\r\n")
-	if len(o.held)-len(ready) > longestHeldSpace {
-		ready = strings.TrimSuffix(o.held, "\r")
+	ready := strings.TrimRight(held, trailingSpace)
+	if len(held)-len(ready) > longestHeldSpace {
+		ready = strings.TrimSuffix(held, "\r")
 	}
-	o.held = o.held[len(ready):]
+	o.held = append(o.held[:0], held[len(ready):]...)
 	ready = strings.ReplaceAll(ready, "\r\n", "\n")
 	o.text.WriteString(ready)
 	stream.Delta(ready)
 	return false
 }
 
-func (o *textOutput) answer(*Stream) (Result, error) {
+func (o *textOutput) answer(*Stream, bool) (Result, error) {
 	if strings.TrimSpace(o.text.String()) == "" {
 		return Result{}, Reported(turn.ClassFormat, "it printed no answer")
 	}
