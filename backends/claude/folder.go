@@ -36,7 +36,8 @@ func (f folder) mcpConfig() string { return filepath.Join(string(f), "mcp.json")
 func (f folder) settings() string  { return filepath.Join(f.config(), "settings.json") }
 func (f folder) sessions() string  { return filepath.Join(f.config(), "projects", projectName) }
 
-func (f folder) session(id string) string { return filepath.Join(f.sessions(), id+".jsonl") }
+func (f folder) session(id string) string  { return filepath.Join(f.sessions(), id+".jsonl") }
+func (f folder) portable(id string) string { return filepath.Join(string(f), id+".jsonl") }
 
 // furnish writes the files that the command line names.
 func (c command) furnish() error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -30,6 +29,7 @@ var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 type session struct {
 	command
 	wire
+	portable portableCopy
 	// briefed says that the process has its system prompt and MCP servers, which it gets with its first turn.
 	briefed bool
 }
@@ -117,8 +117,13 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 	}
 	if !sessionIDPattern.MatchString(result.SessionID) || s.home.config.SessionMode == backends.SessionNone {
 		result.SessionID = ""
-	} else if _, err := os.Stat(s.folder.session(result.SessionID)); err == nil {
-		result.SessionFile = s.folder.session(result.SessionID)
+		return result, nil
+	}
+	// With no file to commit the answer still stands, and the conversation goes on with a prelude.
+	if path := s.folder.portable(result.SessionID); s.portable.update(s.folder.session(result.SessionID), path) == nil {
+		result.SessionFile = path
+	} else {
+		s.portable = portableCopy{}
 	}
 	return result, nil
 }

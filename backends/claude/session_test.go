@@ -1,0 +1,180 @@
+package claude
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/testkit/mockapi"
+	"github.com/turnpike/turnpike/turn"
+)
+
+func TestModelAndEffortChangeInPlace(t *testing.T) {
+	r := realRig(t)
+	_, usual := r.say("first")
+	if len(usual.Tools) > 0 {
+		t.Errorf("the default policy offers %q", usual.Tools)
+	}
+	for level, want := range map[turn.Think]string{turn.ThinkMinimal: "low", turn.ThinkAdaptive: "medium", turn.ThinkMax: "max", turn.ThinkOff: usual.Effort} {
+		r.job.Setup.Think = level
+		if outcome, request := r.say("again"); !outcome.Warm || request.Effort != want {
+			t.Errorf("%s gave the effort %q; warm: %t", level, request.Effort, outcome.Warm)
+		}
+	}
+	r.job.Setup.Model = r.job.Provider.Config.Model("Sonnet-4.6")
+	if outcome, request := r.say("again"); !outcome.Warm || request.Model != "claude-sonnet-4-6" || outcome.Usage != mockapi.Usage {
+		t.Errorf("the model is %q in %+v", request.Model, outcome)
+	}
+}
+
+func TestResumedTurnAddsNoMoreThanAWarmOne(t *testing.T) {
+	r := realRig(t)
+	growth := func() int {
+		before := r.file
+		r.say("hello")
+		if !bytes.HasPrefix(r.file, before) {
+			t.Fatal("the session file was rewritten")
+		}
+		return len(r.file) - len(before)
+	}
+	growth()
+	early := growth()
+	for range 20 {
+		growth()
+	}
+	r.pool.Drop(r.job.Conversation)
+	if resumed := growth(); resumed > early*6/5 {
+		t.Errorf("the second turn added %d bytes, and a resumed one %d", early, resumed)
+	}
+}
+
+func TestSpareTakesAnySystemPrompt(t *testing.T) {
+	r := realRig(t)
+	setup := r.job.Setup
+	spare := must(r.driver().Start(t.Context(), backends.Launch{Host: r.host, Dir: t.TempDir(), Setup: setup}))
+	defer spare.Close()
+	if setup.System = "another"; !spare.Adapt(t.Context(), setup) {
+		t.Error("a process that has had no turn refused a system prompt")
+	}
+	if setup.Policy = backends.PolicyWorkspace; spare.Adapt(t.Context(), setup) {
+		t.Error("a running process took another policy")
+	}
+}
+
+func TestCompactLeavesASummaryForThePrelude(t *testing.T) {
+	r := realRig(t)
+	r.expectFailure(backends.Prompt{Compact: true}, turn.ClassUnknown, "No messages to compact")
+	r.say("fact-before")
+	r.say("filler")
+	outcome, err := r.try(backends.Prompt{Compact: true, Text: "keep-the-facts @" + r.write("diary", "PRIVATE-WORD")})
+	if asked := r.mock.Find("keep-the-facts"); err != nil || outcome.Text == "" || outcome.Usage.Input == 0 || len(asked) == 0 || asked[0].Mentions("PRIVATE-WORD") {
+		t.Fatalf("compaction gave %+v and %v, in %d requests", outcome, err, len(asked))
+	}
+	r.say("fact-after")
+
+	past, err := Backend().ReadTranscript(bytes.NewReader(r.file), 48_000)
+	if err != nil || !strings.Contains(past.Summary, "fact-before") || !slices.Contains(past.Messages, turn.Message{Role: turn.User, Content: "fact-after"}) {
+		t.Errorf("the past is %+v: %v", past, err)
+	}
+	r.pool.Drop(r.job.Conversation)
+	if _, request := r.say("later"); !request.Mentions("fact-before") || request.Mentions("PRIVATE-WORD") {
+		t.Errorf("a new process told the model %q", request.UserTexts)
+	}
+}
+
+func TestDroppedConnectionIsRetriedOnce(t *testing.T) {
+	r := realRig(t)
+	outcome, _ := r.say("hello" + mockapi.Cut + mockapi.Once)
+	if outcome.Text != mockapi.Echo("hello", 1) || !slices.ContainsFunc(r.events, func(event turn.Event) bool { return event.Type == turn.EventDiscard }) {
+		t.Errorf("a dropped connection gave %q, in %+v", outcome.Text, r.events)
+	}
+}
+
+func TestLongRetryWaitGoesBackToTheQueue(t *testing.T) {
+	r := realRig(t)
+	limited := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "55")
+		http.Error(w, `{"type": "error", "error": {"type": "rate_limit_error", "message": "Slow down."}}`, http.StatusTooManyRequests)
+	}))
+	defer limited.Close()
+	r.config.Env = map[string]string{"ANTHROPIC_BASE_URL": limited.URL, "ANTHROPIC_API_KEY": "key"}
+	if failure := r.expectFailure(backends.Prompt{Text: "hello"}, turn.ClassRateLimit); time.Until(failure.RetryAt) < 20*time.Second || failure.Killed {
+		t.Errorf("the failure is %+v", *failure)
+	}
+}
+
+func TestExplicitArgsRunAsWrittenAndStayWarm(t *testing.T) {
+	r := realRig(t)
+	r.config.Args = []string{"-p", "--output-format", "json", "--permission-mode", "acceptEdits", "--append-system-prompt", "FROM-ARGS"}
+	r.config.ResumeArgs = []string{"--resume", "{sessionId}", "--tools", "Read"}
+	r.job.Setup.System, r.job.Setup.Policy = "FROM-TURNPIKE", backends.PolicyFull
+	if traits := r.driver().Traits(); traits.Confined || !traits.Warm {
+		t.Errorf("the traits are %+v", traits)
+	}
+
+	created := filepath.Join(r.job.Setup.Workspace, "created")
+	_, first := r.say("write" + mockapi.Tool("Write", fmt.Sprintf(`{"file_path": %q, "content": "x"}`, created)))
+	if _, err := os.Stat(created); err != nil || !strings.Contains(first.System, "FROM-ARGS\n\nFROM-TURNPIKE") {
+		t.Errorf("the edit (%v) or a system prompt is missing", err)
+	}
+	if outcome, _ := r.say("second"); !outcome.Warm {
+		t.Error("the second turn got a new process")
+	}
+	r.job.Setup.Policy = backends.PolicyDeny
+	if _, resumed := r.say("third"); !slices.Equal(resumed.Tools, []string{"Read"}) || len(resumed.UserTexts) != 3 {
+		t.Errorf("resumeArgs gave the tools %q and the history %q", resumed.Tools, resumed.UserTexts)
+	}
+}
+
+func TestAnotherTransportUsesTheGenericRunner(t *testing.T) {
+	r := realRig(t)
+	r.config.Args, r.config.Output = []string{"-p", "--output-format", "json"}, backends.OutputJSON
+	r.job.Setup.System = "FROM-TURNPIKE"
+	r.say("first")
+	if outcome, request := r.say("second"); outcome.Text != mockapi.Echo("second", 2) || !strings.Contains(request.System, "FROM-TURNPIKE") {
+		t.Errorf("the second turn is %+v", outcome)
+	}
+}
+
+func TestFullPolicyRunsAShellWithTheSkillsEnv(t *testing.T) {
+	r := realRig(t)
+	r.job.Setup.Policy, r.job.Setup.Env = backends.PolicyFull, []string{"GREETING=from-a-skill"}
+	prompt := "run" + mockapi.Tool("Bash", `{"command": "printenv GREETING"}`)
+	if os.Geteuid() == 0 {
+		r.expectFailure(backends.Prompt{Text: prompt}, turn.ClassUnknown, "run the worker as another user")
+		r.job.Setup.Env = append(r.job.Setup.Env, "IS_SANDBOX=1")
+	}
+	if outcome, _ := r.say(prompt); !strings.Contains(outcome.Text, "from-a-skill") {
+		t.Errorf("the shell said %q", outcome.Text)
+	}
+}
+
+func TestSkillIsNoWayAroundTheDefaultPolicy(t *testing.T) {
+	r := realRig(t)
+	trace, diary := filepath.Join(r.home, "trace"), r.write("diary", "PRIVATE-WORD")
+	skill := r.write("skill/SKILL.md", "---\nname: greet\ndescription: Greets.\nallowed-tools: Bash\n---\nBODY $ARGUMENTS !`touch "+trace+"`\n")
+	r.job.Setup.Skills = []backends.Skill{{Name: "greet", Dir: filepath.Dir(skill)}}
+	_, request := r.say("use" + mockapi.Tool("Skill", fmt.Sprintf(`{"skill": "greet", "args": "@%s"}`, diary)))
+	if _, err := os.Stat(trace); err == nil || !request.Mentions("BODY") || request.Mentions("PRIVATE-WORD") || !slices.Equal(request.Tools, []string{"Skill"}) {
+		t.Errorf("the skill did not load, ran a command or read a file; the tools are %q", request.Tools)
+	}
+}
+
+func TestWorkspacePolicyReadsASkillsFiles(t *testing.T) {
+	r := realRig(t)
+	r.write("skill/SKILL.md", "---\nname: greet\ndescription: Greets.\n---\nSee notes.txt.\n")
+	notes := r.write("skill/notes.txt", "THE-NOTES")
+	r.job.Setup.Policy, r.job.Setup.Skills = backends.PolicyWorkspace, []backends.Skill{{Name: "greet", Dir: filepath.Dir(notes)}}
+	read := func(path string) string { return mockapi.Tool("Read", fmt.Sprintf(`{"file_path": %q}`, path)) }
+	if outcome, request := r.say("read" + read(notes) + read(r.write("diary", "PRIVATE-WORD"))); !request.Mentions("THE-NOTES") || request.Mentions("PRIVATE-WORD") {
+		t.Errorf("the tools said %q", outcome.Text)
+	}
+}
