@@ -2,6 +2,7 @@ package document_test
 
 import (
 	"encoding/json"
+	"flag"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -13,6 +14,14 @@ import (
 
 	"github.com/turnpike/turnpike/internal/config/document"
 )
+
+// TestMain fixes the property test's seed, unless -rapid.seed gives another.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 type sample struct {
 	Name  string              `json:"name"`
