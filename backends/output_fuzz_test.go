@@ -17,7 +17,8 @@ func parseOutput(parser outputParser, pieces [][]byte) (result Result, streamed 
 	stream := newStream(Job{Timeout: time.Hour, Emit: func(event turn.Event) {
 		if event.Type == turn.EventMessage {
 			streamed = ""
-		} else if event.Type == turn.EventDelta {
+		}
+		if event.Type == turn.EventDelta {
 			streamed += event.Text
 		}
 	}}, func(error) {})

@@ -20,22 +20,27 @@ type textOutput struct {
 	carry turn.Usage
 	text  strings.Builder
 	// held is what may yet turn out to be trailing space, or the start of a BOM.
-	held []byte
+	held    []byte
+	pastBOM bool
 }
 
 func (o *textOutput) Feed(piece []byte, stream *Stream) bool {
+	stream.Alive()
 	o.held = append(o.held, piece...)
-	starting := o.text.Len() == 0
+	if !o.pastBOM {
+		if bytes.HasPrefix([]byte(byteOrderMark), o.held) {
+			return false
+		}
+		o.held, o.pastBOM = bytes.TrimPrefix(o.held, []byte(byteOrderMark)), true
+		piece = o.held
+	}
 	blank := len(bytes.TrimRight(piece, trailingSpace)) == 0
-	if blank && len(o.held) <= longestHeldSpace || starting && bytes.HasPrefix([]byte(byteOrderMark), o.held) {
-		stream.Alive()
+	if blank && len(o.held) <= longestHeldSpace {
 		return false
 	}
 	held := string(o.held)
-	if starting {
-		if held = strings.TrimPrefix(held, byteOrderMark); strings.Trim(held, trailingSpace) != "" {
-			held = strings.TrimLeft(held, "\r\n")
-		}
+	if o.text.Len() == 0 && !blank {
+		held = strings.TrimLeft(held, "\r\n")
 	}
 	ready := strings.TrimRight(held, trailingSpace)
 	if len(held)-len(ready) > longestHeldSpace {

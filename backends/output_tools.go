@@ -16,10 +16,10 @@ var harmlessTools = []string{
 
 // readTool reports the tool call or reasoning in a record of Codex or Gemini, and whether there was any.
 func (o *jsonOutput) readTool(kind string, record gjson.Result, stream *Stream) bool {
-	switch {
-	case kind == "tool_use":
+	switch kind {
+	case "tool_use":
 		o.reportTool(record.Get("tool_id").Str, record.Get("tool_name").Str, turn.ToolStarted, stream)
-	case kind == "tool_result":
+	case "tool_result":
 		status := turn.ToolCompleted
 		if reason := record.Get("error.type").Str; reason == "tool_not_registered" || reason == "policy_violation" {
 			status = turn.ToolDenied
@@ -27,7 +27,7 @@ func (o *jsonOutput) readTool(kind string, record gjson.Result, stream *Stream) 
 			status = turn.ToolFailed
 		}
 		o.reportTool(record.Get("tool_id").Str, "", status, stream)
-	case kind == "item.started" || kind == "item.completed":
+	case "item.started", "item.completed":
 		return o.readItem(record.Get("item"), kind == "item.completed", stream)
 	default:
 		return false

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 )
 
-// Flag, as the first argument, makes any program that links this package the parrot.
+// Flag is the first argument that makes any program that links this package the parrot.
 const Flag = "--turnpike-echo-cli"
 
 const fewestDeltas, longestDelta = 8, 32 << 10
