@@ -124,7 +124,7 @@ func TestABrokenConfigNamesLineKeyAndFix(t *testing.T) {
 		defaults("tools: {}"):                                    "move it to tools",
 		"{\ncliBackends: {}}":                                    "move it to agents.defaults.cliBackends",
 		"{\ntools: {exec: {security: 'ful'}}}":                   `did you mean "full"?`,
-		"{\ntools: {exec: {securitty: 'deny'}}}":                  `did you mean "security"?`,
+		"{\ntools: {exec: {securitty: 'deny'}}}":                 `did you mean "security"?`,
 		"{tools: {exec: {security: 'allowlist'},\ndeny: ['x']}}": "tools.deny: Turnpike cannot enforce",
 		"{mcp: {servers: {a: {command: 'a'}}},\nagents: {defaults: {sandbox: {mode: 'all'}}}}":           "sandbox: Turnpike cannot enforce",
 		"{agents: {defaults: {cliBackends: {x: {}}},\nlist: [{id: 'a', model: 'x/m', workers: ['w']}]}}": "list[0].workers: agent a is pinned",
