@@ -104,7 +104,7 @@ func (r *rig) say(text string) (backends.Outcome, mockapi.Request) {
 	return outcome, requests[len(requests)-1]
 }
 
-func (r *rig) expectFailure(prompt backends.Prompt, class turn.Class, words ...string) *backends.Error {
+func (r *rig) expectFailure(prompt backends.Prompt, class turn.Class, words ...string) backends.Error {
 	r.t.Helper()
 	outcome, err := r.try(prompt)
 	failure, _ := errors.AsType[*backends.Error](err)
@@ -116,7 +116,7 @@ func (r *rig) expectFailure(prompt backends.Prompt, class turn.Class, words ...s
 			r.t.Errorf("%q does not say %q", failure.Message, word)
 		}
 	}
-	return failure
+	return *failure
 }
 
 func must[T any](value T, err error) T {

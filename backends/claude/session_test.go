@@ -107,7 +107,7 @@ func TestLongRetryWaitGoesBackToTheQueue(t *testing.T) {
 	defer limited.Close()
 	r.config.Env = map[string]string{"ANTHROPIC_BASE_URL": limited.URL, "ANTHROPIC_API_KEY": "key"}
 	if failure := r.expectFailure(backends.Prompt{Text: "hello"}, turn.ClassRateLimit); time.Until(failure.RetryAt) < 20*time.Second || failure.Killed {
-		t.Errorf("the failure is %+v", *failure)
+		t.Errorf("the failure is %+v", failure)
 	}
 }
 

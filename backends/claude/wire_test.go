@@ -46,7 +46,7 @@ func TestDeathIsNamedWithoutSecrets(t *testing.T) {
 	r.job.Setup.MCP = []backends.MCPServer{{Name: "weather", URL: "http://127.0.0.1/", Headers: map[string]string{"Authorization": "Bearer server-secret"}}}
 	failure := r.expectFailure(backends.Prompt{Text: "hello"}, turn.ClassUnknown, "exit status 7", "cannot use")
 	if !failure.Killed || strings.Contains(failure.Message+r.read("args"), "-secret") || !strings.Contains(r.read("input"), "server-secret") {
-		t.Errorf("the failure is %+v, with the arguments %s", *failure, r.read("args"))
+		t.Errorf("the failure is %+v, with the arguments %s", failure, r.read("args"))
 	}
 }
 
@@ -84,6 +84,6 @@ func TestBadInputIsRefused(t *testing.T) {
 		return backends.Resume{ID: "f42ab503-b449-49dd-9318-10a9cd018e0a", File: link}, nil
 	}
 	if failure := r.expectFailure(backends.Prompt{Text: "hello"}, turn.ClassUnknown, "cannot be read"); !failure.SessionLost {
-		t.Errorf("a link for a transcript gave %+v", *failure)
+		t.Errorf("a link for a transcript gave %+v", failure)
 	}
 }

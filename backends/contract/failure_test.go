@@ -13,7 +13,7 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-func (c *conversation) fail(text string) *backends.Error {
+func (c *conversation) fail(text string) backends.Error {
 	c.t.Helper()
 	result, err := c.try(c.t.Context(), backends.Prompt{Text: text})
 	failure, classified := errors.AsType[*backends.Error](err)
@@ -23,7 +23,7 @@ func (c *conversation) fail(text string) *backends.Error {
 	if strings.Contains(failure.Message, loginKey) {
 		c.t.Errorf("the failure shows the key: %v", failure)
 	}
-	return failure
+	return *failure
 }
 
 func TestFailuresAreClassified(t *testing.T) {
@@ -37,7 +37,7 @@ func TestFailuresAreClassified(t *testing.T) {
 			h.mock.Forget()
 			failure := h.converse(string(refusal)).fail("hello" + mockapi.Fail(refusal))
 			if failure.Class != cmp.Or(h.classes[refusal], class) || failure.Killed || failure.SessionLost {
-				t.Errorf("%s gave %+v", refusal, *failure)
+				t.Errorf("%s gave %+v", refusal, failure)
 			}
 			if wait := time.Until(failure.RetryAt); refusal == mockapi.Quota && h.knowsReset && (wait < 50*time.Minute || wait > 70*time.Minute) {
 				t.Errorf("the quota resets in an hour, not at %v", failure.RetryAt)
@@ -84,11 +84,11 @@ func TestUnusableSessionIsReportedLost(t *testing.T) {
 
 		c.file = []byte("this is no session\n")
 		if failure := c.fail("hello"); !failure.SessionLost {
-			t.Errorf("a foreign file gave %+v", *failure)
+			t.Errorf("a foreign file gave %+v", failure)
 		}
 		c.file, c.committed.ID, c.committed.Name = file, "../../"+good.ID, "../../"+good.Name
 		if failure := c.fail("hello"); !failure.SessionLost {
-			t.Errorf("a path for an id gave %+v", *failure)
+			t.Errorf("a path for an id gave %+v", failure)
 		}
 		if blank := h.mock.Find("hello"); len(blank) > 0 {
 			t.Error("the CLI silently started a blank session")
