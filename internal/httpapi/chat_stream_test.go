@@ -78,7 +78,7 @@ func TestAFailedTurnGetsAStatusThatClientsActOn(t *testing.T) {
 	}{
 		{turn.Failure{Class: turn.ClassRateLimit, RetryAt: soon}, turn.Attempt{Worker: "w"}, http.StatusTooManyRequests, false},
 		{turn.Failure{Class: turn.ClassOverloaded, RetryAt: soon}, turn.Attempt{Worker: "w"}, http.StatusServiceUnavailable, false},
-		{turn.Failure{Class: turn.ClassOverloaded, RetryAt: soon}, turn.Attempt{}, http.StatusTooManyRequests, false},
+		{turn.Failure{Class: turn.ClassBilling, RetryAt: soon}, turn.Attempt{}, http.StatusTooManyRequests, false},
 		{turn.Failure{Class: turn.ClassAuth, RetryAt: soon}, turn.Attempt{}, http.StatusBadGateway, false},
 		{turn.Failure{Class: turn.ClassUnavailable}, turn.Attempt{}, http.StatusServiceUnavailable, false},
 		{turn.Failure{Class: turn.ClassContextOverflow}, turn.Attempt{Worker: "w"}, http.StatusBadRequest, true},

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -68,23 +69,13 @@ var statusOfClass = map[turn.Class]int{
 func unanswered(ended turn.Turn) *problem {
 	p := newProblem(http.StatusConflict, string(turn.Cancelled), fmt.Sprintf("turn %s was cancelled", ended.ID))
 	if failure := ended.Error; ended.State == turn.Failed && failure != nil {
-		status, listed := statusOfClass[failure.Class]
-		switch {
-		case failure.Class.Passing() && slices.ContainsFunc(ended.Attempts, skippedForCooldown):
-			status = http.StatusTooManyRequests
-		case !listed:
-			status = http.StatusBadGateway
-		}
+		status := cmp.Or(statusOfClass[failure.Class], http.StatusBadGateway)
 		p = newProblem(status, string(failure.Class), fmt.Sprintf("%s (turn %s)", failure.Message, ended.ID))
 		p.retryAt = failure.RetryAt
 	}
 	p.Turn = ended.ID
 	p.final = p.final || toolsRan(ended)
 	return p
-}
-
-func skippedForCooldown(attempt turn.Attempt) bool {
-	return attempt.Worker == "" && attempt.Error != nil && !attempt.Error.RetryAt.IsZero()
 }
 
 func toolsRan(ended turn.Turn) bool {
