@@ -1,0 +1,86 @@
+package lanes
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+	"pgregory.net/rapid"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestTurnAlwaysEndsAndNeverRunsAgainAfterSideEffects(t *testing.T) {
+	t.Parallel()
+	const crashLimit = 3
+	rapid.Check(t, func(t *rapid.T) {
+		now := time.Unix(1e9, 0)
+		chain := []string{"a/m", "b/m", "c/m"}[:rapid.IntRange(1, 3).Draw(t, "candidates")]
+		patience := time.Duration(rapid.IntRange(0, 600).Draw(t, "patience")) * time.Second
+		entry := Accept(turn.Turn{ID: "t"}, Plan{Chain: chain, Patience: patience}, "", "").Placed(1)
+		for step := uint64(2); entry.Kind != Finished; step += 2 {
+			if provider, _ := SplitModel(entry.Turn.Model); step > 2000 || entry.Check() != nil || provider != entry.Provider {
+				t.Fatalf("at step %d the entry is %+v", step, entry)
+			}
+			if entry.NotBefore.After(entry.Plan.RetryUntil) {
+				t.Fatalf("a round starts at %v, past %v", entry.NotBefore, entry.Plan.RetryUntil)
+			}
+			if entry.NotBefore.After(now) {
+				now = entry.NotBefore
+			}
+			acted := rapid.IntRange(0, 9).Draw(t, "acted") == 0
+			entry = entry.start("worker", "claim", turn.Attempt{Worker: "w", SideEffects: acted}).Placed(step)
+			switch rapid.IntRange(0, 9).Draw(t, "ending") {
+			case 0:
+				if entry = entry.crash(crashLimit, now); entry.Kind != Finished {
+					entry = entry.queue(Requeued, time.Time{})
+				}
+			case 1:
+				entry = entry.handBack(now)
+			default:
+				entry = entry.setBack(Setback{
+					Failure:     turn.Failure{Class: rapid.SampledFrom(append(turn.Classes(), turn.ClassOverloaded, turn.ClassRateLimit)).Draw(t, "class"), Message: strings.Repeat("<", 5000)},
+					Killed:      rapid.Bool().Draw(t, "killed"),
+					Fresh:       rapid.SampledFrom([]turn.SessionReason{"", turn.ReasonExpired}).Draw(t, "fresh"),
+					otherLogins: rapid.IntRange(0, 1).Draw(t, "logins"),
+				}, crashLimit, now)
+			}
+			entry = entry.Placed(step + 1)
+			if acted && entry.Class != turn.ClassInterrupted {
+				t.Fatalf("after side effects the entry is %+v", entry.Mark)
+			}
+		}
+		if stored, err := json.Marshal(entry); err != nil || len(stored) > turn.ChunkBytes || entry.State != turn.Failed || entry.Turn.Error == nil {
+			t.Fatalf("the last entry is %+v, %d bytes: %v", entry.Mark, len(stored), err)
+		}
+	})
+}
+
+func TestRoundIsRepeatedOnlyForPassingFailuresWithinPatience(t *testing.T) {
+	t.Parallel()
+	now := time.Unix(1e9, 0)
+	limited := turn.Failure{Class: turn.ClassRateLimit, RetryAt: now.Add(time.Minute)}
+	for name, round := range map[string]struct {
+		failures []turn.Failure
+		again    bool
+		at       time.Time
+	}{
+		"the earliest reset": {[]turn.Failure{{Class: turn.ClassRateLimit, RetryAt: now.Add(time.Hour)}, limited}, true, limited.RetryAt},
+		"backoff":            {[]turn.Failure{limited, {Class: turn.ClassOverloaded}}, true, now.Add(firstBackoff)},
+		"one is not offered": {[]turn.Failure{{Class: turn.ClassUnavailable}, limited}, true, limited.RetryAt},
+		"one is not passing": {[]turn.Failure{limited, {Class: turn.ClassAuth}}, false, limited.RetryAt},
+		"beyond patience":    {[]turn.Failure{{Class: turn.ClassRateLimit, RetryAt: now.Add(time.Hour)}, {Class: turn.ClassUnavailable}}, false, now.Add(time.Hour)},
+	} {
+		entry := Accept(turn.Turn{}, Plan{Chain: []string{"a/m", "b/m"}, Patience: 10 * time.Minute}, "", "")
+		for _, failure := range round.failures {
+			entry = entry.setBack(Setback{Failure: failure}, 3, now)
+		}
+		if round.again && (entry.Provider != "a" || !entry.NotBefore.Equal(round.at)) || !round.again && (entry.State != turn.Failed || !entry.Turn.Error.RetryAt.Equal(round.at)) {
+			t.Errorf("%s: the entry is %+v, with the error %v", name, entry.Mark, entry.Turn.Error)
+		}
+	}
+}
