@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"os"
 	"strings"
 
@@ -49,7 +48,7 @@ func (c agentCommand) Run(in *invocation) error {
 	// Ctrl-C must not cut the submit short: the turn might be stored, and would never be cancelled.
 	accepted, watcher, err := in.link.Stream(context.WithoutCancel(ctx), request)
 	if err != nil {
-		return c.refused(ctx, in, err)
+		return c.refused(ctx, in, request.Key, err)
 	}
 	defer watcher.Close()
 	finished, err := (&follower{in: in, subject: accepted, cancels: true}).follow(ctx, watcher)
@@ -91,7 +90,7 @@ func (c agentCommand) request(limits turn.Limits) (request turn.Request, err err
 func (c agentCommand) detach(ctx context.Context, in *invocation, request turn.Request) error {
 	accepted, err := in.link.Submit(ctx, request)
 	if err != nil {
-		return c.refused(ctx, in, err)
+		return c.refused(ctx, in, request.Key, err)
 	}
 	if in.JSON {
 		in.printJSON(accepted)
@@ -102,10 +101,13 @@ func (c agentCommand) detach(ctx context.Context, in *invocation, request turn.R
 	return nil
 }
 
-// refused lists the usable models if the request named none and the config has no default.
-func (c agentCommand) refused(ctx context.Context, in *invocation, err error) error {
-	refusal, isRefusal := errors.AsType[*turn.Refusal](err)
-	if !isRefusal || c.Model != "" || c.Agent != "" || refusal.Code != turn.CodeInvalid {
+// refused adds what to do next to a failed submit, such as the usable models if none was given or configured.
+func (c agentCommand) refused(ctx context.Context, in *invocation, key string, err error) error {
+	code := turn.AsRefusal(err).Code
+	if code == turn.CodeUnavailable {
+		in.sayf("The turn may be stored. To run it only once, repeat the command with --key %s", shellWord(key))
+	}
+	if code != turn.CodeInvalid || c.Model != "" || c.Agent != "" {
 		return err
 	}
 	catalog, listErr := in.link.Models(ctx)

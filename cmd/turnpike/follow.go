@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/turnpike/turnpike/client"
 	"github.com/turnpike/turnpike/turn"
@@ -98,7 +99,9 @@ func (f *follower) finish(finished turn.Turn) {
 	switch finished.State {
 	case turn.Failed:
 		f.in.sayf("The turn failed: %s", describeFailure(finished.Error))
-		f.in.sayf("Run it again with: turnpike replay %s", finished.ID)
+		if replay := "turnpike replay " + string(finished.ID); !strings.Contains(describeFailure(finished.Error), replay) {
+			f.in.sayf("Run it again with: %s", replay)
+		}
 	case turn.Cancelled:
 		f.in.sayf("The turn was cancelled.")
 	default:

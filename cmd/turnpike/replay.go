@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -54,10 +55,7 @@ func (c replayCommand) Run(in *invocation) error {
 	} else if err := run.awaitAll(ctx); err != nil {
 		return err
 	}
-	if run.failures > 0 {
-		return errReported
-	}
-	return nil
+	return run.outcome
 }
 
 func (c replayCommand) check(account string) (turn.Query, error) {
@@ -87,7 +85,7 @@ func (c replayCommand) originals(ctx context.Context, turns *client.Client, quer
 			return nil, err
 		}
 		if original.State != turn.Failed && original.State != turn.Cancelled {
-			return nil, program.Usagef("%s is %s; only a failed or cancelled turn can be replayed", id, original.State)
+			return nil, program.Usagef("the state of %s is %s; only a failed or cancelled turn can be replayed", id, original.State)
 		}
 		originals = append(originals, original)
 	}
@@ -100,9 +98,11 @@ type replayRun struct {
 	// named says that the user gave ids, and so wants to see even a replay that was made earlier.
 	dryRun, named bool
 
-	total, seen, taken, failures int
-	skips                        map[turn.Skip]int
-	replays                      []turn.Turn
+	total, seen, taken int
+	skips              map[turn.Skip]int
+	replays            []turn.Turn
+	// outcome is set by the first turn that is refused or does not succeed.
+	outcome error
 }
 
 // record returns an error that would recur for every other turn.
@@ -116,7 +116,7 @@ func (r *replayRun) record(ctx context.Context, step client.ReplayStep) error {
 		if code := turn.AsRefusal(step.Err).Code; r.total == 1 || code == turn.CodeUnavailable || code == turn.CodeStoreFull {
 			return step.Err
 		}
-		r.failures++
+		r.outcome = cmp.Or(r.outcome, errors.Join(errReported, step.Err))
 		say("refused: " + oneLine(step.Err.Error()))
 	case step.Skipped != "":
 		r.skips[step.Skipped]++
@@ -158,6 +158,7 @@ func (r *replayRun) awaitAll(ctx context.Context) error {
 			r.in.sayf("The replays stay queued; see `turnpike turns`.")
 			return err
 		}
+		r.outcome = cmp.Or(r.outcome, outcome(finished))
 		if r.print(finished); finished.State == turn.Succeeded {
 			succeeded++
 		}
@@ -165,7 +166,6 @@ func (r *replayRun) awaitAll(ctx context.Context) error {
 	if len(r.replays) > 0 {
 		r.in.sayf("%d of %s succeeded.", succeeded, count(len(r.replays), "replay"))
 	}
-	r.failures += len(r.replays) - succeeded
 	return nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 	"time"
 
@@ -94,13 +93,9 @@ func (l *Link) dial(privateURL string, extra ...nats.Option) error {
 		address, options = privateURL, append(options, nats.SetCustomDialer(nil))
 	}
 	l.conn, err = nats.Connect(address, append(options, extra...)...)
-	_, badURL := errors.AsType[*url.Error](err)
 	switch {
 	case err == nil:
 		return nil
-	case badURL:
-		// The parser's error repeats the URL, password and all.
-		return program.Usagef("TURNPIKE_NATS_URL is not a list of URLs; give one such as nats://host:4222")
 	case errors.Is(err, nats.ErrAuthorization):
 		return program.Usagef("NATS at %s refused the login; check TURNPIKE_NATS_TOKEN or TURNPIKE_NATS_CREDS", l.Place)
 	case l.options.Settings.NATSURL != "":

@@ -1,8 +1,10 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,6 +22,9 @@ func (s Settings) NATS() (url string, options []nats.Option, err error) {
 		token, err := s.EmbeddedToken()
 		dialer := nats.SetCustomDialer(embeddedDialer{addressFile: s.AddressFile()})
 		return "nats://embedded", []nats.Option{nats.Token(token), nats.SkipHostLookup(), dialer}, err
+	}
+	if err := checkURLs(s.NATSURL); err != nil {
+		return "", nil, err
 	}
 	if s.NATSToken != "" {
 		options = append(options, nats.Token(s.NATSToken))
@@ -42,6 +47,19 @@ func (s Settings) NATS() (url string, options []nats.Option, err error) {
 		options = append(options, file.option)
 	}
 	return s.NATSURL, options, nil
+}
+
+// checkURLs comes before nats.Connect, whose error would repeat a malformed URL, password and all.
+func checkURLs(urls string) error {
+	for address := range strings.SplitSeq(urls, ",") {
+		if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+			address = "nats://" + address
+		}
+		if _, err := url.Parse(address); err != nil {
+			return errors.New("TURNPIKE_NATS_URL is not a list of URLs; give one such as nats://host:4222")
+		}
+	}
+	return nil
 }
 
 type embeddedDialer struct{ addressFile string }
