@@ -186,7 +186,7 @@ func (r *Releaser) apply(note Note) {
 		return
 	}
 	r.Observe(note, before)
-	if wasOpen && before.Waiting() && note.Kind != Started && before.Op == "" && !before.handled.IsZero() {
+	if wasOpen && before.Waiting() && (note.Kind == Requeued || note.Kind == Finished) && before.Op == "" && !before.handled.IsZero() {
 		// No worker may ever pull this lane, so its spent tickets cannot be left to them.
 		r.chores.add(func() { _ = r.Store.Withdraw(r.ctx, before.ticket()) }) // The sweep removes any that are missed.
 	}
