@@ -29,6 +29,7 @@ type grammar struct {
 	Resume  resumeCommand  `cmd:"" help:"Let a paused provider's turns run."`
 	Status  statusCommand  `cmd:"" help:"Show lanes, workers, dispatchers and cooldowns."`
 	Doctor  doctorCommand  `cmd:"" help:"Check the config, NATS and this host's CLIs."`
+	Bench   benchCommand   `cmd:"" help:"Measure latency and throughput with an instant stub CLI."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 
 	VersionFlag kong.VersionFlag `name:"version" hidden:""`

@@ -1,0 +1,27 @@
+package integration
+
+import (
+	"encoding/json"
+	"os"
+	"testing"
+
+	"github.com/turnpike/turnpike/internal/bench"
+)
+
+func TestBenchMeasuresEveryPathAndLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	got := w.run("bench", "--each", "100ms", "--json")
+	var report bench.Report
+	if err := json.Unmarshal([]byte(got.stdout), &report); err != nil || len(report.Paths) != 4 || report.IdleMB == 0 || report.AgentMillis == 0 {
+		t.Fatalf("%+v", got)
+	}
+	for _, path := range report.Paths {
+		if path.P50 <= 0 || path.Rate <= 0 {
+			t.Errorf("%+v", path)
+		}
+	}
+	if left := value(os.ReadDir(w.path("data"))); len(left) > 0 {
+		t.Errorf("the data folder holds %v", left)
+	}
+}

@@ -1,0 +1,317 @@
+package integration
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/bench"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// Each benchmark is one measurement that reports its own figures. scripts/bench runs them.
+
+var (
+	loadLength = flag.Duration("load", 5*time.Second, "how long each of a benchmark's loads lasts")
+	soakLength = flag.Duration("soak", 10*time.Minute, "how long the soak lasts")
+)
+
+const instant = "instant-cli/m"
+
+// speedWorld adds the cheapest CLI there is.
+func speedWorld(b *testing.B) *world {
+	b.ReportMetric(0, "ns/op")
+	w := newWorld(b)
+	answer := []string{`{"text":"pong","session_id":"s"}`}
+	w.backends["instant-cli"] = backends.Config{Command: "/bin/echo", Args: answer, ResumeArgs: answer, Input: backends.InputStdin, Serialize: new(false)}
+	return w
+}
+
+// load has each caller repeat the request that next gives it.
+func (c caller) load(callers int, length time.Duration, next func(caller int) turn.Request) bench.Sample {
+	c.t.Helper()
+	sample, err := bench.Load(c.t.Context(), callers, length, func(ctx context.Context, caller int) error {
+		done, err := c.Ask(ctx, next(caller))
+		if err == nil && done.State != turn.Succeeded {
+			err = fmt.Errorf("the turn is %s", dump(done))
+		}
+		return err
+	})
+	must(c.t, err)
+	return sample
+}
+
+func chatting(caller int) turn.Request {
+	return turn.Request{Conversation: fmt.Sprint(caller), Model: instant, Message: "hi"}
+}
+
+func millisOf(do func()) float64 {
+	began := time.Now()
+	do()
+	return time.Since(began).Seconds() * 1000
+}
+
+func (p *process) exchange(method, path string, body []byte) []byte {
+	request := value(http.NewRequestWithContext(p.w.t.Context(), method, p.url+path, bytes.NewReader(body)))
+	request.Header.Set("Authorization", "Bearer "+operatorToken)
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	must(p.w.t, err)
+	defer response.Body.Close()
+	reply := value(io.ReadAll(response.Body))
+	if response.StatusCode != http.StatusOK {
+		p.w.t.Fatalf("%s: %d %.300s", path, response.StatusCode, reply)
+	}
+	return reply
+}
+
+func (p *process) gauge(name string) float64 {
+	found := regexp.MustCompile(`(?m)^` + name + ` (\S+)`).FindSubmatch(p.exchange(http.MethodGet, "/metrics", nil))
+	return value(strconv.ParseFloat(string(found[1]), 64))
+}
+
+// peakMB returns the most memory that the process and its guard had while do ran.
+func (p *process) peakMB(do func()) (peak float64) {
+	done := make(chan struct{})
+	var sampling sync.WaitGroup
+	sampling.Go(func() {
+		for running := true; running; {
+			select {
+			case <-done:
+				running = false
+			case <-time.After(250 * time.Millisecond):
+			}
+			peak = max(peak, value(bench.ResidentMB(p.cmd.Process.Pid)))
+		}
+	})
+	func() { defer close(done); do() }()
+	sampling.Wait()
+	return peak
+}
+
+func BenchmarkWorkersScale(b *testing.B) {
+	w := speedWorld(b)
+	w.dispatcher()
+	api, workers, single := w.operator(), 0, 0.0
+	for _, size := range []int{1, 2, 4, 8} {
+		for ; workers < size; workers++ {
+			w.worker(fmt.Sprint("w", workers), "TURNPIKE_WORKER_SLOTS=2")
+		}
+		rate := api.load(4*size, 2**loadLength, func(int) turn.Request { return turn.Request{Model: "stub-cli/m", Message: "SLEEP:200"} }).Rate()
+		if size == 1 {
+			single = rate
+			b.ReportMetric(rate, "turns/s-on-1")
+		} else {
+			b.ReportMetric(100*rate/single/float64(size), fmt.Sprint("percent-of-linear-on-", size))
+		}
+	}
+}
+
+func BenchmarkClusterAgainstEmbedded(b *testing.B) {
+	alone := speedWorld(b)
+	serve := alone.serve()
+	embedded := alone.operator().load(bench.Conversations, *loadLength, chatting).Rate()
+	serve.stop()
+	w := speedWorld(b)
+	w.cluster()
+	w.dispatcher()
+	w.worker("a", "TURNPIKE_WORKER_SLOTS=16")
+	api := w.operator()
+	api.load(1, time.Second, chatting)
+	clustered := api.load(bench.Conversations, *loadLength, chatting).Rate()
+	b.ReportMetric(embedded, "embedded-turns/s")
+	b.ReportMetric(clustered, "cluster-turns/s")
+	b.ReportMetric(clustered/embedded, "ratio")
+	b.ReportMetric(api.load(1, *loadLength, chatting).Millis(0.5), "cluster-p50-ms")
+}
+
+func BenchmarkThousandStreams(b *testing.B) {
+	const streams, deltas = 1000, 300
+	w := speedWorld(b)
+	serve := w.serve("TURNPIKE_WORKER_SLOTS=1000")
+	api := w.operator()
+	var delays bench.Sample
+	var mutex sync.Mutex
+	var running atomic.Int64
+	var watching errgroup.Group
+	for range streams {
+		_, watcher, err := api.Stream(b.Context(), turn.Request{Model: "stub-cli/m", Message: fmt.Sprintf("GATE:go CLOCKS:%d:50", deltas)})
+		must(b, err)
+		watching.Go(func() error {
+			defer watcher.Close()
+			var own []time.Duration
+			for {
+				event, err := watcher.Next(b.Context())
+				if err != nil {
+					return err
+				}
+				if event.Text == "echo: " {
+					running.Add(1)
+				}
+				for _, clock := range strings.Split(event.Text, " @")[1:] {
+					own = append(own, time.Since(time.UnixMicro(value(strconv.ParseInt(clock, 10, 64)))))
+				}
+				if event.Type == turn.EventDone {
+					mutex.Lock()
+					defer mutex.Unlock()
+					delays.Latencies = append(delays.Latencies, own...)
+					return nil
+				}
+			}
+		})
+	}
+	eventually(b, "every stream to start", func() bool { return running.Load() == streams })
+	w.open("go")
+	b.ReportMetric(serve.peakMB(func() { must(b, watching.Wait()) }), "MB")
+	b.ReportMetric(float64(streams*deltas-len(delays.Latencies)), "lost")
+	b.ReportMetric(delays.Millis(0.5), "p50-ms")
+	b.ReportMetric(delays.Millis(0.99), "p99-ms")
+}
+
+func BenchmarkLongConversation(b *testing.B) {
+	w := speedWorld(b)
+	serve := w.serve()
+	api := w.operator()
+	type message struct {
+		Role    string `json:"role"`
+		Content string `json:"content"`
+	}
+	// An old conversation and young ones take turns, so that both see the same machine.
+	compare := func(name string, say func(conversation string)) {
+		var young, old bench.Sample
+		for range 999 {
+			say("old")
+		}
+		for round := range 40 {
+			for range 9 {
+				say(fmt.Sprint("young", round))
+			}
+			for sample, conversation := range map[*bench.Sample]string{&young: fmt.Sprint("young", round), &old: "old"} {
+				began := time.Now()
+				say(conversation)
+				sample.Latencies = append(sample.Latencies, time.Since(began))
+			}
+		}
+		b.ReportMetric(young.Millis(0.5), name+"-turn-10-ms")
+		b.ReportMetric(old.Millis(0.5), name+"-turn-1000-ms")
+	}
+	compare("nats", func(conversation string) {
+		api.load(1, 0, func(int) turn.Request { return turn.Request{Conversation: conversation, Model: instant, Message: "hi"} })
+	})
+	chats := map[string][]message{}
+	compare("openai", func(chat string) {
+		chats[chat] = append(chats[chat], message{"user", "hi, " + chat})
+		serve.exchange(http.MethodPost, "/v1/chat/completions", value(json.Marshal(object{"model": instant, "messages": chats[chat]})))
+		chats[chat] = append(chats[chat], message{"assistant", "pong"})
+	})
+}
+
+func BenchmarkHundredThousandTurns(b *testing.B) {
+	const turns, fillers = 100_000, 32
+	for _, state := range []string{"waiting", "stored"} {
+		b.Run(state, func(b *testing.B) {
+			w := speedWorld(b)
+			w.external()
+			dispatcher := w.dispatcher()
+			w.worker("a", "TURNPIKE_WORKER_BACKENDS=instant-cli,stub-cli")
+			api := w.operator()
+			api.finish(turn.Request{Model: "stub-cli/m", Message: "FAIL:the_oldest"})
+			empty := api.load(1, *loadLength, chatting).Millis(0.5)
+			var filling errgroup.Group
+			for range fillers {
+				filling.Go(func() (err error) {
+					for count := 0; count < turns/fillers && err == nil; count++ {
+						if state == "waiting" {
+							_, err = api.Submit(b.Context(), turn.Request{Model: "serial-cli/m", Message: "hi"})
+						} else {
+							_, err = api.Ask(b.Context(), turn.Request{Model: instant, Message: "hi"})
+						}
+					}
+					return err
+				})
+			}
+			must(b, filling.Wait())
+			eventually(b, "every ticket", func() bool { return state == "stored" || w.stored("turnpike_lanes") == turns })
+			b.ReportMetric(api.load(1, *loadLength, chatting).Millis(0.5)/empty, "latency-ratio")
+			b.ReportMetric(millisOf(func() {
+				if got := w.run("turns", "--failed"); !strings.Contains(got.stdout, "the oldest") {
+					b.Errorf("%+v", got)
+				}
+			}), "turns-failed-ms")
+			b.ReportMetric(millisOf(func() {
+				dispatcher.exchange(http.MethodGet, "/v1/status", nil)
+				dispatcher.exchange(http.MethodGet, "/v1/turns?brief=true", nil)
+			}), "console-ms")
+			dispatcher.kill()
+			b.ReportMetric(millisOf(func() { w.dispatcher(); api.ask(chatting(0)) }), "restart-ms")
+		})
+	}
+}
+
+func BenchmarkLargeBodies(b *testing.B) {
+	for _, body := range []struct {
+		name    string
+		limit   int
+		request func(size int) turn.Request
+	}{
+		{"prompt", 2 << 20, func(size int) turn.Request {
+			return turn.Request{Model: instant, Message: strings.Repeat("many words\n", size/11)}
+		}},
+		{"images", 20 << 20, func(size int) turn.Request {
+			return turn.Request{Model: instant, Message: "hi", Images: []turn.Image{png(size / 2), png(size / 2)}}
+		}},
+		{"answer", 8 << 20, func(size int) turn.Request {
+			return turn.Request{Model: "stub-cli/m", Message: fmt.Sprint("BYTES:", size)}
+		}},
+	} {
+		for _, size := range []int{body.limit / 4, body.limit} {
+			b.Run(fmt.Sprintf("%s/%dKiB", body.name, size>>10), func(b *testing.B) {
+				w := speedWorld(b)
+				w.addStub("stub-cli", func(c *backends.Config) { c.Reliability.OutputLimits.MaxTurnRawChars = 64 << 20 })
+				serve := w.serve()
+				api, request := w.operator(), body.request(size)
+				native := value(json.Marshal(request))
+				parts := []object{{"type": "text", "text": request.Message}}
+				for _, image := range request.Images {
+					parts = append(parts, object{"type": "image_url", "image_url": object{"url": "data:image/png;base64," + strings.Trim(string(value(json.Marshal(image.Data))), `"`)}})
+				}
+				chat := value(json.Marshal(object{"model": request.Model, "stream": true, "messages": []object{{"role": "user", "content": parts}}}))
+				b.ReportMetric(serve.peakMB(func() {
+					b.ReportMetric(millisOf(func() { api.ask(request) }), "nats-ms")
+					b.ReportMetric(millisOf(func() { serve.exchange(http.MethodPost, "/v1/turns?wait=true", native) }), "http-ms")
+					b.ReportMetric(millisOf(func() { serve.exchange(http.MethodPost, "/v1/chat/completions", chat) }), "openai-ms")
+				}), "MB")
+			})
+		}
+	}
+}
+
+// BenchmarkSoak shortens the retention, so that the store reaches its steady size within the run.
+func BenchmarkSoak(b *testing.B) {
+	const readings = 10
+	w := speedWorld(b)
+	serve := w.serve("TURNPIKE_RETENTION=" + (*soakLength / 20).String())
+	api := w.operator()
+	var sent atomic.Int64
+	for reading := 1; reading <= readings; reading++ {
+		rate := api.load(bench.Conversations, *soakLength/readings, func(caller int) turn.Request {
+			return turn.Request{Conversation: fmt.Sprint(caller, "-", sent.Add(1)/200), Model: instant, Message: "hi"}
+		}).Rate()
+		b.Logf("%d/%d: %.0f turns/s, %.0f MB, %.0f goroutines, %.0f descriptors, %d records in the log", reading, readings, rate,
+			value(bench.ResidentMB(serve.cmd.Process.Pid)), serve.gauge("go_goroutines"), serve.gauge("process_open_fds"), w.stored("turnpike_turns"))
+	}
+}
