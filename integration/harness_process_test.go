@@ -65,7 +65,7 @@ func (w *world) launch(name string, cmd *exec.Cmd) *process {
 		log := p.stderr.String()
 		if strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic: ") || strings.Contains(log, "fatal error: ") {
 			w.t.Errorf("%s crashed:\n%s", name, log[max(len(log)-20_000, 0):])
-		} else if w.t.Failed() && log != "" {
+		} else if w.t.Failed() && log != "" && !strings.HasPrefix(name, "nats") {
 			w.t.Logf("%s said:\n%s", name, log[max(len(log)-3000, 0):])
 		}
 	})

@@ -40,8 +40,8 @@ var programs = map[string]func() error{
 func builder(name, source string, ours bool) func() error {
 	return sync.OnceValue(func() error {
 		args := []string{"build", "-ldflags=-w", "-o", filepath.Join(binFolder, name)}
-		if ours && raceDetector() {
-			args = append(args, "-race")
+		if ours {
+			args = append(args, raceFlag()...)
 		}
 		if output, err := exec.Command("go", append(args, source)...).CombinedOutput(); err != nil {
 			return fmt.Errorf("build %s: %w\n%s", name, err, output)
@@ -50,9 +50,11 @@ func builder(name, source string, ours bool) func() error {
 	})
 }
 
-func raceDetector() bool {
-	info, _ := debug.ReadBuildInfo()
-	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+func raceFlag() []string {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return []string{"-race"}
+	}
+	return nil
 }
 
 // program returns the path of a built program.

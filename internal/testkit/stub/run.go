@@ -61,7 +61,9 @@ func Main() error {
 	if err := errors.Join(r.lock(directives), r.note("start", start)); err != nil {
 		return err
 	}
-	err = r.perform(line, directives)
+	if err = r.perform(line, directives); err != nil {
+		fmt.Printf(`{"type":"result","subtype":"success","is_error":true,"result":%s}`+"\n", quote(err.Error()))
+	}
 	return errors.Join(err, r.note("end", r.step))
 }
 
@@ -109,11 +111,11 @@ func (r *run) perform(line string, directives []string) error {
 		case "SLEEP":
 			time.Sleep(time.Duration(count) * time.Millisecond)
 		case "GATE":
-			for _, err := os.Stat(r.folder.path("gate-" + argument)); err != nil; _, err = os.Stat(r.folder.path("gate-" + argument)) {
-				time.Sleep(10 * time.Millisecond)
+			r.awaitGate(argument)
+		case "FAIL", "FAILRESUME":
+			if name == "FAIL" || r.step.Resumed {
+				return errors.New(strings.ReplaceAll(argument, "_", " "))
 			}
-		case "FAIL":
-			return errors.New(strings.ReplaceAll(argument, "_", " "))
 		case "DIE":
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 			select {}
@@ -123,11 +125,15 @@ func (r *run) perform(line string, directives []string) error {
 			}
 		case "BYTES":
 			tail = append(tail, func() { r.say(strings.Repeat("x", count)) })
-		case "DELTAS":
+		case "DELTAS", "CLOCKS":
 			tail = append(tail, func() {
 				for range count {
 					time.Sleep(time.Duration(pause) * time.Millisecond)
-					r.say(" .")
+					if name == "DELTAS" {
+						r.say(" .")
+					} else {
+						r.say(" @" + strconv.FormatInt(time.Now().UnixMicro(), 10))
+					}
 				}
 			})
 		}
@@ -140,8 +146,18 @@ func (r *run) perform(line string, directives []string) error {
 	return nil
 }
 
+// awaitGate looks less and less often, so that a thousand waiting stubs leave the machine to the rest.
+func (r *run) awaitGate(name string) {
+	for began := time.Now(); ; time.Sleep(min(10*time.Millisecond+time.Since(began)/8, time.Second)) {
+		if _, err := os.Stat(r.folder.path("gate-" + name)); err == nil {
+			return
+		}
+	}
+}
+
 func (r *run) leaveChild() error {
 	child := exec.Command("/bin/sleep", strconv.Itoa(int(longestLife.Seconds())))
+	child.Args[0] = r.folder.path("child")
 	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := child.Start(); err != nil {
 		return err

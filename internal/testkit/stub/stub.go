@@ -4,9 +4,9 @@
 //
 //	SLEEP:ms     wait after the first delta
 //	GATE:name    wait after the first delta until Open is called
-//	DELTAS:n:ms  add n deltas of " .", ms apart
+//	DELTAS:n:ms  add n deltas of " .", ms apart; with CLOCKS they are " @" and the time in microseconds
 //	BYTES:n      add n bytes to the answer
-//	FAIL:a_b     print "a b" on stderr and exit 1
+//	FAIL:a_b     report the error "a b" and exit 1; FAILRESUME does so only in a resumed session
 //	DIE          die by SIGKILL after the first delta
 //	LOCK:name    record an overlap if another living run holds the name
 //	CHILD        leave a process behind, in a session of its own

@@ -1,0 +1,233 @@
+package integration
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/turn"
+)
+
+var (
+	chaosSeed   = flag.Uint64("chaos.seed", 1, "seed of the chaos test's faults and messages")
+	chaosTurns  = flag.Int("chaos.turns", 600, "how many turns the chaos test submits, at least")
+	chaosFaults = flag.Int("chaos.faults", 16, "how many faults the chaos test injects")
+)
+
+const (
+	// chaosLease is longer than an election.
+	chaosLease         = 12 * time.Second
+	chaosConversations = 24
+	chaosFaultGap      = 2500 * time.Millisecond
+)
+
+// victim is a process that faults happen to, one at a time.
+type victim struct {
+	name    string
+	process *process
+	link    *link
+	start   func() *process
+	// busy is held during a fault. The NATS nodes share one, so that they keep a majority.
+	busy *sync.Mutex
+}
+
+// suffer returns when the fault is over.
+func (v *victim) suffer(kind string, length time.Duration) {
+	switch kind {
+	case "kill":
+		v.process.kill()
+		time.Sleep(length / 4)
+		v.process = v.start()
+	case "freeze":
+		v.process.signal(syscall.SIGSTOP)
+		time.Sleep(length)
+		v.process.signal(syscall.SIGCONT)
+	case "stall":
+		v.link.stall(true)
+		time.Sleep(length)
+		v.link.stall(false)
+	case "cut":
+		v.link.stall(true)
+		time.Sleep(length / 2)
+		v.link.cut()
+		v.link.stall(false)
+	}
+	if v.link == nil {
+		time.Sleep(5 * time.Second) // A node catches up before the next is struck.
+	}
+}
+
+func (w *world) chaosFleet() (victims []*victim) {
+	nodes, nodesBusy := w.cluster(), &sync.Mutex{}
+	for _, node := range nodes {
+		victims = append(victims, &victim{name: node.name, process: node.process, busy: nodesBusy, start: func() *process { node.start(); return node.process }})
+	}
+	for index := range 5 {
+		v := &victim{link: newLink(w.t, false, nodes...), busy: &sync.Mutex{}}
+		if index < 2 {
+			v.name = fmt.Sprint("dispatcher-", index)
+			v.start = func() *process { return w.launch(v.name, w.command("dispatcher", []string{v.link.env()})) }
+		} else {
+			v.name = fmt.Sprint("worker-", index-2)
+			v.start = func() *process { return w.launchWorker(v.name, v.link.env(), "TURNPIKE_WORKER_SLOTS=4") }
+		}
+		v.process = v.start()
+		victims = append(victims, v)
+	}
+	for _, v := range victims[5:] {
+		v.process.logged("worker ready")
+	}
+	return victims
+}
+
+func injectFaults(victims []*victim, random *rand.Rand) (faults []fault) {
+	// Every kind of fault strikes every kind of process before any pair comes again.
+	type strike struct{ role, kind string }
+	var deck []strike
+	var suffering sync.WaitGroup
+	faults = make([]fault, *chaosFaults)
+	for index := 0; index < len(faults); time.Sleep(chaosFaultGap / 5) {
+		if len(deck) == 0 {
+			deck = []strike{{"nats", "kill"}, {"nats", "freeze"}, {"worker", "kill"}, {"worker", "kill"}, {"dispatcher", "kill"}}
+			for _, kind := range []string{"kill", "freeze", "stall", "cut"} {
+				deck = append(deck, strike{"worker", kind}, strike{"dispatcher", kind})
+			}
+			random.Shuffle(len(deck), func(a, b int) { deck[a], deck[b] = deck[b], deck[a] })
+		}
+		next := deck[0]
+		candidates := slices.DeleteFunc(slices.Clone(victims), func(v *victim) bool { return !strings.HasPrefix(v.name, next.role) })
+		v := candidates[random.IntN(len(candidates))]
+		if deck = deck[1:]; !v.busy.TryLock() {
+			deck = append(deck, next)
+			continue
+		}
+		length, record := time.Duration(random.Int64N(int64(chaosLease*4/3))), &faults[index]
+		suffering.Go(func() {
+			defer v.busy.Unlock()
+			record.what, record.from = next.kind+" "+next.role, time.Now()
+			v.suffer(next.kind, length)
+			record.until = time.Now()
+		})
+		index++
+		time.Sleep(chaosFaultGap * 4 / 5)
+	}
+	suffering.Wait()
+	return faults
+}
+
+// converse submits bursts of turns to one conversation until more says no, and returns what was accepted.
+func converse(ctx context.Context, api caller, name string, random *rand.Rand, more func() bool) (promises []promise) {
+	for ctx.Err() == nil && more() {
+		number := len(promises)
+		line, model := fmt.Sprintf("%s %d LOCK:%s SLEEP:%d", name, number, name, random.IntN(200)), "stub-cli/m"
+		switch roll := random.IntN(100); {
+		case roll < 4:
+			line, model = line+" LOCK:lane", "serial-cli/m"
+		case roll < 6:
+			model = "once-cli/m"
+		case roll < 12:
+			line += " CHILD"
+		}
+		request := turn.Request{Conversation: name, Key: fmt.Sprint(number), Model: model, Message: line}
+		for _, err := api.Submit(ctx, request); err != nil && ctx.Err() == nil; _, err = api.Submit(ctx, request) {
+			time.Sleep(100 * time.Millisecond)
+		}
+		promises = append(promises, promise{id: request.ID(turn.Operator), line: line, once: model == "once-cli/m"})
+		if random.IntN(3) == 0 {
+			awaitEnd(ctx, api, promises[number].id)
+		}
+	}
+	if len(promises) > 0 {
+		awaitEnd(ctx, api, promises[len(promises)-1].id)
+	}
+	return promises
+}
+
+// awaitEnd leaves it to the checker to report a turn that never ends.
+func awaitEnd(ctx context.Context, api caller, id turn.ID) {
+	ctx, cancel := context.WithTimeout(ctx, 4*patience)
+	defer cancel()
+	if watcher, err := api.Watch(id, turn.Cursor{}); err == nil {
+		defer watcher.Close()
+		_, _ = watcher.Wait(ctx)
+	}
+}
+
+// TestChaos is not parallel: it needs the machine for elections and leases to keep their proportions.
+func TestChaos(t *testing.T) {
+	w := newWorld(t)
+	w.setEnv("TURNPIKE_LEASE=" + chaosLease.String())
+	w.addStub("serial-cli", func(c *backends.Config) { c.SideEffects = new(false) })
+	w.addStub("once-cli", func(c *backends.Config) { c.Serialize = new(false) })
+	victims := w.chaosFleet()
+	api, began := w.operator(), time.Now()
+
+	var submitted atomic.Int64
+	var calm atomic.Bool
+	var talking sync.WaitGroup
+	promised := make([][]promise, chaosConversations)
+	for index := range promised {
+		talking.Go(func() {
+			more := func() bool { return submitted.Add(1) <= int64(*chaosTurns) || !calm.Load() }
+			promised[index] = converse(t.Context(), api, fmt.Sprint("c", index), rand.New(rand.NewPCG(*chaosSeed, uint64(index))), more)
+		})
+	}
+	faults := injectFaults(victims, rand.New(rand.NewPCG(*chaosSeed, chaosConversations)))
+	calm.Store(true)
+	talking.Wait()
+
+	promises := slices.Concat(promised...)
+	found := w.check(promises, faults, chaosLease)
+	kinds := map[string]int{}
+	for _, struck := range faults {
+		kinds[struck.what]++
+	}
+	t.Logf("seed %d: %d turns and %d faults %v in %s: %d exact answers, %d interrupted, %d takeovers, %d violations",
+		*chaosSeed, len(promises), len(faults), kinds, time.Since(began).Round(time.Second), found.succeeded, found.failed, found.takeovers, len(found.violations))
+	for _, violation := range found.violations[:min(len(found.violations), 20)] {
+		t.Error(violation)
+	}
+	if found.succeeded*100 < len(promises)*99 {
+		t.Errorf("only %d of %d turns succeeded", found.succeeded, len(promises))
+	}
+}
+
+// A worker's result is held up in the network while another worker takes the turn over and finishes it.
+func TestCheckerPassesWithFencingAndFailsWithout(t *testing.T) {
+	t.Parallel()
+	for _, unfenced := range []bool{false, true} {
+		t.Run(fmt.Sprint("unfenced=", unfenced), func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			w.setEnv(shortLease)
+			network := newLink(t, unfenced, w.external())
+			w.dispatcher()
+			slow := w.worker("slow", network.env(), "TURNPIKE_LOG_LEVEL=debug")
+			api := w.operator()
+			const line = "c 0 GATE:go"
+			id := api.submit(turn.Request{Model: "stub-cli/m", Message: line}).ID
+			w.started(line, 1)
+			network.stall(true)
+			w.open("go")
+			w.worker("taker")
+			api.succeeds(id)
+			network.stall(false)
+			eventually(t, "the slow worker to be back", func() bool { return len(api.status().Workers) == 2 })
+			slow.stop()
+
+			violations := w.check([]promise{{id: id, line: line}}, nil, 0).violations
+			if want := map[bool][]string{true: {"second result: " + line}}[unfenced]; !slices.Equal(violations, want) {
+				t.Errorf("the checker found %q, want %q", violations, want)
+			}
+		})
+	}
+}
