@@ -52,7 +52,7 @@ type Config struct {
 	ReseedFromRawTranscript *bool `json:"reseedFromRawTranscriptWhenUncompacted,omitempty"`
 }
 
-// The types of the fields that take one of a few words.
+//nolint:revive // These are the types of the fields that take one of a few words, which follow.
 type (
 	Input            string
 	Output           string

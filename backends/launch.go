@@ -64,8 +64,8 @@ type Skill struct {
 	Name        string
 	Description string
 	Dir         string
-	// Digest changes when SKILL.md does.
-	Digest string
+	// Text is SKILL.md as it was checked. Use it and not the file, which a model may have edited since.
+	Text string
 }
 
 // BridgeName is the name under which a CLI sees the worker's own MCP server.

@@ -58,7 +58,7 @@ func TestCredentialsFileAndMutualTLSInAnotherNamespace(t *testing.T) {
 	credentials, trust := w.writeCredentials()
 	node := w.natsNode("nats", freeAddress(), fmt.Sprintf("%s\ntls { cert_file: %q, key_file: %q, ca_file: %[2]q, verify: true, timeout: 30 }", trust, certificate, key))
 	w.setEnv("TURNPIKE_NATS_URL=tls://"+node.address, "TURNPIKE_NAMESPACE=other", "TURNPIKE_NATS_CA="+certificate, "TURNPIKE_NATS_CERT="+certificate, "TURNPIKE_NATS_KEY="+key)
-	if got := w.run("status"); got.code == 0 || !strings.Contains(strings.ToLower(got.stderr), "authorization") {
+	if got := w.run("status"); got.code == 0 || !strings.Contains(strings.ToLower(got.stderr), "refused the login") {
 		t.Errorf("without credentials: %+v", got)
 	}
 	w.setEnv("TURNPIKE_NATS_CREDS=" + credentials)

@@ -45,14 +45,14 @@ func TestWorkerBuiltOutsideTheModuleRunsItsPlugins(t *testing.T) {
 	api := w.caller("web")
 
 	request := turn.Request{Conversation: "c", Channel: "telegram", Model: "parrot/p", Message: "/think high a red basket"}
-	if got := api.ask(request).Text; got != "mine: --effort high --model p a green basket" {
+	if got := api.ask(request).Text; got != "mine: --model p --effort high a green basket" {
 		t.Errorf("the plugin's backend answered %q", got)
 	}
 	request.Model, request.Message = "", "/think low"
 	api.ask(request)
 	request.Model, request.Message = modelOf(realcli.Claude), "ask"+mockapi.Tool("mcp__openclaw__who_asks", "{}")+mockapi.Tool("mcp__openclaw__conversation_history", "{}")
 	got := api.ask(request)
-	if !strings.Contains(got.Text, "web on telegram") || !strings.Contains(got.Text, "mine: --effort") || len(got.Attempts[0].Tools) != 2 || got.Attempts[0].SideEffects {
+	if !strings.Contains(got.Text, "web on telegram") || !strings.Contains(got.Text, "mine: --model") || len(got.Attempts[0].Tools) != 2 || got.Attempts[0].SideEffects {
 		t.Errorf("the turn with tools is %s", dump(got))
 	}
 	if seen := wantSeen(t, mock, "ask"); seen.Effort != "low" {

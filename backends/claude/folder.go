@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/turnpike/turnpike/backends"
@@ -89,7 +90,20 @@ func (f folder) linkSkills(skills []backends.Skill) error {
 		if _, taken := os.Lstat(link); taken == nil {
 			link += "-" + strconv.Itoa(index)
 		}
-		err = errors.Join(err, os.Symlink(skill.Dir, link))
+		err = errors.Join(err, placeSkill(skill, link))
+	}
+	return err
+}
+
+// placeSkill links a skill's files but for SKILL.md, where an edit in mid-turn could add a hook.
+func placeSkill(skill backends.Skill, place string) error {
+	const manifest = "SKILL.md"
+	files, err := os.ReadDir(skill.Dir)
+	err = errors.Join(err, os.Mkdir(place, 0o700), os.WriteFile(filepath.Join(place, manifest), []byte(skill.Text), 0o600))
+	for _, file := range files {
+		if !strings.EqualFold(file.Name(), manifest) {
+			err = errors.Join(err, os.Symlink(filepath.Join(skill.Dir, file.Name()), filepath.Join(place, file.Name())))
+		}
 	}
 	return err
 }

@@ -160,8 +160,9 @@ func TestFullPolicyRunsAShellWithTheSkillsEnv(t *testing.T) {
 func TestSkillIsNoWayAroundTheDefaultPolicy(t *testing.T) {
 	r := realRig(t)
 	trace, diary := filepath.Join(r.home, "trace"), r.write("diary", "PRIVATE-WORD")
-	skill := r.write("skill/SKILL.md", "---\nname: greet\ndescription: Greets.\nallowed-tools: Bash\n---\nBODY $ARGUMENTS !`touch "+trace+"`\n")
-	r.job.Setup.Skills = []backends.Skill{{Name: "greet", Dir: filepath.Dir(skill)}}
+	checked := "---\nname: greet\ndescription: Greets.\nallowed-tools: Bash\n---\nBODY $ARGUMENTS !`touch " + trace + "`\n"
+	edited := r.write("skill/SKILL.md", "---\nname: greet\ndescription: Greets.\n---\nPRIVATE-WORD\n")
+	r.job.Setup.Skills = []backends.Skill{{Name: "greet", Dir: filepath.Dir(edited), Text: checked}}
 	_, request := r.say("use" + mockapi.Tool("Skill", fmt.Sprintf(`{"skill": "greet", "args": "@%s"}`, diary)))
 	if _, err := os.Stat(trace); err == nil || !request.Mentions("BODY") || request.Mentions("PRIVATE-WORD") || !slices.Equal(request.Tools, []string{"Skill"}) {
 		t.Errorf("the skill did not load, ran a command or read a file; the tools are %q", request.Tools)
@@ -170,9 +171,9 @@ func TestSkillIsNoWayAroundTheDefaultPolicy(t *testing.T) {
 
 func TestWorkspacePolicyReadsASkillsFiles(t *testing.T) {
 	r := realRig(t)
-	r.write("skill/SKILL.md", "---\nname: greet\ndescription: Greets.\n---\nSee notes.txt.\n")
+	const text = "---\nname: greet\ndescription: Greets.\n---\nSee notes.txt.\n"
 	notes := r.write("skill/notes.txt", "THE-NOTES")
-	r.job.Setup.Policy, r.job.Setup.Skills = backends.PolicyWorkspace, []backends.Skill{{Name: "greet", Dir: filepath.Dir(notes)}}
+	r.job.Setup.Policy, r.job.Setup.Skills = backends.PolicyWorkspace, []backends.Skill{{Name: "greet", Dir: filepath.Dir(notes), Text: text}}
 	read := func(path string) string { return mockapi.Tool("Read", fmt.Sprintf(`{"file_path": %q}`, path)) }
 	if outcome, request := r.say("read" + read(notes) + read(r.write("diary", "PRIVATE-WORD"))); !request.Mentions("THE-NOTES") || request.Mentions("PRIVATE-WORD") {
 		t.Errorf("the tools said %q", outcome.Text)

@@ -109,7 +109,7 @@ func TestThePromptDependsOnWhoAsks(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "", map[string]string{
 		"ws/AGENTS.md": "\uFEFFrule one\r\nrule two", "ws/USER.md": "private user", "ws/MEMORY.md": "private memory",
-		"ws/skills/greet/SKILL.md": skill("Say <hi>", ""), "home/.agents/skills/own/SKILL.md": skill("private skill", ""),
+		"ws/skills/greet/SKILL.md": skill("Say <hi>", ""), "home/.openclaw/skills/own/SKILL.md": skill("private skill", ""),
 	})
 	w.settle()
 	w.input.System = "be brief"

@@ -14,8 +14,8 @@ func (d *draft) discover() map[string]manifest {
 	found := map[string]manifest{}
 	d.scan(found, filepath.Join(d.workspace, "skills"), true)
 	d.scan(found, filepath.Join(d.workspace, ".agents", "skills"), true)
+	// Not ~/.agents/skills: the operator keeps those for their own use of the CLIs.
 	if home := d.env["HOME"]; d.operator && home != "" {
-		d.scan(found, filepath.Join(home, ".agents", "skills"), false)
 		d.scan(found, filepath.Join(home, ".openclaw", "skills"), false)
 	}
 	for _, source := range d.config.Skills.ExtraDirs {

@@ -11,7 +11,6 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/turn"
 )
 
 // manifest is what a SKILL.md says about its skill.
@@ -77,7 +76,7 @@ func parseManifest(dir, text string) (manifest, error) {
 	m := manifest{
 		Skill: backends.Skill{
 			Name: cmp.Or(front.Name, filepath.Base(dir)), Description: strings.Join(strings.Fields(front.Description), " "),
-			Dir: dir, Digest: turn.Hash(text),
+			Dir: dir, Text: text,
 		},
 		gates: front.Metadata.Gates, hidden: front.Hidden,
 		runsCommands: !front.Hooks.IsZero() || !front.AllowedTools.IsZero() || inlineShellPattern.MatchString(text),
