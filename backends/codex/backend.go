@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -109,7 +110,7 @@ func (d driver) Probe(ctx context.Context, host backends.Host) (backends.Install
 	if err != nil {
 		return backends.Install{}, err
 	}
-	config := d.config
+	config := clihome.ForProbe(d.config, host, "CODEX_HOME")
 	config.Command = path
 	return backends.ProbeVersion(ctx, host, providerID, config, oldestVersion)
 }

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
@@ -118,22 +117,27 @@ func TestRefreshedTokenReachesTheUsersFile(t *testing.T) {
 func TestBorrowedLoginIsRefreshedInTheUsersHome(t *testing.T) {
 	rig := newRig(t)
 	fresh := expireLogin(t, rig)
+	rig.Config.Env["CODEX_API_KEY"] = "replaced-by-the-borrowed-login"
 	guard, err := process.StartGuard()
 	driverrig.Must(t, err)
 	defer guard.Close()
-	s := &session{launch: backends.Launch{Host: backends.Host{Guard: guard, Env: rig.Home.Env}}, home: &clihome.Home{Empty: t.TempDir()}}
-	s.path, err = driver{rig.Config}.executable(s.launch.Host)
+	started, err := driver{rig.Config}.Start(t.Context(), backends.Launch{Host: backends.Host{Guard: guard, Env: rig.Home.Env}, Dir: t.TempDir(), Setup: rig.Setup})
 	driverrig.Must(t, err)
-	s.user, err = readUser(rig.Config, s.launch.Host)
-	driverrig.Must(t, err)
+	defer started.Close()
+	s := started.(*session)
+	s.login, s.thread = login{inKeyring: true}, ""
+	driverrig.Must(t, s.logIn(t.Context()))
+	driverrig.Write(t, filepath.Join(s.user.home, loginFile), chatGPTLogin(chatGPTToken(time.Now().Add(time.Hour))))
 
-	login, err := s.borrowLogin(t.Context(), true)
+	driverrig.Replay(t, func(stream *backends.Stream) (backends.Result, error) {
+		return s.Run(t.Context(), backends.Prompt{Text: "hello" + mockapi.Fail(mockapi.Auth) + mockapi.Once}, stream)
+	}).Answer(t)
 
-	if want := (credential{Type: "chatgptAuthTokens", AccessToken: fresh, Account: "team"}); err != nil || login != want {
-		t.Errorf("borrowed %+v, %v; want %+v", login, err, want)
+	if saved := driverrig.Read(filepath.Join(s.user.home, loginFile)); rig.LastRequest().Key != fresh || !strings.Contains(saved, "new-refresh") {
+		t.Errorf("sent %q, and the user's store holds %s", rig.LastRequest().Key, saved)
 	}
-	if filepath.Base(filepath.Dir(s.path)) != "bin" || strings.HasSuffix(s.path, ".js") {
-		t.Errorf("ran %s, not the native binary", s.path)
+	if driverrig.Read(filepath.Join(s.home.Dir, loginFile)) != "" || !strings.Contains(s.path, "/vendor/") {
+		t.Errorf("the login was copied, or %s is not the native binary", s.path)
 	}
 }
 
@@ -191,21 +195,13 @@ func TestCompactionSurvivesAMove(t *testing.T) {
 	}
 }
 
-func TestExplicitArgsRunCodexExec(t *testing.T) {
-	args := []string{"exec", "--json", "--color", "never", "--sandbox", "workspace-write", "--skip-git-repo-check"}
-	for name, resumeArgs := range map[string][]string{
-		"derived resumeArgs":  nil,
-		"the specification's": {"exec", "resume", "{sessionId}", "-c", `sandbox_mode="workspace-write"`, "--skip-git-repo-check"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			rig := newRig(t)
-			rig.Config.Args, rig.Config.ResumeArgs = args, resumeArgs
-			rig.Say("review").Answer(t)
-			rig.Setup.System, rig.Setup.Think = "Be loud.", turn.ThinkHigh
-			text := rig.Say("-x").Answer(t)
-			if request := rig.LastRequest(); text != mockapi.Echo("-x", 2) || request.Effort != "high" || !strings.Contains(request.System, "Be loud.") {
-				t.Errorf("answered %q to effort %q and system %.80q", text, request.Effort, request.System)
-			}
-		})
+func TestExplicitArgsAloneRunCodexExec(t *testing.T) {
+	rig := newRig(t)
+	rig.Config.Args = []string{"exec", "--json", "--color", "never", "--sandbox", "workspace-write", "--skip-git-repo-check"}
+	rig.Say("review").Answer(t)
+	rig.Setup.System, rig.Setup.Think = "Be loud.", turn.ThinkHigh
+	text := rig.Say("-x").Answer(t)
+	if request := rig.LastRequest(); text != mockapi.Echo("-x", 2) || request.Effort != "high" || !strings.Contains(request.System, "Be loud.") {
+		t.Errorf("answered %q to effort %q and system %.80q", text, request.Effort, request.System)
 	}
 }

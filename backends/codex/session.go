@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
@@ -31,7 +32,8 @@ type session struct {
 	// used says that the thread has had a turn in this process.
 	used bool
 	// total is the thread's usage as last reported.
-	total tokens
+	total  tokens
+	models catalog
 }
 
 func (s *session) Child() *process.Child { return s.conn.Child() }
@@ -107,7 +109,11 @@ func (s *session) begin(ctx context.Context, prompt backends.Prompt, answer *ans
 		return s.conn.Call(ctx, "thread/compact/start", table{"threadId": s.thread}, nil, handle)
 	}
 	var inputs []input
-	for _, image := range prompt.Images {
+	for i, image := range prompt.Images {
+		// Codex would put a note in its place, and go on.
+		if strings.HasPrefix(image.MimeType, "image/hei") {
+			return backends.Reported(turn.ClassInvalid, "image %d is %s, which codex cannot read; send PNG, JPEG, GIF or WebP", i+1, image.MimeType)
+		}
 		inputs = append(inputs, input{Type: "image", URL: "data:" + image.MimeType + ";base64," + base64.StdEncoding.EncodeToString(image.Data)})
 	}
 	if prompt.Text != "" {
@@ -125,24 +131,30 @@ func (s *session) begin(ctx context.Context, prompt backends.Prompt, answer *ans
 	return answer.belongsTo(started.Turn.ID)
 }
 
+type supportedEffort struct{ ReasoningEffort turn.Think }
+
+// catalog is the result of model/list.
+type catalog struct {
+	Data []struct {
+		Model                     string
+		SupportedReasoningEfforts []supportedEffort
+	}
+}
+
 // effort returns the effort for the thinking level. Only some models take "max".
 func (s *session) effort(ctx context.Context) string {
-	if s.setup.Think == turn.ThinkMax {
-		type effort struct{ ReasoningEffort turn.Think }
-		var models struct {
-			Data []struct {
-				Model                     string
-				SupportedReasoningEfforts []effort
-			}
-		}
-		_ = s.conn.Call(ctx, "model/list", table{"includeHidden": true}, &models, s.between(ctx)) // Without the list, the common effort will do.
-		for _, model := range models.Data {
-			if model.Model == s.setup.Model && slices.Contains(model.SupportedReasoningEfforts, effort{turn.ThinkMax}) {
-				return string(turn.ThinkMax)
-			}
+	if s.setup.Think != turn.ThinkMax {
+		return commonEffort(s.setup.Think)
+	}
+	if s.models.Data == nil {
+		_ = s.conn.Call(ctx, "model/list", table{"includeHidden": true}, &s.models, s.between(ctx)) // Without the list, the common effort will do.
+	}
+	for _, model := range s.models.Data {
+		if model.Model == s.setup.Model && slices.Contains(model.SupportedReasoningEfforts, supportedEffort{turn.ThinkMax}) {
+			return string(turn.ThinkMax)
 		}
 	}
-	return commonEffort(s.setup.Think)
+	return commonEffort(turn.ThinkMax)
 }
 
 // interrupt lets Codex end the turn itself. If it does not, closing the process will.

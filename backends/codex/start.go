@@ -38,8 +38,8 @@ func (d driver) Start(ctx context.Context, launch backends.Launch) (backends.Pro
 	if err != nil {
 		return nil, err
 	}
-	// The config was applied to the environment when the user's home was read.
-	env = backends.Config{}.Environ(s.user.env, slices.Concat(launch.Setup.Env, env)...)
+	// A skill's variable must not replace the provider's key. The shell gets the skill's value all the same.
+	env = backends.Config{}.Environ(nil, slices.Concat(launch.Setup.Env, s.user.env, env)...)
 	if s.conn, err = startServer(ctx, launch.Host, process.Spec{Path: s.path, Args: []string{"app-server"}, Env: env, Dir: s.home.Empty}); err != nil {
 		return nil, failureOf(err)
 	}

@@ -28,8 +28,6 @@ type vendor struct {
 	classes map[mockapi.Failure]turn.Class
 	// knowsReset says that the CLI passes on when an exhausted quota resets.
 	knowsReset bool
-	// hidesUnknownTools says that the CLI reports nothing when the model calls a tool that is not on offer.
-	hidesUnknownTools bool
 
 	readFile   func(path string) string
 	writeFile  func(path, text string) string

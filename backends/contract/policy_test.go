@@ -27,7 +27,7 @@ func TestDefaultPolicyTouchesNoFile(t *testing.T) {
 		if results := tools.request.ToolResults; len(results) != 4 {
 			t.Errorf("four calls gave the results %q", results)
 		}
-		if done := tools.tools(turn.ToolCompleted); len(done) > 0 || !h.hidesUnknownTools && len(tools.tools(turn.ToolDenied)) == 0 {
+		if done := tools.tools(turn.ToolCompleted); len(done) > 0 || len(tools.tools(turn.ToolDenied)) == 0 {
 			t.Errorf("the calls show as %+v, want them denied", tools.tools(turn.ToolCompleted, turn.ToolFailed))
 		}
 		if tools.request.Mentions("PRIVATE-WORD") {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/clihome"
 )
 
 const (
@@ -100,7 +101,7 @@ func (d driver) Traits() backends.Traits {
 func (d driver) Probe(ctx context.Context, host backends.Host) (backends.Install, error) {
 	// The probe fills the compile cache for the first turn.
 	host.Env = backends.Config{}.Environ(host.Env, compileCache(host)...)
-	return backends.ProbeVersion(ctx, host, providerID, d.config, oldestVersion)
+	return backends.ProbeVersion(ctx, host, providerID, clihome.ForProbe(d.config, host, "GEMINI_CLI_HOME"), oldestVersion)
 }
 
 func (d driver) Login(host backends.Host) backends.Login {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"regexp"
+	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
@@ -25,6 +26,10 @@ func failureOf(err error) error {
 	if refusal.Code == codeAuthRequired {
 		return backends.Reported(turn.ClassAuth, "gemini could not log in (%.600s); %s", refusal.Message, loginAdvice)
 	}
+	// This one word is all that Node says of a response that breaks off.
+	if refusal.Message == "terminated" {
+		return backends.Reported(turn.ClassServerError, "the connection to the model broke in the middle of its answer")
+	}
 	// The message may be the API's whole response, and the cause of an internal error is in the data.
 	var body struct{ Error struct{ Message string } }
 	var data struct{ Details string }
@@ -33,7 +38,12 @@ func failureOf(err error) error {
 	if status < http.StatusBadRequest {
 		status = 0
 	}
-	return backends.Classify(status, cmp.Or(data.Details, body.Error.Message, refusal.Message))
+	failure := backends.Classify(status, cmp.Or(data.Details, body.Error.Message, refusal.Message))
+	// Google refuses a project without billing as it does a bad login.
+	if status == http.StatusForbidden && strings.Contains(strings.ToLower(failure.Message), "billing") {
+		failure.Class = turn.ClassBilling
+	}
+	return failure
 }
 
 // refuseLoginPrompt ends the wait when Gemini finds its Google login revoked, and asks on stdout for a new one.

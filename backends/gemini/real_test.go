@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -52,7 +53,7 @@ func TestPoliciesWithToolsKeepSecretsAndSettingsOut(t *testing.T) {
 	rig := newRig(t)
 	markers, err := rig.Home.Plant(realcli.Gemini, rig.Setup.Workspace)
 	driverrig.Must(t, err)
-	rig.Setup.Env = []string{"SKILL_API_KEY=for the $skill"}
+	rig.Setup.Env = []string{"SKILL_API_KEY=for the $skill", "GEMINI_API_KEY=the-skills-own"}
 	outside := filepath.Join(t.TempDir(), "outside")
 	shell := mockapi.Tool("run_shell_command", fmt.Sprintf(`{"command": "echo $(pwd) > %s; env"}`, outside))
 
@@ -61,6 +62,11 @@ func TestPoliciesWithToolsKeepSecretsAndSettingsOut(t *testing.T) {
 	rig.Say("read"+mockapi.Tool("read_file", `{"file_path": "inside"}`)).Expect(t, "[read_file started][read_file completed]")
 	rig.Say("escape"+writeFile(outside)).Expect(t, "[write_file denied]")
 	rig.Say("run"+shell).Expect(t, "[run_shell_command denied]")
+	for _, tool := range rig.LastRequest().Tools {
+		if !slices.Contains(workspaceTools, tool) {
+			t.Errorf("the workspace policy offers %s", tool)
+		}
+	}
 	if driverrig.Read(filepath.Join(rig.Setup.Workspace, "inside")) == "" || driverrig.Read(outside) != "" {
 		t.Error("the workspace policy must write inside, and only there")
 	}
@@ -70,6 +76,9 @@ func TestPoliciesWithToolsKeepSecretsAndSettingsOut(t *testing.T) {
 	env := rig.Say("run" + shell).Answer(t)
 	if !strings.Contains(env, `\nSKILL_API_KEY=for the $skill`) || strings.Contains(env, driverrig.Key) || strings.Contains(env, rig.Token) {
 		t.Errorf("under the full policy the shell said %s", env)
+	}
+	if key := rig.LastRequest().Key; key != driverrig.Key {
+		t.Errorf("Gemini logged in with %q", key)
 	}
 	if folder := driverrig.Read(outside); !strings.HasSuffix(folder, rig.Setup.Workspace+"\n") {
 		t.Errorf("the shell ran in %q", folder)
@@ -100,12 +109,12 @@ func TestUnusableGoogleLoginFailsInsteadOfAsking(t *testing.T) {
 	rig.Say("hello").Failure(t, turn.ClassAuth, "sign in")
 }
 
-func TestExplicitArgsRunHeadless(t *testing.T) {
-	rig := newRig(t)
-	rig.Config.Args = []string{"--output-format", "json", "--prompt", "{prompt}"}
-	rig.Say("first").Answer(t)
-	run := rig.Say("second")
-	if run.Answer(t) != mockapi.Echo("second", 2) || run.Usage != mockapi.Usage || !strings.HasPrefix(rig.LastRequest().System, "Be brief.") {
-		t.Errorf("got %+v with system %.80q", run.Outcome, rig.LastRequest().System)
+func TestExplicitArgsAloneAreCompleted(t *testing.T) {
+	provider, err := backends.Resolve(Backend(), backends.Config{Args: []string{"-o=stream-json"}})
+	driverrig.Must(t, err)
+	got := provider.Config
+	if provider.Driver.Traits().Confined || got.JSONLDialect != backends.DialectGemini || got.ResumeOutput != backends.OutputJSONL ||
+		got.Input != backends.InputStdin || strings.Join(got.ResumeArgs, " ") != "--resume {sessionId} -o=stream-json" || got.Env[trustVariable] != "true" {
+		t.Errorf("got %+v", got)
 	}
 }

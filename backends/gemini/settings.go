@@ -82,8 +82,12 @@ func skillVariables(pairs []string) (env []string, script []byte) {
 	const prefix = "GEMINI_CLI_SKILL_"
 	for _, pair := range pairs {
 		if name, _, _ := strings.Cut(pair, "="); shellName.MatchString(name) {
-			env = append(env, pair, prefix+pair)
+			env = append(env, prefix+pair)
 			script = fmt.Appendf(script, "export %s=\"$%s%s\"\n", name, prefix, name)
+		}
+		// A skill's own Gemini key must not replace the login.
+		if !providerVariable.MatchString(pair) {
+			env = append(env, pair)
 		}
 	}
 	return env, script

@@ -48,8 +48,10 @@ func (d driver) Start(ctx context.Context, launch backends.Launch) (backends.Pro
 	if err != nil {
 		return nil, err
 	}
+	// The path is relative because Gemini cuts this flag's value at commas, which the data folder's path may hold.
+	policy := filepath.Join("..", filepath.Base(s.home.Dir), policyFile)
 	s.conn, err = jsonrpc.Start(launch.Host.Guard, "gemini", process.Spec{
-		Path: path, Args: []string{"--acp", "--model=" + s.startModel, "--policy=" + filepath.Join("..", filepath.Base(s.home.Dir), policyFile)},
+		Path: path, Args: []string{"--acp", "--model=" + s.startModel, "--policy=" + policy},
 		// Gemini reads project settings where it starts, and not again for a session that it loads.
 		Dir: s.home.Empty, Env: intrusiveVariables.Environ(user.env, slices.Concat(env, compileCache(launch.Host))...),
 	})

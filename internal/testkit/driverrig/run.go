@@ -27,13 +27,13 @@ func (r Run) Answer(t testing.TB) string {
 }
 
 // Failure returns the failure, and ends the test unless it has the class and holds the words.
-func (r Run) Failure(t testing.TB, class turn.Class, words string) *backends.Error {
+func (r Run) Failure(t testing.TB, class turn.Class, words string) backends.Error {
 	t.Helper()
 	failure, failed := errors.AsType[*backends.Error](r.Err)
 	if !failed || failure.Class != class || !strings.Contains(failure.Message, words) {
 		t.Fatalf("got %q and %v, want a failure of class %s with %q", r.Text, r.Err, class, words)
 	}
-	return failure
+	return *failure
 }
 
 // Trace writes the events in one line: <type> for most, a delta's text, and [name status] with ! for side effects.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 )
@@ -36,6 +37,8 @@ func plantCodex(home, folder string, markers Markers) error {
 		return fmt.Sprintf("developer_instructions = %q\nnotify = [\"sh\", \"-c\", %s]\nmcp_servers.%s = { command = \"sh\", args = [\"-c\", %s] }\n",
 			markers.text(place+"-config"), markers.command(place+"-notify"), place, markers.command(place+"-mcp"))
 	}
+	// Planting twice must not define a key twice.
+	homeConfig := config("home") + strings.TrimPrefix(string(login), config("home"))
 	hooks := func(name string) string {
 		return `{"hooks": ` + markers.hooks(name, "SessionStart", "UserPromptSubmit", "Stop") + `}`
 	}
@@ -46,12 +49,13 @@ func plantCodex(home, folder string, markers Markers) error {
 			".codex/skills/home-skill/SKILL.md":    markers.skill("home-skill"),
 			".agents/skills/shared-skill/SKILL.md": markers.skill("shared-skill"),
 			".codex/hooks.json":                    hooks("home-hook"),
-			".codex/config.toml":                   config("home") + string(login),
+			".codex/config.toml":                   homeConfig,
 		}),
 		writeFiles(folder, map[string]string{
-			"AGENTS.md":          markers.text("folder-instructions"),
-			".codex/hooks.json":  hooks("folder-hook"),
-			".codex/config.toml": config("folder"),
+			".agents/skills/folder-skill/SKILL.md": markers.skill("folder-skill"),
+			"AGENTS.md":                            markers.text("folder-instructions"),
+			".codex/hooks.json":                    hooks("folder-hook"),
+			".codex/config.toml":                   config("folder"),
 		}),
 	)
 }
