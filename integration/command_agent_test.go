@@ -64,7 +64,7 @@ func TestAgentExplainsBadInputAndFailures(t *testing.T) {
 		"thinking level":       stubAgent("hi", "--thinking", "hard"),
 		"missing.png":          stubAgent("hi", "--image", "missing.png"),
 		"--detach needs":       stubAgent("hi", "--detach"),
-		"--modle":              {"agent", "--modle", "x"},
+		"--bogus":              {"agent", "--bogus", "x"},
 		"must be 1 to 64":      stubAgent("hi", "--account", "No Good"),
 	} {
 		w.exits(w.run(args...), 2, want)

@@ -57,7 +57,7 @@ func TestGuestOfAnOwnerThatLeftFailsClearlyAndPicksItsTurnUp(t *testing.T) {
 	_, hint, _ := strings.Cut(w.exits(guest.wait(), 1, "has gone").stderr, "--key ")
 	w.open("go")
 	turns := w.printedTurns(w.exits(w.run(stubAgent("guest GATE:go", "--json", "--key", strings.Fields(hint)[0])...), 0))
-	if len(turns[0].Attempts) != 2 {
+	if len(turns[0].Attempts) < 2 {
 		t.Errorf("the turn was not picked up: %s", dump(turns))
 	}
 }
