@@ -103,6 +103,7 @@ func TestChatFollowsItsMessages(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.addStub("chat-cli", func(c *backends.Config) { c.SystemPromptWhen = "always" })
+	w.addStub("forgetful-cli", func(c *backends.Config) { c.SessionMode = backends.SessionNone })
 	w.external()
 	server, other := w.serve(), w.dispatcher()
 	chat := server.chatAs(operatorToken, "chat-cli/m")
@@ -142,6 +143,15 @@ func TestChatFollowsItsMessages(t *testing.T) {
 	reworded.Messages[2] = openai.AssistantMessage("opening " + strings.Repeat("long ", 20_000) + "ending")
 	reworded.say("five")
 	w.seeds("five", "opening "+strings.Repeat("long ", 20_000)+"ending", "echo: four")
+
+	// A chat that is too long for a prelude stays whole on another model, and on one without sessions.
+	reworded.say("six")
+	w.extends("six")
+	reworded.Model = "forgetful-cli/m"
+	for _, line := range []string{"seven", "eight"} {
+		reworded.say(line)
+		w.seeds(line, "opening "+strings.Repeat("long ", 20_000)+"ending", "echo: six")
+	}
 }
 
 func TestChatsNeverMix(t *testing.T) {

@@ -22,6 +22,7 @@ const (
 	beatArea     area = "beat"
 	transferArea area = "transfer"
 	hintArea     area = "hint"
+	keyArea      area = "key"
 	sessionArea  area = "session"
 	preludeArea  area = "prelude"
 )
@@ -85,6 +86,7 @@ func (s *Store) Prepare(ctx context.Context, layout Layout) error {
 		laneArea:     {Retention: natsjs.WorkQueuePolicy},
 		transferArea: {MaxAge: transferAge, MaxMsgsPerSubject: 1},
 		hintArea:     hints,
+		keyArea:      {MaxMsgsPerSubject: 1, MaxAge: layout.Retention},
 		deltaArea:    {Storage: natsjs.MemoryStorage, MaxBytes: deltaBytes, MaxAge: deltaAge, RePublish: s.republish(deltaArea, "live")},
 		beatArea:     {MaxMsgsPerSubject: 1, MaxAge: max(10*time.Minute, 2*layout.Lease), RePublish: s.republish(beatArea, "heard")},
 	}

@@ -27,8 +27,8 @@ type chat struct {
 	base turn.Request
 	// before stands for the chat up to its last answer, asked for all its messages, and whole for the entire request.
 	before, asked, whole digest
-	// extended says that the turn went onto a conversation that we held.
-	extended bool
+	// extended is the conversation that the turn went onto, unless it seeded a new one.
+	extended *hint
 
 	// keyed callers sent an Idempotency-Key. Counted ones sent none, but say how many retries came before.
 	keyed, counted bool

@@ -14,6 +14,9 @@ type hint struct {
 	Turn turn.ID `json:"turn"`
 	// Conversation is the name of the turn's conversation.
 	Conversation string `json:"conversation,omitempty"`
+	// Session says that the conversation has one, and Model is what its caller asked for.
+	Session bool   `json:"session,omitempty"`
+	Model   string `json:"model,omitempty"`
 	// Retries is the count of the newest try that waits for the turn.
 	Retries int `json:"retries,omitempty"`
 }
@@ -41,11 +44,12 @@ func (c *chat) setHint(of digest, value hint) {
 // as after an edit or a regenerate, it seeds a new one.
 func (c *chat) start() (turn.Turn, *client.Watcher, error) {
 	if len(c.dialogue.past) > 0 && !c.base.Stateless {
-		if last, held := c.hint(c.ctx, c.before); held {
+		if last, held := c.hint(c.ctx, c.before); held && !c.wouldBeCut(last) {
 			request := c.base
 			request.Conversation, request.After = last.Conversation, last.Turn
 			started, watcher, err := c.store(c.dialogue.extend(request))
-			if c.extended = err == nil; !refusedWith(err, turn.CodeConflict, turn.CodeNotFound) {
+			if !refusedWith(err, turn.CodeConflict, turn.CodeNotFound) {
+				c.extended = &last
 				return started, watcher, err
 			}
 		}
@@ -53,7 +57,24 @@ func (c *chat) start() (turn.Turn, *client.Watcher, error) {
 	return c.store(c.dialogue.seed(c.base))
 }
 
+// wouldBeCut reports whether the conversation would go on from a prelude too small for its messages. Half the budget
+// is left for the prelude's own wording.
+func (c *chat) wouldBeCut(last hint) bool {
+	if last.Session && last.Model == c.base.Model {
+		return false
+	}
+	size := 0
+	for _, earlier := range c.dialogue.past {
+		size += len(earlier.text)
+	}
+	return size > c.Limits.PreludeChars/2
+}
+
 func (c *chat) store(request turn.Request, err error) (turn.Turn, *client.Watcher, error) {
+	if err == nil && c.keyed {
+		// A hint would not do: the conversation in the turn's id cannot be derived from the request.
+		err = c.Service.NoteKey(c.ctx, c.account, request)
+	}
 	if err != nil {
 		return turn.Turn{}, nil, err
 	}
@@ -63,14 +84,16 @@ func (c *chat) store(request turn.Request, err error) (turn.Turn, *client.Watche
 
 // remember lets the chat's next request find the conversation.
 func (c *chat) remember(ended turn.Turn, sent string) {
-	last := hint{Turn: ended.ID, Conversation: ended.Conversation}
 	switch {
 	case c.base.Stateless:
 	case ended.State == turn.Succeeded:
-		c.setHint(c.asked.after(message{role: turn.Assistant, text: sent}), last)
-	case ended.State == turn.Failed && c.extended:
+		c.setHint(c.asked.after(message{role: turn.Assistant, text: sent}), hint{
+			Turn: ended.ID, Conversation: ended.Conversation, Session: ended.Session != nil && ended.Session.ID != "", Model: c.base.Model,
+		})
+	case ended.State == turn.Failed && c.extended != nil:
 		// A failed turn is rolled back, so the session still holds exactly the messages before it.
-		c.setHint(c.before, last)
+		c.extended.Turn = ended.ID
+		c.setHint(c.before, *c.extended)
 	}
 }
 

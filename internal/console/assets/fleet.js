@@ -21,20 +21,28 @@ function show({ lanes, workers, dispatchers, cooldowns, warnings }) {
   byID("summary").textContent = joined(
     counted(dispatchers.length, "dispatcher"), counted(workers.length, "worker"), `${total("running")} running`, `${total("waiting")} waiting`);
   fill(byID("warnings"), warnings.map((warning) => element("p.notice.queued", warning)));
-  fill(byID("lanes"), lanes.toSorted((a, b) => inUse(b) - inUse(a)).map(laneRow));
+  const cooling = (lane) => cooldowns.some(({ provider }) => provider === lane.name);
+  const inUse = (lane) => lane.workers + lane.waiting + lane.running > 0 || lane.paused || cooling(lane);
+  const idle = lanes.filter((lane) => !inUse(lane)).map((lane) => lane.name).join(", ");
+  fill(byID("lanes"), lanes.filter(inUse).map((lane) => laneRow(lane, cooling(lane))));
+  byID("idle-lanes").textContent = idle && `No worker offers ${idle}`;
   fill(byID("workers"), orEmpty(workers.map(workerItem), "No worker is connected."));
   fill(byID("cooldowns"), orEmpty(cooldowns.map(cooldownItem), "No provider is cooling down."));
   byID("fleet").hidden = false;
 }
 
-const inUse = (lane) => lane.workers + lane.waiting + lane.running > 0;
+function laneBadge(lane, cooling) {
+  if (lane.paused) return badge("queued", "paused");
+  if (cooling) return badge("queued", "cooling down");
+  return !lane.workers && badge("failed", "no worker");
+}
 
-function laneRow(lane) {
+function laneRow(lane, cooling) {
   const [action, label] = lane.paused ? ["resume", "Resume"] : ["pause", "Pause"];
   const pinned = lane.name.startsWith("@"); // An agent's lane pauses with the provider that it uses.
   const toggle = onAction(() => post(`v1/lanes/${encodeURIComponent(lane.name)}/${action}`));
-  return element(inUse(lane) ? "tr" : "tr.muted",
-    element("td", element("b", lane.name), lane.paused && badge("queued", "paused"), lane.waiting > 0 && !lane.workers && badge("failed", "no worker")),
+  return element("tr",
+    element("td", element("b", lane.name), laneBadge(lane, cooling)),
     element("td.number", lane.running, lane.width > 0 && element("span.muted", ` of ${lane.width}`)),
     element(lane.waiting ? "td.number.queued" : "td.number", lane.waiting),
     element("td.number", lane.waiting ? duration(lane.waitSeconds) : "–"),
