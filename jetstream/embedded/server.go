@@ -108,6 +108,10 @@ func (s *Server) DiskFree() int64 {
 
 // Close returns once the store is closed and another server may open it.
 func (s *Server) Close() {
+	// With JetStream still up, Shutdown sleeps 50 ms to warn open pulls, whose connections it then closes anyway.
+	if err := s.nats.ShutdownJetStream(); err != nil {
+		s.options.Log.Warn().Err(err).Msg("stop JetStream")
+	}
 	s.nats.Shutdown()
 	s.nats.WaitForShutdown()
 }
