@@ -36,8 +36,10 @@ const instant = "instant-cli/m"
 func speedWorld(b *testing.B) *world {
 	b.ReportMetric(0, "ns/op")
 	w := newWorld(b)
-	answer := []string{`{"text":"pong","session_id":"s"}`}
-	w.backends["instant-cli"] = backends.Config{Command: "/bin/echo", Args: answer, ResumeArgs: answer, Input: backends.InputStdin, Serialize: new(false)}
+	w.backends["instant-cli"] = backends.Config{
+		Command: "/bin/echo", Args: []string{`{"text":"pong","session_id":"s"}`}, ResumeArgs: []string{`{"text":"pong","session_id":"{sessionId}"}`},
+		Input: backends.InputStdin, Serialize: new(false),
+	}
 	return w
 }
 

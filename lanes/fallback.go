@@ -36,7 +36,7 @@ func (e Entry) setBack(setback Setback, crashLimit int, now time.Time) Entry {
 	}
 	switch {
 	case e.mayHaveActed():
-		return e.interrupt(failure.Error(), now)
+		return e.interrupt(failure.Message, now)
 	case setback.Fresh != "" && e.Plan.Fresh == "":
 		e.Plan.Fresh = setback.Fresh
 		return e.queue(Requeued, time.Time{})

@@ -24,7 +24,8 @@ const (
 	stubAnswer  = "pong"
 	stubModel   = "stub-cli/m"
 	stubConfig  = `{agents: {defaults: {cliBackends: {"stub-cli": {
-		command: "` + stubCommand + `", args: ['` + stubOutput + `'], resumeArgs: ['` + stubOutput + `'], input: "stdin", serialize: false,
+		command: "` + stubCommand + `", args: ['` + stubOutput + `'], resumeArgs: ['{"text":"pong","session_id":"{sessionId}"}'],
+		input: "stdin", serialize: false,
 	}}}}}`
 )
 

@@ -40,7 +40,7 @@ func (s *Service) waiting(entry lanes.Entry) string {
 		return fmt.Sprintf("waiting behind %d earlier of its conversation's turns", ahead)
 	}
 	if entry.Op != "" {
-		return "waiting for a dispatcher"
+		return "carrying out the " + string(entry.Op)
 	}
 	if entry.NotBefore.After(time.Now()) {
 		return entry.Requeue()

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
@@ -50,7 +51,7 @@ func (w *words) UnmarshalYAML(node *yaml.Node) error {
 
 var (
 	frontMatterPattern = regexp.MustCompile(`(?s)^\s*---[ \t]*(\n.*?)\n---[ \t]*(?:\n|$)`)
-	skillNamePattern   = regexp.MustCompile(`^[\pL\pN][\pL\pN\pM _.-]{0,79}$`)
+	skillNamePattern   = regexp.MustCompile(`^[\pL\pN][\pL\pN\pM _.-]*$`)
 	variablePattern    = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 	inlineShellPattern = regexp.MustCompile("!`[^`]+`|```!")
 )
@@ -82,7 +83,7 @@ func parseManifest(dir, text string) (manifest, error) {
 		runsCommands: !front.Hooks.IsZero() || !front.AllowedTools.IsZero() || inlineShellPattern.MatchString(text),
 	}
 	switch {
-	case !skillNamePattern.MatchString(m.Name):
+	case !skillNamePattern.MatchString(m.Name) || utf8.RuneCountInString(m.Name) > 80:
 		return manifest{}, fmt.Errorf("the name %.100q is not usable; give up to 80 letters, digits, spaces, _, . and -", m.Name)
 	case m.Description == "":
 		return manifest{}, errors.New("no description; add one to the front matter that says when to use the skill")
