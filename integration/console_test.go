@@ -98,7 +98,7 @@ func TestConsoleReplaysAFailedTurnAndStreamsIt(t *testing.T) {
 
 	const markup = `<b id="planted">bold</b><img src=x>`
 	server.httpAs(token).finish(turn.Request{Model: "stub-cli/m", Conversation: "fine", Message: "all is well"})
-	must(t, w.stub.Break("serial-cli", "API Error: 429 rate limit "+markup))
+	must(t, w.stub.Break("serial-cli", "API Error: 402 credit balance is too low "+markup))
 	failed := api.finish(turn.Request{Model: "serial-cli/m", Conversation: markup, Message: markup + " GATE:replay", RetrySeconds: new(0)})
 
 	page.do(chromedp.Navigate(server.url))
@@ -113,7 +113,7 @@ func TestConsoleReplaysAFailedTurnAndStreamsIt(t *testing.T) {
 	page.counts("#turns a", 1)
 	page.click("#turns a")
 	page.shows("#turn-id", string(failed.ID))
-	page.shows("#timeline", "rate_limit")
+	page.shows("#timeline", "billing")
 
 	page.write("#replay-model", "stub-cli/m")
 	page.click("#replay")

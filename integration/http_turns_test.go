@@ -211,7 +211,7 @@ func TestHTTPRefusesBadInputAndStoresNothing(t *testing.T) {
 		{submit, `{"message":"hi"} {}`, 400, "goes on"},
 		{submit, `[]`, 400, "JSON object"},
 		{submit, `{"message":7}`, 400, "message must be a string"},
-		{submit, `{"message":"hi","converstion":"c"}`, 400, "converstion"},
+		{submit, `{"message":"hi","conversationId":"c"}`, 400, "conversationId"},
 		{submit, "{\"message\":\"\xff\"}", 400, "UTF-8"},
 		{submit, `{"message":"hi","model":"nope/m"}`, 404, "stub-cli"},
 		{submit, `{"message":"` + long + `"}`, 413, "TURNPIKE_MAX_MESSAGE_BYTES"},
@@ -261,7 +261,7 @@ func TestHTTPExamplesOfTheManualRun(t *testing.T) {
 	server := newWorld(t).serve()
 	for page, wanted := range map[string][]string{
 		"http.md":      {`"state":"succeeded"`, "event: done", `"more":false`, `"preview":"(forget)"`},
-		"frontends.md": {"Hello", "data: [DONE]"},
+		"frontends.md": {`"finish_reason":"stop"`, "data: [DONE]"},
 	} {
 		text, err := os.ReadFile("../docs/" + page)
 		must(t, err)
