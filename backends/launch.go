@@ -5,7 +5,7 @@ import "github.com/turnpike/turnpike/turn"
 // Launch is what is fixed for the life of a process.
 type Launch struct {
 	Host Host
-	// Dir is an empty folder for this process alone. It is removed, with all in it, after Close.
+	// Dir is an empty folder for this process alone. All in it is removed after Close.
 	Dir string
 	// Token is the process's secret for the bridge. The child also gets it as TokenVariable.
 	Token string

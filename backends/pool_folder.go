@@ -12,12 +12,17 @@ import (
 	"syscall"
 )
 
-const poolFolderPrefix = "pool-"
+const (
+	poolFolderPrefix = "pool-"
+	mostUnusedDirs   = 32
+)
 
 // poolFolder holds one pool's process folders. The pool has it locked for life, so an unlocked one is a dead pool's.
 type poolFolder struct {
 	lock *os.File
 	made atomic.Uint64
+	// unused holds folders that were left empty. Making and removing one for each turn would queue behind the store's syncs.
+	unused chan string
 }
 
 func claimPoolFolder(root string) (*poolFolder, error) {
@@ -33,7 +38,7 @@ func claimPoolFolder(root string) (*poolFolder, error) {
 		var lock *os.File
 		if lock, err = lockFolder(path); err == nil {
 			removeDeadFolders(root)
-			return &poolFolder{lock: lock}, nil
+			return &poolFolder{lock: lock, unused: make(chan string, mostUnusedDirs)}, nil
 		}
 		// Another pool that is starting took the folder for a dead one before it was locked.
 		if errors.Is(err, syscall.EWOULDBLOCK) || errors.Is(err, fs.ErrNotExist) {
@@ -71,8 +76,24 @@ func removeDeadFolders(root string) {
 }
 
 func (f *poolFolder) newDir() (string, error) {
-	dir := filepath.Join(f.lock.Name(), strconv.FormatUint(f.made.Add(1), 10))
+	var dir string
+	select {
+	case dir = <-f.unused:
+	default:
+		dir = filepath.Join(f.lock.Name(), strconv.FormatUint(f.made.Add(1), 10))
+	}
 	return dir, os.MkdirAll(dir, 0o700)
+}
+
+func (f *poolFolder) dropDir(dir string) {
+	if entries, err := os.ReadDir(dir); err == nil && len(entries) == 0 {
+		select {
+		case f.unused <- dir:
+			return
+		default:
+		}
+	}
+	removeTree(dir)
 }
 
 func (f *poolFolder) release() {

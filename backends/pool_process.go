@@ -16,6 +16,7 @@ type pooledProcess struct {
 	provider Provider
 	process  Process
 	child    *process.Child // as of the driver's last return
+	folder   *poolFolder
 	dir      string
 	token    string
 	identity string
@@ -33,7 +34,7 @@ func (p *Pool) launch(ctx context.Context, job Job, resume *Resume) (*pooledProc
 	if err != nil {
 		return nil, Reported(turn.ClassUnavailable, "%v; check that the worker's data folder is writable and has room", err)
 	}
-	pooled := &pooledProcess{provider: job.Provider, dir: dir, token: rand.Text(), identity: job.Identity, setup: job.Setup}
+	pooled := &pooledProcess{provider: job.Provider, folder: p.folder, dir: dir, token: rand.Text(), identity: job.Identity, setup: job.Setup}
 	launch := Launch{Host: p.options.Host, Dir: dir, Token: pooled.token, Setup: job.Setup, Resume: resume}
 	if err := pooled.call(func() error {
 		started, err := job.Provider.Driver.Start(ctx, launch)
@@ -101,7 +102,7 @@ func (p *pooledProcess) close() {
 	if p.child != nil {
 		p.child.Stop()
 	}
-	removeTree(p.dir)
+	p.folder.dropDir(p.dir)
 }
 
 // shield turns a panic in a plugin's driver into the failure of one attempt.

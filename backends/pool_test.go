@@ -62,6 +62,9 @@ func TestPoolGivesAProcessPerTurn(t *testing.T) {
 			if info, err := os.Stat(result.SessionFile); err == nil {
 				mode = info.Mode().Perm()
 			}
+			if err := os.WriteFile(filepath.Join(result.SessionFile, "session"), nil, 0o600); err != nil {
+				t.Error(err)
+			}
 		}
 		rig.run(job, false)
 		if _, err := os.Stat(rig.started()[0].launch.Dir); err == nil || rig.alive() != 0 || mode != 0o700 {
@@ -320,7 +323,7 @@ func TestPoolOf8StaysFlatThrough200Conversations(t *testing.T) {
 	rig.await("flat goroutines and descriptors", func() bool {
 		return runtime.NumGoroutine() <= goroutines && entries("/dev/fd") <= descriptors
 	})
-	if folders := entries(rig.folder.lock.Name()); rig.alive() != 8 || folders != 8 {
+	if folders := entries(rig.folder.lock.Name()); rig.alive() != 8 || folders > 8+mostUnusedDirs {
 		t.Errorf("%d processes and %d folders", rig.alive(), folders)
 	}
 }

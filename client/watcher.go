@@ -3,9 +3,9 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -34,14 +34,22 @@ func (f Feed) Watch(id turn.ID, cursor turn.Cursor) (*Watcher, error) {
 	if err := id.Check(); err != nil {
 		return nil, err
 	}
-	live, err := f.Conn.SubscribeSync(id.LiveSubject(f.Namespace))
+	w := &Watcher{feed: f, id: id, cursor: cursor, pollEvery: firstPoll, arrived: make(chan []byte), closed: make(chan struct{}), timer: time.NewTimer(0)}
+	var err error
+	// A synchronous subscription would cost half a megabyte for each watcher.
+	w.live, err = f.Conn.Subscribe(id.LiveSubject(f.Namespace), func(message *nats.Msg) {
+		select {
+		case w.arrived <- message.Data:
+		case <-w.closed:
+		}
+	})
 	if err == nil {
-		err = live.SetPendingLimits(-1, liveBacklogBytes)
+		err = w.live.SetPendingLimits(-1, liveBacklogBytes)
 	}
 	if err != nil {
 		return nil, turn.AsRefusal(fmt.Errorf("subscribe to the turn's events: %w", err))
 	}
-	return &Watcher{feed: f, id: id, cursor: cursor, live: live, pollEvery: firstPoll}, nil
+	return w, nil
 }
 
 // Start listens before it submits, which spares a new turn the first fetch.
@@ -64,9 +72,15 @@ func (f Feed) Start(id turn.ID, submit func() (turn.Turn, error)) (turn.Turn, *W
 // Watcher yields one turn's events in order, each once, through reconnects and lost messages. If deltas are lost for
 // good it skips the rest of them, and the done event still has the whole text. It is not safe for concurrent use.
 type Watcher struct {
-	feed   Feed
-	id     turn.ID
-	live   *nats.Subscription
+	feed Feed
+	id   turn.ID
+
+	live    *nats.Subscription
+	arrived chan []byte
+	closed  chan struct{}
+	close   sync.Once
+	timer   *time.Timer
+
 	cursor turn.Cursor // of the last event put in ready
 	ready  []turn.Event
 	status string
@@ -89,7 +103,7 @@ func (w *Watcher) Next(ctx context.Context) (turn.Event, error) {
 		case ctx.Err() != nil:
 			err = ctx.Err()
 		case time.Now().Before(w.pollAt):
-			err = w.listen(ctx)
+			w.listen(ctx)
 		default:
 			err = w.fetch(ctx)
 		}
@@ -117,21 +131,23 @@ func (w *Watcher) Wait(ctx context.Context) (turn.Turn, error) {
 
 // Close stops watching. The turn goes on.
 func (w *Watcher) Close() {
-	_ = w.live.Unsubscribe() // Fails only if the connection is closed, which has ended the subscription.
+	w.close.Do(func() { close(w.closed) })
+	_ = w.live.Unsubscribe() // Fails only if the subscription has ended already.
 }
 
-func (w *Watcher) listen(ctx context.Context) error {
-	ctx, cancel := context.WithDeadline(ctx, w.pollAt)
-	defer cancel()
-	message, err := w.live.NextMsgWithContext(ctx)
-	if err != nil {
-		if ctx.Err() != nil || errors.Is(err, nats.ErrSlowConsumer) {
-			return nil //nolint:nilerr // The next poll or gap fetches what was missed.
-		}
-		return turn.AsRefusal(fmt.Errorf("wait for the turn's events: %w", err))
+// listen waits for one live event, until it is time to poll.
+func (w *Watcher) listen(ctx context.Context) {
+	w.timer.Reset(time.Until(w.pollAt))
+	var data []byte
+	select {
+	case data = <-w.arrived:
+	case <-w.timer.C:
+		return
+	case <-ctx.Done():
+		return
 	}
 	var event turn.Event
-	whole := json.Unmarshal(message.Data, &event) == nil && (event.Type != turn.EventDone || event.Turn != nil)
+	whole := json.Unmarshal(data, &event) == nil && (event.Type != turn.EventDone || event.Turn != nil)
 	switch {
 	case whole && event.Cursor.Follows(w.cursor):
 		w.take(event)
@@ -140,7 +156,6 @@ func (w *Watcher) listen(ctx context.Context) error {
 	case event.Type == turn.EventDone || event.Cursor.After(w.cursor) && !w.gapFetched:
 		w.pollAt, w.gapFetched = time.Time{}, true
 	}
-	return nil
 }
 
 func (w *Watcher) fetch(ctx context.Context) error {

@@ -224,20 +224,23 @@ func (s *Store) scan(ctx context.Context, area area, filter string, from uint64)
 }
 
 func (s *Store) batch(ctx context.Context, area area, which selector) (batch []message, more bool, err error) {
-	replies, err := s.conn.SubscribeSync(s.conn.NewInbox())
+	replies := make(chan *nats.Msg, which.Batch+1)
+	inbox, err := s.conn.ChanSubscribe(s.conn.NewInbox(), replies)
 	if err != nil {
 		return nil, false, err
 	}
-	defer func() { _ = replies.Unsubscribe() }() // Fails only if the connection is closed.
-	if err := s.conn.PublishRequest(s.directSubject(area), replies.Subject, encode(which)); err != nil {
+	defer func() { _ = inbox.Unsubscribe() }() // Fails only if the connection is closed.
+	if err := s.conn.PublishRequest(s.directSubject(area), inbox.Subject, encode(which)); err != nil {
 		return nil, false, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*requestWait)
 	defer cancel()
 	for {
-		reply, err := replies.NextMsgWithContext(ctx)
-		if err != nil {
-			return nil, false, err
+		var reply *nats.Msg
+		select {
+		case reply = <-replies:
+		case <-ctx.Done():
+			return nil, false, ctx.Err()
 		}
 		if reply.Header.Get(statusHeader) == statusEndOfBatch {
 			return batch, len(batch) > 0 && reply.Header.Get("Nats-Num-Pending") != "0", nil
