@@ -111,12 +111,12 @@ func (c *Client) Replay(ctx context.Context, replay turn.Replay) (turn.Replayed,
 
 // Reset queues a turn after which the conversation starts blank.
 func (c *Client) Reset(ctx context.Context, conversation string) (turn.Turn, error) {
-	return call[turn.Turn](ctx, c, turn.CallReset, turn.Target{Conversation: conversation})
+	return call[turn.Turn](ctx, c, turn.CallReset, turn.Target{Conversation: conversation, Key: rand.Text()})
 }
 
 // Forget cancels the conversation's open turns, and queues a turn that erases it everywhere.
 func (c *Client) Forget(ctx context.Context, conversation string) (turn.Turn, error) {
-	return call[turn.Turn](ctx, c, turn.CallForget, turn.Target{Conversation: conversation})
+	return call[turn.Turn](ctx, c, turn.CallForget, turn.Target{Conversation: conversation, Key: rand.Text()})
 }
 
 // Models returns what the account may ask for.

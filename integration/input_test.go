@@ -107,7 +107,7 @@ func TestMalformedMessagesAreSetAsideAndBlockNothing(t *testing.T) {
 	for _, subject := range []string{
 		"turnpike.turn.junk", "turnpike.turn." + string(running), "turnpike.turn." + string(waiting), "turnpike.turn." + string(first.ID),
 		"turnpike.lane.serial-cli.1", "turnpike.lane.serial-cli.junk", "turnpike.lane.nowhere.1", "turnpike.page.finished", "turnpike.beat.junk",
-		"turnpike.delta." + string(running), "turnpike.live." + string(running), "turnpike.object.junk", "turnpike.notice", "turnpike.heard.junk",
+		"turnpike.live." + string(running), "turnpike.object.junk", "turnpike.notice", "turnpike.heard.junk",
 		"turnpike.work." + api.status().Workers[0].ID, "$KV.turnpike_sessions." + conversation, "$KV.turnpike_preludes." + conversation,
 		"turnpike.api.default.submit", "turnpike.api.BAD!.get",
 	} {

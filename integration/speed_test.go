@@ -8,11 +8,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -26,8 +29,9 @@ import (
 // Each benchmark is one measurement that reports its own figures. scripts/bench runs them.
 
 var (
-	loadLength = flag.Duration("load", 5*time.Second, "how long each of a benchmark's loads lasts")
-	soakLength = flag.Duration("soak", 10*time.Minute, "how long the soak lasts")
+	loadLength  = flag.Duration("load", 5*time.Second, "how long each of a benchmark's loads lasts")
+	streamCount = flag.Int("streams", 1000, "how many turns stream at once")
+	soakLength  = flag.Duration("soak", 10*time.Minute, "how long the soak lasts")
 )
 
 const instant = "instant-cli/m"
@@ -86,7 +90,7 @@ func (p *process) gauge(name string) float64 {
 	return value(strconv.ParseFloat(string(found[1]), 64))
 }
 
-// peakMB returns the most memory that the process and its guard had while do ran.
+// peakMB returns the most memory that the process had while do ran.
 func (p *process) peakMB(do func()) (peak float64) {
 	done := make(chan struct{})
 	var sampling sync.WaitGroup
@@ -97,7 +101,7 @@ func (p *process) peakMB(do func()) (peak float64) {
 				running = false
 			case <-time.After(250 * time.Millisecond):
 			}
-			peak = max(peak, value(bench.ResidentMB(p.cmd.Process.Pid)))
+			peak = max(peak, p.gauge("process_resident_memory_bytes")/(1<<20))
 		}
 	})
 	func() { defer close(done); do() }()
@@ -142,8 +146,17 @@ func BenchmarkClusterAgainstEmbedded(b *testing.B) {
 }
 
 func BenchmarkThousandStreams(b *testing.B) {
-	const streams, deltas = 1000, 300
+	const deltas = 300
+	streams := *streamCount
 	w := speedWorld(b)
+	if output, err := exec.Command("cc", "-O2", "-o", w.path("clock"), "testdata/clock.c").CombinedOutput(); err != nil {
+		b.Fatalf("%v: %s", err, output)
+	}
+	gate := value(os.Create(w.path("gate")))
+	must(b, syscall.Flock(int(gate.Fd()), syscall.LOCK_EX))
+	w.addStub("stub-cli", func(c *backends.Config) {
+		c.Command, c.Args, c.Serialize = w.path("clock"), []string{gate.Name(), strconv.Itoa(deltas)}, new(false)
+	})
 	serve := w.serve("TURNPIKE_WORKER_SLOTS=1000")
 	api := w.operator()
 	var delays bench.Sample
@@ -151,7 +164,7 @@ func BenchmarkThousandStreams(b *testing.B) {
 	var running atomic.Int64
 	var watching errgroup.Group
 	for range streams {
-		_, watcher, err := api.Stream(b.Context(), turn.Request{Model: "stub-cli/m", Message: fmt.Sprintf("GATE:go CLOCKS:%d:50", deltas)})
+		_, watcher, err := api.Stream(b.Context(), turn.Request{Model: "stub-cli/m", Message: "hi"})
 		must(b, err)
 		watching.Go(func() error {
 			defer watcher.Close()
@@ -161,7 +174,7 @@ func BenchmarkThousandStreams(b *testing.B) {
 				if err != nil {
 					return err
 				}
-				if event.Text == "echo: " {
+				if event.Text == "ready" {
 					running.Add(1)
 				}
 				for _, clock := range strings.Split(event.Text, " @")[1:] {
@@ -176,8 +189,8 @@ func BenchmarkThousandStreams(b *testing.B) {
 			}
 		})
 	}
-	eventually(b, "every stream to start", func() bool { return running.Load() == streams })
-	w.open("go")
+	eventually(b, "every stream to start", func() bool { return running.Load() == int64(streams) })
+	must(b, gate.Close())
 	b.ReportMetric(serve.peakMB(func() { must(b, watching.Wait()) }), "MB")
 	b.ReportMetric(float64(streams*deltas-len(delays.Latencies)), "lost")
 	b.ReportMetric(delays.Millis(0.5), "p50-ms")

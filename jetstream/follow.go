@@ -54,10 +54,18 @@ func (s *Store) followOnce(ctx context.Context, next *uint64, apply func(lanes.N
 			apply(note)
 		}
 	}
-	// The log's last records may have been removed, and then no message says that the end is reached.
-	if consumer.CachedInfo().NumPending == 0 {
-		advance(lanes.Note{Seq: end})
+	// The log's last records may have been removed, and then no message says that the end is reached. Only the leader
+	// can tell that from a replica that lags.
+	skipRemoved := func(pending uint64) {
+		if pending > 0 || *next > end {
+			return
+		}
+		first, err := s.get(ctx, turnArea, selector{Seq: *next, Next: s.subject(turnArea, ">")})
+		if errors.Is(err, lanes.ErrAbsent) || err == nil && first.seq > end {
+			advance(lanes.Note{Seq: end})
+		}
 	}
+	skipRemoved(consumer.CachedInfo().NumPending)
 	messages, err := consumer.Messages(natsjs.PullMaxMessages(followBuffer))
 	if err != nil {
 		return err
@@ -85,8 +93,6 @@ func (s *Store) followOnce(ctx context.Context, next *uint64, apply func(lanes.N
 			s.log.Warn().Err(err).Msg("setting a record of the log aside")
 		}
 		advance(note)
-		if place.NumPending == 0 {
-			advance(lanes.Note{Seq: end})
-		}
+		skipRemoved(place.NumPending)
 	}
 }

@@ -16,7 +16,7 @@ type area string
 const (
 	turnArea     area = "turn"
 	laneArea     area = "lane"
-	deltaArea    area = "delta"
+	deltaArea    area = "live"
 	objectArea   area = "object"
 	indexArea    area = "page"
 	beatArea     area = "beat"
@@ -36,7 +36,12 @@ const (
 
 func (a area) isBucket() bool { return a == sessionArea || a == preludeArea }
 
-func (s *Store) name(area area) string { return s.namespace + "_" + string(area) + "s" }
+func (s *Store) name(area area) string {
+	if area == deltaArea {
+		return s.namespace + "_deltas"
+	}
+	return s.namespace + "_" + string(area) + "s"
+}
 
 func (s *Store) stream(area area) string {
 	if area.isBucket() {
@@ -79,6 +84,7 @@ func (s *Store) Prepare(ctx context.Context, layout Layout) error {
 	if layout.Replicas == 1 {
 		hints.PersistMode = natsjs.AsyncPersistMode // A lost hint loses no data.
 	}
+	heard := &natsjs.RePublish{Source: s.subject(beatArea, ">"), Destination: s.namespace + ".heard.>"}
 	streams := map[area]natsjs.StreamConfig{
 		turnArea:     {Discard: natsjs.DiscardNew},
 		objectArea:   {Discard: natsjs.DiscardNew},
@@ -87,8 +93,8 @@ func (s *Store) Prepare(ctx context.Context, layout Layout) error {
 		transferArea: {MaxAge: transferAge, MaxMsgsPerSubject: 1},
 		hintArea:     hints,
 		keyArea:      {MaxMsgsPerSubject: 1, MaxAge: layout.Retention},
-		deltaArea:    {Storage: natsjs.MemoryStorage, MaxBytes: deltaBytes, MaxAge: deltaAge, RePublish: s.republish(deltaArea, "live")},
-		beatArea:     {MaxMsgsPerSubject: 1, MaxAge: max(10*time.Minute, 2*layout.Lease), RePublish: s.republish(beatArea, "heard")},
+		deltaArea:    {Storage: natsjs.MemoryStorage, MaxBytes: deltaBytes, MaxAge: deltaAge},
+		beatArea:     {MaxMsgsPerSubject: 1, MaxAge: max(10*time.Minute, 2*layout.Lease), RePublish: heard},
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*requestWait)
 	defer cancel()
@@ -111,8 +117,4 @@ func (s *Store) Prepare(ctx context.Context, layout Layout) error {
 		})
 	}
 	return group.Wait()
-}
-
-func (s *Store) republish(area area, token string) *natsjs.RePublish {
-	return &natsjs.RePublish{Source: s.subject(area, ">"), Destination: s.namespace + "." + token + ".>"}
 }

@@ -18,11 +18,16 @@ const (
 )
 
 // Append implements lanes.Log.
-func (s *Store) Append(ctx context.Context, entry lanes.Entry, cargo lanes.Cargo, tip uint64) (lanes.Entry, error) {
-	var err error
-	if entry.Stowage, err = s.stow(ctx, entry.Turn.ID, cargo); err != nil {
-		return entry, err
+func (s *Store) Append(ctx context.Context, entry lanes.Entry, cargo *lanes.Cargo, tip uint64) (_ lanes.Entry, err error) {
+	if cargo == nil {
+		cargo = &lanes.Cargo{}
 	}
+	if cargo.Stowage == nil {
+		if cargo.Stowage, err = s.stow(ctx, entry.Turn.ID, *cargo); err != nil {
+			return entry, err
+		}
+	}
+	entry.Stowage = cargo.Stowage
 	msg := record(s.subject(turnArea, string(entry.Turn.ID)), append(append(encode(entry), '\n'), entry.Stowage...))
 	msg.Header.Set(markHeader, string(encode(entry.Mark)))
 	if entry.Memory != nil {

@@ -41,7 +41,7 @@ func (s *Store) SetHint(ctx context.Context, account, name string, value []byte)
 func (s *Store) Hint(ctx context.Context, account, name string) ([]byte, error) {
 	found, err := s.get(ctx, hintArea, selector{Last: s.subject(hintArea, scratchTail(account, name))})
 	if errors.Is(err, lanes.ErrAbsent) || err == nil && found.check() != nil {
-		return nil, nil
+		return nil, nil //nolint:nilerr // A hint that cannot be read is none.
 	}
 	return found.data, err
 }

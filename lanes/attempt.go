@@ -17,25 +17,30 @@ func (h *handling) attempt(tenure context.Context, started, claimed Entry, memor
 	}
 	events := &emitter{log: h.Store, id: started.Turn.ID, cursor: turn.Cursor{Fence: started.Fence}}
 	events.emit(started.AttemptEvent())
-	report := h.Runner.Run(h.ctx, started, claimed, memory, events.emit)
-
-	if h.lease.current(); report.Setback != nil && tenure.Err() != nil {
-		events.flush()
-		log.Warn().Msg("the lease ran out, so the attempt was killed; the turn will be taken over")
-		return leave
+	// A claim that had to wait out an outage is handed back unrun.
+	report, stopped := Report{Setback: &Setback{}}, errLeaseLost
+	if h.lease.current(); tenure.Err() == nil {
+		report = h.Runner.Run(h.ctx, started, claimed, memory, events.emit)
+		if h.lease.current(); report.Setback != nil && tenure.Err() != nil {
+			events.flush()
+			log.Warn().Msg("the lease ran out, so the attempt was killed; the turn will be taken over")
+			return leave
+		}
+		stopped = context.Cause(h.ctx)
 	}
-	stopped := context.Cause(h.ctx)
 	if report.Setback == nil {
 		h.cooldowns.forgive(offer.Provider, false)
 	} else if stopped == nil {
 		h.coolDown(started.Route, offer, report.Setback)
+	} else if !errors.Is(stopped, errLeaseLost) {
+		report.Setback.Killed = true
 	}
-	last, err := update(h.storing, h.Store, started, func(last Entry) (Entry, Cargo, bool) {
+	cargo := &Cargo{Text: report.Text, Chunk: report.Chunk}
+	last, err := update(h.storing, h.Store, started, func(last Entry) (Entry, *Cargo, bool) {
 		if last.Kind != Started || last.Claim != started.Claim {
-			return last, Cargo{}, false
+			return last, nil, false
 		}
-		next, cargo := h.conclude(last, report, events, stopped)
-		return next, cargo, true
+		return h.conclude(last, report, events, stopped), cargo, true
 	})
 	events.flush()
 	switch {
@@ -68,10 +73,10 @@ func (h *handling) attempt(tenure context.Context, started, claimed Entry, memor
 }
 
 // conclude returns the entry that ends the attempt. stopped is why the worker cut the run short, if it did.
-func (h *handling) conclude(last Entry, report Report, events *emitter, stopped error) (Entry, Cargo) {
+func (h *handling) conclude(last Entry, report Report, events *emitter, stopped error) Entry {
 	now := time.Now()
 	tools, acted := events.toolUse()
-	killed := report.Setback != nil && (report.Setback.Killed || stopped != nil)
+	killed := report.Setback != nil && report.Setback.Killed
 	last = last.amendAttempt(func(attempt *turn.Attempt) {
 		attempt.Tools = tools
 		// A run that ended by itself has shown what it did; a killed one is judged by what it was allowed to do.
@@ -83,13 +88,13 @@ func (h *handling) conclude(last Entry, report Report, events *emitter, stopped 
 	case report.Setback == nil:
 		last.Turn.Session, last.Turn.Usage = report.Session, report.Usage
 		last.Memory, last.Previous = report.Memory, report.Previous
-		return last.endAttempt(nil, now).finish(turn.Succeeded, nil, now), Cargo{Text: report.Text, Chunk: report.Chunk}
+		return last.endAttempt(nil, now).finish(turn.Succeeded, nil, now)
 	case last.Cancel:
-		return last.endAttempt(nil, now).finish(turn.Cancelled, nil, now), Cargo{}
+		return last.endAttempt(nil, now).finish(turn.Cancelled, nil, now)
 	case stopped != nil:
-		return last.handBack(now), Cargo{}
+		return last.handBack(now)
 	default:
-		return last.setBack(*report.Setback, h.Crashes, now), Cargo{}
+		return last.setBack(*report.Setback, h.Crashes, now)
 	}
 }
 

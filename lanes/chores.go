@@ -41,30 +41,41 @@ func (r *Releaser) endChore(id turn.ID, seq uint64, erased bool) {
 }
 
 // replace appends next unless the turn has changed since last.
-func (r *Releaser) replace(last, next Entry, cargo Cargo) error {
-	_, err := settle(r.ctx, r.Store, last, func(current Entry) (Entry, Cargo, bool) { return next, cargo, current.Seq == last.Seq })
+func (r *Releaser) replace(last, next Entry, cargo *Cargo) error {
+	_, err := settle(r.ctx, r.Store, last, func(current Entry) (Entry, *Cargo, bool) { return next, cargo, current.Seq == last.Seq })
 	return err
 }
 
 func (r *Releaser) skip(last Entry, failure turn.Failure) error {
-	return r.replace(last, last.setBack(Setback{Failure: failure}, r.Limits.Crashes, time.Now()), Cargo{})
+	return r.replace(last, last.setBack(Setback{Failure: failure}, r.Limits.Crashes, time.Now()), nil)
 }
 
 func (r *Releaser) giveUp(last Entry) error {
 	failure := turn.Fail(turn.ClassUnavailable, "the turn waited longer than %s (TURNPIKE_MAX_WAIT) for %s", r.Limits.Wait, last.Provider)
-	return r.replace(last, last.finish(turn.Failed, failure, time.Now()), Cargo{})
+	return r.replace(last, last.finish(turn.Failed, failure, time.Now()), nil)
 }
 
-// reclaim takes a turn from a worker that is gone, when no other worker will.
+// recall spends a waiting turn's ticket, so that the turn gets a new one when it can be served.
+func (r *Releaser) recall(last Entry) error {
+	return r.replace(last, last.queue(Requeued, time.Time{}), nil)
+}
+
+// reclaim takes a turn from a worker that has let go of it or is gone.
 func (r *Releaser) reclaim(last Entry) error {
-	if left, err := r.presence.leaseLeft(r.ctx, last.Holder); err != nil || left > 0 {
-		return err
+	holds, err := r.askHolder(last)
+	if holds {
+		return nil
+	}
+	if err != nil {
+		if left, err := r.presence.leaseLeft(r.ctx, last.Holder); err != nil || left > 0 {
+			return err
+		}
 	}
 	next := last.crash(r.Limits.Crashes, time.Now())
 	if next.Kind != Finished {
 		next = next.queue(Requeued, time.Time{})
 	}
-	if err := r.replace(last, next, Cargo{}); err != nil {
+	if err := r.replace(last, next, nil); err != nil {
 		return err
 	}
 	ticket := last.claimedTicket()
@@ -74,11 +85,13 @@ func (r *Releaser) reclaim(last Entry) error {
 	return r.Store.Withdraw(r.ctx, ticket)
 }
 
-// remind tells the holder of a cancelled turn to stop.
-func (r *Releaser) remind(last Entry) error {
-	errand := Errand{Verb: VerbCancel, Delivery: Delivery{Ticket: last.claimedTicket()}}
-	_, _ = r.Store.Ask(r.ctx, last.Holder, errand) // A silent holder is reminded again, or loses its lease.
-	return nil
+// askHolder asks whether a turn's worker still runs it, and tells it to stop if the turn is cancelled.
+func (r *Releaser) askHolder(last Entry) (bool, error) {
+	errand := Errand{Verb: VerbHolds, Delivery: Delivery{Ticket: last.claimedTicket()}}
+	if last.Cancel {
+		errand.Verb = VerbCancel
+	}
+	return r.Store.Ask(r.ctx, last.Holder, errand)
 }
 
 // carryOut performs a turn that has an Op.
@@ -97,7 +110,7 @@ func (r *Releaser) carryOut(last Entry) error {
 			return err
 		}
 		if next.Turn.ID != last.Turn.ID {
-			return r.replace(last, last.cancel(time.Now()), Cargo{})
+			return r.replace(last, last.cancel(time.Now()), nil)
 		}
 	}
 	memory, err := r.Store.Memory(r.ctx, id)
@@ -120,20 +133,20 @@ func (r *Releaser) carryOut(last Entry) error {
 	}
 	next := last.finish(turn.Succeeded, nil, time.Now())
 	next.Memory = &memory
-	return r.replace(last, next, Cargo{Text: text})
+	return r.replace(last, next, &Cargo{Text: text})
 }
 
 // Cancel stops a turn and returns its last entry. For a running turn it waits until the holder has stopped, but no
 // longer than patience: the request is in the log, so it takes effect whatever becomes of the holder.
 func (r *Releaser) Cancel(ctx context.Context, last Entry, patience time.Duration) (Entry, error) {
-	last, err := settle(ctx, r.Store, last, func(last Entry) (Entry, Cargo, bool) {
+	last, err := settle(ctx, r.Store, last, func(last Entry) (Entry, *Cargo, bool) {
 		// A forget may be half done.
-		return last.cancel(time.Now()), Cargo{}, last.Kind != Finished && !last.Cancel && !last.Op.Erases()
+		return last.cancel(time.Now()), nil, last.Kind != Finished && !last.Cancel && !last.Op.Erases()
 	})
 	if err != nil || !last.Cancel {
 		return last, err
 	}
-	_ = r.remind(last)
+	_, _ = r.askHolder(last) // The review asks again.
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	_ = r.await(waiting, func() bool { return r.position >= last.Seq && r.queue.find(last.Turn.ID) == nil }) // The entry tells which.

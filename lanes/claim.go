@@ -262,17 +262,17 @@ func (h *handling) claim(seen Entry, claim string, prospect Prospect) (Entry, er
 	h.mutex.Lock()
 	h.holds[h.delivery.Ticket].claim = claim
 	h.mutex.Unlock()
-	return settle(h.storing, h.Store, seen, func(last Entry) (Entry, Cargo, bool) {
+	return settle(h.storing, h.Store, seen, func(last Entry) (Entry, *Cargo, bool) {
 		if last.Kind != seen.Kind || last.Claim != seen.Claim || h.delivery.spentBy(last) {
-			return last, Cargo{}, false
+			return last, nil, false
 		}
 		now := time.Now()
 		if last.Kind == Started {
 			if last = last.crash(h.Crashes, now); last.Kind == Finished {
-				return last, Cargo{}, true
+				return last, nil, true
 			}
 		}
 		attempt := turn.Attempt{Worker: h.Self.Name, CLIVersion: prospect.Offer.CLIVersion, SideEffects: prospect.SideEffects, StartedAt: now}
-		return last.start(h.Self.ID, claim, attempt), Cargo{}, true
+		return last.start(h.Self.ID, claim, attempt), nil, true
 	})
 }

@@ -99,6 +99,8 @@ type Cargo struct {
 	Text    string
 	// Chunk is what a portable session's file gained.
 	Chunk []byte
+	// Stowage is set by the first append, so that another try at it does not store the bulk again.
+	Stowage []byte
 }
 
 // Plan is what was settled when the turn was accepted, and how far along its chain the turn is.

@@ -186,12 +186,6 @@ func (f *Fleet) Alive() []Beat {
 	return beats
 }
 
-func (f *Fleet) isAlive(id string) bool {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	return f.beats[id].alive(time.Now())
-}
-
 // soleWorker reports whether one worker is running, and no other has been heard of lately.
 func (f *Fleet) soleWorker() bool {
 	now := time.Now()

@@ -97,10 +97,12 @@ func (r *Releaser) record(ctx context.Context) {
 		default:
 			next, err = r.Store.Record(ctx, next, rows)
 		}
-		if err != nil {
+		r.mutex.Lock()
+		// An index that has gone backwards was lost. Only a dispatcher that starts now reads enough to rebuild it.
+		if err != nil || next.Through < r.ledger.checkpoint.Through {
+			r.mutex.Unlock()
 			return
 		}
-		r.mutex.Lock()
 		r.ledger.checkpoint = next
 		r.ledger.rows = slices.Clone(r.ledger.rows[r.ledger.rowsThrough(next.Through):])
 		r.mutex.Unlock()

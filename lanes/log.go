@@ -18,9 +18,9 @@ var (
 
 // Log is the record of all turns. Every read is from the leader.
 type Log interface {
-	// Append writes an entry if the turn's last one is at tip, and returns it as placed.
+	// Append writes an entry, with cargo unless that is nil, if the turn's last one is at tip, and returns it as placed.
 	// After any error, ErrConflict included, the write may still have landed.
-	Append(ctx context.Context, entry Entry, cargo Cargo, tip uint64) (Entry, error)
+	Append(ctx context.Context, entry Entry, cargo *Cargo, tip uint64) (Entry, error)
 	Last(ctx context.Context, id turn.ID) (Entry, error)
 	// Next returns the conversation's first entry after a sequence.
 	Next(ctx context.Context, conversation turn.ConversationID, after uint64) (Entry, error)
@@ -60,7 +60,7 @@ func sleep(ctx context.Context, duration time.Duration) bool {
 }
 
 // change derives the entry to append from a turn's last one, or declines.
-type change func(last Entry) (next Entry, cargo Cargo, wanted bool)
+type change func(last Entry) (next Entry, cargo *Cargo, wanted bool)
 
 // update appends what change makes of the turn's last entry, and returns the entry that is then last. Whenever the
 // outcome is in doubt it reads the turn again and asks again, so a change must decline an entry that it wrote itself.
@@ -88,9 +88,11 @@ func update(ctx context.Context, log Log, last Entry, change change) (Entry, err
 func settle(ctx context.Context, log Log, last Entry, change change) (Entry, error) {
 	var text string
 	before := last.Seq
-	last, err := update(ctx, log, last, func(last Entry) (Entry, Cargo, bool) {
+	last, err := update(ctx, log, last, func(last Entry) (Entry, *Cargo, bool) {
 		next, cargo, wanted := change(last)
-		text = cargo.Text
+		if cargo != nil {
+			text = cargo.Text
+		}
 		if !wanted {
 			before = last.Seq
 		}
@@ -155,7 +157,7 @@ func CheckPlace(ctx context.Context, log Log, id turn.ID, plan Plan) error {
 
 // Reject fails a waiting turn that lost its place to another.
 func Reject(ctx context.Context, log Log, last Entry, cause error) (Entry, error) {
-	return settle(ctx, log, last, func(last Entry) (Entry, Cargo, bool) {
-		return last.finish(turn.Failed, turn.Fail(turn.ClassInvalid, "%v", cause), time.Now()), Cargo{}, last.Waiting()
+	return settle(ctx, log, last, func(last Entry) (Entry, *Cargo, bool) {
+		return last.finish(turn.Failed, turn.Fail(turn.ClassInvalid, "%v", cause), time.Now()), nil, last.Waiting()
 	})
 }

@@ -2,7 +2,6 @@ package lanes
 
 import (
 	"context"
-	"sort"
 	"sync"
 	"time"
 
@@ -212,25 +211,15 @@ func (r *Releaser) save(note Note) {
 	}
 }
 
-// Ahead counts the open turns of an entry's conversation that were accepted before its own.
-func (r *Releaser) Ahead(entry Entry) int {
+// OpenBefore returns the ids of a conversation's open turns that were accepted before a sequence, in order.
+func (r *Releaser) OpenBefore(id turn.ConversationID, seq uint64) (ids []turn.ID) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	line := r.queue[entry.Turn.ID.Conversation()]
-	if line == nil {
-		return 0
-	}
-	return sort.Search(len(line.turns), func(index int) bool { return line.turns[index].Accepted >= entry.Plan.Accepted })
-}
-
-// OpenIn returns the ids of a conversation's open turns, in order.
-func (r *Releaser) OpenIn(id turn.ConversationID) []turn.ID {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	var ids []turn.ID
 	if line := r.queue[id]; line != nil {
 		for _, open := range line.turns {
-			ids = append(ids, open.ID)
+			if open.Accepted < seq {
+				ids = append(ids, open.ID)
+			}
 		}
 	}
 	return ids

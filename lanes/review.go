@@ -107,17 +107,14 @@ func (r *review) consider(head *Open) {
 	}
 }
 
+// considerRunning leaves a turn to the lane's redelivery, which keeps its place, unless no worker would get that.
 func (r *review) considerRunning(head *Open) {
 	if head.handled.IsZero() {
 		head.handled = r.now
 	}
-	switch {
-	case r.Fleet.isAlive(head.Holder):
-		if head.Cancel && r.now.Sub(head.handled) > reviewEvery {
-			r.chore(head, r.remind)
-		}
-	// With a worker ready, the lane's redelivery is left to do this, since it keeps the turn's place.
-	case head.Cancel || len(r.outlook(head.Route).Ready) == 0:
+	unserved := len(r.outlook(head.Route).Ready) == 0 || r.Lane(head.Provider).Paused
+	if since := r.now.Sub(head.handled); head.Cancel && since > reviewEvery || unserved && since > pulse(r.Lease) {
+		head.handled = r.now
 		r.chore(head, r.reclaim)
 	}
 }
@@ -132,6 +129,8 @@ func (r *review) considerWaiting(head *Open) {
 	servable := head.Pinned == "" || len(outlook.Ready) > 0 && !r.Lane(head.Provider).Paused
 	if head.handled.IsZero() && servable {
 		r.issues = append(r.issues, head)
+	} else if !head.handled.IsZero() && !servable {
+		r.chore(head, r.recall)
 	}
 }
 

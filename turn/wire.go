@@ -42,7 +42,9 @@ type Target struct {
 	ID           ID     `json:"id,omitempty"`
 	Cursor       Cursor `json:"cursor,omitzero"`
 	Conversation string `json:"conversation,omitempty"`
-	Provider     string `json:"provider,omitempty"`
+	// Key makes a reset or a forget safe to repeat.
+	Key      string `json:"key,omitempty"`
+	Provider string `json:"provider,omitempty"`
 }
 
 // Events is the reply to CallEvents.

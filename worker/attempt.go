@@ -35,6 +35,8 @@ type attempt struct {
 	resuming bool
 	reason   turn.SessionReason
 	compact  bool
+	// toldAll says that the prompt has more of the past than a prelude would, so that one might fit where this does not.
+	toldAll bool
 }
 
 func (a *attempt) run(ctx context.Context, claimed lanes.Entry, emit func(turn.Event)) (_ lanes.Report, err error) {
@@ -131,12 +133,11 @@ func (a *attempt) setback(ctx context.Context, err error) *lanes.Setback {
 		failed = backends.Killed(turn.ClassUnknown, "%v", err)
 	}
 	setback := &lanes.Setback{Failure: failed.Failure, Killed: failed.Killed}
-	// A session, or a history sent whole, can be too long where a prelude is not.
-	carriedAll := a.resuming || a.provider.Driver.Traits().TakesHistory && a.memory.Turns > 0
+	setback.RetryAt = backends.PlausibleRetry(setback.RetryAt, time.Now())
 	switch {
 	case failed.SessionLost && a.resuming:
 		setback.Fresh = turn.ReasonExpired
-	case failed.Class == turn.ClassContextOverflow && carriedAll:
+	case failed.Class == turn.ClassContextOverflow && (a.resuming || a.toldAll):
 		setback.Fresh = turn.ReasonOverflow
 	}
 	if a.resuming && !a.entry.Final && ctx.Err() == nil && a.provider.Backend.ReadTranscript != nil {

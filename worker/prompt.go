@@ -30,11 +30,13 @@ func (a *attempt) prompt(ctx context.Context, systemChanged bool) (backends.Prom
 	if err != nil {
 		return prompt, err
 	}
-	// Until a turn has succeeded, the past is the history that the caller gave: it goes uncut, or not at all.
-	uncut := a.memory.Turns == 0
-	if uncut {
+	// Until a turn has succeeded, the past is the history that the caller gave. With the request that brought it, that
+	// goes uncut or not at all; a later message settles for a prelude if it must.
+	uncut := a.memory.Turns == 0 && len(a.request.History) > 0
+	if uncut || a.memory.Turns == 0 && a.entry.Plan.Fresh == "" {
 		budget = math.MaxInt
 	}
+	a.toldAll = !uncut && !past.Empty() && budget > a.settings.Limits.PreludeChars
 	if traits.TakesHistory {
 		prompt.History = past.Fit(budget).History()
 		return prompt, nil

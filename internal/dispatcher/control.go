@@ -3,7 +3,7 @@ package dispatcher
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
+	"errors"
 	"slices"
 	"time"
 
@@ -35,31 +35,33 @@ func (s *Service) cancel(ctx context.Context, account string, id turn.ID, patien
 	return s.releaser.Cancel(ctx, entry, patience)
 }
 
-// Reset queues a turn after which the conversation starts blank.
-func (s *Service) Reset(ctx context.Context, account, conversation string) (turn.Turn, error) {
-	if err := s.checkConversation(account, conversation); err != nil {
+// Reset queues a turn after which the target's conversation starts blank.
+func (s *Service) Reset(ctx context.Context, account string, target turn.Target) (turn.Turn, error) {
+	request, err := s.controlRequest(account, target)
+	if err != nil {
 		return turn.Turn{}, err
 	}
-	return s.Submit(ctx, account, turn.Request{Conversation: conversation, Message: string(turn.CommandReset)})
+	return s.Submit(ctx, account, request)
 }
 
-// Forget cancels a conversation's open turns, and queues a turn that erases it.
-func (s *Service) Forget(ctx context.Context, account, conversation string) (turn.Turn, error) {
-	if err := s.checkConversation(account, conversation); err != nil {
+// Forget queues a turn that erases the target's conversation, and cancels the open turns before it.
+func (s *Service) Forget(ctx context.Context, account string, target turn.Target) (turn.Turn, error) {
+	request, err := s.controlRequest(account, target)
+	if err != nil {
 		return turn.Turn{}, err
 	}
-	id := turn.NewConversationID(account, conversation)
-	if err := s.sync(ctx); err != nil {
+	entry, err := s.queueErasure(ctx, request.ID(account), lanes.OpForget, lanes.Plan{})
+	if err = cmp.Or(err, s.sync(ctx)); err != nil {
 		return turn.Turn{}, err
 	}
 	// The waiting turns go first, so that none of them starts when the running one stops.
-	open := s.releaser.OpenIn(id)
-	for _, ids := range [][]turn.ID{open[min(len(open), 1):], open[:min(len(open), 1)]} {
+	earlier := s.releaser.OpenBefore(entry.Turn.ID.Conversation(), entry.Plan.Accepted)
+	for _, ids := range [][]turn.ID{earlier[min(len(earlier), 1):], earlier[:min(len(earlier), 1)]} {
 		var cancels errgroup.Group
 		cancels.SetLimit(loadWidth)
-		for _, open := range slices.Backward(ids) {
+		for _, id := range slices.Backward(ids) {
 			cancels.Go(func() error {
-				if _, err := s.cancel(ctx, account, open, 0); err != nil && turn.AsRefusal(err).Code != turn.CodeNotFound {
+				if _, err := s.cancel(context.WithoutCancel(ctx), account, id, 0); err != nil && !errors.Is(err, lanes.ErrAbsent) && turn.AsRefusal(err).Code != turn.CodeNotFound {
 					return err
 				}
 				return nil
@@ -69,26 +71,24 @@ func (s *Service) Forget(ctx context.Context, account, conversation string) (tur
 			return turn.Turn{}, err
 		}
 	}
-	entry, err := s.queueErasure(ctx, id.Turn(rand.Text()), lanes.OpForget, lanes.Plan{})
-	if err != nil {
-		return turn.Turn{}, err
-	}
 	// The stored turn outlives the conversation, so only the reply has its name.
-	entry.Turn.Conversation = conversation
+	entry.Turn.Conversation = target.Conversation
 	return s.present(ctx, entry)
+}
+
+// controlRequest returns a checked request that resets the target's conversation.
+func (s *Service) controlRequest(account string, target turn.Target) (turn.Request, error) {
+	request := withKey(turn.Request{Conversation: target.Conversation, Key: target.Key, Message: string(turn.CommandReset)})
+	if target.Conversation == "" {
+		return request, turn.Refuse(turn.CodeInvalid, "name the conversation")
+	}
+	return request, cmp.Or(turn.CheckAccount(account), s.options.Settings.Limits.Check(request))
 }
 
 func (s *Service) queueErasure(ctx context.Context, id turn.ID, op lanes.Op, plan lanes.Plan) (lanes.Entry, error) {
 	erasure := turn.Turn{ID: id, Account: id.Account(), Preview: "(" + string(op) + ")", CreatedAt: time.Now()}
 	entry, _, err := s.accept(ctx, lanes.Accept(erasure, plan, op, ""), nil, nil)
 	return entry, err
-}
-
-func (s *Service) checkConversation(account, conversation string) error {
-	if conversation == "" {
-		return turn.Refuse(turn.CodeInvalid, "name the conversation")
-	}
-	return cmp.Or(turn.CheckAccount(account), s.options.Settings.Limits.Check(turn.Request{Conversation: conversation, Message: "-"}))
 }
 
 // sync returns once this dispatcher has seen everything that was written before the call.

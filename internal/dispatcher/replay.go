@@ -42,7 +42,8 @@ func (s *Service) Replay(ctx context.Context, account string, replay turn.Replay
 	if replay.Model != "" {
 		request.Model, request.Fallbacks = replay.Model, nil
 	}
-	entry, err := s.draft(original.Turn.Account, &request)
+	// The stored message has had its command read already.
+	entry, err := s.draft(original.Turn.Account, &request, func(*turn.Request) (lanes.Op, error) { return original.Op, nil })
 	if err != nil || replay.DryRun {
 		return turn.Replayed{}, err
 	}

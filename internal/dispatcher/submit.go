@@ -29,7 +29,7 @@ func (s *Service) Submit(ctx context.Context, account string, request turn.Reque
 	if err := cmp.Or(turn.CheckAccount(account), s.options.Settings.Limits.Check(request)); err != nil {
 		return turn.Turn{}, err
 	}
-	entry, refusal := s.draft(account, &request)
+	entry, refusal := s.draft(account, &request, readCommand)
 	entry, _, err := s.accept(ctx, entry, &request, refusal)
 	if err != nil {
 		return turn.Turn{}, err
@@ -46,7 +46,7 @@ func withKey(request turn.Request) turn.Request {
 
 // draft returns a checked request's first entry, and puts the request in the form that workers get.
 // With a refusal, the entry still has its id and digest.
-func (s *Service) draft(account string, request *turn.Request) (lanes.Entry, error) {
+func (s *Service) draft(account string, request *turn.Request, readOp func(*turn.Request) (lanes.Op, error)) (lanes.Entry, error) {
 	drafted := turn.Turn{
 		ID: request.ID(account), Account: account, Conversation: request.ConversationName(), Metadata: request.Metadata,
 		Preview: lanes.Clip(request.Message, previewBytes), CreatedAt: time.Now(),
@@ -59,7 +59,7 @@ func (s *Service) draft(account string, request *turn.Request) (lanes.Entry, err
 	if request.After != "" && request.After.Conversation() != drafted.ID.Conversation() {
 		return refused, turn.Refuse(turn.CodeInvalid, "after names a turn of another conversation")
 	}
-	op, err := readCommand(request)
+	op, err := readOp(request)
 	if err != nil {
 		return refused, err
 	}
@@ -134,7 +134,8 @@ func (s *Service) accept(ctx context.Context, entry lanes.Entry, request *turn.R
 	if refusal == nil {
 		refusal = s.admit(ctx, entry)
 	}
-	tip, tried := uint64(0), refusal != nil
+	// A large request is looked for first, since trying to append it stores its bulk.
+	tip, tried, cargo := uint64(0), refusal != nil || isLarge(request), &lanes.Cargo{Request: request}
 	last, err := persist(ctx, s, func(ctx context.Context) (lanes.Entry, error) {
 		for ; ; tried = true {
 			if tried {
@@ -146,7 +147,7 @@ func (s *Service) accept(ctx context.Context, entry lanes.Entry, request *turn.R
 					return last, refusal
 				}
 			}
-			placed, err := s.store.Append(ctx, entry, lanes.Cargo{Request: request}, tip)
+			placed, err := s.store.Append(ctx, entry, cargo, tip)
 			if !errors.Is(err, lanes.ErrConflict) {
 				tried = true
 				return placed, err
@@ -171,6 +172,11 @@ func (s *Service) accept(ctx context.Context, entry lanes.Entry, request *turn.R
 		return last, false, err
 	}
 	return last, true, nil
+}
+
+func isLarge(request *turn.Request) bool {
+	const largeText = 8 << 10
+	return request != nil && (len(request.Message)+len(request.System) > largeText || len(request.Images)+len(request.History) > 0)
 }
 
 // admit refuses a turn that there is no room or no place for. There is always room to forget.

@@ -58,7 +58,7 @@ func (s *Service) expire(ctx context.Context, row lanes.Row) error {
 		return nil
 	case err != nil:
 		return err
-	case latest.Seq != row.Seq || len(s.releaser.OpenIn(conversation)) > 0:
+	case latest.Seq != row.Seq || len(s.releaser.OpenBefore(conversation, endOfLog)) > 0:
 		return nil
 	case latest.Erased():
 		return s.store.Bury(ctx, conversation, latest.Seq)

@@ -18,18 +18,15 @@ func (s *Service) Upload(ctx context.Context, account string, chunk turn.Chunk) 
 	if chunk.Name == "" || chunk.Index < 0 || len(chunk.Data) == 0 || len(chunk.Data) > turn.ChunkBytes {
 		return turn.Refuse(turn.CodeInvalid, "a chunk needs a transfer name, an index from 0, and 1 to %d bytes of data", turn.ChunkBytes)
 	}
-	if err := s.checkChunks(chunk.Index + 1); err != nil {
-		return err
+	// A sender's chunks may be a quarter of the largest.
+	if limit := s.options.Settings.Limits.RequestBytes(); int64(chunk.Index) > 4*limit/turn.ChunkBytes {
+		return tooLarge(limit)
 	}
 	return s.putChunk(ctx, account, chunk)
 }
 
-// checkChunks allows for senders whose chunks are a quarter of the largest.
-func (s *Service) checkChunks(count int) error {
-	if limit := s.options.Settings.Limits.RequestBytes(); int64(count) > 4*limit/turn.ChunkBytes || count < 0 {
-		return turn.Refuse(turn.CodeTooLarge, "the request is larger than the %d bytes that the TURNPIKE_MAX_* limits add up to", limit)
-	}
-	return nil
+func tooLarge(limit int64) error {
+	return turn.Refuse(turn.CodeTooLarge, "the request is larger than the %d bytes that the TURNPIKE_MAX_* limits add up to", limit)
 }
 
 func (s *Service) putChunk(ctx context.Context, account string, chunk turn.Chunk) error {
@@ -48,16 +45,16 @@ func (s *Service) Download(ctx context.Context, account string, chunk turn.Chunk
 
 // Gather returns the body that an uploaded transfer stands for.
 func (s *Service) Gather(ctx context.Context, account string, transfer turn.Transfer) ([]byte, error) {
-	if err := s.checkChunks(transfer.Chunks); err != nil {
-		return nil, err
-	}
+	limit := s.options.Settings.Limits.RequestBytes()
 	var body []byte
 	for index := range transfer.Chunks {
 		chunk, err := s.Download(ctx, account, turn.Chunk{Name: transfer.Name, Index: index})
 		if err != nil {
 			return nil, err
 		}
-		body = append(body, chunk.Data...)
+		if body = append(body, chunk.Data...); int64(len(body)) > limit {
+			return nil, tooLarge(limit)
+		}
 	}
 	return body, nil
 }

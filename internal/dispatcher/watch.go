@@ -36,7 +36,7 @@ func (s *Service) waiting(entry lanes.Entry) string {
 	if !entry.Waiting() {
 		return ""
 	}
-	if ahead := s.releaser.Ahead(entry); ahead > 0 {
+	if ahead := len(s.releaser.OpenBefore(entry.Turn.ID.Conversation(), entry.Plan.Accepted)); ahead > 0 {
 		return fmt.Sprintf("waiting behind %d earlier of its conversation's turns", ahead)
 	}
 	if entry.Op != "" {

@@ -90,12 +90,12 @@ func (s *server) replay(x *exchange) error {
 func (s *server) reset(x *exchange) error  { return x.onConversation(s.Service.Reset) }
 func (s *server) forget(x *exchange) error { return x.onConversation(s.Service.Forget) }
 
-func (x *exchange) onConversation(call func(ctx context.Context, account, conversation string) (turn.Turn, error)) error {
+func (x *exchange) onConversation(call func(ctx context.Context, account string, target turn.Target) (turn.Turn, error)) error {
 	account, err := x.subject()
 	if err != nil {
 		return err
 	}
-	return x.accepted(call(x.request.Context(), account, x.request.PathValue("id")))
+	return x.accepted(call(x.request.Context(), account, turn.Target{Conversation: x.request.PathValue("id")}))
 }
 
 func (s *server) list(x *exchange) error {

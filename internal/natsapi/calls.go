@@ -38,7 +38,6 @@ func handleTarget[Field, Reply any](field func(turn.Target) Field, call func(con
 
 func handlers(service *dispatcher.Service) map[turn.Call]handler {
 	id := func(target turn.Target) turn.ID { return target.ID }
-	conversation := func(target turn.Target) string { return target.Conversation }
 	provider := func(target turn.Target) string { return target.Provider }
 	download := handle(service.Download)
 	download.chunked = true
@@ -48,8 +47,8 @@ func handlers(service *dispatcher.Service) map[turn.Call]handler {
 		turn.CallReplay:   handle(service.Replay),
 		turn.CallGet:      handleTarget(id, service.Get),
 		turn.CallCancel:   handleTarget(id, service.Cancel),
-		turn.CallReset:    handleTarget(conversation, service.Reset),
-		turn.CallForget:   handleTarget(conversation, service.Forget),
+		turn.CallReset:    handle(service.Reset),
+		turn.CallForget:   handle(service.Forget),
 		turn.CallPause:    handleTarget(provider, service.Pause),
 		turn.CallResume:   handleTarget(provider, service.Resume),
 		turn.CallDownload: download,

@@ -26,13 +26,16 @@ const (
 	apiVersion = "1.0.0"
 	// callsAtOnce bounds each endpoint by itself, so that a flood of one call holds up no other.
 	callsAtOnce = 128
-	drainWait   = time.Second
+	// largeCallsAtOnce bounds the memory that uploaded bodies take.
+	largeCallsAtOnce = 4
+	drainWait        = time.Second
 )
 
 type server struct {
-	conn    *nats.Conn
-	service *dispatcher.Service
-	log     zerolog.Logger
+	conn       *nats.Conn
+	service    *dispatcher.Service
+	log        zerolog.Logger
+	largeCalls chan struct{}
 
 	mutex   sync.Mutex
 	stopped bool
@@ -50,7 +53,7 @@ func Serve(conn *nats.Conn, service *dispatcher.Service, settings config.Setting
 		return nil, fmt.Errorf("offer the NATS API: %w", err)
 	}
 	conn.SetErrorHandler(reportError)
-	s := &server{conn: conn, service: service, log: log}
+	s := &server{conn: conn, service: service, log: log, largeCalls: make(chan struct{}, largeCallsAtOnce)}
 	for call, handle := range handlers(service) {
 		err = errors.Join(err, api.AddEndpoint(string(call), s.endpoint(handle), micro.WithEndpointSubject(call.Subject(settings.Namespace, "*"))))
 	}
@@ -122,6 +125,8 @@ func (s *server) call(ctx context.Context, account string, body []byte, handle h
 		return nil, err
 	}
 	if transfer, isTransfer := turn.ParseTransfer(body); isTransfer {
+		s.largeCalls <- struct{}{}
+		defer func() { <-s.largeCalls }()
 		if body, err = s.service.Gather(ctx, account, transfer); err != nil {
 			return nil, err
 		}

@@ -125,15 +125,11 @@ func (r *run) perform(line string, directives []string) error {
 			}
 		case "BYTES":
 			tail = append(tail, func() { r.say(strings.Repeat("x", count)) })
-		case "DELTAS", "CLOCKS":
+		case "DELTAS":
 			tail = append(tail, func() {
 				for range count {
 					time.Sleep(time.Duration(pause) * time.Millisecond)
-					if name == "DELTAS" {
-						r.say(" .")
-					} else {
-						r.say(" @" + strconv.FormatInt(time.Now().UnixMicro(), 10))
-					}
+					r.say(" .")
 				}
 			})
 		}
@@ -146,9 +142,8 @@ func (r *run) perform(line string, directives []string) error {
 	return nil
 }
 
-// awaitGate looks less and less often, so that a thousand waiting stubs leave the machine to the rest.
 func (r *run) awaitGate(name string) {
-	for began := time.Now(); ; time.Sleep(min(10*time.Millisecond+time.Since(began)/8, time.Second)) {
+	for ; ; time.Sleep(10 * time.Millisecond) {
 		if _, err := os.Stat(r.folder.path("gate-" + name)); err == nil {
 			return
 		}

@@ -4,7 +4,7 @@
 //
 //	SLEEP:ms     wait after the first delta
 //	GATE:name    wait after the first delta until Open is called
-//	DELTAS:n:ms  add n deltas of " .", ms apart; with CLOCKS they are " @" and the time in microseconds
+//	DELTAS:n:ms  add n deltas of " .", ms apart
 //	BYTES:n      add n bytes to the answer
 //	FAIL:a_b     report the error "a b" and exit 1; FAILRESUME does so only in a resumed session
 //	DIE          die by SIGKILL after the first delta
