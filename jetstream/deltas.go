@@ -4,9 +4,14 @@ import (
 	"context"
 	"errors"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
+
+// eventHeader is shared, since there are thousands of events a second.
+var eventHeader = record("", nil).Header
 
 // Publish implements lanes.Log. A done event too large for one message goes without its turn, which watchers then fetch.
 func (s *Store) Publish(id turn.ID, event turn.Event) {
@@ -18,7 +23,7 @@ func (s *Store) Publish(id turn.ID, event turn.Event) {
 		event.Turn = nil
 		data = encode(event)
 	}
-	_ = s.conn.PublishMsg(record(s.subject(deltaArea, string(id)), data)) // The finished entry has the whole text.
+	_ = s.conn.PublishMsg(&nats.Msg{Subject: s.subject(deltaArea, string(id)), Header: eventHeader, Data: data}) // The finished entry has the whole text.
 }
 
 // Events returns the events of one attempt that are still stored, from an index on, up to the first gap.

@@ -28,7 +28,7 @@ const (
 )
 
 const (
-	deltaBytes  = 32 << 20
+	deltaBytes  = 16 << 20
 	deltaAge    = time.Hour
 	hintBytes   = 32 << 20
 	transferAge = 5 * time.Minute
