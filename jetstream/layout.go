@@ -1,11 +1,13 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 )
@@ -73,7 +75,7 @@ type Layout struct {
 func (s *Store) Prepare(ctx context.Context, layout Layout) error {
 	// The server's cluster is known only once it has answered.
 	if err := s.conn.FlushTimeout(requestWait); err != nil || !s.conn.IsConnected() {
-		return fmt.Errorf("NATS is unreachable: %w", errOrDisconnected(s.conn))
+		return fmt.Errorf("NATS is unreachable: %w", cmp.Or(s.conn.LastError(), nats.ErrDisconnected))
 	}
 	if layout.Replicas == 0 {
 		if layout.Replicas = 1; s.conn.ConnectedClusterName() != "" {

@@ -1,14 +1,10 @@
 package jetstream
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
-	"maps"
-	"slices"
 	"strconv"
 	"time"
 
@@ -23,14 +19,7 @@ const (
 	formatVersion = 1
 	versionHeader = "Turnpike-Version"
 
-	statusHeader     = "Status"
-	statusNotFound   = "404"
-	statusEndOfBatch = "204"
-
 	codeWriteInFlight natsjs.ErrorCode = 10164
-
-	batchMessages = 1000
-	batchBytes    = 2 << 20
 )
 
 // message is a stored record.
@@ -112,191 +101,4 @@ func (s *Store) put(ctx context.Context, msg *nats.Msg) (uint64, error) {
 		}
 	}
 	return 0, fmt.Errorf("write to NATS: %w", err)
-}
-
-// selector picks messages of a stream, in the terms of JetStream's get request.
-type selector struct {
-	Seq      uint64 `json:"seq,omitempty"`
-	Last     string `json:"last_by_subj,omitempty"`
-	Next     string `json:"next_by_subj,omitempty"`
-	Batch    int    `json:"batch,omitempty"`
-	MaxBytes int    `json:"max_bytes,omitempty"`
-}
-
-func (s *Store) request(ctx context.Context, subject string, body []byte) (*nats.Msg, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestWait)
-	defer cancel()
-	reply, err := s.conn.RequestWithContext(ctx, subject, body)
-	if err != nil {
-		return nil, fmt.Errorf("ask NATS: %w", err)
-	}
-	return reply, nil
-}
-
-// get reads one message from the stream's leader. A follower may not have the write that was just acknowledged.
-func (s *Store) get(ctx context.Context, area area, which selector) (message, error) {
-	if s.unreplicated.Load() {
-		return s.peek(ctx, area, which)
-	}
-	reply, err := s.request(ctx, "$JS.API.STREAM.MSG.GET."+s.stream(area), encode(which))
-	if err != nil {
-		return message{}, err
-	}
-	var response struct {
-		Error   *natsjs.APIError `json:"error"`
-		Message struct {
-			Subject string    `json:"subject"`
-			Seq     uint64    `json:"seq"`
-			Header  []byte    `json:"hdrs"`
-			Data    []byte    `json:"data"`
-			Time    time.Time `json:"time"`
-		} `json:"message"`
-	}
-	if err := json.Unmarshal(reply.Data, &response); err != nil {
-		return message{}, fmt.Errorf("read %s: %w", s.stream(area), err)
-	}
-	if response.Error != nil {
-		if response.Error.ErrorCode == natsjs.JSErrCodeMessageNotFound {
-			return message{}, lanes.ErrAbsent
-		}
-		return message{}, fmt.Errorf("read %s: %w", s.stream(area), response.Error)
-	}
-	stored := response.Message
-	header, _ := nats.DecodeHeadersMsg(stored.Header) // Without headers the message fails its check.
-	return message{subject: stored.Subject, seq: stored.Seq, at: stored.Time, header: header, data: stored.Data}, nil
-}
-
-// peek reads one message from any replica.
-func (s *Store) peek(ctx context.Context, area area, which selector) (message, error) {
-	reply, err := s.request(ctx, s.directSubject(area), encode(which))
-	if err != nil {
-		return message{}, err
-	}
-	return directMessage(reply)
-}
-
-// getFixed reads a message that never changes, sparing the leader where a replica has it.
-func (s *Store) getFixed(ctx context.Context, area area, which selector) (message, error) {
-	found, err := s.peek(ctx, area, which)
-	if err != nil && !s.unreplicated.Load() {
-		return s.get(ctx, area, which)
-	}
-	return found, err
-}
-
-func (s *Store) directSubject(area area) string { return "$JS.API.DIRECT.GET." + s.stream(area) }
-
-func directMessage(reply *nats.Msg) (message, error) {
-	switch status := reply.Header.Get(statusHeader); status {
-	case "":
-	case statusNotFound:
-		return message{}, lanes.ErrAbsent
-	default:
-		return message{}, fmt.Errorf("read from NATS: status %s %s", status, reply.Header.Get("Description"))
-	}
-	// The server adds its headers after any stored ones of the same name.
-	last := func(name string) string {
-		values := append([]string{""}, reply.Header[name]...)
-		return values[len(values)-1]
-	}
-	seq, seqErr := strconv.ParseUint(last(natsjs.SequenceHeader), 10, 64)
-	at, timeErr := time.Parse(time.RFC3339Nano, last(natsjs.TimeStampHeaer))
-	return message{subject: last(natsjs.SubjectHeader), seq: seq, at: at, header: reply.Header, data: reply.Data}, cmp.Or(seqErr, timeErr)
-}
-
-// scan yields the messages that match a filter, from a sequence on, as any replica has them. It stops after an error.
-func (s *Store) scan(ctx context.Context, area area, filter string, from uint64) iter.Seq2[message, error] {
-	return func(yield func(message, error) bool) {
-		for more := true; more; {
-			var batch []message
-			var err error
-			if batch, more, err = s.batch(ctx, area, selector{Seq: max(from, 1), Next: s.subject(area, filter), Batch: batchMessages, MaxBytes: batchBytes}); err != nil {
-				yield(message{}, fmt.Errorf("scan %s: %w", s.stream(area), err))
-				return
-			}
-			for _, found := range batch {
-				if from = found.seq + 1; !yield(found, nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func (s *Store) batch(ctx context.Context, area area, which selector) (batch []message, more bool, err error) {
-	replies := make(chan *nats.Msg, which.Batch+1)
-	inbox, err := s.conn.ChanSubscribe(s.conn.NewInbox(), replies)
-	if err != nil {
-		return nil, false, err
-	}
-	defer func() { _ = inbox.Unsubscribe() }() // Fails only if the connection is closed.
-	if err := s.conn.PublishRequest(s.directSubject(area), inbox.Subject, encode(which)); err != nil {
-		return nil, false, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, 2*requestWait)
-	defer cancel()
-	for {
-		var reply *nats.Msg
-		select {
-		case reply = <-replies:
-		case <-ctx.Done():
-			return nil, false, ctx.Err()
-		}
-		if reply.Header.Get(statusHeader) == statusEndOfBatch {
-			return batch, len(batch) > 0 && reply.Header.Get("Nats-Num-Pending") != "0", nil
-		}
-		found, err := directMessage(reply)
-		if errors.Is(err, lanes.ErrAbsent) {
-			return batch, false, nil
-		} else if err != nil {
-			return nil, false, err
-		}
-		batch = append(batch, found)
-	}
-}
-
-// purge removes the messages that match a filter and lie before a sequence, or all of them if that is 0.
-func (s *Store) purge(ctx context.Context, area area, filter string, before uint64) error {
-	if before == 1 {
-		return nil // The server would take this for "all".
-	}
-	return s.manage(ctx, "PURGE", area, encode(natsjs.StreamPurgeRequest{Subject: s.subject(area, filter), Sequence: before}))
-}
-
-// shred removes one message and overwrites it on disk.
-func (s *Store) shred(ctx context.Context, area area, seq uint64) error {
-	err := s.manage(ctx, "MSG.DELETE", area, encode(selector{Seq: seq}))
-	if err != nil {
-		if _, gone := s.get(ctx, area, selector{Seq: seq}); errors.Is(gone, lanes.ErrAbsent) {
-			return nil
-		}
-	}
-	return err
-}
-
-func (s *Store) manage(ctx context.Context, action string, area area, body []byte) error {
-	reply, err := s.request(ctx, "$JS.API.STREAM."+action+"."+s.stream(area), body)
-	if err != nil {
-		return err
-	}
-	var response struct {
-		Error *natsjs.APIError `json:"error"`
-	}
-	if err = json.Unmarshal(reply.Data, &response); err == nil && response.Error != nil {
-		err = response.Error
-	}
-	if err != nil {
-		return fmt.Errorf("remove from %s: %w", s.stream(area), err)
-	}
-	return nil
-}
-
-func errOrDisconnected(conn *nats.Conn) error { return cmp.Or(conn.LastError(), nats.ErrDisconnected) }
-
-func subjectsOf(ctx context.Context, stream natsjs.Stream, filter string) ([]string, error) {
-	info, err := stream.Info(ctx, natsjs.WithSubjectFilter(filter))
-	if err != nil {
-		return nil, fmt.Errorf("list %s: %w", filter, err)
-	}
-	return slices.Collect(maps.Keys(info.State.Subjects)), nil
 }

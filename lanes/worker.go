@@ -3,8 +3,6 @@ package lanes
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -71,14 +69,6 @@ type worker struct {
 	offers []turn.Offer
 	holds  map[Ticket]*hold
 	closed bool
-}
-
-// hold is a ticket that the worker is dealing with.
-type hold struct {
-	delivery Delivery
-	cancel   context.CancelCauseFunc
-	// claim is set from just before the claim is written.
-	claim string
 }
 
 // Work runs turns until ctx ends, then drains.
@@ -157,130 +147,4 @@ func (w *worker) drain(stopRunning context.CancelCauseFunc, stopStoring context.
 	}
 	stopStoring()
 	<-idle
-}
-
-// describe returns the worker's beat, with the offers as they are now.
-func (w *worker) describe() Beat {
-	beat := Beat{Process: w.Self, Worker: true, Cooldowns: w.cooldowns.list()}
-	beat.Offers, beat.Draining = w.Runner.Offers(), w.taking.Err() != nil
-	beat.Running = beat.Slots - w.slots.available()
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	beat.Lease = w.Lease
-	for index, offer := range beat.Offers {
-		if offer.Problem == "" {
-			beat.Offers[index].Problem = w.laneProblem(offer.Provider)
-		}
-	}
-	beat.Agents = slices.DeleteFunc(slices.Clone(beat.Agents), func(agent string) bool { return w.laneProblem(Route{Pinned: agent}.Lane()) != "" })
-	w.offers = beat.Offers
-	return beat
-}
-
-// laneProblem says why the worker must leave a lane alone. The worker is locked.
-func (w *worker) laneProblem(name string) string {
-	index := slices.IndexFunc(w.lanes, func(lane Lane) bool { return lane.Name == name })
-	if index < 0 {
-		return fmt.Sprintf("no dispatcher has a lane for %s; add it to the dispatchers' config", name)
-	}
-	if width, allowed := w.lanes[index].Width, w.Runner.Width(name); allowed > 0 && (width == 0 || width > allowed) {
-		return fmt.Sprintf("the lane of %s is wider than the %d at a time that worker %s allows; make serialize and maxConcurrent agree", name, allowed, w.Self.Name)
-	}
-	return ""
-}
-
-func (w *worker) renew(beat Beat, sent time.Time) {
-	until := sent.Add(term(beat.Lease))
-	w.Runner.Renew(until)
-	w.lease.extend(until)
-	w.slots.freed.raise() // The lanes to pull may have changed.
-}
-
-func (w *worker) readLanes(ctx context.Context) error {
-	lanes, err := w.Store.Lanes(ctx)
-	if err != nil {
-		return err
-	}
-	if len(lanes) == 0 {
-		return errors.New("no lane exists yet")
-	}
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	w.lanes, w.Lease = lanes, lanes[0].Lease
-	for _, lane := range lanes {
-		w.Lease = min(w.Lease, lane.Lease)
-	}
-	return nil
-}
-
-// keepReadingLanes makes up for a missed notice that a starting dispatcher has changed the lanes.
-func (w *worker) keepReadingLanes() {
-	for sleep(w.taking, 2*w.pulse()) {
-		_ = w.readLanes(w.taking) // The lanes as last read stay in force.
-	}
-}
-
-func (w *worker) keepOffering() {
-	for {
-		select {
-		case <-w.taking.Done():
-			return
-		case <-w.Runner.OffersChanged():
-			_, _ = w.presence.announce(w.taking) // The next beat says the same.
-		}
-	}
-}
-
-func (w *worker) pulse() time.Duration {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	return pulse(w.Lease)
-}
-
-func (w *worker) keepTickets() {
-	for sleep(w.storing, w.pulse()) {
-		w.mutex.Lock()
-		deliveries := make([]Delivery, 0, len(w.holds))
-		for _, held := range w.holds {
-			deliveries = append(deliveries, held.delivery)
-		}
-		w.mutex.Unlock()
-		for _, delivery := range deliveries {
-			w.Store.Keep(delivery)
-		}
-	}
-}
-
-func (w *worker) heed(notice Notice) {
-	if notice.Forget != "" {
-		w.Runner.Forget(notice.Forget)
-		return
-	}
-	w.cooldowns.forgive(notice.Thaw, true)
-	if w.readLanes(w.taking) == nil {
-		_, _ = w.presence.announce(w.taking) // The next beat says the same.
-	}
-}
-
-// serves reports whether the worker would take a turn on the route now.
-func (w *worker) serves(route Route) bool {
-	return w.Fleet.ready(w.Self.ID, route) && w.taking.Err() == nil && w.lease.current().Err() == nil
-}
-
-func (w *worker) wantedLanes() []string {
-	w.mutex.Lock()
-	offers := w.offers
-	w.mutex.Unlock()
-	var wanted []string
-	for _, offer := range offers {
-		if offer.Problem == "" && w.serves(Route{Provider: offer.Provider}) {
-			wanted = append(wanted, offer.Provider)
-		}
-		for _, agent := range w.Self.Agents {
-			if route := (Route{Provider: offer.Provider, Pinned: agent}); !slices.Contains(wanted, route.Lane()) && w.serves(route) {
-				wanted = append(wanted, route.Lane())
-			}
-		}
-	}
-	return wanted
 }

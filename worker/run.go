@@ -4,7 +4,6 @@ package worker
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"os"
 	"time"
@@ -128,8 +127,6 @@ func (o *Options) complete() (err error) {
 	}
 	return bridge.Check(o.Tools)
 }
-
-func newWorkerID() string { return rand.Text()[:16] }
 
 // configError reads as its cause does.
 type configError struct{ error }

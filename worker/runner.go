@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -50,7 +51,7 @@ type runner struct {
 func newRunner(options Options, store *jetstream.Store, log zerolog.Logger) (_ *runner, err error) {
 	settings, cfg := *options.Settings, options.Config
 	r := &runner{
-		id: newWorkerID(), settings: settings, config: cfg, widths: cfg.LaneWidths(), tools: options.Tools, store: store, log: log,
+		id: rand.Text(), settings: settings, config: cfg, widths: cfg.LaneWidths(), tools: options.Tools, store: store, log: log,
 		briefer: briefing.New(cfg, os.Environ(), log), bridge: bridge.New(), metrics: newMetrics(),
 		providers: map[string]*probed{}, offersChanged: make(chan struct{}, 1),
 	}

@@ -42,7 +42,10 @@ func (c benchCommand) Run(in *invocation) error {
 		})
 	}
 	in.printTable(rows)
-	in.printf("\nserve: ready in %.0f ms, %.0f MB when idle", report.ReadyMillis, report.IdleMB)
+	in.printf("\nserve, start to ready: %.0f ms", report.ReadyMillis)
+	if report.IdleMB > 0 {
+		in.printf("serve and its guard, idle: %.0f MB", report.IdleMB)
+	}
 	in.printf("agent, with nothing running: %.0f ms", report.AgentMillis)
 	return nil
 }

@@ -78,7 +78,7 @@ func (r *rig) stop() error { return errors.Join(r.serve.Cancel(), r.serve.Wait()
 
 // ResidentMB returns the memory of a process and its direct children, which for a worker is its guard.
 func ResidentMB(pid int) (float64, error) {
-	table, err := exec.Command("ps", "-A", "-o", "pid=,ppid=,rss=").Output()
+	table, err := exec.Command("/bin/ps", "-A", "-o", "pid=,ppid=,rss=").Output()
 	if err != nil {
 		return 0, fmt.Errorf("run ps: %w", err)
 	}

@@ -26,7 +26,7 @@ type Report struct {
 	// Paths starts with the stub's bare spawn.
 	Paths       []Path  `json:"paths"`
 	ReadyMillis float64 `json:"serveReadyMs"`
-	IdleMB      float64 `json:"serveIdleMB"`
+	IdleMB      float64 `json:"serveIdleMB,omitempty"`
 	// AgentMillis is the median of `turnpike agent` with nothing else running.
 	AgentMillis float64 `json:"agentMs"`
 }
@@ -64,9 +64,7 @@ func Run(ctx context.Context, program, parent string, length time.Duration) (rep
 	defer func() { err = errors.Join(err, rig.stop()) }()
 	report.AgentMillis, report.ReadyMillis = agent.Millis(0.5), ready.Seconds()*1000
 	time.Sleep(length / 2)
-	if report.IdleMB, err = ResidentMB(rig.serve.Process.Pid); err != nil {
-		return report, err
-	}
+	report.IdleMB, _ = ResidentMB(rig.serve.Process.Pid) // A slim container has no ps.
 	report.Paths, err = rig.measurePaths(ctx, length)
 	return report, err
 }

@@ -1,0 +1,58 @@
+package jetstream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/turnpike/turnpike/lanes"
+)
+
+// purge removes the messages that match a filter and lie before a sequence, or all of them if that is 0.
+func (s *Store) purge(ctx context.Context, area area, filter string, before uint64) error {
+	if before == 1 {
+		return nil // The server would take this for "all".
+	}
+	return s.manage(ctx, "PURGE", area, encode(natsjs.StreamPurgeRequest{Subject: s.subject(area, filter), Sequence: before}))
+}
+
+// shred removes one message and overwrites it on disk.
+func (s *Store) shred(ctx context.Context, area area, seq uint64) error {
+	err := s.manage(ctx, "MSG.DELETE", area, encode(selector{Seq: seq}))
+	if err != nil {
+		if _, gone := s.get(ctx, area, selector{Seq: seq}); errors.Is(gone, lanes.ErrAbsent) {
+			return nil
+		}
+	}
+	return err
+}
+
+func (s *Store) manage(ctx context.Context, action string, area area, body []byte) error {
+	reply, err := s.request(ctx, "$JS.API.STREAM."+action+"."+s.stream(area), body)
+	if err != nil {
+		return err
+	}
+	var response struct {
+		Error *natsjs.APIError `json:"error"`
+	}
+	if err = json.Unmarshal(reply.Data, &response); err == nil && response.Error != nil {
+		err = response.Error
+	}
+	if err != nil {
+		return fmt.Errorf("remove from %s: %w", s.stream(area), err)
+	}
+	return nil
+}
+
+func subjectsOf(ctx context.Context, stream natsjs.Stream, filter string) ([]string, error) {
+	info, err := stream.Info(ctx, natsjs.WithSubjectFilter(filter))
+	if err != nil {
+		return nil, fmt.Errorf("list %s: %w", filter, err)
+	}
+	return slices.Collect(maps.Keys(info.State.Subjects)), nil
+}

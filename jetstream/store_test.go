@@ -1,0 +1,117 @@
+package jetstream
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+	"pgregory.net/rapid"
+
+	"github.com/turnpike/turnpike/jetstream/embedded"
+	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/turn"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func newStore(t *testing.T) *Store {
+	server := must(embedded.Start(embedded.Options{Addr: "127.0.0.1:0", StoreDir: t.TempDir(), Token: "token"}))
+	t.Cleanup(server.Close)
+	conn := must(Connect(server.URL(), "test", zerolog.Nop(), server.InProcess()...))
+	t.Cleanup(conn.Close)
+	store := must(New(conn, "test", zerolog.Nop()))
+	if err := store.Prepare(t.Context(), Layout{Lease: time.Minute, Retention: time.Hour}); err != nil {
+		t.Fatal(err)
+	}
+	return store
+}
+
+func accepted(key string) lanes.Entry {
+	return lanes.Accept(turn.Turn{ID: turn.NewConversationID("a", "c").Turn(key)}, lanes.Plan{Chain: []string{"p/m"}}, "", "")
+}
+
+func TestIndexListsWhatAFilterOverAllRowsWould(t *testing.T) {
+	t.Parallel()
+	store, ctx := newStore(t), t.Context()
+	accounts, states := []string{"a", "b", "rare"}, []turn.State{turn.Succeeded, turn.Succeeded, turn.Failed, turn.Cancelled}
+	var all []lanes.Row
+	var head lanes.Checkpoint
+	for number := range 40 {
+		var rows []lanes.Row
+		for range number%4 + 1 {
+			seq := uint64(len(all)+len(rows))*3 + 1
+			account := accounts[seq%2]
+			if seq%37 == 0 {
+				account = "rare"
+			}
+			rows = append(rows, lanes.Row{Seq: seq, ID: turn.NewConversationID(account, "c").Turn(fmt.Sprint(seq)), State: states[seq%7%4]})
+		}
+		all, head.Through = append(all, rows...), rows[len(rows)-1].Seq+1
+		head = must(store.Record(ctx, head, rows))
+	}
+	if lost := must(store.Record(ctx, lanes.Checkpoint{Page: 1, Through: 999}, nil)); lost != head {
+		t.Fatalf("a stale writer got %+v, want %+v", lost, head)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		filter := RowFilter{Account: rapid.SampledFrom(append(accounts, "")).Draw(t, "account"), State: rapid.SampledFrom(append(states, "")).Draw(t, "state")}
+		at := rapid.Uint64Range(0, head.Through+2).Draw(t, "at")
+		var got []lanes.Row
+		for row, err := range store.RowsBefore(ctx, head, filter, at+1) {
+			got = slices.Insert(got, 0, must(row, err))
+		}
+		for row, err := range store.RowsAfter(ctx, head, at) {
+			got = append(got, must(row, err))
+		}
+		want := slices.DeleteFunc(slices.Clone(all), func(row lanes.Row) bool { return row.Seq <= at && !filter.Matches(row) })
+		if !slices.EqualFunc(got, want, func(a, b lanes.Row) bool { return a.Seq == b.Seq }) {
+			t.Fatalf("got %d rows, want %d", len(got), len(want))
+		}
+	})
+}
+
+func TestBulkIsStoredOnceAndSweptWhenNothingNamesIt(t *testing.T) {
+	t.Parallel()
+	store, ctx := newStore(t), t.Context()
+	request := turn.Request{Message: strings.Repeat("x", inlineBytes+1)}
+	objects := func() uint64 { return must(store.info(ctx, objectArea)).State.Msgs }
+	cargo := &lanes.Cargo{Request: &request}
+	for _, key := range []string{"never stored", "stored"} {
+		cargo.Stowage = nil
+		if _, err := store.Append(ctx, accepted(key), cargo, 7); !errors.Is(err, lanes.ErrConflict) {
+			t.Fatal(err)
+		}
+	}
+	stored := must(store.Append(ctx, accepted("stored"), cargo, 0))
+	if err := store.SweepObjects(ctx, time.Hour); err != nil || objects() != 2 {
+		t.Fatalf("%d young objects: %v", objects(), err)
+	}
+	if err := store.SweepObjects(ctx, 0); err != nil || objects() != 1 || must(store.Request(ctx, stored)).Message != request.Message {
+		t.Fatalf("%d old objects: %v", objects(), err)
+	}
+}
+
+func FuzzEntryIsSoundOrMalformed(f *testing.F) {
+	entry, store := accepted("k"), &Store{namespace: "test"}
+	f.Add(string(encode(entry.Mark)), "", string(encode(entry))+"\n"+`{"request":{"size":2}}`+"\n{}")
+	f.Add(`{"kind":"started","holder":"w","ticket":1}`, "null", string(encode(entry))+"\n"+`{"request":{"size":-2}}`)
+	f.Fuzz(func(t *testing.T, mark, memory, body string) {
+		header := nats.Header{versionHeader: {"1"}, markHeader: {mark}, memoryHeader: {memory}}
+		got, err := store.entry(message{subject: store.subject(turnArea, string(entry.Turn.ID)), seq: 1, header: header, data: []byte(body)})
+		if err == nil && got.Kind == lanes.Accepted && !strings.Contains(strings.ToLower(body), "pieces") {
+			_, err = store.Request(t.Context(), got)
+		}
+		if err != nil && !errors.Is(err, lanes.ErrMalformed) || err == nil && got.Check() != nil {
+			t.Fatalf("got %+v, %v", got, err)
+		}
+	})
+}
