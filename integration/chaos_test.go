@@ -26,7 +26,7 @@ var (
 const (
 	// chaosLease is longer than an election.
 	chaosLease         = 12 * time.Second
-	chaosConversations = 24
+	chaosConversations = 48
 	chaosFaultGap      = 2500 * time.Millisecond
 )
 
@@ -130,9 +130,9 @@ func converse(ctx context.Context, api caller, name string, random *rand.Rand, m
 		number := len(promises)
 		line, model := fmt.Sprintf("%s %d LOCK:%s SLEEP:%d", name, number, name, random.IntN(200)), "stub-cli/m"
 		switch roll := random.IntN(100); {
-		case roll < 4:
+		case roll < 2:
 			line, model = line+" LOCK:lane", "serial-cli/m"
-		case roll < 6:
+		case roll < 4:
 			model = "once-cli/m"
 		case roll < 12:
 			line += " CHILD"

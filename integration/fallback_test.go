@@ -2,9 +2,12 @@ package integration
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
@@ -195,10 +198,45 @@ func TestHistoryGoesUncutOrIsRefusedAndAPreludeFitsTheInput(t *testing.T) {
 	if prompt := w.started("seeded", 1).Prompt; count(prompt, history[0].Content) != 1 {
 		t.Errorf("the history was cut to %d bytes", len(prompt))
 	}
-	if got := api.finish(turn.Request{Model: "arg-cli/m", Message: "seeded", History: history}); got.State != turn.Failed || got.Error.Class != turn.ClassContextOverflow {
+	if got := api.finish(turn.Request{Conversation: "refused", Model: "arg-cli/m", Message: "seeded", History: history}); got.State != turn.Failed || got.Error.Class != turn.ClassContextOverflow {
 		t.Errorf("a history that cannot fit gave %s", dump(got.Error))
+	}
+	if got := api.ask(turn.Request{Conversation: "refused", Model: "arg-cli/m", Message: "later"}); count(got.Text, "noted") != 1 {
+		t.Errorf("after the refused history, the prelude has %d bytes", len(got.Text))
 	}
 	if got := api.ask(turn.Request{Conversation: "c", Model: "arg-cli/m", Message: "next"}); count(got.Text, "echo: seeded") != 1 || count(got.Text, "語") < 10_000 {
 		t.Errorf("the prelude has %d bytes", len(got.Text))
+	}
+}
+
+func TestAbsurdResetTimeIsIgnored(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.addStub("stub-cli", func(c *backends.Config) {
+		c.Command, c.ModelArg, c.SystemPromptFileArg = "/bin/echo", "", ""
+		c.Args = []string{`{"type":"rate_limit_event","rate_limit_info":{"status":"rejected","resetsAt":1800000000000}}` + "\n" + `{"type":"result","is_error":true,"api_error_status":429,"result":"no"}`}
+	})
+	w.serve()
+	if got := w.operator().finish(turn.Request{Model: "stub-cli/m", Message: "hi", RetrySeconds: new(0)}); got.Error.Class != turn.ClassRateLimit || time.Until(got.Error.RetryAt) > time.Hour {
+		t.Errorf("the turn is %s", dump(got))
+	}
+}
+
+func TestExplicitResetPolicyCutsTheSessionAndNothingElseDoes(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.set("session.resetByChannel.kiosk", object{"mode": "idle", "idleMinutes": 60})
+	w.serve()
+	api := w.operator()
+	bucket := value(w.jetStream().KeyValue(within(t), "turnpike_sessions"))
+	for channel, cut := range map[string]bool{"kiosk": true, "chat": false} {
+		request := turn.Request{Conversation: channel, Channel: channel, Model: "stub-cli/m", Message: "on " + channel}
+		key := string(api.ask(request).ID.Conversation())
+		eventually(t, "the session to be saved", func() bool { _, err := bucket.Get(within(t), key); return err == nil })
+		aged := regexp.MustCompile(`"at":"\d+`).ReplaceAll(value(bucket.Get(within(t), key)).Value(), []byte(`"at":"2000`))
+		value(w.jetStream().PublishMsg(within(t), &nats.Msg{Subject: "$KV.turnpike_sessions." + key, Header: nats.Header{"Turnpike-Version": {"1"}}, Data: aged}))
+		if got := api.ask(request); got.Session.Resumed == cut || (got.Session.Reason == turn.ReasonReset) != cut || w.started(request.Message, 2).Prompt != request.Message {
+			t.Errorf("on %s, the second turn is %s", channel, dump(got))
+		}
 	}
 }

@@ -168,8 +168,11 @@ func TestSubmitIsIdempotentByKeyAcrossDispatchers(t *testing.T) {
 	request.Message = "something else"
 	_, err := api.Submit(within(t), request)
 	wantRefusal(t, err, turn.CodeKeyReused, "another body")
-	request.Conversation = "elsewhere"
+	request.Conversation, request.Images = "elsewhere", []turn.Image{png(200_000)}
 	api.ask(request)
+	if api.submit(request); w.stored("turnpike_objects") != 1 {
+		t.Errorf("a repeated request left %d objects", w.stored("turnpike_objects"))
+	}
 }
 
 func wantRefusal(t *testing.T, err error, code turn.Code, text string) {
@@ -259,4 +262,24 @@ func TestPinnedAgentRunsOnlyOnItsWorkersOneWriterAtATime(t *testing.T) {
 	if overlaps := w.steps("overlap", ""); len(overlaps) > 0 {
 		t.Errorf("writers overlapped: %s", dump(overlaps))
 	}
+}
+
+func TestPausedProviderDoesNotBlockAPinnedAgentsOthers(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.set("agents.list", []object{{"id": "deploy", "workers": []string{"a"}, "tools": object{"exec": object{"security": "allowlist"}}}})
+	w.serve("TURNPIKE_WORKER_NAME=a")
+	api := w.operator()
+	api.submit(turn.Request{Model: "stub-cli/m", Message: "first GATE:go"})
+	w.started("first", 1)
+	held := api.submit(turn.Request{Model: "stub-cli/m", Message: "held"}).ID
+	eventually(t, "its ticket", func() bool { return w.stored("turnpike_lanes") == 2 })
+	value(api.Pause(within(t), "stub-cli"))
+	w.open("go")
+	api.ask(turn.Request{Model: "echo-cli/demo", Message: "passes"})
+	if got := api.get(held); got.State != turn.Queued {
+		t.Errorf("the held turn is %s", dump(got))
+	}
+	value(api.Resume(within(t), "stub-cli"))
+	api.succeeds(held)
 }

@@ -81,8 +81,11 @@ func TestListingsPageFilterAndSurviveTheLossOfTheIndex(t *testing.T) {
 	_, err := web.List(within(t), turn.Query{Account: turn.EveryAccount})
 	wantRefusal(t, err, turn.CodeForbidden, "operator")
 
-	dispatcher.kill()
-	must(t, w.jetStream().DeleteStream(within(t), "turnpike_pages"))
+	// The running dispatcher must not start the new index from where it is.
+	must(t, w.stream("turnpike_pages").Purge(within(t)))
+	operator.ask(turn.Request{Model: "stub-cli/m", Message: "after the loss"})
+	all = slices.Insert(all, 2, "after the loss")
+	dispatcher.stop()
 	w.dispatcher()
 	check()
 }

@@ -106,3 +106,14 @@ func TestBulkReplayKeepsOrderSkipsWiselyAndIsSafeTwiceAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestReplayDoesNotReadACommandIntoText(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.serve()
+	api := w.operator()
+	failed := api.finish(turn.Request{Model: "claude-cli/opus", Message: "/think high /new"})
+	if got := api.succeeds(value(api.Replay(within(t), turn.Replay{ID: failed.ID, Model: "echo-cli/demo"})).Turn.ID); got.Text != "/new" {
+		t.Errorf("the replay is %s", dump(got))
+	}
+}

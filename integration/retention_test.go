@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bytes"
+	"encoding/json"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -119,4 +120,29 @@ func TestFullStoreRefusesNewTurnsAndFinishesAcceptedOnes(t *testing.T) {
 		_, err := api.Submit(within(t), turn.Request{Model: "stub-cli/m", Message: "one more"})
 		return err == nil
 	})
+}
+
+// A dispatcher that was frozen with a call may carry it out long after the caller's resend has.
+func TestLateCopyOfAResetOrForgetChangesNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.serve()
+	api, conn := w.operator(), w.connect()
+	for _, call := range []string{"reset", "forget"} {
+		send := func() {
+			var queued turn.Turn
+			reply := value(conn.RequestWithContext(within(t), "turnpike.api.default."+call, []byte(`{"conversation":"`+call+`","key":"k"}`)))
+			must(t, json.Unmarshal(reply.Data, &queued))
+			api.succeeds(queued.ID)
+		}
+		send()
+		running := api.submit(turn.Request{Conversation: call, Model: "stub-cli/m", Message: "running GATE:" + call}).ID
+		w.started("GATE:"+call, 1)
+		send()
+		w.open(call)
+		first := api.succeeds(running)
+		if next := api.ask(turn.Request{Conversation: call, Model: "stub-cli/m", Message: "next"}); next.Session.ID != first.Session.ID {
+			t.Errorf("after a late %s, the turn is %s", call, dump(next))
+		}
+	}
 }

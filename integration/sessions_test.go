@@ -245,3 +245,23 @@ func TestBytesStoredFollowTheTurnAndALostSnapshotGivesAPrelude(t *testing.T) {
 	}
 	wantSeen(t, mock, "after the loss", "fact-002", "fact-200")
 }
+
+func TestConversationReturnsToItsWarmWorker(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	mock := w.mock()
+	w.external()
+	w.dispatcher()
+	w.cliWorker("a", mock, realcli.Claude, "key")
+	w.cliWorker("b", mock, realcli.Claude, "key")
+	api, warm := w.operator(), 0
+	for range 11 {
+		if api.ask(turn.Request{Conversation: "c", Model: modelOf(realcli.Claude), Message: "hi"}).Session.Warm {
+			warm++
+		}
+	}
+	// The workers take turns at the lane, so without affinity hardly any would be. A hand-over may time out on a busy machine.
+	if warm < 8 {
+		t.Errorf("%d of 10 follow-ups were warm", warm)
+	}
+}

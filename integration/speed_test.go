@@ -245,6 +245,7 @@ func BenchmarkHundredThousandTurns(b *testing.B) {
 			w.worker("a", "TURNPIKE_WORKER_BACKENDS=instant-cli,stub-cli")
 			api := w.operator()
 			api.finish(turn.Request{Model: "stub-cli/m", Message: "FAIL:the_oldest"})
+			w.run("version") // Builds the program, outside the timings.
 			empty := api.load(1, *loadLength, chatting).Millis(0.5)
 			var filling errgroup.Group
 			for range fillers {
@@ -329,4 +330,23 @@ func BenchmarkSoak(b *testing.B) {
 		b.Logf("%d/%d: %.0f turns/s, %.0f MB, %.0f goroutines, %.0f descriptors, %d records in the log", reading, readings, rate,
 			value(bench.ResidentMB(serve.cmd.Process.Pid)), serve.gauge("go_goroutines"), serve.gauge("process_open_fds"), w.stored("turnpike_turns"))
 	}
+}
+
+func BenchmarkTakeover(b *testing.B) {
+	w := speedWorld(b)
+	w.setEnv(shortLease)
+	w.dispatcher()
+	api, holder, slowest := w.operator(), w.worker("0"), 0.0
+	for round := 1; round <= 8; round++ {
+		line := fmt.Sprint("GATE:", round)
+		id := api.submit(turn.Request{Model: "stub-cli/m", Message: line}).ID
+		w.started(line, 1)
+		taker := w.worker(fmt.Sprint(round))
+		time.Sleep(time.Duration(round) * testLease / 40) // Each kill falls elsewhere between two beats.
+		slowest = max(slowest, millisOf(func() { holder.kill(); w.started(line, 2) }))
+		w.open(fmt.Sprint(round))
+		api.succeeds(id)
+		holder = taker
+	}
+	b.ReportMetric(slowest-float64(testLease.Milliseconds()), "slowest-ms-past-the-lease")
 }

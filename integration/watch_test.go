@@ -2,6 +2,7 @@ package integration
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
@@ -115,4 +116,21 @@ func TestCancelStopsWaitingAndRunningTurns(t *testing.T) {
 	}
 	w.worker("b")
 	api.succeeds(submit("the lane goes on"))
+}
+
+func TestTurnThatALiveWorkerLetGoOfCanBeCancelledOnAPausedLane(t *testing.T) {
+	t.Parallel()
+	w, _, api := fleetWorld(t)
+	worker := w.worker("a")
+	id := api.submit(turn.Request{Model: "stub-cli/m", Message: "job GATE:never"}).ID
+	pid := w.started("job", 1).PID
+	value(api.Pause(within(t), "stub-cli"))
+	worker.signal(syscall.SIGSTOP)
+	eventually(t, "the guard to end the CLI", func() bool { return !alive(pid) })
+	worker.signal(syscall.SIGCONT)
+	worker.logged("the lease ran out, so the attempt was killed; the turn will be taken over")
+	value(api.Cancel(within(t), id))
+	if got := api.wait(id); got.State != turn.Cancelled {
+		t.Errorf("the turn is %s", dump(got))
+	}
 }
