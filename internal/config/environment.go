@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -37,6 +39,23 @@ func (c *Config) HostEnv(environ []string) []string {
 		return strings.HasPrefix(name, settingPrefix) || strings.HasPrefix(name, "NATS_") ||
 			name == backends.TokenVariable || slices.Contains(c.Secrets, name)
 	})
+}
+
+// variables returns the lookup for ${NAME}: the environment, and then the file's env section, which no child inherits.
+func (l *loader) variables(section *document.Node) func(string) string {
+	if shell := section.Get("shellEnv"); shell.Present() {
+		l.Ignored = append(l.Ignored, shell.Key())
+	}
+	return func(name string) string {
+		value, inline := os.Getenv(name), document.Decoder{Getenv: os.Getenv}
+		for _, node := range []*document.Node{section.Get("vars", name), section.Get(name)} {
+			if value == "" {
+				inline.Strict(node, &value)
+			}
+		}
+		l.Err = cmp.Or(l.Err, inline.Err)
+		return value
+	}
 }
 
 // checkVariables refuses the keys of an env object that no environment can hold.

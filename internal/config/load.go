@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -28,7 +27,7 @@ func Load(settings Settings, registered []backends.Backend) (*Config, error) {
 			return nil, err
 		}
 	}
-	l := loader{Decoder: document.Decoder{Getenv: os.Getenv}, config: &Config{Path: settings.Config, root: root}}
+	l := loader{config: &Config{Path: settings.Config, root: root}}
 	l.read(root, registered)
 	if l.Err != nil {
 		return nil, l.Err
@@ -63,6 +62,7 @@ func (l *loader) read(root *document.Node, registered []backends.Backend) {
 		Skills   *document.Node   `json:"skills"`
 		MCP      *document.Node   `json:"mcp"`
 		ACP      document.Foreign `json:"acp"`
+		Env      *document.Node   `json:"env"`
 	}
 	var defaults struct {
 		agentKeys
@@ -71,6 +71,7 @@ func (l *loader) read(root *document.Node, registered []backends.Backend) {
 	}
 	l.refuseMisplaced(root)
 	l.Shared(root, &file)
+	l.Getenv = l.variables(file.Env)
 	l.Shared(file.Agents.Defaults, &defaults)
 
 	l.readProviders(registered, file.Models.Providers, defaults.Backends)
@@ -88,6 +89,7 @@ func (l *loader) refuseMisplaced(root *document.Node) {
 	for _, key := range []struct{ wrong, right string }{
 		{"cliBackends", "agents.defaults.cliBackends"},
 		{"agents.cliBackends", "agents.defaults.cliBackends"},
+		{"agents.entries", "agents.list, as [{id, ...}]"},
 		{"agents.model", "agents.defaults.model"},
 		{"agents.models", "agents.defaults.models"},
 		{"agents.defaults.fallbacks", "agents.defaults.model.fallbacks"},

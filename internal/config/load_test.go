@@ -103,30 +103,33 @@ func TestABrokenConfigNamesLineKeyAndFix(t *testing.T) {
 	defaults := func(keys string) string { return "{agents: {defaults: {\n" + keys + "}}}" }
 	backend := func(keys string) string { return defaults("cliBackends: {x: {command: 'x', " + keys + "}}") }
 	for content, want := range map[string]string{
-		backend("modelArgs: '-m'"):                               `x.modelArgs: unknown key; did you mean "modelArg"?`,
-		backend("args: '--json'"):                                "x.args: must be a list",
-		backend("args: [1]"):                                     "x.args[0]: must be a string",
-		backend("output: 'xml'"):                                 "x.output: ",
-		backend("maxConcurrent: 1.5"):                            "x.maxConcurrent: must be a whole number",
-		backend("textTransforms: {input: [{from: '('}]}"):        "x.textTransforms.input[0].from: ",
-		backend("env: {KEY: '${TURNPIKE_TEST_UNSET}'}"):          "x.env.KEY: the variable TURNPIKE_TEST_UNSET is unset",
-		defaults("cliBackends: {'a.b': {}}"):                     `cliBackends["a.b"]: an id is`,
-		defaults("cliBackends: {x: {}, X: {}}"):                  "given twice",
-		defaults("cliBackend: {}"):                               `did you mean "cliBackends"?`,
-		defaults("model: 'claud-cli/opus'"):                      `did you mean "claude-cli"?`,
-		defaults("model: 'opus'"):                                "not written provider/model",
-		defaults("model: {fallbacks: ['echo-cli/a']}"):           "need a primary",
-		defaults("model: 'echo-cli/a', models: {'openai/b':{}}"): "not in agents.defaults.models",
-		defaults("models: {'openai/b': {agentRuntime: {}}}"):     "agentRuntime: ",
-		defaults("modelPolicy: {allow: []}"):                     "modelPolicy: ",
-		defaults("thinkingDefault: 'hard'"):                      "thinkingDefault: ",
-		defaults("timeoutSeconds: 1e15"):                         "check the unit",
-		defaults("tools: {}"):                                    "move it to tools",
-		"{\ncliBackends: {}}":                                    "move it to agents.defaults.cliBackends",
-		"{\ntools: {exec: {security: 'ful'}}}":                   `did you mean "full"?`,
-		"{\ntools: {exec: {securitty: 'deny'}}}":                 `did you mean "security"?`,
-		"{tools: {exec: {security: 'allowlist'},\ndeny: ['x']}}": "tools.deny: Turnpike cannot enforce",
-		"{mcp: {servers: {a: {command: 'a'}}},\nagents: {defaults: {sandbox: {mode: 'all'}}}}":           "sandbox: Turnpike cannot enforce",
+		backend("modelArgs: '-m'"):                                                             `x.modelArgs: unknown key; did you mean "modelArg"?`,
+		backend("args: '--json'"):                                                              "x.args: must be a list",
+		backend("args: [1]"):                                                                   "x.args[0]: must be a string",
+		backend("output: 'xml'"):                                                               "x.output: ",
+		backend("maxConcurrent: 1.5"):                                                          "x.maxConcurrent: must be a whole number",
+		backend("textTransforms: {input: [{from: '('}]}"):                                      "x.textTransforms.input[0].from: ",
+		backend("env: {KEY: '${TURNPIKE_TEST_UNSET}'}"):                                        "x.env.KEY: the variable TURNPIKE_TEST_UNSET is unset",
+		defaults("cliBackends: {'a.b': {}}"):                                                   `cliBackends["a.b"]: an id is`,
+		defaults("cliBackends: {x: {}, X: {}}"):                                                "given twice",
+		defaults("cliBackend: {}"):                                                             `did you mean "cliBackends"?`,
+		defaults("model: 'claud-cli/opus'"):                                                    `did you mean "claude-cli"?`,
+		defaults("model: 'opus'"):                                                              "not written provider/model",
+		defaults("model: {fallbacks: ['echo-cli/a']}"):                                         "need a primary",
+		defaults("model: 'echo-cli/a', models: {'openai/b':{}}"):                               "not in agents.defaults.models",
+		defaults("models: {'openai/b': {agentRuntime: {}}}"):                                   "agentRuntime: ",
+		defaults("modelPolicy: {allow: []}"):                                                   "modelPolicy: ",
+		defaults("thinkingDefault: 'hard'"):                                                    "thinkingDefault: ",
+		defaults("timeoutSeconds: 1e15"):                                                       "check the unit",
+		defaults("tools: {}"):                                                                  "move it to tools",
+		defaults("model: 'groq/llama'"):                                                        "give this one a baseUrl under models.providers",
+		"{\nagents: {entries: {main: {}}}}":                                                    "move it to agents.list",
+		"{\nskills: {entries: {a: {apiKey: {source: 'exec', id: 'a'}}}}}":                      `the source "exec" cannot be read`,
+		"{\ncliBackends: {}}":                                                                  "move it to agents.defaults.cliBackends",
+		"{\ntools: {exec: {security: 'ful'}}}":                                                 `did you mean "full"?`,
+		"{\ntools: {exec: {securitty: 'deny'}}}":                                               `did you mean "security"?`,
+		"{tools: {exec: {security: 'allowlist'},\ndeny: ['x']}}":                               "tools.deny: Turnpike cannot enforce",
+		"{mcp: {servers: {a: {command: 'a'}}},\nagents: {defaults: {sandbox: {mode: 'all'}}}}": "sandbox: Turnpike cannot enforce",
 		"{agents: {defaults: {cliBackends: {x: {}}},\nlist: [{id: 'a', model: 'x/m', workers: ['w']}]}}": "list[0].workers: agent a is pinned",
 		"{agents: {list: [{id: 'a'},\n{id: 'A'}]}}":                                                      "another agent has the id a",
 		"{\naccounts: {web: {agents: ['mian']}}}":                                                        `did you mean "main"?`,
@@ -165,6 +168,19 @@ func TestAnOpenClawFileLoadsAndItsOtherSectionsAreListed(t *testing.T) {
 	})
 	equal(t, len(c.Catalog("default").Models), 0)
 	equal(t, []bool{c.Truthy("channels.telegram"), c.Truthy("channels.slack")}, []bool{true, false})
+}
+
+func TestAWholeOpenClawInstallationLoads(t *testing.T) {
+	t.Setenv("WEATHER", "from-the-reference")
+	t.Setenv("SHADOWED", "from-the-environment")
+	c, err := loadFile("testdata/openclaw.json5")
+	must(t, err)
+	equal(t, c.Agents["main"].Chain, []string{"anthropic/claude-opus-4-6", "router/vendor/model:free", "ollama/qwen3:8b", "codex-cli/gpt-5.5"})
+	equal(t, c.Skills.Entries["weather"], config.SkillEntry{APIKey: "from-the-reference", Env: map[string]string{"A": "inline", "B": "from-the-environment"}})
+	equal(t, c.HostEnv([]string{"WEATHER=1"}), []string{})
+	install, err := c.Providers["ollama"].Driver.Probe(t.Context(), backends.Host{})
+	must(t, err)
+	equal(t, install.Path, "http://127.0.0.1:11434/v1")
 }
 
 func TestAgentsInheritTheDefaultsButNotTheWorkspace(t *testing.T) {

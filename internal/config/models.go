@@ -124,7 +124,10 @@ func (l *loader) readAllowList(list *document.Node) {
 // ref reads a model that the file chooses.
 func (l *loader) ref(at *document.Node, text string) string {
 	ref, err := l.config.parseRef(text)
-	if err != nil {
+	provider, _, whole := strings.Cut(strings.ToLower(text), "/")
+	if known := l.config.providerIDs(); err != nil && whole && !document.Misspelt(provider, known) {
+		l.Failf(at, "%w; choose one of those, or give this one a baseUrl under models.providers or a command under agents.defaults.cliBackends", err)
+	} else if err != nil {
 		l.Failf(at, "%w", err)
 	} else if !l.config.listed(ref) && !strings.HasSuffix(ref, "/"+anyModel) {
 		l.Failf(at, "%s is not in agents.defaults.models, which is an allow-list; add it there", ref)

@@ -84,8 +84,15 @@ func isTrue(flag *bool) bool { return flag != nil && *flag }
 // apiBackends holds the values of models.providers.<id>.api that Turnpike speaks.
 var apiBackends = map[string]func(string, backends.API) backends.Backend{
 	"anthropic-messages": anthropic.Backend,
+	"ollama":             ollamaBackend,
 	"openai-completions": openai.Backend,
 	"openai-responses":   openai.Backend,
+}
+
+// ollamaBackend takes the address of Ollama's own API, and speaks to the compatible one under it.
+func ollamaBackend(id string, api backends.API) backends.Backend {
+	api.BaseURL = strings.TrimSuffix(strings.TrimRight(api.BaseURL, "/"), "/v1") + "/v1"
+	return openai.Backend(id, api)
 }
 
 // readAPI reads an entry of models.providers. One with a protocol that Turnpike lacks is ignored, and so stays unknown.

@@ -3,7 +3,6 @@ package document
 import (
 	"math"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -100,6 +99,8 @@ func (d *Decoder) decode(n *Node, target reflect.Value, strict bool) {
 func (d *Decoder) decodeScalar(n *Node, target reflect.Value) {
 	const largestExact = 1 << 53
 	switch {
+	case target.Kind() == reflect.String && n.isSecretRef():
+		target.SetString(d.resolve(n))
 	case target.Kind() == reflect.String && d.is(n, text):
 		target.SetString(d.expand(n))
 	case target.Kind() == reflect.Bool && d.is(n, boolean):
@@ -143,23 +144,4 @@ func (d *Decoder) decodeStruct(n *Node, target reflect.Value, strict bool) {
 func keyOf(field reflect.StructField) string {
 	key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 	return strings.TrimPrefix(key, "-")
-}
-
-var variablePattern = regexp.MustCompile(`(\$?)\$\{([A-Z_][A-Z0-9_]*)\}`)
-
-func (d *Decoder) expand(n *Node) string {
-	if strings.ContainsRune(n.text, 0) {
-		d.Failf(n, "holds a NUL character, which no path, argument or variable can; remove it")
-	}
-	return variablePattern.ReplaceAllStringFunc(n.text, func(reference string) string {
-		if strings.HasPrefix(reference, "$$") {
-			return reference[1:]
-		}
-		name := strings.Trim(reference, "${}")
-		value := d.Getenv(name)
-		if value == "" {
-			d.Failf(n, "the variable %s is unset or empty; set it, or write $%s for the text itself", name, reference)
-		}
-		return value
-	})
 }

@@ -4,7 +4,6 @@ package document
 
 import (
 	"fmt"
-	"iter"
 	"regexp"
 	"slices"
 	"strconv"
@@ -91,24 +90,6 @@ func (n *Node) Errorf(format string, args ...any) error {
 		place += key + ": "
 	}
 	return fmt.Errorf("%s%w", place, fmt.Errorf(format, args...))
-}
-
-// Variables yields each ${NAME} in the tree, with the string that holds it.
-func (n *Node) Variables() iter.Seq2[string, *Node] {
-	return func(yield func(string, *Node) bool) {
-		for _, match := range variablePattern.FindAllStringSubmatch(n.text, -1) {
-			if match[1] == "" && !yield(match[2], n) {
-				return
-			}
-		}
-		for _, child := range n.children {
-			for name, holder := range child.Variables() {
-				if !yield(name, holder) {
-					return
-				}
-			}
-		}
-	}
 }
 
 // adopt makes child the last of n's children. In a list it is named by its index.

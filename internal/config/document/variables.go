@@ -1,0 +1,65 @@
+package document
+
+import (
+	"iter"
+	"regexp"
+	"strings"
+)
+
+var variablePattern = regexp.MustCompile(`(\$?)\$\{([A-Z_][A-Z0-9_]*)\}`)
+
+func (d *Decoder) expand(n *Node) string {
+	if strings.ContainsRune(n.text, 0) {
+		d.Failf(n, "holds a NUL character, which no path, argument or variable can; remove it")
+	}
+	return variablePattern.ReplaceAllStringFunc(n.text, func(reference string) string {
+		if strings.HasPrefix(reference, "$$") {
+			return reference[1:]
+		}
+		name := strings.Trim(reference, "${}")
+		value := d.Getenv(name)
+		if value == "" {
+			d.Failf(n, "the variable %s is unset or empty; set it, or write $%s for the text itself", name, reference)
+		}
+		return value
+	})
+}
+
+// isSecretRef reports whether the value is OpenClaw's other way to give a secret: {source: "env", id: "NAME"}.
+func (n *Node) isSecretRef() bool {
+	return n.kind == object && n.Get("source").IsText() && n.Get("id").IsText()
+}
+
+func (d *Decoder) resolve(ref *Node) string {
+	source, name := ref.Get("source").text, ref.Get("id").text
+	if source != "env" {
+		d.Failf(ref, `a secret with the source %.40q cannot be read; put it in a variable, and write "${NAME}"`, source)
+		return ""
+	}
+	value := d.Getenv(name)
+	if value == "" {
+		d.Failf(ref, "the variable %.80s is unset or empty; set it", name)
+	}
+	return value
+}
+
+// Variables yields each variable that the tree refers to, with the value that holds the reference.
+func (n *Node) Variables() iter.Seq2[string, *Node] {
+	return func(yield func(string, *Node) bool) {
+		if n.isSecretRef() && n.Get("source").text == "env" && !yield(n.Get("id").text, n) {
+			return
+		}
+		for _, match := range variablePattern.FindAllStringSubmatch(n.text, -1) {
+			if match[1] == "" && !yield(match[2], n) {
+				return
+			}
+		}
+		for _, child := range n.children {
+			for name, holder := range child.Variables() {
+				if !yield(name, holder) {
+					return
+				}
+			}
+		}
+	}
+}
