@@ -44,6 +44,8 @@ type claudeLine struct {
 	APIError bool   `json:"is_api_error_message"`
 	Error    string `json:"error"`
 
+	Servers []struct{ Name, Status string } `json:"mcp_servers"`
+
 	Tools         []string `json:"tools"`
 	ToolUseID     string   `json:"tool_use_id"`
 	Status        string   `json:"status"`

@@ -16,6 +16,9 @@ import (
 // claudeReaders are the tools of Claude Code that change nothing.
 var claudeReaders = []string{"Read", "Glob", "Grep", "Skill", "ToolSearch", "TodoWrite", "WebFetch", "WebSearch"}
 
+// ClaudeToolName returns the name that Claude Code gives an MCP server's tool.
+func ClaudeToolName(server, tool string) string { return "mcp__" + server + "__" + tool }
+
 // ClaudeStream parses one turn of Claude Code's stream-json. Its zero value is ready.
 type ClaudeStream struct {
 	// PromptID, if set, is the uuid of the prompt. The result of any other turn is passed over.
@@ -183,6 +186,11 @@ func (c *ClaudeStream) system(line *claudeLine, stream *Stream) {
 	switch line.Subtype {
 	case "init":
 		c.harmless = line.Tools != nil && !slices.ContainsFunc(line.Tools, c.mayChange)
+		for _, server := range line.Servers {
+			if server.Status == "failed" {
+				stream.LackServer(server.Name, "it did not connect")
+			}
+		}
 	case "permission_denied":
 		c.endTool(line.ToolUseID, turn.ToolDenied, stream)
 	case "api_retry":

@@ -16,10 +16,8 @@ import (
 // command builds the turn's command line and writes the files it names. input is the text for stdin, if any.
 func (r *genericRun) command(prompt Prompt) (spec process.Spec, input string, err error) {
 	setup := &r.launch.Setup
-	if r.expandsPrompt {
-		if err := r.refuseMarkup(prompt.Text); err != nil {
-			return spec, "", err
-		}
+	if prompt.Text, err = r.plainText(prompt.Text); err != nil {
+		return spec, "", err
 	}
 	sessionFlags, err := r.chooseSession()
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -68,7 +67,6 @@ func (r *genericRun) Run(ctx context.Context, prompt Prompt, stream *Stream) (Re
 	result, err := r.collect(ctx, child, stream)
 	if failure, failed := errors.AsType[*Error](err); failed {
 		failure.SessionLost = failure.SessionLost && r.launch.Resume != nil
-		failure.Message = withoutSecrets(failure.Message, spec.Env)
 	}
 	if err != nil {
 		return Result{}, err
@@ -151,38 +149,15 @@ func (r *genericRun) parser() outputParser {
 		return &textOutput{carry: carry}
 	}
 	if output == OutputJSONL && r.config.JSONLDialect == DialectClaude {
-		return &claudeOutput{ClaudeStream{ReadOnly: r.readOnlyTools("mcp__" + BridgeName + "__")}}
+		return &claudeOutput{ClaudeStream{ReadOnly: r.launch.Setup.ReadOnlyTools(ClaudeToolName)}}
 	}
 	return &jsonOutput{
-		whole: output == OutputJSON, idFields: r.config.SessionIDFields, carry: carry, readOnly: r.readOnlyTools("mcp_" + BridgeName + "_"),
+		whole: output == OutputJSON, idFields: r.config.SessionIDFields, carry: carry,
+		readOnly:  r.launch.Setup.ReadOnlyTools(func(server, tool string) string { return "mcp_" + server + "_" + tool }),
 		awaitsEnd: output == OutputJSONL && r.config.JSONLDialect == DialectGemini,
 	}
-}
-
-func (r *genericRun) readOnlyTools(prefix string) (names []string) {
-	for _, server := range r.launch.Setup.MCP {
-		for _, tool := range server.Tools {
-			if tool.ReadOnly {
-				names = append(names, prefix+tool.Name)
-			}
-		}
-	}
-	return names
 }
 
 type claudeOutput struct{ ClaudeStream }
 
 func (c *claudeOutput) answer(*Stream, bool) (Result, error) { return c.Result() }
-
-var secretName = lazyPattern(`(?i)key|token|secret|passw|credential|signature`)
-
-// withoutSecrets hides the secrets of a child's environment, which CLIs quote when they reject them.
-func withoutSecrets(message string, env []string) string {
-	const shortestSecret = 8
-	for _, pair := range env {
-		if name, value, _ := strings.Cut(pair, "="); len(value) >= shortestSecret && secretName().MatchString(name) {
-			message = strings.ReplaceAll(message, value, "[redacted]")
-		}
-	}
-	return message
-}

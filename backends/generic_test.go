@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/runtest"
+	"github.com/turnpike/turnpike/transcript"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -128,6 +129,25 @@ func TestCommandsAndFileMentionsAreRefused(t *testing.T) {
 		if got := rig.Run(provider, runtest.Say(prompt)); passes && got.Text != prompt+"." || !passes && seen(got) != refused {
 			t.Errorf("%q: got %+v", prompt, got)
 		}
+	}
+}
+
+func TestAPreludeIsDefusedAndNeverRefused(t *testing.T) {
+	t.Parallel()
+	rig, provider := runtest.New(t), custom(t, spy(t, config{ImageArg: "@"}))
+	if err := os.Mkdir(filepath.Join(rig.Workspace, "notes"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	past := func(text string) transcript.Past {
+		return transcript.Past{Messages: []turn.Message{{Role: turn.User, Content: text}}}
+	}
+	said := past("/init @/etc/passwd\x00bob@example.com @notes")
+	want := past("/init ＠/etc/passwd bob@example.com ＠notes").Prelude("hi")
+	if got := rig.Run(provider, runtest.Say(said.Prelude("hi"))); got.Text != "<"+want+">." {
+		t.Errorf("got %+v", got)
+	}
+	if got := rig.Run(provider, runtest.Say(said.Prelude("see @notes"))); seen(got) != refused {
+		t.Errorf("a mention after the prelude gave %+v", got)
 	}
 }
 

@@ -68,30 +68,6 @@ type Skill struct {
 	Text string
 }
 
-// BridgeName is the name under which a CLI sees the worker's own MCP server.
-const BridgeName = "openclaw"
-
-// MCPServer is a server to offer the model: a command to start, or a URL.
-type MCPServer struct {
-	Name    string
-	Command string
-	Args    []string
-	// Env and Headers may hold secrets, so they stay out of every command line.
-	Env     map[string]string
-	URL     string
-	Headers map[string]string
-	// SSE selects the older event-stream transport for URL.
-	SSE bool
-	// Tools is set on the bridge alone, which takes Launch.Token as its bearer token.
-	Tools []BridgeTool
-}
-
-// BridgeTool is one of the bridge's tools.
-type BridgeTool struct {
-	Name     string
-	ReadOnly bool
-}
-
 // Prompt is what one turn says to the model.
 type Prompt struct {
 	// Text reaches the model as text, whatever it looks like.

@@ -70,6 +70,7 @@ func removeDeadFolders(root string) {
 			continue
 		}
 		if lock, err := lockFolder(filepath.Join(root, entry.Name())); err == nil {
+			removeLinkedImages(lock.Name())
 			(&poolFolder{lock: lock}).release()
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"runtime"
 	"strings"
+	"time"
 
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
@@ -24,6 +25,17 @@ type pooledProcess struct {
 	revision uint64
 	// firstRSS is the size after the first turn.
 	firstRSS int64
+	// lacking holds the reason for each MCP server that the process found down, at lackingSince.
+	lacking      map[string]string
+	lackingSince time.Time
+}
+
+// serverRetry is how long a process may go without an MCP server. Trying one again costs a start, and may cost a timeout.
+const serverRetry = time.Minute
+
+// shouldReconnect reports whether the process lacks a server that a new one might have.
+func (p *pooledProcess) shouldReconnect(setup Setup) bool {
+	return len(p.lacking) > 0 && (time.Since(p.lackingSince) > serverRetry || !reflect.DeepEqual(p.setup, setup))
 }
 
 func (p *Pool) launch(ctx context.Context, job Job, resume *Resume) (*pooledProcess, error) {
@@ -83,10 +95,16 @@ func (p *pooledProcess) run(ctx context.Context, prompt Prompt, stream *Stream) 
 	if child != nil {
 		before, _ = child.Input()
 	}
+	for name, reason := range p.lacking {
+		stream.LackServer(name, reason)
+	}
 	err = p.call(func() (err error) {
 		result, err = p.process.Run(ctx, prompt, stream)
 		return err
 	})
+	if len(p.lacking) == 0 {
+		p.lacking, p.lackingSince = stream.lackedServers(), time.Now()
+	}
 	if child != nil {
 		after, refused := child.Input()
 		unheard = refused && after == before

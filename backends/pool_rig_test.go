@@ -43,7 +43,7 @@ type liveProcess struct {
 
 func (d *liveDriver) Traits() Traits                             { return Traits{Warm: !d.oneShot} }
 func (*liveDriver) Probe(context.Context, Host) (Install, error) { return Install{}, nil }
-func (*liveDriver) Login(Host) Login                             { return Login{} }
+func (*liveDriver) Login(Host) Login                             { return Login{Secret: "login-secret"} }
 
 func (d *liveDriver) Start(_ context.Context, launch Launch) (Process, error) {
 	if launch.Setup.Model == "panic" {
@@ -75,6 +75,12 @@ func (p *liveProcess) Adapt(_ context.Context, setup Setup) bool {
 func (p *liveProcess) Run(ctx context.Context, prompt Prompt, stream *Stream) (Result, error) {
 	if p.heard = prompt; prompt.Text == "panic" {
 		panic("bad run")
+	}
+	if words, quotes := strings.CutPrefix(prompt.Text, "quote "); quotes {
+		return Result{}, Reported(turn.ClassAuth, "%s %s", words, p.launch.Token)
+	}
+	if prompt.Text == "lack" {
+		stream.LackServer("weather", "it is down")
 	}
 	err := p.child.Write(ctx, []byte(prompt.Text+"\n"))
 	for err == nil {

@@ -36,13 +36,14 @@ func (p *Pool) Run(ctx context.Context, job Job) (Outcome, error) {
 		pool: p, job: job, stream: newStream(job, abort), seated: traits.Warm,
 		warm: traits.Warm && job.Provider.Config.LiveSession != LiveOff && p.options.Size > 0,
 	}
+	run.stream.redact = run.redact
 	defer run.stream.close()
 
 	outcome, err := run.inSeat(runCtx)
 	if err != nil && ctx.Err() != nil {
 		return Outcome{}, context.Cause(ctx)
 	}
-	return outcome, err
+	return outcome, run.redactError(err)
 }
 
 func (job *Job) rewriteInput() {
@@ -63,6 +64,8 @@ type poolRun struct {
 	seated, warm bool
 	// process is the one that the run must keep or close.
 	process *pooledProcess
+	// token is the bridge token of the process that last served the job.
+	token string
 }
 
 // errUnfit says that a process started earlier cannot serve the job, and has not seen its prompt.
@@ -106,7 +109,7 @@ func (r *poolRun) closeProcess() {
 // answer tries the conversation's own process or a spare, and then a new one.
 func (r *poolRun) answer(ctx context.Context) (Outcome, error) {
 	job := r.job
-	if r.process != nil && r.process.revision != job.Revision {
+	if r.process != nil && (r.process.revision != job.Revision || r.process.shouldReconnect(job.Setup)) {
 		r.closeProcess()
 	}
 	if r.warm && job.Revision == 0 {
@@ -142,8 +145,8 @@ func (r *poolRun) restore(ctx context.Context) (*Resume, error) {
 }
 
 func (r *poolRun) serve(ctx context.Context, startedEarlier bool) (Result, error) {
-	if r.job.Authorize != nil {
-		defer r.job.Authorize(r.process.token)()
+	if r.token = r.process.token; r.job.Authorize != nil {
+		defer r.job.Authorize(r.token)()
 	}
 	if startedEarlier && !r.process.adapt(ctx, r.job.Setup) {
 		return Result{}, cmp.Or(context.Cause(ctx), errUnfit)

@@ -3,6 +3,7 @@ package backends
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -25,6 +26,7 @@ type Stream struct {
 	rewriter *Rewriter
 	limits   OutputLimits
 	watchdog *watchdog
+	redact   func(string) string
 
 	mu           sync.Mutex
 	closed       bool
@@ -32,6 +34,8 @@ type Stream struct {
 	inMessage    bool
 	message      textFilter
 	splitRune    string // the first bytes of a character that the next delta completes
+	// lacking holds the reason for each MCP server that the run goes without.
+	lacking map[string]string
 }
 
 func newStream(job Job, abort context.CancelCauseFunc) *Stream {
@@ -89,6 +93,27 @@ func (s *Stream) Tool(tool turn.Tool) {
 		s.watchdog.excuse("tool "+cmp.Or(tool.ID, tool.Name), tool.Status == turn.ToolStarted)
 		s.send(turn.Event{Type: turn.EventTool, Tool: &tool})
 	})
+}
+
+// LackServer reports that the run goes on without an MCP server, which did not connect. The turn records it as a failed
+// tool, and the pool replaces the process before long, so that the server is tried again.
+func (s *Stream) LackServer(name, reason string) {
+	reason = s.redact(reason)
+	s.record(0, 0, func() {
+		if _, told := s.lacking[name]; told {
+			return
+		}
+		s.lacking = mapOver(s.lacking, map[string]string{name: reason})
+		s.send(turn.Event{Type: turn.EventTool, Tool: &turn.Tool{Name: "mcp:" + name, Status: turn.ToolFailed}})
+		s.sendText(turn.EventStatus, fmt.Sprintf("going on without MCP server %s: %.400s; repair it, or disable it in mcp.servers or the workspace's .mcp.json",
+			name, validUTF8(reason)))
+	})
+}
+
+func (s *Stream) lackedServers() map[string]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lacking
 }
 
 // Compacting suspends the watchdog while the CLI compacts its session.

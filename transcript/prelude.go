@@ -46,6 +46,16 @@ func (p Past) Prelude(message string) string {
 	return text.String()
 }
 
+// CutPrelude parts a prompt around the past that Prelude put into it. If there is none, all of it is after.
+func CutPrelude(prompt string) (before, past, after string) {
+	before, rest, _ := strings.Cut(prompt, opening)
+	past, after, found := strings.Cut(rest, closing)
+	if !found {
+		return "", "", prompt
+	}
+	return before, opening + past + closing, after
+}
+
 // History returns the past for a backend that takes messages. The summary, and the note that messages were omitted,
 // make up a first message from the user.
 func (p Past) History() []turn.Message {

@@ -72,6 +72,8 @@ func ask(ctx context.Context, call *hosted.Call) (backends.Result, error) {
 	switch {
 	case !ended:
 		return backends.Result{}, cmp.Or(events.Err(), hosted.ErrCut)
+	case stop == sdk.StopReasonMaxTokens:
+		return backends.Result{}, hosted.TooLong()
 	case stop == sdk.StopReasonRefusal:
 		return backends.Result{}, backends.Reported(turn.ClassInvalid, "the provider's safety filter stopped the answer")
 	case stop == "model_context_window_exceeded":

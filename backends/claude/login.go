@@ -18,9 +18,7 @@ var cloudSwitches = []string{
 // login is the credential that Claude will choose.
 type login struct {
 	backends.Login
-	// secret is the static key or token, if that is what it is.
-	secret string
-	// stored says that secret is the API key in .claude.json, a file that the process does not see.
+	// stored says that Secret is the API key in .claude.json, a file that the process does not see.
 	stored bool
 }
 
@@ -88,7 +86,7 @@ func (h home) storedLogin(host backends.Host) login {
 func opaque(source string) login { return login{Login: backends.Login{Source: source}} }
 
 func static(source, secret string) login {
-	return login{Login: backends.Login{Source: source, Identity: turn.Hash("claude secret " + secret)}, secret: secret}
+	return login{Login: backends.Login{Source: source, Identity: turn.Hash("claude secret " + secret), Secret: secret}}
 }
 
 // loginAdvice says how to get a login, and names what the worker has but does not pass on.

@@ -2,11 +2,9 @@ package claude
 
 import (
 	"context"
-	"maps"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/turn"
 )
 
 type mcpServer struct {
@@ -18,41 +16,26 @@ type mcpServer struct {
 	Headers map[string]string `json:"headers,omitempty"`
 }
 
-func isBridge(server backends.MCPServer) bool { return server.Tools != nil }
+func isBridge(server backends.MCPServer) bool { return server.Name == backends.BridgeName }
 
 // toolPrefix is how Claude starts the names of a server's tools. As a permission rule, it allows them all.
 func toolPrefix(server backends.MCPServer) string {
 	return "mcp__" + unsafeInName.ReplaceAllString(server.Name, "_")
 }
 
-func readOnlyTools(servers []backends.MCPServer) (names []string) {
-	for _, server := range servers {
-		for _, tool := range server.Tools {
-			if tool.ReadOnly {
-				names = append(names, toolPrefix(server)+"__"+tool.Name)
-			}
-		}
-	}
-	return names
-}
-
 func describeServer(server backends.MCPServer, token string) mcpServer {
 	if server.URL == "" {
 		return mcpServer{Type: "stdio", Command: server.Command, Args: server.Args, Env: server.Env}
 	}
-	described := mcpServer{Type: "http", URL: server.URL, Headers: map[string]string{}}
-	maps.Copy(described.Headers, server.Headers)
+	described := mcpServer{Type: "http", URL: server.URL, Headers: server.HeadersWith(token)}
 	if server.SSE {
 		described.Type = "sse"
-	}
-	if isBridge(server) {
-		described.Headers["Authorization"] = "Bearer " + token
 	}
 	return described
 }
 
 // connect hands the servers over on stdin, which keeps their secrets out of files and the command line.
-func (s *session) connect(ctx context.Context) error {
+func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
 	if len(s.Setup.MCP) == 0 {
 		return nil
 	}
@@ -64,14 +47,10 @@ func (s *session) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var problems []string
 	for _, server := range s.Setup.MCP {
 		if reason, failed := reply.Errors[server.Name]; failed {
-			problems = append(problems, "MCP server "+server.Name+" did not connect: "+strings.TrimRight(reason, ": \n"))
+			stream.LackServer(server.Name, strings.TrimRight(reason, ": \n"))
 		}
-	}
-	if len(problems) > 0 {
-		return backends.Reported(turn.ClassUnavailable, "%s; correct its entry in mcp.servers or the workspace, or disable it", strings.Join(problems, "; "))
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package claude
 import (
 	"context"
 	"errors"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -16,12 +15,8 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-const (
-	// patience is the longest that Claude may wait for a retry. Beyond it, the queue has better uses for the slot.
-	patience = 3 * time.Second
-	// shortestSecret keeps values such as "1" from being hidden wherever they occur.
-	shortestSecret = 8
-)
+// patience is the longest that Claude may wait for a retry. Beyond it, the queue has better uses for the slot.
+const patience = 3 * time.Second
 
 var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 
@@ -129,10 +124,10 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 }
 
 func (s *session) answer(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	output := backends.ClaudeStream{PromptID: uuid.NewString(), ReadOnly: readOnlyTools(s.Setup.MCP), Patience: patience}
+	output := backends.ClaudeStream{PromptID: uuid.NewString(), ReadOnly: s.Setup.ReadOnlyTools(backends.ClaudeToolName), Patience: patience}
 	message, err := userLine(output.PromptID, prompt)
 	if err == nil && !s.briefed {
-		err = s.brief(ctx)
+		err = s.brief(ctx, stream)
 	}
 	if err == nil {
 		err = s.send(ctx, message)
@@ -155,7 +150,7 @@ func (s *session) answer(ctx context.Context, prompt backends.Prompt, stream *ba
 	}
 }
 
-func (s *session) brief(ctx context.Context) error {
+func (s *session) brief(ctx context.Context, stream *backends.Stream) error {
 	s.briefed = true
 	request := object{"subtype": "initialize"}
 	switch config := s.home.config; {
@@ -170,7 +165,7 @@ func (s *session) brief(ctx context.Context) error {
 	if _, err := s.control(ctx, request); err != nil {
 		return err
 	}
-	return s.connect(ctx)
+	return s.connect(ctx, stream)
 }
 
 // userLine sends everything but /compact as client_composed, which makes Claude take slash commands and @files for text.
@@ -192,20 +187,11 @@ func userLine(id string, prompt backends.Prompt) (object, error) {
 	return object{"type": "user", "uuid": id, "client_composed": !prompt.Compact, "message": message}, nil
 }
 
-// explain adds the fix to a login failure, and hides the secrets that Claude or a server may have quoted.
+// explain adds the fix to a login failure.
 func (s *session) explain(ctx context.Context, err error) error {
 	failure, ok := errors.AsType[*backends.Error](err)
 	if !ok || ctx.Err() != nil {
 		return err
-	}
-	secrets := []string{s.Token, s.login.secret}
-	for _, server := range s.Setup.MCP {
-		secrets = slices.AppendSeq(slices.AppendSeq(append(secrets, server.URL), maps.Values(server.Headers)), maps.Values(server.Env))
-	}
-	for _, secret := range secrets {
-		if secret = strings.TrimPrefix(secret, "Bearer "); len(secret) >= shortestSecret {
-			failure.Message = strings.ReplaceAll(failure.Message, secret, "[hidden]")
-		}
 	}
 	if failure.Class == turn.ClassAuth {
 		if s.login.Source != "" {

@@ -10,9 +10,16 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Identified returns the login of a key or an account, which parts name. It keeps only their hash.
+// Identified returns the login of an account, which parts name. It keeps only their hash.
 func Identified(source string, parts ...string) backends.Login {
 	return backends.Login{Identity: turn.Hash(strings.Join(parts, "\x00")), Source: source}
+}
+
+// Keyed returns the login of a static key.
+func Keyed(source, key string) backends.Login {
+	login := Identified(source, "key", key)
+	login.Secret = key
+	return login
 }
 
 // Claims is what an OAuth token says about its account. It stays the same when the token is rotated.

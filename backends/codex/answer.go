@@ -43,7 +43,7 @@ type window struct {
 type answer struct {
 	thread   string
 	total    *tokens
-	readOnly map[string]bool
+	readOnly []string
 	stream   *backends.Stream
 
 	// turn is empty until Codex has named it.
@@ -60,7 +60,7 @@ type answer struct {
 	provisional bool
 }
 
-func newAnswer(thread string, total *tokens, readOnly map[string]bool, stream *backends.Stream) *answer {
+func newAnswer(thread string, total *tokens, readOnly []string, stream *backends.Stream) *answer {
 	return &answer{thread: thread, total: total, readOnly: readOnly, stream: stream, calls: map[string]bool{}}
 }
 

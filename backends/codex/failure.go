@@ -3,7 +3,6 @@ package codex
 import (
 	"encoding/json"
 	"errors"
-	"regexp"
 	"strings"
 	"time"
 
@@ -74,14 +73,10 @@ func failureOf(err error) error {
 	return backends.Classify(0, "codex: "+refusal.Message+" "+string(refusal.Data))
 }
 
-// rustTypes matches the names of transports that Codex puts into the errors of MCP servers.
-var rustTypes = regexp.MustCompile(`Send message error Transport \[\S+\] error: `)
-
 // openFailure explains why a thread could not be opened.
 func openFailure(refusal *jsonrpc.Error, resuming bool) error {
 	if _, causes, found := strings.Cut(refusal.Message, "required MCP servers failed to initialize: "); found {
-		return backends.Reported(turn.ClassUnavailable, "codex could not connect to MCP server %.600s; repair it, or remove it from mcp.servers",
-			rustTypes.ReplaceAllString(causes, ""))
+		return serversDown(causes)
 	}
 	if resuming && !strings.Contains(refusal.Message, "configuration") {
 		return clihome.Lost("codex could not resume the session: %.600s", refusal.Message)

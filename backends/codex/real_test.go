@@ -177,8 +177,12 @@ func TestMCPServersRunInTheWorkspaceAndAreNamedWhenTheyFail(t *testing.T) {
 		t.Error("the session's file holds the bridge token")
 	}
 
-	rig.Setup.MCP = []backends.MCPServer{rig.ServeMCP("locked")}
-	if failure := rig.Say("again").Failure(t, turn.ClassUnavailable, "MCP server locked"); failure.SessionLost {
+	rig.Setup.MCP = append(rig.Setup.MCP, rig.ServeMCP("locked"), backends.MCPServer{Name: "old", URL: rig.Mock.URL, SSE: true})
+	run = rig.Say("again" + mockapi.Tool("mcp__local/where", "{}"))
+	for _, step := range []string{"[mcp:locked failed]", "[mcp:old failed]", "[mcp__local__where completed!]"} {
+		run.Expect(t, step)
+	}
+	if len(rig.LastRequest().UserTexts) != 2 {
 		t.Error("a server's failure cost the session")
 	}
 }

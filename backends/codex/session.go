@@ -66,12 +66,12 @@ func (s *session) Adapt(_ context.Context, setup backends.Setup) bool {
 func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
 	defer s.home.ReturnLogins()
 	if s.thread == "" {
-		if err := s.open(ctx); err != nil {
+		if err := s.connect(ctx, stream); err != nil {
 			return backends.Result{}, failureOf(err)
 		}
 	}
 	s.used = true
-	answer := newAnswer(s.thread, &s.total, clihome.ReadOnlyTools(s.setup, mcpToolName), stream)
+	answer := newAnswer(s.thread, &s.total, s.setup.ReadOnlyTools(mcpToolName), stream)
 	handle := func(message jsonrpc.Message) (any, error) {
 		answer.feed(message)
 		return s.reply(ctx, message)

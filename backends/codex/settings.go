@@ -9,7 +9,6 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
-	"github.com/turnpike/turnpike/turn"
 )
 
 const (
@@ -139,35 +138,6 @@ func (u user) shellPolicy(setup backends.Setup) table {
 		shown[name] = value
 	}
 	return table{"inherit": "all", "exclude": slices.DeleteFunc(hidden, func(name string) bool { return name == "" }), "set": shown}
-}
-
-type mcpServer struct {
-	Command string            `json:"command,omitempty"`
-	Args    []string          `json:"args,omitempty"`
-	Env     map[string]string `json:"env,omitempty"`
-	Dir     string            `json:"cwd,omitempty"`
-	URL     string            `json:"url,omitempty"`
-	Headers map[string]string `json:"http_headers,omitempty"`
-	// Required makes a server that can't be reached an error, where it would be a silent lack of tools.
-	Required bool   `json:"required"`
-	Approval string `json:"default_tools_approval_mode"`
-}
-
-func mcpServers(setup backends.Setup, token string) (map[string]mcpServer, error) {
-	servers := map[string]mcpServer{}
-	for _, server := range setup.MCP {
-		if server.SSE {
-			return nil, backends.Reported(turn.ClassUnavailable,
-				"MCP server %q uses SSE, which Codex does not speak; give it a streamable HTTP URL, or set bundleMcp to false for %s", server.Name, providerID)
-		}
-		entry := mcpServer{URL: server.URL, Headers: clihome.Headers(server, token)}
-		if server.URL == "" {
-			entry = mcpServer{Command: server.Command, Args: server.Args, Env: server.Env, Dir: setup.Workspace}
-		}
-		entry.Required, entry.Approval = true, "approve"
-		servers[server.Name] = entry
-	}
-	return servers, nil
 }
 
 func sandboxOf(policy backends.Policy) string {

@@ -44,7 +44,7 @@ func (d driver) Start(ctx context.Context, launch backends.Launch) (backends.Pro
 		return nil, failureOf(err)
 	}
 	if err = s.logIn(ctx); err == nil && len(s.setup.MCP) == 0 {
-		err = s.open(ctx)
+		err = s.open(ctx, map[string]mcpServer{})
 	}
 	if err != nil {
 		s.Close()
@@ -103,11 +103,7 @@ func startServer(ctx context.Context, host backends.Host, spec process.Spec) (*j
 }
 
 // open starts the thread, or resumes the restored one, and connects its MCP servers.
-func (s *session) open(ctx context.Context) error {
-	servers, err := mcpServers(s.setup, s.launch.Token)
-	if err != nil {
-		return err
-	}
+func (s *session) open(ctx context.Context, servers map[string]mcpServer) error {
 	skills, err := s.skillsOff(ctx)
 	if err != nil {
 		return err

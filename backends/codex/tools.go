@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/turn"
@@ -26,7 +27,7 @@ func (a *answer) reportTool(item item, started bool) {
 	tool, isTool := ownTools[item.Type]
 	if item.Type == "mcpToolCall" {
 		tool.Name, isTool = mcpToolName(item.Server, item.Tool), true
-		tool.SideEffects = !a.readOnly[tool.Name]
+		tool.SideEffects = !slices.Contains(a.readOnly, tool.Name)
 	}
 	if !isTool {
 		return

@@ -78,7 +78,7 @@ type login struct {
 	inKeyring bool
 }
 
-func keyLogin(source, key string) login { return login{Login: clihome.Identified(source, "key", key)} }
+func keyLogin(source, key string) login { return login{Login: clihome.Keyed(source, key)} }
 
 func (u user) login() login {
 	id, provider := u.provider()

@@ -80,12 +80,21 @@ func TestBridgeAndSkillsWorkUnderTheDefaultPolicy(t *testing.T) {
 	})
 }
 
-func TestBrokenMCPServerIsNamed(t *testing.T) {
+func TestBrokenMCPServersAreNamedAndCostOnlyTheirTools(t *testing.T) {
 	onEachCLI(t, []mode{warm}, func(t *testing.T, h *host) {
 		c := h.converse("chat")
-		c.setup.MCP = []backends.MCPServer{{Name: "weather", Command: filepath.Join(h.workspace, "no-such-server")}}
-		if failure := c.fail("hello"); !strings.Contains(failure.Message, "weather") {
-			t.Errorf("the failure is %v", failure)
+		c.equip(scopeTool("peek", true))
+		c.setup.MCP = append(c.setup.MCP,
+			backends.MCPServer{Name: "tickets", URL: h.mock.URL + "/no-such-server?key=hunter2hunter2"},
+			backends.MCPServer{Name: "weather", Command: filepath.Join(h.workspace, "no-such-server")})
+		for range 2 {
+			got := c.say("call" + h.callBridge("peek", "{}"))
+			notices := strings.Join(got.texts(turn.EventStatus), "\n")
+			if !strings.Contains(got.Text, "peek in the-chat") || len(got.tools(turn.ToolFailed)) != 2 || strings.Contains(notices, "hunter2") ||
+				!strings.Contains(notices, "server tickets") || !strings.Contains(notices, "server weather") {
+				t.Errorf("the turn gave %q, with the notices %s", got.Text, notices)
+			}
 		}
+		h.expectStarts(2)
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -35,7 +34,7 @@ type promptResult struct {
 type answer struct {
 	session  string
 	policy   backends.Policy
-	readOnly map[string]bool
+	readOnly []string
 	stream   *backends.Stream
 
 	// begun says that the model has responded.
@@ -49,7 +48,7 @@ type answer struct {
 
 func newAnswer(session string, setup backends.Setup, stream *backends.Stream) *answer {
 	return &answer{
-		session: session, policy: setup.Policy, readOnly: clihome.ReadOnlyTools(setup, mcpToolName), stream: stream, calls: map[string]turn.Tool{},
+		session: session, policy: setup.Policy, readOnly: setup.ReadOnlyTools(mcpToolName), stream: stream, calls: map[string]turn.Tool{},
 	}
 }
 

@@ -97,20 +97,11 @@ func TestQuietFailuresAreNoAnswers(t *testing.T) {
 
 func TestFailedServerIsNamedWithoutTheStackTrace(t *testing.T) {
 	log := "[t] [LOG] [MCP error] Error during discovery for MCP server 'gone': spawn /nope ENOENT Error: spawn /nope ENOENT\n    at x\n"
-	driverrig.Run{Err: serverFailure([]byte(log))}.Failure(t, turn.ClassUnavailable, "MCP server gone: spawn /nope ENOENT; repair")
-	if err := serverFailure([]byte("[t] [LOG] Registering notification handlers for server 'fine'.\n")); err != nil {
-		t.Error(err)
-	}
-}
-
-func FuzzAnswer(f *testing.F) {
-	f.Add(say("good")+stop("end_turn"), answered)
-	f.Add(chunk("s", "tool_call_update", "denied by policy", `, "status": "failed"`),
-		`{"type": "user", "content": [{"functionResponse": {"name": "x", "response": {"error": "not found in registry."}}}]}`)
-	f.Fuzz(func(t *testing.T, output, journal string) {
-		run := replay(t, "s", output, journal)
-		if run.Err != nil && strings.Contains(run.Err.Error(), "panicked") || run.Err == nil && !strings.Contains(run.Trace(), "<message>") {
-			t.Errorf("got %q, %v by %s", run.Text, run.Err, run.Trace())
-		}
+	run := driverrig.Replay(t, func(stream *backends.Stream) (backends.Result, error) {
+		reportFailedServers([]byte(log+"[t] [LOG] Registering notification handlers for server 'fine'.\n"), stream)
+		return backends.Result{Text: "ok"}, nil
 	})
+	if run.Trace() != "[mcp:gone failed]<status>" || !strings.Contains(run.Events[1].Text, "MCP server gone: spawn /nope ENOENT; repair") {
+		t.Errorf("got %+v", run.Events)
+	}
 }

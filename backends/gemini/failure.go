@@ -56,12 +56,9 @@ func refuseLoginPrompt(message jsonrpc.Message) (any, error) {
 
 var failedServer = regexp.MustCompile(`(?m)^\[\S+\] \[LOG\] \[MCP \w+\] (?:Error during discovery for )?MCP server '([^']+)'(?:: (.*?)(?: \w*Error: .*)?$| requires authentication)`)
 
-// serverFailure names the first MCP server that Gemini's debug log, its only account of them, says it could not use.
-func serverFailure(log []byte) error {
-	match := failedServer.FindSubmatch(log)
-	if match == nil {
-		return nil
+// reportFailedServers names the MCP servers that Gemini's debug log, its only account of them, says it could not use.
+func reportFailedServers(log []byte, stream *backends.Stream) {
+	for _, match := range failedServer.FindAllSubmatch(log, -1) {
+		stream.LackServer(string(match[1]), cmp.Or(string(match[2]), "it refused the credentials"))
 	}
-	return backends.Reported(turn.ClassUnavailable, "gemini could not connect to MCP server %s: %.300s; repair it, or remove it from mcp.servers",
-		match[1], cmp.Or(string(match[2]), "it refused the credentials"))
 }

@@ -99,7 +99,7 @@ func TestMCPServersRunInTheWorkspaceAndAreNamedWhenTheyFail(t *testing.T) {
 	run.Expect(t, "pong Bearer b$HOME")
 
 	rig.Setup.MCP = []backends.MCPServer{rig.ServeMCP("locked")}
-	rig.Say("again").Failure(t, turn.ClassUnavailable, "MCP server locked")
+	rig.Say("again").Expect(t, "[mcp:locked failed]")
 }
 
 func TestUnusableGoogleLoginFailsInsteadOfAsking(t *testing.T) {

@@ -60,7 +60,7 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 	err := s.conn.Call(ctx, "session/prompt", table{"sessionId": s.id, "prompt": blocksOf(prompt)}, &ending, func(message jsonrpc.Message) (any, error) {
 		reply := answer.feed(message)
 		if answer.begun {
-			return reply, s.checkServers()
+			s.checkServers(stream)
 		}
 		return reply, nil
 	})
@@ -100,13 +100,13 @@ func (s *session) catchUp(ctx context.Context) error {
 }
 
 // checkServers looks, once a load, for MCP servers that failed. By the model's first word Gemini has tried them all.
-func (s *session) checkServers() error {
+func (s *session) checkServers(stream *backends.Stream) {
 	if s.serversChecked || !s.trusted() {
-		return nil
+		return
 	}
 	s.serversChecked = true
 	log, _ := clihome.Read(filepath.Join(s.home.Dir, logFile)) // No log, no complaint.
-	return serverFailure(log)
+	reportFailedServers(log, stream)
 }
 
 // interrupt lets Gemini end the turn itself. If it does not, closing the process will.

@@ -110,7 +110,7 @@ func literals(values map[string]string) []nameValue {
 func mcpServers(setup backends.Setup, token string) []table {
 	servers := []table{}
 	for _, server := range setup.MCP {
-		entry := table{"type": "http", "url": server.URL, "headers": literals(clihome.Headers(server, token))}
+		entry := table{"type": "http", "url": server.URL, "headers": literals(server.HeadersWith(token))}
 		switch {
 		case server.URL == "":
 			// ACP starts a server in the session's folder, which without tools is not the workspace.

@@ -31,7 +31,7 @@ func (a *answer) reportTool(call update) {
 	if !known {
 		tool = turn.Tool{ID: call.ToolCallID, Name: call.toolName(), Status: turn.ToolStarted}
 		// Whatever kind an MCP server claims for its tool, only the bridge's word counts.
-		harmless := a.readOnly[tool.Name] || slices.Contains(harmlessKinds, call.Kind) && !strings.HasPrefix(tool.Name, mcpPrefix)
+		harmless := slices.Contains(a.readOnly, tool.Name) || slices.Contains(harmlessKinds, call.Kind) && !strings.HasPrefix(tool.Name, mcpPrefix)
 		// A call that fails without having started did nothing.
 		tool.SideEffects = !harmless && call.Status != "failed"
 		a.calls[tool.ID] = tool

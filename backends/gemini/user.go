@@ -114,13 +114,13 @@ func (u user) login() backends.Login {
 	case auth == authGoogle:
 		return u.googleLogin()
 	case auth == authVertex && u.getenv("GOOGLE_API_KEY") != "":
-		return clihome.Identified("GOOGLE_API_KEY", "key", u.getenv("GOOGLE_API_KEY"))
+		return clihome.Keyed("GOOGLE_API_KEY", u.getenv("GOOGLE_API_KEY"))
 	case auth == authVertex && project != "":
 		return clihome.Identified("Vertex AI project "+project, "vertex", project)
 	case auth == authVertex || auth == authCompute:
 		return backends.Login{Source: "Google's application default credentials"}
 	case u.getenv("GEMINI_API_KEY") != "":
-		return clihome.Identified("GEMINI_API_KEY", "key", u.getenv("GEMINI_API_KEY"))
+		return clihome.Keyed("GEMINI_API_KEY", u.getenv("GEMINI_API_KEY"))
 	}
 	return backends.Login{Source: "Gemini CLI's keychain"}
 }

@@ -62,6 +62,8 @@ func ask(ctx context.Context, call *hosted.Call) (backends.Result, error) {
 	switch finish {
 	case "", "error":
 		return backends.Result{}, cmp.Or(chunks.Err(), hosted.ErrCut)
+	case "length":
+		return backends.Result{}, hosted.TooLong()
 	case "content_filter":
 		return backends.Result{}, backends.Reported(turn.ClassInvalid, "the provider's content filter stopped the answer")
 	}

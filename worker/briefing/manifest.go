@@ -68,7 +68,9 @@ func parseManifest(dir, text string) (manifest, error) {
 		Hooks        yaml.Node `yaml:"hooks"`
 		AllowedTools yaml.Node `yaml:"allowed-tools"`
 		Metadata     struct {
-			Gates gates `yaml:"openclaw"`
+			Gates *gates `yaml:"openclaw"`
+			// Many published skills still use OpenClaw's former name.
+			Former gates `yaml:"clawdbot"`
 		} `yaml:"metadata"`
 	}
 	if err := yaml.Unmarshal([]byte(match[1]), &front); err != nil {
@@ -79,7 +81,7 @@ func parseManifest(dir, text string) (manifest, error) {
 			Name: cmp.Or(front.Name, filepath.Base(dir)), Description: strings.Join(strings.Fields(front.Description), " "),
 			Dir: dir, Text: text,
 		},
-		gates: front.Metadata.Gates, hidden: front.Hidden,
+		gates: *cmp.Or(front.Metadata.Gates, &front.Metadata.Former), hidden: front.Hidden,
 		runsCommands: !front.Hooks.IsZero() || !front.AllowedTools.IsZero() || inlineShellPattern.MatchString(text),
 	}
 	switch {

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,6 +20,11 @@ import (
 
 // ErrCut is the error of a stream that ended before the model had finished.
 var ErrCut = errors.New("the stream ended before the answer did")
+
+// TooLong is the failure of an answer that the length limit cut off.
+func TooLong() *backends.Error {
+	return backends.Reported(turn.ClassFormat, "the answer was cut off at the limit on its length; ask for a shorter one, or raise the model's maxTokens under models.providers")
+}
 
 // Failure classifies an error body. The status is 0 for one that came inside a stream.
 func Failure(status int, body string) *backends.Error {
@@ -89,15 +96,6 @@ func (c *Call) explain(err error) *backends.Error {
 		}
 		failure = backends.Reported(turn.ClassServerError, "the request for %s failed: %v", c.Model, err)
 	}
-	const shortestSecret = 8
-	hide := func(secret string) {
-		if len(secret) >= shortestSecret {
-			failure.Message = strings.ReplaceAll(failure.Message, secret, "[redacted]")
-		}
-	}
-	hide(c.Key)
-	for _, value := range c.headers {
-		hide(strings.TrimPrefix(value, "Bearer "))
-	}
+	failure.Message = backends.Redact(failure.Message, append(slices.Collect(maps.Values(c.headers)), c.Key)...)
 	return failure
 }

@@ -85,6 +85,8 @@ func TestOddAnswersAreErrors(t *testing.T) {
 	t.Parallel()
 	const events = "text/event-stream"
 	half := `event: content_block_delta` + "\n" + `data: {"type":"content_block_delta","delta":{"text":"a"},"choices":[{"delta":{"content":"a"}}]}` + "\n\n"
+	tooLong := "event: message_delta\n" + `data: {"type":"message_delta","delta":{"stop_reason":"max_tokens"},"choices":[{"finish_reason":"length"}]}` +
+		"\n\nevent: message_stop\n" + `data: {"type":"message_stop"}` + "\n\n"
 	eachVendor(t, func(t *testing.T, vendor string, provider build, mock *mockapi.Server) {
 		rig := runtest.New(t)
 		for _, c := range []struct {
@@ -96,6 +98,7 @@ func TestOddAnswersAreErrors(t *testing.T) {
 		}{
 			{200, []string{"Content-Type", events}, half, turn.ClassServerError, 0},
 			{200, []string{"Content-Type", events}, half + "event: error\ndata: {\"error\":{\"type\":\"overloaded_error\"}}\n\n", turn.ClassOverloaded, 0},
+			{200, []string{"Content-Type", events}, half + tooLong, turn.ClassFormat, 0},
 			{200, []string{"Content-Type", "text/html"}, "<html>", turn.ClassFormat, 0},
 			{307, []string{"Location", mock.URL + "/v1/messages"}, "", turn.ClassFormat, 0},
 			{401, nil, `{"error":"hunter2hunter2 is wrong"}`, turn.ClassAuth, 0},

@@ -1,0 +1,75 @@
+package codex
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/turn"
+)
+
+type mcpServer struct {
+	Command string            `json:"command,omitempty"`
+	Args    []string          `json:"args,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+	Dir     string            `json:"cwd,omitempty"`
+	URL     string            `json:"url,omitempty"`
+	Headers map[string]string `json:"http_headers,omitempty"`
+	// Required makes Codex wait for the server, and say why it cannot be reached.
+	Required bool   `json:"required"`
+	Approval string `json:"default_tools_approval_mode"`
+}
+
+// serversDown is Codex's list of the servers that kept a thread from opening: "name: reason; name: reason".
+type serversDown string
+
+func (d serversDown) Error() string { return "codex could not connect to MCP server " + string(d) }
+
+// rustTypes matches the names of transports that Codex puts into the errors of MCP servers.
+var rustTypes = regexp.MustCompile(`Send message error Transport \[\S+\] error: `)
+
+func (d serversDown) reason(server string) (reason string, down bool) {
+	_, reason, down = strings.Cut("; "+string(d), "; "+server+": ")
+	reason, _, _ = strings.Cut(reason, "; ")
+	return rustTypes.ReplaceAllString(reason, ""), down
+}
+
+// connect opens the thread with those of the MCP servers that work, and reports the others.
+func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
+	servers := map[string]mcpServer{}
+	for _, server := range s.setup.MCP {
+		if server.SSE {
+			stream.LackServer(server.Name, "Codex does not speak SSE, and needs its streamable HTTP URL")
+		} else {
+			servers[server.Name] = s.describe(server)
+		}
+	}
+	for {
+		err := s.open(ctx, servers)
+		down, failed := errors.AsType[serversDown](err)
+		if !failed {
+			return err
+		}
+		tried := len(servers)
+		for name := range servers {
+			if reason, isDown := down.reason(name); isDown {
+				stream.LackServer(name, reason)
+				delete(servers, name)
+			}
+		}
+		if len(servers) == tried {
+			return backends.Reported(turn.ClassUnavailable, "%.600s; repair it, or disable it", down.Error())
+		}
+	}
+}
+
+func (s *session) describe(server backends.MCPServer) mcpServer {
+	entry := mcpServer{URL: server.URL, Headers: server.HeadersWith(s.launch.Token)}
+	if server.URL == "" {
+		entry = mcpServer{Command: server.Command, Args: server.Args, Env: server.Env, Dir: s.setup.Workspace}
+	}
+	entry.Required, entry.Approval = true, "approve"
+	return entry
+}

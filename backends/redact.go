@@ -1,0 +1,57 @@
+package backends
+
+import (
+	"errors"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// shortestSecret keeps values such as "1" from being hidden wherever they occur.
+const shortestSecret = 8
+
+var secretName = lazyPattern(`(?i)key|token|secret|passw|credential|signature`)
+
+// Redact hides the secrets in a message, since CLIs and servers quote those that they reject.
+// The pool does this for Login.Secret, the child's environment and the MCP servers; a driver need only add others.
+func Redact(message string, secrets ...string) string {
+	// One secret may be part of a longer one.
+	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
+		if secret = strings.TrimPrefix(secret, "Bearer "); len(secret) >= shortestSecret {
+			message = strings.ReplaceAll(message, secret, "[redacted]")
+		}
+	}
+	return message
+}
+
+func (r *poolRun) redact(message string) string {
+	host, provider, setup := r.pool.options.Host, r.job.Provider, r.job.Setup
+	secrets := []string{r.token}
+	_ = shield(provider, func() { secrets = append(secrets, provider.Driver.Login(host).Secret) }) // The others are hidden all the same.
+	for _, pair := range provider.Config.Environ(host.Env, setup.Env...) {
+		if name, value, _ := strings.Cut(pair, "="); secretName().MatchString(name) || slices.Contains(setup.Env, pair) {
+			secrets = append(secrets, value)
+		}
+	}
+	for _, server := range setup.MCP {
+		secrets = slices.AppendSeq(slices.AppendSeq(append(secrets, server.URL), maps.Values(server.Headers)), maps.Values(server.Env))
+		// A CLI may print the address in a form of its own.
+		if address, err := url.Parse(server.URL); err == nil {
+			password, _ := address.User.Password()
+			secrets = append(secrets, password, address.RawQuery)
+		}
+	}
+	return Redact(message, secrets...)
+}
+
+// redactError changes a copy, because a context's cause is shared.
+func (r *poolRun) redactError(err error) error {
+	if failure, failed := errors.AsType[*Error](err); failed {
+		clean := *failure
+		if clean.Message = r.redact(failure.Message); clean.Message != failure.Message {
+			return &clean
+		}
+	}
+	return err
+}
