@@ -116,7 +116,7 @@ type Login struct {
 	// Source says where the login comes from, such as a file's or a variable's name.
 	Source string
 	// Secret is the static key or token, if that is what the login is. It serves only to keep it out of messages.
-	Secret string `json:"-"`
+	Secret Secret `json:"-"`
 	// Problem, if set, says that no login was found and how to get one.
 	Problem string
 }

@@ -2,6 +2,7 @@ package backends
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"net/url"
 	"slices"
@@ -13,13 +14,21 @@ const shortestSecret = 8
 
 var secretName = lazyPattern(`(?i)key|token|secret|passw|credential|signature`)
 
+// Secret is a key or token that does not show when it is printed. Convert it to a string to use it.
+type Secret string
+
+const redacted = "[redacted]"
+
+// Format implements fmt.Formatter.
+func (Secret) Format(out fmt.State, _ rune) { fmt.Fprint(out, redacted) }
+
 // Redact hides the secrets in a message, since CLIs and servers quote those that they reject.
 // The pool does this for Login.Secret, the child's environment and the MCP servers; a driver need only add others.
 func Redact(message string, secrets ...string) string {
 	// One secret may be part of a longer one.
 	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
 		if secret = strings.TrimPrefix(secret, "Bearer "); len(secret) >= shortestSecret {
-			message = strings.ReplaceAll(message, secret, "[redacted]")
+			message = strings.ReplaceAll(message, secret, redacted)
 		}
 	}
 	return message
@@ -28,7 +37,7 @@ func Redact(message string, secrets ...string) string {
 func (r *poolRun) redact(message string) string {
 	host, provider, setup := r.pool.options.Host, r.job.Provider, r.job.Setup
 	secrets := []string{r.token}
-	_ = shield(provider, func() { secrets = append(secrets, provider.Driver.Login(host).Secret) }) // The others are hidden all the same.
+	_ = shield(provider, func() { secrets = append(secrets, string(provider.Driver.Login(host).Secret)) }) // The others are hidden all the same.
 	for _, pair := range provider.Config.Environ(host.Env, setup.Env...) {
 		if name, value, _ := strings.Cut(pair, "="); secretName().MatchString(name) || slices.Contains(setup.Env, pair) {
 			secrets = append(secrets, value)

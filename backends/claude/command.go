@@ -118,7 +118,7 @@ func (c command) env() []string {
 		"CLAUDE_SECURESTORAGE_CONFIG_DIR=" + c.home.loginStore,
 	}
 	if c.login.stored {
-		own = append(own, "ANTHROPIC_API_KEY="+c.login.Secret)
+		own = append(own, "ANTHROPIC_API_KEY="+string(c.login.Secret))
 	}
 	if c.isolated() {
 		own = append(own, "CLAUDE_CODE_DISABLE_CLAUDE_MDS=1")

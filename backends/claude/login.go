@@ -86,7 +86,7 @@ func (h home) storedLogin(host backends.Host) login {
 func opaque(source string) login { return login{Login: backends.Login{Source: source}} }
 
 func static(source, secret string) login {
-	return login{Login: backends.Login{Source: source, Identity: turn.Hash("claude secret " + secret), Secret: secret}}
+	return login{Login: backends.Login{Source: source, Identity: turn.Hash("claude secret " + secret), Secret: backends.Secret(secret)}}
 }
 
 // loginAdvice says how to get a login, and names what the worker has but does not pass on.

@@ -11,16 +11,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/turn"
 )
 
 func TestIdentityFollowsTheAccountAndNotItsToken(t *testing.T) {
 	r := bareRig(t)
-	r.host.Env = append(r.host.Env, "ANTHROPIC_API_KEY=inherited-key")
-	driver := r.driver()
-	if problem := driver.Login(r.host).Problem; !strings.Contains(problem, "claude auth login") || !strings.HasSuffix(problem, "ANTHROPIC_API_KEY)") {
+	r.Host.Env = append(r.Host.Env, "ANTHROPIC_API_KEY=inherited-key")
+	driver := r.Provider().Driver
+	if problem := driver.Login(r.Host).Problem; !strings.Contains(problem, "claude auth login") || !strings.HasSuffix(problem, "ANTHROPIC_API_KEY)") {
 		t.Errorf("with no login, the problem is %q", problem)
 	}
 
@@ -38,7 +38,7 @@ func TestIdentityFollowsTheAccountAndNotItsToken(t *testing.T) {
 		{".claude/settings.json", `{"apiKeyHelper": "vault read"}`, "none"},
 	} {
 		r.write(step.file, step.text)
-		login, got := driver.Login(r.host), "new"
+		login, got := driver.Login(r.Host), "new"
 		switch login.Identity {
 		case "":
 			got = "none"
@@ -51,18 +51,18 @@ func TestIdentityFollowsTheAccountAndNotItsToken(t *testing.T) {
 	}
 
 	broken := r.write(".claude/settings.json", `{"env": `)
-	if problem := driver.Login(r.host).Problem; !strings.Contains(problem, broken) {
+	if problem := driver.Login(r.Host).Problem; !strings.Contains(problem, broken) {
 		t.Errorf("with broken settings, the problem is %q", problem)
 	}
 }
 
 func TestEachKindOfLoginReachesTheAPI(t *testing.T) {
 	for key, arrange := range map[string]func(*rig){
-		"from-the-config": func(r *rig) { r.config.Env["ANTHROPIC_API_KEY"] = "from-the-config" },
+		"from-the-config": func(r *rig) { r.Config.Env["ANTHROPIC_API_KEY"] = "from-the-config" },
 		"from-a-helper":   func(r *rig) { r.write(".claude/settings.json", `{"apiKeyHelper": "echo from-a-helper"}`) },
 		"from-settings": func(r *rig) {
-			r.config.Env = nil
-			r.write(".claude/settings.json", `{"env": {"ANTHROPIC_AUTH_TOKEN": "from-settings", "ANTHROPIC_BASE_URL": "`+r.mock.URL+`"}}`)
+			r.Config.Env = nil
+			r.write(".claude/settings.json", `{"env": {"ANTHROPIC_AUTH_TOKEN": "from-settings", "ANTHROPIC_BASE_URL": "`+r.Mock.URL+`"}}`)
 		},
 		"from-the-console": func(r *rig) {
 			r.write(".claude/.credentials.json", "{}")
@@ -70,11 +70,11 @@ func TestEachKindOfLoginReachesTheAPI(t *testing.T) {
 		},
 		"from-another-folder": func(r *rig) {
 			moved := r.write("moved/.credentials.json", `{"claudeAiOauth": {"accessToken": "from-another-folder", "scopes": ["user:inference"]}}`)
-			r.host.Env = append(r.host.Env, "CLAUDE_CONFIG_DIR="+filepath.Dir(moved))
+			r.Host.Env = append(r.Host.Env, "CLAUDE_CONFIG_DIR="+filepath.Dir(moved))
 		},
-		loginKey: func(r *rig) {
-			r.host.Env = append(r.host.Env, "ANTHROPIC_API_KEY=inherited")
-			r.job.Setup.Env = []string{"ANTHROPIC_AUTH_TOKEN=from-a-skill"}
+		driverrig.Key: func(r *rig) {
+			r.Host.Env = append(r.Host.Env, "ANTHROPIC_API_KEY=inherited")
+			r.Setup.Env = []string{"ANTHROPIC_AUTH_TOKEN=from-a-skill"}
 			r.write(".claude.json", `{"oauthAccount": {"accountUuid": "ann", "emailAddress": "operator@example.com"}}`)
 		},
 	} {
@@ -90,9 +90,11 @@ func TestEachKindOfLoginReachesTheAPI(t *testing.T) {
 
 func TestLoginFailureNamesTheClearedKey(t *testing.T) {
 	r := realRig(t)
-	r.host.Env = append(r.host.Env, "ANTHROPIC_API_KEY=inherited")
-	r.mock.FailKey(loginKey, mockapi.Auth)
-	r.expectFailure(backends.Prompt{Text: "hello"}, turn.ClassAuth, ".credentials.json", "cleared from the worker's environment")
+	r.Host.Env = append(r.Host.Env, "ANTHROPIC_API_KEY=inherited")
+	r.Mock.FailKey(driverrig.Key, mockapi.Auth)
+	run := r.Say("hello")
+	run.Failure(t, turn.ClassAuth, ".credentials.json")
+	run.Failure(t, turn.ClassAuth, "cleared from the worker's environment")
 }
 
 // loginServer stands in for the vendor's sign-in hosts, behind a proxy that leads nowhere else.
@@ -126,16 +128,16 @@ func loginServer(t *testing.T) (proxyURL string) {
 
 func TestRefreshedTokenReachesTheUsersFile(t *testing.T) {
 	r := realRig(t)
-	r.config.Env["HTTPS_PROXY"], r.config.Env["NODE_TLS_REJECT_UNAUTHORIZED"] = loginServer(t), "0"
+	r.Config.Env["HTTPS_PROXY"], r.Config.Env["NODE_TLS_REJECT_UNAUTHORIZED"] = loginServer(t), "0"
 	path := r.write(".claude/.credentials.json",
 		`{"claudeAiOauth": {"accessToken": "expired", "refreshToken": "first", "expiresAt": 1000, "scopes": ["user:inference"]}}`)
-	before := r.driver().Login(r.host)
+	before := r.Provider().Driver.Login(r.Host)
 
 	_, request := r.say("hello")
 	if saved := string(must(os.ReadFile(path))); request.Key != "refreshed" || !strings.Contains(saved, `"next"`) {
 		t.Errorf("the request has the key %q, and the file holds %s", request.Key, saved)
 	}
-	if after := r.driver().Login(r.host); after != before {
+	if after := r.Provider().Driver.Login(r.Host); after != before {
 		t.Errorf("the login changed from %+v to %+v", before, after)
 	}
 }

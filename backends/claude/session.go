@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,8 +16,6 @@ import (
 
 // patience is the longest that Claude may wait for a retry. Beyond it, the queue has better uses for the slot.
 const patience = 3 * time.Second
-
-var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 
 // session is one running Claude Code.
 type session struct {
@@ -170,11 +167,11 @@ func (s *session) brief(ctx context.Context, stream *backends.Stream) error {
 
 // userLine sends everything but /compact as client_composed, which makes Claude take slash commands and @files for text.
 func userLine(id string, prompt backends.Prompt) (object, error) {
+	if err := backends.CheckImages(providerID, prompt.Images); err != nil {
+		return nil, err
+	}
 	var content []object
 	for _, image := range prompt.Images {
-		if !slices.Contains(imageTypes, image.MimeType) {
-			return nil, backends.Reported(turn.ClassInvalid, "Claude cannot read %.40q; send one of %v", image.MimeType, imageTypes)
-		}
 		content = append(content, object{"type": "image", "source": object{"type": "base64", "media_type": image.MimeType, "data": image.Data}})
 	}
 	if prompt.Text != "" {

@@ -24,12 +24,12 @@ func TestModelAndEffortChangeInPlace(t *testing.T) {
 		t.Errorf("the default policy offers %q", usual.Tools)
 	}
 	for level, want := range map[turn.Think]string{turn.ThinkMinimal: "low", turn.ThinkAdaptive: "medium", turn.ThinkMax: "max", turn.ThinkOff: usual.Effort} {
-		r.job.Setup.Think = level
+		r.Setup.Think = level
 		if outcome, request := r.say("again"); !outcome.Warm || request.Effort != want {
 			t.Errorf("%s gave the effort %q; warm: %t", level, request.Effort, outcome.Warm)
 		}
 	}
-	r.job.Setup.Model = r.job.Provider.Config.Model("Sonnet-4.6")
+	r.Setup.Model = r.Provider().Config.Model("Sonnet-4.6")
 	if outcome, request := r.say("again"); !outcome.Warm || request.Model != "claude-sonnet-4-6" || outcome.Usage != mockapi.Usage {
 		t.Errorf("the model is %q in %+v", request.Model, outcome)
 	}
@@ -38,19 +38,19 @@ func TestModelAndEffortChangeInPlace(t *testing.T) {
 func TestResumedTurnAddsNoMoreThanAWarmOne(t *testing.T) {
 	r := realRig(t)
 	growth := func() int {
-		before := r.file
+		before := r.Journal
 		r.say("hello")
-		if !bytes.HasPrefix(r.file, before) {
+		if !bytes.HasPrefix(r.Journal, before) {
 			t.Fatal("the session file was rewritten")
 		}
-		return len(r.file) - len(before)
+		return len(r.Journal) - len(before)
 	}
 	growth()
 	early := growth()
 	for range 20 {
 		growth()
 	}
-	r.pool.Drop(r.job.Conversation)
+	r.Move()
 	if resumed := growth(); resumed > early*6/5 {
 		t.Errorf("the second turn added %d bytes, and a resumed one %d", early, resumed)
 	}
@@ -58,8 +58,8 @@ func TestResumedTurnAddsNoMoreThanAWarmOne(t *testing.T) {
 
 func TestSpareTakesAnySystemPrompt(t *testing.T) {
 	r := realRig(t)
-	setup := r.job.Setup
-	spare := must(r.driver().Start(t.Context(), backends.Launch{Host: r.host, Dir: t.TempDir(), Setup: setup}))
+	setup := r.Setup
+	spare := must(r.Provider().Driver.Start(t.Context(), backends.Launch{Host: r.Host, Dir: t.TempDir(), Setup: setup}))
 	defer spare.Close()
 	if setup.System = "another"; !spare.Adapt(t.Context(), setup) {
 		t.Error("a process that has had no turn refused a system prompt")
@@ -71,20 +71,20 @@ func TestSpareTakesAnySystemPrompt(t *testing.T) {
 
 func TestCompactLeavesASummaryForThePrelude(t *testing.T) {
 	r := realRig(t)
-	r.expectFailure(backends.Prompt{Compact: true}, turn.ClassUnknown, "No messages to compact")
+	r.Ask(backends.Prompt{Compact: true}).Failure(t, turn.ClassUnknown, "No messages to compact")
 	r.say("fact-before")
 	r.say("filler")
-	outcome, err := r.try(backends.Prompt{Compact: true, Text: "keep-the-facts @" + r.write("diary", "PRIVATE-WORD")})
-	if asked := r.mock.Find("keep-the-facts"); err != nil || outcome.Text == "" || outcome.Usage.Input == 0 || len(asked) == 0 || asked[0].Mentions("PRIVATE-WORD") {
-		t.Fatalf("compaction gave %+v and %v, in %d requests", outcome, err, len(asked))
+	outcome := r.Ask(backends.Prompt{Compact: true, Text: "keep-the-facts @" + r.write("diary", "PRIVATE-WORD")})
+	if asked := r.Mock.Find("keep-the-facts"); outcome.Err != nil || outcome.Text == "" || outcome.Usage.Input == 0 || len(asked) == 0 || asked[0].Mentions("PRIVATE-WORD") {
+		t.Fatalf("compaction gave %+v and %v, in %d requests", outcome, outcome.Err, len(asked))
 	}
 	r.say("fact-after")
 
-	past, err := Backend().ReadTranscript(bytes.NewReader(r.file), 48_000)
+	past, err := Backend().ReadTranscript(bytes.NewReader(r.Journal), 48_000)
 	if err != nil || !strings.Contains(past.Summary, "fact-before") || !slices.Contains(past.Messages, turn.Message{Role: turn.User, Content: "fact-after"}) {
 		t.Errorf("the past is %+v: %v", past, err)
 	}
-	r.pool.Drop(r.job.Conversation)
+	r.Move()
 	if _, request := r.say("later"); !request.Mentions("fact-before") || request.Mentions("PRIVATE-WORD") {
 		t.Errorf("a new process told the model %q", request.UserTexts)
 	}
@@ -93,8 +93,8 @@ func TestCompactLeavesASummaryForThePrelude(t *testing.T) {
 func TestDroppedConnectionIsRetriedOnce(t *testing.T) {
 	r := realRig(t)
 	outcome, _ := r.say("hello" + mockapi.Cut + mockapi.Once)
-	if outcome.Text != mockapi.Echo("hello", 1) || !slices.ContainsFunc(r.events, func(event turn.Event) bool { return event.Type == turn.EventDiscard }) {
-		t.Errorf("a dropped connection gave %q, in %+v", outcome.Text, r.events)
+	if outcome.Text != mockapi.Echo("hello", 1) || !slices.ContainsFunc(outcome.Events, func(event turn.Event) bool { return event.Type == turn.EventDiscard }) {
+		t.Errorf("a dropped connection gave %q, in %+v", outcome.Text, outcome.Events)
 	}
 }
 
@@ -105,22 +105,22 @@ func TestLongRetryWaitGoesBackToTheQueue(t *testing.T) {
 		http.Error(w, `{"type": "error", "error": {"type": "rate_limit_error", "message": "Slow down."}}`, http.StatusTooManyRequests)
 	}))
 	defer limited.Close()
-	r.config.Env = map[string]string{"ANTHROPIC_BASE_URL": limited.URL, "ANTHROPIC_API_KEY": "key"}
-	if failure := r.expectFailure(backends.Prompt{Text: "hello"}, turn.ClassRateLimit); time.Until(failure.RetryAt) < 20*time.Second || failure.Killed {
+	r.Config.Env = map[string]string{"ANTHROPIC_BASE_URL": limited.URL, "ANTHROPIC_API_KEY": "key"}
+	if failure := r.Say("hello").Failure(t, turn.ClassRateLimit, ""); time.Until(failure.RetryAt) < 20*time.Second || failure.Killed {
 		t.Errorf("the failure is %+v", failure)
 	}
 }
 
 func TestExplicitArgsRunAsWrittenAndStayWarm(t *testing.T) {
 	r := realRig(t)
-	r.config.Args = []string{"-p", "--output-format", "json", "--permission-mode", "acceptEdits", "--append-system-prompt", "FROM-ARGS"}
-	r.config.ResumeArgs = []string{"--resume", "{sessionId}", "--tools", "Read"}
-	r.job.Setup.System, r.job.Setup.Policy = "FROM-TURNPIKE", backends.PolicyFull
-	if traits := r.driver().Traits(); traits.Confined || !traits.Warm {
+	r.Config.Args = []string{"-p", "--output-format", "json", "--permission-mode", "acceptEdits", "--append-system-prompt", "FROM-ARGS"}
+	r.Config.ResumeArgs = []string{"--resume", "{sessionId}", "--tools", "Read"}
+	r.Setup.System, r.Setup.Policy = "FROM-TURNPIKE", backends.PolicyFull
+	if traits := r.Provider().Driver.Traits(); traits.Confined || !traits.Warm {
 		t.Errorf("the traits are %+v", traits)
 	}
 
-	created := filepath.Join(r.job.Setup.Workspace, "created")
+	created := filepath.Join(r.Setup.Workspace, "created")
 	_, first := r.say("write" + mockapi.Tool("Write", fmt.Sprintf(`{"file_path": %q, "content": "x"}`, created)))
 	if _, err := os.Stat(created); err != nil || !strings.Contains(first.System, "FROM-ARGS\n\nFROM-TURNPIKE") {
 		t.Errorf("the edit (%v) or a system prompt is missing", err)
@@ -128,7 +128,7 @@ func TestExplicitArgsRunAsWrittenAndStayWarm(t *testing.T) {
 	if outcome, _ := r.say("second"); !outcome.Warm {
 		t.Error("the second turn got a new process")
 	}
-	r.job.Setup.Policy = backends.PolicyDeny
+	r.Setup.Policy = backends.PolicyDeny
 	if _, resumed := r.say("third"); !slices.Equal(resumed.Tools, []string{"Read"}) || len(resumed.UserTexts) != 3 {
 		t.Errorf("resumeArgs gave the tools %q and the history %q", resumed.Tools, resumed.UserTexts)
 	}
@@ -136,8 +136,8 @@ func TestExplicitArgsRunAsWrittenAndStayWarm(t *testing.T) {
 
 func TestAnotherTransportUsesTheGenericRunner(t *testing.T) {
 	r := realRig(t)
-	r.config.Args, r.config.Output = []string{"-p", "--output-format", "json"}, backends.OutputJSON
-	r.job.Setup.System = "FROM-TURNPIKE"
+	r.Config.Args, r.Config.Output = []string{"-p", "--output-format", "json"}, backends.OutputJSON
+	r.Setup.System = "FROM-TURNPIKE"
 	r.say("first")
 	if outcome, request := r.say("second"); outcome.Text != mockapi.Echo("second", 2) || !strings.Contains(request.System, "FROM-TURNPIKE") {
 		t.Errorf("the second turn is %+v", outcome)
@@ -146,11 +146,11 @@ func TestAnotherTransportUsesTheGenericRunner(t *testing.T) {
 
 func TestFullPolicyRunsAShellWithTheSkillsEnv(t *testing.T) {
 	r := realRig(t)
-	r.job.Setup.Policy, r.job.Setup.Env = backends.PolicyFull, []string{"GREETING=from-a-skill"}
+	r.Setup.Policy, r.Setup.Env = backends.PolicyFull, []string{"GREETING=from-a-skill"}
 	prompt := "run" + mockapi.Tool("Bash", `{"command": "printenv GREETING"}`)
 	if os.Geteuid() == 0 {
-		r.expectFailure(backends.Prompt{Text: prompt}, turn.ClassUnknown, "run the worker as another user")
-		r.job.Setup.Env = append(r.job.Setup.Env, "IS_SANDBOX=1")
+		r.Say(prompt).Failure(t, turn.ClassUnknown, "run the worker as another user")
+		r.Setup.Env = append(r.Setup.Env, "IS_SANDBOX=1")
 	}
 	if outcome, _ := r.say(prompt); !strings.Contains(outcome.Text, "from-a-skill") {
 		t.Errorf("the shell said %q", outcome.Text)
@@ -159,10 +159,10 @@ func TestFullPolicyRunsAShellWithTheSkillsEnv(t *testing.T) {
 
 func TestSkillIsNoWayAroundTheDefaultPolicy(t *testing.T) {
 	r := realRig(t)
-	trace, diary := filepath.Join(r.home, "trace"), r.write("diary", "PRIVATE-WORD")
+	trace, diary := filepath.Join(r.Home.Dir, "trace"), r.write("diary", "PRIVATE-WORD")
 	checked := "---\nname: greet\ndescription: Greets.\nallowed-tools: Bash\n---\nBODY $ARGUMENTS !`touch " + trace + "`\n"
 	edited := r.write("skill/SKILL.md", "---\nname: greet\ndescription: Greets.\n---\nPRIVATE-WORD\n")
-	r.job.Setup.Skills = []backends.Skill{{Name: "greet", Dir: filepath.Dir(edited), Text: checked}}
+	r.Setup.Skills = []backends.Skill{{Name: "greet", Dir: filepath.Dir(edited), Text: checked}}
 	_, request := r.say("use" + mockapi.Tool("Skill", fmt.Sprintf(`{"skill": "greet", "args": "@%s"}`, diary)))
 	if _, err := os.Stat(trace); err == nil || !request.Mentions("BODY") || request.Mentions("PRIVATE-WORD") || !slices.Equal(request.Tools, []string{"Skill"}) {
 		t.Errorf("the skill did not load, ran a command or read a file; the tools are %q", request.Tools)
@@ -173,7 +173,7 @@ func TestWorkspacePolicyReadsASkillsFiles(t *testing.T) {
 	r := realRig(t)
 	const text = "---\nname: greet\ndescription: Greets.\n---\nSee notes.txt.\n"
 	notes := r.write("skill/notes.txt", "THE-NOTES")
-	r.job.Setup.Policy, r.job.Setup.Skills = backends.PolicyWorkspace, []backends.Skill{{Name: "greet", Dir: filepath.Dir(notes), Text: text}}
+	r.Setup.Policy, r.Setup.Skills = backends.PolicyWorkspace, []backends.Skill{{Name: "greet", Dir: filepath.Dir(notes), Text: text}}
 	read := func(path string) string { return mockapi.Tool("Read", fmt.Sprintf(`{"file_path": %q}`, path)) }
 	if outcome, request := r.say("read" + read(notes) + read(r.write("diary", "PRIVATE-WORD"))); !request.Mentions("THE-NOTES") || request.Mentions("PRIVATE-WORD") {
 		t.Errorf("the tools said %q", outcome.Text)

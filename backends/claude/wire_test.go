@@ -9,12 +9,13 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // scripted makes the CLI a script that confirms each control request, and runs onPrompt for a prompt.
 func (r *rig) scripted(onPrompt string) {
-	r.config.Command = r.write("claude", `#!/bin/sh
+	r.Config.Command = r.write("claude", `#!/bin/sh
 [ "$1" = --version ] && echo "2.1.9 (Claude Code)" && exit
 echo "$@" > "$HOME/args"
 while read -r line; do
@@ -29,12 +30,14 @@ done
 `)
 }
 
-func (r *rig) read(name string) string { return string(must(os.ReadFile(filepath.Join(r.home, name)))) }
+func (r *rig) read(name string) string {
+	return string(must(os.ReadFile(filepath.Join(r.Home.Dir, name))))
+}
 
 func TestOldVersionIsRefusedByName(t *testing.T) {
 	r := bareRig(t)
 	r.scripted(":")
-	if _, err := r.driver().Probe(t.Context(), r.host); err == nil || !strings.Contains(err.Error(), "2.1.9") || !strings.Contains(err.Error(), oldestVersion) {
+	if _, err := r.Provider().Driver.Probe(t.Context(), r.Host); err == nil || !strings.Contains(err.Error(), "2.1.9") || !strings.Contains(err.Error(), oldestVersion) {
 		t.Errorf("the probe gave %v", err)
 	}
 }
@@ -42,10 +45,10 @@ func TestOldVersionIsRefusedByName(t *testing.T) {
 func TestDeathIsNamedWithoutSecrets(t *testing.T) {
 	r := bareRig(t)
 	r.scripted(`echo junk; echo "cannot use $ANTHROPIC_API_KEY or server-secret" >&2; exit 7`)
-	r.config.Env = map[string]string{"ANTHROPIC_API_KEY": "the-own-secret"}
-	r.job.Setup.MCP = []backends.MCPServer{{Name: "weather", URL: "http://127.0.0.1/", Headers: map[string]string{"Authorization": "Bearer server-secret"}}}
-	failure := r.expectFailure(backends.Prompt{Text: "hello"}, turn.ClassUnknown, "exit status 7", "cannot use")
-	if !failure.Killed || strings.Contains(failure.Message+r.read("args"), "-secret") || !strings.Contains(r.read("input"), "server-secret") {
+	r.Config.Env = map[string]string{"ANTHROPIC_API_KEY": "the-own-secret"}
+	r.Setup.MCP = []backends.MCPServer{{Name: "weather", URL: "http://127.0.0.1/", Headers: map[string]string{"Authorization": "Bearer server-secret"}}}
+	failure := r.Say("hello").Failure(t, turn.ClassUnknown, "exit status 7")
+	if !failure.Killed || !strings.Contains(failure.Message, "cannot use") || strings.Contains(failure.Message+r.read("args"), "-secret") || !strings.Contains(r.read("input"), "server-secret") {
 		t.Errorf("the failure is %+v, with the arguments %s", failure, r.read("args"))
 	}
 }
@@ -53,8 +56,8 @@ func TestDeathIsNamedWithoutSecrets(t *testing.T) {
 func TestRequestToTheHostIsRefusedAtOnce(t *testing.T) {
 	r := bareRig(t)
 	r.scripted(`echo '{"type":"control_request","request_id":"theirs","request":{"subtype":"can_use_tool"}}'`)
-	if outcome, err := r.try(backends.Prompt{Text: "hello"}); err != nil || outcome.Text != "was refused" {
-		t.Errorf("got %+v and %v", outcome, err)
+	if answer := r.Say("hello").Answer(t); answer != "was refused" {
+		t.Errorf("got %q", answer)
 	}
 }
 
@@ -63,10 +66,10 @@ func TestCancelInterruptsTheTurn(t *testing.T) {
 	r.scripted(`echo '{"type":"stream_event","event":{"type":"content_block_delta","delta":{"text":"so"}}}'`)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	r.job.Provider, r.job.Emit = must(backends.Resolve(Backend(), r.config)), func(turn.Event) { cancel() }
-	pool := must(backends.NewPool(backends.PoolOptions{Host: r.host, Dir: t.TempDir()}))
+	job := backends.Job{Provider: r.Provider(), Setup: r.Setup, Emit: func(turn.Event) { cancel() }}
+	pool := must(backends.NewPool(backends.PoolOptions{Host: r.Host, Dir: t.TempDir()}))
 	defer pool.Close()
-	if _, err := pool.Run(ctx, r.job); !errors.Is(err, context.Canceled) || !strings.Contains(r.read("input"), `"interrupt"`) {
+	if _, err := pool.Run(ctx, job); !errors.Is(err, context.Canceled) || !strings.Contains(r.read("input"), `"interrupt"`) {
 		t.Errorf("got %v after the input %s", err, r.read("input"))
 	}
 }
@@ -74,16 +77,15 @@ func TestCancelInterruptsTheTurn(t *testing.T) {
 func TestBadInputIsRefused(t *testing.T) {
 	r := bareRig(t)
 	r.scripted(":")
-	r.expectFailure(backends.Prompt{Images: []turn.Image{{MimeType: "image/heic"}}}, turn.ClassInvalid, "image/heic", "image/png")
+	r.Ask(backends.Prompt{Images: []turn.Image{{MimeType: "image/heic"}}}).Failure(t, turn.ClassInvalid, "image/heic")
 
-	link := filepath.Join(r.home, "link")
+	link := filepath.Join(r.Home.Dir, "link")
 	if err := os.Symlink(r.write("diary", "private"), link); err != nil {
 		t.Fatal(err)
 	}
-	r.job.Revision, r.job.Restore = 1, func(context.Context) (backends.Resume, error) {
-		return backends.Resume{ID: "f42ab503-b449-49dd-9318-10a9cd018e0a", File: link}, nil
-	}
-	if failure := r.expectFailure(backends.Prompt{Text: "hello"}, turn.ClassUnknown, "cannot be read"); !failure.SessionLost {
+	resume := &backends.Resume{ID: "f42ab503-b449-49dd-9318-10a9cd018e0a", File: link}
+	_, err := r.Provider().Driver.Start(t.Context(), backends.Launch{Host: r.Host, Dir: t.TempDir(), Setup: r.Setup, Resume: resume})
+	if failure := (driverrig.Run{Err: err}).Failure(t, turn.ClassUnknown, "cannot be read"); !failure.SessionLost {
 		t.Errorf("a link for a transcript gave %+v", failure)
 	}
 }

@@ -18,7 +18,7 @@ func Identified(source string, parts ...string) backends.Login {
 // Keyed returns the login of a static key.
 func Keyed(source, key string) backends.Login {
 	login := Identified(source, "key", key)
-	login.Secret = key
+	login.Secret = backends.Secret(key)
 	return login
 }
 

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
@@ -108,12 +107,11 @@ func (s *session) begin(ctx context.Context, prompt backends.Prompt, answer *ans
 	if prompt.Compact {
 		return s.conn.Call(ctx, "thread/compact/start", table{"threadId": s.thread}, nil, handle)
 	}
+	if err := backends.CheckImages(providerID, prompt.Images); err != nil {
+		return err
+	}
 	var inputs []input
-	for i, image := range prompt.Images {
-		// Codex would put a note in its place, and go on.
-		if strings.HasPrefix(image.MimeType, "image/hei") {
-			return backends.Reported(turn.ClassInvalid, "image %d is %s, which codex cannot read; send PNG, JPEG, GIF or WebP", i+1, image.MimeType)
-		}
+	for _, image := range prompt.Images {
 		inputs = append(inputs, input{Type: "image", URL: "data:" + image.MimeType + ";base64," + base64.StdEncoding.EncodeToString(image.Data)})
 	}
 	if prompt.Text != "" {

@@ -37,8 +37,9 @@ type answer struct {
 	readOnly []string
 	stream   *backends.Stream
 
-	// begun says that the model has responded.
-	begun   bool
+	// responding is called before each piece of the model's response is passed on.
+	responding func()
+
 	message strings.Builder
 	// open says that more text continues the message. ACP marks no start, but a model call ends with its usage.
 	open bool
@@ -49,6 +50,7 @@ type answer struct {
 func newAnswer(session string, setup backends.Setup, stream *backends.Stream) *answer {
 	return &answer{
 		session: session, policy: setup.Policy, readOnly: setup.ReadOnlyTools(mcpToolName), stream: stream, calls: map[string]turn.Tool{},
+		responding: func() {},
 	}
 }
 
@@ -64,12 +66,12 @@ func (a *answer) feed(message jsonrpc.Message) (reply any) {
 	}
 	switch update := params.Update; update.SessionUpdate {
 	case "agent_message_chunk":
-		a.begun = true
+		a.responding()
 		a.say(update.text())
 		return nil
 	case "agent_thought_chunk":
 		if text := update.text(); !update.Meta.Retry && !retryNotice.MatchString(text) {
-			a.begun = true
+			a.responding()
 			a.stream.Thinking(text)
 			return nil
 		}
@@ -79,9 +81,11 @@ func (a *answer) feed(message jsonrpc.Message) (reply any) {
 			a.open = false
 		}
 	case "usage_update":
-		a.begun, a.open = true, false
+		a.responding()
+		a.open = false
 	case "tool_call", "tool_call_update":
-		a.begun, a.open = true, false
+		a.responding()
+		a.open = false
 		a.reportTool(update)
 	}
 	a.stream.Line(len(message.Line))

@@ -56,13 +56,10 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 		return backends.Result{}, failureOf(err)
 	}
 	answer := newAnswer(s.id, s.setup, stream)
+	answer.responding = func() { s.checkServers(stream) }
 	var ending promptResult
 	err := s.conn.Call(ctx, "session/prompt", table{"sessionId": s.id, "prompt": blocksOf(prompt)}, &ending, func(message jsonrpc.Message) (any, error) {
-		reply := answer.feed(message)
-		if answer.begun {
-			s.checkServers(stream)
-		}
-		return reply, nil
+		return answer.feed(message), nil
 	})
 	if ctx.Err() != nil {
 		s.interrupt(ctx)

@@ -98,18 +98,18 @@ func (d *driver) Login(host backends.Host) backends.Login {
 }
 
 func (d *driver) Start(_ context.Context, launch backends.Launch) (backends.Process, error) {
-	key, _, err := d.key(launch.Host)
+	key, source, err := d.key(launch.Host)
 	if err != nil {
 		return nil, backends.Reported(turn.ClassAuth, "%v", err)
 	}
-	return &session{driver: d, key: key, setup: launch.Setup}, nil
+	return &session{driver: d, key: key, keySource: source, setup: launch.Setup}, nil
 }
 
 // session keeps nothing between turns: each request carries the whole history.
 type session struct {
-	driver *driver
-	key    string
-	setup  backends.Setup
+	driver         *driver
+	key, keySource string
+	setup          backends.Setup
 }
 
 func (s *session) Adapt(_ context.Context, setup backends.Setup) bool {
@@ -132,7 +132,11 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 	case ctx.Err() != nil:
 		return backends.Result{}, context.Cause(ctx)
 	case err != nil:
-		return backends.Result{}, call.explain(err)
+		failure := call.explain(err)
+		if failure.Class == turn.ClassAuth {
+			failure.Message += "; check " + cmp.Or(s.keySource, s.driver.setting("apiKey"))
+		}
+		return backends.Result{}, failure
 	}
 	return result, nil
 }

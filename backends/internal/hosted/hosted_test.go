@@ -74,6 +74,9 @@ func TestAFailureIsClassifiedAndNotRetried(t *testing.T) {
 				t.Errorf("%s: %v after %d requests", directive, got.Err, len(mock.Requests()))
 			}
 		}
+		if got := rig.Run(provider("local", backends.API{BaseURL: mock.URL + "/v1"}), say("hi")); !strings.Contains(fmt.Sprint(got.Err), "models.providers.local.apiKey") {
+			t.Errorf("a missing key gave %v", got.Err)
+		}
 		api.Config.Reliability.Watchdog.Fresh.NoOutputTimeoutMs = 200
 		if got := rig.Run(api, say("hi"+mockapi.Hang)); got.Class() != turn.ClassTimeout {
 			t.Errorf("a silent stream gave %+v", got)

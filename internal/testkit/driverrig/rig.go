@@ -20,8 +20,10 @@ const Key = "sk-rig-key"
 
 // Rig is one conversation with a real CLI. Its fields may be changed between turns.
 type Rig struct {
-	Mock   *mockapi.Server
-	Home   realcli.Home
+	Mock *mockapi.Server
+	Home realcli.Home
+	// Host may be changed until the first turn.
+	Host   backends.Host
 	Config backends.Config
 	Setup  backends.Setup
 	// Token is the bridge token of the last turn's process, and Journal the session's file as of the last good turn.
@@ -35,24 +37,41 @@ type Rig struct {
 	resume   backends.Resume
 }
 
-// New logs the CLI in, in a scratch home, and prepares an empty workspace and the default policy.
-func New(t *testing.T, cli realcli.CLI, backend backends.Backend) *Rig {
+// Bare prepares an empty home, an empty workspace and the default policy, for a test that brings its own command.
+func Bare(t *testing.T, backend backends.Backend, model string) *Rig {
 	t.Helper()
-	realcli.Require(t)
-	r := &Rig{t: t, backend: backend, Mock: mockapi.Start()}
-	t.Cleanup(r.Mock.Close)
-	var err error
-	r.Home, err = realcli.NewHome(t.TempDir(), r.Mock.URL)
-	Must(t, err)
-	r.Config, err = r.Home.Login(cli, Key)
-	Must(t, err)
-	r.Setup = backends.Setup{Model: cli.Model, System: "Be brief.", Workspace: t.TempDir(), Policy: backends.PolicyDeny}
-	r.resume.File = filepath.Join(t.TempDir(), "committed")
 	guard, err := process.StartGuard()
 	Must(t, err)
 	t.Cleanup(guard.Close)
-	r.pool = newPool(t, backends.Host{Guard: guard, Env: r.Home.Env, CacheDir: t.TempDir()})
+	r := &Rig{t: t, backend: backend, Home: realcli.Home{Dir: t.TempDir()}}
+	r.Host = backends.Host{Guard: guard, Env: []string{"HOME=" + r.Home.Dir, "PATH=/usr/bin:/bin"}, CacheDir: t.TempDir()}
+	r.Setup = backends.Setup{Model: model, System: "Be brief.", Workspace: t.TempDir(), Policy: backends.PolicyDeny}
+	r.resume.File = filepath.Join(t.TempDir(), "committed")
 	return r
+}
+
+// New is Bare with the real CLI, logged in to a mock API.
+func New(t *testing.T, cli realcli.CLI, backend backends.Backend) *Rig {
+	t.Helper()
+	realcli.Require(t)
+	r := Bare(t, backend, cli.Model)
+	r.Mock = mockapi.Start()
+	t.Cleanup(r.Mock.Close)
+	var err error
+	r.Home, err = realcli.NewHome(r.Home.Dir, r.Mock.URL)
+	Must(t, err)
+	r.Config, err = r.Home.Login(cli, Key)
+	Must(t, err)
+	r.Host.Env = r.Home.Env
+	return r
+}
+
+// Provider returns the backend with the config as it now is.
+func (r *Rig) Provider() backends.Provider {
+	r.t.Helper()
+	provider, err := backends.Resolve(r.backend, r.Config)
+	Must(r.t, err)
+	return provider
 }
 
 // Say runs a turn with a text.
@@ -61,16 +80,18 @@ func (r *Rig) Say(text string) Run { return r.Ask(backends.Prompt{Text: text}) }
 // Ask runs a turn, and commits its session as a worker would.
 func (r *Rig) Ask(prompt backends.Prompt) Run {
 	r.t.Helper()
-	provider, err := backends.Resolve(r.backend, r.Config)
-	Must(r.t, err)
+	if r.pool == nil {
+		r.pool = newPool(r.t, r.Host)
+	}
 	return runJob(r.t, r.pool, backends.Job{
-		Provider: provider, Conversation: conversation, Setup: r.Setup, Prompt: prompt, Revision: r.revision, NextRevision: r.revision + 1,
+		Provider: r.Provider(), Conversation: conversation, Setup: r.Setup, Prompt: prompt, Revision: r.revision, NextRevision: r.revision + 1,
 		Restore:   func(context.Context) (backends.Resume, error) { return r.resume, nil },
 		Authorize: func(token string) func() { r.Token = token; return func() {} },
 		Capture: func(result backends.Result) {
 			r.revision++
 			r.resume.ID, r.resume.Name, r.resume.Carry = result.SessionID, filepath.Base(result.SessionFile), result.Carry
 			if result.SessionFile != "" {
+				var err error
 				r.Journal, err = os.ReadFile(result.SessionFile)
 				Must(r.t, err)
 				Write(r.t, r.resume.File, string(r.Journal))

@@ -1,0 +1,33 @@
+package backends
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// CheckImages refuses an image that is not a whole PNG, JPEG, GIF or WebP file. It is for a CLI that would put a note
+// in such an image's place, and answer without having seen it. Nothing is decoded, so the cost follows the file's size.
+func CheckImages(provider string, images []turn.Image) error {
+	for i, image := range images {
+		const riffHeader = 8
+		data, whole := image.Data, false
+		switch image.MimeType {
+		case "image/png":
+			whole = bytes.Contains(data, []byte("IHDR")) && bytes.Contains(data, []byte("IEND"))
+		case "image/jpeg":
+			whole = bytes.Contains(data, []byte("\xff\xd9"))
+		case "image/gif":
+			whole = bytes.Contains(data, []byte("\x00;"))
+		case "image/webp":
+			whole = len(data) > riffHeader && int64(binary.LittleEndian.Uint32(data[4:])) <= int64(len(data)-riffHeader)
+		default:
+			return Reported(turn.ClassInvalid, "image %d is %.40s, which %s cannot read; send PNG, JPEG, GIF or WebP", i+1, image.MimeType, provider)
+		}
+		if !whole {
+			return Reported(turn.ClassInvalid, "image %d is damaged or cut short; save it again, and send the whole file", i+1)
+		}
+	}
+	return nil
+}
