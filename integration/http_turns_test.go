@@ -208,7 +208,7 @@ func TestHTTPRefusesBadInputAndStoresNothing(t *testing.T) {
 	}{
 		{submit, ``, 400, "not valid JSON"},
 		{submit, `{"message": hi}`, 400, "at byte 13"},
-		{submit, `{"message":"hi"} {}`, 400, "goes on"},
+		{submit, `{"message":"hi"} {}`, 400, "after top-level value"},
 		{submit, `[]`, 400, "JSON object"},
 		{submit, `{"message":7}`, 400, "message must be a string"},
 		{submit, `{"message":"hi","conversationId":"c"}`, 400, "conversationId"},
@@ -217,6 +217,8 @@ func TestHTTPRefusesBadInputAndStoresNothing(t *testing.T) {
 		{submit, `{"message":"` + long + `"}`, 413, "TURNPIKE_MAX_MESSAGE_BYTES"},
 		{submit + "?wait=maybe", `{}`, 400, "wait must be"},
 		{"GET /v1/turns?state=done", nil, 400, "succeeded"},
+		{"GET /v1/turns?status=failed", nil, 400, `"status" is not one of`},
+		{"DELETE /v1/conversations/c?user=bot", nil, 400, `"user" is not one of [account]`},
 		{"GET /v1/turns?limit=0", nil, 400, "limit"},
 		{"GET /v1/turns?since=1h", nil, 400, "since"},
 		{"GET /v1/turns/default.*.%3E/events", nil, 400, "not a turn id"},

@@ -152,6 +152,19 @@ func TestChatFollowsItsMessages(t *testing.T) {
 		reworded.say(line)
 		w.seeds(line, "opening "+strings.Repeat("long ", 20_000)+"ending", "echo: six")
 	}
+
+	// Commands count in a long chat too, and a reset holds through an edit.
+	reworded.Model = "chat-cli/m"
+	reworded.say("nine")
+	reworded.say("/think high")
+	reworded.say("ten")
+	w.extends("ten")
+	reworded.say("/new")
+	reworded.say("blank")
+	reworded.fork(len(reworded.Messages) - 2).say("still blank")
+	if prompts := w.started("blank", 1).Prompt + w.seeds("still blank"); strings.Contains(prompts, "echo:") {
+		t.Errorf("after a reset the CLI got %.600q", prompts)
+	}
 }
 
 func TestChatsNeverMix(t *testing.T) {
@@ -206,6 +219,9 @@ func TestChatTakesPartsImagesAndToolMessages(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	api := w.serve().httpAs(operatorToken)
+	if listed := api.call("GET /v1/models", nil).text(http.StatusOK); strings.Contains(listed, "agent:") {
+		t.Errorf("an agent with no model is listed: %s", listed)
+	}
 	picture := []byte("\x89PNG\r\n\x1a\n and some pixels")
 	messages := []object{{"role": "user", "content": []object{
 		{"type": "image_url", "image_url": object{"url": "data:image/png;base64," + base64.StdEncoding.EncodeToString(picture), "detail": "auto"}},
@@ -232,6 +248,12 @@ func TestChatTakesPartsImagesAndToolMessages(t *testing.T) {
 		if got := w.started(line, 1).Images; !slices.Equal(got, want) {
 			t.Errorf("%q came with images of %v bytes, want %v", line, got, want)
 		}
+	}
+
+	album := slices.Concat(slices.Repeat([]object{messages[0], answered}, 10), []object{{"role": "user", "content": "compare"}})
+	reply := api.complete(object{"model": "stub-cli/m", "messages": album})
+	if reply.answeredBy(); reply.Header.Get("X-Turnpike-Omitted-Images") != "2" || len(w.started("compare", 1).Images) != 8 {
+		t.Errorf("a chat with ten images got %v", reply.Header)
 	}
 }
 

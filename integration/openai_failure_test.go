@@ -102,6 +102,14 @@ func TestChatFallsBackButNeverSplices(t *testing.T) {
 	if answer, _ := chat.say("during"); answer.Model != "echo-cli/demo" {
 		t.Errorf("got %s", dump(answer))
 	}
+
+	// The primary is told all of a long chat that only its fallback has heard.
+	long, opening := server.chatAs(operatorToken, "flaky-cli/m"), strings.Repeat("long ", 12_000)
+	long.Messages = append(long.Messages, openai.UserMessage(opening), openai.AssistantMessage("Quite."))
+	long.say("stand in")
+	must(t, w.stub.Break("flaky-cli", ""))
+	long.say("back again")
+	w.seeds("back again", opening)
 }
 
 func TestChatFailuresHaveRealStatuses(t *testing.T) {
@@ -156,6 +164,21 @@ func TestHangingUpCancelsUnlessThereIsAKey(t *testing.T) {
 	w.open("gone")
 	if rest := rejoined.text(http.StatusOK); rejoined.turnID() != keyed.turnID() || !strings.Contains(rest, `"finish_reason":"stop"`) {
 		t.Errorf("turn %s went on as %s with %s", keyed.turnID(), rejoined.turnID(), rest)
+	}
+}
+
+func TestARetryJoinsTheTurnOfADispatcherThatStopped(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.external()
+	staying, leaving := w.serve(), w.dispatcher("TURNPIKE_DRAIN=1s")
+	body := chatBody("serial-cli/m", "GATE:moved")
+	first := leaving.httpAs(operatorToken).stream(body, retryCount, "0")
+	leaving.stop()
+	retry := staying.httpAs(operatorToken).stream(body, retryCount, "1")
+	w.open("moved")
+	if rest := retry.text(http.StatusOK); retry.turnID() != first.turnID() || !strings.Contains(rest, `"finish_reason":"stop"`) {
+		t.Errorf("turn %s went on as %s with %s", first.turnID(), retry.turnID(), rest)
 	}
 }
 

@@ -95,7 +95,7 @@ func (s *service) start(ctx context.Context) (err error) {
 		}
 	}
 	s.http.open(httpapi.New(httpapi.Options{
-		Service: s.dispatcher, OperatorToken: token, Tokens: s.config.Tokens, Limits: s.settings.Limits, Metrics: registry, Log: s.log,
+		Service: s.dispatcher, OperatorToken: token, Config: s.config, Limits: s.settings.Limits, Metrics: registry, Log: s.log,
 	}))
 	s.logReady()
 	return nil

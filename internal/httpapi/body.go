@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -36,26 +37,23 @@ func (x *exchange) body(limit int64) ([]byte, error) {
 	return bytes.TrimPrefix(data, []byte("\uFEFF")), nil
 }
 
-// decodeStrictly refuses unknown fields, since a misspelt "conversation" would silently open a new one.
-func decodeStrictly(data []byte, target any) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(target); err != nil {
-		return refuseJSON(err)
+// decodeStrictly is turn.Decode, with decode's plainer words for the faults that both find.
+func decodeStrictly[Body any](data []byte) (Body, error) {
+	body, err := turn.Decode[Body](data)
+	if err != nil {
+		err = cmp.Or(decode(data, &body), err)
 	}
-	if len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
-		return turn.Refuse(turn.CodeInvalid, "the body goes on after its JSON value, at byte %d", decoder.InputOffset())
-	}
-	return nil
+	return body, err
 }
 
-// refuseJSON words a decoder's error for someone who has not seen our types.
-func refuseJSON(err error) error {
+// decode ignores unknown fields, and words an error for someone who has not seen our types.
+func decode(data []byte, target any) error {
+	err := json.Unmarshal(data, target)
+	if err == nil {
+		return nil
+	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return turn.Refuse(turn.CodeInvalid, "the body is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
-	}
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return turn.Refuse(turn.CodeInvalid, "the body is not valid JSON: it is empty or cut short")
 	}
 	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {

@@ -12,8 +12,8 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// cancelTimeout outlasts a leader election.
-const cancelTimeout = 15 * time.Second
+// storeTimeout is the longest that storing a turn or a cancel takes. It outlasts a leader election.
+const storeTimeout = 15 * time.Second
 
 // chat is one request to /v1/chat/completions.
 type chat struct {
@@ -46,6 +46,9 @@ func (s *server) complete(x *exchange) error {
 	}
 	if err == nil {
 		return c.reply.finish(ended)
+	}
+	if errors.Is(context.Cause(c.ctx), http.ErrServerClosed) {
+		err = turn.Refuse(turn.CodeUnavailable, "this dispatcher is stopping; repeat the request")
 	}
 	if failure, ok := errors.AsType[*problem](err); ok && c.keyed {
 		failure.final = true // The same key would only return the same turn.
@@ -134,6 +137,8 @@ func (c *chat) relay(started turn.Turn, watcher *client.Watcher) (turn.Turn, str
 	case err == nil:
 		// This comes before the response ends, since the chat's next request can follow at once.
 		c.remember(ended, text)
+	case errors.Is(context.Cause(c.ctx), http.ErrServerClosed):
+		// It is this dispatcher that leaves, and the caller's retry can join the turn on another.
 	case c.ctx.Err() != nil || errors.Is(err, errReaderGone):
 		c.hungUp(started)
 	}
@@ -142,7 +147,7 @@ func (c *chat) relay(started turn.Turn, watcher *client.Watcher) (turn.Turn, str
 
 // hungUp cancels a turn that no one is left to read.
 func (c *chat) hungUp(started turn.Turn) {
-	ctx, stop := context.WithTimeout(context.WithoutCancel(c.ctx), cancelTimeout)
+	ctx, stop := context.WithTimeout(context.WithoutCancel(c.ctx), storeTimeout)
 	defer stop()
 	if c.keyed || c.retryTookOver(ctx, started.ID) {
 		return

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"encoding/base64"
 	"fmt"
 	"strings"
 
@@ -18,7 +17,12 @@ type message struct {
 	images []string
 }
 
-// dialogue is a request's messages, sorted by what becomes of them.
+func (m message) resets() bool {
+	command, _ := turn.ParseCommand(m.text)
+	return command == turn.CommandReset && m.role == turn.User && len(m.images) == 0
+}
+
+// dialogue is a request's messages since the last reset, sorted by what becomes of them.
 type dialogue struct {
 	system string
 	// past ends with the assistant's last message, and fresh holds what follows it.
@@ -38,11 +42,21 @@ func newDialogue(messages []chatMessage) (dialogue, error) {
 			// Frontends keep an empty message where an answer failed.
 		case next.role == "":
 			system = append(system, next.text)
+		case next.resets():
+			spoken, answered = append(spoken[:0], next), 0
 		default:
 			if spoken = append(spoken, next); next.role == turn.Assistant {
 				answered = len(spoken)
 			}
 		}
+	}
+	// A reset that has been dealt with is no part of the chat that follows it, and nor is its confirmation.
+	if len(spoken) > 1 && spoken[0].resets() {
+		spent := 1
+		if spoken[1].role == turn.Assistant {
+			spent++
+		}
+		spoken, answered = spoken[spent:], max(answered-spent, 0)
 	}
 	if answered == len(spoken) {
 		return dialogue{}, turn.Refuse(turn.CodeInvalid,
@@ -87,47 +101,4 @@ func (m chatMessage) flatten() (flat message, err error) {
 		return flat, fmt.Errorf("has the role %.40q; use system, developer, user, assistant or tool", m.Role)
 	}
 	return flat, nil
-}
-
-// extend gives request only what is new.
-func (d dialogue) extend(request turn.Request) (turn.Request, error) {
-	texts := make([]string, 0, len(d.fresh))
-	for _, next := range d.fresh {
-		texts = append(texts, next.text)
-		if err := attach(&request, next.images); err != nil {
-			return request, err
-		}
-	}
-	request.System, request.Message = d.system, strings.Join(texts, paragraph)
-	return request, nil
-}
-
-// seed gives request every message. History is text, so its images go ahead of the new ones, and it points at them.
-func (d dialogue) seed(request turn.Request) (turn.Request, error) {
-	for _, earlier := range d.past {
-		text := earlier.text
-		for index := range earlier.images {
-			text += fmt.Sprintf("\n(image %d of those attached to the newest message was shown here)", len(request.Images)+index+1)
-		}
-		request.History = append(request.History, turn.Message{Role: earlier.role, Content: text})
-		if err := attach(&request, earlier.images); err != nil {
-			return request, err
-		}
-	}
-	return d.extend(request)
-}
-
-const dataURLForm = "data:image/png;base64,... URL"
-
-func attach(request *turn.Request, dataURLs []string) error {
-	for _, url := range dataURLs {
-		head, encoded, _ := strings.Cut(strings.TrimPrefix(url, "data:"), ",")
-		data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "=\r\n"))
-		if err != nil || !strings.HasSuffix(head, ";base64") {
-			return turn.Refuse(turn.CodeInvalid, "the image_url starting %.40q is not base64; send a %s", url, dataURLForm)
-		}
-		mimeType, _, _ := strings.Cut(head, ";")
-		request.Images = append(request.Images, turn.Image{MimeType: mimeType, Data: data})
-	}
-	return nil
 }

@@ -3,12 +3,15 @@ package httpapi
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
 
+	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -53,8 +56,67 @@ func TestMessagesBecomeASeedOrAnExtension(t *testing.T) {
 		{Role: turn.User, Content: "(tool result: a cat)"},
 		{Role: turn.Assistant, Content: "A cat."},
 	}
-	if got, err := read.seed(turn.Request{}); err != nil || !reflect.DeepEqual(got, want) {
+	if got, _, err := read.seed(turn.Request{}, turn.DefaultLimits()); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("seed = %+v, %v\nwant   %+v", got, err, want)
+	}
+}
+
+func TestASeedTakesTheNewestImagesThatFit(t *testing.T) {
+	t.Parallel()
+	shows := func(data string) string {
+		return `{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:image/png;base64,` + data + `"}}]}`
+	}
+	read := mustDialogue(t, strings.Join([]string{shows("YWFh"), shows("YmJi"), shows("Y2Nj")}, `,{"role":"assistant","content":"ok"},`))
+	for _, limits := range []turn.Limits{{Images: 2, ImageBytes: 99}, {Images: 9, ImageBytes: 8}} {
+		got, omitted, err := read.seed(turn.Request{}, limits)
+		if err != nil || omitted != 1 || len(got.Images) != 2 || string(got.Images[0].Data) != "bbb" || string(got.Images[1].Data) != "ccc" ||
+			got.History[0].Content != omittedImage || !strings.Contains(got.History[2].Content, "image 1 of") {
+			t.Errorf("within %+v got %+v, omitting %d: %v", limits, got, omitted, err)
+		}
+	}
+}
+
+func TestAChatStartsAfterItsLastReset(t *testing.T) {
+	t.Parallel()
+	// The assistant's messages are in upper case.
+	for chat, want := range map[string]string{
+		"a B /reset": "|/reset", "a B /new OK c": "|c", "a B /reset c": "|c", "/new OK a B /reset OK c D e": "c D|e", "a /RESET b": "a /RESET|b",
+	} {
+		var messages []chatMessage
+		for text := range strings.FieldsSeq(chat) {
+			role := map[bool]string{true: "assistant", false: "user"}[text == strings.ToUpper(text)]
+			messages = append(messages, chatMessage{Role: role, Content: content{{Type: "text", Text: text}}})
+		}
+		read, err := newDialogue(messages)
+		var past []string
+		for _, earlier := range read.past {
+			past = append(past, earlier.text)
+		}
+		if request, _ := read.extend(turn.Request{}); err != nil || strings.Join(past, " ")+"|"+request.Message != want {
+			t.Errorf("%q became %+v, want %q: %v", chat, read, want, err)
+		}
+	}
+}
+
+func TestAChatStartsAnewRatherThanLoseSomething(t *testing.T) {
+	t.Parallel()
+	short, now := []message{{text: "hi"}}, time.Now()
+	for name, test := range map[string]struct {
+		past []message
+		last hint
+		cut  bool
+	}{
+		"a session":                 {[]message{{images: []string{"data:"}}}, hint{Session: true, At: now}, false},
+		"a short prelude":           {short, hint{At: now}, false},
+		"a prelude of many words":   {slices.Repeat(short, 2000), hint{At: now}, true},
+		"an image for a new model":  {[]message{{images: []string{"data:"}}}, hint{Session: true, Model: "other", At: now}, true},
+		"a session due for a reset": {short, hint{Session: true, At: now.Add(-time.Hour)}, true},
+	} {
+		options := Options{Limits: turn.DefaultLimits(), Config: &config.Config{}}
+		options.Config.Reset.Default.Idle = time.Hour
+		if c := (chat{server: &server{Options: options}, dialogue: dialogue{past: test.past}}); c.wouldBeCut(test.last) != test.cut {
+			t.Errorf("with %s, want cut=%t", name, test.cut)
+		}
 	}
 }
 
@@ -116,7 +178,7 @@ func FuzzChatRequest(f *testing.F) {
 		read, err := readDialogue(body)
 		var request turn.Request
 		if err == nil {
-			request, err = read.seed(request)
+			request, _, err = read.seed(request, turn.DefaultLimits())
 		}
 		switch {
 		case err != nil && turn.AsRefusal(err).Code != turn.CodeInvalid:

@@ -33,8 +33,9 @@ func (c *chat) earlierTurn() (earlier turn.Turn, repeats bool, err error) {
 		}
 		repeats = err == nil
 	case c.counted && c.retries > 0:
-		tried, known := c.hint(c.ctx, c.whole)
-		if !known {
+		// If the lookup fails, so does the request: to go on might run the turn twice.
+		var tried hint
+		if tried, err = c.hint(c.ctx, c.whole); tried.Turn == "" {
 			break
 		}
 		earlier, err = c.Service.Get(c.ctx, c.account, tried.Turn)
@@ -68,6 +69,6 @@ func (c *chat) retryTookOver(ctx context.Context, id turn.ID) bool {
 	if !c.counted {
 		return false
 	}
-	newest, known := c.hint(ctx, c.whole)
-	return known && newest.Turn == id && newest.Retries > c.retries
+	newest, err := c.hint(ctx, c.whole)
+	return err == nil && newest.Turn == id && newest.Retries > c.retries
 }

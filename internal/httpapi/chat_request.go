@@ -91,8 +91,8 @@ func (t *toolChoice) UnmarshalJSON(data []byte) error {
 }
 
 func parseChatRequest(body []byte) (request chatRequest, err error) {
-	if err := json.Unmarshal(body, &request); err != nil {
-		return request, refuseJSON(err)
+	if err := decode(body, &request); err != nil {
+		return request, err
 	}
 	refuse := func(message string) (chatRequest, error) {
 		return request, turn.Refuse(turn.CodeInvalid, "%s", message)

@@ -45,7 +45,7 @@ type listedModel struct {
 }
 
 // listModels puts the default first, since frontends preselect the first entry.
-func listModels(catalog turn.Catalog) []listedModel {
+func (s *server) listModels(catalog turn.Catalog) []listedModel {
 	var refs, aliases []string
 	if catalog.Default != "" {
 		refs = append(refs, catalog.Default)
@@ -66,7 +66,8 @@ func listModels(catalog turn.Catalog) []listedModel {
 	}
 	add("", refs...)
 	add("", aliases...)
-	add(agentPrefix, catalog.Agents...)
+	// The id leaves no room to name a model, so the agent needs one of its own.
+	add(agentPrefix, slices.DeleteFunc(catalog.Agents, func(id string) bool { return len(s.Config.Agents[id].Chain) == 0 })...)
 	if catalog.Default != "" {
 		add("", statelessModel)
 	} else {
@@ -77,7 +78,7 @@ func listModels(catalog turn.Catalog) []listedModel {
 
 func (s *server) models(x *exchange) error {
 	catalog, err := s.Service.Models(x.request.Context(), x.account)
-	return x.reply(http.StatusOK, modelList{Object: "list", Data: listModels(catalog)}, err)
+	return x.reply(http.StatusOK, modelList{Object: "list", Data: s.listModels(catalog)}, err)
 }
 
 func (s *server) model(x *exchange) error {
@@ -85,7 +86,7 @@ func (s *server) model(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	id, listed := x.request.PathValue("id"), listModels(catalog)
+	id, listed := x.request.PathValue("id"), s.listModels(catalog)
 	index := slices.IndexFunc(listed, func(model listedModel) bool { return model.ID == id })
 	if index < 0 {
 		return turn.Refuse(turn.CodeUnknownModel, "%.200q is not among the models that GET /v1/models lists", id)

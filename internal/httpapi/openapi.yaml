@@ -122,6 +122,7 @@ paths:
           description: The answer, or with `stream` its chunks and then `[DONE]`.
           headers:
             X-Request-Id: {description: The turn's id., schema: {type: string}}
+            X-Turnpike-Omitted-Images: {description: How many of the oldest images a new session was not given., schema: {type: integer}}
           content:
             application/json: {schema: {$ref: "#/components/schemas/Completion"}}
             text/event-stream:

@@ -27,7 +27,7 @@ type Options struct {
 	Service *dispatcher.Service
 	// OperatorToken acts as turn.Operator.
 	OperatorToken string
-	Tokens        []config.Token
+	Config        *config.Config
 	Limits        turn.Limits
 	Metrics       prometheus.Gatherer
 	Log           zerolog.Logger
@@ -35,7 +35,7 @@ type Options struct {
 
 // New returns the handler of every path. It sets its own write deadlines, so give the server no WriteTimeout.
 func New(options Options) http.Handler {
-	s := &server{Options: options, tokens: newTokens(options.OperatorToken, options.Tokens)}
+	s := &server{Options: options, tokens: newTokens(options.OperatorToken, options.Config.Tokens)}
 	mux := http.NewServeMux()
 	for path, methods := range s.routes() {
 		for method, route := range methods {

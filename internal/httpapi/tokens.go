@@ -49,16 +49,3 @@ func (t tokens) admit(request *http.Request, needed access) (string, error) {
 		return account, nil
 	}
 }
-
-// subject returns the account that a call is about: the caller's, or the one that the operator names.
-func (x *exchange) subject() (string, error) {
-	named := x.request.URL.Query().Get("account")
-	switch {
-	case named == "" || named == x.account:
-		return x.account, nil
-	case x.account != turn.Operator:
-		return "", turn.Refuse(turn.CodeForbidden, "only the operator's token may name another account")
-	default:
-		return named, turn.CheckAccount(named)
-	}
-}

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"net/url"
-	"strconv"
-	"time"
 
 	"github.com/turnpike/turnpike/turn"
 )
@@ -14,7 +11,7 @@ import (
 const keyHeader = "Idempotency-Key"
 
 func (s *server) submit(x *exchange) error {
-	account, err := x.subject()
+	account, err := x.subject("wait")
 	if err != nil {
 		return err
 	}
@@ -26,8 +23,8 @@ func (s *server) submit(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	var request turn.Request
-	if err := decodeStrictly(body, &request); err != nil {
+	request, err := decodeStrictly[turn.Request](body)
+	if err != nil {
 		return err
 	}
 	request.Key = cmp.Or(request.Key, x.request.Header.Get(keyHeader))
@@ -77,7 +74,7 @@ func (s *server) replay(x *exchange) error {
 	body, err := x.body(s.Limits.RequestBytes())
 	var options replayOptions
 	if err == nil && len(body) > 0 {
-		err = decodeStrictly(body, &options)
+		options, err = decodeStrictly[replayOptions](body)
 	}
 	if err != nil {
 		return err
@@ -108,36 +105,4 @@ func (s *server) list(x *exchange) error {
 	}
 	page, err := s.Service.List(x.request.Context(), x.account, query)
 	return x.reply(http.StatusOK, page, err)
-}
-
-func parseQuery(values url.Values) (query turn.Query, err error) {
-	query = turn.Query{
-		Account: values.Get("account"), Conversation: values.Get("conversation"), Cursor: values.Get("cursor"),
-		State: turn.State(values.Get("state")), Class: turn.Class(values.Get("class")),
-	}
-	if text := values.Get("since"); text != "" {
-		if query.Since, err = time.Parse(time.RFC3339, text); err != nil {
-			return query, turn.Refuse(turn.CodeInvalid, "since must be a time like 2030-01-31T09:00:00Z, not %.40q", text)
-		}
-	}
-	if text := values.Get("limit"); text != "" {
-		if query.Limit, err = strconv.Atoi(text); err != nil || query.Limit < 1 || query.Limit > turn.MaxPageTurns {
-			return query, turn.Refuse(turn.CodeInvalid, "limit must be between 1 and %d, not %.40q", turn.MaxPageTurns, text)
-		}
-	}
-	if query.Forward, err = flag(values, "forward"); err == nil {
-		query.Brief, err = flag(values, "brief")
-	}
-	return query, err
-}
-
-func flag(values url.Values, name string) (bool, error) {
-	if !values.Has(name) {
-		return false, nil
-	}
-	set, err := strconv.ParseBool(cmp.Or(values.Get(name), "true"))
-	if err != nil {
-		return false, turn.Refuse(turn.CodeInvalid, "%s must be true or false, not %.40q", name, values.Get(name))
-	}
-	return set, nil
 }
