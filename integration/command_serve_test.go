@@ -111,3 +111,16 @@ func TestCommandsNameAnExternalServerWithoutItsLogin(t *testing.T) {
 		t.Errorf("the token was printed: %s", said)
 	}
 }
+
+func TestCommandsWorkWithTheManualsNATSLogins(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	urlOf := w.leastPrivilege()
+	login := func(user string) []string { return []string{"TURNPIKE_NATS_URL=" + urlOf(user)} }
+	w.dispatcher(login("dispatcher")...)
+	w.worker("atlas", login("worker")...)
+	w.answers(w.runWith(login("operator"), stubAgent("hi")...), "echo: hi")
+	for _, user := range []string{"operator", "web"} {
+		w.answers(w.runWith(login(user), stubAgent("hi", "--account", "web")...), "echo: hi")
+	}
+}

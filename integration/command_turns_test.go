@@ -18,7 +18,7 @@ func TestTurnsFiltersAndShowsFailuresAsPlainText(t *testing.T) {
 	other := w.caller("bot").ask(turn.Request{Model: "stub-cli/m", Message: "other", Conversation: "theirs"})
 
 	for flags, want := range map[string][]turn.ID{
-		"": {other.ID, bad.ID, good.ID}, "--limit 2": {other.ID, bad.ID}, "--failed --since 1h": {bad.ID}, "--class auth": nil,
+		"": {other.ID, bad.ID, good.ID}, "--limit 2": {other.ID, bad.ID}, "--failed --since 2d": {bad.ID}, "--class auth": nil,
 		"--account bot": {other.ID}, "--conversation theirs": {other.ID}, "--since 1ns": nil,
 	} {
 		var ids []turn.ID
@@ -38,8 +38,12 @@ func TestTurnsFiltersAndShowsFailuresAsPlainText(t *testing.T) {
 	w.exits(w.run("cancel", string(good.ID)), 0, "already succeeded")
 	w.exits(w.run("show", string(good.ID), "--account", "bot"), 2)
 	w.exits(w.run("show", "nonsense"), 2, "not a turn id")
+	w.exits(w.run("turns", "--since", "monday"), 2, "7d")
 	w.exits(w.run("turns", "--class", "sad"), 2, "rate_limit")
 	w.exits(w.run("status", "--account", "bot"), 2)
+	w.exits(w.run("forget", "theirs"), 2, "--account bot")
+	w.exits(w.run("forget", "theirs", "--account", "bot"), 0, "Forgot")
+	w.exits(w.run("forget", "mistyped"), 0, "has no turns")
 }
 
 func TestReplayRunsFailuresOnceAndCountsWhatItSkips(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnpike/turnpike/client"
 	"github.com/turnpike/turnpike/internal/app"
+	"github.com/turnpike/turnpike/internal/app/program"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -26,11 +27,33 @@ func (c forgetCommand) Run(in *invocation) error {
 	return c.change(in, (*client.Client).Forget, "Forgot %q.")
 }
 
+// checkAccount keeps a name copied from `turns`, which lists every account, from seeming erased while it is untouched.
+func (c conversationArg) checkAccount(ctx context.Context, in *invocation) error {
+	own, other := cmp.Or(in.Account, turn.Operator), ""
+	for found, err := range in.link.All(ctx, turn.Query{Account: cmp.Or(in.Account, turn.EveryAccount), Conversation: c.Conversation, Brief: true}) {
+		if err != nil || found.Account == own {
+			return err
+		}
+		other = found.Account
+	}
+	if other != "" {
+		return program.Usagef("%q is a conversation of the account %s; add --account %[2]s", c.Conversation, other)
+	}
+	in.sayf("The account %s has no turns in %q.", own, c.Conversation)
+	return nil
+}
+
 // change queues a reset or a forget, and waits for it behind the conversation's earlier turns.
 func (c conversationArg) change(in *invocation, queue func(*client.Client, context.Context, string) (turn.Turn, error), done string) error {
+	if c.Conversation == "" {
+		return program.Usagef("name the conversation")
+	}
 	// Turns may wait ahead of it, and a worker's disk may hold its sessions.
 	ctx, err := in.open(app.LinkOptions{Worker: true})
 	if err != nil {
+		return err
+	}
+	if err := c.checkAccount(ctx, in); err != nil {
 		return err
 	}
 	queued, err := queue(in.link.Client, ctx, c.Conversation)

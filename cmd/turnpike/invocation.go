@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/turnpike/turnpike/internal/app"
 	"github.com/turnpike/turnpike/worker"
@@ -12,6 +13,9 @@ import (
 
 // exitInterrupted is the shells' code for a program that Ctrl-C ended.
 const exitInterrupted = 130
+
+// echoWait leaves time to cancel when one signal arrives twice: timeout(1) sends it to the process and to its group.
+const echoWait = time.Second
 
 // invocation is what every command's Run is given.
 type invocation struct {
@@ -22,13 +26,15 @@ type invocation struct {
 	link *app.Link
 }
 
-// interruptible returns a context that ends with the first SIGINT or SIGTERM. The second ends the process at once,
+// interruptible returns a context that ends with the first SIGINT or SIGTERM. The second ends the process,
 // which loses nothing: every write is synced, and the guard ends the CLIs.
 func (in *invocation) interruptible() context.Context {
 	if in.ctx == nil {
 		var abort <-chan struct{}
 		in.ctx, abort, _ = worker.Signals()
 		go func() {
+			<-in.ctx.Done()
+			time.Sleep(echoWait)
 			<-abort
 			os.Exit(exitInterrupted)
 		}()

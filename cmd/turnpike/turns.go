@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/turnpike/turnpike/internal/app"
@@ -15,10 +16,26 @@ import (
 
 // selection holds the flags that pick turns.
 type selection struct {
-	Failed       bool          `help:"Only failed turns."`
-	Class        turn.Class    `placeholder:"C" help:"Only failures of this class, such as rate_limit."`
-	Conversation string        `placeholder:"ID" help:"Only turns of this conversation."`
-	Since        time.Duration `placeholder:"1h" help:"Only turns this recent."`
+	Failed       bool       `help:"Only failed turns."`
+	Class        turn.Class `placeholder:"C" help:"Only failures of this class, such as rate_limit."`
+	Conversation string     `placeholder:"ID" help:"Only turns of this conversation."`
+	Since        age        `placeholder:"1h" help:"Only turns this recent, such as 90m, 12h or 7d."`
+}
+
+// age is a duration that may be in days, as the tables print it.
+type age time.Duration
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (a *age) UnmarshalText(text []byte) error {
+	given, factor := string(text), time.Duration(1)
+	if days, inDays := strings.CutSuffix(given, "d"); inDays {
+		given, factor = days+"h", 24
+	}
+	parsed, err := time.ParseDuration(given)
+	if *a = age(parsed * factor); err != nil || *a <= 0 {
+		return fmt.Errorf("%q is not a span back from now, such as 90m, 12h or 7d", text)
+	}
+	return nil
 }
 
 func (s selection) query(account string) (turn.Query, error) {
@@ -26,14 +43,11 @@ func (s selection) query(account string) (turn.Query, error) {
 	if s.Class != "" && !slices.Contains(turn.Classes(), s.Class) {
 		return query, program.Usagef("--class %q is not one of %v", s.Class, turn.Classes())
 	}
-	if s.Since < 0 {
-		return query, program.Usagef("--since counts back from now; give a span such as 90m or 48h")
-	}
 	if s.Failed || s.Class != "" {
 		query.State = turn.Failed
 	}
 	if s.Since > 0 {
-		query.Since = time.Now().Add(-s.Since)
+		query.Since = time.Now().Add(-time.Duration(s.Since))
 	}
 	return query, nil
 }

@@ -66,7 +66,7 @@ func Open(ctx context.Context, options LinkOptions) (*Link, error) {
 	var err error
 	if options.Settings.NATSURL != "" {
 		l.Place = withoutLogins(options.Settings.NATSURL)
-		err = l.dial("", nats.MaxReconnects(-1))
+		err = l.dialExternal()
 	} else {
 		err = l.openFolder(ctx)
 	}
@@ -79,13 +79,30 @@ func Open(ctx context.Context, options LinkOptions) (*Link, error) {
 	return l, nil
 }
 
+// dialExternal picks the inbox that the login may read. Another account may be reached with its own login, which has
+// only that account's inbox, or with the operator's, which has only the common one.
+func (l *Link) dialExternal() error {
+	forever := nats.MaxReconnects(-1)
+	if l.options.Account != turn.Operator {
+		if err := l.dial("", forever, nats.CustomInboxPrefix(turn.InboxPrefix(l.options.Account))); err != nil {
+			return err
+		}
+		_, err := l.conn.Subscribe(l.conn.NewInbox(), func(*nats.Msg) {})
+		if err = cmp.Or(err, l.conn.Flush()); !errors.Is(l.conn.LastError(), nats.ErrPermissionViolation) {
+			return err
+		}
+		l.conn.Close()
+	}
+	return l.dial("", forever)
+}
+
 // dial connects as the settings say, or to privateURL if there is one.
 func (l *Link) dial(privateURL string, extra ...nats.Option) error {
 	address, options, err := l.options.Settings.NATS()
 	if err != nil {
 		return program.Usage(err)
 	}
-	options = append(options, nats.Name("turnpike command"), nats.CustomInboxPrefix(turn.InboxPrefix(l.options.Account)),
+	options = append(options, nats.Name("turnpike command"),
 		nats.Timeout(5*time.Second), nats.ReconnectWait(reconnectWait), nats.PingInterval(5*time.Second), nats.MaxPingsOutstanding(3),
 		// The default handler prints to stderr what the failing call reports anyway.
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
