@@ -10,7 +10,7 @@ type EventType string
 
 // The event types.
 const (
-	// EventStatus says in Text what the turn waits for. It leaves the answer as it is.
+	// EventStatus says in Text what the turn waits for, or goes without. It leaves the answer as it is.
 	EventStatus EventType = "status"
 	// EventAttempt starts an attempt and voids all text so far.
 	EventAttempt EventType = "attempt"

@@ -10,9 +10,13 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/rs/zerolog"
+
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/turn"
+	"github.com/turnpike/turnpike/worker/briefing"
 )
 
 // The worker's folders under the data folder.
@@ -89,4 +93,17 @@ func Inspect(ctx context.Context, settings config.Settings, cfg *config.Config) 
 	}
 	probes.Wait()
 	return findings, nil
+}
+
+// InspectAgents names each broken context file, skill and MCP server of the agents on this host, with its fix.
+func InspectAgents(settings config.Settings, cfg *config.Config) (problems []string) {
+	briefer := briefing.New(cfg, os.Environ(), zerolog.Nop())
+	for _, agent := range cfg.Agents {
+		problems = append(problems, briefer.Brief(briefing.Input{
+			Agent: agent, Workspace: workspaceOf(settings, agent), Account: turn.Operator,
+			Traits: backends.Traits{TakesSystem: true, Confined: true}, BundleMCP: true,
+		}).Problems...)
+	}
+	slices.Sort(problems)
+	return slices.Compact(problems)
 }

@@ -16,15 +16,15 @@ import (
 	"github.com/turnpike/turnpike/worker/briefing"
 )
 
-func (r *runner) workspace(agent config.Agent) string {
-	return cmp.Or(agent.Workspace, filepath.Join(r.settings.DataDir, workspacesFolder, agent.ID))
+func workspaceOf(settings config.Settings, agent config.Agent) string {
+	return cmp.Or(agent.Workspace, filepath.Join(settings.DataDir, workspacesFolder, agent.ID))
 }
 
 func (p *probed) bundlesMCP() bool { return p.Config.BundleMCP != nil && *p.Config.BundleMCP }
 
 func (r *runner) brief(entry lanes.Entry, provider *probed, agent config.Agent, system string) briefing.Briefing {
 	return r.briefer.Brief(briefing.Input{
-		Agent: agent, Workspace: r.workspace(agent), Account: entry.Turn.Account, System: system,
+		Agent: agent, Workspace: workspaceOf(r.settings, agent), Account: entry.Turn.Account, System: system,
 		Stateless: entry.Plan.Stateless, Traits: provider.Driver.Traits(), BundleMCP: provider.bundlesMCP(),
 	})
 }
@@ -75,7 +75,7 @@ func (a *attempt) equip(job *backends.Job, agent config.Agent) error {
 	brief := a.brief(a.entry, a.provider, agent, a.request.System)
 	job.Setup = backends.Setup{
 		Model: a.provider.Config.Model(model), Think: cmp.Or(a.request.Think, a.memory.Think, agent.Think), System: brief.System,
-		Workspace: a.workspace(agent), Policy: agent.Policy, Skills: brief.Skills, MCP: brief.MCP, Env: brief.Env,
+		Workspace: workspaceOf(a.settings, agent), Policy: agent.Policy, Skills: brief.Skills, MCP: brief.MCP, Env: brief.Env,
 	}
 	if a.entry.Plan.Stateless {
 		job.Setup.Policy, job.OneOff = backends.PolicyDeny, true
