@@ -26,6 +26,10 @@ func TestDoctorTellsProblemsFromNotesAndCreatesNoStore(t *testing.T) {
 		t.Errorf("doctor left %v", left)
 	}
 
+	w.set("skills.load.extraDirs", []string{w.path("no-skills")})
+	w.exits(w.run("doctor"), 1, "no-skills does not exist")
+	delete(w.config, "skills")
+
 	w.set("agents.defaults.model", "claude-cli/sonnet")
 	w.exits(w.run("doctor", "--json"), 1, `{"verdict":"problem","subject":"claude-cli"`)
 	w.exits(w.runWith([]string{"TURNPIKE_WORKER_BACKENDS=stub-cli"}, "doctor"), 0)

@@ -59,7 +59,7 @@ func TestRefusalsNameTheCauseAndStoreNothing(t *testing.T) {
 		wantRefusal(t, err, bad.code, bad.text)
 	}
 	conn := w.connect()
-	for body, text := range map[string]string{`{"mesage":"x"}`: "mesage", `[1]`: "not the JSON", `{"message":"x"} {}`: "more follows", `{"transfer":"t","chunks":2}`: "chunk 0"} {
+	for body, text := range map[string]string{`{"mesage":"x"}`: "mesage", `[1]`: "must be a JSON object", `{"message":"x"} {}`: "more follows", `{"transfer":"t","chunks":2}`: "chunk 0"} {
 		reply, err := conn.RequestWithContext(within(t), "turnpike.api.default.submit", []byte(body))
 		must(t, err)
 		var refused turn.Refused

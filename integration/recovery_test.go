@@ -236,7 +236,7 @@ func TestEverythingRecoversWhenNATSReturns(t *testing.T) {
 func TestKilledServeLosesNoneOfTwentyOpenTurns(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.setEnv(shortLease)
+	w.setEnv("TURNPIKE_LEASE=10m") // A worker inside an embedded server is known to have died with it.
 	doomed := w.serve()
 	api := w.operator()
 	var ids []turn.ID

@@ -20,6 +20,9 @@ const (
 
 // Announce implements lanes.Roster.
 func (s *Store) Announce(ctx context.Context, beat lanes.Beat) error {
+	if s.conn.Opts.InProcessServer != nil {
+		beat.Resident = s.conn.ConnectedServerId()
+	}
 	_, err := s.put(ctx, record(s.subject(beatArea, beat.ID), encode(beat)))
 	return err
 }
@@ -27,8 +30,16 @@ func (s *Store) Announce(ctx context.Context, beat lanes.Beat) error {
 // Beat implements lanes.Roster.
 func (s *Store) Beat(ctx context.Context, id string) (lanes.Beat, time.Time, error) {
 	found, err := s.get(ctx, beatArea, selector{Last: s.subject(beatArea, id)})
-	beat, err := decode[lanes.Beat](found, err)
+	beat, err := s.storedBeat(found, err)
 	return beat, found.at, err
+}
+
+func (s *Store) storedBeat(found message, err error) (lanes.Beat, error) {
+	beat, err := decode[lanes.Beat](found, err)
+	if server := s.conn.ConnectedServerId(); beat.Resident != "" && server != "" && beat.Resident != server {
+		beat.Gone = true
+	}
+	return beat, err
 }
 
 // Roll implements lanes.Roster.
@@ -41,7 +52,7 @@ func (s *Store) Roll(ctx context.Context, self string, hear func(lanes.Beat, tim
 		if err != nil {
 			return err
 		}
-		if beat, err := decode[lanes.Beat](found, nil); err == nil && beat.ID != self {
+		if beat, err := s.storedBeat(found, nil); err == nil && beat.ID != self {
 			hear(beat, max(now.Sub(found.at), 0))
 		}
 	}

@@ -98,7 +98,8 @@ func (s *Store) Prepare(ctx context.Context, layout Layout) error {
 		deltaArea:    {Storage: natsjs.MemoryStorage, MaxBytes: deltaBytes, MaxAge: deltaAge},
 		beatArea:     {MaxMsgsPerSubject: 1, MaxAge: max(10*time.Minute, 2*layout.Lease), RePublish: heard},
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*requestWait)
+	// A cluster that is still forming swallows requests, so the caller's next try must come soon.
+	ctx, cancel := context.WithTimeout(ctx, 2*requestWait)
 	defer cancel()
 	var group errgroup.Group
 	for area, config := range streams {

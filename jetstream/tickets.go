@@ -127,6 +127,9 @@ func (s *Store) Ack(ctx context.Context, delivery lanes.Delivery) error {
 
 // Nak implements lanes.WorkerStore.
 func (s *Store) Nak(delivery lanes.Delivery, delay time.Duration) {
+	if !strings.HasPrefix(delivery.Receipt, receiptPrefix) {
+		return
+	}
 	body := []byte("-NAK")
 	if delay > 0 {
 		body = fmt.Appendf(body, ` {"delay":%d}`, delay)

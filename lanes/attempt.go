@@ -10,7 +10,7 @@ import (
 
 // attempt runs a claimed turn and commits what came of it. claimed is the entry that the claim followed.
 func (h *handling) attempt(tenure context.Context, started, claimed Entry, memory Memory, offer turn.Offer) verdict {
-	log := h.Log.With().Str("turn", string(started.Turn.ID)).Str("conversation", string(started.Turn.ID.Conversation())).Str("model", started.Turn.Model).Logger()
+	log := About(h.Log, started.Turn.ID).With().Str("model", started.Turn.Model).Logger()
 	defer context.AfterFunc(tenure, func() { h.cancel(errLeaseLost) })()
 	if started.Cancel {
 		h.cancel(errCancelled)

@@ -23,7 +23,7 @@ func (r *review) chore(open *Open, do func(last Entry) error) {
 			err = do(last)
 		}
 		if err != nil && !erased && releaser.ctx.Err() == nil {
-			releaser.Log.Warn().Err(err).Str("turn", string(id)).Msg("could not move a turn on; trying again")
+			About(releaser.Log, id).Warn().Err(err).Msg("could not move a turn on; trying again")
 		}
 		releaser.endChore(id, seq, erased)
 	})
@@ -53,6 +53,12 @@ func (r *Releaser) skip(last Entry, failure turn.Failure) error {
 func (r *Releaser) giveUp(last Entry) error {
 	failure := turn.Fail(turn.ClassUnavailable, "the turn waited longer than %s (TURNPIKE_MAX_WAIT) for %s", r.Limits.Wait, last.Provider)
 	return r.replace(last, last.finish(turn.Failed, failure, time.Now()), nil)
+}
+
+// redeliver spares the turn of a worker that is known to be gone the rest of its ticket's lease.
+func (r *Releaser) redeliver(last Entry) error {
+	r.Store.Nak(Delivery{Ticket: last.claimedTicket(), Receipt: last.Receipt}, 0)
+	return nil
 }
 
 // recall spends a waiting turn's ticket, so that the turn gets a new one when it can be served.

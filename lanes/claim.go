@@ -27,7 +27,7 @@ func (h *handling) handle(mayHandOver bool) verdict {
 		return spent
 	}
 	if errors.Is(err, ErrNewer) {
-		h.Log.Warn().Err(err).Str("turn", string(h.delivery.Turn)).Msg("leaving a turn to a newer worker")
+		About(h.Log, h.delivery.Turn).Warn().Err(err).Msg("leaving a turn to a newer worker")
 		return pass
 	}
 	if err != nil {
@@ -62,7 +62,7 @@ func (h *handling) handle(mayHandOver bool) verdict {
 // unclaimed gives back a ticket that could not be looked into.
 func (h *handling) unclaimed(err error) verdict {
 	if h.taking.Err() == nil {
-		h.Log.Warn().Err(err).Str("turn", string(h.delivery.Turn)).Msg("could not read a turn")
+		About(h.Log, h.delivery.Turn).Warn().Err(err).Msg("could not read a turn")
 	}
 	return pass
 }
@@ -163,6 +163,7 @@ func (h *handling) claim(seen Entry, claim string, prospect Prospect) (Entry, er
 			}
 		}
 		attempt := turn.Attempt{Worker: h.Self.Name, CLIVersion: prospect.Offer.CLIVersion, SideEffects: prospect.SideEffects, StartedAt: now}
+		last.Receipt = h.delivery.Receipt
 		return last.start(h.Self.ID, claim, attempt), nil, true
 	})
 }

@@ -87,6 +87,8 @@ type Entry struct {
 	Plan Plan      `json:"plan"`
 	// Claim is a nonce by which a worker recognises its own writes.
 	Claim string `json:"claim,omitempty"`
+	// Receipt is that of the claimed delivery.
+	Receipt string `json:"receipt,omitempty"`
 	// Fence is the sequence of the latest claim.
 	Fence uint64 `json:"fence,omitempty"`
 	// Previous, on a success, is the conversation's success before it.

@@ -17,6 +17,8 @@ type Beat struct {
 	Lease  time.Duration `json:"lease"`
 	// Gone is set on a process's last beat, when it runs nothing any more.
 	Gone bool `json:"gone,omitempty"`
+	// Resident is the id of the NATS server in whose process this one runs, if it does, and which it cannot outlive.
+	Resident string `json:"resident,omitempty"`
 	// Cooldowns are those that this worker ran into.
 	Cooldowns []turn.Cooldown `json:"cooldowns,omitempty"`
 }
@@ -184,6 +186,12 @@ func (f *Fleet) Alive() []Beat {
 	}
 	slices.SortFunc(beats, func(a, b Beat) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 	return beats
+}
+
+func (f *Fleet) gone(id string) bool {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	return f.beats[id].Gone
 }
 
 // soleWorker reports whether one worker is running, and no other has been heard of lately.

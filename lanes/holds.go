@@ -115,7 +115,7 @@ func (w *worker) answerLane(delivery Delivery, verdict verdict) {
 	case leave:
 	case spent:
 		if _, err := Persist(w.storing, func() (struct{}, error) { return struct{}{}, w.Store.Ack(w.storing, delivery) }); err != nil {
-			w.Log.Warn().Err(err).Str("turn", string(delivery.Turn)).Msg("a spent ticket was not acknowledged; its next receiver will do that")
+			About(w.Log, delivery.Turn).Warn().Err(err).Msg("a spent ticket was not acknowledged; its next receiver will do that")
 		}
 	case giveBack:
 		w.Store.Nak(delivery, 0)

@@ -26,6 +26,7 @@ type ReleaserStore interface {
 	Issue(ctx context.Context, ticket Ticket) error
 	// Withdraw removes a spent ticket from its lane.
 	Withdraw(ctx context.Context, ticket Ticket) error
+	Nak(delivery Delivery, delay time.Duration)
 	// Erase removes what the conversation stored before a log sequence; thoroughly also overwrites it on disk.
 	Erase(ctx context.Context, conversation turn.ConversationID, before uint64, thoroughly bool) error
 	Notify(notice Notice)
@@ -197,7 +198,7 @@ func (r *Releaser) save(note Note) {
 	_, err := Persist(r.ctx, func() (struct{}, error) { return struct{}{}, r.Store.SaveMemory(r.ctx, id, *note.Memory, note.Seq) })
 	if err != nil {
 		if r.ctx.Err() == nil {
-			r.Log.Error().Err(err).Str("turn", string(note.ID)).Msg("leaving a conversation to another dispatcher")
+			About(r.Log, note.ID).Error().Err(err).Msg("leaving a conversation to another dispatcher")
 		}
 		return
 	}

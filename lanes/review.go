@@ -110,7 +110,10 @@ func (r *review) consider(head *Open) {
 // considerRunning leaves a turn to the lane's redelivery, which keeps its place, unless no worker would get that.
 func (r *review) considerRunning(head *Open) {
 	if head.handled.IsZero() {
-		head.handled = r.now
+		if head.handled = r.now; r.Fleet.gone(head.Holder) {
+			r.chore(head, r.redeliver)
+			return
+		}
 	}
 	unserved := len(r.outlook(head.Route).Ready) == 0 || r.Lane(head.Provider).Paused
 	if since := r.now.Sub(head.handled); head.Cancel && since > reviewEvery || unserved && since > pulse(r.Lease) {

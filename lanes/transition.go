@@ -75,7 +75,7 @@ func (e Entry) mayHaveActed() bool {
 func (e Entry) finish(state turn.State, failure *turn.Failure, now time.Time) Entry {
 	e.Mark = Mark{Kind: Finished, Op: e.Op, Route: e.Route, State: state}
 	e.Turn.State, e.Turn.Error, e.Turn.FinishedAt = state, failure, now
-	e.Plan.Failures = nil
+	e.Plan.Failures, e.Receipt = nil, ""
 	if failure != nil {
 		e.Class = failure.Class
 	}

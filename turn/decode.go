@@ -5,21 +5,57 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"reflect"
+	"strings"
 	"unicode/utf8"
 )
 
 // Decode reads the body of a call. An unknown field is refused, since a misspelt one would otherwise be dropped in silence.
-func Decode[Body any](data []byte) (body Body, err error) {
+func Decode[Body any](data []byte) (body Body, _ error) {
 	if !utf8.Valid(data) {
-		return body, Refuse(CodeInvalid, "the body is not valid UTF-8")
+		return body, Refuse(CodeInvalid, "the body is not valid UTF-8; convert it and send it again")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))
 	decoder.DisallowUnknownFields()
-	if err = decoder.Decode(&body); err == nil {
-		if _, err = decoder.Token(); errors.Is(err, io.EOF) {
-			return body, nil
-		}
-		err = errors.New("more follows the first value")
+	if err := decoder.Decode(&body); err != nil {
+		return body, RefuseJSON(err)
 	}
-	return body, Refuse(CodeInvalid, "the body is not the JSON that this call takes: %.300v", err)
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return body, Refuse(CodeInvalid, "the body is not valid JSON: more follows the first value")
+	}
+	return body, nil
+}
+
+// RefuseJSON words an error of encoding/json for someone who has not seen our types. It passes nil on.
+func RefuseJSON(err error) error {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return Refuse(CodeInvalid, "the body is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
+	}
+	switch mismatch, mismatched := errors.AsType[*json.UnmarshalTypeError](err); {
+	case err == nil:
+		return nil
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		return Refuse(CodeInvalid, "the body is not valid JSON: it ends too early")
+	case !mismatched:
+		return Refuse(CodeInvalid, "the body is not valid: %.200s", strings.TrimPrefix(err.Error(), "json: "))
+	case mismatch.Field == "":
+		return Refuse(CodeInvalid, "the body must be a JSON object, not a JSON %.40s", mismatch.Value)
+	default:
+		return Refuse(CodeInvalid, "%s must be %s, not a JSON %.40s", mismatch.Field, jsonKind(mismatch.Type), mismatch.Value)
+	}
+}
+
+func jsonKind(target reflect.Type) string {
+	switch target.Kind() {
+	case reflect.String:
+		return "a string"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Int:
+		return "a whole number"
+	case reflect.Slice:
+		return "an array"
+	default:
+		return "an object"
+	}
 }

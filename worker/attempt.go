@@ -23,7 +23,7 @@ const (
 // attempt composes one try of a turn from session, prelude, setup and backend.
 type attempt struct {
 	*runner
-	log          zerolog.Logger
+	log          *zerolog.Logger
 	entry        lanes.Entry
 	conversation turn.ConversationID
 	provider     *probed

@@ -120,7 +120,7 @@ func (r *runner) Prospect(entry lanes.Entry, memory lanes.Memory) lanes.Prospect
 // Run implements lanes.Runner.
 func (r *runner) Run(ctx context.Context, started, claimed lanes.Entry, memory lanes.Memory, emit func(turn.Event)) lanes.Report {
 	attempt := &attempt{runner: r, entry: started, memory: memory, provider: r.providers[started.Provider], conversation: started.Turn.ID.Conversation()}
-	attempt.log = r.log.With().Str("turn", string(started.Turn.ID)).Str("conversation", string(attempt.conversation)).Logger()
+	attempt.log = lanes.About(r.log, started.Turn.ID)
 	report, err := attempt.run(ctx, claimed, r.metrics.timeFirstText(started.Provider, func(event turn.Event) {
 		if event.Type == turn.EventStatus {
 			attempt.log.Warn().Msg(event.Text)

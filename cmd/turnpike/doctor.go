@@ -60,6 +60,9 @@ func (c doctorCommand) Run(in *invocation) error {
 		u.add(verdictNote, "config", "ignored, since they are not Turnpike's: "+strings.Join(cfg.Ignored, ", "))
 	}
 	usable := u.checkBackends(ctx, cfg)
+	for _, problem := range worker.InspectAgents(u.settings, cfg) {
+		u.add(verdictProblem, "agents", problem)
+	}
 	if reachable := u.checkFleet(c.Live); reachable && c.Live {
 		if err := u.checkLive(ctx, cfg, usable); err != nil {
 			return err

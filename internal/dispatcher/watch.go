@@ -77,7 +77,7 @@ func (s *Service) Events(ctx context.Context, account string, id turn.ID, cursor
 	if entry.Fence > 0 && entry.Fence == cursor.Fence {
 		stored, err := s.store.Events(ctx, id, turn.Cursor{Fence: cursor.Fence, Index: cursor.Index + 1})
 		if err != nil {
-			s.options.Log.Debug().Err(err).Str("turn", string(id)).Msg("some deltas are out of reach")
+			lanes.About(s.options.Log, id).Debug().Err(err).Msg("some deltas are out of reach")
 		}
 		if events = append(events, stored...); len(stored) > 0 {
 			cursor = stored[len(stored)-1].Cursor

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/client"
+	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -152,7 +153,7 @@ func (c *chat) hungUp(started turn.Turn) {
 	if c.keyed || c.retryTookOver(ctx, started.ID) {
 		return
 	}
-	log := c.Log.With().Str("turn", string(started.ID)).Str("conversation", string(started.ID.Conversation())).Logger()
+	log := lanes.About(c.Log, started.ID)
 	if _, err := c.Service.Cancel(ctx, c.account, started.ID); err != nil {
 		log.Warn().Err(err).Msg("could not cancel a turn whose caller hung up")
 		return

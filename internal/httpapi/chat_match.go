@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/client"
+	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -40,7 +41,7 @@ func (c *chat) setHint(of digest, value hint) {
 		err = c.Service.SetHint(context.WithoutCancel(c.ctx), c.account, of.String(), data)
 	}
 	if err != nil {
-		c.Log.Warn().Err(err).Str("turn", string(value.Turn)).Msg("could not note a chat, so its next request gets a new conversation")
+		lanes.About(c.Log, value.Turn).Warn().Err(err).Msg("could not note a chat, so its next request gets a new conversation")
 	}
 }
 

@@ -91,7 +91,7 @@ func (t *toolChoice) UnmarshalJSON(data []byte) error {
 }
 
 func parseChatRequest(body []byte) (request chatRequest, err error) {
-	if err := decode(body, &request); err != nil {
+	if err := turn.RefuseJSON(json.Unmarshal(body, &request)); err != nil {
 		return request, err
 	}
 	refuse := func(message string) (chatRequest, error) {

@@ -23,7 +23,7 @@ func (s *server) submit(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	request, err := decodeStrictly[turn.Request](body)
+	request, err := turn.Decode[turn.Request](body)
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (s *server) replay(x *exchange) error {
 	body, err := x.body(s.Limits.RequestBytes())
 	var options replayOptions
 	if err == nil && len(body) > 0 {
-		options, err = decodeStrictly[replayOptions](body)
+		options, err = turn.Decode[replayOptions](body)
 	}
 	if err != nil {
 		return err
