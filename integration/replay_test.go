@@ -27,7 +27,7 @@ func TestReplayKeepsTheRequestAndHappensOnce(t *testing.T) {
 	must(t, w.stub.Break("stub-cli", "something broke"))
 	failed := api.finish(turn.Request{
 		Conversation: "c", Model: "stub-cli/m", Message: "look", System: "Be brief.", Images: []turn.Image{png(700_000)},
-		Metadata: json.RawMessage(`{"chat":7}`), History: []turn.Message{{Role: turn.User, Content: "my name is Ada"}},
+		Metadata: json.RawMessage(`{"chat":7}`), History: []turn.Message{{Role: turn.User, Content: "the code is 4711"}},
 	})
 	_, err := api.Replay(within(t), turn.Replay{ID: failed.ID, Model: "echo-cli/demo"})
 	wantRefusal(t, err, turn.CodeUnknownModel, "echo-cli/demo")
@@ -38,7 +38,7 @@ func TestReplayKeepsTheRequestAndHappensOnce(t *testing.T) {
 	if got.ReplayOf != failed.ID || got.Account != "web" || string(got.Metadata) != `{"chat":7}` || got.Model != "serial-cli/m" {
 		t.Errorf("the replay is %s", dump(got))
 	}
-	if !slices.Equal(run.Images, []int{700_000}) || count(run.Prompt, "my name is Ada") != 1 || count(run.System, "Be brief.") != 1 {
+	if !slices.Equal(run.Images, []int{700_000}) || count(run.Prompt, "the code is 4711") != 1 || count(run.System, "Be brief.") != 1 {
 		t.Errorf("the replay's CLI got %s", dump(run))
 	}
 	again, err := api.Replay(within(t), turn.Replay{ID: failed.ID})
