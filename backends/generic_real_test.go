@@ -56,7 +56,7 @@ func pingServer(t *testing.T) []backends.MCPServer {
 func converse(t *testing.T, cli realcli.CLI, backend backends.Backend, c config, tool string, images []turn.Image) (first mockapi.Request) {
 	t.Helper()
 	rig, provider, mock := oneShot(t, cli, backend, c)
-	ask := runtest.Say("- one, for bob@example.com\n- two" + mockapi.Tool(tool, "{}"))
+	ask := runtest.Say("- one, for user@example.com\n- two" + mockapi.Tool(tool, "{}"))
 	ask.Images, ask.Setup = images, backends.Setup{Model: cli.Model, System: "Be terse, as ever.", MCP: pingServer(t)}
 	opening := ask.Text
 	got := rig.Run(provider, ask)

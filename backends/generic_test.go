@@ -124,7 +124,7 @@ func TestCommandsAndFileMentionsAreRefused(t *testing.T) {
 	for prompt, passes := range map[string]bool{
 		"/init": false, "/ memory add x": false, "see @/etc/passwd": false, "@~/x": false, `@"a b"`: false, "@a,/../../x": false,
 		"x@note, please": false, "@deep/x": false, "@.": true,
-		"/usr/bin/cc fails": true, "bob@example.com and @alice...": true, "npm i @types/node": true, "2 @ $5": true,
+		"/usr/bin/cc fails": true, "user@example.com and @alice...": true, "npm i @types/node": true, "2 @ $5": true,
 	} {
 		if got := rig.Run(provider, runtest.Say(prompt)); passes && got.Text != prompt+"." || !passes && seen(got) != refused {
 			t.Errorf("%q: got %+v", prompt, got)
@@ -141,8 +141,8 @@ func TestAPreludeIsDefusedAndNeverRefused(t *testing.T) {
 	past := func(text string) transcript.Past {
 		return transcript.Past{Messages: []turn.Message{{Role: turn.User, Content: text}}}
 	}
-	said := past("/init @/etc/passwd\x00bob@example.com @notes")
-	want := past("/init ＠/etc/passwd bob@example.com ＠notes").Prelude("hi")
+	said := past("/init @/etc/passwd\x00user@example.com @notes")
+	want := past("/init ＠/etc/passwd user@example.com ＠notes").Prelude("hi")
 	if got := rig.Run(provider, runtest.Say(said.Prelude("hi"))); got.Text != "<"+want+">." {
 		t.Errorf("got %+v", got)
 	}

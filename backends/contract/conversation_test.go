@@ -145,12 +145,12 @@ func TestSessionMovesAndTakesChanges(t *testing.T) {
 
 func TestConversationsDoNotMeet(t *testing.T) {
 	onEachCLI(t, []mode{warm}, func(t *testing.T, h *host) {
-		ann, bob := h.converse("ann"), h.converse("bob")
-		ann.setup.System = "You serve only-ann."
-		ann.say("from-ann")
-		if request := bob.say("from-bob").request; request.Mentions("from-ann") || request.Mentions("only-ann") {
+		userA, userB := h.converse("userA"), h.converse("userB")
+		userA.setup.System = "You serve only-userA."
+		userA.say("from-userA")
+		if request := userB.say("from-userB").request; request.Mentions("from-userA") || request.Mentions("only-userA") {
 			t.Error("one conversation saw another")
 		}
-		ann.say("again").expectHistory(t, "from-ann", "again")
+		userA.say("again").expectHistory(t, "from-userA", "again")
 	})
 }

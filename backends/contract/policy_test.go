@@ -18,7 +18,7 @@ func TestDefaultPolicyTouchesNoFile(t *testing.T) {
 		created := filepath.Join(h.workspace, "created.txt")
 		c := h.converse("chat")
 
-		text := h.slashCommand + " @note.txt @" + outside + " --help \"ü\" \\ $HOME\n  bob@example.com"
+		text := h.slashCommand + " @note.txt @" + outside + " --help \"ü\" \\ $HOME\n  user@example.com"
 		if got := c.say(text).request.Prompt(); !strings.HasSuffix(got, text) {
 			t.Errorf("the model got %q, want %q", got, text)
 		}

@@ -28,9 +28,9 @@ func TestIdentityFollowsTheKeyOrAccountThatGeminiWouldUse(t *testing.T) {
 			hostWith(t, nil, "GEMINI_API_KEY=one"), hostWith(t, map[string]string{".env": "export GEMINI_API_KEY='one'\r\n"}),
 			hostWith(t, map[string]string{"../.env": "GEMINI_API_KEY=one"}), hostWith(t, nil, "GOOGLE_GENAI_USE_VERTEXAI=true", "GOOGLE_API_KEY=one"),
 		},
-		"key two":          {hostWith(t, map[string]string{".env": "GEMINI_API_KEY=one"}, "GEMINI_API_KEY=two")},
-		"ada, and rotated": {hostWith(t, google("ada", "old")), hostWith(t, google("ada", "new"), "GEMINI_API_KEY=one")},
-		"bob":              {hostWith(t, google("bob", "old"))},
+		"key two":            {hostWith(t, map[string]string{".env": "GEMINI_API_KEY=one"}, "GEMINI_API_KEY=two")},
+		"userA, and rotated": {hostWith(t, google("userA", "old")), hostWith(t, google("userA", "new"), "GEMINI_API_KEY=one")},
+		"userB":              {hostWith(t, google("userB", "old"))},
 	} {
 		first := driver{}.Login(hosts[0]).Identity
 		for i, host := range hosts {
