@@ -2,7 +2,7 @@ package turn
 
 import "time"
 
-// EveryAccount, as Query.Account, lists across accounts. Only the operator may use it.
+// EveryAccount is the Query.Account that lists across accounts. Only the operator may use it.
 const EveryAccount = "*"
 
 // MaxPageTurns is the highest Query.Limit.

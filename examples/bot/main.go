@@ -5,6 +5,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -54,8 +55,11 @@ func chat(ctx context.Context, model, message string) error {
 		if fmt.Print(text); event.Type != turn.EventDone {
 			continue
 		}
-		if fmt.Println(); event.Turn.State != turn.Succeeded {
-			return fmt.Errorf("the turn is %s: %v", event.Turn.State, event.Turn.Error)
+		if fmt.Println(); event.Turn.Error != nil {
+			return event.Turn.Error
+		}
+		if event.Turn.State != turn.Succeeded {
+			return errors.New("the turn is " + string(event.Turn.State))
 		}
 		return nil
 	}

@@ -22,7 +22,7 @@ import (
 	"time"
 )
 
-// WorkerVariable, if set in a worker's environment, names that worker in the record.
+// WorkerVariable names a worker in the record, if it is set in the environment of that worker.
 const WorkerVariable = "STUB_WORKER"
 
 // Folder holds the record, the gates and the locks of all the stubs of one test.
