@@ -102,9 +102,9 @@ func TestHTTPCarriesATurnThroughItsLife(t *testing.T) {
 func TestHTTPNeedsATokenAndConfinesItsAccount(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	annToken, bobToken := w.grantToken("userA"), w.grantToken("userB")
+	annToken, bobToken := w.grantToken("first"), w.grantToken("second")
 	server := w.serve("TURNPIKE_LOG_LEVEL=debug")
-	operator, userA, userB := server.httpAs(operatorToken), server.httpAs(annToken), server.httpAs(bobToken)
+	operator, first, second := server.httpAs(operatorToken), server.httpAs(annToken), server.httpAs(bobToken)
 
 	file, err := readOpenAPI()
 	must(t, err)
@@ -121,31 +121,31 @@ func TestHTTPNeedsATokenAndConfinesItsAccount(t *testing.T) {
 		}
 	}
 
-	ask := turn.Request{Model: "stub-cli/m", Conversation: "same", Key: "same", Message: "a secret of userA's"}
-	anns := userA.finish(ask)
-	ask.Message = "userB's"
-	bobs := userB.finish(ask)
-	if step := w.started("userB's", 1); step.Resumed || strings.Contains(step.Prompt, "secret") {
-		t.Errorf("userB joined userA's conversation: %s", dump(step))
+	ask := turn.Request{Model: "stub-cli/m", Conversation: "same", Key: "same", Message: "a secret of first's"}
+	anns := first.finish(ask)
+	ask.Message = "second's"
+	bobs := second.finish(ask)
+	if step := w.started("second's", 1); step.Resumed || strings.Contains(step.Prompt, "secret") {
+		t.Errorf("second joined first's conversation: %s", dump(step))
 	}
 	for _, operation := range []string{"GET /v1/turns/ID", "GET /v1/turns/ID/events", "POST /v1/turns/ID/cancel", "POST /v1/turns/ID/replay"} {
-		userB.call(strings.Replace(operation, "ID", string(anns.ID), 1), nil).refused(http.StatusNotFound, "no turn")
+		second.call(strings.Replace(operation, "ID", string(anns.ID), 1), nil).refused(http.StatusNotFound, "no turn")
 	}
 	for _, operation := range []string{
-		"GET /v1/turns?account=userA", "GET /v1/turns?account=*", "POST /v1/turns?account=userA", "DELETE /v1/conversations/same?account=userA",
+		"GET /v1/turns?account=first", "GET /v1/turns?account=*", "POST /v1/turns?account=first", "DELETE /v1/conversations/same?account=first",
 		"GET /v1/status", "GET /metrics", "POST /v1/lanes/stub-cli/pause",
 	} {
-		userB.call(operation, nil).refused(http.StatusForbidden, "operator")
+		second.call(operation, nil).refused(http.StatusForbidden, "operator")
 	}
-	if own, all := userB.listed(""), operator.listed("conversation=same"); !slices.Equal(own, []turn.ID{bobs.ID}) || !slices.Equal(all, []turn.ID{bobs.ID, anns.ID}) {
-		t.Errorf("userB lists %v, and the operator %v", own, all)
+	if own, all := second.listed(""), operator.listed("conversation=same"); !slices.Equal(own, []turn.ID{bobs.ID}) || !slices.Equal(all, []turn.ID{bobs.ID, anns.ID}) {
+		t.Errorf("second lists %v, and the operator %v", own, all)
 	}
-	operator.wait(operator.call("DELETE /v1/conversations/same?account=userA", nil).turn(http.StatusAccepted).ID)
-	userA.call("GET /v1/turns/"+string(anns.ID), nil).refused(http.StatusNotFound, "no turn")
-	if operator.get(bobs.ID).Text != "echo: userB's" {
-		t.Error("the operator cannot read userB's turn")
+	operator.wait(operator.call("DELETE /v1/conversations/same?account=first", nil).turn(http.StatusAccepted).ID)
+	first.call("GET /v1/turns/"+string(anns.ID), nil).refused(http.StatusNotFound, "no turn")
+	if operator.get(bobs.ID).Text != "echo: second's" {
+		t.Error("the operator cannot read second's turn")
 	}
-	for _, secret := range []string{operatorToken, annToken, "a-wrong-token", "secret of userA"} {
+	for _, secret := range []string{operatorToken, annToken, "a-wrong-token", "secret of first"} {
 		if strings.Contains(server.stderr.String(), secret) {
 			t.Errorf("the log holds %q", secret)
 		}

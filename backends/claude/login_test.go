@@ -28,10 +28,10 @@ func TestIdentityFollowsTheAccountAndNotItsToken(t *testing.T) {
 	for _, step := range []struct{ file, text, want string }{
 		{".claude.json", `{"primaryApiKey": "console-key"}`, "new"},
 		{".claude/.credentials.json", `{"claudeAiOauth": {"accessToken": "one"}}`, "none"},
-		{".claude.json", `{"oauthAccount": {"accountUuid": "userA"}}`, "new"},
+		{".claude.json", `{"oauthAccount": {"accountUuid": "first"}}`, "new"},
 		{".claude/.credentials.json", `{"claudeAiOauth": {"accessToken": "rotated"}}`, "same"},
-		{".claude.json", "\ufeff" + `{"oauthAccount": {"accountUuid": "userA"}, "numStartups": 2}` + "\r\n", "same"},
-		{".claude.json", `{"oauthAccount": {"accountUuid": "userB"}}`, "new"},
+		{".claude.json", "\ufeff" + `{"oauthAccount": {"accountUuid": "first"}, "numStartups": 2}` + "\r\n", "same"},
+		{".claude.json", `{"oauthAccount": {"accountUuid": "second"}}`, "new"},
 		{".claude/settings.json", `{"env": {"CLAUDE_CODE_OAUTH_TOKEN": "static"}}`, "new"},
 		{".claude/settings.json", `{"env": {"ANTHROPIC_API_KEY": "key"}}`, "new"},
 		{".claude/settings.json", `{"env": {"ANTHROPIC_API_KEY": "key", "CLAUDE_CODE_USE_BEDROCK": 1}}`, "none"},
@@ -75,7 +75,7 @@ func TestEachKindOfLoginReachesTheAPI(t *testing.T) {
 		driverrig.Key: func(r *rig) {
 			r.Host.Env = append(r.Host.Env, "ANTHROPIC_API_KEY=inherited")
 			r.Setup.Env = []string{"ANTHROPIC_AUTH_TOKEN=from-a-skill"}
-			r.write(".claude.json", `{"oauthAccount": {"accountUuid": "userA", "emailAddress": "operator@example.com"}}`)
+			r.write(".claude.json", `{"oauthAccount": {"accountUuid": "first", "emailAddress": "operator@example.com"}}`)
 		},
 	} {
 		t.Run(key, func(t *testing.T) {

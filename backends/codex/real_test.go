@@ -71,7 +71,7 @@ func jwt(claims string) string {
 }
 
 func chatGPTToken(expiry time.Time) string {
-	return jwt(fmt.Sprintf(`{"sub": "userA", "exp": %d, "https://api.openai.com/auth": {"chatgpt_account_id": "team"}}`, expiry.Unix()))
+	return jwt(fmt.Sprintf(`{"sub": "first", "exp": %d, "https://api.openai.com/auth": {"chatgpt_account_id": "team"}}`, expiry.Unix()))
 }
 
 func chatGPTLogin(token string) string {

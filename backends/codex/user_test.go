@@ -31,8 +31,8 @@ func TestIdentityFollowsTheKeyOrAccountThatCodexWouldUse(t *testing.T) {
 			hostWith(t, map[string]string{"config.toml": custom, ".env": "P_KEY=one"}, "CODEX_API_KEY=two"),
 		},
 		"key two":            {hostWith(t, keyFile, "CODEX_API_KEY=two"), hostWith(t, map[string]string{"config.toml": custom}, "P_KEY=two")},
-		"userA, and rotated": {hostWith(t, login(chatGPTToken(time.Unix(1, 0)))), hostWith(t, login(chatGPTToken(time.Unix(2, 0))))},
-		"another account":    {hostWith(t, login(jwt(`{"sub": "userB"}`)))},
+		"first, and rotated": {hostWith(t, login(chatGPTToken(time.Unix(1, 0)))), hostWith(t, login(chatGPTToken(time.Unix(2, 0))))},
+		"another account":    {hostWith(t, login(jwt(`{"sub": "second"}`)))},
 	} {
 		first := driver{}.Login(hosts[0]).Identity
 		for i, host := range hosts {

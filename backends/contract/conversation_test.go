@@ -145,12 +145,12 @@ func TestSessionMovesAndTakesChanges(t *testing.T) {
 
 func TestConversationsDoNotMeet(t *testing.T) {
 	onEachCLI(t, []mode{warm}, func(t *testing.T, h *host) {
-		userA, userB := h.converse("userA"), h.converse("userB")
-		userA.setup.System = "You serve only-userA."
-		userA.say("from-userA")
-		if request := userB.say("from-userB").request; request.Mentions("from-userA") || request.Mentions("only-userA") {
+		first, second := h.converse("first"), h.converse("second")
+		first.setup.System = "You serve only-first."
+		first.say("from-first")
+		if request := second.say("from-second").request; request.Mentions("from-first") || request.Mentions("only-first") {
 			t.Error("one conversation saw another")
 		}
-		userA.say("again").expectHistory(t, "from-userA", "again")
+		first.say("again").expectHistory(t, "from-first", "again")
 	})
 }

@@ -29,8 +29,8 @@ func TestIdentityFollowsTheKeyOrAccountThatGeminiWouldUse(t *testing.T) {
 			hostWith(t, map[string]string{"../.env": "GEMINI_API_KEY=one"}), hostWith(t, nil, "GOOGLE_GENAI_USE_VERTEXAI=true", "GOOGLE_API_KEY=one"),
 		},
 		"key two":            {hostWith(t, map[string]string{".env": "GEMINI_API_KEY=one"}, "GEMINI_API_KEY=two")},
-		"userA, and rotated": {hostWith(t, google("userA", "old")), hostWith(t, google("userA", "new"), "GEMINI_API_KEY=one")},
-		"userB":              {hostWith(t, google("userB", "old"))},
+		"first, and rotated": {hostWith(t, google("first", "old")), hostWith(t, google("first", "new"), "GEMINI_API_KEY=one")},
+		"second":              {hostWith(t, google("second", "old"))},
 	} {
 		first := driver{}.Login(hosts[0]).Identity
 		for i, host := range hosts {

@@ -84,11 +84,11 @@ func expectStatus(t *testing.T, method, url, token string, want int) {
 func TestATokenSeesOnlyItsOwnToolsAndScope(t *testing.T) {
 	t.Parallel()
 	b, url := open(t)
-	b.Authorize("one", bridge.Scope{Account: "userA", Conversation: "a"}, []bridge.Tool{whoami, {Name: "private", Call: whoami.Call}})
-	b.Authorize("two", bridge.Scope{Account: "userB", Conversation: "b"}, []bridge.Tool{whoami})
+	b.Authorize("one", bridge.Scope{Account: "first", Conversation: "a"}, []bridge.Tool{whoami, {Name: "private", Call: whoami.Call}})
+	b.Authorize("two", bridge.Scope{Account: "second", Conversation: "b"}, []bridge.Tool{whoami})
 	one, two := connect(t, url, "one"), connect(t, url, "two")
-	expect(t, one, "private", "{}", "userA a")
-	expect(t, two, "whoami", `{"Account": "userA"}`, "userB b")
+	expect(t, one, "private", "{}", "first a")
+	expect(t, two, "whoami", `{"Account": "first"}`, "second b")
 	expect(t, two, "private", "{}", "unknown tool")
 	expectStatus(t, http.MethodPost, url, "three", http.StatusUnauthorized)
 }
