@@ -50,15 +50,15 @@ func (s *Store) Memory(ctx context.Context, conversation turn.ConversationID) (l
 
 // SaveMemory implements lanes.ReleaserStore.
 func (s *Store) SaveMemory(ctx context.Context, conversation turn.ConversationID, memory lanes.Memory, seq uint64) error {
-	revision := memory.Revision
-	memory.Revision = 0
-	for {
-		_, err := s.put(ctx, expecting(revision, record(s.subject(sessionArea, string(conversation)), encode(storedMemory{Seq: seq, Memory: memory}))))
+	value := storedMemory{Seq: seq, Memory: memory}
+	value.Revision = 0
+	for revision := memory.Revision; ; {
+		_, err := s.put(ctx, expecting(revision, record(s.subject(sessionArea, string(conversation)), encode(value))))
 		if !errors.Is(err, lanes.ErrConflict) {
 			return err
 		}
 		stored, err := s.memory(ctx, conversation)
-		if err != nil || stored.Seq >= seq {
+		if err != nil || stored.Seq >= seq || !memory.Supersedes(stored.Memory) {
 			return err
 		}
 		revision = stored.Revision

@@ -158,6 +158,7 @@ func CheckPlace(ctx context.Context, log Log, id turn.ID, plan Plan) error {
 // Reject fails a waiting turn that lost its place to another.
 func Reject(ctx context.Context, log Log, last Entry, cause error) (Entry, error) {
 	return settle(ctx, log, last, func(last Entry) (Entry, *Cargo, bool) {
+		last.Plan.Seeds = false
 		return last.finish(turn.Failed, turn.Fail(turn.ClassInvalid, "%v", cause), time.Now()), nil, last.Waiting()
 	})
 }

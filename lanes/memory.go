@@ -17,6 +17,8 @@ type Memory struct {
 	// Since is the log sequence of the latest reset or forget. Nothing before it reaches a model again.
 	Since     uint64 `json:"since,omitempty"`
 	Forgotten bool   `json:"forgotten,omitempty"`
+	// Seed is the accepted entry whose request has the history that the conversation began with.
+	Seed uint64 `json:"seed,omitempty"`
 	// Last is the latest success, Turns the number of successes since Since, and Fence the latest one's.
 	Last  turn.ID   `json:"last,omitempty"`
 	Turns int       `json:"turns,omitempty"`
@@ -67,7 +69,16 @@ func (m Memory) Cut(e Entry) Memory {
 func (m Memory) Succeed(e Entry, now time.Time) Memory {
 	m.Last, m.Turns, m.Fence, m.At = e.Turn.ID, m.Turns+1, e.Fence, now
 	m.Order, m.Forgotten = max(m.Order, e.Turn.Order), false
+	if e.Plan.Seeds {
+		m.Seed = e.Plan.Accepted
+	}
 	return m
+}
+
+// Supersedes reports whether the memory, being the later, may replace another. One that only notes a seed was made
+// without reading the other, by a turn that may have lost the race to be first.
+func (m Memory) Supersedes(earlier Memory) bool {
+	return m.Seed == 0 || m.Turns > 0 || m.Revision > 0 || earlier.Turns == 0 && earlier.Seed == 0
 }
 
 // Bind returns the memory with a session, in place of any that it replaces.

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -78,21 +77,15 @@ func (a *attempt) readExchange(ctx context.Context, id turn.ID) (exchange, error
 
 // seed returns the history that the conversation's first turn brought, whether or not that turn succeeded.
 func (a *attempt) seed(ctx context.Context) ([]turn.Message, error) {
-	if plan := a.entry.Plan; plan.Seeds || plan.Opens || plan.Stateless || a.memory.Since > 0 && !a.memory.Forgotten && a.memory.Turns == 0 {
+	if len(a.request.History) > 0 || a.memory.Seed == 0 {
 		return a.request.History, nil
 	}
-	for after := a.memory.Since; ; {
-		first, err := a.store.Next(ctx, a.conversation, after)
-		if errors.Is(err, lanes.ErrAbsent) || err == nil && first.Kind == lanes.Accepted && (!first.Plan.Seeds || first.Plan.Stateless) {
-			return nil, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if after = first.Seq; first.Kind == lanes.Accepted {
-			request, err := a.store.Request(ctx, first)
-			return request.History, err
-		}
+	first, err := a.store.At(ctx, a.memory.Seed)
+	if err != nil {
+		return nil, err
 	}
+	request, err := a.store.Request(ctx, first)
+	return request.History, err
 }
 
 // recentChars bounds the dialogue that a worker keeps in memory.
