@@ -6,11 +6,15 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/turn"
 )
 
 const (
 	longestSweepGap = 10 * time.Minute
+	sweepBatch      = 5000
 	// orphanAge is longer than any submit takes between writing an object and naming it.
 	orphanAge = 10 * time.Minute
 )
@@ -31,21 +35,39 @@ func (s *Service) keepSweeping(ctx context.Context) {
 // has a row, so each idle one is met exactly when it falls due, and none is looked at twice.
 func (s *Service) sweepConversations(ctx context.Context) error {
 	head, _ := s.releaser.Unindexed()
-	due, swept := time.Now().Add(-s.options.Settings.Retention), uint64(0)
-	var err error
-	for row, readErr := range s.store.RowsAfter(ctx, head, 0) {
-		if err = readErr; err != nil || row.At.After(due) {
+	due := time.Now().Add(-s.options.Settings.Retention)
+	latest, swept := map[turn.ConversationID]lanes.Row{}, uint64(0)
+	for row, err := range s.store.RowsAfter(ctx, head, 0) {
+		if err != nil {
+			return err
+		}
+		if row.At.After(due) {
 			break
 		}
-		if err = s.expire(ctx, row); err != nil {
-			break
+		if latest[row.ID.Conversation()], swept = row, row.Seq; len(latest) == sweepBatch {
+			if err := s.expireAll(ctx, head, latest, swept); err != nil {
+				return err
+			}
+			clear(latest)
 		}
-		swept = row.Seq
 	}
-	if swept == 0 {
+	if len(latest) == 0 {
+		return nil
+	}
+	return s.expireAll(ctx, head, latest, swept)
+}
+
+// expireAll deals with each conversation's latest row up to a sequence, and then trims the index to there.
+func (s *Service) expireAll(ctx context.Context, head lanes.Checkpoint, latest map[turn.ConversationID]lanes.Row, through uint64) error {
+	var expiries errgroup.Group
+	expiries.SetLimit(loadWidth)
+	for _, row := range latest {
+		expiries.Go(func() error { return s.expire(ctx, row) })
+	}
+	if err := expiries.Wait(); err != nil {
 		return err
 	}
-	return errors.Join(err, s.store.TrimIndex(ctx, head, swept))
+	return s.store.TrimIndex(ctx, head, through)
 }
 
 // expire removes a row's conversation if that row is the last that happened in it. The removal is a turn like any
