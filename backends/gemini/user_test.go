@@ -30,7 +30,7 @@ func TestIdentityFollowsTheKeyOrAccountThatGeminiWouldUse(t *testing.T) {
 		},
 		"key two":            {hostWith(t, map[string]string{".env": "GEMINI_API_KEY=one"}, "GEMINI_API_KEY=two")},
 		"first, and rotated": {hostWith(t, google("first", "old")), hostWith(t, google("first", "new"), "GEMINI_API_KEY=one")},
-		"second":              {hostWith(t, google("second", "old"))},
+		"second":             {hostWith(t, google("second", "old"))},
 	} {
 		first := driver{}.Login(hosts[0]).Identity
 		for i, host := range hosts {
