@@ -18,6 +18,8 @@ import (
 const (
 	// replyWait outlasts a leader election, through which a dispatcher keeps trying.
 	replyWait = 12 * time.Second
+	// chunkWait is added for each chunk of a large request, which must not be sent again while it is still being stored.
+	chunkWait = 4 * time.Second
 	// absenceWait bridges a reconnect or a dispatcher's restart, and still reports an outage quickly.
 	absenceWait = 2 * time.Second
 	retryPause  = 50 * time.Millisecond
@@ -29,12 +31,13 @@ func call[Reply, Request any](ctx context.Context, c *Client, name turn.Call, re
 	if err != nil {
 		return reply, turn.Refuse(turn.CodeInvalid, "encode the request: %v", err)
 	}
+	patience := replyWait + time.Duration(len(body)/turn.ChunkBytes)*chunkWait
 	if len(body) > turn.ChunkBytes {
 		if body, err = c.upload(ctx, body); err != nil {
 			return reply, err
 		}
 	}
-	if body, err = c.exchange(ctx, name, body); err != nil {
+	if body, err = c.exchange(ctx, name, body, patience); err != nil {
 		return reply, err
 	}
 	if transfer, isTransfer := turn.ParseTransfer(body); isTransfer {
@@ -75,7 +78,7 @@ func (c *Client) download(ctx context.Context, transfer turn.Transfer) ([]byte, 
 func (c *Client) exchangeChunk(ctx context.Context, name turn.Call, chunk turn.Chunk) (reply turn.Chunk, err error) {
 	body, err := json.Marshal(chunk)
 	if err == nil {
-		body, err = c.exchange(ctx, name, body)
+		body, err = c.exchange(ctx, name, body, replyWait)
 	}
 	if err == nil {
 		err = json.Unmarshal(body, &reply)
@@ -84,9 +87,9 @@ func (c *Client) exchangeChunk(ctx context.Context, name turn.Call, chunk turn.C
 }
 
 // exchange asks again when a dispatcher dies or stalls with the request; every call is safe to repeat.
-func (c *Client) exchange(ctx context.Context, name turn.Call, body []byte) ([]byte, error) {
+func (c *Client) exchange(ctx context.Context, name turn.Call, body []byte, patience time.Duration) ([]byte, error) {
 	started := time.Now()
-	for wait := replyWait / 4; ; {
+	for wait := patience / 4; ; {
 		reply, err := c.request(ctx, name, body, wait)
 		timedOut := errors.Is(err, context.DeadlineExceeded)
 		switch waited := time.Since(started); {
@@ -94,8 +97,8 @@ func (c *Client) exchange(ctx context.Context, name turn.Call, body []byte) ([]b
 			return replyBody(reply)
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
-		case timedOut && waited < replyWait:
-			wait = min(2*wait, replyWait-waited)
+		case timedOut && waited < patience:
+			wait = min(2*wait, patience-waited)
 		case waited < absenceWait && !c.conn.IsClosed():
 			time.Sleep(retryPause)
 		case !c.conn.IsConnected():

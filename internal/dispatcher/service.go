@@ -20,8 +20,12 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// callWait outlasts a leader election.
-const callWait = 10 * time.Second
+const (
+	// callWait outlasts a leader election.
+	callWait = 10 * time.Second
+	// largeCallWait also leaves a busy host the time to store tens of megabytes.
+	largeCallWait = time.Minute
+)
 
 // Options configures a Service.
 type Options struct {
@@ -128,7 +132,11 @@ func (s *Service) Ready() error {
 
 // persist repeats a read through an election, but gives up at once when NATS is away altogether.
 func persist[T any](ctx context.Context, s *Service, call func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, callWait)
+	return persistFor(ctx, s, callWait, call)
+}
+
+func persistFor[T any](ctx context.Context, s *Service, patience time.Duration, call func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	return lanes.Persist(ctx, func() (value T, err error) {
 		if err := s.Ready(); err != nil {

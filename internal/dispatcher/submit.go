@@ -136,7 +136,11 @@ func (s *Service) accept(ctx context.Context, entry lanes.Entry, request *turn.R
 	}
 	// A large request is looked for first, since trying to append it stores its bulk.
 	tip, tried, cargo := uint64(0), refusal != nil || isLarge(request), &lanes.Cargo{Request: request}
-	last, err := persist(ctx, s, func(ctx context.Context) (lanes.Entry, error) {
+	patience := callWait
+	if isLarge(request) {
+		patience = largeCallWait
+	}
+	last, err := persistFor(ctx, s, patience, func(ctx context.Context) (lanes.Entry, error) {
 		for ; ; tried = true {
 			if tried {
 				last, err := s.store.Last(ctx, id)
