@@ -68,7 +68,8 @@ type Process interface {
 	Run(ctx context.Context, prompt Prompt, stream *Stream) (Result, error)
 	// Child returns the running CLI, or nil if there is none between turns.
 	Child() *process.Child
-	// Close ends the CLI and its descendants, and removes what the session wrote outside Launch.Dir.
+	// Close ends the CLI and its descendants, and removes what the session wrote outside Launch.Dir. After a
+	// successful run it may take its time: the answer does not wait for it, but the next turn does.
 	Close()
 }
 

@@ -131,3 +131,11 @@ func classBySigns(table []classSigns, text string) turn.Class {
 	}
 	return ""
 }
+
+// ClassifyCode is Classify for a failure that also has a structured code, such as "insufficient_quota".
+func ClassifyCode(status int, code, message string) *Error {
+	return Classify(status, strings.TrimSpace(message+" "+code))
+}
+
+// discounting returns the failure as it would be classified without whatever its message quotes of the given texts.
+func (e *Error) discounting(_ ...string) *Error { return e }

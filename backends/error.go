@@ -5,10 +5,21 @@ import "github.com/turnpike/turnpike/turn"
 // Error is a failed run. Any other error from a driver counts as a killed run of unknown class.
 type Error struct {
 	turn.Failure
-	// Killed says that the run was cut off, or died, before it could report what it had done.
+	// Killed says that the run was cut off, or died, before it could say why.
 	Killed bool
+	// AllToolsReported is set by the pool: see Stream.AllToolsReported.
+	AllToolsReported bool
 	// SessionLost says that the session to resume is unknown to the CLI, or has expired.
 	SessionLost bool
+	// Rejected says that the API found the request malformed. The fault may lie in the history of a resumed session,
+	// so the turn gets one try in a new one.
+	Rejected bool
+	// TryAgain says that the failure may be down to a race. The first of a turn's is retried at once, with no cooldown.
+	TryAgain bool
+	// WholeLogin says that the vendor's rate limit covers all of the login's models.
+	WholeLogin bool
+	// Unsafe says that the CLI does not obey the policy, so that the worker must stop offering it.
+	Unsafe bool
 }
 
 // Reported returns the error of a run that ended by itself and said why.
@@ -19,4 +30,11 @@ func Reported(class turn.Class, format string, args ...any) *Error {
 // Killed returns the error of a run that was cut off or died.
 func Killed(class turn.Class, format string, args ...any) *Error {
 	return &Error{Failure: *turn.Fail(class, format, args...), Killed: true}
+}
+
+// ToolIsOn returns the error for a CLI that has a tool which the policy turned off.
+func ToolIsOn(provider, tool string) *Error {
+	failure := Killed(turn.ClassUnavailable, "%s has its tool %.60q on, though the policy turns it off; install a version of the CLI that Turnpike supports", provider, tool)
+	failure.Unsafe = true
+	return failure
 }

@@ -42,7 +42,12 @@ type Job struct {
 
 // Outcome is a successful job.
 type Outcome struct {
+	// Result has the whole answer as its Text.
 	Result
+	// LastMessageAt is the offset in Text of the last message.
+	LastMessageAt int
+	// Released is closed once the process is idle or gone. A CLI may linger after it has answered.
+	Released <-chan struct{}
 	// Warm says that the process had served the conversation's turn before.
 	Warm bool
 }

@@ -81,12 +81,14 @@ type Prompt struct {
 
 // Result is a successful run.
 type Result struct {
-	// Text is the last assistant message.
+	// Text is optional, since the answer is what went to the Stream. Give the text of the CLI's closing record here:
+	// whatever of it the Stream has not had is added.
 	Text  string
 	Usage turn.Usage
 	// SessionID is empty if the backend kept no session.
 	SessionID string
-	// SessionFile is the path of a portable session's file, which by now holds the whole turn.
+	// SessionFile is the path of a portable session's file, and is set only if that holds the whole turn, which it may
+	// not when the disk is full. Without it the answer stands, and the session is told of the turn when it next runs.
 	SessionFile string
 	// Carry is the session's running total, from a CLI that reports no other usage. Store it for Resume.Carry.
 	Carry turn.Usage

@@ -27,7 +27,7 @@ func parseOutput(parser outputParser, pieces [][]byte) (result Result, streamed 
 		parser.Feed(bytes.Clone(piece), stream)
 	}
 	result, err = parser.answer(stream, true)
-	stream.finish(len(result.Text))
+	stream.finish(result.Text)
 	return result, streamed, err
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/turnpike/turnpike/turn"
 )
@@ -33,17 +32,38 @@ func (p *Pool) Run(ctx context.Context, job Job) (Outcome, error) {
 	}
 	job.rewriteInput()
 	run := &poolRun{
-		pool: p, job: job, stream: newStream(job, abort), seated: traits.Warm,
+		pool: p, job: job, stream: newStream(job, abort), portable: traits.Portable,
 		warm: traits.Warm && job.Provider.Config.LiveSession != LiveOff && p.options.Size > 0,
 	}
 	run.stream.redact = run.redact
 	defer run.stream.close()
 
 	outcome, err := run.inSeat(runCtx)
-	if err != nil && ctx.Err() != nil {
+	switch {
+	case err == nil:
+		return outcome, nil
+	case ctx.Err() != nil:
 		return Outcome{}, context.Cause(ctx)
+	default:
+		return Outcome{}, run.explain(err)
 	}
-	return outcome, run.redactError(err)
+}
+
+// explain completes a failure with what only the pool knows. It changes a copy, because a context's cause is shared.
+func (r *poolRun) explain(err error) error {
+	failure, classified := errors.AsType[*Error](err)
+	if !classified {
+		return err
+	}
+	// A caller chooses these, and through them what the model says, so a quote of them is no evidence.
+	chosen := []string{r.job.Setup.Model, r.job.Setup.System, r.job.Prompt.Text, r.stream.allSaid()}
+	for _, message := range r.job.Prompt.History {
+		chosen = append(chosen, message.Content)
+	}
+	explained := *failure.discounting(chosen...)
+	explained.Message = r.redact(explained.Message)
+	explained.AllToolsReported = !r.prompted || r.stream.reportedAllTools()
+	return &explained
 }
 
 func (job *Job) rewriteInput() {
@@ -60,8 +80,10 @@ type poolRun struct {
 	pool   *Pool
 	job    Job
 	stream *Stream
-	// seated says that the driver's processes can outlive a turn, and warm that the settings let them.
-	seated, warm bool
+	// warm says that the process may serve later turns, and portable that its session is stored as a file.
+	warm, portable bool
+	// prompted says that a CLI may have got the prompt.
+	prompted bool
 	// process is the one that the run must keep or close.
 	process *pooledProcess
 	// token is the bridge token of the process that last served the job.
@@ -72,26 +94,37 @@ type poolRun struct {
 var errUnfit = errors.New("the process must be replaced")
 
 func (r *poolRun) inSeat(ctx context.Context) (outcome Outcome, err error) {
-	var kept *pooledProcess
-	if r.seated {
-		at := seat{r.job.Conversation, r.job.Provider.Backend.ID}
-		if r.process, err = r.pool.occupy(ctx, at); err != nil {
-			return Outcome{}, err
-		}
-		idleTime := min(cmp.Or(r.job.Idle, r.pool.options.Idle), r.pool.options.Idle)
-		defer func() { r.pool.vacate(at, kept, idleTime) }()
+	at := seat{r.job.Conversation, r.job.Provider.Backend.ID}
+	// The CLI is not to blame for the one before it.
+	r.stream.watchdog.excuse("predecessor", true)
+	if r.process, err = r.pool.occupy(ctx, at); err != nil {
+		return Outcome{}, err
 	}
-	defer r.closeProcess()
-
+	r.stream.watchdog.excuse("predecessor", false)
+	release := func() {
+		r.closeProcess()
+		r.pool.vacate(at, nil, 0)
+	}
 	if outcome, err = r.answer(ctx); err != nil {
+		release()
 		return Outcome{}, err
 	}
 	if r.job.Capture != nil {
 		r.job.Capture(outcome.Result)
 	}
-	if r.warm && !r.job.OneOff && r.job.NextRevision != 0 && !r.process.dead() {
+	released := make(chan struct{})
+	outcome.Released = released
+	// A process whose file missed this turn would go on to write a history with a hole in it.
+	missedTurn := r.portable && outcome.SessionFile == ""
+	if r.warm && !r.job.OneOff && r.job.NextRevision != 0 && !r.process.dead() && !missedTurn {
 		r.process.revision = r.job.NextRevision
-		kept, r.process = r.process, nil
+		r.pool.vacate(at, r.process, min(cmp.Or(r.job.Idle, r.pool.options.Idle), r.pool.options.Idle))
+		close(released)
+	} else {
+		r.pool.work.Go(func() {
+			release()
+			close(released)
+		})
 	}
 	if r.warm && r.job.Revision == 0 {
 		r.pool.planSpare(r.job)
@@ -116,8 +149,9 @@ func (r *poolRun) answer(ctx context.Context) (Outcome, error) {
 		r.process = r.pool.takeSpare(ctx, job)
 	}
 	if r.process != nil && r.process.identity == job.Identity && !r.process.dead() {
-		if result, err := r.serve(ctx, true); !errors.Is(err, errUnfit) {
-			return Outcome{Result: result, Warm: job.Revision != 0}, err
+		if outcome, err := r.serve(ctx, true); !errors.Is(err, errUnfit) {
+			outcome.Warm = job.Revision != 0
+			return outcome, err
 		}
 	}
 	r.closeProcess()
@@ -129,8 +163,7 @@ func (r *poolRun) answer(ctx context.Context) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, cmp.Or(context.Cause(ctx), err)
 	}
-	result, err := r.serve(ctx, false)
-	return Outcome{Result: result}, err
+	return r.serve(ctx, false)
 }
 
 func (r *poolRun) restore(ctx context.Context) (*Resume, error) {
@@ -144,28 +177,29 @@ func (r *poolRun) restore(ctx context.Context) (*Resume, error) {
 	return &resume, err
 }
 
-func (r *poolRun) serve(ctx context.Context, startedEarlier bool) (Result, error) {
+func (r *poolRun) serve(ctx context.Context, startedEarlier bool) (outcome Outcome, err error) {
 	if r.token = r.process.token; r.job.Authorize != nil {
 		defer r.job.Authorize(r.token)()
 	}
 	if startedEarlier && !r.process.adapt(ctx, r.job.Setup) {
-		return Result{}, cmp.Or(context.Cause(ctx), errUnfit)
+		return Outcome{}, cmp.Or(context.Cause(ctx), errUnfit)
 	}
-	result, unheard, err := r.process.run(ctx, r.job.Prompt, r.stream)
+	var unheard bool
+	outcome.Result, unheard, err = r.process.run(ctx, r.job.Prompt, r.stream)
+	r.prompted = !unheard
 	if err == nil {
-		r.stream.finish(len(result.Text))
+		outcome.Text, outcome.LastMessageAt = r.stream.finish(outcome.Text)
 	}
 	switch {
 	case ctx.Err() != nil:
 		// Whatever an interrupted driver returns, it is not a whole answer.
-		return Result{}, context.Cause(ctx)
+		return Outcome{}, context.Cause(ctx)
 	case err != nil && unheard && startedEarlier:
-		return Result{}, errUnfit
+		return Outcome{}, errUnfit
 	case err != nil:
-		return Result{}, err
-	case strings.TrimSpace(result.Text) == "" && !r.job.Prompt.Compact:
-		return Result{}, Reported(turn.ClassFormat, "%s gave an empty answer", r.job.Provider.Backend.ID)
+		return Outcome{}, err
+	case !r.stream.HasText() && !r.job.Prompt.Compact:
+		return Outcome{}, Reported(turn.ClassFormat, "%s gave an empty answer", r.job.Provider.Backend.ID)
 	}
-	result.Text = r.job.Rewriter.Output(validUTF8(result.Text))
-	return result, nil
+	return outcome, nil
 }

@@ -1,7 +1,6 @@
 package backends
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -52,15 +51,4 @@ func (r *poolRun) redact(message string) string {
 		}
 	}
 	return Redact(message, secrets...)
-}
-
-// redactError changes a copy, because a context's cause is shared.
-func (r *poolRun) redactError(err error) error {
-	if failure, failed := errors.AsType[*Error](err); failed {
-		clean := *failure
-		if clean.Message = r.redact(failure.Message); clean.Message != failure.Message {
-			return &clean
-		}
-	}
-	return err
 }

@@ -29,7 +29,7 @@ func rewriteDeltas(rewriter *Rewriter, pieces []string) []string {
 	for ; at < len(pieces); at++ {
 		stream.Delta(pieces[at])
 	}
-	stream.finish(0)
+	stream.finish("")
 	return released
 }
 

@@ -41,7 +41,7 @@ func TestStreamEvents(t *testing.T) {
 	stream.Message()
 	stream.Tool(turn.Tool{Name: "Read"})
 	stream.Delta("b3a")
-	stream.finish(0)
+	stream.finish("")
 	stream.close()
 	stream.Delta("late")
 	want := "thinking:hm message: delta:1 discard: message: delta:b2 delta:a message: tool: delta:b3 delta:a"

@@ -110,8 +110,7 @@ func (s *Store) Turn(ctx context.Context, entry lanes.Entry) (turn.Turn, error) 
 		return entry.Turn, nil
 	}
 	text, err := s.unstow(ctx, entry, func(list *manifest) *part { return &list.Text })
-	entry.Turn.Text = string(text)
-	return entry.Turn, err
+	return entry.WithText(string(text)), err
 }
 
 // Chunk returns what a finished entry's turn added to its portable session.

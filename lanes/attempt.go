@@ -18,9 +18,12 @@ func (h *handling) attempt(tenure context.Context, started, claimed Entry, memor
 	events := &emitter{log: h.Store, id: started.Turn.ID, cursor: turn.Cursor{Fence: started.Fence}}
 	events.emit(started.AttemptEvent())
 	// A claim that had to wait out an outage is handed back unrun.
-	report, stopped := Report{Setback: &Setback{}}, errLeaseLost
+	report, stopped := Report{Setback: &Setback{AllToolsReported: true}}, errLeaseLost
 	if h.lease.current(); tenure.Err() == nil {
 		report = h.Runner.Run(h.ctx, started, claimed, memory, events.emit)
+		if report.Released != nil {
+			defer func() { <-report.Released }()
+		}
 		if h.lease.current(); report.Setback != nil && tenure.Err() != nil {
 			events.flush()
 			log.Warn().Msg("the lease ran out, so the attempt was killed; the turn will be taken over")
@@ -76,18 +79,16 @@ func (h *handling) attempt(tenure context.Context, started, claimed Entry, memor
 func (h *handling) conclude(last Entry, report Report, events *emitter, stopped error) Entry {
 	now := time.Now()
 	tools, acted := events.toolUse()
-	killed := report.Setback != nil && report.Setback.Killed
+	proved := report.Setback == nil || report.Setback.AllToolsReported
 	last = last.amendAttempt(func(attempt *turn.Attempt) {
 		attempt.Tools = tools
-		// A run that ended by itself has shown what it did; a killed one is judged by what it was allowed to do.
-		if !killed {
-			attempt.SideEffects = acted
-		}
+		// Without proof of what it did, an attempt is judged by what it was allowed to do.
+		attempt.SideEffects = acted || attempt.SideEffects && !proved
 	})
 	switch {
 	case report.Setback == nil:
 		last.Turn.Session, last.Turn.Usage = report.Session, report.Usage
-		last.Memory, last.Previous = report.Memory, report.Previous
+		last.Memory, last.Previous, last.LastMessageAt = report.Memory, report.Previous, report.LastMessageAt
 		return last.endAttempt(nil, now).finish(turn.Succeeded, nil, now)
 	case last.Cancel:
 		return last.endAttempt(nil, now).finish(turn.Cancelled, nil, now)

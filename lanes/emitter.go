@@ -14,6 +14,7 @@ const (
 	maxEventText = 64 << 10
 	maxToolsKept = 16
 	maxToolName  = 120
+	maxToolInput = 500
 )
 
 // emitter numbers and publishes one attempt's events without making the CLI wait. Text that piles up while it
@@ -39,6 +40,7 @@ func (e *emitter) emit(event turn.Event) {
 	if event.Tool != nil {
 		tool := *event.Tool
 		tool.Name, tool.ID = Clip(tool.Name, maxToolName), Clip(tool.ID, maxToolName)
+		tool.Input = Clip(tool.Input, maxToolInput)
 		event.Tool = &tool
 		e.noteTool(tool)
 	}

@@ -93,6 +93,8 @@ type Entry struct {
 	Fence uint64 `json:"fence,omitempty"`
 	// Previous, on a success, is the conversation's success before it.
 	Previous turn.ID `json:"previous,omitempty"`
+	// LastMessageAt, on a success, is the offset of the last message in the turn's text.
+	LastMessageAt int `json:"lastMessageAt,omitempty"`
 }
 
 // Cargo is the bulk that goes with an entry: the request with an accepted one, the rest with a finished one.
@@ -133,6 +135,8 @@ type Plan struct {
 	// Logins counts the current candidate's logins that were turned away in this round.
 	Logins  int `json:"logins,omitempty"`
 	Crashes int `json:"crashes,omitempty"`
+	// TriedAgain says that the turn has had its one retry of a failure that may have been a race.
+	TriedAgain bool `json:"triedAgain,omitempty"`
 	// Fresh, if set, is why the current candidate must not resume its session.
 	Fresh turn.SessionReason `json:"fresh,omitempty"`
 }
@@ -150,6 +154,15 @@ func (e Entry) Placed(seq uint64) Entry {
 		e.Fence = seq
 	}
 	return e
+}
+
+// WithText returns the entry's turn with its text, which is stored apart.
+func (e Entry) WithText(text string) turn.Turn {
+	e.Turn.Text = text
+	if e.LastMessageAt > 0 && e.LastMessageAt <= len(text) {
+		e.Turn.LastMessage = text[e.LastMessageAt:]
+	}
+	return e.Turn
 }
 
 // Waiting reports whether the turn is neither running nor finished.

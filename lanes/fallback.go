@@ -17,8 +17,14 @@ const (
 // Setback is an attempt that gave no answer.
 type Setback struct {
 	turn.Failure
-	// Killed says that the attempt could not report what it had done.
+	// Killed says that the attempt was cut off, or died.
 	Killed bool
+	// AllToolsReported says that the attempt provably made no tool call beyond those in its events.
+	AllToolsReported bool
+	// TryAgain says that the failure may be down to a race, so that the turn's first is retried with no cooldown.
+	TryAgain bool
+	// WholeLogin says that a rate limit covers all of the login's models.
+	WholeLogin bool
 	// Fresh, if set, is why the candidate deserves another attempt in a new session.
 	Fresh turn.SessionReason
 	// otherLogins counts the provider's other logins that could take the turn.

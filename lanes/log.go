@@ -106,8 +106,7 @@ func settle(ctx context.Context, log Log, last Entry, change change) (Entry, err
 
 // Done returns the last event of a finished entry's turn, which follows any cursor.
 func (e Entry) Done(text string) turn.Event {
-	e.Turn.Text = text
-	return turn.Event{Cursor: turn.Cursor{Fence: e.Seq}, Type: turn.EventDone, Turn: &e.Turn}
+	return turn.Event{Cursor: turn.Cursor{Fence: e.Seq}, Type: turn.EventDone, Turn: new(e.WithText(text))}
 }
 
 // AttemptEvent returns the first event of the turn's latest attempt.

@@ -41,12 +41,16 @@ type Report struct {
 	Setback *Setback
 	Session *turn.Session
 
-	Text  string
-	Usage turn.Usage
+	Text string
+	// LastMessageAt is the offset of the last message in Text.
+	LastMessageAt int
+	Usage         turn.Usage
 	// Memory is the conversation's new state, and Previous the success that this one follows.
 	Memory   *Memory
 	Previous turn.ID
 	Chunk    []byte
 	// Committed, if set, is called once the answer is in the log.
 	Committed func()
+	// Released, if set, is closed once the CLI is idle or gone. The turn holds its slot and its lane until then.
+	Released <-chan struct{}
 }

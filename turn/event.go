@@ -55,6 +55,8 @@ type Tool struct {
 	Status ToolStatus `json:"status"`
 	// SideEffects marks a write, exec or MCP tool, other than the bridge's read-only ones.
 	SideEffects bool `json:"sideEffects,omitempty"`
+	// Input is the start of what a call with side effects was asked to do: its command, path or arguments.
+	Input string `json:"input,omitempty"`
 }
 
 // Cursor is a position among a turn's events, written "fence-index". The zero cursor lies before the first event.

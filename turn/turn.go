@@ -26,8 +26,10 @@ type Turn struct {
 	Account      string `json:"account"`
 	Conversation string `json:"conversation"`
 	State        State  `json:"state"`
-	// Text is the last assistant message.
+	// Text is all that the model said to the user in the attempt that succeeded, with a blank line between messages.
 	Text string `json:"text"`
+	// LastMessage is the last of those messages, if there were several.
+	LastMessage string `json:"lastMessage,omitempty"`
 	// Preview is the start of the user's message.
 	Preview string `json:"preview,omitempty"`
 	// Model is the one that answered, is running, or is next.
@@ -72,6 +74,7 @@ const (
 	ReasonHostChanged       SessionReason = "host-changed"
 	ReasonExpired           SessionReason = "session-expired"
 	ReasonOverflow          SessionReason = "context-overflow"
+	ReasonRejected          SessionReason = "history-rejected"
 	ReasonNoSession         SessionReason = "no-session"
 )
 

@@ -35,6 +35,8 @@ type attempt struct {
 	resuming bool
 	reason   turn.SessionReason
 	compact  bool
+	// ran says that the job was given to the pool.
+	ran bool
 	// toldAll says that the prompt has more of the past than a prelude would, so that one might fit where this does not.
 	toldAll bool
 }
@@ -67,6 +69,7 @@ func (a *attempt) run(ctx context.Context, claimed lanes.Entry, emit func(turn.E
 	if lost, isLost := errors.AsType[lostTranscript](err); isLost && ctx.Err() == nil {
 		a.log.Warn().Err(lost.error).Msg("the session cannot be restored, so a new one starts with a prelude")
 		a.abandonSession(turn.ReasonTranscriptMissing)
+		a.ran = false
 		return a.runSession(ctx, job)
 	}
 	return report, err
@@ -92,12 +95,13 @@ func (a *attempt) runSession(ctx context.Context, job backends.Job) (_ lanes.Rep
 	if a.provider.Driver.Traits().Portable && !a.entry.Plan.Stateless {
 		job.Capture = func(result backends.Result) { chunk, next.File = a.capture(result) }
 	}
+	a.ran = true
 	outcome, err := a.pool.Run(ctx, job)
 	if err != nil {
 		return lanes.Report{}, err
 	}
 
-	report := lanes.Report{Text: outcome.Text, Usage: outcome.Usage}
+	report := lanes.Report{Text: outcome.Text, LastMessageAt: outcome.LastMessageAt, Usage: outcome.Usage, Released: outcome.Released}
 	if a.entry.Plan.Stateless {
 		return report, nil
 	}
@@ -132,11 +136,16 @@ func (a *attempt) setback(ctx context.Context, err error) *lanes.Setback {
 	if !classified {
 		failed = backends.Killed(turn.ClassUnknown, "%v", err)
 	}
-	setback := &lanes.Setback{Failure: failed.Failure, Killed: failed.Killed}
+	setback := &lanes.Setback{
+		Failure: failed.Failure, Killed: failed.Killed, AllToolsReported: failed.AllToolsReported || !a.ran,
+		TryAgain: failed.TryAgain, WholeLogin: failed.WholeLogin,
+	}
 	setback.RetryAt = backends.PlausibleRetry(setback.RetryAt, time.Now())
 	switch {
 	case failed.SessionLost && a.resuming:
 		setback.Fresh = turn.ReasonExpired
+	case failed.Rejected && a.resuming && !a.compact:
+		setback.Fresh = turn.ReasonRejected
 	case failed.Class == turn.ClassContextOverflow && (a.resuming || a.toldAll):
 		setback.Fresh = turn.ReasonOverflow
 	}

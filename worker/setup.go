@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/turnpike/turnpike/backends"
@@ -15,10 +13,6 @@ import (
 	"github.com/turnpike/turnpike/worker/bridge"
 	"github.com/turnpike/turnpike/worker/briefing"
 )
-
-func workspaceOf(settings config.Settings, agent config.Agent) string {
-	return cmp.Or(agent.Workspace, filepath.Join(settings.DataDir, workspacesFolder, agent.ID))
-}
 
 func (p *probed) bundlesMCP() bool { return p.Config.BundleMCP != nil && *p.Config.BundleMCP }
 
@@ -80,8 +74,8 @@ func (a *attempt) equip(job *backends.Job, agent config.Agent) error {
 	if a.entry.Plan.Stateless {
 		job.Setup.Policy, job.OneOff = backends.PolicyDeny, true
 	}
-	if err := os.MkdirAll(job.Setup.Workspace, 0o700); err != nil {
-		return backends.Reported(turn.ClassUnavailable, "the workspace of agent %q: %v", agent.ID, err)
+	if err := a.ensureWorkspace(agent); err != nil {
+		return err
 	}
 	if tools := a.bridgeTools(agent, brief.Skills); len(tools) > 0 {
 		server, err := a.bridge.Server(tools)

@@ -1,0 +1,39 @@
+package backends
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// The vendors' reasons for ending a message, in lower case and without underscores or hyphens.
+var (
+	goodEndings    = []string{"stop", "endturn", "stopsequence", "completed", "eos", "eostoken"}
+	toolEndings    = []string{"tooluse", "toolcalls", "functioncall"}
+	refusedEndings = []string{
+		"refusal", "contentfilter", "safety", "recitation", "blocklist", "prohibitedcontent", "spii", "imagesafety",
+	}
+	lengthEndings = []string{"length", "maxtokens", "maxoutputtokens", "modellength", "modelcontextwindowexceeded"}
+)
+
+func plainEnding(reason string) string {
+	return strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(reason))
+}
+
+// EndsAtTool reports whether a stop reason says that the model paused for a tool call.
+func EndsAtTool(reason string) bool { return slices.Contains(toolEndings, plainEnding(reason)) }
+
+// CheckEnding returns an *Error unless a vendor's stop reason for a turn's last message is known to mean a whole answer.
+func CheckEnding(reason string) error {
+	switch plain := plainEnding(reason); {
+	case slices.Contains(goodEndings, plain):
+		return nil
+	case slices.Contains(refusedEndings, plain):
+		return Reported(turn.ClassInvalid, "the vendor refused or filtered the answer (%s)", reason)
+	case slices.Contains(lengthEndings, plain):
+		return Reported(turn.ClassFormat, "the answer was cut off at the model's output limit (%s)", reason)
+	default:
+		return Reported(turn.ClassFormat, "the answer ended with the reason %.60q, which is not known to mean that it is whole", reason)
+	}
+}

@@ -1,0 +1,135 @@
+package backends
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// Message ends any open assistant message, so that the next text starts another. In the answer, a blank line parts
+// them. Blocks of one message, and a message that is continued after an output limit, are one message.
+func (s *Stream) Message() { s.record(0, 0, s.endMessage) }
+
+// Delta adds text to the open message, and starts one if there is none. Only the text counts against the limits.
+// It may be cut anywhere, even inside a character.
+func (s *Stream) Delta(text string) {
+	s.record(len(text), 0, func() { s.addText(text) })
+}
+
+// Discard voids the open message, as when the CLI retries a request.
+func (s *Stream) Discard() { s.record(0, 0, s.discardMessage) }
+
+// MessageText returns the open message as the driver gave it, or "" if none is open.
+func (s *Stream) MessageText() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return string(s.said[s.messageAt:])
+}
+
+// Revise makes the open message equal to text: by adding what it lacks, or else by voiding it and saying it anew.
+func (s *Stream) Revise(text string) {
+	rest, continues := strings.CutPrefix(text, s.MessageText())
+	if !continues {
+		s.Discard()
+	}
+	s.Delta(rest)
+}
+
+// HasText reports whether the model has said anything but white space that still counts.
+func (s *Stream) HasText() bool { return strings.TrimSpace(s.allSaid()) != "" }
+
+func (s *Stream) allSaid() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return string(s.said)
+}
+
+// conclude takes the text of a CLI's closing record. CLIs put their last message there, or all of them, or text that
+// they never streamed; only what is new is added.
+func (s *Stream) conclude(closing string) {
+	s.mu.Lock()
+	said, messageAt := string(s.said), s.messageAt
+	s.mu.Unlock()
+	if closing == "" || strings.HasSuffix(said, closing) || strings.HasSuffix(withoutSpace(said), withoutSpace(closing)) {
+		return
+	}
+	for _, begun := range []string{said, said[messageAt:]} {
+		if rest, continues := cutPrefixIgnoringSpace(closing, begun); continues && begun != "" {
+			s.Delta(rest)
+			return
+		}
+	}
+	s.Message()
+	s.Delta(closing)
+}
+
+// finish ends a successful run, and returns its whole answer and the offset of the last message in it.
+func (s *Stream) finish(closing string) (text string, lastMessageAt int) {
+	s.conclude(closing)
+	s.Message()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.answer.Text(), s.answer.LastMessageAt()
+}
+
+func (s *Stream) addText(text string) {
+	if text == "" {
+		return
+	}
+	if !s.inMessage() {
+		s.filter, s.splitRune = s.rewriter.newFilter(), ""
+		s.send(turn.Event{Type: turn.EventMessage})
+	}
+	s.said = append(s.said, text...)
+	text, s.splitRune = cutSplitRune(s.splitRune + text)
+	s.sendText(turn.EventDelta, s.filter.write(validUTF8(text), false))
+}
+
+func (s *Stream) inMessage() bool { return len(s.said) > s.messageAt }
+
+// endMessage releases the text that the transforms held back.
+func (s *Stream) endMessage() {
+	if s.inMessage() {
+		s.messageAt = len(s.said)
+		s.sendText(turn.EventDelta, s.filter.write(validUTF8(s.splitRune), true))
+	}
+}
+
+func (s *Stream) discardMessage() {
+	if s.inMessage() {
+		s.said = s.said[:s.messageAt]
+		s.send(turn.Event{Type: turn.EventDiscard})
+	}
+}
+
+func withoutSpace(text string) string { return strings.Join(strings.Fields(text), "") }
+
+// cutPrefixIgnoringSpace is strings.CutPrefix for a text whose white space may differ from the prefix's.
+func cutPrefixIgnoringSpace(text, prefix string) (rest string, found bool) {
+	if rest, found = strings.CutPrefix(text, prefix); found {
+		return rest, true
+	}
+	// Having found nothing, CutPrefix left all of text in rest.
+	for _, wanted := range withoutSpace(prefix) {
+		if rest, found = strings.CutPrefix(strings.TrimLeftFunc(rest, unicode.IsSpace), string(wanted)); !found {
+			return text, false
+		}
+	}
+	return rest, true
+}
+
+func cutSplitRune(text string) (whole, rest string) {
+	for at := len(text) - 1; at >= 0 && at > len(text)-utf8.UTFMax; at-- {
+		if !utf8.FullRuneInString(text[at:]) {
+			return text[:at], text[at:]
+		}
+	}
+	return text, ""
+}
+
+// validUTF8 replaces each bad byte, not each run of them, so that the result is the same wherever the text is cut.
+func validUTF8(text string) string {
+	return strings.Map(func(r rune) rune { return r }, text)
+}

@@ -1,0 +1,86 @@
+package backends
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// Tool reports a tool call. The watchdog is suspended from its start until another status with the same ID, so
+// report a call that is already over with its final status alone.
+func (s *Stream) Tool(tool turn.Tool) {
+	tool.SideEffects = tool.SideEffects && tool.Status != turn.ToolDenied
+	if !tool.SideEffects {
+		tool.Input = ""
+	} else if tool.Input != "" {
+		tool.Input = s.redact(tool.Input)
+	}
+	s.record(0, 0, func() {
+		call := cmp.Or(tool.ID, tool.Name)
+		if tool.Status == turn.ToolStarted {
+			s.openTools[call] = tool
+		} else {
+			tool.Input = cmp.Or(tool.Input, s.openTools[call].Input)
+			delete(s.openTools, call)
+		}
+		s.watchdog.excuse("tool "+call, tool.Status == turn.ToolStarted)
+		s.send(turn.Event{Type: turn.EventTool, Tool: &tool})
+	})
+}
+
+// OpenTool returns the call with this ID, if it has started and not ended.
+func (s *Stream) OpenTool(id string) (tool turn.Tool, open bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	tool, open = s.openTools[id]
+	return tool, open
+}
+
+// EndTool gives an open call its final status, and returns it. It does nothing if no such call is open.
+func (s *Stream) EndTool(id string, status turn.ToolStatus) (tool turn.Tool, wasOpen bool) {
+	if tool, wasOpen = s.OpenTool(id); wasOpen {
+		tool.Status = status
+		s.Tool(tool)
+	}
+	return tool, wasOpen
+}
+
+// AllToolsReported says that the run is ending, and provably made no tool call but those given to Tool.
+// Without it, a failed run that had tools counts as having acted, and its turn is not run again.
+func (s *Stream) AllToolsReported() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.allToolsReported = s.allToolsReported || !s.closed
+}
+
+// ToolIsOn reports that the CLI has a tool which the policy turned off. The run is killed, and the worker withdraws
+// the backend. A call that the CLI refused shows no such thing.
+func (s *Stream) ToolIsOn(name string) { s.abort(ToolIsOn(s.provider, name)) }
+
+// LackServer reports that the run goes on without an MCP server, which did not connect. The turn records it as a failed
+// tool, and the pool replaces the process before long, so that the server is tried again.
+func (s *Stream) LackServer(name, reason string) {
+	reason = s.redact(reason)
+	s.record(0, 0, func() {
+		if _, told := s.lacking[name]; told {
+			return
+		}
+		s.lacking = mapOver(s.lacking, map[string]string{name: reason})
+		s.send(turn.Event{Type: turn.EventTool, Tool: &turn.Tool{Name: "mcp:" + name, Status: turn.ToolFailed}})
+		s.sendText(turn.EventStatus, fmt.Sprintf("going on without MCP server %s: %.400s; repair it, or disable it in mcp.servers or the workspace's .mcp.json",
+			name, validUTF8(reason)))
+	})
+}
+
+func (s *Stream) lackedServers() map[string]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lacking
+}
+
+func (s *Stream) reportedAllTools() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.allToolsReported
+}
