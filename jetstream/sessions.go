@@ -35,7 +35,7 @@ func (s *Store) memoryInLog(ctx context.Context, conversation turn.ConversationI
 			return stored, err
 		}
 		if note, err := s.note(found); err == nil && note.Memory != nil {
-			stored.Memory = *note.Memory
+			stored.Memory, _ = note.Memory.Over(stored.Memory)
 		}
 	}
 	return stored, nil
@@ -50,16 +50,20 @@ func (s *Store) Memory(ctx context.Context, conversation turn.ConversationID) (l
 // SaveMemory implements lanes.ReleaserStore.
 func (s *Store) SaveMemory(ctx context.Context, conversation turn.ConversationID, memory lanes.Memory, seq uint64) error {
 	value := storedMemory{Seq: seq, Memory: memory}
-	value.Revision = 0
 	for revision := memory.Revision; ; {
+		value.Revision = 0
 		_, err := s.put(ctx, expecting(revision, record(s.subject(sessionArea, string(conversation)), encode(value))))
 		if !errors.Is(err, lanes.ErrConflict) {
 			return err
 		}
 		stored, err := s.memory(ctx, conversation)
-		if err != nil || stored.Seq >= seq || !memory.Supersedes(stored.Memory) {
+		if err != nil || stored.Seq >= seq {
 			return err
 		}
-		revision = stored.Revision
+		next, changed := memory.Over(stored.Memory)
+		if !changed {
+			return nil
+		}
+		value.Memory, revision = next, stored.Revision
 	}
 }

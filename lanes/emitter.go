@@ -70,7 +70,7 @@ func (e *emitter) noteTool(tool turn.Tool) {
 	switch {
 	case index >= 0:
 		e.tools[index] = tool
-	case len(e.tools) < maxToolsKept || tool.Status == turn.ToolDenied && len(e.tools) < 2*maxToolsKept:
+	case len(e.tools) < maxToolsKept || (tool.SideEffects || tool.Status == turn.ToolDenied) && len(e.tools) < 2*maxToolsKept:
 		e.tools = append(e.tools, tool)
 	}
 }

@@ -7,7 +7,10 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-const maxBindings = 8
+const (
+	maxBindings   = 8
+	maxUnfinished = 8
+)
 
 // Memory is a conversation's state between turns. It travels in a finished entry, so a superseded worker cannot write
 // it, and dispatchers copy it to the sessions bucket before they release the next turn.
@@ -27,6 +30,8 @@ type Memory struct {
 	// Order is the highest Turn.Order that has succeeded.
 	Order uint64     `json:"order,omitempty"`
 	Think turn.Think `json:"think,omitempty"`
+	// Unfinished lists the turns since the latest success that gave no answer but may have acted, oldest first.
+	Unfinished []turn.ID `json:"unfinished,omitempty"`
 	// Bindings has the most recently used first.
 	Bindings []Binding `json:"sessions,omitempty"`
 }
@@ -68,17 +73,48 @@ func (m Memory) Cut(e Entry) Memory {
 // Succeed returns the memory after the started entry's turn has succeeded.
 func (m Memory) Succeed(e Entry, now time.Time) Memory {
 	m.Last, m.Turns, m.Fence, m.At = e.Turn.ID, m.Turns+1, e.Fence, now
-	m.Order, m.Forgotten = max(m.Order, e.Turn.Order), false
+	m.Order, m.Forgotten, m.Unfinished = max(m.Order, e.Turn.Order), false, nil
 	if e.Plan.Seeds {
 		m.Seed = e.Plan.Accepted
 	}
 	return m
 }
 
-// Supersedes reports whether the memory, being the later, may replace another. One that only notes a seed was made
-// without reading the other, by a turn that may have lost the race to be first.
-func (m Memory) Supersedes(earlier Memory) bool {
-	return m.Seed == 0 || m.Turns > 0 || m.Revision > 0 || earlier.Turns == 0 && earlier.Seed == 0
+// unansweredMemory returns what a finished turn without an answer adds to its conversation, or nil for nothing.
+// Whoever finishes such a turn may not have read the memory, so this is only an addition, which Over applies.
+func (e Entry) unansweredMemory() *Memory {
+	var addition Memory
+	// The history stays the start of the conversation, though the turn that brought it did not succeed.
+	if e.Plan.Seeds {
+		addition.Seed = e.Plan.Accepted
+	}
+	if e.Turn.State != turn.Succeeded && slices.ContainsFunc(e.Turn.Attempts, func(a turn.Attempt) bool { return a.SideEffects }) {
+		addition.Unfinished = []turn.ID{e.Turn.ID}
+	}
+	if e.Plan.Stateless || !addition.isAddition() {
+		return nil
+	}
+	return &addition
+}
+
+func (m Memory) isAddition() bool {
+	return m.Turns == 0 && m.Revision == 0 && (m.Seed != 0 || len(m.Unfinished) > 0)
+}
+
+// Over returns the conversation's state once a finished entry's memory follows an earlier one, and whether it changed.
+func (m Memory) Over(earlier Memory) (_ Memory, changed bool) {
+	if !m.isAddition() {
+		return m, true
+	}
+	// A turn with a seed may have lost the race to be first.
+	if m.Seed != 0 && earlier.Turns == 0 && earlier.Seed == 0 {
+		earlier.Seed, earlier.Forgotten, changed = m.Seed, false, true
+	}
+	if len(m.Unfinished) > 0 {
+		all := slices.Concat(earlier.Unfinished, m.Unfinished)
+		earlier.Unfinished, earlier.Forgotten, changed = all[max(len(all)-maxUnfinished, 0):], false, true
+	}
+	return earlier, changed
 }
 
 // Bind returns the memory with a session, in place of any that it replaces.

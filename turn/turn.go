@@ -92,7 +92,7 @@ type Attempt struct {
 	Worker     string   `json:"worker,omitempty"`
 	CLIVersion string   `json:"cliVersion,omitempty"`
 	Error      *Failure `json:"error,omitempty"`
-	// Tools holds the attempt's first tool calls, and every denied one up to the same number.
+	// Tools holds the attempt's first 16 tool calls, and up to 16 later ones that were denied or have side effects.
 	Tools []Tool `json:"tools,omitempty"`
 	// SideEffects says that the attempt did change, or may have changed, something outside the conversation.
 	SideEffects bool      `json:"sideEffects,omitempty"`
