@@ -32,6 +32,8 @@ type Job struct {
 	Timeout time.Duration
 	// Idle, if shorter than the pool's own idle time, replaces it for this process. 0 leaves the pool's.
 	Idle time.Duration
+	// PrivateSystem says that Setup.System has text of the caller's own, which must not outlive its conversation.
+	PrivateSystem bool
 	// OneOff closes the process after the run.
 	OneOff bool
 	// Rewriter applies the text transforms. Nil leaves all text as it is.

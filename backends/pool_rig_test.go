@@ -145,6 +145,7 @@ func (r *poolRig) run(job Job, wantWarm bool) int {
 	if err != nil || outcome.Warm != wantWarm {
 		r.t.Fatalf("%s at revision %d: warm = %t, error = %v", job.Conversation, job.Revision, outcome.Warm, err)
 	}
+	<-outcome.Released
 	pid, _ := strconv.Atoi(strings.Fields(outcome.Text)[0])
 	return pid
 }

@@ -24,6 +24,9 @@ func (p *Pool) planSpare(job Job) {
 		return
 	}
 	like := Job{Provider: job.Provider, Identity: job.Identity, Setup: job.Setup}
+	if job.PrivateSystem {
+		like.Setup.System = ""
+	}
 	time.AfterFunc(settleDelay, func() { p.startSpare(like) })
 }
 

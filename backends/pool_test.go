@@ -241,6 +241,36 @@ func TestPoolSpareServesTheNextNewSession(t *testing.T) {
 	}
 }
 
+func TestPoolSpareKeepsNoCallersText(t *testing.T) {
+	t.Parallel()
+	rig := newPoolRig(t, PoolOptions{Size: 8, Spares: true})
+	job := rig.job("a", 0, "hi")
+	job.Setup.System, job.PrivateSystem = "my PIN is 4711", true
+	rig.run(job, false)
+	rig.awaitProcesses(2, 2)
+	if system := rig.started()[1].launch.Setup.System; system != "" {
+		t.Errorf("the spare was started with %q", system)
+	}
+}
+
+func TestPoolAnswersBeforeAProcessHasClosed(t *testing.T) {
+	t.Parallel()
+	rig := newPoolRig(t, PoolOptions{})
+	rig.driver.closing = make(chan struct{})
+	outcome, err := rig.Run(t.Context(), rig.job("c", 0, "hi"))
+	if err != nil || rig.alive() != 1 {
+		t.Errorf("got %v, with %d alive", err, rig.alive())
+	}
+	select {
+	case <-outcome.Released:
+		t.Error("the process counts as released while it is closing")
+	default:
+	}
+	close(rig.driver.closing)
+	rig.run(rig.job("c", 1, "again"), false)
+	<-outcome.Released
+}
+
 func TestPoolSpareExpires(t *testing.T) {
 	t.Parallel()
 	rig := newPoolRig(t, PoolOptions{Size: 8, Spares: true, Idle: time.Second})

@@ -44,7 +44,7 @@ func TestStreamEvents(t *testing.T) {
 	stream.finish("")
 	stream.close()
 	stream.Delta("late")
-	want := "thinking:hm message: delta:1 discard: message: delta:b2 delta:a message: tool: delta:b3 delta:a"
+	want := "thinking:hm message: delta:1 discard: message: delta:b2 delta:a tool: message: delta:b3 delta:a"
 	if got := strings.Join(events, " "); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -57,6 +57,9 @@ func (s *Stream) conclude(closing string) {
 	}
 	for _, begun := range []string{said, said[messageAt:]} {
 		if rest, continues := cutPrefixIgnoringSpace(closing, begun); continues && begun != "" {
+			if messageAt == len(said) {
+				rest = strings.TrimLeftFunc(rest, unicode.IsSpace) // That space only parted two messages.
+			}
 			s.Delta(rest)
 			return
 		}

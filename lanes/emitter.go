@@ -1,7 +1,6 @@
 package lanes
 
 import (
-	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -12,7 +11,6 @@ import (
 const (
 	// maxEventText leaves room for JSON's escapes within NATS's message size.
 	maxEventText = 64 << 10
-	maxToolsKept = 16
 	maxToolName  = 120
 	maxToolInput = 500
 )
@@ -64,15 +62,7 @@ func (e *emitter) noteTool(tool turn.Tool) {
 	case tool.SideEffects:
 		e.acted = true
 	}
-	index := slices.IndexFunc(e.tools, func(kept turn.Tool) bool {
-		return kept.ID == tool.ID && kept.Name == tool.Name && kept.Status == turn.ToolStarted
-	})
-	switch {
-	case index >= 0:
-		e.tools[index] = tool
-	case len(e.tools) < maxToolsKept || (tool.SideEffects || tool.Status == turn.ToolDenied) && len(e.tools) < 2*maxToolsKept:
-		e.tools = append(e.tools, tool)
-	}
+	e.tools = turn.RecordTool(e.tools, tool)
 }
 
 // toolUse returns the calls to record, and whether any may have changed something. The run must have ended.

@@ -37,28 +37,6 @@ type Event struct {
 	Turn   *Turn     `json:"turn,omitempty"`
 }
 
-// ToolStatus is how far a tool call has come.
-type ToolStatus string
-
-// A call is reported once as started, and once more with one of the other statuses.
-const (
-	ToolStarted   ToolStatus = "started"
-	ToolCompleted ToolStatus = "completed"
-	ToolFailed    ToolStatus = "failed"
-	ToolDenied    ToolStatus = "denied"
-)
-
-// Tool is one tool call by the model.
-type Tool struct {
-	ID     string     `json:"id,omitempty"`
-	Name   string     `json:"name"`
-	Status ToolStatus `json:"status"`
-	// SideEffects marks a write, exec or MCP tool, other than the bridge's read-only ones.
-	SideEffects bool `json:"sideEffects,omitempty"`
-	// Input is the start of what a call with side effects was asked to do: its command, path or arguments.
-	Input string `json:"input,omitempty"`
-}
-
 // Cursor is a position among a turn's events, written "fence-index". The zero cursor lies before the first event.
 type Cursor struct {
 	// Fence identifies the attempt; a later attempt has a higher one.

@@ -2,6 +2,7 @@ package turn
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,18 +28,23 @@ func TestPrinterEndsWithTheRightTextWhateverIsLost(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		var events []Event
-		var message string
+		messages := []string{""}
 		for _, kind := range rapid.SliceOf(rapid.SampledFrom([]EventType{EventAttempt, EventMessage, EventDiscard, EventDelta, EventDelta, EventDelta})).Draw(t, "kinds") {
 			event := Event{Type: kind}
-			if kind == EventDelta {
+			switch kind {
+			case EventDelta:
 				event.Text = rapid.StringMatching(`[abé]{1,3}`).Draw(t, "delta")
-				message += event.Text
-			} else {
-				message = ""
+				messages[len(messages)-1] += event.Text
+			case EventMessage:
+				messages = append(messages, "")
+			case EventDiscard:
+				messages[len(messages)-1] = ""
+			default:
+				messages = []string{""}
 			}
 			events = append(events, event)
 		}
-		final := message + "."
+		final := strings.Join(slices.DeleteFunc(messages, func(message string) bool { return message == "" }), "\n\n") + "."
 		arrived := rapid.IntRange(0, len(events)).Draw(t, "arrived")
 		var printer Printer
 		var screen string
@@ -49,7 +55,7 @@ func TestPrinterEndsWithTheRightTextWhateverIsLost(t *testing.T) {
 			}
 			screen += text
 		}
-		if screen != final && !strings.HasSuffix(screen, "\n\n"+final) {
+		if screen != final {
 			t.Fatalf("the screen shows %q, and the answer is %q", screen, final)
 		}
 	})

@@ -92,9 +92,12 @@ func (a *attempt) runSession(ctx context.Context, job backends.Job) (_ lanes.Rep
 		job.Restore = func(ctx context.Context) (backends.Resume, error) { return a.resume(ctx, systemChanged) }
 	}
 	var chunk []byte
-	if a.provider.Driver.Traits().Portable && !a.entry.Plan.Stateless {
+	keepsSession := !a.entry.Plan.Stateless && a.provider.Config.SessionMode != backends.SessionNone
+	storesFile := keepsSession && a.provider.Driver.Traits().Portable
+	if storesFile {
 		job.Capture = func(result backends.Result) { chunk, next.File = a.capture(result) }
 	}
+	job.OneOff = !keepsSession
 	a.ran = true
 	outcome, err := a.pool.Run(ctx, job)
 	if err != nil {
@@ -106,7 +109,7 @@ func (a *attempt) runSession(ctx context.Context, job backends.Job) (_ lanes.Rep
 		return report, nil
 	}
 	next.SessionID, next.Carry = cmp.Or(outcome.SessionID, next.SessionID), outcome.Carry
-	if len(next.SessionID) > maxSessionIDBytes {
+	if len(next.SessionID) > maxSessionIDBytes || !keepsSession {
 		next.SessionID = ""
 	}
 	memory := a.memory
@@ -117,9 +120,12 @@ func (a *attempt) runSession(ctx context.Context, job backends.Job) (_ lanes.Rep
 		memory, report.Previous = memory.Succeed(a.entry, time.Now()), memory.Last
 		next.Turns = memory.Turns
 	}
-	if next.SessionID != "" {
+	switch {
+	case storesFile && chunk == nil && a.resuming:
+		// The session stays as it was before this turn, and is told of the turn when it next runs.
+	case next.SessionID != "":
 		memory = memory.Bind(next)
-	} else if a.reason != "" && a.reason != turn.ReasonReset {
+	case a.reason != "" && a.reason != turn.ReasonReset:
 		a.reason = turn.ReasonNoSession
 	}
 	if !a.provider.Driver.Traits().TakesHistory {

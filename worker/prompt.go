@@ -30,6 +30,11 @@ func (a *attempt) prompt(ctx context.Context, systemChanged bool) (backends.Prom
 	if err != nil {
 		return prompt, err
 	}
+	unfinished, err := a.unfinished(ctx)
+	if err != nil {
+		return prompt, err
+	}
+	past.Messages = slices.Concat(past.Messages, unfinished)
 	// Until a turn has succeeded, the past is the history that the caller gave. With the request that brought it, that
 	// goes uncut or not at all; a later message settles for a prelude if it must.
 	uncut := a.memory.Turns == 0 && len(a.request.History) > 0

@@ -12,6 +12,9 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
+// lostMessage stands for a message that the log has lost.
+const lostMessage = "(this message was lost)"
+
 // exchange is one successful turn as dialogue.
 type exchange struct {
 	id, previous turn.ID
@@ -25,21 +28,9 @@ func (a *attempt) recall(ctx context.Context, count, budget int) (past transcrip
 	if count <= 0 {
 		return past, nil
 	}
-	known := a.recent.get(a.conversation, a.memory.Since)
-	var newestFirst []exchange
-	chars, id := 0, a.memory.Last
-	for id != "" && len(newestFirst) < min(count, a.memory.Turns) && chars <= budget {
-		recalled, found := known[id]
-		if !found {
-			var err error
-			if recalled, err = lanes.Persist(ctx, func() (exchange, error) { return a.readExchange(ctx, id) }); ctx.Err() != nil {
-				return past, context.Cause(ctx)
-			} else if err != nil {
-				a.log.Warn().Err(err).Msg("the log has a gap, so the prelude starts after it")
-				break
-			}
-		}
-		newestFirst, chars, id = append(newestFirst, recalled), chars+recalled.chars, recalled.previous
+	newestFirst, chars, err := a.newestExchanges(ctx, min(count, a.memory.Turns), budget)
+	if err != nil {
+		return past, err
 	}
 	past.Omitted = len(newestFirst) < min(count, a.memory.Turns)
 	if count > a.memory.Turns {
@@ -58,21 +49,78 @@ func (a *attempt) recall(ctx context.Context, count, budget int) (past transcrip
 	return past, nil
 }
 
-func (a *attempt) readExchange(ctx context.Context, id turn.ID) (exchange, error) {
-	entry, err := a.store.Last(ctx, id)
-	if err != nil {
-		return exchange{}, err
+// newestExchanges follows each success back to the one before it, until it has count of them or budget characters.
+func (a *attempt) newestExchanges(ctx context.Context, count, budget int) (newestFirst []exchange, chars int, _ error) {
+	known := a.recent.get(a.conversation, a.memory.Since)
+	// A lost entry breaks the chain, and only then is the whole conversation read to find what lies before it.
+	successes := sync.OnceValue(func() map[int]turn.ID { return a.findSuccesses(ctx) })
+	for id := a.memory.Last; len(newestFirst) < count && chars <= budget; {
+		if id == "" {
+			id = successes()[a.memory.Turns-len(newestFirst)]
+		}
+		recalled, found := known[id]
+		if !found {
+			recalled = a.readExchange(ctx, id)
+		}
+		if ctx.Err() != nil {
+			return nil, 0, context.Cause(ctx)
+		}
+		newestFirst, chars, id = append(newestFirst, recalled), chars+recalled.chars, recalled.previous
 	}
-	request, err := a.store.Request(ctx, entry)
-	if err != nil {
-		return exchange{}, err
+	return newestFirst, chars, nil
+}
+
+// findSuccesses returns the conversation's successes that the log still has, by their number counted from 1.
+func (a *attempt) findSuccesses(ctx context.Context) map[int]turn.ID {
+	a.log.Warn().Msg("the log has lost part of the conversation, so the prelude goes without that")
+	successes := map[int]turn.ID{}
+	for seq := a.memory.Since; ; {
+		entry, err := lanes.Persist(ctx, func() (lanes.Entry, error) { return a.store.Next(ctx, a.conversation, seq) })
+		if err != nil {
+			return successes
+		}
+		if entry.Memory != nil && entry.Memory.Last == entry.Turn.ID {
+			successes[entry.Memory.Turns] = entry.Turn.ID
+		}
+		seq = entry.Seq
 	}
-	answered, err := a.store.Turn(ctx, entry)
-	said := request.Message
-	if len(request.Images) > 0 {
-		said += fmt.Sprintf("\n(images sent with this message: %d)", len(request.Images))
+}
+
+// readExchange returns as much of a successful turn as the log has, which for the empty id is nothing.
+func (a *attempt) readExchange(ctx context.Context, id turn.ID) exchange {
+	recalled := exchange{id: id, said: lostMessage, answer: lostMessage}
+	if entry, found := a.lastEntry(ctx, id); found {
+		recalled.said, recalled.previous = a.messageOf(ctx, entry), entry.Previous
+		answered, err := lanes.Persist(ctx, func() (turn.Turn, error) { return a.store.Turn(ctx, entry) })
+		if err == nil && answered.Text != "" {
+			recalled.answer = answered.Text
+		}
 	}
-	return exchange{id: id, previous: entry.Previous, said: said, answer: answered.Text, chars: utf8.RuneCountInString(said) + utf8.RuneCountInString(answered.Text)}, err
+	recalled.chars = utf8.RuneCountInString(recalled.said) + utf8.RuneCountInString(recalled.answer)
+	return recalled
+}
+
+func (a *attempt) lastEntry(ctx context.Context, id turn.ID) (_ lanes.Entry, found bool) {
+	if id == "" {
+		return lanes.Entry{}, false
+	}
+	entry, err := lanes.Persist(ctx, func() (lanes.Entry, error) { return a.store.Last(ctx, id) })
+	return entry, err == nil
+}
+
+// messageOf returns what the user said in an entry's turn, or as much of it as the log still has.
+func (a *attempt) messageOf(ctx context.Context, entry lanes.Entry) string {
+	request, err := lanes.Persist(ctx, func() (turn.Request, error) { return a.store.Request(ctx, entry) })
+	switch {
+	case err != nil && entry.Turn.Preview == "":
+		return lostMessage
+	case err != nil:
+		return entry.Turn.Preview + "\n(any more of this message was lost)"
+	case len(request.Images) > 0:
+		return fmt.Sprintf("%s\n(images sent with this message: %d)", request.Message, len(request.Images))
+	default:
+		return request.Message
+	}
 }
 
 // seed returns the history that the conversation's first turn brought, whether or not that turn succeeded.
@@ -86,63 +134,4 @@ func (a *attempt) seed(ctx context.Context) ([]turn.Message, error) {
 	}
 	request, err := a.store.Request(ctx, first)
 	return request.History, err
-}
-
-// recentChars bounds the dialogue that a worker keeps in memory.
-const recentChars = 16 << 20
-
-// recentPasts spares a backend that is told the whole conversation each time from reading it all from the log again.
-type recentPasts struct {
-	mutex sync.Mutex
-	// pasts has the least recently used first.
-	pasts []recentPast
-	chars int
-}
-
-type recentPast struct {
-	conversation turn.ConversationID
-	since        uint64
-	exchanges    map[turn.ID]exchange
-	chars        int
-}
-
-// get returns a map that must not be changed.
-func (r *recentPasts) get(conversation turn.ConversationID, since uint64) map[turn.ID]exchange {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	for _, past := range r.pasts {
-		if past.conversation == conversation && past.since == since {
-			return past.exchanges
-		}
-	}
-	return nil
-}
-
-func (r *recentPasts) put(conversation turn.ConversationID, since uint64, exchanges []exchange, chars int) {
-	// A short past is quick to read, and leaving those out keeps the list short.
-	const shortest, leastCharge = 4, recentChars / 256
-	if len(exchanges) < shortest {
-		return
-	}
-	past := recentPast{conversation: conversation, since: since, exchanges: make(map[turn.ID]exchange, len(exchanges)), chars: max(chars, leastCharge)}
-	for _, recalled := range exchanges {
-		past.exchanges[recalled.id] = recalled
-	}
-	r.drop(conversation)
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	r.pasts, r.chars = append(r.pasts, past), r.chars+past.chars
-	for r.chars > recentChars {
-		r.chars -= r.pasts[0].chars
-		r.pasts = slices.Delete(r.pasts, 0, 1)
-	}
-}
-
-func (r *recentPasts) drop(conversation turn.ConversationID) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	if index := slices.IndexFunc(r.pasts, func(past recentPast) bool { return past.conversation == conversation }); index >= 0 {
-		r.chars -= r.pasts[index].chars
-		r.pasts = slices.Delete(r.pasts, index, index+1)
-	}
 }

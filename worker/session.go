@@ -30,6 +30,8 @@ func (a *attempt) chooseSession() {
 	switch {
 	case a.entry.Plan.Fresh != "":
 		a.reason = a.entry.Plan.Fresh
+	case a.provider.Config.SessionMode == backends.SessionNone && a.memory.Turns > 0:
+		a.reason = turn.ReasonNoSession
 	case found && (a.provider.Driver.Traits().Portable || stored.Host == a.settings.WorkerName):
 		a.binding, a.resuming = stored, true
 		a.binding.Identity = own.Identity
@@ -96,16 +98,19 @@ func (a *attempt) restore(ctx context.Context, binding lanes.Binding) (string, e
 	return path, nil
 }
 
-// capture returns what a successful run added to its session file. A file that cannot be read costs the session its
-// portability, and not the turn its answer.
+// capture returns what a successful run added to its session file, or nil if the file did not gain the turn.
+// That does not cost the turn its answer.
 func (a *attempt) capture(result backends.Result) ([]byte, lanes.SessionFile) {
 	previous, committed := a.binding.Last, extentOf(a.binding.File)
 	if result.SessionID != a.binding.SessionID {
 		previous, committed = "", transcript.Extent{}
 	}
 	chunk, extent, err := transcript.Cut(result.SessionFile, previous, committed)
+	if result.SessionFile == "" || err == nil && extent == committed {
+		err = errors.New("the CLI did not write the whole turn to it; check that the worker's data folder has room")
+	}
 	if err != nil {
-		a.log.Warn().Err(err).Msg("the session file cannot be stored; a new process will start with a prelude")
+		a.log.Warn().Err(err).Msg("the session file cannot be stored, so the next turn is told of this one in a prelude")
 		return nil, lanes.SessionFile{}
 	}
 	return chunk, lanes.SessionFile{Name: filepath.Base(result.SessionFile), Size: extent.Size, Sum: extent.Sum, Tail: extent.Tail}

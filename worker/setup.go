@@ -72,8 +72,9 @@ func (a *attempt) equip(job *backends.Job, agent config.Agent) error {
 		Workspace: workspaceOf(a.settings, agent), Policy: agent.Policy, Skills: brief.Skills, MCP: brief.MCP, Env: brief.Env,
 	}
 	if a.entry.Plan.Stateless {
-		job.Setup.Policy, job.OneOff = backends.PolicyDeny, true
+		job.Setup.Policy = backends.PolicyDeny
 	}
+	job.PrivateSystem = a.request.System != ""
 	if err := a.ensureWorkspace(agent); err != nil {
 		return err
 	}

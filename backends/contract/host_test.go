@@ -121,6 +121,9 @@ func (c *conversation) try(ctx context.Context, prompt backends.Prompt) (result 
 			c.onEvent(event)
 		},
 	})
+	if err == nil {
+		<-result.Released
+	}
 	if requests := c.mock.Requests(); len(requests) > 0 {
 		result.request = requests[len(requests)-1]
 	}
@@ -147,23 +150,19 @@ func (c *conversation) say(text string, images ...turn.Image) exchange {
 	if err != nil {
 		c.t.Fatalf("%q failed: %v", text, err)
 	}
-	if streamed := result.lastMessage(); streamed != result.Text {
+	if streamed := result.streamed(); streamed != result.Text {
 		c.t.Errorf("%q streamed %q, but answered %q", text, streamed, result.Text)
 	}
 	return result
 }
 
-func (e exchange) lastMessage() (text string) {
+// streamed returns what a watcher of the events ends up with.
+func (e exchange) streamed() string {
+	var printer turn.Printer
 	for _, event := range e.events {
-		switch event.Type {
-		case turn.EventMessage, turn.EventDiscard:
-			text = ""
-		case turn.EventDelta:
-			text += event.Text
-		default:
-		}
+		printer.Print(event)
 	}
-	return text
+	return printer.Text()
 }
 
 func (e exchange) texts(kind turn.EventType) (texts []string) {

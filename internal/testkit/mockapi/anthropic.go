@@ -12,6 +12,11 @@ var claudeInjected = []string{
 	"<system-reminder>", "[Request interrupted", "[Image", "<local-command", "<command-", "Base directory for this skill",
 }
 
+// claudeContinues begins the message with which Claude Code asks for the rest of an answer that met the output limit.
+const claudeContinues = "Output token limit hit"
+
+var anthropicEndings = map[Ending]string{Whole: "end_turn", Length: "max_tokens", Filtered: "refusal"}
+
 var anthropicRefusals = map[Failure]refusal{
 	Auth:            {status: 401, kind: "authentication_error", message: "invalid x-api-key"},
 	Billing:         {status: 400, kind: "invalid_request_error", message: "Your credit balance is too low to access the Anthropic API."},
@@ -102,7 +107,7 @@ func (anthropicWire) refuse(w http.ResponseWriter, failure Failure) {
 func (anthropicWire) answer(w http.ResponseWriter, request Request, reply reply) {
 	usage := object{"input_tokens": Usage.Input, "cache_read_input_tokens": Usage.CacheRead, "output_tokens": Usage.Output}
 	message := object{"id": newID("msg_"), "type": "message", "role": "assistant", "model": request.Model, "usage": usage}
-	stop := "end_turn"
+	stop := anthropicEndings[reply.ending]
 	var use object
 	if reply.call != nil {
 		stop, use = "tool_use", object{"type": "tool_use", "id": newID("toolu_"), "name": reply.call.name, "input": object{}}
@@ -136,8 +141,14 @@ func (anthropicWire) answer(w http.ResponseWriter, request Request, reply reply)
 		end()
 	}
 	start(object{"type": "text", "text": ""})
+	begun := false
 	for text := range reply.deltas {
+		if reply.blocks && begun {
+			end()
+			start(object{"type": "text", "text": ""})
+		}
 		add(object{"type": "text_delta", "text": text})
+		begun = true
 	}
 	end()
 	if use != nil {

@@ -7,6 +7,8 @@ import (
 	"time"
 )
 
+var chatEndings = map[Ending]string{Whole: "stop", Length: "length", Filtered: "content_filter"}
+
 var openAIRefusals = map[Failure]refusal{
 	Auth:            {401, "invalid_request_error", "invalid_api_key", "Incorrect API key provided."},
 	Billing:         {429, "insufficient_quota", "insufficient_quota", "You exceeded your current quota, please check your plan and billing details."},
@@ -86,7 +88,7 @@ func (chatWire) answer(w http.ResponseWriter, request Request, reply reply) {
 		"completion_tokens": Usage.Output, "total_tokens": Usage.Input + Usage.CacheRead + Usage.Output,
 	}
 	completion := object{"id": newID("chatcmpl-"), "created": time.Now().Unix(), "model": request.Model}
-	finish, last := "stop", object{}
+	finish, last := chatEndings[reply.ending], object{}
 	if reply.call != nil {
 		function := object{"name": reply.call.name, "arguments": reply.call.input}
 		finish, last["tool_calls"] = "tool_calls", []object{{"index": 0, "id": newID("call_"), "type": "function", "function": function}}

@@ -17,12 +17,20 @@ const (
 	Think = " MOCK:think"
 	// Empty answers with no text.
 	Empty = " MOCK:empty"
+	// Blocks sends each message as several blocks or parts.
+	Blocks = " MOCK:blocks"
 	// Once limits the line's other directives to the first request that has this line.
 	Once = " MOCK:once"
 )
 
 // Fail refuses the request in the vendor's own way.
 func Fail(failure Failure) string { return " MOCK:fail=" + string(failure) }
+
+// End gives the answer, after any tool calls, another ending than the usual one.
+func End(ending Ending) string { return " MOCK:end=" + string(ending) }
+
+// FailAfterTools is Fail for the request that brings the results of the line's tool calls.
+func FailAfterTools(failure Failure) string { return Fail(failure) + " MOCK:late" }
 
 // Gate holds the answer, after two deltas, until Server.Release(name). The name is one word.
 func Gate(name string) string { return " MOCK:gate=" + name }
@@ -51,6 +59,16 @@ const (
 	ContextOverflow Failure = "context_overflow"
 )
 
+// Ending is why an answer stops, which each vendor says in its own words.
+type Ending string
+
+// The endings.
+const (
+	Whole    Ending = ""
+	Length   Ending = "length"
+	Filtered Ending = "filtered"
+)
+
 // script is what a prompt's last line asks for.
 type script struct {
 	line string
@@ -58,6 +76,8 @@ type script struct {
 	echo                                string
 	failure                             Failure
 	slow, hang, cut, think, empty, once bool
+	blocks, late                        bool
+	ending                              Ending
 	gate                                string
 	extraDeltas                         int
 	calls                               []call
@@ -85,6 +105,12 @@ func parseScript(prompt string) script {
 			plan.empty = true
 		case "once":
 			plan.once = true
+		case "blocks":
+			plan.blocks = true
+		case "late":
+			plan.late = true
+		case "end":
+			plan.ending = Ending(value)
 		case "fail":
 			plan.failure = Failure(value)
 		case "gate":

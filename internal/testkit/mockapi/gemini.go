@@ -17,6 +17,8 @@ var geminiRefusals = map[Failure]refusal{
 	ContextOverflow: {status: 400, kind: "INVALID_ARGUMENT", message: "The input token count (2000000) exceeds the maximum number of tokens allowed (1048576)."},
 }
 
+var geminiEndings = map[Ending]string{Whole: "STOP", Length: "MAX_TOKENS", Filtered: "SAFETY"}
+
 type geminiWire struct{}
 
 type geminiContent struct {
@@ -116,7 +118,7 @@ func (geminiWire) answer(w http.ResponseWriter, request Request, reply reply) {
 	}
 
 	candidate := geminiCandidate(closing...)
-	candidate["finishReason"] = "STOP"
+	candidate["finishReason"] = geminiEndings[reply.ending]
 	last := object{"candidates": []object{candidate}, "usageMetadata": object{
 		"promptTokenCount": Usage.Input + Usage.CacheRead, "cachedContentTokenCount": Usage.CacheRead,
 		"candidatesTokenCount": Usage.Output, "totalTokenCount": Usage.Input + Usage.CacheRead + Usage.Output,

@@ -29,6 +29,8 @@ type reply struct {
 	// deltas also does the waiting, and aborts the handler where the connection is to drop.
 	deltas iter.Seq[string]
 	call   *call
+	blocks bool
+	ending Ending
 }
 
 func (r reply) text() string { return strings.Join(slices.Collect(r.deltas), "") }
@@ -43,6 +45,10 @@ func (s *Server) compose(ctx context.Context, request Request, plan script) repl
 		text, answer.call = "Let me check.", &plan.calls[done]
 	case done > 0:
 		text = "tool said: " + strings.Join(request.ToolResults, "\n")
+	}
+	answer.blocks = plan.blocks
+	if answer.call == nil {
+		answer.ending = plan.ending
 	}
 	if plan.think {
 		answer.thinking = Thought

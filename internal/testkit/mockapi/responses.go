@@ -14,6 +14,8 @@ var codexInjected = []string{
 // compactionTrigger is the item with which Codex asks OpenAI itself to compact. Other providers get a prompt.
 const compactionTrigger = "compaction_trigger"
 
+var responsesEndings = map[Ending]string{Length: "max_output_tokens", Filtered: "content_filter"}
+
 // responsesWire is OpenAI's Responses API, always streamed. A tool's name may be namespace/name,
 // and an input that is not a JSON object goes to a free-form tool.
 type responsesWire struct{}
@@ -121,17 +123,27 @@ func (responsesWire) answer(w http.ResponseWriter, request Request, reply reply)
 	}
 	begin(message)
 	var text strings.Builder
+	var blocks []object
 	for delta := range reply.deltas {
 		text.WriteString(delta)
+		blocks = append(blocks, object{"type": "output_text", "text": delta})
 		sendEvent(w, "response.output_text.delta", object{"item_id": message["id"], "output_index": len(output), "content_index": 0, "delta": delta})
 	}
 	message["content"] = []object{{"type": "output_text", "text": text.String()}}
+	if reply.blocks {
+		message["content"] = blocks
+	}
 	finish(message)
 	if reply.call != nil {
 		finish(responsesCall(*reply.call))
 	}
 	if request.Prompt() == compactionTrigger {
 		finish(object{"type": "compaction", "encrypted_content": text.String()})
+	}
+	if reply.ending != Whole {
+		details := object{"reason": responsesEndings[reply.ending]}
+		sendEvent(w, "response.incomplete", object{"response": object{"id": id, "status": "incomplete", "incomplete_details": details}})
+		return
 	}
 	sendEvent(w, "response.completed", object{"response": object{"id": id, "status": "completed", "output": output, "usage": object{
 		"input_tokens": Usage.Input + Usage.CacheRead, "input_tokens_details": object{"cached_tokens": Usage.CacheRead},

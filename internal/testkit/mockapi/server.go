@@ -165,6 +165,14 @@ func (s *Server) model(vendor Vendor, wire protocol) http.HandlerFunc {
 // record keeps the request and decides what becomes of it.
 func (s *Server) record(request Request) script {
 	plan := parseScript(request.Prompt())
+	if strings.HasPrefix(request.Prompt(), claudeContinues) {
+		// The rest of a cut answer is asked for by the script that cut it.
+		for _, text := range request.UserTexts {
+			if !strings.HasPrefix(text, claudeContinues) {
+				plan = parseScript(text)
+			}
+		}
+	}
 	s.update(func() {
 		s.requests = append(s.requests, request)
 		if plan.once {
@@ -173,6 +181,9 @@ func (s *Server) record(request Request) script {
 			} else {
 				s.seen[plan.line] = true
 			}
+		}
+		if plan.late && len(request.ToolResults) < len(plan.calls) {
+			plan.failure = None
 		}
 		plan.failure = cmp.Or(s.failedKeys[request.Key], s.failedVendors[request.Vendor], plan.failure)
 		if request.Key == "" {

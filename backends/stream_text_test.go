@@ -1,0 +1,80 @@
+package backends
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+func TestStreamedAndStoredTextAreAllThatWasSaid(t *testing.T) {
+	t.Parallel()
+	rewriter := outputRewriter(t, Replacement{"ab+", "X"})
+	rapid.Check(t, func(t *rapid.T) {
+		var printer turn.Printer
+		var screen string
+		stream := newStream(Job{Rewriter: rewriter, Emit: func(event turn.Event) {
+			text, voided := printer.Print(event)
+			if voided {
+				screen = ""
+			}
+			screen += text
+		}}, func(error) {})
+		defer stream.close()
+
+		messages := []string{""}
+		words := rapid.StringMatching(`[abé \n]{0,4}`)
+		t.Repeat(map[string]func(*rapid.T){
+			"delta": func(t *rapid.T) {
+				text := words.Draw(t, "text")
+				cut := rapid.IntRange(0, len(text)).Draw(t, "cut")
+				stream.Delta(text[:cut])
+				stream.Delta(text[cut:])
+				messages[len(messages)-1] += text
+			},
+			"revise": func(t *rapid.T) {
+				messages[len(messages)-1] = words.Draw(t, "text")
+				stream.Revise(messages[len(messages)-1])
+			},
+			"message": func(*rapid.T) { stream.Message(); messages = append(messages, "") },
+			"discard": func(*rapid.T) { stream.Discard(); messages[len(messages)-1] = "" },
+			"tool":    func(*rapid.T) { stream.Tool(turn.Tool{Name: "Read", Status: turn.ToolCompleted}) },
+		})
+		messages = slices.DeleteFunc(messages, func(message string) bool { return message == "" })
+		last := strings.Join(messages[max(len(messages)-1, 0):], "")
+		repeats := []string{"", last, strings.TrimSpace(last), strings.Join(messages, ""), strings.Join(messages, "\n")}
+
+		stored, lastAt := stream.finish(rapid.SampledFrom(repeats).Draw(t, "closing record"))
+		for index, message := range messages {
+			messages[index] = rewriter.Output(message)
+		}
+		if want := strings.Join(messages, "\n\n"); stored != want || screen != want || stored[lastAt:] != rewriter.Output(last) {
+			t.Fatalf("stored %q with the last message at %d, and streamed %q, want %q", stored, lastAt, screen, want)
+		}
+	})
+}
+
+func TestClosingRecordAddsOnlyWhatIsNew(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ said, closing, want string }{
+		{"", "Paris", "Paris"},
+		{"Looking.|It is", "It is Paris.", "Looking.\n\nIt is Paris."},
+		{"Looking.|It is", "Looking. It is Paris.", "Looking.\n\nIt is Paris."},
+		{"Looking.|", "It is Paris.", "Looking.\n\nIt is Paris."},
+		{"Looking.|", "Looking.\nIt is Paris.", "Looking.\n\nIt is Paris."},
+		{"Looking.", "It is Paris.", "Looking.\n\nIt is Paris."},
+		{"First half, second half.", "second half.", "First half, second half."},
+	} {
+		_, stream := watchedStream(t, Job{})
+		for message := range strings.SplitSeq(c.said, "|") {
+			stream.Message()
+			stream.Delta(message)
+		}
+		if got, _ := stream.finish(c.closing); got != c.want {
+			t.Errorf("%q and then %q gave %q, want %q", c.said, c.closing, got, c.want)
+		}
+	}
+}

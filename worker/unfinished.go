@@ -1,0 +1,64 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// unfinished returns, as dialogue, the turns that may have acted but gave no answer. Their sessions were rolled back,
+// so without this the model would know nothing of what they left half done.
+func (a *attempt) unfinished(ctx context.Context) ([]turn.Message, error) {
+	var messages []turn.Message
+	for _, id := range a.memory.Unfinished {
+		entry, found := a.lastEntry(ctx, id)
+		said := lostMessage
+		if found {
+			said = a.messageOf(ctx, entry)
+		}
+		messages = append(messages,
+			turn.Message{Role: turn.User, Content: said},
+			turn.Message{Role: turn.Assistant, Content: describeUnfinished(entry.Turn.State, a.startedCalls(ctx, entry))})
+	}
+	return messages, context.Cause(ctx)
+}
+
+// startedCalls returns the calls with side effects that a turn's last attempt is known to have made.
+func (a *attempt) startedCalls(ctx context.Context, entry lanes.Entry) []turn.Tool {
+	if len(entry.Turn.Attempts) == 0 {
+		return nil
+	}
+	calls := slices.Clone(entry.Turn.Attempts[len(entry.Turn.Attempts)-1].Tools)
+	if len(calls) == 0 {
+		// A worker that was lost stored no calls, but its events may still be there.
+		events, _ := a.store.Events(ctx, entry.Turn.ID, turn.Cursor{Fence: entry.Fence})
+		for _, event := range events {
+			if event.Tool != nil {
+				calls = turn.RecordTool(calls, *event.Tool)
+			}
+		}
+	}
+	return slices.DeleteFunc(calls, func(call turn.Tool) bool { return !call.SideEffects })
+}
+
+func describeUnfinished(state turn.State, calls []turn.Tool) string {
+	var text strings.Builder
+	ending := "failed"
+	if state == turn.Cancelled {
+		ending = "was cancelled"
+	}
+	fmt.Fprintf(&text, "(Work on this message began, but it %s before there was an answer. ", ending)
+	if len(calls) > 0 {
+		text.WriteString("These tool calls had been started, and perhaps others:\n")
+	}
+	for _, call := range calls {
+		fmt.Fprintf(&text, "- %s [%s]: %s\n", call.Name, call.Status, cmp.Or(call.Input, "(input unknown)"))
+	}
+	text.WriteString("Any part of the work may have taken effect, so check before repeating it.)")
+	return text.String()
+}
