@@ -76,9 +76,8 @@ func (e Entry) finish(state turn.State, failure *turn.Failure, now time.Time) En
 	e.Mark = Mark{Kind: Finished, Op: e.Op, Route: e.Route, State: state}
 	e.Turn.State, e.Turn.Error, e.Turn.FinishedAt = state, failure, now
 	e.Plan.Failures, e.Receipt = nil, ""
-	// The history stays the start of the conversation, though the turn that brought it did not succeed.
-	if e.Plan.Seeds && !e.Plan.Stateless && e.Memory == nil {
-		e.Memory = &Memory{Seed: e.Plan.Accepted}
+	if e.Memory == nil {
+		e.Memory = e.unansweredMemory()
 	}
 	if failure != nil {
 		e.Class = failure.Class
