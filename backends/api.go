@@ -12,4 +12,6 @@ type API struct {
 	Models []string
 	// MaxTokens bounds an answer's length, by model.
 	MaxTokens map[string]int
+	// ContextWindows are the tokens that a request and its answer may take, by model, for a server that must be told.
+	ContextWindows map[string]int
 }

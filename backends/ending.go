@@ -14,7 +14,8 @@ var (
 	refusedEndings = []string{
 		"refusal", "contentfilter", "safety", "recitation", "blocklist", "prohibitedcontent", "spii", "imagesafety",
 	}
-	lengthEndings = []string{"length", "maxtokens", "maxoutputtokens", "modellength", "modelcontextwindowexceeded"}
+	lengthEndings   = []string{"length", "maxtokens", "maxoutputtokens"}
+	overflowEndings = []string{"modellength", "modelcontextwindowexceeded"}
 )
 
 func plainEnding(reason string) string {
@@ -23,6 +24,9 @@ func plainEnding(reason string) string {
 
 // EndsAtTool reports whether a stop reason says that the model paused for a tool call.
 func EndsAtTool(reason string) bool { return slices.Contains(toolEndings, plainEnding(reason)) }
+
+// EndsAtLength reports whether a stop reason says that the message reached the limit on its length.
+func EndsAtLength(reason string) bool { return slices.Contains(lengthEndings, plainEnding(reason)) }
 
 // CheckEnding returns an *Error unless a vendor's stop reason for a turn's last message is known to mean a whole answer.
 func CheckEnding(reason string) error {
@@ -33,7 +37,10 @@ func CheckEnding(reason string) error {
 		return Reported(turn.ClassInvalid, "the vendor refused or filtered the answer (%s)", reason)
 	case slices.Contains(lengthEndings, plain):
 		return Reported(turn.ClassFormat, "the answer was cut off at the model's output limit (%s)", reason)
+	case slices.Contains(overflowEndings, plain):
+		return Reported(turn.ClassContextOverflow, "the answer was cut off at the end of the context window (%s)", reason)
 	default:
-		return Reported(turn.ClassFormat, "the answer ended with the reason %.60q, which is not known to mean that it is whole", reason)
+		return Reported(turn.ClassFormat,
+			"the answer ended with the reason %.60q, which is not known to mean that it is whole", reason)
 	}
 }

@@ -4,12 +4,9 @@ package anthropic
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"errors"
 	"strings"
 
-	sdk "github.com/anthropics/anthropic-sdk-go"
-	"github.com/anthropics/anthropic-sdk-go/option"
+	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/hosted"
@@ -25,85 +22,121 @@ const defaultMaxTokens = 32_000
 // Backend returns a provider with the given id.
 func Backend(id string, api backends.API) backends.Backend {
 	return hosted.Vendor{
-		ID: ID, URL: "https://api.anthropic.com", KeyVariable: "ANTHROPIC_API_KEY", URLVariable: "ANTHROPIC_BASE_URL", Ask: ask,
+		ID: ID, URL: "https://api.anthropic.com", Ask: ask,
+		KeyVariable: "ANTHROPIC_API_KEY", URLVariable: "ANTHROPIC_BASE_URL",
 	}.Backend(id, api)
 }
 
-func ask(ctx context.Context, call *hosted.Call) (backends.Result, error) {
-	options := []option.RequestOption{
-		option.WithBaseURL(strings.TrimSuffix(strings.TrimRight(call.URL, "/"), "/v1")),
-		option.WithHTTPClient(call), option.WithMaxRetries(0), option.WithoutOpenTelemetry(),
-	}
-	if call.Key != "" {
-		options = append(options, option.WithAPIKey(call.Key))
-	}
-	// Unlike a whole client, one service reads no environment and links none of the others.
-	service := sdk.NewMessageService(options...)
-	events := service.NewStreaming(ctx, request(call))
-	defer events.Close()
-
-	var text strings.Builder
-	var usage turn.Usage
-	var stop sdk.StopReason
-	ended := false
-	for events.Next() {
-		switch event := events.Current(); event.Type {
-		case "message_start":
-			u := event.Message.Usage
-			usage = turn.Usage{Input: u.InputTokens, Output: u.OutputTokens, CacheRead: u.CacheReadInputTokens, CacheWrite: u.CacheCreationInputTokens}
-		case "content_block_delta":
-			text.WriteString(event.Delta.Text)
-			call.Stream.Thinking(event.Delta.Thinking)
-			call.Stream.Delta(event.Delta.Text)
-		case "message_delta":
-			u := event.Usage
-			usage = turn.Usage{
-				Input: cmp.Or(u.InputTokens, usage.Input), Output: cmp.Or(u.OutputTokens, usage.Output),
-				CacheRead: cmp.Or(u.CacheReadInputTokens, usage.CacheRead), CacheWrite: cmp.Or(u.CacheCreationInputTokens, usage.CacheWrite),
-			}
-			stop = event.Delta.StopReason
-		case "message_stop":
-			ended = true
-		}
-	}
-	if failure, ok := errors.AsType[*sdk.Error](events.Err()); ok {
-		return backends.Result{}, hosted.Failure(0, failure.RawJSON())
-	}
-	switch {
-	case !ended:
-		return backends.Result{}, cmp.Or(events.Err(), hosted.ErrCut)
-	case stop == sdk.StopReasonMaxTokens:
-		return backends.Result{}, hosted.TooLong()
-	case stop == sdk.StopReasonRefusal:
-		return backends.Result{}, backends.Reported(turn.ClassInvalid, "the provider's safety filter stopped the answer")
-	case stop == "model_context_window_exceeded":
-		return backends.Result{}, backends.Reported(turn.ClassContextOverflow, "the answer ran past the model's context window")
-	}
-	return backends.Result{Text: text.String(), Usage: usage}, nil
+type request struct {
+	Model     string    `json:"model"`
+	MaxTokens int       `json:"max_tokens"`
+	System    []block   `json:"system,omitempty"`
+	Messages  []message `json:"messages"`
+	Stream    bool      `json:"stream"`
 }
 
-func request(call *hosted.Call) sdk.MessageNewParams {
-	params := sdk.MessageNewParams{Model: call.Model, MaxTokens: cmp.Or(call.MaxTokens, defaultMaxTokens)}
-	if call.System != "" {
-		params.System = []sdk.TextBlockParam{{Text: call.System}}
-	}
-	for _, message := range call.Prompt.History {
-		if blocks := textBlocks(message.Content); blocks != nil {
-			params.Messages = append(params.Messages, sdk.MessageParam{Role: sdk.MessageParamRole(message.Role), Content: blocks})
+type message struct {
+	Role    string  `json:"role"`
+	Content []block `json:"content"`
+}
+
+type block struct {
+	Type   string      `json:"type"`
+	Text   string      `json:"text,omitempty"`
+	Source imageSource `json:"source,omitzero"`
+}
+
+type imageSource struct {
+	Type      string `json:"type"`
+	MediaType string `json:"media_type"`
+	Data      []byte `json:"data"`
+}
+
+func newRequest(call *hosted.Call) request {
+	var messages []message
+	for _, earlier := range call.Prompt.History {
+		if blocks := textBlocks(earlier.Content); blocks != nil {
+			messages = append(messages, message{Role: string(earlier.Role), Content: blocks})
 		}
 	}
-	var blocks []sdk.ContentBlockParamUnion
+	var blocks []block
 	for _, image := range call.Prompt.Images {
-		blocks = append(blocks, sdk.NewImageBlockBase64(image.MimeType, base64.StdEncoding.EncodeToString(image.Data)))
+		source := imageSource{Type: "base64", MediaType: image.MimeType, Data: image.Data}
+		blocks = append(blocks, block{Type: "image", Source: source})
 	}
-	params.Messages = append(params.Messages, sdk.NewUserMessage(append(blocks, textBlocks(call.Prompt.Text)...)...))
-	return params
+	return request{
+		Model: call.Model, MaxTokens: cmp.Or(call.MaxTokens, defaultMaxTokens), System: textBlocks(call.System),
+		Messages: append(messages, message{Role: "user", Content: append(blocks, textBlocks(call.Prompt.Text)...)}),
+		Stream:   true,
+	}
 }
 
 // textBlocks leaves out blank text, which the API refuses.
-func textBlocks(text string) []sdk.ContentBlockParamUnion {
+func textBlocks(text string) []block {
 	if strings.TrimSpace(text) == "" {
 		return nil
 	}
-	return []sdk.ContentBlockParamUnion{sdk.NewTextBlock(text)}
+	return []block{{Type: "text", Text: text}}
+}
+
+func ask(ctx context.Context, call *hosted.Call) (turn.Usage, error) {
+	reply := reply{stream: call.Stream}
+	err := call.ReadEvents(ctx, hosted.Request{
+		URL: call.Root(), Path: "v1/messages", Body: newRequest(call),
+		Headers: map[string]string{"Anthropic-Version": "2023-06-01", "X-Api-Key": call.Key},
+	}, reply.read)
+	if err != nil || reply.stopReason == "" {
+		return turn.Usage{}, cmp.Or(err, hosted.ErrCut)
+	}
+	return reply.usage, nil
+}
+
+// reply follows the events of one message.
+type reply struct {
+	stream     *backends.Stream
+	usage      turn.Usage
+	stopReason string
+}
+
+func (r *reply) read(event gjson.Result) error {
+	switch event.Get("type").Str {
+	case "message_start":
+		// A gateway that retries the request starts the message again.
+		r.stream.Discard()
+		r.stopReason = ""
+		r.count(event.Get("message.usage"))
+	case "content_block_start":
+		r.readContent(event.Get("content_block"))
+	case "content_block_delta":
+		r.readContent(event.Get("delta"))
+	case "message_delta":
+		r.count(event.Get("usage"))
+		if reason := event.Get("delta.stop_reason").Str; reason != "" {
+			r.stopReason = reason
+			return hosted.CheckEnding(reason)
+		}
+	case "message_stop":
+		return hosted.Done
+	}
+	return nil
+}
+
+// readContent takes the start of a block, or a delta to one.
+func (r *reply) readContent(content gjson.Result) {
+	switch content.Get("type").Str {
+	case "text", "text_delta", "":
+		r.stream.Delta(content.Get("text").Str)
+	case "thinking", "thinking_delta":
+		r.stream.Thinking(content.Get("thinking").Str)
+	}
+}
+
+// count takes running totals, of which an event may give only some.
+func (r *reply) count(usage gjson.Result) {
+	r.usage = turn.Usage{
+		Input:      cmp.Or(usage.Get("input_tokens").Int(), r.usage.Input),
+		Output:     cmp.Or(usage.Get("output_tokens").Int(), r.usage.Output),
+		CacheRead:  cmp.Or(usage.Get("cache_read_input_tokens").Int(), r.usage.CacheRead),
+		CacheWrite: cmp.Or(usage.Get("cache_creation_input_tokens").Int(), r.usage.CacheWrite),
+	}
 }

@@ -1,8 +1,12 @@
 package hosted
 
 import (
+	"bytes"
+	"context"
+	"encoding/json"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 
@@ -10,16 +14,42 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Call is one request to make. It is also the HTTP client to give the vendor's SDK.
+// Call is one prompt to put to a provider.
 type Call struct {
+	// URL is the provider's base URL.
 	URL, Key      string
 	Model, System string
-	// MaxTokens is 0 unless the config gives one for the model.
-	MaxTokens int64
-	Prompt    backends.Prompt
-	Stream    *backends.Stream
+	// MaxTokens and ContextWindow are 0 unless the config gives them for the model.
+	MaxTokens, ContextWindow int
+	Prompt                   backends.Prompt
+	Stream                   *backends.Stream
 
 	headers map[string]string
+}
+
+// Request is a call in a vendor's format.
+type Request struct {
+	// URL is the base URL, and Path what follows it.
+	URL, Path string
+	// Headers with no value are left out.
+	Headers map[string]string
+	// Body is sent as JSON.
+	Body any
+}
+
+// Bearer returns the header that carries the call's key, for the vendors that take it as a bearer token.
+func (c *Call) Bearer() map[string]string {
+	if c.Key == "" {
+		return nil
+	}
+	return map[string]string{"Authorization": "Bearer " + c.Key}
+}
+
+// Root returns the base URL without the /v1 that people often write at its end.
+func (c *Call) Root() string { return withoutV1(c.URL) }
+
+func withoutV1(address string) string {
+	return strings.TrimSuffix(strings.TrimRight(address, "/"), "/v1")
 }
 
 var client = sync.OnceValue(func() *http.Client {
@@ -27,40 +57,69 @@ var client = sync.OnceValue(func() *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = idleConnections
 	// A redirect would carry a key in any header but Authorization to another host.
-	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &http.Client{Transport: transport, CheckRedirect: stay}
 })
 
-// Do sends a request with the configured headers, and turns any answer but an event stream into a *backends.Error.
-func (c *Call) Do(request *http.Request) (*http.Response, error) {
-	for name, value := range c.headers {
-		request.Header.Set(name, value)
+// post sends a request, and turns any answer but a stream into an error.
+func (c *Call) post(ctx context.Context, request Request) (io.ReadCloser, error) {
+	message, err := c.encode(ctx, request)
+	if err != nil {
+		return nil, err
 	}
-	response, err := client().Do(request)
+	response, err := client().Do(message)
 	if err != nil {
 		return nil, err
 	}
 	kind := response.Header.Get("Content-Type")
-	if response.StatusCode < http.StatusMultipleChoices && !strings.Contains(kind, "/json") && !strings.Contains(kind, "/html") {
-		response.Body = liveBody{response.Body, c.Stream}
-		return response, nil
+	whole := strings.Contains(kind, "/json") || strings.Contains(kind, "/html")
+	if response.StatusCode < http.StatusMultipleChoices && !whole {
+		return liveBody{body: response.Body, stream: c.Stream}, nil
 	}
 	defer response.Body.Close()
 	if response.StatusCode < http.StatusBadRequest {
-		return nil, backends.Reported(turn.ClassFormat, "%s answered %s (%.80s) instead of an event stream; check the provider's baseUrl",
-			request.URL.Host, response.Status, kind)
+		return nil, backends.Reported(turn.ClassFormat,
+			"%s answered %s (%.80s) instead of an event stream; check the provider's baseUrl",
+			message.URL.Host, response.Status, kind)
 	}
 	const longestErrorBody = 64 << 10
 	body, _ := io.ReadAll(io.LimitReader(response.Body, longestErrorBody)) // The status alone will do.
 	return nil, refusal(response, string(body))
 }
 
-// liveBody feeds the watchdog with the keep-alives that an SDK swallows.
+func (c *Call) encode(ctx context.Context, request Request) (*http.Request, error) {
+	address, err := url.JoinPath(request.URL, request.Path)
+	if err != nil {
+		return nil, err
+	}
+	body, err := json.Marshal(request.Body)
+	if err != nil {
+		return nil, err
+	}
+	message, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	common := map[string]string{"Content-Type": "application/json", "User-Agent": "turnpike"}
+	for _, headers := range []map[string]string{common, request.Headers, c.headers} {
+		for name, value := range headers {
+			if value != "" {
+				message.Header.Set(name, value)
+			}
+		}
+	}
+	return message, nil
+}
+
+// liveBody feeds the watchdog with all that a server sends, since its keep-alives are no events.
 type liveBody struct {
-	io.ReadCloser
+	body   io.ReadCloser
 	stream *backends.Stream
 }
 
 func (b liveBody) Read(buffer []byte) (int, error) {
 	defer b.stream.Alive()
-	return b.ReadCloser.Read(buffer)
+	return b.body.Read(buffer)
 }
+
+func (b liveBody) Close() error { return b.body.Close() }

@@ -21,24 +21,43 @@ import (
 // ErrCut is the error of a stream that ended before the model had finished.
 var ErrCut = errors.New("the stream ended before the answer did")
 
-// TooLong is the failure of an answer that the length limit cut off.
-func TooLong() *backends.Error {
-	return backends.Reported(turn.ClassFormat, "the answer was cut off at the limit on its length; ask for a shorter one, or raise the model's maxTokens under models.providers")
+// CheckEnding is backends.CheckEnding, with the advice that fits an API provider.
+func CheckEnding(reason string) error {
+	err := backends.CheckEnding(reason)
+	if failure, failed := errors.AsType[*backends.Error](err); failed && backends.EndsAtLength(reason) {
+		failure.Message += "; ask for a shorter one, or raise the model's maxTokens under models.providers"
+	}
+	return err
+}
+
+// Refused is the failure of a model that declines to answer, in its own words.
+func Refused(words string) *backends.Error {
+	return backends.Reported(turn.ClassInvalid, "the model refused to answer: %.600s", words)
 }
 
 // Failure classifies an error body. The status is 0 for one that came inside a stream.
 func Failure(status int, body string) *backends.Error {
-	detail := gjson.Get(body, "error")
-	message := cmp.Or(detail.Get("message").Str, detail.Str, gjson.Get(body, "message").Str, body)
-	if code := cmp.Or(detail.Get("code").Str, detail.Get("type").Str); code != "" {
-		message += " (" + code + ")"
+	var detail gjson.Result
+	if json.Valid([]byte(body)) {
+		// Google wraps the body in a list, and vLLM and Mistral put the error's members at the top.
+		detail = gjson.Parse(body)
+		for _, wrapper := range []string{"0", "error"} {
+			if inner := detail.Get(wrapper); inner.IsObject() {
+				detail = inner
+			}
+		}
 	}
-	if status != 0 {
-		message = "HTTP " + strconv.Itoa(status) + ": " + message
+	message := cmp.Or(detail.Get("message").Str, detail.Get("error").Str, detail.Get("detail").Str, body)
+	code := cmp.Or(detail.Get("code").Str, detail.Get("type").Str, detail.Get("status").Str)
+	inStream := status == 0
+	if number := int(detail.Get("code").Int()); inStream && number >= 400 && number < 600 {
+		status = number
 	}
-	failure := backends.Classify(cmp.Or(status, int(detail.Get("code").Int())), message)
+	failure := backends.ClassifyCode(status, code, message)
 	failure.SessionLost = false
-	if status == 0 && failure.Class == turn.ClassUnknown {
+	if !inStream {
+		failure.Message = "HTTP " + strconv.Itoa(status) + ": " + failure.Message
+	} else if failure.Class == turn.ClassUnknown {
 		failure.Class = turn.ClassServerError // The request itself had been accepted.
 	}
 	return failure
@@ -88,9 +107,7 @@ func moment(text string, now time.Time) time.Time {
 // explain classifies what is not yet, and takes out the secrets that a server may have quoted.
 func (c *Call) explain(err error) *backends.Error {
 	failure, classified := errors.AsType[*backends.Error](err)
-	if _, garbled := errors.AsType[*json.SyntaxError](err); garbled {
-		failure = backends.Reported(turn.ClassFormat, "the stream holds an event that is not JSON: %v", err)
-	} else if !classified {
+	if !classified {
 		if request, ok := errors.AsType[*url.Error](err); ok {
 			err = request.Err // The URL may hold a secret.
 		}

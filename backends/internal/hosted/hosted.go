@@ -22,14 +22,14 @@ type Vendor struct {
 	URL string
 	// URLVariable is where the vendor's own tools look for another URL.
 	KeyVariable, URLVariable string
-	// Ask makes one streaming request. It returns ErrCut if the stream ends early.
-	Ask func(ctx context.Context, call *Call) (backends.Result, error)
+	// Ask makes one streaming request, and gives the answer to the call's Stream. It fails unless that is whole.
+	Ask func(ctx context.Context, call *Call) (turn.Usage, error)
 }
 
 // Backend returns a provider that speaks the vendor's format.
 func (v Vendor) Backend(id string, api backends.API) backends.Backend {
 	// With or without its /v1, the vendor's own address is no custom one.
-	if strings.TrimSuffix(strings.TrimRight(api.BaseURL, "/"), "/v1") == strings.TrimSuffix(v.URL, "/v1") {
+	if withoutV1(api.BaseURL) == withoutV1(v.URL) {
 		api.BaseURL = ""
 	}
 	return backends.Backend{
@@ -122,12 +122,14 @@ func (s *session) Child() *process.Child { return nil }
 func (s *session) Close() {}
 
 func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	api := s.driver.api
+	stream.AllToolsReported() // The model is offered none.
+	api, model := s.driver.api, s.setup.Model
 	call := &Call{
-		URL: cmp.Or(api.BaseURL, s.driver.vendor.URL), Key: s.key, Model: s.setup.Model, System: s.setup.System,
-		MaxTokens: int64(api.MaxTokens[s.setup.Model]), Prompt: prompt, Stream: stream, headers: api.Headers,
+		URL: cmp.Or(api.BaseURL, s.driver.vendor.URL), Key: s.key, Model: model, System: s.setup.System,
+		MaxTokens: api.MaxTokens[model], ContextWindow: api.ContextWindows[model],
+		Prompt: prompt, Stream: stream, headers: api.Headers,
 	}
-	result, err := s.driver.vendor.Ask(ctx, call)
+	usage, err := s.driver.vendor.Ask(ctx, call)
 	switch {
 	case ctx.Err() != nil:
 		return backends.Result{}, context.Cause(ctx)
@@ -138,5 +140,5 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 		}
 		return backends.Result{}, failure
 	}
-	return result, nil
+	return backends.Result{Usage: usage}, nil
 }
