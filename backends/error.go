@@ -20,6 +20,9 @@ type Error struct {
 	WholeLogin bool
 	// Unsafe says that the CLI does not obey the policy, so that the worker must stop offering it.
 	Unsafe bool
+
+	// evidence is nil unless the failure was classified from a message.
+	evidence *evidence
 }
 
 // Reported returns the error of a run that ended by itself and said why.
@@ -34,7 +37,9 @@ func Killed(class turn.Class, format string, args ...any) *Error {
 
 // ToolIsOn returns the error for a CLI that has a tool which the policy turned off.
 func ToolIsOn(provider, tool string) *Error {
-	failure := Killed(turn.ClassUnavailable, "%s has its tool %.60q on, though the policy turns it off; install a version of the CLI that Turnpike supports", provider, tool)
+	failure := Killed(turn.ClassUnavailable,
+		"%s has its tool %.60q on, though the policy turns it off; install a version of the CLI that Turnpike supports",
+		provider, tool)
 	failure.Unsafe = true
 	return failure
 }

@@ -15,11 +15,14 @@ const (
 )
 
 var (
+	// resetStart matches how each of the others begins, up to its first digit.
+	resetStart = lazyPattern(resetLead + `(?:[ -](?:in|after|at|on):?)? (?:[a-z]{3} )?\d|limit reached\|\d`)
 	resetWait  = lazyPattern(resetLead + `[ -](?:in|after):? ((?:` + waitPart + `(?:,? and |,? )?)+|\d+)(?:\W|$)`)
 	waitParts  = lazyPattern(waitPart)
 	resetEpoch = lazyPattern(`limit reached\|(\d{10})\b`)
 	resetStamp = lazyPattern(resetLead + ` (?:at|after|on) (\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d))`)
-	resetClock = lazyPattern(resetLead + `(?: at| on)? (?:([a-z]{3} \d\d?)(?:st|nd|rd|th)?,? (?:\d{4},? )?(?:at )?)?(\d\d?)(:\d\d)? ?([ap]m)(?: \(([\w/+-]+)\))?`)
+	resetClock = lazyPattern(resetLead + `(?: at| on)? (?:([a-z]{3} \d\d?)(?:st|nd|rd|th)?,? (?:\d{4},? )?(?:at )?)?` +
+		`(\d\d?)(:\d\d)? ?([ap]m)(?: \(([\w/+-]+)\))?`)
 )
 
 // retryTimeIn returns the time at which a failure's text says to try again, or the zero time.

@@ -66,7 +66,9 @@ func Failure(status int, body string) *backends.Error {
 func refusal(response *http.Response, body string) *backends.Error {
 	failure := Failure(response.StatusCode, body)
 	now := time.Now()
-	if at := backends.PlausibleRetry(resetTime(response.Header, now), now); !at.IsZero() && failure.Class.Passing() {
+	at := backends.PlausibleRetry(resetTime(response.Header, now), now)
+	// A quote of the prompt may make a 429 look like billing, until the pool discounts it.
+	if !at.IsZero() && (failure.Class.Passing() || failure.Class == turn.ClassBilling) {
 		failure.RetryAt = at
 	}
 	return failure
