@@ -9,7 +9,7 @@ import (
 )
 
 // attempt runs a claimed turn and commits what came of it. claimed is the entry that the claim followed.
-func (h *handling) attempt(tenure context.Context, started, claimed Entry, memory Memory, offer turn.Offer) verdict {
+func (h *handling) attempt(tenure context.Context, started, claimed Entry, memory Memory, trial trial) verdict {
 	log := About(h.Log, started.Turn.ID).With().Str("model", started.Turn.Model).Logger()
 	defer context.AfterFunc(tenure, func() { h.cancel(errLeaseLost) })()
 	if started.Cancel {
@@ -32,9 +32,12 @@ func (h *handling) attempt(tenure context.Context, started, claimed Entry, memor
 		stopped = context.Cause(h.ctx)
 	}
 	if report.Setback == nil {
-		h.cooldowns.forgive(offer.Provider, false)
+		h.cooldowns.succeed(trial, time.Now())
+		if len(trial.probes) > 0 {
+			h.announce()
+		}
 	} else if stopped == nil {
-		h.coolDown(started.Route, offer, report.Setback)
+		h.learnFrom(started.withToolUse(report, events), trial, report.Setback)
 	} else if !errors.Is(stopped, errLeaseLost) {
 		report.Setback.Killed = true
 	}
@@ -75,16 +78,21 @@ func (h *handling) attempt(tenure context.Context, started, claimed Entry, memor
 	return spent
 }
 
+// withToolUse records what the running attempt did, or may have done.
+func (e Entry) withToolUse(report Report, events *emitter) Entry {
+	tools, acted := events.toolUse()
+	setback := report.Setback
+	return e.amendAttempt(func(attempt *turn.Attempt) {
+		// Without proof of what it did, an attempt is judged by what it was able to do.
+		unproved := setback != nil && !setback.AllToolsReported && (attempt.SideEffects || setback.Unsafe)
+		attempt.Tools, attempt.SideEffects = tools, acted || unproved
+	})
+}
+
 // conclude returns the entry that ends the attempt. stopped is why the worker cut the run short, if it did.
 func (h *handling) conclude(last Entry, report Report, events *emitter, stopped error) Entry {
 	now := time.Now()
-	tools, acted := events.toolUse()
-	proved := report.Setback == nil || report.Setback.AllToolsReported
-	last = last.amendAttempt(func(attempt *turn.Attempt) {
-		attempt.Tools = tools
-		// Without proof of what it did, an attempt is judged by what it was allowed to do.
-		attempt.SideEffects = acted || attempt.SideEffects && !proved
-	})
+	last = last.withToolUse(report, events)
 	switch {
 	case report.Setback == nil:
 		last.Turn.Session, last.Turn.Usage = report.Session, report.Usage
@@ -99,17 +107,24 @@ func (h *handling) conclude(last Entry, report Report, events *emitter, stopped 
 	}
 }
 
-// coolDown rests the login if the setback calls for it, and tells the fleet before the turn moves on.
-func (h *handling) coolDown(route Route, offer turn.Offer, setback *Setback) {
-	until, cooling := h.cooldowns.strike(offer, setback.Failure, time.Now())
-	if !cooling {
+// learnFrom starts the cooldown that a setback calls for. If that, or anything else, has left this worker unable to
+// run the turn, it tells the fleet before the turn moves on.
+func (h *handling) learnFrom(started Entry, trial trial, setback *Setback) {
+	if started.triesAgain(*setback) {
+		return
+	}
+	var until time.Time
+	until, setback.cooling = h.cooldowns.strike(trial, *setback, time.Now())
+	if !setback.cooling && !setback.Unsafe && setback.Class != turn.ClassUnavailable {
 		return
 	}
 	if setback.RetryAt.Before(until) {
 		setback.RetryAt = until
 	}
-	_, _ = h.presence.announce(h.storing) // The next beat says the same.
-	setback.otherLogins = len(h.Fleet.Outlook(route).Logins)
+	h.announce()
+	if !h.Fleet.ready(h.Self.ID, trial.route) {
+		setback.otherLogins = len(h.Fleet.Outlook(trial.route).Logins)
+	}
 }
 
 // Requeue says in words why a requeued entry's turn waits.

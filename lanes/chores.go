@@ -46,8 +46,8 @@ func (r *Releaser) replace(last, next Entry, cargo *Cargo) error {
 	return err
 }
 
-func (r *Releaser) skip(last Entry, failure turn.Failure) error {
-	return r.replace(last, last.setBack(Setback{Failure: failure}, r.Limits.Crashes, time.Now()), nil)
+func (r *Releaser) skip(last Entry, setback Setback) error {
+	return r.replace(last, last.setBack(setback, r.Limits.Crashes, time.Now()), nil)
 }
 
 func (r *Releaser) giveUp(last Entry) error {
@@ -61,7 +61,7 @@ func (r *Releaser) redeliver(last Entry) error {
 	return nil
 }
 
-// recall spends a waiting turn's ticket, so that the turn gets a new one when it can be served.
+// recall spends a waiting turn's ticket and ends its delay, so that it gets a new one as soon as it can be served.
 func (r *Releaser) recall(last Entry) error {
 	return r.replace(last, last.queue(Requeued, time.Time{}), nil)
 }

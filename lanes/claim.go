@@ -21,7 +21,7 @@ type handling struct {
 	freeSlot func()
 }
 
-func (h *handling) handle(mayHandOver bool) verdict {
+func (h *handling) handle(seat seat) verdict {
 	last, memory, err := h.read()
 	if errors.Is(err, ErrAbsent) || err == nil && (h.delivery.spentBy(last) || last.Op != "" || last.Lane() != h.delivery.Lane) {
 		return spent
@@ -38,15 +38,13 @@ func (h *handling) handle(mayHandOver bool) verdict {
 		if gone, err := h.outlast(last); err != nil || !gone {
 			return leave
 		}
-	} else if verdict, decided := h.screen(last, prospect, mayHandOver); decided {
+	} else if verdict, decided := h.screen(last, prospect, seat); decided {
 		return verdict
 	}
 	tenure := h.lease.current()
-	if !h.serves(last.Route) {
-		if last.Kind == Started || last.Pinned != "" {
-			return pass
-		}
-		return giveBack
+	trial := trial{offer: prospect.Offer, route: last.route(), account: last.Turn.Account, lease: h.leaseLength()}
+	if !h.admits(&trial, prospect) {
+		return h.redirect(last, seat)
 	}
 	claim := rand.Text()
 	started, err := h.claim(last, claim, prospect)
@@ -56,7 +54,19 @@ func (h *handling) handle(mayHandOver bool) verdict {
 	case err != nil || started.Claim != claim:
 		return leave
 	}
-	return h.attempt(tenure, started, last, memory, prospect.Offer)
+	return h.attempt(tenure, started, last, memory, trial)
+}
+
+// admits reports whether the worker may make an attempt. Where that differs from its last beat, it sends another.
+func (h *handling) admits(trial *trial, prospect Prospect) bool {
+	if !h.serves(trial.route) {
+		return false
+	}
+	admitted := prospect.Offer.Problem == "" && !prospect.NoWorkspace && h.cooldowns.admit(trial, time.Now())
+	if !admitted || len(trial.probes) > 0 {
+		h.announce()
+	}
+	return admitted
 }
 
 // unclaimed gives back a ticket that could not be looked into.
@@ -84,14 +94,15 @@ func (h *handling) read() (last Entry, memory Memory, err error) {
 }
 
 // screen decides the fate of a waiting turn that is not to be claimed here.
-func (h *handling) screen(last Entry, prospect Prospect, mayHandOver bool) (verdict verdict, decided bool) {
-	if last.Pinned != "" {
+func (h *handling) screen(last Entry, prospect Prospect, seat seat) (verdict verdict, decided bool) {
+	// The provider's pause did not hold these back: they took another lane, or left it some time ago.
+	if last.Pinned != "" || seat == queued && last.Aside {
 		lanes, err := h.Store.Lanes(h.taking)
 		if err != nil || slices.ContainsFunc(lanes, func(lane Lane) bool { return lane.Name == last.Provider && lane.Paused }) {
 			return pass, true
 		}
 	}
-	if mayHandOver && h.handOver(last.Route, prospect) {
+	if seat == pulled && h.handOver(last.route(), prospect) {
 		return leave, true
 	}
 	_, err := Persist(h.taking, func() (struct{}, error) { return struct{}{}, CheckPlace(h.taking, h.Store, last.Turn.ID, last.Plan) })
@@ -114,13 +125,13 @@ func (h *handling) handOver(route Route, prospect Prospect) bool {
 		return false
 	}
 	for _, other := range h.Fleet.Outlook(route).Ready {
-		errand := Errand{Verb: VerbTake, Delivery: h.delivery}
+		verb := VerbTake
 		if elsewhere && other.Name == prospect.Home {
-			errand.Verb = VerbQueue
+			verb = VerbQueue
 		} else if other.ID != prospect.Warm || other.ID == h.Self.ID {
 			continue
 		}
-		if taken, err := h.Store.Ask(h.taking, other.ID, errand); err == nil && taken {
+		if h.give(other.ID, verb) {
 			return true
 		}
 	}

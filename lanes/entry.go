@@ -47,6 +47,10 @@ type Mark struct {
 	// Final says that no candidate follows the one that Route is for.
 	Final     bool      `json:"final,omitempty"`
 	NotBefore time.Time `json:"notBefore,omitzero"`
+	// Awaits lists the candidates that were cooling down. Once one no longer is, NotBefore is void.
+	Awaits []Route `json:"awaits,omitempty"`
+	// Aside says that the turn gave up its ticket, because no worker that can run it had a slot.
+	Aside bool `json:"aside,omitempty"`
 	// Ticket and Holder are the claimed ticket's sequence and the claiming worker's id.
 	Ticket uint64 `json:"ticket,omitempty"`
 	Holder string `json:"holder,omitempty"`
@@ -56,11 +60,27 @@ type Mark struct {
 	Class  turn.Class `json:"class,omitempty"`
 }
 
-// Route is where a turn waits.
+// Route is where a turn waits, and what it needs of a worker.
 type Route struct {
 	Provider string `json:"provider,omitempty"`
 	// Pinned is the agent whose own lane the turn takes, if any.
 	Pinned string `json:"pinned,omitempty"`
+	// Agent and ModelKey are absent from the marks of earlier releases. A route without them is open to any worker
+	// of its lane.
+	Agent    string `json:"agent,omitempty"`
+	ModelKey string `json:"modelKey,omitempty"`
+}
+
+func routeTo(ref string) Route {
+	provider, model := SplitModel(ref)
+	return Route{Provider: provider, ModelKey: modelKey(model)}
+}
+
+// route returns the whole route of the turn's current candidate, whichever release wrote its mark.
+func (e Entry) route() Route {
+	route := routeTo(e.Turn.Model)
+	route.Pinned, route.Agent = e.Pinned, e.Turn.Agent
+	return route
 }
 
 // Lane returns the name of the route's lane.
@@ -132,6 +152,8 @@ type Plan struct {
 	Failures   []turn.Failure `json:"failures,omitempty"`
 	Round      int            `json:"round,omitempty"`
 	RetryUntil time.Time      `json:"retryUntil,omitzero"`
+	// Cooling lists the candidates of this round that a cooldown holds back.
+	Cooling []Route `json:"cooling,omitempty"`
 	// Logins counts the current candidate's logins that were turned away in this round.
 	Logins  int `json:"logins,omitempty"`
 	Crashes int `json:"crashes,omitempty"`

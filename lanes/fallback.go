@@ -25,10 +25,21 @@ type Setback struct {
 	TryAgain bool
 	// WholeLogin says that a rate limit covers all of the login's models.
 	WholeLogin bool
+	// Model is set for a rate limit.
+	Model ModelNames
+	// Unsafe says that the CLI had a tool on which the policy turns off.
+	Unsafe bool
 	// Fresh, if set, is why the candidate deserves another attempt in a new session.
 	Fresh turn.SessionReason
 	// otherLogins counts the provider's other logins that could take the turn.
 	otherLogins int
+	// cooling says that a cooldown holds the candidate back.
+	cooling bool
+}
+
+// triesAgain reports whether the setback gets the turn's one retry of a failure that may have been a race.
+func (e Entry) triesAgain(setback Setback) bool {
+	return setback.TryAgain && setback.Class != turn.ClassInvalid && !e.Plan.TriedAgain && !e.mayHaveActed()
 }
 
 // setBack decides what follows a failed or skipped attempt: the same candidate, the next, another round, or the end.
@@ -36,13 +47,18 @@ func (e Entry) setBack(setback Setback, crashLimit int, now time.Time) Entry {
 	failure := setback.Failure
 	failure.Message = Clip(failure.Message, maxFailureBytes)
 	e = e.endAttempt(&failure, now)
-	died := setback.Killed && failure.Class != turn.ClassTimeout && failure.Class != turn.ClassFormat
+	// A run that the worker ended for a reason would end the same way again.
+	died := setback.Killed && !setback.Unsafe &&
+		!slices.Contains([]turn.Class{turn.ClassTimeout, turn.ClassFormat, turn.ClassInvalid}, failure.Class)
 	if died {
 		e.Plan.Crashes++
 	}
 	switch {
 	case e.mayHaveActed():
 		return e.interrupt(failure.Message, now)
+	case e.triesAgain(setback):
+		e.Plan.TriedAgain = true
+		return e.queue(Requeued, time.Time{})
 	case setback.Fresh != "" && e.Plan.Fresh == "":
 		e.Plan.Fresh = setback.Fresh
 		return e.queue(Requeued, time.Time{})
@@ -54,6 +70,9 @@ func (e Entry) setBack(setback Setback, crashLimit int, now time.Time) Entry {
 	}
 	e.Plan.Failures = append(slices.Clone(e.Plan.Failures), failure)
 	e.Plan.Fresh, e.Plan.Logins = "", 0
+	if setback.cooling {
+		e.Plan.Cooling = append(slices.Clone(e.Plan.Cooling), routeTo(e.Turn.Model))
+	}
 	if len(e.Plan.Failures) < len(e.Plan.Chain) {
 		return e.queue(Requeued, time.Time{})
 	}
@@ -84,9 +103,12 @@ func (e Entry) endRound(now time.Time) Entry {
 	if !passing || failure.RetryAt.After(e.Plan.RetryUntil) {
 		return e.finish(turn.Failed, &failure, now)
 	}
-	e.Plan.Failures = nil
+	cooling := e.Plan.Cooling
+	e.Plan.Failures, e.Plan.Cooling = nil, nil
 	e.Plan.Round++
-	return e.queue(Requeued, failure.RetryAt)
+	e = e.queue(Requeued, failure.RetryAt)
+	e.Awaits = cooling
+	return e
 }
 
 func (p Plan) causes() string {

@@ -20,7 +20,7 @@ type Beat struct {
 	// Resident is the id of the NATS server in whose process this one runs, if it does, and which it cannot outlive.
 	Resident string `json:"resident,omitempty"`
 	// Cooldowns are those that this worker ran into.
-	Cooldowns []turn.Cooldown `json:"cooldowns,omitempty"`
+	Cooldowns []Cooldown `json:"cooldowns,omitempty"`
 }
 
 // A worker's CLIs die at term after its last stored beat. Others count on that a little later, to allow for clocks.
@@ -35,10 +35,17 @@ type heardBeat struct {
 
 func (h heardBeat) alive(now time.Time) bool { return !h.Gone && now.Sub(h.at) < lapse(h.Lease) }
 
+// takes reports whether the process takes turns, and those of a pinned agent if one is named.
+func (b Beat) takes(pinned string) bool {
+	return b.Worker && !b.Draining && !b.Gone && (pinned == "" || slices.Contains(b.Agents, pinned))
+}
+
+func (b Beat) lacks(agent string) bool { return slices.Contains(b.MissingWorkspaces, agent) }
+
 // offer returns the worker's offer for a route, which may have a problem.
 func (b Beat) offer(route Route) (turn.Offer, bool) {
 	index := slices.IndexFunc(b.Offers, func(offer turn.Offer) bool { return offer.Provider == route.Provider })
-	if index < 0 || b.Draining || b.Gone || route.Pinned != "" && !slices.Contains(b.Agents, route.Pinned) {
+	if index < 0 || !b.takes(route.Pinned) {
 		return turn.Offer{}, false
 	}
 	return b.Offers[index], true
@@ -48,8 +55,14 @@ func (b Beat) offer(route Route) (turn.Offer, bool) {
 type Fleet struct {
 	mutex sync.Mutex
 	beats map[string]heardBeat
-	// offeredAt is when each route was last on offer.
+	// keepers lists the workers whose beats have cooldowns.
+	keepers []string
+	// offeredAt is when each route was last on offer. It names an agent only if that is in lackedAt.
 	offeredAt map[Route]time.Time
+	// lackedAt is when each agent's workspace was first found missing on some worker.
+	lackedAt map[string]time.Time
+	// names holds the name of every worker ever heard of, but for those that an embedded server hosted.
+	names map[string]bool
 	// listeningSince restarts after an outage, during which nobody could be heard.
 	listeningSince time.Time
 	deafAt         time.Time
@@ -58,7 +71,10 @@ type Fleet struct {
 
 // NewFleet returns a view that has heard nothing yet.
 func NewFleet() *Fleet {
-	return &Fleet{beats: map[string]heardBeat{}, offeredAt: map[Route]time.Time{}, changed: newSignal()}
+	return &Fleet{
+		beats: map[string]heardBeat{}, offeredAt: map[Route]time.Time{}, lackedAt: map[string]time.Time{},
+		names: map[string]bool{}, changed: newSignal(),
+	}
 }
 
 // Hear takes in a beat that was stored age ago.
@@ -70,15 +86,44 @@ func (f *Fleet) Hear(beat Beat, age time.Duration) {
 		return
 	}
 	f.beats[beat.ID] = heardBeat{Beat: beat, at: at}
+	f.keepers = slices.DeleteFunc(f.keepers, func(id string) bool { return id == beat.ID || f.beats[id].ID == "" })
+	if len(beat.Cooldowns) > 0 {
+		f.keepers = append(f.keepers, beat.ID)
+	}
+	if beat.Worker && beat.Resident == "" {
+		f.names[beat.Name] = true
+	}
+	f.noteOffers(beat, at)
+	f.changed.raise()
+}
+
+func (f *Fleet) noteOffers(beat Beat, at time.Time) {
+	for _, agent := range beat.MissingWorkspaces {
+		f.lackedAt[agent] = cmp.Or(f.lackedAt[agent], at)
+	}
+	agents := slices.DeleteFunc(append(slices.Collect(maps.Keys(f.lackedAt)), ""), beat.lacks)
 	for _, offer := range beat.Offers {
-		for _, agent := range append([]string{""}, beat.Agents...) {
-			route := Route{Provider: offer.Provider, Pinned: agent}
-			if _, offered := beat.offer(route); offered && offer.Problem == "" && at.After(f.offeredAt[route]) {
-				f.offeredAt[route] = at
+		if offer.Problem != "" || !beat.takes("") {
+			continue
+		}
+		for _, pinned := range append([]string{""}, beat.Agents...) {
+			for _, agent := range agents {
+				route := Route{Provider: offer.Provider, Pinned: pinned, Agent: agent}
+				if at.After(f.offeredAt[route]) {
+					f.offeredAt[route] = at
+				}
 			}
 		}
 	}
-	f.changed.raise()
+}
+
+func (f *Fleet) lastOffered(route Route) time.Time {
+	route.ModelKey = ""
+	lackedAt, lacked := f.lackedAt[route.Agent]
+	if !lacked {
+		route.Agent = ""
+	}
+	return slices.MaxFunc([]time.Time{f.offeredAt[route], lackedAt}, time.Time.Compare)
 }
 
 // inTouch notes that this process's own beat was stored, and drops those of processes that are long gone.
@@ -91,86 +136,6 @@ func (f *Fleet) inTouch(lease time.Duration) {
 	}
 	f.deafAt = now.Add(lease / 2)
 	maps.DeleteFunc(f.beats, func(_ string, heard heardBeat) bool { return now.Sub(heard.at) > 10*heard.Lease })
-}
-
-// Outlook is how a route's turns stand to be served.
-type Outlook struct {
-	// Ready lists the workers that would take a turn now, and Logins the identities among them.
-	Ready  []turn.Process
-	Logins []string
-	// Cooling is the first cooldown to end, among the workers that are held back by one.
-	Cooling *turn.Cooldown
-	// Problem is why some worker cannot run the provider.
-	Problem string
-	// Checking says that some worker will soon know whether it can.
-	Checking bool
-	// Unoffered is how long this process has been listening without any worker offering the route.
-	Unoffered time.Duration
-}
-
-// Outlook returns the prospects of a route.
-func (f *Fleet) Outlook(route Route) Outlook {
-	now := time.Now()
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	var outlook Outlook
-	cooldowns := f.cooldownsAt(now)
-	for _, heard := range f.beats {
-		offer, offered := heard.offer(route)
-		if !offered || !heard.alive(now) {
-			continue
-		}
-		cooling := cooldownOf(offer, cooldowns)
-		switch {
-		case offer.Checking:
-			outlook.Checking = true
-		case offer.Problem != "":
-			outlook.Problem = offer.Problem
-		case cooling < 0:
-			outlook.Ready = append(outlook.Ready, heard.Process)
-			if !slices.Contains(outlook.Logins, offer.Identity) {
-				outlook.Logins = append(outlook.Logins, offer.Identity)
-			}
-		case outlook.Cooling == nil || cooldowns[cooling].Until.Before(outlook.Cooling.Until):
-			outlook.Cooling = &cooldowns[cooling]
-		}
-	}
-	if len(outlook.Ready) == 0 && outlook.Cooling == nil && now.Before(f.deafAt) {
-		outlook.Unoffered = min(now.Sub(f.listeningSince), now.Sub(f.offeredAt[route]))
-	}
-	return outlook
-}
-
-func cooldownOf(offer turn.Offer, cooldowns []turn.Cooldown) int {
-	return slices.IndexFunc(cooldowns, func(c turn.Cooldown) bool { return c.Provider == offer.Provider && c.Identity == offer.Identity })
-}
-
-// ready reports whether one worker would take a turn on the route.
-func (f *Fleet) ready(worker string, route Route) bool {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	offer, offered := f.beats[worker].offer(route)
-	return offered && offer.Problem == "" && cooldownOf(offer, f.cooldownsAt(time.Now())) < 0
-}
-
-// Cooldowns returns those in force, the latest to end first.
-func (f *Fleet) Cooldowns() []turn.Cooldown {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	return f.cooldownsAt(time.Now())
-}
-
-func (f *Fleet) cooldownsAt(now time.Time) []turn.Cooldown {
-	cooldowns := []turn.Cooldown{}
-	for _, heard := range f.beats {
-		for _, cooldown := range heard.Cooldowns {
-			if cooldown.Until.After(now) && heard.alive(now) {
-				cooldowns = append(cooldowns, cooldown)
-			}
-		}
-	}
-	slices.SortFunc(cooldowns, func(a, b turn.Cooldown) int { return b.Until.Compare(a.Until) })
-	return cooldowns
 }
 
 // Alive returns the beats of the running processes, by name.
@@ -186,6 +151,20 @@ func (f *Fleet) Alive() []Beat {
 	}
 	slices.SortFunc(beats, func(a, b Beat) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 	return beats
+}
+
+// Only reports whether a worker has the fleet to itself. One under another name counts even after it has stopped,
+// since its host may come back.
+func (f *Fleet) Only(id, name string) bool {
+	now := time.Now()
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	for _, heard := range f.beats {
+		if heard.Worker && heard.ID != id && heard.alive(now) {
+			return false
+		}
+	}
+	return len(f.names) == 0 || len(f.names) == 1 && f.names[name]
 }
 
 func (f *Fleet) gone(id string) bool {

@@ -88,7 +88,7 @@ func (w *worker) hold(delivery Delivery, seat seat) bool {
 		verdict := giveBack
 		if seat != queued || w.slots.take(w.taking) {
 			handling.freeSlot = sync.OnceFunc(w.slots.release)
-			verdict = handling.handle(seat == pulled)
+			verdict = handling.handle(seat)
 		}
 		w.mutex.Lock()
 		delete(w.holds, delivery.Ticket)

@@ -6,12 +6,21 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/turnpike/turnpike/turn"
 )
 
 // describe returns the worker's beat, with the offers as they are now.
 func (w *worker) describe() Beat {
-	beat := Beat{Process: w.Self, Worker: true, Cooldowns: w.cooldowns.list()}
+	beat := Beat{Process: w.Self, Worker: true}
 	beat.Offers, beat.Draining = w.Runner.Offers(), w.taking.Err() != nil
+	beat.MissingWorkspaces = w.Runner.MissingWorkspaces()
+	w.cooldowns.end(func(kept *keptCooldown) bool {
+		return slices.ContainsFunc(beat.Offers, func(offer turn.Offer) bool {
+			return offer.Provider == kept.Provider && offer.Problem == "" && offer.Identity != kept.Identity
+		})
+	})
+	beat.Cooldowns = w.cooldowns.list(func(own Cooldown) bool { return w.Fleet.outlasted(w.Self.ID, own) }, time.Now())
 	beat.Running = beat.Slots - w.slots.available()
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
@@ -80,18 +89,25 @@ func (w *worker) keepOffering() {
 	}
 }
 
-func (w *worker) pulse() time.Duration {
+// announce sends a beat ahead of its time.
+func (w *worker) announce() {
+	_, _ = w.presence.announce(w.storing) // The next beat says the same.
+}
+
+func (w *worker) leaseLength() time.Duration {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	return pulse(w.Lease)
+	return w.Lease
 }
+
+func (w *worker) pulse() time.Duration { return pulse(w.leaseLength()) }
 
 func (w *worker) heed(notice Notice) {
 	if notice.Forget != "" {
 		w.Runner.Forget(notice.Forget)
 		return
 	}
-	w.cooldowns.forgive(notice.Thaw, true)
+	w.cooldowns.end(func(kept *keptCooldown) bool { return kept.Provider == notice.Thaw })
 	if w.readLanes(w.taking) == nil {
 		_, _ = w.presence.announce(w.taking) // The next beat says the same.
 	}
@@ -112,7 +128,8 @@ func (w *worker) wantedLanes() []string {
 			wanted = append(wanted, offer.Provider)
 		}
 		for _, agent := range w.Self.Agents {
-			if route := (Route{Provider: offer.Provider, Pinned: agent}); !slices.Contains(wanted, route.Lane()) && w.serves(route) {
+			route := Route{Provider: offer.Provider, Pinned: agent, Agent: agent}
+			if !slices.Contains(wanted, route.Lane()) && w.serves(route) {
 				wanted = append(wanted, route.Lane())
 			}
 		}

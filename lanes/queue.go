@@ -31,6 +31,8 @@ type Open struct {
 	runnable uint64
 	// handled is when its ticket or chore was last set going, for this Seq.
 	handled time.Time
+	// seen is when a review first found it waiting for a cooldown, for this Seq.
+	seen    time.Time
 	choring bool
 }
 

@@ -31,6 +31,9 @@ func (r *Releaser) reviewConversation(id turn.ConversationID) {
 		review := r.newReview()
 		review.consider(head)
 		review.issue()
+		if head.Aside {
+			r.Fleet.changed.raise() // Only a review of all knows whose turn it is among those set aside.
+		}
 	}
 }
 
@@ -60,20 +63,34 @@ func (r *Releaser) reviewAll(reissue bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	review := r.newReview()
-	var stale []*Open
+	var stale, resting, aside []*Open
+	loads := map[string]load{}
 	for _, line := range r.queue {
 		for _, open := range line.turns {
 			if open.Waiting() && open.Op == "" && review.now.Sub(open.At) > r.Limits.Wait {
 				review.chore(open, r.giveUp)
 			}
 		}
-		if head := line.head(); head != nil {
-			review.consider(head)
-			if reissue && head.Op == "" && !head.handled.IsZero() && review.now.Sub(head.handled) > r.Lease {
-				stale = append(stale, head)
-			}
+		head := line.head()
+		if head == nil {
+			continue
+		}
+		review.consider(head)
+		if reissue && head.Op == "" && !head.handled.IsZero() && review.now.Sub(head.handled) > r.Lease {
+			stale = append(stale, head)
+		}
+		switch {
+		case head.Kind == Started:
+			before := loads[head.Holder]
+			loads[head.Holder] = load{running: before.running + 1, latest: max(before.latest, head.Seq)}
+		case head.resting(review.now):
+			resting = append(resting, head)
+		case head.aside(review.now):
+			aside = append(aside, head)
 		}
 	}
+	review.wakeResting(resting)
+	review.returnAside(aside, loads)
 	slices.SortFunc(stale, byRunnable)
 	perLane := map[string]int{}
 	for _, head := range stale {
@@ -97,6 +114,8 @@ func (r *review) outlook(route Route) Outlook {
 
 func (r *review) consider(head *Open) {
 	switch {
+	case head.resting(r.now):
+		head.seen = cmp.Or(head.seen, r.now)
 	case head.choring || head.NotBefore.After(r.now):
 	case head.Op != "":
 		r.chore(head, r.carryOut)
@@ -123,43 +142,58 @@ func (r *review) considerRunning(head *Open) {
 }
 
 func (r *review) considerWaiting(head *Open) {
-	outlook := r.outlook(head.Route)
-	if failure := r.reasonToSkip(head, outlook); failure != nil {
-		r.chore(head, func(last Entry) error { return r.skip(last, *failure) })
+	if setback, skipped := r.reasonToSkip(head); skipped {
+		r.chore(head, func(last Entry) error { return r.skip(last, setback) })
 		return
 	}
-	// A pinned lane carries several providers, and a ticket that its workers cannot serve would block the rest.
-	servable := head.Pinned == "" || len(outlook.Ready) > 0 && !r.Lane(head.Provider).Paused
-	if head.handled.IsZero() && servable {
+	switch servable := r.servable(head); {
+	case head.handled.IsZero() && servable && !head.Aside:
 		r.issues = append(r.issues, head)
-	} else if !head.handled.IsZero() && !servable {
+	case !head.handled.IsZero() && !servable:
 		r.chore(head, r.recall)
 	}
 }
 
-func (r *review) reasonToSkip(head *Open, outlook Outlook) *turn.Failure {
-	if len(outlook.Ready) > 0 || outlook.Checking || r.Lane(head.Provider).Paused {
-		return nil
+// servable reports whether the turn may have a ticket. One that the lane's workers pull but cannot serve would block
+// the rest, as on a pinned lane, which carries several providers.
+func (r *review) servable(head *Open) bool {
+	outlook := r.outlook(head.Route)
+	if head.Pinned != "" {
+		return len(outlook.Ready) > 0 && !r.Lane(head.Provider).Paused
 	}
-	if cooling := outlook.Cooling; cooling != nil {
-		return &turn.Failure{Class: cooling.Class, Message: "cooling down after: " + cooling.Message, RetryAt: cooling.Until}
+	return len(outlook.Ready) > 0 || !outlook.LacksWorkspace
+}
+
+func (r *review) reasonToSkip(head *Open) (Setback, bool) {
+	outlook := r.outlook(head.Route)
+	// Without a workspace anywhere, the next candidate would fare no better.
+	if len(outlook.Ready) > 0 || outlook.Checking || outlook.NoWorkspace || r.Lane(head.Provider).Paused {
+		return Setback{}, false
+	}
+	if outlook.Cooling != nil {
+		return Setback{Failure: outlook.Cooling.failure(), cooling: true}, true
 	}
 	// A turn from before this start may be waiting for a worker that has yet to reconnect.
 	alone := r.Alone && head.Accepted > r.backlogEnd && r.Fleet.soleWorker()
 	switch {
 	case alone && outlook.Problem != "":
-		return turn.Fail(turn.ClassUnavailable, "%s", outlook.Problem)
+		return Setback{Failure: *turn.Fail(turn.ClassUnavailable, "%s", outlook.Problem)}, true
 	case !head.Final && (alone || outlook.Unoffered >= r.Lease):
-		return turn.Fail(turn.ClassUnavailable, "%s", Unserved(head.Route, outlook))
+		return Setback{Failure: *turn.Fail(turn.ClassUnavailable, "%s", Unserved(head.Route, outlook))}, true
 	default:
-		return nil
+		return Setback{}, false
 	}
 }
 
 // Unserved says in words that no worker offers a route.
 func Unserved(route Route, outlook Outlook) string {
+	if outlook.NoWorkspace {
+		return "no worker has the workspace of agent " + route.Agent + "; `turnpike doctor` on a worker names the folder"
+	}
 	text := "no worker offers " + route.Provider
-	if route.Pinned != "" {
+	if outlook.LacksWorkspace {
+		text += " and has the workspace of agent " + route.Agent
+	} else if route.Pinned != "" {
 		text += " for agent " + route.Pinned
 	}
 	if outlook.Problem != "" {

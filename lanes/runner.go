@@ -11,7 +11,9 @@ import (
 type Runner interface {
 	// Offers returns a new slice each time.
 	Offers() []turn.Offer
-	// OffersChanged signals that Offers has news.
+	// MissingWorkspaces lists the agents whose turns the worker must leave to others.
+	MissingWorkspaces() []string
+	// OffersChanged signals that Offers or MissingWorkspaces has news.
 	OffersChanged() <-chan struct{}
 	// Width is how many of a lane's turns the worker's own config allows at once; 0 means any number.
 	Width(lane string) int
@@ -28,6 +30,8 @@ type Runner interface {
 // Prospect is what is known of an attempt before it is claimed.
 type Prospect struct {
 	Offer turn.Offer
+	// NoWorkspace says that the worker lacks the workspace of the turn's agent.
+	NoWorkspace bool
 	// SideEffects says that the attempt, if killed, may have changed something.
 	SideEffects bool
 	// Warm is the id of the worker that may still have the session's process.

@@ -26,7 +26,7 @@ func (e Entry) queue(kind Kind, notBefore time.Time) Entry {
 	e.Turn.State, e.Turn.Worker = turn.Queued, ""
 	if step := len(e.Plan.Failures); step < len(e.Plan.Chain) {
 		e.Turn.Model, e.Final = e.Plan.Chain[step], step == len(e.Plan.Chain)-1
-		e.Provider, _ = SplitModel(e.Turn.Model)
+		e.Route = e.route()
 	}
 	return e
 }
@@ -37,7 +37,7 @@ func (e Entry) start(holder, claim string, attempt turn.Attempt) Entry {
 		e.Ticket = e.Seq
 	}
 	e.Kind, e.Holder, e.Claim, e.Fence, e.NotBefore = Started, holder, claim, 0, time.Time{}
-	attempt.Model = e.Turn.Model
+	e.Awaits, attempt.Model = nil, e.Turn.Model
 	e.Turn.State, e.Turn.Worker = turn.Running, attempt.Worker
 	if e.Turn.StartedAt.IsZero() {
 		e.Turn.StartedAt = attempt.StartedAt
@@ -75,7 +75,7 @@ func (e Entry) mayHaveActed() bool {
 func (e Entry) finish(state turn.State, failure *turn.Failure, now time.Time) Entry {
 	e.Mark = Mark{Kind: Finished, Op: e.Op, Route: e.Route, State: state}
 	e.Turn.State, e.Turn.Error, e.Turn.FinishedAt = state, failure, now
-	e.Plan.Failures, e.Receipt = nil, ""
+	e.Plan.Failures, e.Plan.Cooling, e.Receipt = nil, nil, ""
 	if e.Memory == nil {
 		e.Memory = e.unansweredMemory()
 	}

@@ -45,6 +45,7 @@ func TestTurnAlwaysEndsAndNeverRunsAgainAfterSideEffects(t *testing.T) {
 				entry = entry.setBack(Setback{
 					Failure:     turn.Failure{Class: rapid.SampledFrom(append(turn.Classes(), turn.ClassOverloaded, turn.ClassRateLimit)).Draw(t, "class"), Message: strings.Repeat("<", 5000)},
 					Killed:      rapid.Bool().Draw(t, "killed"),
+					TryAgain:    rapid.Bool().Draw(t, "race"),
 					Fresh:       rapid.SampledFrom([]turn.SessionReason{"", turn.ReasonExpired}).Draw(t, "fresh"),
 					otherLogins: rapid.IntRange(0, 1).Draw(t, "logins"),
 				}, crashLimit, now)

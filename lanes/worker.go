@@ -79,8 +79,7 @@ func Work(ctx context.Context, options WorkerOptions) error {
 	defer stopRunning(nil)
 	w := &worker{
 		WorkerOptions: options, lease: newLease(), taking: ctx, running: running, storing: storing, holds: map[Ticket]*hold{},
-		slots:     slots{free: options.Self.Slots, freed: newSignal()},
-		cooldowns: cooldowns{strikes: map[string]int{}, latest: map[string]turn.Cooldown{}},
+		slots: slots{free: options.Self.Slots, freed: newSignal()},
 	}
 	defer w.lease.timer.Stop()
 	w.presence = presence{roster: w.Store, fleet: w.Fleet, describe: w.describe, stored: w.renew}
@@ -133,7 +132,7 @@ func (w *worker) drain(stopRunning context.CancelCauseFunc, stopStoring context.
 	go func() { w.handlers.Wait(); close(idle) }()
 	if busy {
 		w.Log.Info().Stringer("deadline", w.Drain).Msg("draining; signal again to hand running turns back now")
-		_, _ = w.presence.announce(w.storing) // The next beat says the same.
+		w.announce()
 	}
 	select {
 	case <-idle:

@@ -41,6 +41,8 @@ type Process struct {
 	Offers    []Offer   `json:"offers,omitempty"`
 	// Agents lists the pinned agents that the worker serves.
 	Agents []string `json:"agents,omitempty"`
+	// MissingWorkspaces lists the agents whose turns the worker leaves to others, because it lacks their workspace.
+	MissingWorkspaces []string `json:"missingWorkspaces,omitempty"`
 }
 
 // Offer is one backend of a worker.
@@ -55,13 +57,16 @@ type Offer struct {
 	Checking bool `json:"checking,omitempty"`
 }
 
-// Cooldown keeps one login of a provider out of use for a while.
+// Cooldown keeps one login of a provider, or one of its models, out of use for a while.
 type Cooldown struct {
-	Provider string    `json:"provider"`
-	Identity string    `json:"identity"`
-	Class    Class     `json:"class"`
-	Message  string    `json:"message"`
-	Until    time.Time `json:"until"`
+	Provider string `json:"provider"`
+	Identity string `json:"identity"`
+	// Model is empty for a whole login. A name that the config lacks is given as "#" and a hash: a caller wrote it.
+	Model string `json:"model,omitempty"`
+	Class Class  `json:"class"`
+	// Message is in Turnpike's own words, never the vendor's.
+	Message string    `json:"message"`
+	Until   time.Time `json:"until"`
 }
 
 // Catalog is what an account may ask for.

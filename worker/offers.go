@@ -2,6 +2,9 @@ package worker
 
 import (
 	"context"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -13,6 +16,8 @@ import (
 const (
 	// probeEvery lets a worker notice a CLI that was installed, upgraded or removed under it.
 	probeEvery = 30 * time.Second
+	// probeWithdrawnEvery is sooner, since someone is likely to be mending the CLI.
+	probeWithdrawnEvery = 2 * time.Second
 	// quickProbe is how long the start waits for the probes, so that most are in the worker's first beat.
 	quickProbe      = 25 * time.Millisecond
 	identityLength  = 16
@@ -23,9 +28,31 @@ const (
 type probed struct {
 	backends.Provider
 	rewriter *backends.Rewriter
+	// recheck ends the wait for the next probe.
+	recheck chan struct{}
 
-	mutex sync.Mutex
-	offer turn.Offer
+	mutex      sync.Mutex
+	offer      turn.Offer
+	withdrawal *withdrawal
+	// running counts the provider's attempts.
+	running int
+}
+
+func (p *probed) probeGap() time.Duration {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.withdrawal != nil {
+		return probeWithdrawnEvery
+	}
+	return probeEvery
+}
+
+// raise signals on a channel with a buffer of one, unless a signal is pending.
+func raise(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
 }
 
 // startProbes keeps every provider's offer up to date.
@@ -41,7 +68,8 @@ func (r *runner) startProbes() {
 				select {
 				case <-r.ctx.Done():
 					return
-				case <-time.After(probeEvery):
+				case <-provider.recheck:
+				case <-time.After(provider.probeGap()):
 				}
 			}
 		})
@@ -70,15 +98,15 @@ func (r *runner) probe(ctx context.Context, provider *probed) {
 	provider.mutex.Lock()
 	changed := offer != provider.offer
 	provider.offer = offer
+	if err == nil && r.reviewWithdrawal(provider, install.Version) {
+		changed = true
+	}
 	provider.mutex.Unlock()
 	if !changed {
 		return
 	}
 	r.log.Debug().Str("provider", offer.Provider).Str("version", offer.CLIVersion).Str("problem", offer.Problem).Msg("checked a backend")
-	select {
-	case r.offersChanged <- struct{}{}:
-	default:
-	}
+	raise(r.offersChanged)
 }
 
 // identity returns the login that a provider's sessions belong to, or "" if the CLI shows none.
@@ -95,6 +123,9 @@ func (r *runner) identity(provider *probed) string {
 func (r *runner) offer(provider *probed) turn.Offer {
 	provider.mutex.Lock()
 	offer := provider.offer
+	if provider.withdrawal != nil {
+		offer.Problem = provider.withdrawal.reason
+	}
 	provider.mutex.Unlock()
 	if offer.Problem != "" {
 		return offer
@@ -113,6 +144,25 @@ func (r *runner) Offers() []turn.Offer {
 		offers[index] = r.offer(r.providers[id])
 	}
 	return offers
+}
+
+// modelNames returns every name under which the config has a model, so that they share its rate limit.
+func (r *runner) modelNames(provider *probed, ref string) lanes.ModelNames {
+	_, asked := lanes.SplitModel(ref)
+	model := provider.Config.Model(asked)
+	known := lanes.ModelNames{Names: []string{model}}
+	for _, alias := range slices.Sorted(maps.Keys(provider.Config.ModelAliases)) {
+		if name := provider.Config.ModelAliases[alias]; strings.EqualFold(name, model) {
+			known.Names, known.Listed = append(known.Names, alias), name
+		}
+	}
+	for _, listed := range r.config.Catalog(turn.Operator).Models {
+		id, name := lanes.SplitModel(listed.Ref)
+		if id == provider.Backend.ID && strings.EqualFold(name, model) {
+			known.Listed = name
+		}
+	}
+	return known
 }
 
 // OffersChanged implements lanes.Runner.

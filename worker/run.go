@@ -48,6 +48,9 @@ type Options struct {
 	Ready func()
 	// Brief says that the worker will run only a turn or two, so spare processes would be wasted.
 	Brief bool
+
+	// hosted says that the worker is part of `turnpike serve` or `agent`, which are the ones to pass Settings.
+	hosted bool
 }
 
 // Run takes turns until ctx ends, then drains: running turns finish, for at most TURNPIKE_DRAIN.
@@ -74,7 +77,8 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	runner, err := newRunner(options, store, log)
+	fleet := lanes.NewFleet()
+	runner, err := newRunner(options, store, fleet, log)
 	if err != nil {
 		return err
 	}
@@ -85,7 +89,6 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer stopMetrics()
 
-	fleet := lanes.NewFleet()
 	stopListening, err := store.Listen(runner.id, fleet)
 	if err != nil {
 		return err
@@ -110,6 +113,7 @@ func Run(ctx context.Context, options Options) error {
 
 // complete reads whatever the options leave to the environment.
 func (o *Options) complete() (err error) {
+	o.hosted = o.Settings != nil
 	if o.Settings == nil {
 		settings, err := config.LoadSettings()
 		if err != nil {

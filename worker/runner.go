@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -41,6 +42,7 @@ type runner struct {
 	providerIDs   []string
 	providers     map[string]*probed
 	offersChanged chan struct{}
+	workspaces    workspaces
 
 	// ctx ends the background work.
 	ctx        context.Context
@@ -48,12 +50,16 @@ type runner struct {
 	background sync.WaitGroup
 }
 
-func newRunner(options Options, store *jetstream.Store, log zerolog.Logger) (_ *runner, err error) {
+func newRunner(options Options, store *jetstream.Store, fleet *lanes.Fleet, log zerolog.Logger) (_ *runner, err error) {
 	settings, cfg := *options.Settings, options.Config
 	r := &runner{
 		id: rand.Text(), settings: settings, config: cfg, widths: cfg.LaneWidths(), tools: options.Tools, store: store, log: log,
 		briefer: briefing.New(cfg, os.Environ(), log), bridge: bridge.New(), metrics: newMetrics(),
 		providers: map[string]*probed{}, offersChanged: make(chan struct{}, 1),
+	}
+	r.workspaces = workspaces{
+		missing:   map[string]bool{},
+		mayCreate: func() bool { return options.hosted && fleet.Only(r.id, settings.WorkerName) },
 	}
 	if r.providerIDs, err = chosenProviders(settings, cfg); err != nil {
 		return nil, err
@@ -65,7 +71,7 @@ func newRunner(options Options, store *jetstream.Store, log zerolog.Logger) (_ *
 		if err != nil {
 			return nil, configError{fmt.Errorf("the text transforms of %s: %w", id, err)}
 		}
-		r.providers[id] = &probed{Provider: provider, rewriter: rewriter}
+		r.providers[id] = &probed{Provider: provider, rewriter: rewriter, recheck: make(chan struct{}, 1)}
 	}
 	if r.host, err = openHost(settings, cfg); err != nil {
 		return nil, err
@@ -78,6 +84,7 @@ func newRunner(options Options, store *jetstream.Store, log zerolog.Logger) (_ *
 		return nil, err
 	}
 	r.ctx, r.stop = context.WithCancel(context.Background())
+	r.watchWorkspaces()
 	r.startProbes()
 	return r, nil
 }
@@ -98,13 +105,14 @@ func (r *runner) Renew(until time.Time) { r.host.Guard.Renew(until) }
 
 // Prospect implements lanes.Runner.
 func (r *runner) Prospect(entry lanes.Entry, memory lanes.Memory) lanes.Prospect {
-	provider := r.providers[entry.Provider]
-	if provider == nil {
-		return lanes.Prospect{}
+	prospect := lanes.Prospect{NoWorkspace: r.lacksWorkspace(r.config.Agents[entry.Turn.Agent])}
+	if provider := r.providers[entry.Provider]; provider != nil {
+		prospect.Offer, prospect.SideEffects = r.offer(provider), r.mayAct(entry, provider)
 	}
-	prospect := lanes.Prospect{Offer: r.offer(provider), SideEffects: r.mayAct(entry, provider)}
+	// A worker that does not run the provider must still pass the turn to the right one.
+	provider, known := r.config.Providers[entry.Provider]
 	latest, bound := memory.Find(func(b lanes.Binding) bool { return b.Provider == entry.Provider && b.Agent == entry.Turn.Agent })
-	if !bound || entry.Plan.Stateless || entry.Plan.Fresh != "" {
+	if !known || !bound || entry.Plan.Stateless || entry.Plan.Fresh != "" {
 		return prospect
 	}
 	traits := provider.Driver.Traits()
@@ -121,14 +129,24 @@ func (r *runner) Prospect(entry lanes.Entry, memory lanes.Memory) lanes.Prospect
 func (r *runner) Run(ctx context.Context, started, claimed lanes.Entry, memory lanes.Memory, emit func(turn.Event)) lanes.Report {
 	attempt := &attempt{runner: r, entry: started, memory: memory, provider: r.providers[started.Provider], conversation: started.Turn.ID.Conversation()}
 	attempt.log = lanes.About(r.log, started.Turn.ID)
-	report, err := attempt.run(ctx, claimed, r.metrics.timeFirstText(started.Provider, func(event turn.Event) {
+	timed := r.metrics.timeFirstText(started.Provider, func(event turn.Event) {
 		if event.Type == turn.EventStatus {
 			attempt.log.Warn().Msg(event.Text)
 		}
 		emit(event)
-	}))
+	})
+	report, err := attempt.provider.use(func() (lanes.Report, error) { return attempt.run(ctx, claimed, timed) })
 	if err != nil {
+		failed, classified := errors.AsType[*backends.Error](err)
+		unsafe := classified && failed.Unsafe
+		if unsafe {
+			r.withdraw(ctx, attempt.provider, failed.Message)
+		}
 		report = lanes.Report{Setback: attempt.setback(ctx, err)}
+		report.Setback.Unsafe = unsafe
+		if report.Setback.Class == turn.ClassRateLimit {
+			report.Setback.Model = r.modelNames(attempt.provider, started.Turn.Model)
+		}
 	}
 	r.metrics.count(started.Provider, report)
 	return report

@@ -60,6 +60,7 @@ func (c doctorCommand) Run(in *invocation) error {
 		u.add(verdictNote, "config", "ignored, since they are not Turnpike's: "+strings.Join(cfg.Ignored, ", "))
 	}
 	usable := u.checkBackends(ctx, cfg)
+	u.checkWorkspaces(cfg)
 	for _, problem := range worker.InspectAgents(u.settings, cfg) {
 		u.add(verdictProblem, "agents", problem)
 	}
@@ -115,6 +116,18 @@ func (u *checkup) checkBackends(ctx context.Context, cfg *config.Config) (usable
 		}
 	}
 	return usable
+}
+
+func (u *checkup) checkWorkspaces(cfg *config.Config) {
+	for _, missing := range worker.InspectWorkspaces(u.settings, cfg) {
+		lacking, advice := verdictProblem, "a worker here leaves its turns to others until that is a folder"
+		if missing.Absent && u.settings.NATSURL == "" {
+			lacking, advice = verdictNote, advice+"; `turnpike serve` or `agent` creates it if there is no other worker"
+		} else if missing.Absent && len(cfg.Agents[missing.Agent].Workers) == 0 {
+			lacking = verdictNote
+		}
+		u.add(lacking, "agents", fmt.Sprintf("the workspace of agent %s: %v; %s", missing.Agent, missing.Err, advice))
+	}
 }
 
 // isWanted reports whether the settings or the config count on this host to run a provider.

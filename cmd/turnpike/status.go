@@ -93,6 +93,9 @@ func problemRows(workers []turn.Process) [][]string {
 				rows = append(rows, []string{worker.Name, offer.Provider, offer.Problem})
 			}
 		}
+		for _, agent := range worker.MissingWorkspaces {
+			rows = append(rows, []string{worker.Name, "agent " + agent, "the worker lacks its workspace"})
+		}
 	}
 	return rows
 }
@@ -110,10 +113,11 @@ func processCells(process turn.Process) []string {
 }
 
 func cooldownRows(cooldowns []turn.Cooldown) [][]string {
-	rows := [][]string{{"COOLDOWN", "IDENTITY", "LEFT", "CLASS", "CAUSE"}}
+	rows := [][]string{{"COOLDOWN", "IDENTITY", "LEFT", "CLASS", "MODEL"}}
 	for _, cooldown := range cooldowns {
 		identity := cmp.Or(fmt.Sprintf("%.8s", cooldown.Identity), "-")
-		rows = append(rows, []string{cooldown.Provider, identity, span(time.Until(cooldown.Until)), string(cooldown.Class), cooldown.Message})
+		left, model := span(time.Until(cooldown.Until)), cmp.Or(cooldown.Model, "all")
+		rows = append(rows, []string{cooldown.Provider, identity, left, string(cooldown.Class), model})
 	}
 	return rows
 }

@@ -38,6 +38,8 @@ func (m *metrics) observe(note lanes.Note, before lanes.Open) {
 	case note.Op != "":
 	case note.Kind == lanes.Started && before.Waiting():
 		m.waits.WithLabelValues(note.Lane()).Observe(note.At.Sub(before.At).Seconds())
+	case note.Kind == lanes.Requeued && before.Waiting() && before.Route == note.Route && note.Awaits == nil:
+		// The turn has only given up its ticket or its delay.
 	case note.Kind == lanes.Requeued:
 		m.fallbacks.WithLabelValues(before.Provider, note.Provider).Inc()
 	case note.Kind == lanes.Finished:

@@ -58,7 +58,7 @@ func (s *Service) status() turn.Status {
 		beat.Running = running[beat.ID]
 		status.Workers = append(status.Workers, beat.Process)
 		for _, agent := range beat.Agents {
-			if !beat.Draining {
+			if !beat.Draining && !slices.Contains(beat.MissingWorkspaces, agent) {
 				laneNamed(lanes.Route{Pinned: agent}.Lane()).Workers++
 			}
 		}
@@ -70,12 +70,27 @@ func (s *Service) status() turn.Status {
 			status.Warnings = append(status.Warnings, fmt.Sprintf("%d waiting on %s, which no worker is taking", lane.Waiting, name))
 		}
 	}
+	status.Warnings = append(status.Warnings, s.missingWorkspaces()...)
 	status.Warnings = append(status.Warnings, disagreement("configs", beats, func(beat lanes.Beat) string { return beat.Config })...)
 	status.Warnings = append(status.Warnings, disagreement("versions", beats, func(beat lanes.Beat) string { return beat.Version })...)
 	if full := s.full.Load(); full != nil {
 		status.Warnings = append(status.Warnings, full.Message)
 	}
 	return status
+}
+
+// missingWorkspaces returns a warning for each agent whose workspace no worker has.
+func (s *Service) missingWorkspaces() (warnings []string) {
+	for _, id := range slices.Sorted(maps.Keys(s.options.Config.Agents)) {
+		route := lanes.Route{Agent: id}
+		if len(s.options.Config.Agents[id].Workers) > 0 {
+			route.Pinned = id
+		}
+		if outlook := s.fleet.Outlook(route); outlook.NoWorkspace {
+			warnings = append(warnings, lanes.Unserved(route, outlook))
+		}
+	}
+	return warnings
 }
 
 // disagreement returns a warning if the processes differ in something.

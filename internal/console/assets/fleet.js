@@ -21,13 +21,13 @@ function show({ lanes, workers, dispatchers, cooldowns, warnings }) {
   byID("summary").textContent = joined(
     counted(dispatchers.length, "dispatcher"), counted(workers.length, "worker"), `${total("running")} running`, `${total("waiting")} waiting`);
   fill(byID("warnings"), warnings.map((warning) => element("p.notice.queued", warning)));
-  const cooling = (lane) => cooldowns.some(({ provider }) => provider === lane.name);
+  const cooling = (lane) => cooldowns.some(({ provider, model }) => provider === lane.name && !model);
   const inUse = (lane) => lane.workers + lane.waiting + lane.running > 0 || lane.paused || cooling(lane);
   const idle = lanes.filter((lane) => !inUse(lane)).map((lane) => lane.name).join(", ");
   fill(byID("lanes"), lanes.filter(inUse).map((lane) => laneRow(lane, cooling(lane))));
   byID("idle-lanes").textContent = idle && `No worker offers ${idle}`;
   fill(byID("workers"), orEmpty(workers.map(workerItem), "No worker is connected."));
-  fill(byID("cooldowns"), orEmpty(cooldowns.map(cooldownItem), "No provider is cooling down."));
+  fill(byID("cooldowns"), orEmpty(cooldowns.map(cooldownItem), "Nothing is cooling down."));
   byID("fleet").hidden = false;
 }
 
@@ -50,9 +50,10 @@ function laneRow(lane, cooling) {
     element("td.number", !pinned && element("button.small", { onclick: toggle, ariaLabel: `${label} ${lane.name}` }, label)));
 }
 
-function workerItem({ name, version, startedAt, running = 0, slots, draining, offers = [] }) {
+function workerItem({ name, version, startedAt, running = 0, slots, draining, offers = [], missingWorkspaces = [] }) {
   const usable = offers.filter((offer) => !offer.problem);
   const problems = offers.filter((offer) => offer.problem).map((offer) => `${offer.provider}: ${offer.problem}`);
+  problems.push(...missingWorkspaces.map((agent) => `agent ${agent}: the worker lacks its workspace`));
   return element("li",
     element("div.row",
       element("b.clip", { title: `Version ${version}, started ${clock(startedAt)}` }, name),
@@ -66,5 +67,5 @@ function workerItem({ name, version, startedAt, running = 0, slots, draining, of
 function cooldownItem(cooldown) {
   return element("li",
     element("div.row", element("b.clip", { title: `Login ${cooldown.identity}` }, cooldown.provider), badge("queued", `${between(Date.now(), cooldown.until)} left`)),
-    element("p.note", joined(cooldown.class, cooldown.message)));
+    element("p.note", joined(cooldown.class, cooldown.model ?? "all models")));
 }
