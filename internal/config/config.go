@@ -32,8 +32,8 @@ type Config struct {
 	Ignored []string
 
 	root *document.Node
-	// unconfined holds the providers that may use tools whatever an agent's policy says.
-	unconfined map[string]bool
+	// unconfined says, by provider, why it may use tools whatever an agent's policy says.
+	unconfined map[string]toolSource
 }
 
 // Agent is a workspace with a policy, with agents.defaults already applied.

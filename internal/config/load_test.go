@@ -180,7 +180,7 @@ func TestAWholeOpenClawInstallationLoads(t *testing.T) {
 	equal(t, c.HostEnv([]string{"WEATHER=1"}), []string{})
 	install, err := c.Providers["ollama"].Driver.Probe(t.Context(), backends.Host{})
 	must(t, err)
-	equal(t, install.Path, "http://127.0.0.1:11434/v1")
+	equal(t, install.Path, "http://127.0.0.1:11434")
 }
 
 func TestAgentsInheritTheDefaultsButNotTheWorkspace(t *testing.T) {

@@ -152,7 +152,9 @@ func (c *Config) Digest() string {
 	hash := sha256.New()
 	sorted := func(names []string) []string { return slices.Sorted(slices.Values(names)) }
 	for _, id := range c.providerIDs() {
-		fmt.Fprintln(hash, "provider", id, c.Providers[id].Config.Width(), c.HasTools(Agent{}, id))
+		// A dispatcher knows a plugin's backend only by name, and must not differ from its workers for that.
+		hasTools := c.unconfined[id] != pluginCLI && c.HasTools(Agent{}, id)
+		fmt.Fprintln(hash, "provider", id, c.Providers[id].Config.Width(), hasTools)
 	}
 	for _, id := range c.agentIDs() {
 		agent := c.Agents[id]

@@ -4,13 +4,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/bundled"
+	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/turn"
 )
 
 const routing = `{
 	agents: {
 		defaults: {
-			cliBackends: {text: {command: "/bin/text"}},
+			cliBackends: {text: {command: "/bin/text", sideEffects: false}},
 			model: {primary: "Opus", fallbacks: ["codex-cli/gpt", "text/a"]},
 			models: {"claude-cli/opus": {alias: "Opus"}, "codex-cli/gpt": {}, "text/*": {}},
 		},
@@ -69,8 +72,15 @@ func TestWhichBackendsNeedAGrant(t *testing.T) {
 	)
 	for _, test := range []struct{ provider, entry, rest, want string }{
 		{"claude-cli", `command: "/opt/claude"`, "", never},
-		{"text", `command: "text", args: ["--json"]`, "", never},
-		{"text", `command: "text"`, `mcp: {servers: {a: {command: "a"}}}`, never},
+		{"text", `command: "text", args: ["--json"]`, "", always},
+		{"text", `command: "text", args: ["--json"], sideEffects: false`, "", never},
+		{"echo-cli", `serialize: true`, "", never},
+		{"echo-cli", `command: "sh"`, "", always},
+		{"echo-cli", `command: "cat", sideEffects: false`, "", never},
+		{"second-claude", `command: "claude", sideEffects: false`, "", always},
+		{"only-workers-know", "", "", never},
+		{"only-workers-know", "sideEffects: true", "", always},
+		{"text", `command: "text", sideEffects: false`, `mcp: {servers: {a: {command: "a"}}}`, never},
 		{"claude-cli", "", `mcp: {servers: {a: {command: "a"}}}`, withTools},
 		{"codex-cli", "", `tools: {exec: {security: "allowlist"}}`, withTools},
 		{"claude-cli", `args: ["--permission-mode", "acceptEdits"], sideEffects: false`, "", always},
@@ -91,6 +101,29 @@ func TestWhichBackendsNeedAGrant(t *testing.T) {
 		}
 		must(t, c.Permit(turn.Operator, agent, test.provider, false))
 	}
+}
+
+func TestAPluginsBackendNeedsAGrantUnlessItIsHarmless(t *testing.T) {
+	t.Parallel()
+	loadWith := func(entries string, plugins ...backends.Backend) *config.Config {
+		path := write(t, t.TempDir(), "config.json5", `{agents: {defaults: {cliBackends: {`+entries+`}}}}`)
+		c, err := config.Load(config.Settings{Config: path}, append(bundled.All(), plugins...))
+		must(t, err)
+		return c
+	}
+	permit := func(c *config.Config) error { return c.Permit("web", c.Agents["main"], "mine", true) }
+	silent := backends.Backend{ID: "mine", Defaults: backends.Config{Command: "mine"}}
+	harmless := backends.Backend{ID: "mine", Defaults: backends.Config{Command: "mine", SideEffects: new(false)}}
+
+	for _, c := range []*config.Config{
+		loadWith("", silent), loadWith("mine: {}", silent), loadWith(`mine: {args: ["--yolo"]}`, harmless),
+	} {
+		mentions(t, permit(c), `add "main" to accounts.web.agents`, "sideEffects: false in agents.defaults.cliBackends.mine")
+		equal(t, c.Digest(), loadWith("mine: {}").Digest())
+	}
+	must(t, permit(loadWith("", harmless)))
+	must(t, permit(loadWith(`mine: {command: "/opt/mine"}`, harmless)))
+	must(t, permit(loadWith("mine: {sideEffects: false}", silent)))
 }
 
 func TestCatalogShowsOnlyWhatTheAccountCanUse(t *testing.T) {
@@ -114,6 +147,7 @@ func TestDigestFollowsRoutingAlone(t *testing.T) {
 		{"secret", "other", true},
 		{`{id: "chat"`, `{id: "chat", workspace: "/srv"`, true},
 		{`"/bin/text"`, `"/bin/text", serialize: false`, false},
+		{`sideEffects: false`, `sideEffects: true`, false},
 		{`["w"]`, `["v"]`, false},
 		{`["ops"]`, `[]`, false},
 		{`"codex-cli/gpt", "text/a"`, `"text/a", "codex-cli/gpt"`, false},

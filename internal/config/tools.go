@@ -89,8 +89,9 @@ func (l *loader) policy(agent Agent, rules toolRules) backends.Policy {
 		switch {
 		case restriction == nil:
 		case hasTools:
-			l.Failf(restriction, "Turnpike cannot enforce this on a CLI, and agent %s has tools (from tools.exec, mcp.servers "+
-				"or a bundled CLI's args); remove this key, or take the tools away", agent.ID)
+			l.Failf(restriction, "Turnpike cannot enforce this on a CLI, and agent %s has tools (from tools.exec, "+
+				"mcp.servers, a bundled CLI's args, or a custom backend without sideEffects: false); "+
+				"remove this key, or take the tools away", agent.ID)
 		default:
 			l.Ignored = append(l.Ignored, restriction.Key())
 		}

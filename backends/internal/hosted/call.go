@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 
@@ -61,8 +62,8 @@ var client = sync.OnceValue(func() *http.Client {
 	return &http.Client{Transport: transport, CheckRedirect: stay}
 })
 
-// post sends a request, and turns any answer but a stream into an error.
-func (c *Call) post(ctx context.Context, request Request) (io.ReadCloser, error) {
+// post sends a request. A failure is an error, and so is an answer of one of the wrong content types.
+func (c *Call) post(ctx context.Context, request Request, wrongTypes []string) (io.ReadCloser, error) {
 	message, err := c.encode(ctx, request)
 	if err != nil {
 		return nil, err
@@ -72,8 +73,8 @@ func (c *Call) post(ctx context.Context, request Request) (io.ReadCloser, error)
 		return nil, err
 	}
 	kind := response.Header.Get("Content-Type")
-	whole := strings.Contains(kind, "/json") || strings.Contains(kind, "/html")
-	if response.StatusCode < http.StatusMultipleChoices && !whole {
+	wrong := slices.ContainsFunc(wrongTypes, func(name string) bool { return strings.Contains(kind, name) })
+	if response.StatusCode < http.StatusMultipleChoices && !wrong {
 		return liveBody{body: response.Body, stream: c.Stream}, nil
 	}
 	defer response.Body.Close()

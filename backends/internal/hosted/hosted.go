@@ -17,7 +17,7 @@ import (
 
 // Vendor is one API format, and the company that it comes from.
 type Vendor struct {
-	// ID is the one provider that may take its key from KeyVariable.
+	// ID is the one provider that may take its key from KeyVariable. It is empty if none may.
 	ID  string
 	URL string
 	// URLVariable is where the vendor's own tools look for another URL.

@@ -32,7 +32,7 @@ var Done = errors.New("the response is complete") //nolint:revive,staticcheck //
 // ReadEvents sends a request whose response is server-sent events. It returns nil only if the Reader returned Done or
 // the server sent [DONE]. A response that ends sooner gives ErrCut, and a record that reports an error gives that.
 func (c *Call) ReadEvents(ctx context.Context, request Request, read Reader) error {
-	return c.exchange(ctx, request, func(body io.Reader) error {
+	return c.exchange(ctx, request, []string{"/html", "/json"}, func(body io.Reader) error {
 		// Some servers leave out the blank line after their last event. A line that is cut off stays unread.
 		body = io.MultiReader(body, strings.NewReader("\n"))
 		for event, err := range sse.Read(body, &sse.ReadConfig{MaxEventSize: longestRecord}) {
@@ -56,7 +56,7 @@ func (c *Call) ReadEvents(ctx context.Context, request Request, read Reader) err
 
 // ReadLines is ReadEvents for a response that has one record on each line.
 func (c *Call) ReadLines(ctx context.Context, request Request, read Reader) error {
-	return c.exchange(ctx, request, func(body io.Reader) error {
+	return c.exchange(ctx, request, []string{"/html"}, func(body io.Reader) error {
 		lines := bufio.NewScanner(body)
 		lines.Buffer(nil, longestRecord)
 		for lines.Scan() {
@@ -72,10 +72,10 @@ func (c *Call) ReadLines(ctx context.Context, request Request, read Reader) erro
 	})
 }
 
-func (c *Call) exchange(ctx context.Context, request Request, readAll func(body io.Reader) error) error {
+func (c *Call) exchange(ctx context.Context, request Request, wrongTypes []string, readAll func(io.Reader) error) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	body, err := c.post(ctx, request)
+	body, err := c.post(ctx, request, wrongTypes)
 	if err != nil {
 		return err
 	}
