@@ -38,6 +38,9 @@ type Conn struct {
 	name   string
 	child  *process.Child
 	lastID int
+	// oldStderr is what the CLI had logged before the latest request, and spoke says that it has printed a message since.
+	oldStderr string
+	spoke     bool
 }
 
 // Start runs a CLI, which errors call by name.
@@ -55,6 +58,9 @@ func (c *Conn) Child() *process.Child { return c.child }
 
 // Call sends a request and decodes its result into result, unless that is nil. The CLI's refusal is an *Error.
 func (c *Conn) Call(ctx context.Context, method string, params, result any, handle Handler) error {
+	if c.lastID > 0 {
+		c.oldStderr, c.spoke = c.child.Stderr(), false
+	}
 	c.lastID++
 	id := json.RawMessage(strconv.Itoa(c.lastID))
 	if err := c.send(ctx, outgoing{ID: id, Method: method, Params: params}); err != nil {
@@ -141,7 +147,9 @@ func (c *Conn) read(ctx context.Context) (Message, error) {
 	case err != nil:
 		return Message{}, c.lost(ctx)
 	}
-	return Parse(line), nil
+	message := Parse(line)
+	c.spoke = c.spoke || message.Method != ""
+	return message, nil
 }
 
 // lost explains a broken pipe by the CLI's exit status and last words.
@@ -155,11 +163,17 @@ func (c *Conn) lost(ctx context.Context) error {
 		c.child.Stop()
 	}
 	exit := c.child.Exit()
-	if exit.Signal != "" {
-		// Stderr holds only old warnings then, whose words would be taken for the cause.
-		return backends.Killed(turn.ClassUnknown, "%s ended before it answered (%s)", c.name, exit)
+	ending := fmt.Sprintf("%s ended before it answered (%s)", c.name, exit)
+	// A shell or launcher passes on a signal as 128 plus its number.
+	if exit.Signal != "" || exit.Code > 128 {
+		return backends.Killed(turn.ClassUnknown, "%s", ending)
 	}
-	failure := backends.Classify(0, fmt.Sprintf("%s ended before it answered (%s): %s", c.name, exit, cmp.Or(lastLines(c.child.Stderr()), "it gave no reason")))
+	words := lastLines(addedTo(c.oldStderr, c.child.Stderr()))
+	// Only a CLI that fails outright at a request is saying why. Any other's stderr holds warnings that it outlived.
+	if c.spoke || exit.Code == 0 || words == "" {
+		return backends.Killed(turn.ClassUnknown, "%s: %.1000s", ending, cmp.Or(words, "it gave no reason"))
+	}
+	failure := backends.Classify(0, ending+": "+words)
 	failure.Killed = true
 	return failure
 }

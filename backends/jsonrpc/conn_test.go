@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/backends/process"
@@ -45,6 +46,28 @@ func TestDeathIsExplainedByTheLastWords(t *testing.T) {
 	if !(driverrig.Run{Err: conn.Call(t.Context(), "ask", nil, nil, jsonrpc.Ignore)}).Failure(t, turn.ClassAuth, "41): not logged in").Killed {
 		t.Error("a death counts as a report")
 	}
+}
+
+func TestOldWarningsDoNotExplainADeath(t *testing.T) {
+	for name, ending := range map[string]string{
+		"a signal":                   `kill -9 $$`,
+		"a launcher's status":        `exit 143`,
+		"a clean exit":               `exit 0`,
+		"a failure after it went on": `echo '{"method":"progress"}'; exit 1`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			conn := script(t, `read call; echo '429 rate limit, retrying' >&2; `+ending)
+			driverrig.Run{Err: conn.Call(t.Context(), "ask", nil, nil, jsonrpc.Ignore)}.Failure(t, turn.ClassUnknown, "ended")
+		})
+	}
+	t.Run("a failure at a later request", func(t *testing.T) {
+		conn := script(t, `read call; echo '429 rate limit' >&2; echo '{"id":1,"result":1}'; read call; exit 1`)
+		driverrig.Must(t, conn.Call(t.Context(), "ask", nil, nil, jsonrpc.Ignore))
+		for conn.Child().Stderr() == "" {
+			time.Sleep(time.Millisecond)
+		}
+		driverrig.Run{Err: conn.Call(t.Context(), "ask", nil, nil, jsonrpc.Ignore)}.Failure(t, turn.ClassUnknown, "no reason")
+	})
 }
 
 func TestClosedOutputIsNoHang(t *testing.T) {

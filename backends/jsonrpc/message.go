@@ -67,3 +67,16 @@ func lastLines(stderr string) string {
 	lines := strings.Split(strings.TrimSpace(colour.ReplaceAllString(stderr, "")), "\n")
 	return strings.Join(lines[max(len(lines)-kept, 0):], "\n")
 }
+
+// addedTo returns what follows old in stderr. Only the end of old is sought, because a long stderr loses its start.
+func addedTo(old, stderr string) string {
+	if added, whole := strings.CutPrefix(stderr, old); whole {
+		return added
+	}
+	const sought = 200
+	end := old[max(len(old)-sought, 0):]
+	if at := strings.LastIndex(stderr, end); at >= 0 {
+		return stderr[at+len(end):]
+	}
+	return stderr
+}
