@@ -2,7 +2,7 @@ package codex
 
 import (
 	"encoding/json"
-	"strings"
+	"errors"
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
@@ -18,6 +18,7 @@ type notification struct {
 	Delta                    string
 	Item                     item
 	Turn                     turnState
+	Error                    turnError
 	WillRetry                bool
 	TokenUsage               struct{ Total, Last tokens }
 	RateLimits               struct{ Primary, Secondary window }
@@ -28,7 +29,12 @@ type turnState struct {
 	Error      turnError
 }
 
-type item struct{ Type, ID, Text, Status, Server, Tool string }
+type item struct {
+	Type, ID, Text, Status string
+	Server, Tool, Command  string
+	Arguments              json.RawMessage
+	Changes                []struct{ Path string }
+}
 
 // tokens counts cached tokens as part of the input.
 type tokens struct{ InputTokens, CachedInputTokens, CacheWriteInputTokens, OutputTokens int64 }
@@ -43,25 +49,23 @@ type window struct {
 type answer struct {
 	thread   string
 	total    *tokens
-	readOnly []string
 	stream   *backends.Stream
+	messages messages
+	tools    tools
 
 	// turn is empty until Codex has named it.
-	turn    string
-	ended   *turnState
-	usage   turn.Usage
-	resetAt time.Time
-	// calls holds the ids of the tool calls that were reported.
-	calls map[string]bool
-
-	messageID string
-	message   strings.Builder
-	// provisional says that the model call which is writing the message may yet be cut and repeated.
-	provisional bool
+	turn  string
+	ended *turnState
+	// filtered is set when Codex is about to retry an answer that the vendor's filter stopped.
+	filtered error
+	usage    turn.Usage
+	resetAt  time.Time
 }
 
-func newAnswer(thread string, total *tokens, readOnly []string, stream *backends.Stream) *answer {
-	return &answer{thread: thread, total: total, readOnly: readOnly, stream: stream, calls: map[string]bool{}}
+func newAnswer(thread string, total *tokens, setup backends.Setup, stream *backends.Stream) *answer {
+	return &answer{
+		thread: thread, total: total, stream: stream, messages: messages{stream: stream}, tools: newTools(setup, stream),
+	}
 }
 
 // belongsTo binds the answer to the turn that the prompt started, which turn/started may have announced already.
@@ -75,9 +79,15 @@ func (a *answer) belongsTo(id string) error {
 
 func (a *answer) over() bool { return a.ended != nil }
 
+// decided reports whether nothing that Codex may yet say can change the outcome.
+func (a *answer) decided() bool { return a.over() || a.filtered != nil }
+
 func (a *answer) feed(message jsonrpc.Message) {
 	var params notification
-	if json.Unmarshal(message.Params, &params) != nil || params.ThreadID != "" && params.ThreadID != a.thread {
+	// A new kind of item may give a member another type, and must be seen all the same.
+	err := json.Unmarshal(message.Params, &params)
+	_, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
+	if err != nil && !mistyped || params.ThreadID != "" && params.ThreadID != a.thread {
 		a.stream.Line(len(message.Line))
 		return
 	}
@@ -93,7 +103,7 @@ func (a *answer) feed(message jsonrpc.Message) {
 		a.noteLimits(params.RateLimits.Primary, params.RateLimits.Secondary)
 	case !ours:
 	case method == "item/agentMessage/delta":
-		a.say(params.ItemID, params.Delta)
+		a.messages.add(params.ItemID, params.Delta)
 		return
 	case method == "item/reasoning/summaryTextDelta" || method == "item/reasoning/textDelta":
 		a.stream.Thinking(params.Delta)
@@ -104,56 +114,36 @@ func (a *answer) feed(message jsonrpc.Message) {
 		if params.Item.Type == "userMessage" || params.Item.Type == "agentMessage" {
 			counted = 0
 		}
-	case method == "error" && params.WillRetry && a.provisional:
-		a.stream.Discard()
-		a.messageID, a.provisional = "", false
-		a.message.Reset()
+	case method == "error" && params.WillRetry:
+		a.retry(params.Error)
 	case method == "turn/completed":
 		a.ended, counted = &params.Turn, 0
 	}
 	a.stream.Line(counted)
 }
 
-// say adds text to a message, and starts the message if it is a new one.
-func (a *answer) say(id, text string) {
-	if text == "" {
-		a.stream.Line(0)
-		return
+// retry voids what is unfinished of a model call that Codex will repeat.
+func (a *answer) retry(cause turnError) {
+	if failure := cause.incomplete(); failure != nil && failure.Class == turn.ClassInvalid {
+		a.filtered = failure
 	}
-	if id != a.messageID || a.message.Len() == 0 {
-		a.messageID, a.provisional = id, true
-		a.message.Reset()
-		a.stream.Message()
-	}
-	a.message.WriteString(text)
-	a.stream.Delta(text)
+	a.messages.retry()
+	a.tools.endSearches()
 }
 
 func (a *answer) feedItem(item item, started bool) {
 	switch item.Type {
 	case "agentMessage":
-		if !started {
-			a.completeMessage(item)
+		if started {
+			a.messages.start(item.ID)
+		} else {
+			a.messages.complete(item.Text)
 		}
 	case "contextCompaction":
 		a.stream.Compacting(started)
+	case "userMessage", "hookPrompt", "reasoning", "plan":
 	default:
-		a.reportTool(item, started)
-	}
-}
-
-// completeMessage makes the streamed text equal to the whole message, for a provider that sent few deltas or none.
-func (a *answer) completeMessage(item item) {
-	rest := item.Text
-	if item.ID == a.messageID {
-		var continues bool
-		if rest, continues = strings.CutPrefix(item.Text, a.message.String()); !continues {
-			a.stream.Discard()
-			a.message.Reset()
-		}
-	}
-	if rest != "" {
-		a.say(item.ID, rest)
+		a.tools.report(item, started)
 	}
 }
 
@@ -164,7 +154,7 @@ func (a *answer) addUsage(total, last tokens, ours bool) {
 		a.usage.Output += last.OutputTokens
 		a.usage.CacheRead += last.CachedInputTokens
 		a.usage.CacheWrite += last.CacheWriteInputTokens
-		a.provisional = false
+		a.messages.settle()
 	}
 	*a.total = total
 }
@@ -177,17 +167,22 @@ func (a *answer) noteLimits(windows ...window) {
 	}
 }
 
-// result returns the answer of a turn that is over.
-func (a *answer) result(compaction bool) (backends.Result, error) {
+// failure returns why a turn that is decided has no answer, or nil if it has one.
+func (a *answer) failure(record rollout) error {
 	switch {
+	case a.filtered != nil:
+		return a.filtered
 	case a.ended.Status == "interrupted":
-		return backends.Result{}, backends.Killed(turn.ClassInterrupted, "the CLI's turn was interrupted")
+		return backends.Killed(turn.ClassInterrupted, "the CLI's turn was interrupted")
+	case a.ended.Status == "failed":
+		return a.ended.Error.failure(a.resetAt)
 	case a.ended.Status != "completed":
-		return backends.Result{}, a.ended.Error.failure(a.resetAt)
-	case compaction:
-		return backends.Result{Text: "Compacted the conversation.", Usage: a.usage}, nil
-	case a.message.Len() == 0:
-		return backends.Result{}, backends.Reported(turn.ClassFormat, "the model's answer was empty")
+		return backends.Reported(turn.ClassFormat, "codex ended the turn with the unknown status %.60q", a.ended.Status)
+	case a.messages.open:
+		// Codex cannot read a message with a refusal in it, so it leaves the message unfinished and reports success.
+		return backends.CheckEnding("refusal")
+	case record.lastStatus != "":
+		return backends.CheckEnding(record.lastStatus)
 	}
-	return backends.Result{Text: a.message.String(), Usage: a.usage}, nil
+	return nil
 }

@@ -4,6 +4,7 @@ package codex
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/turnpike/turnpike/backends"
@@ -100,12 +101,31 @@ func commonEffort(level turn.Think) string {
 type driver struct{ config backends.Config }
 
 func (d driver) Traits() backends.Traits {
+	keeps := d.keepsSession()
 	return backends.Traits{
-		Warm: d.config.LiveSession != backends.LiveOff, Portable: true, Confined: true, Compacts: true, TakesSystem: true, MaxPromptBytes: maxPromptBytes,
+		Warm: keeps && d.config.LiveSession != backends.LiveOff, Portable: keeps, Compacts: keeps, Confined: true,
+		TakesSystem: d.config.SystemPromptWhen != backends.SystemNever, MaxPromptBytes: maxPromptBytes,
 	}
 }
 
+func (d driver) keepsSession() bool { return d.config.SessionMode != backends.SessionNone }
+
+// checkConfig refuses the keys that ask for something which only `codex exec` could do.
+func (d driver) checkConfig() error {
+	const entry = "agents.defaults.cliBackends." + providerID
+	switch {
+	case len(d.config.ResumeArgs) > 0 || len(d.config.SessionArgs) > 0:
+		return errors.New(entry + " has resumeArgs or sessionArgs, which apply only with args; set args too, or remove them")
+	case d.config.SystemPromptMode == backends.SystemAppend && d.config.SystemPromptWhen != backends.SystemNever:
+		return errors.New(entry + `.systemPromptMode cannot be "append", as the system prompt replaces Codex's; remove it`)
+	}
+	return nil
+}
+
 func (d driver) Probe(ctx context.Context, host backends.Host) (backends.Install, error) {
+	if err := d.checkConfig(); err != nil {
+		return backends.Install{}, err
+	}
 	path, err := d.executable(host)
 	if err != nil {
 		return backends.Install{}, err

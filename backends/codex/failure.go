@@ -1,10 +1,16 @@
 package codex
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
@@ -18,48 +24,114 @@ type turnError struct {
 	CodexErrorInfo             json.RawMessage
 }
 
-var classOfInfo = map[string]turn.Class{
-	"contextWindowExceeded":          turn.ClassContextOverflow,
-	"usageLimitExceeded":             turn.ClassRateLimit,
-	"rateLimitExceeded":              turn.ClassRateLimit,
-	"apiKeySpendLimitExceeded":       turn.ClassBilling,
-	"projectSpendLimitExceeded":      turn.ClassBilling,
-	"organizationSpendLimitExceeded": turn.ClassBilling,
-	"serverOverloaded":               turn.ClassOverloaded,
-	"flexUnavailable":                turn.ClassOverloaded,
-	"policyCapacityUnavailable":      turn.ClassOverloaded,
-	"internalServerError":            turn.ClassServerError,
-	"modelNotFound":                  turn.ClassModelNotFound,
-	"unauthorized":                   turn.ClassAuth,
-	"badRequest":                     turn.ClassInvalid,
-	"cyberPolicy":                    turn.ClassInvalid,
-	"bioPolicy":                      turn.ClassInvalid,
+// meaning is the class that one of Codex's words stands for, and the HTTP status that has the same class.
+type meaning struct {
+	class  turn.Class
+	status int
 }
+
+var meanings = map[string]meaning{
+	"contextWindowExceeded":          {turn.ClassContextOverflow, http.StatusRequestEntityTooLarge},
+	"usageLimitExceeded":             {turn.ClassRateLimit, http.StatusTooManyRequests},
+	"rateLimitExceeded":              {turn.ClassRateLimit, http.StatusTooManyRequests},
+	"apiKeySpendLimitExceeded":       {turn.ClassBilling, http.StatusPaymentRequired},
+	"projectSpendLimitExceeded":      {turn.ClassBilling, http.StatusPaymentRequired},
+	"organizationSpendLimitExceeded": {turn.ClassBilling, http.StatusPaymentRequired},
+	"serverOverloaded":               {turn.ClassOverloaded, http.StatusServiceUnavailable},
+	"flexUnavailable":                {turn.ClassOverloaded, http.StatusServiceUnavailable},
+	"policyCapacityUnavailable":      {turn.ClassOverloaded, http.StatusServiceUnavailable},
+	"internalServerError":            {turn.ClassServerError, http.StatusInternalServerError},
+	"modelNotFound":                  {turn.ClassModelNotFound, http.StatusNotFound},
+	"unauthorized":                   {turn.ClassAuth, http.StatusUnauthorized},
+}
+
+// refusals are the words for a request that a policy turned down.
+var refusals = []string{
+	"cyberPolicy", "bioPolicy", "misalignmentPolicyViolation",
+	"tooManyDenials", "inferenceHookDenied",
+}
+
+var (
+	incompleteAnswer = regexp.MustCompile(`^(?:stream disconnected before completion: )?` +
+		`Incomplete response returned, reason: (.*)$`)
+	emptyAccount = regexp.MustCompile(`^(?:Quota exceeded\.|Your workspace is out of credits\.)`)
+	// ownWording matches the failures that Codex words itself, among those that it has no word for.
+	ownWording = regexp.MustCompile(`^(?:stream disconnected|Missing environment variable|Fatal error|request timed out|` +
+		`timeout waiting|unsupported operation|internal error|spawn failed|turn aborted|[Ff]ailed to )|\(os error \d+\)$`)
+)
+
+// compactionFailed is what Codex puts before a failure that came while OpenAI compacted the history.
+const compactionFailed = "Error running remote compact task: "
 
 // failure classifies the error. resetAt is when a used-up plan limit ends, if Codex said so.
 func (e turnError) failure(resetAt time.Time) *backends.Error {
-	var word string
-	var transport map[string]struct{ HTTPStatusCode int }
-	if json.Unmarshal(e.CodexErrorInfo, &word) != nil {
-		_ = json.Unmarshal(e.CodexErrorInfo, &transport) // A shape that is new leaves the message to go by.
+	if failure := e.incomplete(); failure != nil {
+		return failure
 	}
-	status := 0
-	for _, info := range transport {
-		status = info.HTTPStatusCode
-	}
-	failure := backends.Classify(status, e.Message+" "+e.AdditionalDetails)
-	failure.SessionLost = false // The thread is open; these are the provider's words.
-	class, known := classOfInfo[word]
-	// Two words cover several causes: an empty account as well as a plan's limit, and any request that got a 400.
-	vague := word == "usageLimitExceeded" && failure.Class == turn.ClassBilling || word == "badRequest" && failure.Class != turn.ClassUnknown
+	word, status := e.info()
+	message := strings.TrimSpace(strings.TrimPrefix(e.Message, compactionFailed) + " " + e.AdditionalDetails)
+	meant, known := meanings[word]
 	switch {
-	case known && !vague:
-		failure.Class = class
-	case failure.Class == turn.ClassUnknown && len(transport) > 0:
-		failure.Class = turn.ClassServerError
+	case slices.Contains(refusals, word):
+		return reported(turn.ClassInvalid, message)
+	case word == "usageLimitExceeded" && emptyAccount.MatchString(message):
+		return reported(turn.ClassBilling, message)
+	case !known:
+		return classifyByStatus(word, status, message)
 	}
-	if at := backends.PlausibleRetry(resetAt, time.Now()); failure.Class == turn.ClassRateLimit && !at.IsZero() {
+	// The word decides the class. The message may add how long to wait.
+	failure := backends.Classify(meant.status, message)
+	failure.Class, failure.SessionLost = meant.class, false
+	if at := backends.PlausibleRetry(resetAt, time.Now()); meant.class == turn.ClassRateLimit && !at.IsZero() {
 		failure.RetryAt = at
+	}
+	// Codex names a limit that covers only some models.
+	failure.WholeLogin = word == "usageLimitExceeded" && !strings.Contains(message, "usage limit for ")
+	return failure
+}
+
+func reported(class turn.Class, message string) *backends.Error {
+	return backends.Reported(class, "%.2000s", cmp.Or(message, "codex gave no reason"))
+}
+
+// info returns Codex's word for the failure, and the HTTP status if it has one.
+func (e turnError) info() (word string, status int) {
+	var detailed map[string]struct{ HTTPStatusCode int }
+	if json.Unmarshal(e.CodexErrorInfo, &word) != nil {
+		_ = json.Unmarshal(e.CodexErrorInfo, &detailed) // A shape that is new leaves the message to go by.
+	}
+	for name, details := range detailed {
+		word, status = name, details.HTTPStatusCode
+	}
+	return word, status
+}
+
+// incomplete returns the failure of an answer that the vendor ended early, or nil if the error is another.
+func (e turnError) incomplete() *backends.Error {
+	for _, text := range []string{e.Message, e.AdditionalDetails} {
+		if match := incompleteAnswer.FindStringSubmatch(text); match != nil {
+			if failure, bad := errors.AsType[*backends.Error](backends.CheckEnding(match[1])); bad {
+				return failure
+			}
+			return reported(turn.ClassFormat, text)
+		}
+	}
+	return nil
+}
+
+// classifyByStatus classifies a failure whose word does not tell its cause.
+func classifyByStatus(word string, status int, message string) *backends.Error {
+	// When the API turns a request down, Codex passes on the body or its message, and drops the status.
+	if word == "badRequest" || word == "other" && !ownWording.MatchString(message) {
+		status = http.StatusBadRequest
+	}
+	var code string
+	if gjson.Valid(message) {
+		code = gjson.Get(message, "error.code").Str
+	}
+	failure := backends.ClassifyCode(status, code, message)
+	if failure.Class == turn.ClassUnknown && (word == "httpConnectionFailed" || strings.HasPrefix(word, "response")) {
+		return reported(turn.ClassServerError, message)
 	}
 	return failure
 }

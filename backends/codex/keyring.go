@@ -30,7 +30,7 @@ func (s *session) logIn(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	err = s.conn.Call(ctx, "account/login/start", login, nil, jsonrpc.Ignore)
+	err = s.conn.Call(ctx, "account/login/start", login, nil, s.between(ctx))
 	if refusal, refused := errors.AsType[*jsonrpc.Error](err); refused {
 		return backends.Reported(turn.ClassAuth, "codex refused the login from %s: %v", s.login.Source, refusal)
 	}

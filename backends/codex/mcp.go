@@ -20,6 +20,9 @@ type mcpServer struct {
 	// Required makes Codex wait for the server, and say why it cannot be reached.
 	Required bool   `json:"required"`
 	Approval string `json:"default_tools_approval_mode"`
+	// Only lists the tools to offer, unless it is nil.
+	Only   []string `json:"enabled_tools,omitzero"`
+	Except []string `json:"disabled_tools,omitempty"`
 }
 
 // serversDown is Codex's list of the servers that kept a thread from opening: "name: reason; name: reason".
@@ -40,6 +43,9 @@ func (d serversDown) reason(server string) (reason string, down bool) {
 func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
 	servers := map[string]mcpServer{}
 	for _, server := range s.setup.MCP {
+		if s.restrictions.servers[server.Name].off {
+			continue
+		}
 		if server.SSE {
 			stream.LackServer(server.Name, "Codex does not speak SSE, and needs its streamable HTTP URL")
 		} else {
@@ -71,5 +77,6 @@ func (s *session) describe(server backends.MCPServer) mcpServer {
 		entry = mcpServer{Command: server.Command, Args: server.Args, Env: server.Env, Dir: s.setup.Workspace}
 	}
 	entry.Required, entry.Approval = true, "approve"
+	entry.Only, entry.Except = s.restrictions.servers[server.Name].only, s.restrictions.servers[server.Name].except
 	return entry
 }

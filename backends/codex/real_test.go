@@ -71,7 +71,8 @@ func jwt(claims string) string {
 }
 
 func chatGPTToken(expiry time.Time) string {
-	return jwt(fmt.Sprintf(`{"sub": "first", "exp": %d, "https://api.openai.com/auth": {"chatgpt_account_id": "team"}}`, expiry.Unix()))
+	const account = `{"chatgpt_account_id": "team", "chatgpt_user_id": "first"}`
+	return jwt(fmt.Sprintf(`{"sub": "first", "exp": %d, "https://api.openai.com/auth": %s}`, expiry.Unix(), account))
 }
 
 func chatGPTLogin(token string) string {

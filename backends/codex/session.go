@@ -1,11 +1,14 @@
 package codex
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
@@ -16,13 +19,19 @@ import (
 
 // session is one app-server with one thread.
 type session struct {
-	launch     backends.Launch
-	path       string
-	user       user
-	login      login
-	home       *clihome.Home
-	workingDir string
-	conn       *jsonrpc.Conn
+	driver       driver
+	launch       backends.Launch
+	path         string
+	user         user
+	login        login
+	restrictions restrictions
+	home         *clihome.Home
+	workingDir   string
+	conn         *jsonrpc.Conn
+	// unapplied is Codex's warning that it goes on without its rules.
+	unapplied error
+	// toolOn names a tool that Codex lists as on, though the policy turns it off.
+	toolOn string
 
 	setup backends.Setup
 	// thread is empty until the thread is open.
@@ -64,36 +73,91 @@ func (s *session) Adapt(_ context.Context, setup backends.Setup) bool {
 
 func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
 	defer s.home.ReturnLogins()
-	if s.thread == "" {
-		if err := s.connect(ctx, stream); err != nil {
-			return backends.Result{}, failureOf(err)
-		}
+	if err := s.prepare(ctx, prompt, stream); err != nil {
+		stream.AllToolsReported()
+		return backends.Result{}, failureOf(err)
 	}
 	s.used = true
-	answer := newAnswer(s.thread, &s.total, s.setup.ReadOnlyTools(mcpToolName), stream)
+	answer := newAnswer(s.thread, &s.total, s.setup, stream)
+	err := s.converse(ctx, prompt, answer)
+
+	var record rollout
+	if answer.turn != "" {
+		record = readRollout(s.journal, answer.turn, answer.over())
+	}
+	answer.tools.reportUnlisted(record.calls)
+	// Without a shell, every call that can act has an item. With one, only the file is sure to have them all.
+	_, refused := errors.AsType[*jsonrpc.Error](err)
+	if refused && answer.turn == "" || answer.over() && (!answer.tools.hasShell || record.whole()) {
+		stream.AllToolsReported()
+	}
+	if err == nil {
+		err = answer.failure(record)
+	}
+	if err != nil {
+		return backends.Result{}, s.explain(err)
+	}
+	result := backends.Result{Usage: answer.usage}
+	if prompt.Compact {
+		result.Text = "Compacted the conversation."
+	}
+	if s.driver.keepsSession() {
+		result.SessionID = s.thread
+		if record.whole() && record.messages >= answer.messages.completed {
+			result.SessionFile = s.journal.Path
+		}
+	}
+	return result, nil
+}
+
+// prepare does all that comes before the prompt is sent.
+func (s *session) prepare(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) error {
+	now, err := s.user.readRestrictions(s.setup)
+	if err != nil || !reflect.DeepEqual(now, s.restrictions) {
+		// Codex reads them only as it starts. The pool replaces a process that is gone before it gets the prompt.
+		s.conn.Child().Stop()
+	}
+	if err := backends.CheckImages(providerID, prompt.Images); err != nil {
+		return err
+	}
+	if s.thread == "" {
+		if err := s.connect(ctx, stream); err != nil {
+			return err
+		}
+	}
+	if s.toolOn != "" {
+		stream.ToolIsOn(s.toolOn)
+		return backends.ToolIsOn(providerID, s.toolOn)
+	}
+	return nil
+}
+
+// converse sends the prompt and follows the turn. It tries to end a turn that it gives up on.
+func (s *session) converse(ctx context.Context, prompt backends.Prompt, answer *answer) error {
 	handle := func(message jsonrpc.Message) (any, error) {
 		answer.feed(message)
 		return s.reply(ctx, message)
 	}
 	err := s.begin(ctx, prompt, answer, handle)
 	if err == nil {
-		err = s.conn.Until(ctx, handle, answer.over)
+		err = s.conn.Until(ctx, handle, answer.decided)
 	}
-	if err != nil {
-		if ctx.Err() != nil {
-			s.interrupt(ctx, answer, handle)
-		}
-		return backends.Result{}, failureOf(err)
+	if !answer.over() && (err == nil || ctx.Err() != nil) {
+		s.interrupt(ctx, answer, handle)
 	}
-	// The file is needed for an answer, and merely informative after a failure.
-	gained, journalErr := s.journal.Gained()
-	answer.reportRefusedCalls(gained)
-	result, err := answer.result(prompt.Compact)
-	if err != nil {
-		return backends.Result{}, err
+	return err
+}
+
+// explain classifies a failed turn's error, and adds what follows from the login.
+func (s *session) explain(err error) error {
+	err = failureOf(err)
+	if failure, ok := errors.AsType[*backends.Error](err); ok && s.login.refreshed {
+		// A refresh token works once, so of two processes that refresh together one is turned away. And a process
+		// whose login changes under it cuts itself off from the network.
+		cutOff := strings.HasPrefix(failure.Message, "Fatal error: application network")
+		failure.TryAgain = failure.Class == turn.ClassAuth || cutOff
 	}
-	result.SessionID, result.SessionFile = s.thread, s.journal.Path
-	return result, journalErr
+	return err
 }
 
 type input struct {
@@ -106,9 +170,6 @@ type input struct {
 func (s *session) begin(ctx context.Context, prompt backends.Prompt, answer *answer, handle jsonrpc.Handler) error {
 	if prompt.Compact {
 		return s.conn.Call(ctx, "thread/compact/start", table{"threadId": s.thread}, nil, handle)
-	}
-	if err := backends.CheckImages(providerID, prompt.Images); err != nil {
-		return err
 	}
 	var inputs []input
 	for _, image := range prompt.Images {
@@ -170,6 +231,9 @@ func (s *session) between(ctx context.Context) jsonrpc.Handler {
 		var params notification
 		if message.Method == usageUpdated && json.Unmarshal(message.Params, &params) == nil {
 			s.total = params.TokenUsage.Total
+		}
+		if message.Method == "configWarning" {
+			s.unapplied = cmp.Or(s.unapplied, s.restrictions.unapplied(message.Params))
 		}
 		return s.reply(ctx, message)
 	}

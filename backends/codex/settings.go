@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
@@ -51,16 +50,12 @@ func (u user) processSettings(login login, setup backends.Setup, workingDir stri
 		// No parent counts as a project, and the folder's own settings, hooks and rules are not trusted.
 		"project_root_markers":       []string{},
 		"projects":                   table{workingDir: table{"trust_level": "untrusted"}},
-		"sandbox_workspace_write":    table{"exclude_slash_tmp": true},
 		"cli_auth_credentials_store": "file",
 	}
 	if !clihome.HasTools(setup.Policy) {
 		for _, name := range toolFeatures {
 			features[name] = false
 		}
-	}
-	if setup.Policy != backends.PolicyFull {
-		settings["web_search"] = "disabled"
 	}
 	if login.handedOver() {
 		settings["cli_auth_credentials_store"] = "ephemeral"
@@ -121,32 +116,4 @@ func (u user) quickProvider(login login) (string, table) {
 		provider["request_max_retries"], provider["stream_max_retries"] = 0, 1
 	}
 	return id, provider
-}
-
-// shellPolicy hides every secret from the model's shell, but for those that skills bring.
-func (u user) shellPolicy(setup backends.Setup) table {
-	hidden := []string{"*KEY*", "*TOKEN*", "*SECRET*", "*PASSWORD*"}
-	_, provider := u.provider()
-	headers, _ := provider["env_http_headers"].(table)
-	for header := range headers {
-		hidden = append(hidden, text(headers, header))
-	}
-	hidden = append(hidden, text(provider, "env_key"))
-	shown := map[string]string{}
-	for _, pair := range setup.Env {
-		name, value, _ := strings.Cut(pair, "=")
-		shown[name] = value
-	}
-	return table{"inherit": "all", "exclude": slices.DeleteFunc(hidden, func(name string) bool { return name == "" }), "set": shown}
-}
-
-func sandboxOf(policy backends.Policy) string {
-	switch policy {
-	case backends.PolicyFull:
-		return "danger-full-access"
-	case backends.PolicyWorkspace:
-		return "workspace-write"
-	default:
-		return "read-only"
-	}
 }

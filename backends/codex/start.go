@@ -23,7 +23,7 @@ var unreadNotifications = []string{
 
 // Start launches the app-server in a private home and, unless that would connect to MCP servers, opens the thread.
 func (d driver) Start(ctx context.Context, launch backends.Launch) (backends.Process, error) {
-	s := &session{launch: launch, setup: launch.Setup}
+	s := &session{driver: d, launch: launch, setup: launch.Setup}
 	var err error
 	if s.path, err = d.executable(launch.Host); err != nil {
 		return nil, backends.Reported(turn.ClassUnavailable, "%v", err)
@@ -33,6 +33,9 @@ func (d driver) Start(ctx context.Context, launch backends.Launch) (backends.Pro
 	}
 	if s.login = s.user.login(); s.login.Problem != "" {
 		return nil, backends.Reported(turn.ClassAuth, "%s", s.login.Problem)
+	}
+	if s.restrictions, err = s.user.readRestrictions(s.setup); err != nil {
+		return nil, backends.Reported(turn.ClassUnavailable, "%v", err)
 	}
 	env, err := s.furnish()
 	if err != nil {
@@ -73,12 +76,16 @@ func (s *session) furnish() (env []string, err error) {
 		}
 	}
 	settings, env := s.user.processSettings(s.login, s.setup, s.workingDir)
+	s.restrictions.apply(settings)
+	if err := s.restrictions.writeRules(s.home.Dir); err != nil {
+		return nil, err
+	}
 	encoded, err := toml.Marshal(settings)
 	if err != nil {
 		return nil, clihome.Unprepared(err)
 	}
 	env = append(env, "CODEX_HOME="+s.home.Dir, "CODEX_SQLITE_HOME="+s.home.Dir, "TMPDIR="+s.home.Temp, backends.TokenVariable+"="+s.launch.Token)
-	return env, clihome.Write(filepath.Join(s.home.Dir, "config.toml"), encoded)
+	return env, clihome.Write(filepath.Join(s.home.Dir, settingsFile), encoded)
 }
 
 // startServer runs an app-server and greets it.
@@ -108,18 +115,23 @@ func (s *session) open(ctx context.Context, servers map[string]mcpServer) error 
 	if err != nil {
 		return err
 	}
-	if err := s.home.WriteSystem(s.setup.System); err != nil {
+	var system string
+	if s.driver.Traits().TakesSystem {
+		system = s.setup.System
+	}
+	if err := s.home.WriteSystem(system); err != nil {
 		return err
 	}
 	provider, _ := s.user.quickProvider(s.login)
 	method, params := "thread/start", table{
-		"model": s.setup.Model, "modelProvider": provider, "cwd": s.workingDir, "approvalPolicy": "never", "sandbox": sandboxOf(s.setup.Policy),
+		"model": s.setup.Model, "modelProvider": provider, "cwd": s.workingDir, "approvalPolicy": "never",
 		// These hold secrets, so they go over the pipe and into no file.
 		"config": table{
 			"model_instructions_file": s.home.SystemFile, "mcp_servers": servers, "skills.config": skills,
-			"shell_environment_policy": s.user.shellPolicy(s.setup),
+			"shell_environment_policy": s.user.shellPolicy(s.setup, s.restrictions.environment),
 		},
 	}
+	s.restrictions.sandbox.choose(params)
 	resume := s.launch.Resume
 	if resume != nil {
 		method, params["threadId"], params["excludeTurns"] = "thread/resume", resume.ID, true
@@ -128,6 +140,9 @@ func (s *session) open(ctx context.Context, servers map[string]mcpServer) error 
 	}
 	var opened struct{ Thread struct{ ID, Path string } }
 	err = s.conn.Call(ctx, method, params, &opened, s.between(ctx))
+	if s.unapplied != nil {
+		return s.unapplied
+	}
 	if refusal, refused := errors.AsType[*jsonrpc.Error](err); refused {
 		return openFailure(refusal, resume != nil)
 	}
@@ -142,7 +157,30 @@ func (s *session) open(ctx context.Context, servers map[string]mcpServer) error 
 		return clihome.Lost("the file of session %s holds another, %.80s", resume.ID, opened.Thread.ID)
 	}
 	s.thread = opened.Thread.ID
-	return nil
+	return s.checkFeatures(ctx)
+}
+
+// checkFeatures asks Codex whether the tools that the policy turns off are off.
+func (s *session) checkFeatures(ctx context.Context) error {
+	if clihome.HasTools(s.setup.Policy) {
+		return nil
+	}
+	var features struct {
+		Data []struct {
+			Name    string
+			Enabled bool
+		}
+	}
+	err := s.conn.Call(ctx, "experimentalFeature/list", table{"threadId": s.thread}, &features, s.between(ctx))
+	if _, refused := errors.AsType[*jsonrpc.Error](err); refused {
+		return nil // Without the list, a call that goes through still shows it.
+	}
+	for _, feature := range features.Data {
+		if feature.Enabled && slices.Contains(toolFeatures, feature.Name) {
+			s.toolOn = feature.Name
+		}
+	}
+	return err
 }
 
 // confine takes the execution environment from a thread or turn without tools. A read-only sandbox alone would let

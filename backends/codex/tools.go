@@ -1,18 +1,21 @@
 package codex
 
 import (
-	"bytes"
-	"encoding/json"
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// ownTools maps the types of items that are calls of Codex's own tools.
+const shell = "shell"
+
+// ownTools maps the types of items that are calls of Codex's own tools. The deny policy turns them all off.
 var ownTools = map[string]turn.Tool{
-	"commandExecution":    {Name: "shell", SideEffects: true},
+	"commandExecution":    {Name: shell, SideEffects: true},
 	"fileChange":          {Name: "apply_patch", SideEffects: true},
 	"collabAgentToolCall": {Name: "agent", SideEffects: true},
 	"webSearch":           {Name: "web_search"},
@@ -20,62 +23,129 @@ var ownTools = map[string]turn.Tool{
 	"sleep":               {Name: "sleep"},
 }
 
-func mcpToolName(server, tool string) string { return "mcp__" + server + "__" + tool }
-
-// reportTool reports an item if it is a tool call.
-func (a *answer) reportTool(item item, started bool) {
-	tool, isTool := ownTools[item.Type]
-	if item.Type == "mcpToolCall" {
-		tool.Name, isTool = mcpToolName(item.Server, item.Tool), true
-		tool.SideEffects = !slices.Contains(a.readOnly, tool.Name)
-	}
-	if !isTool {
-		return
-	}
-	tool.ID, tool.Status = item.ID, turn.ToolStarted
-	if !a.calls[item.ID] {
-		a.calls[item.ID], a.provisional = true, false
-		a.stream.Tool(tool)
-	}
-	switch {
-	case started:
-		return
-	case item.Status == "declined":
-		tool.Status = turn.ToolDenied
-	case item.Status == "failed":
-		tool.Status = turn.ToolFailed
-	default:
-		tool.Status = turn.ToolCompleted
-	}
-	a.stream.Tool(tool)
+// harmlessCalls name the tools that may have no item, and change nothing.
+var harmlessCalls = []string{
+	"tool_search", "update_plan", "view_image", "curr_time",
+	"list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource",
 }
 
-// refusal matches what the model is told when it calls a tool that it lacks, directly or from a script, or one that
-// the sandbox forbids.
-var refusal = regexp.MustCompile(`unsupported (?:custom tool )?call|No execution environment|patch rejected|tools\.\w+ is not a function`)
+var (
+	// refusedCall matches the start of what Codex tells a model whose call it did not run. What a call itself prints
+	// comes after a heading, so it cannot match.
+	refusedCall = regexp.MustCompile(`^(?:unsupported (?:custom tool )?call|No execution environment|patch rejected|` +
+		`exec_command failed: CreateProcess \{ message: "Rejected\()`)
+	// refusedInScript matches the output of a script that wanted a tool which it lacks.
+	refusedInScript = regexp.MustCompile(`No execution environment|patch rejected|tools\.\w+ is not a function`)
+	// commandRan matches the heading of a command's output.
+	commandRan = regexp.MustCompile(`^Chunk ID: .*\nWall time: .*\nProcess (?:exited with code (\d+)|running)`)
+)
 
-// reportRefusedCalls finds, in the lines that the session file gained, the calls that Codex turned down before they
-// became items. The protocol does not mention those.
-func (a *answer) reportRefusedCalls(gained []byte) {
-	names := map[string]string{}
-	for line := range bytes.Lines(gained) {
-		var record struct {
-			Payload struct {
-				Type, Name string
-				CallID     string `json:"call_id"`
-				Output     json.RawMessage
-			}
-		}
-		if !bytes.Contains(line, []byte(`"call_id"`)) || json.Unmarshal(line, &record) != nil || a.calls[record.Payload.CallID] {
+func mcpToolName(server, tool string) string { return "mcp__" + server + "__" + tool }
+
+// tools reports one turn's tool calls.
+type tools struct {
+	stream   *backends.Stream
+	hasShell bool
+	readOnly []string
+	// listed counts the calls that had an item, by id. Some providers give two calls the same one.
+	listed   map[string]int
+	searches []string
+}
+
+func newTools(setup backends.Setup, stream *backends.Stream) tools {
+	return tools{
+		stream: stream, hasShell: clihome.HasTools(setup.Policy), readOnly: setup.ReadOnlyTools(mcpToolName),
+		listed: map[string]int{},
+	}
+}
+
+// report takes an item that is not known to be anything but a tool call.
+func (t *tools) report(item item, started bool) {
+	tool, own := ownTools[item.Type]
+	switch {
+	case item.Type == "mcpToolCall":
+		tool.Name = mcpToolName(item.Server, item.Tool)
+		tool.SideEffects = !slices.Contains(t.readOnly, tool.Name)
+	case !own:
+		tool = turn.Tool{Name: cmp.Or(item.Tool, item.Type, "unknown"), SideEffects: true}
+	case item.Type == "webSearch" && started:
+		t.searches = append(t.searches, item.ID)
+	}
+	tool.ID, tool.Status, tool.Input = item.ID, turn.ToolStarted, item.input()
+	if _, open := t.stream.OpenTool(item.ID); !open {
+		t.listed[item.ID]++
+		t.stream.Tool(tool)
+	}
+	if !started {
+		tool.Status = item.ending()
+		t.stream.Tool(tool)
+	}
+	// Codex starts a patch's item before it decides whether to allow the patch.
+	wentThrough := item.Status != "declined" && (item.Type != "fileChange" || tool.Status == turn.ToolCompleted)
+	if own && wentThrough && !t.hasShell {
+		t.stream.ToolIsOn(tool.Name)
+	}
+}
+
+func (i item) input() string {
+	var paths []string
+	for _, change := range i.Changes {
+		paths = append(paths, change.Path)
+	}
+	return cmp.Or(i.Command, strings.Join(paths, " "), string(i.Arguments))
+}
+
+func (i item) ending() turn.ToolStatus {
+	switch i.Status {
+	case "declined":
+		return turn.ToolDenied
+	case "completed", "":
+		return turn.ToolCompleted
+	default:
+		return turn.ToolFailed
+	}
+}
+
+// endSearches fails the open web searches. They run at the vendor, so one whose model call was cut never completes.
+func (t *tools) endSearches() {
+	for _, id := range t.searches {
+		t.stream.EndTool(id, turn.ToolFailed)
+	}
+	t.searches = nil
+}
+
+// reportUnlisted reports the calls that only the session's file has. Codex sends no item for a call that it refuses,
+// for a script, for input to a running command, or for a command that the sandbox stops within moments.
+func (t *tools) reportUnlisted(calls []recordedCall) {
+	for _, call := range calls {
+		if t.listed[call.id] > 0 {
+			t.listed[call.id]--
 			continue
 		}
-		switch call := record.Payload; {
-		case strings.HasSuffix(call.Type, "_call"):
-			names[call.CallID] = call.Name
-		case names[call.CallID] != "" && refusal.Match(call.Output):
-			a.calls[call.CallID] = true
-			a.stream.Tool(turn.Tool{ID: call.CallID, Name: names[call.CallID], Status: turn.ToolStarted})
-			a.stream.Tool(turn.Tool{ID: call.CallID, Name: names[call.CallID], Status: turn.ToolDenied})
+		if slices.Contains(harmlessCalls, call.name) && !refusedCall.MatchString(call.output) {
+			continue
+		}
+		tool := turn.Tool{ID: call.id, Name: call.name, Status: turn.ToolStarted, SideEffects: true, Input: call.input}
+		ending := turn.ToolCompleted
+		var ran []string
+		if call.name == "exec_command" {
+			tool.Name, ran = shell, commandRan.FindStringSubmatch(call.output)
+		}
+		switch {
+		case refusedCall.MatchString(call.output) || !t.hasShell && refusedInScript.MatchString(call.output) && ran == nil:
+			tool.Name, tool.SideEffects, ending = call.name, false, turn.ToolDenied
+		case !t.hasShell && ran == nil:
+			continue // It can have acted only through MCP calls, which have items.
+		case ran != nil && ran[1] != "" && ran[1] != "0":
+			ending = turn.ToolFailed
+		}
+		t.stream.Tool(tool)
+		// A call without an answer was cut off, and so stays started.
+		if call.answered {
+			t.stream.EndTool(call.id, ending)
+		}
+		if ran != nil && !t.hasShell {
+			t.stream.ToolIsOn(shell)
 		}
 	}
 }

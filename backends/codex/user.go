@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -15,7 +16,10 @@ import (
 	"github.com/turnpike/turnpike/backends/clihome"
 )
 
-const loginFile = "auth.json"
+const (
+	loginFile    = "auth.json"
+	settingsFile = "config.toml"
+)
 
 // table is a part of Codex's settings, whose keys and types are Codex's to define.
 type table = map[string]any
@@ -35,23 +39,43 @@ func readUser(config backends.Config, host backends.Host) (user, error) {
 		return user{}, fmt.Errorf("%w; set CODEX_HOME to a full path", err)
 	}
 	u.home = home
-	path := filepath.Join(home, "config.toml")
-	settings, settingsErr := clihome.Read(path)
-	dotEnv, dotEnvErr := clihome.Read(filepath.Join(home, ".env"))
-	if err := errors.Join(settingsErr, dotEnvErr); err != nil {
-		return user{}, fmt.Errorf("%w; make it readable for the worker", err)
+	if err := readSettings(filepath.Join(home, settingsFile), &u.settings); err != nil {
+		return user{}, err
 	}
-	if err := toml.Unmarshal(settings, &u.settings); err != nil {
-		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ := syntax.Position()
-			path = fmt.Sprintf("%s:%d", path, line)
-		}
-		return user{}, fmt.Errorf("%s: %w; correct the file", path, err)
+	dotEnv, err := readFile(filepath.Join(home, ".env"))
+	if err != nil {
+		return user{}, err
 	}
 	// Codex does not let that file set its own variables.
 	pairs := slices.DeleteFunc(clihome.DotEnv(dotEnv, u.env), func(pair string) bool { return strings.HasPrefix(pair, "CODEX_") })
 	u.env = config.Environ(append(pairs, host.Env...))
 	return u, nil
+}
+
+// readFile returns one of the user's files, or nothing if there is no such file.
+func readFile(path string) ([]byte, error) {
+	data, err := clihome.Read(path)
+	// A workspace's .codex may be a plain file, which holds no settings.
+	if err != nil && !errors.Is(err, syscall.ENOTDIR) {
+		return nil, fmt.Errorf("%w; make it readable for the worker", err)
+	}
+	return data, nil
+}
+
+// readSettings decodes a TOML file, which need not exist.
+func readSettings[Settings any](path string, settings *Settings) error {
+	data, err := readFile(path)
+	if err != nil {
+		return err
+	}
+	if err := toml.Unmarshal(data, settings); err != nil {
+		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ := syntax.Position()
+			path = fmt.Sprintf("%s:%d", path, line)
+		}
+		return fmt.Errorf("%s: %w; correct the file", path, err)
+	}
+	return nil
 }
 
 func (u user) getenv(name string) string { return backends.Getenv(u.env, name) }
@@ -76,6 +100,8 @@ type login struct {
 	apiKey string
 	// inKeyring says that only a process in the user's own home can read the login.
 	inKeyring bool
+	// refreshed says that the login may be a token which other processes also refresh.
+	refreshed bool
 }
 
 func keyLogin(source, key string) login { return login{Login: clihome.Keyed(source, key)} }
@@ -89,7 +115,7 @@ func (u user) login() login {
 	case variable != "":
 		return keyLogin(variable, u.getenv(variable))
 	case token != "":
-		return keyLogin(filepath.Join(u.home, "config.toml"), token)
+		return keyLogin(filepath.Join(u.home, settingsFile), token)
 	case id != openAI && provider["requires_openai_auth"] != true:
 		return login{Login: backends.Login{Source: "model provider " + id}}
 	}
@@ -107,7 +133,7 @@ func (u user) openAILogin() login {
 	data, err := clihome.Read(path)
 	switch {
 	case store == "keyring" || store == "auto" && data == nil:
-		return login{Login: backends.Login{Source: "the system keyring"}, inKeyring: true}
+		return login{Login: backends.Login{Source: "the system keyring"}, inKeyring: true, refreshed: true}
 	case err != nil:
 		return login{Login: backends.Login{Problem: fmt.Sprintf("%v; make it readable for the worker", err)}}
 	case data != nil:
@@ -146,7 +172,7 @@ func fileLogin(path string, data []byte) login {
 	case file.APIKey != "" && (file.Mode == "" || file.Mode == "apikey"):
 		return keyLogin(path, file.APIKey)
 	case account != "" || claims.Subject != "":
-		return login{Login: clihome.Identified(path, "chatgpt", account, claims.Subject)}
+		return login{Login: clihome.Identified(path, "chatgpt", account, claims.Subject), refreshed: true}
 	}
 	return login{Login: backends.Login{Source: path}}
 }
