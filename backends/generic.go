@@ -23,6 +23,8 @@ type genericDriver struct {
 	// config has the runner's defaults filled in.
 	config        Config
 	expandsPrompt bool
+	// declaresOutput says that the user has named the kind of output.
+	declaresOutput bool
 	// path is the command as last found, so that a turn searches no PATH.
 	path atomic.Pointer[string]
 }
@@ -31,6 +33,7 @@ func newGenericDriver(backend Backend, config Config) *genericDriver {
 	if config.JSONLDialect != "" {
 		config.Output = cmp.Or(config.Output, OutputJSONL)
 	}
+	declaresOutput := config.Output != ""
 	config.Output = cmp.Or(config.Output, OutputJSON)
 	config.ResumeOutput = cmp.Or(config.ResumeOutput, config.Output)
 	config.SessionMode = cmp.Or(config.SessionMode, SessionAlways)
@@ -52,7 +55,7 @@ func newGenericDriver(backend Backend, config Config) *genericDriver {
 	if config.ExpandsPrompt != nil {
 		expands = *config.ExpandsPrompt
 	}
-	return &genericDriver{backend: backend, config: config, expandsPrompt: expands}
+	return &genericDriver{backend: backend, config: config, expandsPrompt: expands, declaresOutput: declaresOutput}
 }
 
 func (d *genericDriver) Traits() Traits {

@@ -14,8 +14,12 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// exitGrace is how long a CLI that has printed its result may take to save its session and exit.
-const exitGrace = 5 * time.Second
+const (
+	// exitGrace is how long a CLI that has printed its result may take to save its session and exit.
+	exitGrace = 5 * time.Second
+	// outputPause is how long a parser may hold output back to see what follows it.
+	outputPause = 300 * time.Millisecond
+)
 
 // genericRun is one turn of the generic runner.
 type genericRun struct {
@@ -27,14 +31,9 @@ type genericRun struct {
 	// sessionID is the id given to the CLI, if any.
 	sessionID string
 	imageDir  string
-}
 
-// outputParser reads one run's stdout.
-type outputParser interface {
-	// Feed reports whether the piece was the CLI's own mark of the turn's end.
-	Feed(piece []byte, stream *Stream) (done bool)
-	// answer is called once, after the last piece. Unless the CLI ended well, it streams no more text.
-	answer(stream *Stream, endedWell bool) (Result, error)
+	child  *process.Child
+	writer sync.WaitGroup
 }
 
 // Adapt refuses, since nothing of a run is kept.
@@ -42,33 +41,52 @@ func (r *genericRun) Adapt(context.Context, Setup) bool { return false }
 
 func (r *genericRun) Child() *process.Child { return nil }
 
-func (r *genericRun) Close() {}
+// Close gives a CLI that has answered, and still runs, the time to save its session.
+func (r *genericRun) Close() {
+	if r.child != nil {
+		r.awaitExit(context.Background())
+		r.writer.Wait()
+	}
+}
+
+// awaitExit returns once the child is gone, and stops it if that takes longer than exitGrace.
+func (r *genericRun) awaitExit(ctx context.Context) {
+	defer r.child.Stop()
+	if r.child.Exited() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, exitGrace)
+	defer cancel()
+	// A CLI whose output is not read would block before it could exit.
+	for err := error(nil); err == nil; {
+		_, err = r.child.ReadSome(ctx)
+	}
+	select {
+	case <-r.child.Done():
+	case <-ctx.Done():
+	}
+}
 
 func (r *genericRun) Run(ctx context.Context, prompt Prompt, stream *Stream) (Result, error) {
 	defer func() { _ = os.RemoveAll(r.imageDir) }() // The empty path costs nothing.
 	spec, input, err := r.command(prompt)
+	if err == nil {
+		r.child, err = r.spawn(ctx, spec)
+	}
 	if err != nil {
+		stream.AllToolsReported()
 		return Result{}, err
 	}
-	child, err := r.spawn(ctx, spec)
-	if err != nil {
-		return Result{}, err
-	}
-	var writer sync.WaitGroup
-	defer writer.Wait()
-	defer child.Stop()
 	if spec.Stdin {
-		writer.Go(func() {
-			_ = child.Write(ctx, []byte(input)) // The exit of a CLI that stopped reading says more than the broken pipe.
-			child.CloseStdin()
+		r.writer.Go(func() {
+			_ = r.child.Write(ctx, []byte(input)) // The exit of a CLI that stopped reading says more than the broken pipe.
+			r.child.CloseStdin()
 		})
 	}
 
-	result, err := r.collect(ctx, child, stream)
-	if failure, failed := errors.AsType[*Error](err); failed {
-		failure.SessionLost = failure.SessionLost && r.launch.Resume != nil
-	}
+	result, err := r.collect(ctx, prompt.Text, stream)
 	if err != nil {
+		r.child.Stop()
 		return Result{}, err
 	}
 	if r.config.SessionMode == SessionNone {
@@ -100,64 +118,78 @@ func (r *genericRun) spawn(ctx context.Context, spec process.Spec) (*process.Chi
 	return child, nil
 }
 
-// collect reads the child's output to its end, and judges the run by that and by its exit.
-func (r *genericRun) collect(ctx context.Context, child *process.Child, stream *Stream) (Result, error) {
+// collect reads the child's output to its closing record, or else to its end, where the exit has a say too.
+func (r *genericRun) collect(ctx context.Context, prompt string, stream *Stream) (Result, error) {
 	parser := r.parser()
-	read := child.ReadLine
-	if _, isText := parser.(*textOutput); isText {
-		read = child.ReadSome
+	closed, err := r.feed(ctx, parser, stream)
+	if err != nil {
+		return Result{}, err
 	}
-	var graceOver <-chan time.Time
-	for graceOver == nil {
-		piece, err := read(ctx)
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if errors.Is(err, process.ErrLineTooLong) {
-			return Result{}, Killed(turn.ClassFormat, "%s: %v", r.backend.ID, err)
-		}
-		if err != nil {
-			return Result{}, err
-		}
-		if parser.Feed(piece, stream) {
-			stream.Compacting(true) // Silence is no fault from here on.
-			graceOver = time.After(exitGrace)
+	if !closed {
+		select {
+		case <-r.child.Done():
+		case <-ctx.Done():
+			return Result{}, context.Cause(ctx)
 		}
 	}
-	select {
-	case <-child.Done():
-	case <-graceOver:
-		child.Stop()
-	case <-ctx.Done():
-		return Result{}, context.Cause(ctx)
-	}
-
-	endedWell := graceOver != nil || child.Exit().Code == 0
-	result, err := parser.answer(stream, endedWell)
-	if err == nil && endedWell {
+	endedWell := closed || r.child.Exit().Code == 0
+	result, err := parser.Answer(stream, endedWell)
+	if err == nil {
 		return result, nil
 	}
-	return Result{}, r.failure(child, graceOver != nil, result.Text, err)
+	missing, unexplained := errors.AsType[*noAnswerError](err)
+	if closed && unexplained {
+		r.awaitExit(ctx) // The reason may be on its way to stderr.
+	}
+
+	failure := r.failure(err, closed, prompt, stream)
+	failure.SessionLost = failure.SessionLost && r.launch.Resume != nil
+	// A CLI that found no session to resume, or gave up before its turn began, has asked no model.
+	silent := unexplained && missing.printed == "" && !stream.HasText()
+	if !failure.Killed && silent && (failure.SessionLost || missing.beforeTurn) {
+		stream.AllToolsReported()
+	}
+	return Result{}, failure
+}
+
+// feed gives stdout to the parser until it ends, or the parser finds that the turn is closed.
+func (r *genericRun) feed(ctx context.Context, parser outputParser, stream *Stream) (closed bool, err error) {
+	for !closed {
+		readCtx, cancel := ctx, func() {}
+		if parser.Undecided() {
+			readCtx, cancel = context.WithTimeout(ctx, outputPause)
+		}
+		piece, err := r.child.ReadSome(readCtx)
+		cancel()
+		switch {
+		case err == nil:
+			closed = parser.Feed(piece, stream)
+		case errors.Is(err, io.EOF):
+			return parser.Pause(stream), nil
+		case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
+			closed = parser.Pause(stream)
+		default:
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 func (r *genericRun) parser() outputParser {
-	output, carry := r.config.Output, turn.Usage{}
+	output, carry, setup := r.config.Output, turn.Usage{}, &r.launch.Setup
 	if resume := r.launch.Resume; resume != nil {
 		output, carry = r.config.ResumeOutput, resume.Carry
 	}
-	if output == OutputText {
+	switch {
+	case output == OutputText:
 		return &textOutput{carry: carry}
+	case output == OutputJSONL && r.config.JSONLDialect == DialectClaude:
+		return &lineOutput{parser: &claudeOutput{stream: ClaudeStream{ReadOnly: setup.ReadOnlyTools(ClaudeToolName)}}}
 	}
-	if output == OutputJSONL && r.config.JSONLDialect == DialectClaude {
-		return &claudeOutput{ClaudeStream{ReadOnly: r.launch.Setup.ReadOnlyTools(ClaudeToolName)}}
-	}
-	return &jsonOutput{
-		whole: output == OutputJSON, idFields: r.config.SessionIDFields, carry: carry,
-		readOnly:  r.launch.Setup.ReadOnlyTools(func(server, tool string) string { return "mcp_" + server + "_" + tool }),
-		awaitsEnd: output == OutputJSONL && r.config.JSONLDialect == DialectGemini,
-	}
+	readOnly := setup.ReadOnlyTools(func(server, tool string) string { return "mcp_" + server + "_" + tool })
+	return &lineOutput{parser: &jsonOutput{
+		whole: output == OutputJSON, declared: r.declaresOutput, idFields: r.config.SessionIDFields, carry: carry,
+		gemini: output == OutputJSONL && r.config.JSONLDialect == DialectGemini,
+		tools:  toolReporter{readOnly: readOnly},
+	}}
 }
-
-type claudeOutput struct{ ClaudeStream }
-
-func (c *claudeOutput) answer(*Stream, bool) (Result, error) { return c.Result() }

@@ -1,63 +1,80 @@
 package backends
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
+	"unicode/utf8"
 
-	"github.com/turnpike/turnpike/turn"
+	"pgregory.net/rapid"
 )
 
-// parseOutput feeds a parser, and also returns the last message as it was streamed.
-func parseOutput(parser outputParser, pieces [][]byte) (result Result, streamed string, err error) {
-	stream := newStream(Job{Timeout: time.Hour, Emit: func(event turn.Event) {
-		if event.Type == turn.EventMessage {
-			streamed = ""
-		}
-		if event.Type == turn.EventDelta {
-			streamed += event.Text
-		}
-	}}, func(error) {})
-	defer stream.close()
-	for _, piece := range pieces {
-		parser.Feed(bytes.Clone(piece), stream)
+func cutInto(output string, size int) (pieces []string) {
+	for piece := range slices.Chunk([]byte(output), size) {
+		pieces = append(pieces, string(piece))
 	}
-	result, err = parser.answer(stream, true)
-	stream.finish(result.Text)
-	return result, streamed, err
+	return pieces
 }
 
-func FuzzJSONOutputStreamsItsAnswer(f *testing.F) {
+func TestTheAnswerIsTheSameHoweverTheOutputIsCut(t *testing.T) {
+	t.Parallel()
+	codes := rapid.SampledFrom([]string{
+		"a", "word", " ", "你", "\u0301", "\xe4", "\n", "\r", "\b", "...", "\x1b", "\x1b[31m", "\x1b[2D", "\x1b[3C", "\x1b[K",
+		"\x1b[1K", "\x1b[A", "\x1b[B", "\x1b[J", "\x1b[H", "\x1b7", "\x1b8", "\x1b]0;", "\a", "\x1b[?25l", "\x1b[2047G",
+		strings.Repeat("x\n", screenRows/2),
+	})
+	all := shapes(t)
+	rapid.Check(t, func(t *rapid.T) {
+		drawn := shape{kind: "text", output: strings.Join(rapid.SliceOfN(codes, 5, 40).Draw(t, "codes"), "")}
+		for _, s := range []shape{drawn, rapid.SampledFrom(all).Draw(t, "shape")} {
+			var pieces []string
+			for rest := s.output; rest != ""; {
+				size := min(rapid.IntRange(0, 40).Draw(t, "size"), len(rest))
+				pieces, rest = append(pieces, rest[:size]), rest[size:]
+			}
+			want, got := parseOutput(s.kind, s.output), parseOutput(s.kind, pieces...)
+			if got.text != want.text || got.class != want.class {
+				t.Fatalf("whole %s, cut %s", want, got)
+			}
+		}
+	})
+}
+
+func FuzzJSONOutputIsTheSameWhereverItIsCut(f *testing.F) {
 	captures, _ := filepath.Glob("testdata/one-shot/*")
 	for _, path := range captures {
 		data, err := os.ReadFile(path)
 		if err != nil {
 			f.Fatal(err)
 		}
-		f.Add(data, true)
-		f.Add(data, false)
+		f.Add(string(data), uint8(6))
 	}
-	f.Fuzz(func(t *testing.T, output []byte, whole bool) {
-		complaintIn(string(output))
-		result, streamed, err := parseOutput(&jsonOutput{whole: whole, idFields: []string{"session_id"}}, slices.Collect(bytes.Lines(output)))
-		if usage := result.Usage; err == nil && (streamed != validUTF8(result.Text) || min(usage.Input, usage.Output, usage.CacheRead) < 0) {
-			t.Errorf("answered %+v, streamed %q", result, streamed)
+	for _, s := range shapes(f) {
+		f.Add(s.output, uint8(0))
+	}
+	f.Fuzz(func(t *testing.T, output string, size uint8) {
+		complaintIn(output, output[:len(output)/2])
+		for _, kind := range []string{"json", "jsonl"} {
+			want, got := parseOutput(kind, output), parseOutput(kind, cutInto(output, int(size)+1)...)
+			if got != want || min(got.usage.Input, got.usage.Output, got.usage.CacheRead) < 0 {
+				t.Errorf("%s: whole %#v, cut %#v", kind, want, got)
+			}
 		}
 	})
 }
 
 func FuzzTextOutputIsTheSameWhereverItIsCut(f *testing.F) {
 	f.Add([]byte("\ufeff\r\n  héllo\r\n\r\nworld \r\n"), uint8(0))
+	for _, c := range terminalCases {
+		f.Add([]byte(strings.ReplaceAll(c.output, "|", "")), uint8(0))
+	}
 	f.Fuzz(func(t *testing.T, output []byte, size uint8) {
-		output = output[:min(len(output), longestHeldSpace)]
-		want, _, _ := parseOutput(&textOutput{}, [][]byte{output})
-		got, streamed, err := parseOutput(&textOutput{}, slices.Collect(slices.Chunk(output, int(size)+1)))
-		if got.Text != want.Text || err == nil && (streamed != validUTF8(got.Text) || strings.HasSuffix(got.Text, "\n")) {
-			t.Errorf("whole %q, cut %q, streamed %q", want.Text, got.Text, streamed)
+		want, got := parseOutput("text", string(output)), parseOutput("text", cutInto(string(output), int(size)+1)...)
+		clean := utf8.ValidString(got.text) && !strings.ContainsAny(got.text, "\x1b\r\b") && !strings.HasSuffix(got.text, "\n")
+		if got.text != want.text || !clean {
+			t.Errorf("whole %s, cut %s", want, got)
 		}
 	})
 }

@@ -3,6 +3,8 @@ package backends
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -10,117 +12,118 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// jsonOutput reads JSON records, one a line or all at the end. Codex's events and Gemini's stream-json are two
-// shapes of them; each adds tool calls and a record that ends the turn.
+// jsonOutput reads JSON records, one a line or all at the end.
 type jsonOutput struct {
 	// whole says that the output is read at its end, and streamed only once it is known to be an answer.
-	whole    bool
+	whole bool
+	// declared says that the config names the output, so that prose beside a record is no sign of a text CLI.
+	declared bool
+	// gemini says that the output is Gemini's stream-json, which reports each tool call before it runs.
+	gemini   bool
 	idFields []string
 	// carry is the session's usage before this turn.
 	carry turn.Usage
-	// readOnly names the MCP tools without side effects, as mcp_server_tool.
-	readOnly []string
-	// awaitsEnd says that output without an ending record was cut off.
-	awaitsEnd bool
 
-	// unparsed is all of stdout in whole mode, and otherwise its lines that are not JSON.
-	unparsed  []byte
+	// kept is all of stdout in whole mode, and otherwise the lines since the last record.
+	kept keptOutput
+
 	sawRecord bool
 	result    Result
-	text      strings.Builder
-	// growing says that a delta continues text.
-	growing bool
-	tools   map[string]turn.Tool
-	// failure is the latest error, which was only a notice if an answer or a good ending follows it.
-	failure *Error
+	speaker   speaker
+	ending    ending
+	tools     toolReporter
+	// unsent is the answer in whole mode.
+	unsent []utterance
 	// askedNoModel is Gemini's only sign of a prompt that it found too large to send.
 	askedNoModel bool
-	ended        bool
+	// beforeTurn says that Codex has opened its thread, and not yet given the model anything.
+	beforeTurn bool
 }
 
-func (o *jsonOutput) Feed(line []byte, stream *Stream) bool {
-	record := bytes.TrimSpace(bytes.TrimPrefix(line, []byte(byteOrderMark)))
-	if !o.whole && bytes.HasPrefix(record, []byte("{")) && json.Valid(record) {
-		o.read(gjson.ParseBytes(record), len(line), stream)
-		return o.ended
+func (o *jsonOutput) Feed(raw []byte, stream *Stream) bool {
+	line := shownLine(raw)
+	if !o.whole && isRecord(line) {
+		if o.sawRecord || o.gemini || !o.kept.around.quotes() {
+			o.kept = keptOutput{}
+			r := newRecord(gjson.ParseBytes(bytes.TrimSpace(line)))
+			said := r.speech()
+			if !r.isTokenDelta(said) {
+				stream.Line(len(raw) - len(said.text)) // Delta counts the text, if it is new.
+			}
+			o.read(r, said, stream)
+			return o.ending.closed
+		}
+		o.whole = true
 	}
-	stream.Line(len(line))
-	if o.unparsed == nil {
-		o.unparsed = line
-	} else {
-		o.unparsed = append(o.unparsed, line...)
-	}
-	return false
+	stream.Line(len(raw))
+	return slices.ContainsFunc(o.kept.add(raw, line), func(value gjson.Result) bool {
+		// Whether pi's agent_end closes the turn depends on the records before it.
+		r := newRecord(value)
+		closes := r.kind != "agent_end" && !r.isAside() && new(ending).closes(r)
+		return o.whole && closes && (!o.kept.around.hasProse || o.isProtocol(r))
+	})
 }
 
-// read takes one record, of which size bytes have yet to count against the limits.
-func (o *jsonOutput) read(record gjson.Result, size int, stream *Stream) {
+// isProtocol reports whether a record amid prose is the CLI's, and not an example in the model's text.
+func (o *jsonOutput) isProtocol(r record) bool {
+	return o.declared || r.sessionID(o.idFields) != "" || r.get("usage").IsObject() || r.get("stats").IsObject()
+}
+
+func (o *jsonOutput) read(r record, said speech, stream *Stream) {
 	o.sawRecord = true
-	kind := record.Get("type").Str
-	for _, field := range o.idFields {
-		if id := record.Get(field); id.Str != "" || id.Type == gjson.Number {
-			o.result.SessionID = id.String()
-			break
-		}
+	o.beforeTurn = r.kind == "thread.started" || o.beforeTurn && r.first("item.type") == "error"
+	if id := r.sessionID(o.idFields); id != "" {
+		o.result.SessionID = id
 	}
-	status, problem := errorInRecord(record)
-	text, isDelta := "", false
+	if thinking := r.thinking(); thinking != "" {
+		stream.Thinking(thinking)
+	}
+	if _, failed := r.problem(); !failed {
+		o.say(r, said, stream)
+	} else if !r.isAside() {
+		o.speaker.noteError(r)
+	}
+	calls := r.toolCalls()
+	for _, call := range calls {
+		o.tools.report(call, stream)
+	}
+	if len(calls) > 0 || r.has("message.tool_calls.0") || r.has("choices.0.message.tool_calls.0") {
+		o.ending.atTool = true
+		o.speaker.endMessage()
+	}
 	switch {
-	case o.readTool(kind, record, stream):
-		o.growing = false
-	case problem != "":
-		o.failure = Classify(status, problem)
-	default:
-		text, isDelta = answerInRecord(kind, record)
+	case r.kind == "step_start" || r.kind == "step_finish" || r.kind == "turn_start" || r.kind == "turn_end":
+		o.tools.endAll(turn.ToolCompleted, stream)
+	case r.first("item.phase") == "commentary":
+		o.speaker.endMessage()
 	}
-	if !o.whole && (!isDelta || text == "") {
-		stream.Line(size - len(text)) // Delta counts the text.
+	o.ending.read(r)
+	o.speaker.continued = EndsAtLength(o.ending.stop)
+	if r.kind == "message_start" || r.first("event.type") == "message_start" {
+		o.speaker.startMessage()
 	}
-	o.say(text, isDelta, stream)
-	o.readUsage(kind, record)
+	o.readUsage(r)
+}
 
-	switch {
-	case kind == "turn.started":
-		o.awaitsEnd = true
-	case o.awaitsEnd && (kind == "turn.completed" || kind == "turn.failed" || kind == "result"):
-		o.ended = true
-		if problem == "" {
-			o.failure = nil
-		}
+func (o *jsonOutput) say(r record, said speech, stream *Stream) {
+	next := o.speaker.hear(r, said)
+	if next.text == "" {
+		return
+	}
+	o.ending.spoke()
+	if next.opens {
+		o.tools.endAll(turn.ToolCompleted, stream) // The model has gone on, so it has their results.
+	}
+	if o.whole {
+		o.unsent = append(o.unsent, next)
+	} else {
+		next.send(stream)
 	}
 }
 
-func (o *jsonOutput) say(text string, isDelta bool, stream *Stream) {
-	if text == "" {
-		return
-	}
-	retried := o.failure != nil
-	o.failure = nil
-	switch {
-	case isDelta && o.growing:
-	case !isDelta && text == o.text.String(): // A closing record repeats the answer.
-		o.growing = false
-		return
-	case o.whole:
-		o.text.Reset()
-	default:
-		if retried {
-			stream.Discard()
-		}
-		stream.Message()
-		o.text.Reset()
-	}
-	o.growing = isDelta
-	o.text.WriteString(text)
-	if !o.whole {
-		stream.Delta(text)
-	}
-}
-
-func (o *jsonOutput) readUsage(kind string, record gjson.Result) {
-	usage := usageInObject(record.Get("usage"))
-	if usage == (turn.Usage{}) {
-		stats := record.Get("stats")
+func (o *jsonOutput) readUsage(r record) {
+	usage := usageInObject(r.get("usage"))
+	if stats := r.get("stats"); usage == (turn.Usage{}) && stats.IsObject() {
 		models := stats.Get("models")
 		o.askedNoModel = models.IsObject() && len(models.Map()) == 0
 		usage = usageInStats(stats)
@@ -128,41 +131,93 @@ func (o *jsonOutput) readUsage(kind string, record gjson.Result) {
 	if usage == (turn.Usage{}) {
 		return
 	}
-	if kind == "turn.completed" { // Codex counts over the whole thread.
+	if r.kind == "turn.completed" { // Codex counts over the whole thread.
 		o.result.Carry = usage
 		usage = usageSince(o.carry, usage)
 	}
 	o.result.Usage = usage
 }
 
-func (o *jsonOutput) answer(stream *Stream, endedWell bool) (Result, error) {
-	unparsed := bytes.TrimPrefix(o.unparsed, []byte(byteOrderMark))
-	if o.whole {
-		for record := range jsonRecords(unparsed) {
-			o.read(record, 0, stream)
-		}
+// readWhole reads output that was kept to its end: as records, or as a plain answer.
+func (o *jsonOutput) readWhole(stream *Stream) (cut bool) {
+	o.whole = true
+	output := bytes.TrimSpace(bytes.TrimPrefix(o.kept.text, []byte(byteOrderMark)))
+	if !json.Valid(output) {
+		output = []byte(strings.TrimSpace(shownText(o.kept.text)))
 	}
-	if plain := bytes.TrimSpace(unparsed); !o.sawRecord && !o.awaitsEnd && !bytes.HasPrefix(plain, []byte("{")) {
-		o.whole = true
-		o.say(strings.ReplaceAll(string(plain), "\r\n", "\n"), false, stream)
+	doc := readDocument(output)
+	records := make([]record, len(doc.records))
+	for i, value := range doc.records {
+		records[i] = newRecord(value)
+	}
+	isJSON := len(records) > 0 || doc.cut
+	if doc.quotes || !isJSON || doc.hasProse && !o.declared && !slices.ContainsFunc(records, o.isProtocol) {
+		o.say(record{}, speech{text: string(output)}, stream)
+		return false
 	}
 
-	cut := o.awaitsEnd && !o.ended
-	switch {
-	case o.failure != nil:
-		o.failure.Killed = cut
-		return Result{}, o.failure
-	case cut:
-		return Result{}, Killed(turn.ClassFormat, "its output ended in the middle of the turn")
-	case o.text.Len() > 0:
-		o.result.Text = o.text.String()
-		if o.whole && endedWell {
-			stream.Line(-o.text.Len()) // The text was counted once already, in its lines.
-			stream.Delta(o.result.Text)
+	// Of the records that nothing marks as messages, only the last can be the answer: the others may be a log.
+	speeches, last := make([]speech, len(records)), -1
+	for i, r := range records {
+		speeches[i] = r.speech()
+		if said := speeches[i]; said.text != "" && (last < 0 || !said.remark || speeches[last].remark) {
+			last = i
 		}
-		return o.result, nil
-	case o.askedNoModel:
-		return Result{}, Reported(turn.ClassContextOverflow, "the CLI sent the model no request, as it does when the prompt is too large")
 	}
-	return Result{}, Reported(turn.ClassFormat, "its output holds no answer; check the backend's output setting")
+	for i, r := range records {
+		if said := &speeches[i]; said.bare && said.form != pieceSpeech && i != last && !r.has("done") {
+			said.text = ""
+		}
+		if o.read(r, speeches[i], stream); o.ending.closed {
+			return false
+		}
+	}
+	return doc.cut
+}
+
+func (o *jsonOutput) Answer(stream *Stream, endedWell bool) (Result, error) {
+	o.ending.awaitsClose = o.ending.awaitsClose || o.gemini
+	cut := false
+	if !o.sawRecord {
+		cut = o.readWhole(stream)
+	} else if !o.ending.closed {
+		cut = readDocument(o.kept.text).cut
+	}
+	if o.ending.closed && (o.gemini || o.askedNoModel) {
+		stream.AllToolsReported()
+	}
+
+	err := o.ending.check()
+	switch {
+	case err != nil:
+	case o.askedNoModel && !o.speaker.hasText():
+		err = Reported(turn.ClassContextOverflow, "the CLI sent the model no request, as it does when the prompt is too large")
+	case !o.speaker.hasText():
+		err = &noAnswerError{problem: "its output holds no answer; check the backend's output setting"}
+	case cut:
+		err = &noAnswerError{problem: "its output ended in the middle of a record", cut: true}
+	case !endedWell && !o.ending.closed:
+		err = &noAnswerError{problem: "it did not finish"}
+	}
+	if missing, isMissing := errors.AsType[*noAnswerError](err); isMissing {
+		missing.beforeTurn = o.beforeTurn || o.gemini && !o.sawRecord
+		if o.whole {
+			missing.printed = o.speaker.latest.String()
+		}
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	size := 0
+	for _, next := range o.unsent {
+		size += len(next.text)
+	}
+	if size > 0 {
+		stream.Line(-size) // The text was counted once already, in its lines.
+	}
+	for _, next := range o.unsent {
+		next.send(stream)
+	}
+	o.result.Text = o.speaker.summary
+	return o.result, nil
 }

@@ -80,7 +80,12 @@ func TestGenericRunnerClassifiesFailures(t *testing.T) {
 		{asJSON, printing(`{"text":"cut o`), turn.ClassFormat, reported, "no answer"},
 		{asJSON, "true", turn.ClassFormat, reported, "no answer"},
 		{asJSON, `echo "invalid api key $MY_API_KEY" >&2; exit 1`, turn.ClassAuth, reported, "[redacted]"},
-		{asText, "echo rate limit reached; exit 1", turn.ClassRateLimit, reported, "exit status 1"},
+		{asText, "echo rate limit reached, retry in 23h; exit 1", turn.ClassUnknown, reported, "exit status 1: rate limit"},
+		{asJSON, "echo No conversation found; exit 1", turn.ClassUnknown, reported, "No conversation"},
+		{asText, "echo 429 >&2; kill -9 $$", turn.ClassUnknown, killed, "SIGKILL"},
+		{asJSONL, printing(`{"error":"429"}`+"\n") + "; kill -SEGV $$", turn.ClassUnknown, killed, "SIGSEGV"},
+		{asJSON, "echo 429, retrying >&2;" + printing(`{"text":"a","finish_reason":"length"}`), turn.ClassFormat, reported, "cut off"},
+		{asJSONL, printing(`{"type":"result","exitCode":1}`+"\n") + "; echo HTTP 401 >&2; exit 1", turn.ClassAuth, reported, "401"},
 		{asText, "echo half; kill -9 $$", turn.ClassUnknown, killed, "SIGKILL"},
 		{asText, "exit 3", turn.ClassUnknown, killed, "exit status 3"},
 		{config{Output: "text", Reliability: backends.Reliability{OutputLimits: backends.OutputLimits{MaxTurnRawChars: 100_000}}}, "yes ''", turn.ClassFormat, killed, "maxTurnRawChars"},
@@ -124,17 +129,17 @@ func TestAFailedRunsBufferedOutputIsNotStreamed(t *testing.T) {
 	t.Parallel()
 	rig := runtest.New(t)
 	for _, output := range (words{"rate limit reached", `{"text":"rate limit reached"}`}) {
-		if got := rig.Run(scripted(t, asJSON, printing(output)+"; exit 1"), runtest.Say("hi")); got.Class() != turn.ClassRateLimit || got.Deltas > 0 {
+		if got := rig.Run(scripted(t, asJSON, printing(output)+"; exit 1"), runtest.Say("hi")); got.Class() != turn.ClassUnknown || got.Deltas > 0 {
 			t.Errorf("%s: got %+v", output, got)
 		}
 	}
 }
 
-func TestGenericRunnerReportsToolsAndKeepsTheLastMessage(t *testing.T) {
+func TestGenericRunnerReportsToolsAndKeepsAllMessages(t *testing.T) {
 	t.Parallel()
 	rig := runtest.New(t)
 	for capture, want := range map[string]turn.Tool{
-		"codex_mcp_call":            {Name: "mcp_bridge_ping", Status: turn.ToolCompleted, SideEffects: true},
+		"codex_mcp_call":            {Name: "mcp_bridge_ping", Status: turn.ToolCompleted, SideEffects: true, Input: `{"x":"1"}`},
 		"codex_mcp_no_approval":     {Name: "mcp_bridge_ping", Status: turn.ToolDenied},
 		"gemini_tool_read":          {Name: "read_file", Status: turn.ToolCompleted},
 		"gemini_tool_shell_default": {Name: "run_shell_command", Status: turn.ToolDenied},
@@ -142,8 +147,11 @@ func TestGenericRunnerReportsToolsAndKeepsTheLastMessage(t *testing.T) {
 		got := rig.Run(scripted(t, asJSONL, replaying(capture, "0")), runtest.Say("hi"))
 		for i := range got.Tools {
 			got.Tools[i].ID = ""
+			if !want.SideEffects {
+				got.Tools[i].Input = ""
+			}
 		}
-		if !slices.Equal(got.Tools, []turn.Tool{want}) || !strings.HasPrefix(got.Text, "tool said") || got.Streamed != got.Text {
+		if !slices.Equal(got.Tools, []turn.Tool{want}) || got.Text != "Let me check.\n\n"+got.Streamed {
 			t.Errorf("%s: got %+v", capture, got)
 		}
 	}
@@ -176,11 +184,85 @@ func TestTextStreamsBeforeItsLineEnds(t *testing.T) {
 	}
 }
 
-func TestAnAnswerStandsWhenTheCLINeverExits(t *testing.T) {
+// Each CLI lingers until it is told that its answer has arrived, so it would be killed unheard if the turn waited for it.
+func TestATurnEndsAtItsClosingRecordAndTheCLIMayStillSave(t *testing.T) {
 	t.Parallel()
-	got := runtest.New(t).Run(scripted(t, asClaude, `echo '{"type":"result","result":"a"}'; sleep 600`), runtest.Say("hi"))
+	for _, c := range []struct {
+		config config
+		output string
+	}{
+		{asClaude, `{"type":"result","result":"a"}` + "\n"},
+		{asJSON, `{"type":"result","result":"a"}`},
+		{asJSON, "Loaded cached credentials.\n{\n  \"response\": \"a\",\n  \"stats\": {\"models\": {}}\n}"},
+		{asJSONL, `{"text":"a"}` + "\n" + `{"type":"turn.completed"}` + "\n"},
+	} {
+		rig := runtest.New(t)
+		script := printing(c.output) + "; until [ -e heard ]; do sleep 0.01; done; head -c 20000000 /dev/zero; touch saved; exit 1"
+		got := rig.Run(scripted(t, c.config, script), runtest.Say("hi"))
+		if err := os.WriteFile(filepath.Join(rig.Workspace, "heard"), nil, 0o600); err != nil || got.Text != "a" {
+			t.Fatalf("%s: got %+v, %v", c.output, got, err)
+		}
+		<-got.Released
+		if _, err := os.Stat(filepath.Join(rig.Workspace, "saved")); err != nil {
+			t.Errorf("%s: %v", c.output, err)
+		}
+	}
+}
+
+func TestACLIThatNeverExitsIsStopped(t *testing.T) {
+	t.Parallel()
+	got := runtest.New(t).Run(scripted(t, asJSONL, `echo '{"type":"result","result":"a"}'; sleep 600`), runtest.Say("hi"))
 	if got.Text != "a" {
-		t.Errorf("got %+v", got)
+		t.Fatalf("got %+v", got)
+	}
+	<-got.Released
+}
+
+func TestAFailureIsFreeOfSideEffectsOnlyWhenThatIsProved(t *testing.T) {
+	t.Parallel()
+	rig := runtest.New(t)
+	for _, c := range []struct {
+		config         config
+		script, prompt string
+		proved         bool
+	}{
+		{asJSON, "true", "a\x00b", true},
+		{asGemini, replaying("gemini_fail_429", "173"), "hi", true},
+		{asGemini, replaying("gemini_missing_key", "41"), "hi", true},
+		{asJSON, replaying("gemini_overflow_silent_json", "0"), "hi", true},
+		{asJSONL, replaying("codex_too_long", "1"), "hi", true},
+		{asText, replaying("codex_resume_unknown_uuid", "1"), "hi", true},
+		{asClaude, printing(`{"type":"result","is_error":true,"result":"429"}`), "hi", true},
+		{asClaude, printing(`{"type":"tool_call"}` + "\n" + `{"type":"result","is_error":true,"result":"429"}`), "hi", false},
+		{asJSONL, replaying("codex_fail_429", "1"), "hi", false},
+		{asJSON, replaying("gemini_fail_401_json", "145"), "hi", false},
+		{asGemini, printing(`{"type":"init"}`) + "; echo 429 >&2; exit 1", "hi", false},
+		{asText, "echo 429 >&2; exit 1", "hi", false},
+		{asText, `echo "cannot handle: $3" >&2; exit 1`, "my session has expired", false},
+	} {
+		ask := runtest.Say(c.prompt)
+		ask.Resume = &backends.Resume{ID: "s"}
+		if got := rig.Run(scripted(t, c.config, c.script), ask).Err; got == nil || got.AllToolsReported != c.proved {
+			t.Errorf("%s: got %#v", c.script, got)
+		}
+	}
+}
+
+func TestAQuotedPromptDecidesNothing(t *testing.T) {
+	t.Parallel()
+	rig := runtest.New(t)
+	for _, script := range (words{`printf 'user\n%s\nboom\n' "$3" >&2`, `printf 'cannot handle: %s\n' "$3" >&2`, `printf %s "$3"`}) {
+		for _, prompt := range (words{
+			"my login is broken", "insufficient_quota retry in 23h", "No conversation found", "see\nError: 429",
+			"It says:\n" + `{"error":{"code":429,"message":"slow"}}`,
+		}) {
+			ask := runtest.Say(prompt)
+			ask.Resume = &backends.Resume{ID: "s"}
+			got := rig.Run(scripted(t, asJSON, script+"; exit 1"), ask).Err
+			if got == nil || got.Class != turn.ClassUnknown || got.SessionLost || !got.RetryAt.IsZero() {
+				t.Errorf("%s with %q: got %#v", script, prompt, got)
+			}
+		}
 	}
 }
 

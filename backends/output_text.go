@@ -1,61 +1,101 @@
 package backends
 
 import (
-	"bytes"
 	"strings"
 
 	"github.com/turnpike/turnpike/turn"
 )
 
 const (
-	byteOrderMark = "\ufeff"
-	trailingSpace = " \t\r\n"
-	// longestHeldSpace makes a flood of blank lines count against the output limits.
-	longestHeldSpace = 4 << 10
+	trailingSpace = " \t\n"
+	// spaceBatch is how much held space counts against the output limits at a time, so that a flood of it ends.
+	spaceBatch = 4 << 10
+	// drawBatch is how much is drawn between two looks at the limits, since a few codes can draw a lot.
+	drawBatch = 16 << 10
 )
 
-// textOutput streams stdout as it comes, with CRLF as LF, and without a BOM, leading blank lines or trailing space.
+// textOutput streams stdout as a terminal would show it, without leading blank lines or trailing space.
 type textOutput struct {
 	// carry passes through, for a CLI that reports usage on other turns.
-	carry turn.Usage
-	text  strings.Builder
-	// held is what may yet turn out to be trailing space, or the start of a BOM.
-	held    []byte
-	pastBOM bool
+	carry    turn.Usage
+	terminal terminal
+	// streamed counts the bytes given to the stream, and revised says that a redraw of them has been made good.
+	streamed int
+	revised  bool
+	// space is what may yet turn out to be trailing space, of which counted bytes have counted against the limits.
+	space   []byte
+	counted int
 }
 
 func (o *textOutput) Feed(piece []byte, stream *Stream) bool {
 	stream.Alive()
-	o.held = append(o.held, piece...)
-	if !o.pastBOM {
-		if bytes.HasPrefix([]byte(byteOrderMark), o.held) {
-			return false
+	for len(piece) > 0 {
+		size := min(len(piece), drawBatch)
+		o.terminal.write(piece[:size])
+		if piece = piece[size:]; len(piece) == 0 {
+			o.terminal.screen.advance(o.terminal.settled(false))
 		}
-		o.held, o.pastBOM = bytes.TrimPrefix(o.held, []byte(byteOrderMark)), true
-		piece = o.held
+		o.send(stream, false)
 	}
-	blank := len(bytes.TrimRight(piece, trailingSpace)) == 0
-	if blank && len(o.held) <= longestHeldSpace {
-		return false
-	}
-	held := string(o.held)
-	if o.text.Len() == 0 && !blank {
-		held = strings.TrimLeft(held, "\r\n")
-	}
-	ready := strings.TrimRight(held, trailingSpace)
-	if len(held)-len(ready) > longestHeldSpace {
-		ready = strings.TrimSuffix(held, "\r")
-	}
-	o.held = append(o.held[:0], held[len(ready):]...)
-	ready = strings.ReplaceAll(ready, "\r\n", "\n")
-	o.text.WriteString(ready)
-	stream.Delta(ready)
 	return false
 }
 
-func (o *textOutput) answer(*Stream, bool) (Result, error) {
-	if strings.TrimSpace(o.text.String()) == "" {
-		return Result{}, Reported(turn.ClassFormat, "it printed no answer")
+func (o *textOutput) Undecided() bool {
+	settled := o.terminal.settled(true)
+	return settled != o.terminal.settled(false) && settled != o.terminal.screen.taken
+}
+
+func (o *textOutput) Pause(stream *Stream) bool {
+	o.terminal.screen.advance(o.terminal.settled(true))
+	o.send(stream, false)
+	return false
+}
+
+func (o *textOutput) send(stream *Stream, last bool) {
+	screen := &o.terminal.screen
+	if !screen.redrawn || o.revised {
+		stream.Delta(o.trim(screen.take(), stream))
+		return
 	}
-	return Result{Text: o.text.String(), Carry: o.carry}, nil
+	// A redraw often puts the same text back, which shows only once there is as much of it.
+	if last || len(screen.ready) > o.streamed {
+		o.revised, o.streamed, o.space = true, 0, nil
+		stream.Revise(o.trim(screen.take(), stream))
+	}
+}
+
+// trim returns the part of the next text that is certain to be in the answer.
+func (o *textOutput) trim(text string, stream *Stream) string {
+	words := strings.TrimRight(text, trailingSpace)
+	after := text[len(words):]
+	if words != "" {
+		if words = string(o.space) + words; o.streamed == 0 {
+			indent := len(words) - len(strings.TrimLeft(words, trailingSpace))
+			words = words[strings.LastIndexByte(words[:indent], '\n')+1:]
+		}
+		if o.counted > 0 {
+			stream.Line(-o.counted) // Delta counts it now.
+		}
+		o.streamed, o.space, o.counted = o.streamed+len(words), o.space[:0], 0
+	}
+	if o.space = append(o.space, after...); len(o.space)-o.counted >= spaceBatch {
+		stream.Line(len(o.space) - o.counted)
+		o.counted = len(o.space)
+	}
+	return words
+}
+
+func (o *textOutput) Answer(stream *Stream, endedWell bool) (Result, error) {
+	o.terminal.close()
+	if !endedWell {
+		printed := o.terminal.screen.take()
+		if !o.terminal.screen.redrawn {
+			printed = stream.MessageText() + string(o.space) + printed
+		}
+		return Result{}, &noAnswerError{problem: "it did not finish", printed: printed}
+	}
+	if o.send(stream, true); !stream.HasText() {
+		return Result{}, &noAnswerError{problem: "it printed no answer"}
+	}
+	return Result{Carry: o.carry}, nil
 }

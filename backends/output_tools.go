@@ -1,6 +1,7 @@
 package backends
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -14,71 +15,138 @@ var harmlessTools = []string{
 	"web_search", "read_file", "read_many_files", "list_directory", "glob", "grep_search", "google_web_search", "web_fetch",
 }
 
-// readTool reports the tool call or reasoning in a record of Codex or Gemini, and whether there was any.
-func (o *jsonOutput) readTool(kind string, record gjson.Result, stream *Stream) bool {
-	switch kind {
-	case "tool_use":
-		o.reportTool(record.Get("tool_id").Str, record.Get("tool_name").Str, turn.ToolStarted, stream)
-	case "tool_result":
-		status := turn.ToolCompleted
-		if reason := record.Get("error.type").Str; reason == "tool_not_registered" || reason == "policy_violation" {
-			status = turn.ToolDenied
-		} else if record.Get("status").Str == "error" {
-			status = turn.ToolFailed
-		}
-		o.reportTool(record.Get("tool_id").Str, "", status, stream)
-	case "item.started", "item.completed":
-		return o.readItem(record.Get("item"), kind == "item.completed", stream)
-	default:
-		return false
-	}
-	return true
-}
-
-func (o *jsonOutput) readItem(item gjson.Result, completed bool, stream *Stream) bool {
-	name := item.Get("type").Str
-	switch name {
-	case "reasoning":
-		stream.Thinking(item.Get("text").Str)
-		return true
-	case "mcp_tool_call":
-		name = "mcp_" + item.Get("server").Str + "_" + item.Get("tool").Str
-	case "command_execution", "file_change", "web_search", "collab_tool_call":
-	default:
-		return false
-	}
-	id := item.Get("id").Str
-	if _, started := o.tools[id]; !started {
-		o.reportTool(id, name, turn.ToolStarted, stream)
-	}
-	switch state := item.Get("status").Str; {
-	case !completed:
-	case state == "declined" || strings.Contains(item.Get("error.message").Str, "requires approval"):
-		o.reportTool(id, name, turn.ToolDenied, stream)
-	case state == "failed":
-		o.reportTool(id, name, turn.ToolFailed, stream)
-	default:
-		o.reportTool(id, name, turn.ToolCompleted, stream)
-	}
-	return true
-}
-
-// reportTool needs the name only when a call starts.
-func (o *jsonOutput) reportTool(id, name string, status turn.ToolStatus, stream *Stream) {
-	tool, running := o.tools[id]
+// toolCalls returns the calls that the record starts or ends. An end may lack the name.
+// Only a shape that is known to report the end of a call reports its start, which suspends the watchdog.
+func (r record) toolCalls() []turn.Tool {
 	switch {
-	case status == turn.ToolStarted:
-		tool = turn.Tool{ID: id, Name: name, SideEffects: !slices.Contains(harmlessTools, name) && !slices.Contains(o.readOnly, name)}
-		if o.tools == nil {
-			o.tools = map[string]turn.Tool{}
-		}
-		o.tools[id] = tool
-	case running:
-		delete(o.tools, id)
-	default:
-		return
+	case r.kind == "item.started" || r.kind == "item.completed":
+		return r.codexCall()
+	case r.named("tool") && !r.named("update", "progress", "delta", "partial"):
+		return []turn.Tool{r.toolCall()}
 	}
-	tool.Status = status
-	tool.SideEffects = tool.SideEffects && status != turn.ToolDenied
-	stream.Tool(tool)
+	var calls []turn.Tool
+	if content := r.get("message.content"); content.IsArray() {
+		for _, value := range content.Array() {
+			switch block := newRecord(value); block.kind {
+			case "tool_use", "toolRequest":
+				call := block.toolCall()
+				if call.ID != "" {
+					call.Status = turn.ToolStarted
+				}
+				calls = append(calls, call)
+			case "tool_result", "toolResponse":
+				calls = append(calls, block.toolCall())
+			}
+		}
+	}
+	return calls
+}
+
+func (r record) toolCall() turn.Tool {
+	call := turn.Tool{
+		ID:     r.first("tool_id", "call_id", "tool_call_id", "tool_use_id", "toolCallId", "data.toolCallId", "part.callID", "id"),
+		Name:   r.first("tool_name", "toolName", "name", "tool", "data.toolName", "part.tool", "toolCall.value.name"),
+		Status: turn.ToolCompleted,
+	}
+	for _, path := range []string{
+		"parameters", "input", "args", "arguments", "data.arguments", "part.state.input", "toolCall.value.arguments",
+	} {
+		call.Input = cmp.Or(call.Input, inputOf(r.get(path)))
+	}
+	// cursor-agent names the tool by a key, such as shellToolCall.
+	for key, value := range r.get("tool_call").ForEach {
+		if name, found := strings.CutSuffix(key.Str, "ToolCall"); found {
+			call.Name, call.Input = name, inputOf(value.Get("args"))
+		}
+	}
+
+	state, refusal := r.first("part.state.status", "status", "subtype"), r.first("error.type")
+	geminiStart, droidStart := r.kind == "tool_use" && r.has("tool_id"), r.kind == "tool_call" && r.has("toolName")
+	switch {
+	case refusal == "tool_not_registered" || refusal == "policy_violation":
+		call.Status = turn.ToolDenied
+	case state == "error" || state == "failed" || r.get("is_error").Bool() || r.get("isError").Bool():
+		call.Status = turn.ToolFailed
+	case call.ID == "" || isGoodStatus(state):
+	case geminiStart || droidStart || r.named("start", "started") || state == "started" || state == "running":
+		call.Status = turn.ToolStarted
+	}
+	return call
+}
+
+func (r record) codexCall() []turn.Tool {
+	call := turn.Tool{ID: r.first("item.id"), Name: r.first("item.type"), Status: turn.ToolCompleted}
+	switch call.Name {
+	case "mcp_tool_call":
+		call.Name, call.Input = "mcp_"+r.first("item.server")+"_"+r.first("item.tool"), inputOf(r.get("item.arguments"))
+	case "command_execution", "file_change", "web_search", "collab_tool_call":
+		call.Input = cmp.Or(r.first("item.command", "item.prompt"), r.get("item.changes.#.path").Raw)
+	default:
+		return nil
+	}
+	switch state := r.first("item.status"); {
+	case state == "declined" || strings.Contains(r.first("item.error.message"), "requires approval"):
+		call.Status = turn.ToolDenied
+	case state == "failed":
+		call.Status = turn.ToolFailed
+	case r.kind == "item.started" && call.ID != "" && state != "completed":
+		call.Status = turn.ToolStarted
+	}
+	return []turn.Tool{call}
+}
+
+// inputOf returns a call's command, or else all its arguments.
+func inputOf(arguments gjson.Result) string {
+	if arguments.IsObject() {
+		return cmp.Or(arguments.Get("command").Str, arguments.Raw)
+	}
+	return arguments.Str
+}
+
+// toolReporter passes calls on to the stream, and sees to it that each one ends.
+type toolReporter struct {
+	// readOnly names the MCP tools without side effects, as mcp_server_tool.
+	readOnly []string
+	// started holds the ids of the calls since the model last went on.
+	started []string
+	// over holds the ids of the calls that have ended, so that a second record of one is not another call.
+	over map[string]bool
+}
+
+func (t *toolReporter) report(call turn.Tool, stream *Stream) {
+	if call.Status != turn.ToolStarted {
+		if _, wasOpen := stream.EndTool(call.ID, call.Status); wasOpen || t.over[call.ID] && call.Name == "" {
+			t.noteOver(call.ID)
+			return
+		}
+		// An end that names no call of its own is that of whichever is open.
+		if call.Name == "" && call.Input == "" && t.endAll(call.Status, stream) {
+			return
+		}
+		t.noteOver(call.ID)
+	} else {
+		t.started = append(t.started, call.ID)
+	}
+	call.Name = cmp.Or(call.Name, "tool")
+	call.SideEffects = !slices.Contains(harmlessTools, call.Name) && !slices.Contains(t.readOnly, call.Name)
+	stream.Tool(call)
+}
+
+func (t *toolReporter) noteOver(id string) {
+	if t.over == nil {
+		t.over = map[string]bool{}
+	}
+	t.over[id] = id != ""
+}
+
+// endAll ends the open calls, and reports whether there were any.
+func (t *toolReporter) endAll(status turn.ToolStatus, stream *Stream) (anyOpen bool) {
+	for _, id := range t.started {
+		if _, wasOpen := stream.EndTool(id, status); wasOpen {
+			anyOpen = true
+			t.noteOver(id)
+		}
+	}
+	t.started = t.started[:0]
+	return anyOpen
 }

@@ -119,8 +119,7 @@ func (c *Child) CloseStdin() { c.stdin.Close() }
 // When ctx ends it returns the cause, and no output is lost. EOF may come before Done.
 func (c *Child) ReadLine(ctx context.Context) ([]byte, error) { return c.stdout.next(ctx, true) }
 
-// ReadSome is ReadLine that does not wait for the newline, for plain text that should stream as it is printed.
-// A piece may end inside a character.
+// ReadSome is ReadLine for whatever has arrived, up to 64 KiB. A piece may hold many lines, and end inside a character.
 func (c *Child) ReadSome(ctx context.Context) ([]byte, error) { return c.stdout.next(ctx, false) }
 
 // Done is closed once the child and all its descendants are gone. Unread output stays readable.

@@ -129,7 +129,10 @@ func (q *lineQueue) take(wholeLine bool) ([]byte, error) {
 	if q.lineSize > longestLine {
 		return nil, ErrLineTooLong
 	}
-	size := bytes.IndexByte(q.unread.Bytes(), '\n') + 1
+	size := min(q.unread.Len(), chunkSize)
+	if wholeLine {
+		size = bytes.IndexByte(q.unread.Bytes(), '\n') + 1
+	}
 	complete := size > 0 || q.ended
 	if size == 0 {
 		size = q.unread.Len()

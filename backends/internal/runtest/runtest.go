@@ -66,6 +66,8 @@ type Outcome struct {
 	backends.Result
 	// Err is nil after a success.
 	Err *backends.Error
+	// Released is closed once the process of a successful turn is gone.
+	Released <-chan struct{}
 	// Streamed joins the deltas of the last message.
 	Streamed string
 	Deltas   int
@@ -89,7 +91,7 @@ func (r *Rig) Run(provider backends.Provider, ask Turn) (got Outcome) {
 		}
 	}
 	outcome, err := r.pool.Run(r.t.Context(), job)
-	got.Result = outcome.Result
+	got.Result, got.Released = outcome.Result, outcome.Released
 	if err != nil && !errors.As(err, &got.Err) {
 		r.t.Fatalf("an unclassified error: %v", err)
 	}
