@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
@@ -126,6 +127,14 @@ func TestRestrictionThatCannotBeHonouredIsRefusedByName(t *testing.T) {
 		if _, err := user.readRestrictions(setup); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%s gave %v", settings, err)
 		}
+	}
+}
+
+func TestPipeInPlaceOfSettingsIsNoHang(t *testing.T) {
+	path := filepath.Join(t.TempDir(), settingsFile)
+	driverrig.Must(t, syscall.Mkfifo(path, 0o600))
+	if err := readSettings(path, &layer{}); err == nil || !strings.Contains(err.Error(), path) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -42,9 +43,9 @@ func readUser(config backends.Config, host backends.Host) (user, error) {
 	if err := readSettings(filepath.Join(home, settingsFile), &u.settings); err != nil {
 		return user{}, err
 	}
-	dotEnv, err := readFile(filepath.Join(home, ".env"))
+	dotEnv, err := clihome.Read(filepath.Join(home, ".env"))
 	if err != nil {
-		return user{}, err
+		return user{}, fmt.Errorf("%w; make it readable for the worker", err)
 	}
 	// Codex does not let that file set its own variables.
 	pairs := slices.DeleteFunc(clihome.DotEnv(dotEnv, u.env), func(pair string) bool { return strings.HasPrefix(pair, "CODEX_") })
@@ -54,6 +55,11 @@ func readUser(config backends.Config, host backends.Host) (user, error) {
 
 // readFile returns one of the user's files, or nothing if there is no such file.
 func readFile(path string) ([]byte, error) {
+	// A repository could make the name a link to a device or a pipe, whose reading never ends.
+	const largest = 4 << 20
+	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > largest) {
+		return nil, fmt.Errorf("%s is not a plain file of at most 4 MiB; replace it, or remove it", path)
+	}
 	data, err := clihome.Read(path)
 	// A workspace's .codex may be a plain file, which holds no settings.
 	if err != nil && !errors.Is(err, syscall.ENOTDIR) {
