@@ -1,7 +1,10 @@
 package gemini
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
+	"net/http"
 	"regexp"
 	"strings"
 
@@ -18,7 +21,8 @@ type params struct {
 }
 
 type update struct {
-	SessionUpdate, ToolCallID, Status, Kind string
+	SessionUpdate, ToolCallID, Status, Title string
+	Locations                                []struct{ Path string }
 	// Content is a block in a chunk, and a list in a tool call.
 	Content json.RawMessage
 	Meta    struct{ Retry bool } `json:"_meta"`
@@ -35,30 +39,43 @@ type answer struct {
 	session  string
 	policy   backends.Policy
 	readOnly []string
-	stream   *backends.Stream
+	// guards are the user's rules that Gemini's questions are held against.
+	guards []rule
+	stream *backends.Stream
 
 	// responding is called before each piece of the model's response is passed on.
 	responding func()
 
-	message strings.Builder
-	// open says that more text continues the message. ACP marks no start, but a model call ends with its usage.
-	open bool
-	// calls holds the tool calls that have started and not ended.
-	calls map[string]turn.Tool
+	// call is the model call whose response is the open message. It is zero while tools run.
+	call modelCall
+	// thought says that the model has thought in this call.
+	thought bool
+	// cut is the bad ending of a message that Gemini went on from.
+	cut error
+	// lastTool is the id of the latest tool call.
+	lastTool string
 }
 
-func newAnswer(session string, setup backends.Setup, stream *backends.Stream) *answer {
+func newAnswer(session string, setup backends.Setup, guards []rule, stream *backends.Stream) *answer {
 	return &answer{
-		session: session, policy: setup.Policy, readOnly: setup.ReadOnlyTools(mcpToolName), stream: stream, calls: map[string]turn.Tool{},
-		responding: func() {},
+		session: session, policy: setup.Policy, readOnly: setup.ReadOnlyTools(mcpToolName), guards: guards,
+		stream: stream, responding: func() {},
 	}
 }
 
-// retryNotice matches the thought in which Gemini announces that it will send a request again.
+// retryNotice matches the thought in which Gemini announces that it will send a request again. Gemini starts each of
+// the model's own with two stars.
 var retryNotice = regexp.MustCompile(`^\[Retry \d+/\d+\]`)
+
+// modeNotice starts what Gemini says, as if it were the model, when a tool changes the approval mode.
+const modeNotice = "[MODE_UPDATE] "
 
 // feed takes one line, and returns the reply if the line is a request that we serve.
 func (a *answer) feed(message jsonrpc.Message) (reply any) {
+	if message.Method == modelCallMethod {
+		a.noteCall(message.Params)
+		return nil
+	}
 	var params params
 	if json.Unmarshal(message.Params, &params) != nil || params.SessionID != a.session {
 		a.stream.Line(len(message.Line))
@@ -66,26 +83,25 @@ func (a *answer) feed(message jsonrpc.Message) (reply any) {
 	}
 	switch update := params.Update; update.SessionUpdate {
 	case "agent_message_chunk":
-		a.responding()
-		a.say(update.text())
-		return nil
+		if text := update.text(); text != "" && (a.call.Status != 0 || !strings.HasPrefix(text, modeNotice)) {
+			a.responding()
+			a.stream.Delta(text)
+			return nil
+		}
 	case "agent_thought_chunk":
 		if text := update.text(); !update.Meta.Retry && !retryNotice.MatchString(text) {
 			a.responding()
+			a.thought = true
 			a.stream.Thinking(text)
 			return nil
 		}
-		if update.Meta.Retry && a.message.Len() > 0 {
+		if update.Meta.Retry {
 			a.stream.Discard()
-			a.message.Reset()
-			a.open = false
+			a.call = modelCall{}
 		}
-	case "usage_update":
-		a.responding()
-		a.open = false
 	case "tool_call", "tool_call_update":
 		a.responding()
-		a.open = false
+		a.endCall()
 		a.reportTool(update)
 	}
 	a.stream.Line(len(message.Line))
@@ -101,38 +117,67 @@ func (u update) text() string {
 	return content.Text
 }
 
-func (a *answer) say(text string) {
-	if text == "" {
-		a.stream.Line(0)
+func (a *answer) noteCall(report json.RawMessage) {
+	a.stream.Alive()
+	var news modelCall
+	if json.Unmarshal(report, &news) != nil {
 		return
 	}
-	if !a.open {
-		a.open = true
-		a.message.Reset()
-		a.stream.Message()
+	if news.Status != 0 {
+		if a.call == (modelCall{Status: http.StatusOK}) {
+			a.stream.Discard() // Gemini gave up on the call before, as it does to break a loop, and is asking anew.
+		}
+		a.endCall()
 	}
-	a.message.WriteString(text)
-	a.stream.Delta(text)
+	a.call = modelCall{
+		Status: cmp.Or(news.Status, a.call.Status), FinishReason: cmp.Or(news.FinishReason, a.call.FinishReason),
+		BlockReason: cmp.Or(news.BlockReason, a.call.BlockReason), WantsTool: news.WantsTool || a.call.WantsTool,
+	}
 }
 
-// result returns the answer of a prompt that Gemini responded to. answered says whether it kept the model's reply.
-func (a *answer) result(ending promptResult, answered bool) (backends.Result, error) {
+// endCall ends a message that is not the turn's last.
+func (a *answer) endCall() {
+	if a.call.FinishReason != "" && a.stream.MessageText() != "" {
+		a.cut = cmp.Or(a.cut, a.call.check())
+	}
+	a.stream.Message()
+	a.call, a.thought = modelCall{}, false
+}
+
+// result returns the outcome of a prompt, given Gemini's response or the error that came instead.
+func (a *answer) result(ending promptResult, err error) (backends.Result, error) {
+	refusal, refused := errors.AsType[*jsonrpc.Error](err)
+	if err != nil && !refused {
+		return backends.Result{}, err
+	}
+	// Gemini announces each call before it runs it, and all that it announced came before its response.
+	a.stream.AllToolsReported()
+	said := a.stream.MessageText() != ""
 	switch {
+	case refused && fileError.MatchString(refusal.Message) && said && !a.call.WantsTool:
+		// Gemini could not save the last message, which is no reason to lose it.
+	case refused:
+		return backends.Result{}, classify(refusal, a.call.Status)
 	case ending.StopReason == "max_tokens":
-		return backends.Result{}, backends.Reported(turn.ClassContextOverflow, "the message does not fit into what is left of the model's context window")
+		return backends.Result{}, backends.Reported(turn.ClassContextOverflow,
+			"the message does not fit into what is left of the model's context window")
 	case ending.StopReason == "cancelled":
 		return backends.Result{}, backends.Killed(turn.ClassInterrupted, "the CLI's turn was interrupted")
+	case ending.StopReason == "max_turn_requests":
+		return backends.Result{}, backends.Reported(turn.ClassFormat,
+			"gemini stopped the model, which was in a loop or had made the calls that model.maxSessionTurns allows")
 	case ending.StopReason != "end_turn":
 		return backends.Result{}, backends.Reported(turn.ClassFormat, "gemini ended the turn with %.80q", ending.StopReason)
-	case a.message.Len() == 0:
-		return backends.Result{}, backends.Reported(turn.ClassFormat, "the model's answer was empty or blocked")
-	case !answered && a.open:
-		return backends.Result{}, backends.Reported(turn.ClassServerError, "the model's answer was cut off")
-	case !answered:
-		return backends.Result{}, backends.Reported(turn.ClassFormat, "the model's answer was blocked or malformed")
+	}
+	if err := cmp.Or(a.call.check(), a.cut); err != nil {
+		return backends.Result{}, err
+	}
+	if a.call.WantsTool || a.thought && !said {
+		return backends.Result{}, backends.Reported(turn.ClassFormat, "the model stopped before it had answered")
 	}
 	usage := ending.Usage
-	return backends.Result{Text: a.message.String(), Usage: turn.Usage{
-		Input: max(usage.InputTokens-usage.CachedReadTokens, 0), Output: usage.OutputTokens + usage.ThoughtTokens, CacheRead: usage.CachedReadTokens,
+	return backends.Result{Usage: turn.Usage{
+		Input: max(usage.InputTokens-usage.CachedReadTokens, 0), CacheRead: usage.CachedReadTokens,
+		Output: usage.OutputTokens + usage.ThoughtTokens,
 	}}, nil
 }

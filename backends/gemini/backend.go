@@ -4,6 +4,7 @@ package gemini
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -95,10 +96,41 @@ func outputOf(args []string) backends.Output {
 type driver struct{ config backends.Config }
 
 func (d driver) Traits() backends.Traits {
-	return backends.Traits{Warm: d.config.LiveSession != backends.LiveOff, Portable: true, Confined: true, TakesSystem: true}
+	keepsSession := d.config.SessionMode != backends.SessionNone
+	return backends.Traits{
+		Warm: keepsSession && d.config.LiveSession != backends.LiveOff, Portable: keepsSession, Confined: true,
+		TakesSystem: d.config.SystemPromptWhen != backends.SystemNever,
+	}
+}
+
+// checkKeys refuses a key that only the generic runner could apply.
+func checkKeys(c backends.Config) error {
+	set := map[string]bool{
+		"resumeArgs": len(c.ResumeArgs) > 0, "sessionArg": c.SessionArg != "", "sessionArgs": len(c.SessionArgs) > 0,
+		"sessionIdFields": len(c.SessionIDFields) > 0, "modelArg": c.ModelArg != "" && c.ModelArg != "--model",
+		"input": c.Input != "", "maxPromptArgChars": c.MaxPromptArgChars != 0, "expandsPrompt": c.ExpandsPrompt != nil,
+		"output": c.Output != "", "resumeOutput": c.ResumeOutput != "", "jsonlDialect": c.JSONLDialect != "",
+		"imageArg": c.ImageArg != "", "imageMode": c.ImageMode != "", "imagePathScope": c.ImagePathScope != "",
+		"systemPromptArg": c.SystemPromptArg != "", "systemPromptFileArg": c.SystemPromptFileArg != "",
+		"systemPromptFileConfigArg": c.SystemPromptFileConfigArg != "",
+		"systemPromptFileConfigKey": c.SystemPromptFileConfigKey != "",
+		"systemPromptFileEnv":       c.SystemPromptFileEnv != "" && c.SystemPromptFileEnv != systemVariable,
+		"systemPromptMode":          c.SystemPromptMode == backends.SystemAppend,
+		"bundleMcpMode":             c.BundleMCPMode != "" && c.BundleMCPMode != backends.MCPGeminiSettings,
+	}
+	for _, key := range slices.Sorted(maps.Keys(set)) {
+		if set[key] {
+			return fmt.Errorf("agents.defaults.cliBackends.%s.%s does not apply to `gemini --acp`; "+
+				"remove it, or set args to run Gemini once a turn", providerID, key)
+		}
+	}
+	return nil
 }
 
 func (d driver) Probe(ctx context.Context, host backends.Host) (backends.Install, error) {
+	if err := checkKeys(d.config); err != nil {
+		return backends.Install{}, err
+	}
 	// The probe fills the compile cache for the first turn.
 	host.Env = backends.Config{}.Environ(host.Env, compileCache(host)...)
 	return backends.ProbeVersion(ctx, host, providerID, clihome.ForProbe(d.config, host, "GEMINI_CLI_HOME"), oldestVersion)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"net/http"
 	"regexp"
-	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
@@ -17,31 +16,65 @@ import (
 // codeAuthRequired is ACP's. A failed model call has its HTTP status as the code.
 const codeAuthRequired = -32000
 
-// failureOf classifies a refused request, and leaves any other error as it is.
+// fileError matches how Node words a failure to write a file.
+var fileError = regexp.MustCompile(`^(?:E[A-Z]+|Unknown system error -\d+): [^,]*, (?:write|open|close|mkdir)\b`)
+
+// These match from the start, where a message quotes nothing of the caller's.
+var (
+	needsBilling = regexp.MustCompile(`^This API method requires billing`)
+	spendingCap  = regexp.MustCompile(`^Your (?:project|billing account) has exceeded its (?:\w+ )?spend(?:ing)? cap`)
+)
+
+// failureOf classifies a refused request other than a prompt, and leaves any other error as it is.
 func failureOf(err error) error {
-	refusal, refused := errors.AsType[*jsonrpc.Error](err)
-	if !refused {
-		return err
+	if refusal, refused := errors.AsType[*jsonrpc.Error](err); refused {
+		return classify(refusal, 0)
 	}
-	if refusal.Code == codeAuthRequired {
+	return err
+}
+
+// apiError is the API's response, which Gemini may pass on whole as its message.
+type apiError struct {
+	Error struct {
+		Message, Status string
+		Details         []struct{ Reason string }
+	}
+}
+
+// classify explains a refusal. apiStatus is that of the API's last response, or 0. It counts for more than Gemini's
+// code, which is 500 for a 404 and may come from JSON that the API's message merely quotes.
+func classify(refusal *jsonrpc.Error, apiStatus int) *backends.Error {
+	switch {
+	case refusal.Code == codeAuthRequired:
 		return backends.Reported(turn.ClassAuth, "gemini could not log in (%.600s); %s", refusal.Message, loginAdvice)
-	}
-	// This one word is all that Node says of a response that breaks off.
-	if refusal.Message == "terminated" {
+	case apiStatus >= http.StatusBadRequest:
+	case refusal.Message == "terminated":
+		// This one word is all that Node says of a response that breaks off.
 		return backends.Reported(turn.ClassServerError, "the connection to the model broke in the middle of its answer")
+	case fileError.MatchString(refusal.Message):
+		return backends.Reported(turn.ClassUnavailable,
+			"gemini could not write its files (%.300s); check the space and permissions of the data folder", refusal.Message)
+	case refusal.Code >= http.StatusBadRequest:
+		apiStatus = refusal.Code
+	default:
+		apiStatus = 0
 	}
-	// The message may be the API's whole response, and the cause of an internal error is in the data.
-	var body struct{ Error struct{ Message string } }
-	var data struct{ Details string }
+	var body apiError
+	var data struct{ Details string } // The cause of an internal error.
 	_, _ = json.Unmarshal([]byte(refusal.Message), &body), json.Unmarshal(refusal.Data, &data)
-	status := refusal.Code
-	if status < http.StatusBadRequest {
-		status = 0
+	var reason string
+	for _, detail := range body.Error.Details {
+		reason = cmp.Or(reason, detail.Reason)
 	}
-	failure := backends.Classify(status, cmp.Or(data.Details, body.Error.Message, refusal.Message))
-	// Google refuses a project without billing as it does a bad login.
-	if status == http.StatusForbidden && strings.Contains(strings.ToLower(failure.Message), "billing") {
+	message := cmp.Or(data.Details, body.Error.Message, refusal.Message)
+	failure := backends.ClassifyCode(apiStatus, cmp.Or(reason, body.Error.Status), message)
+	switch {
+	case apiStatus == http.StatusForbidden && (reason == "BILLING_DISABLED" || needsBilling.MatchString(message)):
+		// Google refuses a project without billing as it does a bad login.
 		failure.Class = turn.ClassBilling
+	case apiStatus == http.StatusTooManyRequests && spendingCap.MatchString(message):
+		// Every other limit of Google's is for one model.
+		failure.WholeLogin = true
 	}
 	return failure
 }

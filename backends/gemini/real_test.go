@@ -77,6 +77,9 @@ func TestPoliciesWithToolsKeepSecretsAndSettingsOut(t *testing.T) {
 	if !strings.Contains(env, `\nSKILL_API_KEY=for the $skill`) || strings.Contains(env, driverrig.Key) || strings.Contains(env, rig.Token) {
 		t.Errorf("under the full policy the shell said %s", env)
 	}
+	if strings.Contains(env, "NODE_OPTIONS") {
+		t.Error("the shell's Node programs would load our script")
+	}
 	if key := rig.LastRequest().Key; key != driverrig.Key {
 		t.Errorf("Gemini logged in with %q", key)
 	}

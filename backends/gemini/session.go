@@ -11,11 +11,19 @@ import (
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/backends/process"
+	"github.com/turnpike/turnpike/turn"
 )
 
 // session is one Gemini process with one ACP session.
 type session struct {
-	token      string
+	config backends.Config
+	host   backends.Host
+	// path is the program's.
+	path  string
+	user  user
+	token string
+	// env holds the variables that lead Gemini to its private home.
+	env        []string
 	home       *clihome.Home
 	workingDir string
 	conn       *jsonrpc.Conn
@@ -24,7 +32,9 @@ type session struct {
 	// startModel is the one on the command line, which each load goes back to.
 	startModel string
 
-	setup          backends.Setup
+	setup backends.Setup
+	// limits are the restrictions that the process was started with.
+	limits         restrictions
 	loaded         bool
 	model          string
 	serversChecked bool
@@ -33,13 +43,16 @@ type session struct {
 func (s *session) Child() *process.Child { return s.conn.Child() }
 
 func (s *session) Close() {
-	s.conn.Child().Stop()
+	if s.conn != nil {
+		s.conn.Child().Stop()
+	}
 	s.home.ReturnLogins()
 }
 
 // Adapt takes any model, system prompt and set of MCP servers. The last two apply by loading the session again.
 func (s *session) Adapt(_ context.Context, setup backends.Setup) bool {
 	old := s.setup
+	setup = withSystemRule(s.config, setup)
 	if setup.Policy != old.Policy || setup.Workspace != old.Workspace || !slices.Equal(setup.Env, old.Env) || s.trusted() != (len(setup.MCP) > 0) {
 		return false
 	}
@@ -53,37 +66,53 @@ func (s *session) Adapt(_ context.Context, setup backends.Setup) bool {
 func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
 	defer s.home.ReturnLogins()
 	if err := s.catchUp(ctx); err != nil {
+		stream.AllToolsReported() // Gemini has not seen the prompt.
 		return backends.Result{}, failureOf(err)
 	}
-	answer := newAnswer(s.id, s.setup, stream)
+	answer := newAnswer(s.id, s.setup, s.limits.guards, stream)
 	answer.responding = func() { s.checkServers(stream) }
 	var ending promptResult
-	err := s.conn.Call(ctx, "session/prompt", table{"sessionId": s.id, "prompt": blocksOf(prompt)}, &ending, func(message jsonrpc.Message) (any, error) {
+	params := table{"sessionId": s.id, "prompt": blocksOf(prompt)}
+	err := s.conn.Call(ctx, "session/prompt", params, &ending, func(message jsonrpc.Message) (any, error) {
 		return answer.feed(message), nil
 	})
 	if ctx.Err() != nil {
-		s.interrupt(ctx)
+		s.interrupt(ctx, answer)
 		return backends.Result{}, context.Cause(ctx)
 	}
-	gained, journalErr := s.journal.Gained()
+	gained, _ := s.journal.Gained() // A file that cannot be read has not gained the turn.
 	recorded := readRecorded(gained)
-	answer.reportRefused(recorded.refused)
-	if err != nil {
-		return backends.Result{}, failureOf(err)
+	for _, call := range recorded.refused {
+		answer.reportUnstarted(call.ID, call.Name, turn.ToolDenied)
 	}
-	if journalErr != nil {
-		return backends.Result{}, journalErr
+	saved := err == nil && recorded.endsWith(answer.lastTool, stream.MessageText())
+	result, err := answer.result(ending, err)
+	if err != nil || s.config.SessionMode == backends.SessionNone {
+		return result, err
 	}
-	result, err := answer.result(ending, recorded.answered)
-	if err != nil {
-		return backends.Result{}, err
+	result.SessionID = s.id
+	if saved {
+		result.SessionFile = s.journal.Path
 	}
-	result.SessionID, result.SessionFile = s.id, s.journal.Path
+	// Gemini counts the calls since the last load, and the limit is for each turn.
+	s.loaded = s.limits.mostCalls == 0
 	return result, nil
 }
 
-// catchUp brings Gemini in line with the setup.
+// catchUp brings Gemini in line with the setup, and with the restrictions as they are now.
 func (s *session) catchUp(ctx context.Context) error {
+	limits, err := readRestrictions(s.user, s.setup)
+	if err != nil {
+		return err
+	}
+	if !reflect.DeepEqual(limits, s.limits) {
+		// Gemini reads its settings only when it starts.
+		s.Close()
+		s.limits = limits
+		if err := s.spawn(ctx); err != nil {
+			return err
+		}
+	}
 	if !s.loaded {
 		if err := s.load(ctx); err != nil {
 			return err
@@ -107,15 +136,21 @@ func (s *session) checkServers(stream *backends.Stream) {
 }
 
 // interrupt lets Gemini end the turn itself. If it does not, closing the process will.
-func (s *session) interrupt(ctx context.Context) {
+func (s *session) interrupt(ctx context.Context, answer *answer) {
 	ctx, cancel := jsonrpc.Grace(ctx)
 	defer cancel()
 	ended := false
 	if s.conn.Notify(ctx, "session/cancel", table{"sessionId": s.id}) == nil {
 		_ = s.conn.Until(ctx, func(message jsonrpc.Message) (any, error) {
 			ended = message.IsResponse()
+			if !message.IsRequest() {
+				answer.feed(message) // A tool may have started meanwhile.
+			}
 			return permissionReply{Outcome: outcome{Outcome: "cancelled"}}, nil
 		}, func() bool { return ended })
+	}
+	if ended {
+		answer.stream.AllToolsReported()
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,12 +57,14 @@ func sha256Hex(text string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// recorded is what the session's file tells about a turn and the protocol does not.
+// recorded is what the session's file gained in a turn.
 type recorded struct {
-	// answered says that the last message is the model's. Gemini records none when it takes a reply for broken, cut
-	// or blocked, though it has streamed the text and ends the turn as usual.
-	answered bool
-	// refused lists the calls of tools that the policy hides.
+	// lastMessage is the model's message at the end, if ended is set.
+	lastMessage string
+	ended       bool
+	// results holds the ids of the tool calls whose results are in it.
+	results []string
+	// refused lists the calls of tools that the policy hides, which Gemini answers without an update.
 	refused []functionResponse
 }
 
@@ -70,25 +74,57 @@ type functionResponse struct {
 }
 
 func readRecorded(gained []byte) (turn recorded) {
+	answered := false
 	for line := range bytes.Lines(gained) {
-		var message struct {
-			Type    string
-			Content json.RawMessage
+		var record struct {
+			Type      string
+			Content   json.RawMessage
+			ToolCalls []struct{}
 		}
-		if json.Unmarshal(line, &message) != nil || message.Type != "user" && message.Type != "gemini" {
+		if json.Unmarshal(line, &record) != nil {
+			return recorded{refused: turn.refused}
+		}
+		if record.Type == "" {
+			// Gemini follows each message with a record of the time, and has then finished writing.
+			turn.ended = answered
 			continue
 		}
-		turn.answered = message.Type == "gemini"
-		var parts []struct{ FunctionResponse functionResponse }
-		if turn.answered || !bytes.Contains(line, []byte(`"functionResponse"`)) {
-			continue
+		answered, turn.ended = record.Type == "gemini" && len(record.ToolCalls) == 0, false
+		turn.lastMessage = ""
+		var parts []struct {
+			Text             string
+			FunctionResponse functionResponse
 		}
-		_ = json.Unmarshal(message.Content, &parts) // A part of another shape is no refusal.
+		if json.Unmarshal(record.Content, &turn.lastMessage) != nil {
+			_ = json.Unmarshal(record.Content, &parts) // A part of another shape is neither text nor a result.
+		}
 		for _, part := range parts {
-			if strings.HasSuffix(part.FunctionResponse.Response.Error, "not found in registry.") {
-				turn.refused = append(turn.refused, part.FunctionResponse)
+			turn.lastMessage += part.Text
+			result := part.FunctionResponse
+			if result.ID != "" {
+				turn.results = append(turn.results, result.ID)
+			}
+			if result.Response.Error == `Tool "`+result.Name+`" not found in registry.` {
+				turn.refused = append(turn.refused, result)
 			}
 		}
 	}
 	return turn
+}
+
+// endsWith reports whether the file holds a turn's end: the result of its last tool call, if any, and its last message.
+// Gemini stops writing for good when the disk is full, so a file with the end has the whole turn.
+func (r recorded) endsWith(lastTool, lastMessage string) bool {
+	return r.ended && (lastTool == "" || slices.Contains(r.results, lastTool)) &&
+		visibleText(r.lastMessage) == visibleText(lastMessage)
+}
+
+var (
+	zeroWidth   = regexp.MustCompile(`[\x{200b}-\x{200f}\x{feff}]`)
+	htmlComment = regexp.MustCompile(`(?s)<!--.*?-->`)
+)
+
+// visibleText leaves out of a message what Gemini does when it records one.
+func visibleText(text string) string {
+	return strings.TrimSpace(htmlComment.ReplaceAllString(zeroWidth.ReplaceAllString(text, ""), ""))
 }

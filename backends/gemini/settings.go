@@ -1,6 +1,7 @@
 package gemini
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -13,9 +14,21 @@ import (
 )
 
 // privateSettings returns the private settings.json.
-func (u user) privateSettings(setup backends.Setup) table {
+func (u user) privateSettings(setup backends.Setup, limits restrictions) table {
+	tools := table{
+		"useRipgrep": clihome.HasTools(setup.Policy), "shell": table{"enableInteractiveShell": false},
+		"exclude": listOf(limits.excludedTools),
+	}
+	// A tool that is not listed here does not exist, even if a system policy, which outranks ours, allows it.
+	if listed := limits.listedTools(setup.Policy); listed != nil {
+		tools["core"] = listed
+	}
 	settings := table{
-		"security": table{"auth": u.settings.Security.Auth, "environmentVariableRedaction": table{"enabled": true}},
+		"tools": tools,
+		"security": table{
+			"auth":                         u.settings.Security.Auth,
+			"environmentVariableRedaction": table{"enabled": true, "blocked": listOf(limits.hiddenVariables)},
+		},
 		"general": table{
 			// Its own retries take minutes. Waiting and falling back are Turnpike's job.
 			"maxAttempts":      1,
@@ -23,16 +36,18 @@ func (u user) privateSettings(setup backends.Setup) table {
 			"enableAutoUpdate": false, "enableAutoUpdateNotification": false,
 		},
 		// With no marker for a project's root, no parent folder is searched for instructions.
-		"context": table{"memoryBoundaryMarkers": []string{}, "includeDirectoryTree": false},
+		"context": table{
+			"memoryBoundaryMarkers": []string{}, "includeDirectoryTree": false,
+			"fileFiltering": table{"customIgnoreFilePaths": listOf(limits.ignoreFiles)},
+		},
 		// It takes a long table or list for a loop, and ends the turn. The output limits stop a real one.
-		"model":        table{"disableLoopDetection": true},
+		"model":        table{"disableLoopDetection": true, "maxSessionTurns": cmp.Or(limits.mostCalls, -1)},
 		"advanced":     table{"ignoreLocalEnv": true},
 		"privacy":      table{"usageStatisticsEnabled": false},
 		"telemetry":    table{"enabled": false},
 		"skills":       table{"enabled": false},
 		"hooksConfig":  table{"enabled": false},
 		"experimental": table{"enableAgents": false},
-		"tools":        table{"useRipgrep": clihome.HasTools(setup.Policy), "shell": table{"enableInteractiveShell": false}},
 	}
 	for key, kept := range map[string]table{"billing": u.settings.Billing, "modelConfigs": u.settings.ModelConfigs} {
 		if kept != nil {
@@ -42,30 +57,8 @@ func (u user) privateSettings(setup backends.Setup) table {
 	return settings
 }
 
-// workspaceTools are those that Gemini itself confines to the workspace.
-var workspaceTools = []string{"read_file", "read_many_files", "list_directory", "glob", "grep_search", "write_file", "replace"}
-
-type rule struct {
-	Tool     string `toml:"toolName"`
-	Server   string `toml:"mcpName,omitempty"`
-	Decision string `toml:"decision"`
-	Priority int    `toml:"priority"`
-}
-
-// policyRules returns the rules of Gemini's policy file. A denied tool is not shown to the model.
-func policyRules(policy backends.Policy) []rule {
-	const general, specific = 900, 950
-	if policy == backends.PolicyFull {
-		return []rule{{Tool: "*", Decision: "allow", Priority: general}}
-	}
-	rules := []rule{{Tool: "*", Decision: "deny", Priority: general}, {Tool: "*", Server: "*", Decision: "allow", Priority: specific}}
-	if policy == backends.PolicyWorkspace {
-		for _, tool := range workspaceTools {
-			rules = append(rules, rule{Tool: tool, Decision: "allow", Priority: specific})
-		}
-	}
-	return rules
-}
+// listOf makes nil encode as an empty list.
+func listOf(names []string) []string { return append([]string{}, names...) }
 
 func compileCache(host backends.Host) []string {
 	if host.CacheDir == "" {
@@ -107,9 +100,9 @@ func literals(values map[string]string) []nameValue {
 	return list
 }
 
-func mcpServers(setup backends.Setup, token string) []table {
+func mcpServers(setup backends.Setup, limits restrictions, token string) []table {
 	servers := []table{}
-	for _, server := range setup.MCP {
+	for _, server := range limits.offered(setup.MCP) {
 		entry := table{"type": "http", "url": server.URL, "headers": literals(server.HeadersWith(token))}
 		switch {
 		case server.URL == "":

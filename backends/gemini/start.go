@@ -1,14 +1,13 @@
 package gemini
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"path/filepath"
 	"slices"
 	"strconv"
-
-	"github.com/pelletier/go-toml/v2"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
@@ -33,7 +32,7 @@ var intrusiveVariables = backends.Config{ClearEnv: []string{
 // Start launches Gemini in a private home and, unless that would connect to MCP servers, loads the session.
 func (d driver) Start(ctx context.Context, launch backends.Launch) (backends.Process, error) {
 	path, err := d.config.LookPath(providerID, launch.Host.Env)
-	if err != nil {
+	if err = cmp.Or(checkKeys(d.config), err); err != nil {
 		return nil, backends.Reported(turn.ClassUnavailable, "%v", err)
 	}
 	user, err := readUser(d.config, launch.Host)
@@ -43,22 +42,15 @@ func (d driver) Start(ctx context.Context, launch backends.Launch) (backends.Pro
 	if problem := user.login().Problem; problem != "" {
 		return nil, backends.Reported(turn.ClassAuth, "%s", problem)
 	}
-	s := &session{token: launch.Token, setup: launch.Setup, startModel: launch.Setup.Model}
-	env, err := s.furnish(launch, user)
-	if err != nil {
+	s := &session{config: d.config, host: launch.Host, path: path, user: user, token: launch.Token}
+	s.setup = withSystemRule(d.config, launch.Setup)
+	if s.limits, err = readRestrictions(user, s.setup); err != nil {
 		return nil, err
 	}
-	// The path is relative because Gemini cuts this flag's value at commas, which the data folder's path may hold.
-	policy := filepath.Join("..", filepath.Base(s.home.Dir), policyFile)
-	s.conn, err = jsonrpc.Start(launch.Host.Guard, "gemini", process.Spec{
-		Path: path, Args: []string{"--acp", "--model=" + s.startModel, "--policy=" + policy},
-		// Gemini reads project settings where it starts, and not again for a session that it loads.
-		Dir: s.home.Empty, Env: intrusiveVariables.Environ(user.env, slices.Concat(env, compileCache(launch.Host))...),
-	})
-	if err != nil {
+	if s.env, err = s.furnish(launch); err != nil {
 		return nil, err
 	}
-	err = s.conn.Call(ctx, "initialize", table{"protocolVersion": 1, "clientCapabilities": jsonrpc.Empty{}}, nil, refuseLoginPrompt)
+	err = s.spawn(ctx)
 	if err == nil && len(s.setup.MCP) == 0 {
 		err = s.load(ctx)
 	}
@@ -70,8 +62,45 @@ func (d driver) Start(ctx context.Context, launch backends.Launch) (backends.Pro
 	return s, nil
 }
 
+// withSystemRule applies systemPromptWhen. "first" is as "always", since Gemini keeps no prompt with a session.
+func withSystemRule(config backends.Config, setup backends.Setup) backends.Setup {
+	if config.SystemPromptWhen == backends.SystemNever {
+		setup.System = ""
+	}
+	return setup
+}
+
+// spawn starts the process, with the settings and policy that follow from the restrictions.
+func (s *session) spawn(ctx context.Context) error {
+	settings, settingsErr := json.Marshal(s.user.privateSettings(s.setup, s.limits))
+	policy, policyErr := s.limits.policyFile(s.setup.Policy)
+	if err := cmp.Or(
+		clihome.Unprepared(errors.Join(settingsErr, policyErr)),
+		clihome.Write(filepath.Join(s.home.Dir, homeFolder, settingsFile), settings),
+		clihome.Write(filepath.Join(s.home.Dir, policyFile), policy),
+		clihome.Write(filepath.Join(s.home.Dir, logFile), nil),
+	); err != nil {
+		return err
+	}
+	// The path is relative because Gemini cuts --policy at commas, which the data folder's path may hold.
+	home := filepath.Join("..", filepath.Base(s.home.Dir))
+	env := intrusiveVariables.Environ(s.user.env, slices.Concat(s.env, compileCache(s.host))...)
+	s.startModel, s.loaded = s.setup.Model, false
+	conn, err := jsonrpc.Start(s.host.Guard, "gemini", process.Spec{
+		Path: s.path, Args: []string{"--acp", "--model=" + s.startModel, "--policy=" + filepath.Join(home, policyFile)},
+		// Gemini reads project settings where it starts, and not again for a session that it loads.
+		Dir: s.home.Empty, Env: append(env, preloadVariable(env, home)),
+	})
+	if err != nil {
+		return err
+	}
+	s.conn = conn
+	params := table{"protocolVersion": 1, "clientCapabilities": jsonrpc.Empty{}}
+	return conn.Call(ctx, "initialize", params, nil, refuseLoginPrompt)
+}
+
 // furnish fills the private home, and returns the variables that lead Gemini to it.
-func (s *session) furnish(launch backends.Launch, user user) (env []string, err error) {
+func (s *session) furnish(launch backends.Launch) (env []string, err error) {
 	if s.home, err = clihome.New(launch.Dir); err != nil {
 		return nil, err
 	}
@@ -82,16 +111,15 @@ func (s *session) furnish(launch backends.Launch, user user) (env []string, err 
 	if err := s.placeSession(launch.Resume, filepath.Join(dir, "tmp", projectSlug, "chats")); err != nil {
 		return nil, err
 	}
-	settings, settingsErr := json.Marshal(user.privateSettings(s.setup))
-	projects, projectsErr := json.Marshal(table{"projects": table{s.workingDir: projectSlug}})
-	policy, policyErr := toml.Marshal(table{"rule": policyRules(s.setup.Policy)})
-	if err := errors.Join(settingsErr, projectsErr, policyErr); err != nil {
+	projects, err := json.Marshal(table{"projects": table{s.workingDir: projectSlug}})
+	if err != nil {
 		return nil, clihome.Unprepared(err)
 	}
 	env, script := skillVariables(s.setup.Env)
 	for path, data := range map[string][]byte{
-		filepath.Join(dir, "settings.json"): settings, filepath.Join(dir, "projects.json"): projects,
-		filepath.Join(s.home.Dir, policyFile): policy, filepath.Join(s.home.Dir, skillsFile): script,
+		filepath.Join(dir, "projects.json"):       projects,
+		filepath.Join(s.home.Dir, skillsFile):     script,
+		filepath.Join(s.home.Dir, modelCallsFile): modelCallsScript,
 		// The search for a .env file ends here, before it reaches the parent folders.
 		filepath.Join(s.home.Empty, homeFolder, ".env"): nil,
 	} {
@@ -100,7 +128,7 @@ func (s *session) furnish(launch backends.Launch, user user) (env []string, err 
 		}
 	}
 	for _, name := range []string{oauthFile, accountsFile, keychainFile} {
-		if err := s.home.Link(filepath.Join(homeFolder, name), filepath.Join(user.dir, name)); err != nil {
+		if err := s.home.Link(filepath.Join(homeFolder, name), filepath.Join(s.user.dir, name)); err != nil {
 			return nil, err
 		}
 	}
@@ -125,7 +153,7 @@ func (s *session) load(ctx context.Context) error {
 		return err
 	}
 	// The history that Gemini replays before it responds is of no use.
-	params := table{"sessionId": s.id, "cwd": s.workingDir, "mcpServers": mcpServers(s.setup, s.token)}
+	params := table{"sessionId": s.id, "cwd": s.workingDir, "mcpServers": mcpServers(s.setup, s.limits, s.token)}
 	if err := s.conn.Call(ctx, "session/load", params, nil, refuseLoginPrompt); err != nil {
 		return err
 	}

@@ -3,13 +3,10 @@ package gemini
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
-
-	"github.com/titanous/json5"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
@@ -25,6 +22,7 @@ const (
 
 const (
 	homeFolder   = ".gemini"
+	settingsFile = "settings.json"
 	oauthFile    = "oauth_creds.json"
 	accountsFile = "google_accounts.json"
 	// keychainFile stands in for the system's keychain where there is none.
@@ -61,13 +59,8 @@ func readUser(config backends.Config, host backends.Host) (user, error) {
 	u := user{env: config.Environ(host.Env)}
 	home := filepath.Join("/", cmp.Or(u.getenv("GEMINI_CLI_HOME"), u.getenv("HOME")))
 	u.dir = filepath.Join(home, homeFolder)
-	path := filepath.Join(u.dir, "settings.json")
-	settings, err := clihome.Read(path)
-	if err == nil && len(settings) > 0 {
-		err = json5.Unmarshal(settings, &u.settings) // Gemini allows comments.
-	}
-	if err != nil {
-		return user{}, fmt.Errorf("read %s: %w; correct the file", path, err)
+	if err := decodeFile(filepath.Join(u.dir, settingsFile), intoJSON(&u.settings)); err != nil {
+		return user{}, err
 	}
 	for _, dir := range []string{u.dir, home} {
 		// Gemini too takes the first such file, and passes over one that it can't read.

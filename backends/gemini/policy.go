@@ -1,0 +1,205 @@
+package gemini
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/turnpike/turnpike/backends"
+)
+
+const (
+	allow   = "allow"
+	deny    = "deny"
+	askUser = "ask_user"
+)
+
+// rule is one of Gemini's policy rules.
+type rule struct {
+	Tools       []string `toml:"toolName"`
+	Server      string   `toml:"mcpName,omitempty"`
+	Subagent    string   `toml:"subagent,omitempty"`
+	Prefixes    []string `toml:"commandPrefix,omitempty"`
+	Command     string   `toml:"commandRegex,omitempty"`
+	Args        string   `toml:"argsPattern,omitempty"`
+	Annotations table    `toml:"toolAnnotations,omitempty"`
+	Decision    string   `toml:"decision"`
+	Priority    int      `toml:"priority"`
+	Message     string   `toml:"denyMessage,omitempty"`
+}
+
+// writtenRule is a rule as a user may write it. A name or a prefix is a string or a list.
+type writtenRule struct {
+	ToolName, CommandPrefix                                             any
+	MCPName, Subagent, CommandRegex, ArgsPattern, Decision, DenyMessage string
+	ToolAnnotations                                                     table
+	Priority                                                            int
+	Modes                                                               []string
+	Interactive                                                         *bool
+}
+
+// modeOf names the approval mode that is most like each policy. Gemini itself runs in "default".
+var modeOf = map[backends.Policy]string{backends.PolicyFull: "yolo", backends.PolicyWorkspace: "autoEdit"}
+
+// parsePolicy returns the rules of a user's file that apply under a policy. Gemini skips what it cannot read, which
+// would leave a tool on, so here that is an error.
+func parsePolicy(data []byte, policy backends.Policy) (rules []rule, err error) {
+	var sections table
+	var file struct{ Rule []writtenRule }
+	if err := cmp.Or(toml.Unmarshal(data, &sections), toml.Unmarshal(data, &file)); err != nil {
+		return nil, err
+	}
+	for name := range sections {
+		if !strings.EqualFold(name, "rule") {
+			return nil, fmt.Errorf("only [[rule]] can be applied, not %.40q", name)
+		}
+	}
+	for i, written := range file.Rule {
+		parsed, err := written.parse()
+		if err != nil {
+			return nil, fmt.Errorf("rule %d: %w", i+1, err)
+		}
+		applies := len(written.Modes) == 0 || slices.Contains(written.Modes, "default")
+		if parsed.Decision == allow {
+			applies = applies && written.Interactive == nil
+		} else {
+			applies = applies || slices.Contains(written.Modes, modeOf[policy])
+		}
+		if applies {
+			rules = append(rules, parsed)
+		}
+	}
+	return rules, nil
+}
+
+// nestedRepeat matches a pattern that Gemini takes for too slow, and skips with its rule.
+var nestedRepeat = regexp.MustCompile(`\([^)]*[*+?{].*\)[*+?{]`)
+
+func (w writtenRule) parse() (rule, error) {
+	const longestPattern = 2000
+	tools, toolsOK := stringsOf(w.ToolName)
+	prefixes, prefixesOK := stringsOf(w.CommandPrefix)
+	decision := strings.ToLower(w.Decision)
+	switch {
+	case !toolsOK || len(tools) == 0:
+		return rule{}, errors.New("toolName must be a name or a list of names")
+	case !prefixesOK:
+		return rule{}, errors.New("commandPrefix must be a command or a list of commands")
+	case decision != allow && decision != deny && decision != askUser:
+		return rule{}, fmt.Errorf("the decision %.40q is not allow, deny or ask_user", w.Decision)
+	}
+	for _, pattern := range []string{w.CommandRegex, w.ArgsPattern} {
+		_, err := regexp.Compile(pattern)
+		if decision != allow && (err != nil || len(pattern) > longestPattern || nestedRepeat.MatchString(pattern)) {
+			return rule{}, fmt.Errorf("%.80q is not a short RE2 pattern without nested repeats", pattern)
+		}
+	}
+	for i, tool := range tools {
+		tools[i] = canonicalTool(tool)
+	}
+	return rule{
+		Tools: tools, Server: w.MCPName, Subagent: w.Subagent, Prefixes: prefixes, Command: w.CommandRegex,
+		Args: w.ArgsPattern, Annotations: w.ToolAnnotations, Decision: decision, Priority: w.Priority,
+		Message: w.DenyMessage,
+	}, nil
+}
+
+// stringsOf reads a value that is absent, a string or a list of strings, none of them empty.
+func stringsOf(value any) (texts []string, ok bool) {
+	list, isList := value.([]any)
+	if !isList && value != nil {
+		list = []any{value}
+	}
+	for _, item := range list {
+		text, _ := item.(string)
+		if text == "" {
+			return nil, false
+		}
+		texts = append(texts, text)
+	}
+	return texts, true
+}
+
+// mayCover reports whether a rule might apply to a call, of which only the title is known. In doubt it does.
+func (r rule) mayCover(tool, title string) bool {
+	named := slices.ContainsFunc(r.Tools, func(name string) bool {
+		if r.Server != "" {
+			return strings.HasPrefix(tool, mcpPrefix) && (name == "*" || strings.HasSuffix(tool, name))
+		}
+		start, wild := strings.CutSuffix(name, "*")
+		return name == tool || wild && strings.HasPrefix(tool, start)
+	})
+	if !named || tool != shellTool || len(r.Prefixes) == 0 {
+		return named
+	}
+	words := wordsOf(title)
+	return slices.ContainsFunc(r.Prefixes, func(prefix string) bool {
+		return !slices.ContainsFunc(wordsOf(prefix), func(word string) bool { return !slices.Contains(words, word) })
+	})
+}
+
+var unquote = strings.NewReplacer(`"`, "", `'`, "", `\`, "")
+
+func wordsOf(command string) []string {
+	return strings.FieldsFunc(unquote.Replace(command), func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r)
+	})
+}
+
+// policyFile returns the private policy file. Its rules have one priority, so the first that matches decides.
+// A tool that is denied outright is not shown to the model.
+func (r restrictions) policyFile(policy backends.Policy) ([]byte, error) {
+	// This is above the rules that Gemini derives from tools.core and tools.allowed.
+	const priority = 800
+	rules := slices.Clone(r.denied)
+	for _, ranked := range r.ranked {
+		if ranked.Decision == allow {
+			// The user's allow makes an exception to the user's deny, and to nothing else.
+			ranked.Tools = slices.DeleteFunc(slices.Clone(ranked.Tools), func(tool string) bool {
+				return r.tools.limited || r.commands.limited || ranked.Server == "" && !permits(policy, tool)
+			})
+		}
+		rules = append(rules, ranked)
+	}
+	if r.commands.limited {
+		if policy == backends.PolicyFull && r.tools.has(shellTool) && len(r.commands.names) > 0 {
+			rules = append(rules, rule{Tools: []string{shellTool}, Prefixes: r.commands.names, Decision: allow})
+		}
+		rules = append(rules, rule{Tools: []string{shellTool}, Decision: deny})
+	}
+	everything := []string{"*"}
+	switch {
+	case r.tools.limited:
+	case policy == backends.PolicyFull:
+		rules = append(rules, rule{Tools: everything, Decision: allow})
+	default:
+		rules = append(rules, rule{Tools: everything, Server: "*", Decision: allow})
+	}
+	rules = append(rules, rule{Tools: r.listedTools(policy), Decision: allow}, rule{Tools: everything, Decision: deny})
+	rules = slices.DeleteFunc(rules, func(r rule) bool { return len(r.Tools) == 0 })
+	for i := range rules {
+		rules[i].Priority = priority
+		if rules[i].Decision == askUser {
+			rules[i].Decision = deny // There is nobody to ask.
+		}
+	}
+	return toml.Marshal(table{"rule": rules})
+}
+
+// listedTools returns the tools that both the policy and tools.core have on, or nil if neither has a list.
+func (r restrictions) listedTools(policy backends.Policy) []string {
+	candidates := r.tools.names
+	if !r.tools.limited {
+		if policy == backends.PolicyFull {
+			return nil
+		}
+		candidates = workspaceTools
+	}
+	return slices.DeleteFunc(listOf(candidates), func(tool string) bool { return !permits(policy, tool) })
+}

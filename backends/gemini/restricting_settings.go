@@ -1,0 +1,206 @@
+package gemini
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/clihome"
+)
+
+// restrictingSettings holds the keys of a settings.json that restrict the model.
+type restrictingSettings struct {
+	Tools struct {
+		Core, Allowed, Exclude, ConfirmationRequired []string
+		// Sandbox is a flag, a program's name or a table.
+		Sandbox any
+	}
+	MCP        struct{ Allowed, Excluded []string }
+	MCPServers map[string]struct{ IncludeTools, ExcludeTools []string }
+	Security   struct {
+		DisableYoloMode, ToolSandboxing, EnableConseca bool
+		EnvironmentVariableRedaction                   struct{ Blocked []string }
+	}
+	Admin struct {
+		SecureModeEnabled bool
+		MCP               struct{ Enabled *bool }
+	}
+	General struct{ DefaultApprovalMode string }
+	Model   struct{ MaxSessionTurns int }
+	Context struct {
+		FileFiltering struct{ CustomIgnoreFilePaths []string }
+	}
+	Hooks                         struct{ BeforeTool, BeforeToolSelection []hook }
+	HooksConfig                   struct{ Enabled *bool }
+	PolicyPaths, AdminPolicyPaths []string
+
+	// Older versions of Gemini had these at the top.
+	CoreTools, ExcludeTools, AllowMCPServers, ExcludeMCPServers []string
+	Sandbox                                                     any
+}
+
+type hook struct{ Matcher string }
+
+func isOff(flag *bool) bool { return flag != nil && !*flag }
+
+// isOn reads a value that turns something on unless it is absent or a word for no.
+func isOn(value any) bool {
+	switch value := value.(type) {
+	case table:
+		return isOn(value["enabled"])
+	case string:
+		return !slices.Contains([]string{"", "0", "false"}, strings.ToLower(strings.TrimSpace(value)))
+	}
+	return value != nil && value != false
+}
+
+func (r *restrictionReader) readSettings(path string, from source) error {
+	var s restrictingSettings
+	if err := decodeFile(path, intoJSON(&s)); err != nil {
+		return err
+	}
+	if setting := s.unsupported(r.setup); setting != "" {
+		return r.refuse(setting, path)
+	}
+	r.limitTools(s)
+	r.limitServers(s)
+	found := &r.found
+	found.hiddenVariables = append(found.hiddenVariables, s.Security.EnvironmentVariableRedaction.Blocked...)
+	found.ignoreFiles = append(found.ignoreFiles, s.Context.FileFiltering.CustomIgnoreFilePaths...)
+	if most := s.Model.MaxSessionTurns; most > 0 {
+		found.mostCalls = min(cmp.Or(found.mostCalls, most), most)
+	}
+	var err error
+	for _, policies := range s.PolicyPaths {
+		err = cmp.Or(err, r.readPolicies(r.resolve(policies), from))
+	}
+	for _, policies := range s.AdminPolicyPaths {
+		err = cmp.Or(err, r.readPolicies(r.resolve(policies), fromAdmin))
+	}
+	return err
+}
+
+// unsupported names a setting that restricts something which the setup has on, in a way that cannot be applied.
+func (s restrictingSettings) unsupported(setup backends.Setup) string {
+	full, hasTools := setup.Policy == backends.PolicyFull, clihome.HasTools(setup.Policy)
+	guardsTool := func(h hook) bool { return hasTools || len(setup.MCP) > 0 && strings.Contains(h.Matcher, "mcp") }
+	hooksOn := !isOff(s.HooksConfig.Enabled)
+	switch {
+	case full && s.Security.DisableYoloMode:
+		return "security.disableYoloMode"
+	case full && s.Admin.SecureModeEnabled:
+		return "admin.secureModeEnabled"
+	case full && (isOn(s.Tools.Sandbox) || isOn(s.Sandbox)):
+		return "tools.sandbox"
+	case full && s.Security.ToolSandboxing:
+		return "security.toolSandboxing"
+	case hasTools && s.Security.EnableConseca:
+		return "security.enableConseca"
+	case hooksOn && slices.ContainsFunc(s.Hooks.BeforeTool, guardsTool):
+		return "hooks.BeforeTool"
+	case hooksOn && slices.ContainsFunc(s.Hooks.BeforeToolSelection, guardsTool):
+		return "hooks.BeforeToolSelection"
+	}
+	for _, server := range setup.MCP {
+		if s.MCPServers[server.Name].IncludeTools != nil {
+			return "mcpServers." + server.Name + ".includeTools"
+		}
+	}
+	return ""
+}
+
+// checkVariables refuses the variables that restrict Gemini, which the private process does not get.
+func (r *restrictionReader) checkVariables() error {
+	env := r.user.env
+	if clihome.HasTools(r.setup.Policy) {
+		dotEnv, _ := clihome.Read(filepath.Join(r.user.dir, ".env")) // Gemini too passes over one that it can't read.
+		env = append(clihome.DotEnv(dotEnv, env), env...)
+	}
+	const where = "the environment or Gemini's .env file"
+	switch {
+	case r.setup.Policy == backends.PolicyFull && isOn(backends.Getenv(env, "GEMINI_SANDBOX")):
+		return r.refuse("GEMINI_SANDBOX", where)
+	case clihome.HasTools(r.setup.Policy) && isOn(backends.Getenv(env, "GEMINI_RESTRICTED_MODE")):
+		return r.refuse("GEMINI_RESTRICTED_MODE", where)
+	}
+	return nil
+}
+
+func (r *restrictionReader) limitTools(s restrictingSettings) {
+	r.exclude(slices.Concat(s.Tools.Exclude, s.ExcludeTools, s.Tools.ConfirmationRequired))
+	if s.General.DefaultApprovalMode == "plan" {
+		r.exclude([]string{shellTool, "write_file", "replace"})
+	}
+	for _, core := range [][]string{s.Tools.Core, s.CoreTools} {
+		if core != nil {
+			r.found.tools.limit(r.limitCommands(core))
+		}
+	}
+	r.limitCommands(s.Tools.Allowed)
+}
+
+// splitEntry reads an entry of a list of tools, such as "write_file" or "run_shell_command(git push)".
+func splitEntry(entry string) (tool, command string) {
+	tool, command, _ = strings.Cut(strings.TrimSpace(entry), "(")
+	if tool = canonicalTool(tool); tool != shellTool {
+		return tool, ""
+	}
+	return tool, strings.TrimSpace(strings.TrimSuffix(command, ")"))
+}
+
+func (r *restrictionReader) exclude(entries []string) {
+	for _, entry := range entries {
+		switch tool, command := splitEntry(entry); {
+		case command != "":
+			r.addRule(rule{Tools: []string{tool}, Prefixes: []string{command}, Decision: deny}, fromOther)
+		case tool != "":
+			r.addRule(rule{Tools: []string{tool}, Decision: deny}, fromOther)
+			// Only the setting knows an MCP tool by its short name.
+			r.found.excludedTools = append(r.found.excludedTools, tool)
+		}
+	}
+}
+
+// limitCommands confines the shell to a list's commands, if the list has it only for those. It returns the tools.
+func (r *restrictionReader) limitCommands(entries []string) (tools []string) {
+	var commands []string
+	for _, entry := range entries {
+		tool, command := splitEntry(entry)
+		if tool == shellTool {
+			commands = append(commands, command)
+		}
+		if tool != "" {
+			tools = append(tools, tool)
+		}
+	}
+	if commands != nil && !slices.Contains(commands, "") {
+		r.found.commands.limit(commands)
+	}
+	return tools
+}
+
+func (r *restrictionReader) limitServers(s restrictingSettings) {
+	for _, name := range slices.Concat(s.MCP.Excluded, s.ExcludeMCPServers) {
+		r.found.excludedServers = append(r.found.excludedServers, serverKey(name))
+	}
+	if isOff(s.Admin.MCP.Enabled) {
+		r.found.excludedServers = append(r.found.excludedServers, "*")
+	}
+	var allowed []string
+	for _, name := range slices.Concat(s.MCP.Allowed, s.AllowMCPServers) {
+		allowed = append(allowed, serverKey(name))
+	}
+	// To Gemini, an empty list is no limit.
+	if allowed != nil && !slices.Contains(allowed, "*") {
+		r.found.servers.limit(allowed)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.MCPServers)) {
+		tools := slices.DeleteFunc(s.MCPServers[name].ExcludeTools, func(tool string) bool { return tool == "" })
+		if len(tools) > 0 && name != "" {
+			r.addRule(rule{Tools: tools, Server: name, Decision: deny}, fromOther)
+		}
+	}
+}
