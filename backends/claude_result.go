@@ -2,86 +2,13 @@ package backends
 
 import (
 	"cmp"
-	"encoding/json"
+	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/turnpike/turnpike/turn"
 )
-
-// claudeLine holds what ClaudeStream reads from any type of line.
-type claudeLine struct {
-	Type      string `json:"type"`
-	Subtype   string `json:"subtype"`
-	SessionID string `json:"session_id"`
-	// Parent is set on a sub-agent's lines.
-	Parent string `json:"parent_tool_use_id"`
-
-	Event struct {
-		Type  string `json:"type"`
-		Index int    `json:"index"`
-		Delta struct {
-			Text     string `json:"text"`
-			Thinking string `json:"thinking"`
-		} `json:"delta"`
-	} `json:"event"`
-	Abandoned *struct {
-		FromBlock int `json:"from_block_index"`
-	} `json:"abandoned_blocks"`
-
-	Message struct {
-		Model   string `json:"model"`
-		Content []struct {
-			Type      string          `json:"type"`
-			Text      string          `json:"text"`
-			ID        string          `json:"id"`
-			Name      string          `json:"name"`
-			ToolUseID string          `json:"tool_use_id"`
-			IsError   bool            `json:"is_error"`
-			Content   json.RawMessage `json:"content"`
-		} `json:"content"`
-	} `json:"message"`
-	APIError bool   `json:"is_api_error_message"`
-	Error    string `json:"error"`
-
-	Servers []struct{ Name, Status string } `json:"mcp_servers"`
-
-	Tools         []string `json:"tools"`
-	ToolUseID     string   `json:"tool_use_id"`
-	Status        string   `json:"status"`
-	CompactResult string   `json:"compact_result"`
-	CompactError  string   `json:"compact_error"`
-	RetryDelayMs  float64  `json:"retry_delay_ms"`
-	RetryStatus   int      `json:"error_status"`
-	RateLimit     struct {
-		Status   string `json:"status"`
-		ResetsAt int64  `json:"resetsAt"`
-	} `json:"rate_limit_info"`
-
-	Result         string   `json:"result"`
-	IsError        bool     `json:"is_error"`
-	Errors         []string `json:"errors"`
-	APIStatus      int      `json:"api_error_status"`
-	TerminalReason string   `json:"terminal_reason"`
-	Turns          int      `json:"num_turns"`
-	PromptID       string   `json:"user_message_uuid"`
-	Origin         struct {
-		Kind string `json:"kind"`
-	} `json:"origin"`
-	Usage struct {
-		Input      int64 `json:"input_tokens"`
-		Output     int64 `json:"output_tokens"`
-		CacheRead  int64 `json:"cache_read_input_tokens"`
-		CacheWrite int64 `json:"cache_creation_input_tokens"`
-	} `json:"usage"`
-	// ModelUsage, unlike Usage, includes compaction and sub-agents.
-	ModelUsage map[string]struct {
-		Input      int64 `json:"inputTokens"`
-		Output     int64 `json:"outputTokens"`
-		CacheRead  int64 `json:"cacheReadInputTokens"`
-		CacheWrite int64 `json:"cacheCreationInputTokens"`
-	} `json:"model_usage_since_last_result"`
-}
 
 // claudeClasses maps the codes that Claude gives a failed request.
 var claudeClasses = map[string]turn.Class{
@@ -89,57 +16,89 @@ var claudeClasses = map[string]turn.Class{
 	"billing_error":         turn.ClassBilling,
 	"rate_limit":            turn.ClassRateLimit,
 	"model_not_found":       turn.ClassModelNotFound,
+	"overloaded":            turn.ClassOverloaded,
 	"server_error":          turn.ClassServerError,
 }
 
-// Result returns the turn's answer, or an *Error: a killed one if no result line came.
+// claudeLoginLimits are the usage limits that all of a login's models share.
+var claudeLoginLimits = []string{"five_hour", "seven_day"}
+
+// Result returns the turn's closing record, or an *Error: a killed one if no result line came.
 func (c *ClaudeStream) Result() (Result, error) {
+	if err := c.checkEnding(); err != nil {
+		return Result{}, err
+	}
+	line := c.result
+	result := Result{Text: line.Result, Usage: line.usage(), SessionID: c.sessionID}
+	// A slash command takes no turn, and Claude Code's own words are all the answer that it has.
+	if line.Turns > 0 && result.Text == c.notice {
+		result.Text = ""
+	}
+	if line.Turns == 0 && result.Text == "" && c.compacted && !c.answered {
+		result.Text = "Compacted the conversation."
+	}
+	if result.Text == "" && !c.answered {
+		return Result{}, Reported(turn.ClassFormat, "the model's answer was empty")
+	}
+	return result, nil
+}
+
+// checkEnding passes only an ending known to be good. CLIs that imitate the format leave out some of the fields.
+func (c *ClaudeStream) checkEnding() error {
 	line := c.result
 	switch {
 	case line == nil:
-		return Result{}, Killed(turn.ClassFormat, "the CLI's output ended without a result line")
+		return Killed(turn.ClassFormat, "the CLI's output ended without a result line")
+	case strings.HasPrefix(line.TerminalReason, "aborted"):
+		return Killed(turn.ClassInterrupted, "the CLI's turn was interrupted")
+	case c.text.refused || line.StopReason == "refusal":
+		// Claude may go on after a refusal, but what the filter withheld is missing from the answer.
+		return CheckEnding("refusal")
+	case line.IsError && c.errorCode == "max_output_tokens":
+		return CheckEnding(c.errorCode)
 	case line.IsError || strings.HasPrefix(line.Subtype, "error"):
-		return Result{}, c.failure(line)
+		return c.failure(line)
 	case c.commandError != "" && line.Turns == 0:
-		return Result{}, Classify(0, c.commandError)
+		return Classify(0, c.commandError)
+	case line.Subtype != "" && line.Subtype != "success":
+		return CheckEnding(line.Subtype)
+	case line.TerminalReason != "" && line.TerminalReason != "completed":
+		return CheckEnding(line.TerminalReason)
 	}
-	text := cmp.Or(line.Result, c.text.String())
-	if text == "" && c.compacted {
-		text = "Compacted the conversation."
+	if reason := cmp.Or(c.text.cutBy, line.StopReason, c.text.stopReason); reason != "" {
+		return CheckEnding(reason)
 	}
-	if text == "" {
-		return Result{}, Reported(turn.ClassFormat, "the model's answer was empty")
-	}
-	return Result{Text: text, Usage: line.usage(), SessionID: c.sessionID}, nil
+	return nil
 }
 
 func (c *ClaudeStream) failure(line *claudeLine) *Error {
-	if strings.HasPrefix(line.TerminalReason, "aborted") {
-		return Killed(turn.ClassInterrupted, "the CLI's turn was interrupted")
-	}
-	failure := Classify(line.APIStatus, cmp.Or(line.Result, strings.Join(line.Errors, "; "), line.Subtype))
-	if class, known := claudeClasses[c.errorCode]; known && failure.Class != turn.ClassOverloaded {
-		failure.Class = class
-	}
-	if line.TerminalReason == "prompt_too_long" {
-		failure.Class = turn.ClassContextOverflow
-	}
+	failure := c.classify(line)
 	if failure.Class.Passing() && c.retryAt.After(time.Now()) {
 		failure.RetryAt = c.retryAt
+	}
+	if failure.Class == turn.ClassRateLimit && c.limit.Status == "rejected" {
+		failure.RetryAt = cmp.Or(PlausibleRetry(time.Unix(c.limit.ResetsAt, 0), time.Now()), failure.RetryAt)
+		failure.WholeLogin = slices.Contains(claudeLoginLimits, c.limit.Type)
 	}
 	return failure
 }
 
-func (l *claudeLine) usage() turn.Usage {
-	if len(l.ModelUsage) == 0 {
-		return turn.Usage(l.Usage)
+// classify prefers the API's status and code to Claude's code and wording. Claude picks those by phrases in the API's
+// message, which may quote the caller.
+func (c *ClaudeStream) classify(line *claudeLine) *Error {
+	message := cmp.Or(line.Result, strings.Join(line.Errors, "; "), line.Subtype)
+	failure := ClassifyCode(line.APIStatus, line.APIErrorType, message)
+	class := failure.Class
+	switch coded, known := claudeClasses[c.errorCode]; {
+	case line.APIStatus == http.StatusNotFound:
+		class = turn.ClassModelNotFound
+	case line.TerminalReason == "prompt_too_long":
+		class = turn.ClassContextOverflow
+	case line.APIStatus == 0 && known && class != turn.ClassOverloaded:
+		class = coded
 	}
-	var sum turn.Usage
-	for _, model := range l.ModelUsage {
-		sum.Input += model.Input
-		sum.Output += model.Output
-		sum.CacheRead += model.CacheRead
-		sum.CacheWrite += model.CacheWrite
+	if class != failure.Class {
+		return Reported(class, "%s", failure.Message)
 	}
-	return sum
+	return failure
 }

@@ -6,197 +6,193 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
-
-	"github.com/turnpike/turnpike/turn"
 )
 
-// claudeReaders are the tools of Claude Code that change nothing.
-var claudeReaders = []string{"Read", "Glob", "Grep", "Skill", "ToolSearch", "TodoWrite", "WebFetch", "WebSearch"}
-
-// ClaudeToolName returns the name that Claude Code gives an MCP server's tool.
-func ClaudeToolName(server, tool string) string { return "mcp__" + server + "__" + tool }
-
-// ClaudeStream parses one turn of Claude Code's stream-json. Its zero value is ready.
+// ClaudeStream parses one turn of Claude Code's stream-json, or of a CLI that imitates it. Its zero value is ready.
 type ClaudeStream struct {
 	// PromptID, if set, is the uuid of the prompt. The result of any other turn is passed over.
 	PromptID string
+	// AwaitsStart says that the CLI announces the start of PromptID's turn, so that any text before it is another's.
+	AwaitsStart bool
 	// ReadOnly names the MCP tools that have no side effects, as Claude calls them.
 	ReadOnly []string
+	// TurnedOff, if set, tells the tools that the CLI must not have.
+	TurnedOff func(tool string) bool
 	// Patience, if set, ends the turn as failed when Claude announces a longer wait before a retry.
 	Patience time.Duration
 
 	sessionID string
-	// text is the latest text block, which is what Claude means by the result; block is its index.
-	text      strings.Builder
-	block     int
-	streaming bool
+	started   bool
+	// genuine says that the CLI is Claude Code, which prints every tool call.
+	genuine bool
+	// untrusted says that a call may have gone unseen: a line was unreadable, or the CLI ignores the policy.
+	untrusted bool
 	// harmless says that no tool on offer can change anything, whichever the model asks for.
-	harmless  bool
-	running   map[string]turn.Tool
+	harmless, hasShell bool
+	// calls holds the ids of the tool calls since the model's latest message began.
+	calls []string
+
+	text claudeText
+	// notice is the latest text that Claude Code itself said in the model's name.
+	notice string
+	// entries and lastReply are the uuids that Entries returns.
+	entries   []string
+	lastReply string
 	compacted bool
 	// commandError is why a slash command or a compaction failed, and errorCode why the latest request did.
 	commandError, errorCode string
 	retryAt                 time.Time
-	result                  *claudeLine
+	limit                   claudeLimit
+
+	result *claudeLine
+	// over says that the CLI has ended the turn, and answered that the model had said something by then.
+	over, answered bool
+}
+
+// Started reports whether the CLI announced the start of PromptID's turn.
+func (c *ClaudeStream) Started() bool { return c.started }
+
+// Over reports whether the CLI has ended the turn. It has not when Feed only ran out of Patience.
+func (c *ClaudeStream) Over() bool { return c.over }
+
+// Entries returns the uuids of the turn's tool results, summaries and last reply, which its session file must hold.
+func (c *ClaudeStream) Entries() []string {
+	if c.lastReply == "" {
+		return c.entries
+	}
+	return append([]string{c.lastReply}, c.entries...)
 }
 
 // Feed takes one line of stdout and reports whether the turn has ended.
 // Lines that it cannot read, and those after the end, only count as output.
 func (c *ClaudeStream) Feed(line []byte, stream *Stream) (done bool) {
-	var parsed claudeLine
-	// A field of an unexpected type, such as a string for event, leaves the others usable.
-	err := json.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &parsed)
-	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {
-		stream.Line(len(line))
-		return false
-	}
 	if c.result != nil {
 		stream.Line(len(line))
 		return true
 	}
+	parsed := c.parse(line)
 	c.sessionID = cmp.Or(parsed.SessionID, c.sessionID)
-	if parsed.Type == "stream_event" && parsed.Event.Type == "content_block_delta" {
-		c.delta(&parsed, stream)
-		return false
-	}
-
-	stream.Line(len(line))
-	switch parsed.Type {
-	case "stream_event":
-		c.event(&parsed, stream)
-	case "assistant":
-		c.assistant(&parsed, stream)
-	case "user":
-		c.toolResults(&parsed, stream)
-	case "system":
-		c.system(&parsed, stream)
-		return c.result != nil
-	case "rate_limit_event":
-		if parsed.RateLimit.Status == "rejected" && parsed.RateLimit.ResetsAt > 0 {
-			c.retryAt = time.Unix(parsed.RateLimit.ResetsAt, 0)
+	ours := parsed.Parent == "" && !c.waiting()
+	// Only the text of a delta counts against the limits.
+	switch delta := parsed.Event.Delta; {
+	case parsed.Type == "assistant" && parsed.TimestampMs != 0 && parsed.ModelCallID == "" && ours:
+		c.text.delta(0, parsed.text(), stream) // This is cursor-agent's partial output.
+	case parsed.Type != "stream_event" || parsed.Event.Type != "content_block_delta":
+		stream.Line(len(line))
+		if ours {
+			c.follow(parsed, stream)
 		}
-	case "result":
-		return c.finish(&parsed, stream)
-	}
-	return false
-}
-
-func (c *ClaudeStream) delta(line *claudeLine, stream *Stream) {
-	delta := line.Event.Delta
-	switch {
-	case line.Parent == "" && delta.Text != "":
-		if !c.streaming {
-			c.begin(line.Event.Index, stream)
-			c.streaming = true
-		}
-		c.say(delta.Text, stream)
-	case line.Parent == "" && delta.Thinking != "":
+		c.trackTools(parsed, stream)
+		c.trackTurn(parsed, stream)
+	case ours && delta.Text != "":
+		c.text.delta(parsed.Event.Index, delta.Text, stream)
+	case ours && delta.Thinking != "":
 		stream.Thinking(delta.Thinking)
 	default:
 		stream.Alive()
 	}
+	return c.result != nil
 }
 
-func (c *ClaudeStream) begin(block int, stream *Stream) {
-	stream.Message()
-	c.text.Reset()
-	c.block = block
+// Drain is Feed for a turn that is being interrupted: it takes only the tool calls, and the CLI's end of the turn.
+func (c *ClaudeStream) Drain(line []byte, stream *Stream) {
+	parsed := c.parse(line)
+	c.trackTools(parsed, stream)
+	if parsed.Type == "result" && c.ownsResult(parsed) {
+		c.end(stream)
+	}
 }
 
-func (c *ClaudeStream) say(text string, stream *Stream) {
-	c.text.WriteString(text)
-	stream.Delta(text)
+func (c *ClaudeStream) parse(line []byte) *claudeLine {
+	var parsed claudeLine
+	// A field of an unexpected type, such as a string for event, leaves the others usable.
+	err := json.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &parsed)
+	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {
+		c.untrusted = c.untrusted || bytes.Contains(line, []byte(`{"`))
+	}
+	return &parsed
+}
+
+func (c *ClaudeStream) waiting() bool { return c.AwaitsStart && !c.started }
+
+// follow takes a line of the turn's own dialogue, which a sub-agent's and a background task's are not.
+func (c *ClaudeStream) follow(line *claudeLine, stream *Stream) {
+	c.text.retract(line.Retracted, stream)
+	switch line.Type {
+	case "stream_event":
+		c.event(line, stream)
+	case "assistant":
+		c.assistant(line, stream)
+	case "user":
+		c.user(line)
+	case "system":
+		c.system(line, stream)
+	case "tool_call":
+		c.text.begin("", stream)
+	}
 }
 
 func (c *ClaudeStream) event(line *claudeLine, stream *Stream) {
 	switch {
-	case line.Parent != "":
 	case line.Event.Type == "message_start":
-		c.streaming, c.block = false, -1
-		c.errorCode, c.retryAt = "", time.Time{}
-	case line.Event.Type == "content_block_start":
-		c.streaming = false
-	case line.Abandoned != nil && c.text.Len() > 0 && c.block >= line.Abandoned.FromBlock:
-		stream.Discard()
-		c.text.Reset()
-		c.streaming = false
+		c.beginMessage(line.Event.Message.ID, stream)
+	case line.Event.Type == "message_delta":
+		c.text.stop(line.Event.Delta.StopReason)
+	case line.Abandoned != nil:
+		c.text.abandon(line.Abandoned.FromBlock, stream)
 	}
+}
+
+func (c *ClaudeStream) beginMessage(id string, stream *Stream) {
+	c.errorCode, c.retryAt = "", time.Time{}
+	c.endOpenTools(stream)
+	c.text.begin(id, stream)
 }
 
 func (c *ClaudeStream) assistant(line *claudeLine, stream *Stream) {
-	if line.APIError || line.Error != "" {
-		c.errorCode = line.Error
-		return
-	}
-	for _, block := range line.Message.Content {
-		switch {
-		case block.Type == "tool_use":
-			tool := turn.Tool{ID: block.ID, Name: block.Name, Status: turn.ToolStarted}
-			tool.SideEffects = !c.harmless && c.mayChange(block.Name)
-			if c.running == nil {
-				c.running = map[string]turn.Tool{}
-			}
-			c.running[tool.ID] = tool
-			stream.Tool(tool)
-		case block.Type != "text" || block.Text == "" || line.Parent != "":
-		case line.Message.Model == "<synthetic>":
-			if strings.HasPrefix(block.Text, "Error") {
-				c.commandError = block.Text
-			}
-		case c.streaming:
-			c.streaming = false
-		default: // Claude fell back to a request that does not stream, or was not asked for deltas.
-			c.begin(-1, stream)
-			c.say(block.Text, stream)
+	message := line.Message
+	switch {
+	case line.IsAPIError || line.Error != "":
+		c.errorCode, c.notice = line.Error, line.text()
+	case message.Model == "<synthetic>":
+		c.notice = line.text()
+		if strings.HasPrefix(c.notice, "Error") {
+			c.commandError = c.notice
 		}
-	}
-}
-
-func (c *ClaudeStream) mayChange(tool string) bool {
-	return !slices.Contains(claudeReaders, tool) && !slices.Contains(c.ReadOnly, tool)
-}
-
-func (c *ClaudeStream) toolResults(line *claudeLine, stream *Stream) {
-	for _, block := range line.Message.Content {
-		switch {
-		case block.Type != "tool_result":
-		case !block.IsError:
-			c.endTool(block.ToolUseID, turn.ToolCompleted, stream)
-		case bytes.HasPrefix(block.Content, []byte(`"<tool_use_error>Error: No such tool available`)):
-			c.endTool(block.ToolUseID, turn.ToolDenied, stream)
-		default:
-			c.endTool(block.ToolUseID, turn.ToolFailed, stream)
+	default:
+		if c.text.startsAnother(message.ID) {
+			c.beginMessage(message.ID, stream)
 		}
+		c.lastReply = line.UUID
+		c.text.whole(line, stream)
 	}
 }
 
-func (c *ClaudeStream) endTool(id string, status turn.ToolStatus, stream *Stream) {
-	if tool, running := c.running[id]; running {
-		delete(c.running, id)
-		tool.Status = status
-		tool.SideEffects = tool.SideEffects && status != turn.ToolDenied
-		stream.Tool(tool)
+func (c *ClaudeStream) user(line *claudeLine) {
+	isResult := len(line.Message.Content) > 0 && line.Message.Content[0].Type == "tool_result"
+	isSummary := c.compacted && line.Synthetic && c.lastReply == ""
+	if line.UUID != "" && (isResult || isSummary) {
+		c.entries = append(c.entries, line.UUID)
+	}
+	if isResult {
+		c.text.toolAnswered = true
+	}
+	// Without deltas no stop reason is printed, so only Claude's request to go on shows that a message was cut.
+	if line.Synthetic && strings.Contains(line.text(), "Resume directly") {
+		c.text.cut(droppedStream)
 	}
 }
 
 func (c *ClaudeStream) system(line *claudeLine, stream *Stream) {
 	switch line.Subtype {
-	case "init":
-		c.harmless = line.Tools != nil && !slices.ContainsFunc(line.Tools, c.mayChange)
-		for _, server := range line.Servers {
-			if server.Status == "failed" {
-				stream.LackServer(server.Name, "it did not connect")
-			}
-		}
-	case "permission_denied":
-		c.endTool(line.ToolUseID, turn.ToolDenied, stream)
 	case "api_retry":
+		c.text.dropUnconfirmed(stream)
 		c.retry(line)
 	case "compact_boundary":
 		c.compacted = true
+		stream.Compacting(false)
 	case "status":
 		stream.Compacting(line.Status == "compacting")
 		if line.CompactResult == "failed" {
@@ -215,18 +211,38 @@ func (c *ClaudeStream) retry(line *claudeLine) {
 	}
 }
 
-func (c *ClaudeStream) finish(line *claudeLine, stream *Stream) bool {
-	// A background task's turn has an origin and no prompt.
-	unasked := line.PromptID == "" && line.Origin.Kind == "task-notification"
-	if unasked || c.PromptID != "" && line.PromptID != "" && line.PromptID != c.PromptID {
+// trackTurn takes the lines that tell where a turn starts and ends, and the state of the login.
+func (c *ClaudeStream) trackTurn(line *claudeLine, stream *Stream) {
+	switch {
+	case line.Type == "command_lifecycle":
+		c.started = c.started || line.CommandID == c.PromptID && line.State == "started"
+	case line.Type == "rate_limit_event":
+		c.limit = line.RateLimit
+	case line.Type != "result" || line.Parent != "":
+	case c.ownsResult(line):
+		c.result, c.answered = line, stream.HasText()
+		c.end(stream)
+	case c.started:
+		// Our turn is under way, so the text is not that of the turn which this line ends.
+	default:
 		stream.Discard()
-		*c = ClaudeStream{PromptID: c.PromptID, ReadOnly: c.ReadOnly, Patience: c.Patience, running: c.running}
-		return false
+		c.text, c.entries, c.lastReply = claudeText{}, nil, ""
+		c.compacted, c.commandError, c.errorCode = false, "", ""
 	}
-	c.result = line
-	if result, err := c.Result(); err == nil && c.text.Len() == 0 {
-		c.begin(-1, stream)
-		c.say(result.Text, stream)
+}
+
+func (c *ClaudeStream) ownsResult(line *claudeLine) bool {
+	if line.PromptID == "" {
+		// A background task's turn has an origin and no prompt.
+		return line.Origin.Kind != "task-notification"
 	}
-	return true
+	return c.PromptID == "" || line.PromptID == c.PromptID
+}
+
+func (c *ClaudeStream) end(stream *Stream) {
+	c.over = true
+	c.endOpenTools(stream)
+	if (c.genuine || c.PromptID != "") && !c.untrusted {
+		stream.AllToolsReported()
+	}
 }

@@ -34,10 +34,14 @@ func feedClaude(t *testing.T, parser *ClaudeStream, output string) (kinds, messa
 		}
 		kinds += " " + string(event.Type)
 	}})
+	stream.redact = func(text string) string { return text }
 	for line := range strings.Lines(output) {
 		if parser.Feed([]byte(line), stream) {
 			break
 		}
+	}
+	if result, err := parser.Result(); err == nil {
+		stream.conclude(result.Text)
 	}
 	return strings.TrimSpace(kinds), message
 }
@@ -112,9 +116,9 @@ func FuzzClaudeStream(f *testing.F) {
 	f.Add(`{"type":"assistant","message":{"content":[{"type":"tool_use","id":"a"}]}}` + "\n" + `{"type":"result","is_error":true}`)
 	f.Fuzz(func(t *testing.T, output string) {
 		var parser ClaudeStream
-		feedClaude(t, &parser, output)
+		kinds, _ := feedClaude(t, &parser, output)
 		result, err := parser.Result()
-		if _, classified := errors.AsType[*Error](err); classified == (result.Text != "") {
+		if _, classified := errors.AsType[*Error](err); !classified && (err != nil || !strings.Contains(kinds, "message")) {
 			t.Errorf("got %+v and %v, want an answer or a failure", result, err)
 		}
 	})

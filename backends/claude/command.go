@@ -25,7 +25,10 @@ type command struct {
 	folder    folder
 	sessionID string
 	// written is the user's args or resumeArgs, or nil if there are none.
-	written []string
+	written      []string
+	restrictions restrictions
+	// restoredBytes is the size of the session file that the process resumes.
+	restoredBytes int64
 }
 
 // writtenArgs returns the user's own arguments for a new or a resumed session.
@@ -43,6 +46,14 @@ func writtenArgs(config backends.Config, resume bool, sessionID string) []string
 // textOnly reports whether the model has no shell, file or web tool.
 func (c command) textOnly() bool {
 	return c.written == nil && c.Setup.Policy != backends.PolicyWorkspace && c.Setup.Policy != backends.PolicyFull
+}
+
+// turnedOff reports whether Claude has been told to do without a tool.
+func (c command) turnedOff(tool string) bool {
+	if tool == "Skill" && len(c.Setup.Skills) > 0 {
+		return false
+	}
+	return c.textOnly() && !comesWithServers(tool, c.Setup.MCP)
 }
 
 // isolated reports whether instructions and hooks are off, as they are unless the user's args ask for settings.

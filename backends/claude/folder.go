@@ -42,12 +42,20 @@ func (f folder) portable(id string) string { return filepath.Join(string(f), id+
 
 // furnish writes the files that the command line names.
 func (c command) furnish() error {
+	permissions := c.restrictions.Permissions
+	permissions.Allow = c.skillReadRules()
 	settings := object{
 		"disableAllHooks": c.isolated(),
 		// A skill's !`command` is a shell.
-		"disableSkillShellExecution": c.textOnly(),
+		"disableSkillShellExecution": c.textOnly() || c.restrictions.NoSkillShell,
 		"enabledPlugins":             object{"cc-plugin-plugin-authoring@builtin": false},
-		"permissions":                object{"allow": c.skillReadRules()},
+		"permissions":                permissions,
+	}
+	if c.restrictions.Sandbox.Enabled {
+		settings["sandbox"] = c.restrictions.Sandbox
+	}
+	if c.restrictions.DeniedServers != nil {
+		settings["deniedMcpServers"] = c.restrictions.DeniedServers
 	}
 	for key, value := range c.home.settings {
 		settings[key] = value
@@ -76,8 +84,10 @@ func (c command) skillReadRules() []string {
 	for _, skill := range c.Setup.Skills {
 		rules = append(rules, "Read(/"+skill.Dir+"/**)")
 	}
-	return append(rules, "Read(/"+c.folder.plugin()+"/**)")
+	return append(rules, c.folder.pluginRule())
 }
+
+func (f folder) pluginRule() string { return "Read(/" + f.plugin() + "/**)" }
 
 func (f folder) linkSkills(skills []backends.Skill) error {
 	if len(skills) == 0 {
@@ -109,24 +119,24 @@ func placeSkill(skill backends.Skill, place string) error {
 }
 
 // restore puts a copy of the committed session where Claude looks for it. The file's name follows from the id alone.
-func (f folder) restore(resume backends.Resume) error {
+func (f folder) restore(resume backends.Resume) (size int64, err error) {
 	if !sessionIDPattern.MatchString(resume.ID) {
-		return sessionLost("%.80q is not a Claude session id", resume.ID)
+		return 0, sessionLost("%.80q is not a Claude session id", resume.ID)
 	}
 	source, err := os.OpenFile(resume.File, os.O_RDONLY|syscall.O_NOFOLLOW, 0)
 	if err != nil {
-		return sessionLost("the transcript of session %s cannot be read: %v", resume.ID, err)
+		return 0, sessionLost("the transcript of session %s cannot be read: %v", resume.ID, err)
 	}
 	defer source.Close()
 	target, err := os.OpenFile(f.session(resume.ID), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err == nil {
-		_, err = io.Copy(target, source)
+		size, err = io.Copy(target, source)
 		err = errors.Join(err, target.Close())
 	}
 	if err != nil {
-		return unwritable(err)
+		return 0, unwritable(err)
 	}
-	return nil
+	return size, nil
 }
 
 func sessionLost(format string, args ...any) error {

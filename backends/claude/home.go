@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 
 	"github.com/turnpike/turnpike/backends"
 )
@@ -52,8 +53,8 @@ type home struct {
 	state    userState
 	// loginStore is the value of CLAUDE_SECURESTORAGE_CONFIG_DIR that selects the user's own credentials file and,
 	// on macOS, keychain entry. For the default folder it is empty.
-	loginStore                 string
-	credentialsPath, statePath string
+	loginStore                               string
+	credentialsPath, statePath, settingsPath string
 }
 
 // userState is the part of .claude.json that is about the login.
@@ -79,7 +80,8 @@ func (d *driver) readHome(host backends.Host) (home, error) {
 	if user.state, err = d.state.read(user.statePath); err != nil {
 		return home{}, err
 	}
-	return user, user.readSettings(filepath.Join(cmp.Or(moved, usual), "settings.json"))
+	user.settingsPath = filepath.Join(cmp.Or(moved, usual), "settings.json")
+	return user, user.readSettings(user.settingsPath)
 }
 
 func (h *home) readSettings(path string) error {
@@ -118,8 +120,12 @@ func scalar(value json.RawMessage) string {
 
 // readJSON returns the zero value for a file that is missing or empty.
 func readJSON[T any](path string) (value T, err error) {
+	// Reading a pipe or a device might never end.
+	if file, err := os.Stat(path); err == nil && !file.Mode().IsRegular() {
+		return value, fmt.Errorf("%s is not a regular file; correct or remove it", path)
+	}
 	data, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
 		return value, fmt.Errorf("%w; let the worker's user read it", err)
 	}
 	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff")))

@@ -2,6 +2,7 @@ package claude
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
@@ -21,6 +22,20 @@ func isBridge(server backends.MCPServer) bool { return server.Name == backends.B
 // toolPrefix is how Claude starts the names of a server's tools. As a permission rule, it allows them all.
 func toolPrefix(server backends.MCPServer) string {
 	return "mcp__" + unsafeInName.ReplaceAllString(server.Name, "_")
+}
+
+// serverTools are the tools with which Claude finds what MCP servers offer.
+var serverTools = []string{
+	"ListMcpResourcesTool", "ReadMcpResourceTool", "ReadMcpResourceDirTool", "ToolSearch", "WaitForMcpServers",
+}
+
+// comesWithServers reports whether offering the servers gives Claude a tool.
+func comesWithServers(tool string, servers []backends.MCPServer) bool {
+	// Claude's spelling of an odd name may differ from ours in its underscores.
+	bare := func(name string) string { return strings.ReplaceAll(name, "_", "") }
+	return slices.ContainsFunc(servers, func(server backends.MCPServer) bool {
+		return slices.Contains(serverTools, tool) || strings.HasPrefix(bare(tool), bare(toolPrefix(server)))
+	})
 }
 
 func describeServer(server backends.MCPServer, token string) mcpServer {

@@ -38,6 +38,9 @@ func (r *rig) say(text string) (driverrig.Run, mockapi.Request) {
 	r.t.Helper()
 	run := r.Say(text)
 	run.Answer(r.t)
+	if run.SessionFile == "" && r.Provider().Driver.Traits().Portable {
+		r.t.Errorf("the session file is taken to lack the turn %q", text)
+	}
 	return run, r.LastRequest()
 }
 

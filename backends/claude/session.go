@@ -24,6 +24,8 @@ type session struct {
 	portable portableCopy
 	// briefed says that the process has its system prompt and MCP servers, which it gets with its first turn.
 	briefed bool
+	// announcesTurns says that Claude has shown that it marks the start of a prompt's turn.
+	announcesTurns bool
 }
 
 func (d *driver) Start(ctx context.Context, launch backends.Launch) (backends.Process, error) {
@@ -39,9 +41,8 @@ func (d *driver) Start(ctx context.Context, launch backends.Launch) (backends.Pr
 	if err != nil {
 		return nil, backends.Reported(turn.ClassUnavailable, "start %s: %v", providerID, err)
 	}
-	started := &session{command: plan, wire: wire{child: child}}
-	// Any reply shows that Claude is ready. Its initialize request counts only once, and is kept for the system prompt.
-	if _, err := started.control(ctx, object{"subtype": "mcp_status"}); err != nil {
+	started := &session{command: plan, wire: wire{child: child}, portable: portableCopy{restored: plan.restoredBytes}}
+	if err := started.awaitReady(ctx); err != nil {
 		started.Close()
 		if failure, ok := errors.AsType[*backends.Error](err); ok && ctx.Err() == nil {
 			failure.Killed = false // It has seen no prompt.
@@ -49,6 +50,14 @@ func (d *driver) Start(ctx context.Context, launch backends.Launch) (backends.Pr
 		return nil, started.explain(ctx, err)
 	}
 	return started, nil
+}
+
+func (s *session) awaitReady(ctx context.Context) error {
+	// Any reply shows that Claude is ready. Its initialize request counts only once, and is kept for the system prompt.
+	if _, err := s.control(ctx, object{"subtype": "mcp_status"}); err != nil {
+		return err
+	}
+	return s.checkRestrictionsApply(ctx)
 }
 
 func (d *driver) prepare(launch backends.Launch) (command, error) {
@@ -61,13 +70,16 @@ func (d *driver) prepare(launch backends.Launch) (command, error) {
 		plan.sessionID = launch.Resume.ID
 	}
 	plan.written = writtenArgs(d.config, launch.Resume != nil, plan.sessionID)
+	if plan.restrictions, err = plan.readRestrictions(); err != nil {
+		return command{}, err
+	}
 	if err := plan.furnish(); err != nil {
 		return command{}, unwritable(err)
 	}
 	if launch.Resume != nil {
-		return plan, plan.folder.restore(*launch.Resume)
+		plan.restoredBytes, err = plan.folder.restore(*launch.Resume)
 	}
-	return plan, nil
+	return plan, err
 }
 
 // Adapt changes the model and the effort in place, and before the first turn also the system prompt.
@@ -103,48 +115,80 @@ func (s *session) Adapt(ctx context.Context, setup backends.Setup) bool {
 }
 
 func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	result, err := s.answer(ctx, prompt, stream)
+	output := &backends.ClaudeStream{
+		PromptID: uuid.NewString(), AwaitsStart: s.announcesTurns, Patience: patience,
+		ReadOnly: s.Setup.ReadOnlyTools(backends.ClaudeToolName), TurnedOff: s.turnedOff,
+	}
+	writtenBefore, _ := s.child.Input()
+	message, err := userLine(output.PromptID, prompt)
+	if err == nil {
+		err = s.getReady(ctx, stream)
+	}
+	if err != nil {
+		// Claude has seen no prompt. But if it was gone already, the pool may give the stream to another process.
+		if written, gone := s.child.Input(); !gone || written > writtenBefore {
+			stream.AllToolsReported()
+		}
+		return backends.Result{}, s.explain(ctx, err)
+	}
+	result, err := s.answer(ctx, message, output, stream)
 	if err != nil {
 		return backends.Result{}, s.explain(ctx, err)
 	}
+	s.announcesTurns = output.Started()
 	if !sessionIDPattern.MatchString(result.SessionID) || s.home.config.SessionMode == backends.SessionNone {
 		result.SessionID = ""
 		return result, nil
 	}
-	// With no file to commit the answer still stands, and the conversation goes on with a prelude.
-	if path := s.folder.portable(result.SessionID); s.portable.update(s.folder.session(result.SessionID), path) == nil {
+	entries := output.Entries()
+	if !prompt.Compact {
+		entries = append(entries, output.PromptID)
+	}
+	// With no file to commit the answer still stands, and the pool replaces the process.
+	path := s.folder.portable(result.SessionID)
+	if s.portable.update(s.folder.session(result.SessionID), path, entries) == nil {
 		result.SessionFile = path
-	} else {
-		s.portable = portableCopy{}
 	}
 	return result, nil
 }
 
-func (s *session) answer(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	output := backends.ClaudeStream{PromptID: uuid.NewString(), ReadOnly: s.Setup.ReadOnlyTools(backends.ClaudeToolName), Patience: patience}
-	message, err := userLine(output.PromptID, prompt)
-	if err == nil && !s.briefed {
-		err = s.brief(ctx, stream)
-	}
-	if err == nil {
-		err = s.send(ctx, message)
-	}
+// getReady does all that comes before the prompt.
+func (s *session) getReady(ctx context.Context, stream *backends.Stream) error {
+	s.forgetComplaints()
+	current, err := s.readRestrictions()
 	if err != nil {
+		return err
+	}
+	if !reflect.DeepEqual(current, s.restrictions) {
+		// Claude takes its restrictions at its start. The pool replaces a process that is gone before it has the prompt.
+		s.child.Stop()
+	}
+	if s.briefed {
+		return nil
+	}
+	return s.brief(ctx, stream)
+}
+
+func (s *session) answer(
+	ctx context.Context, message object, output *backends.ClaudeStream, stream *backends.Stream,
+) (backends.Result, error) {
+	if err := s.send(ctx, message); err != nil {
 		return backends.Result{}, err
 	}
-	for {
+	for done := false; !done && ctx.Err() == nil; {
 		line, err := s.read(ctx)
-		if ctx.Err() != nil {
-			s.interrupt(ctx)
-			return backends.Result{}, context.Cause(ctx)
-		}
-		if err != nil {
+		if err != nil && ctx.Err() == nil {
 			return backends.Result{}, err
 		}
-		if output.Feed(line, stream) {
-			return output.Result()
-		}
+		done = output.Feed(line, stream)
 	}
+	if !output.Over() {
+		s.interrupt(ctx, output, stream)
+	}
+	if ctx.Err() != nil {
+		return backends.Result{}, context.Cause(ctx)
+	}
+	return output.Result()
 }
 
 func (s *session) brief(ctx context.Context, stream *backends.Stream) error {

@@ -106,7 +106,8 @@ func TestLongRetryWaitGoesBackToTheQueue(t *testing.T) {
 	}))
 	defer limited.Close()
 	r.Config.Env = map[string]string{"ANTHROPIC_BASE_URL": limited.URL, "ANTHROPIC_API_KEY": "key"}
-	if failure := r.Say("hello").Failure(t, turn.ClassRateLimit, ""); time.Until(failure.RetryAt) < 20*time.Second || failure.Killed {
+	failure := r.Say("hello").Failure(t, turn.ClassRateLimit, "")
+	if time.Until(failure.RetryAt) < 20*time.Second || failure.Killed || !failure.AllToolsReported {
 		t.Errorf("the failure is %+v", failure)
 	}
 }

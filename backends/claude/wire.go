@@ -27,6 +27,8 @@ type wire struct {
 	requests int
 	// lastError is the reason in the latest result line outside a turn, which is how Claude refuses to start.
 	lastError string
+	// oldStderr is what Claude had printed there before the current turn.
+	oldStderr string
 }
 
 // controlLine holds what is read from the lines that are not part of an answer.
@@ -45,6 +47,12 @@ type controlLine struct {
 type controlReply struct {
 	// Errors says, by name, why MCP servers did not connect.
 	Errors map[string]string `json:"errors"`
+	// Effective holds the settings that Claude has taken.
+	Effective struct {
+		Permissions struct {
+			Allow []string `json:"allow"`
+		} `json:"permissions"`
+	} `json:"effective"`
 }
 
 func parseControl(line []byte) (parsed controlLine) {
@@ -104,15 +112,21 @@ func (w *wire) control(ctx context.Context, request object) (controlReply, error
 	return controlReply{}, err
 }
 
-// interrupt stops the running turn, and with it the request to the API and any tool.
-func (w *wire) interrupt(ctx context.Context) {
+// interrupt stops the running turn, and with it the request to the API and any tool. It reads on to the turn's end,
+// since only that shows which tools were called.
+func (w *wire) interrupt(ctx context.Context, output *backends.ClaudeStream, stream *backends.Stream) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
 	defer cancel()
 	_, err := w.ask(ctx, object{"subtype": "interrupt"})
-	for line := []byte(nil); err == nil && parseControl(line).Type != "result"; {
+	for err == nil && !output.Over() {
+		var line []byte
 		line, err = w.child.ReadLine(ctx)
+		output.Drain(line, stream)
 	}
 }
+
+// forgetComplaints keeps what Claude has said so far from explaining a later death.
+func (w *wire) forgetComplaints() { w.lastError, w.oldStderr = "", w.child.Stderr() }
 
 // broken explains a pipe that failed.
 func (w *wire) broken(ctx context.Context, err error) error {
@@ -126,12 +140,23 @@ func (w *wire) broken(ctx context.Context, err error) error {
 	case <-time.After(grace):
 		w.child.Stop()
 	}
-	reason := cmp.Or(w.lastError, strings.TrimSpace(w.child.Stderr()), "it gave no reason")
+	return w.death()
+}
+
+func (w *wire) death() *backends.Error {
+	exit := w.child.Exit()
+	stderr, allNew := strings.CutPrefix(w.child.Stderr(), w.oldStderr)
+	reason := cmp.Or(w.lastError, strings.TrimSpace(stderr), "it gave no reason")
 	if strings.Contains(reason, "root/sudo") {
 		reason += `; run the worker as another user, or set tools.exec.security to "allowlist"`
 	}
 	failure := backends.Classify(0, reason)
-	failure.Message = providerID + " ended with " + w.child.Exit().String() + ": " + failure.Message
+	// What a process printed is not why it was killed. Claude catches SIGTERM, and exits as a shell would report it.
+	const signalled = 128
+	if exit.Signal != "" || exit.Code > signalled || !allNew {
+		failure = backends.Reported(turn.ClassUnknown, "%s", failure.Message)
+	}
+	failure.Message = providerID + " ended with " + exit.String() + ": " + failure.Message
 	failure.Killed = true
 	return failure
 }

@@ -89,3 +89,16 @@ func TestBadInputIsRefused(t *testing.T) {
 		t.Errorf("a link for a transcript gave %+v", failure)
 	}
 }
+
+func TestKilledProcessIsNotClassifiedByItsStderr(t *testing.T) {
+	for _, death := range []string{"kill -9 $$", "exit 143"} {
+		t.Run(death, func(t *testing.T) {
+			r := bareRig(t)
+			r.scripted(`echo "warning: rate limit, try again in 23h" >&2; ` + death)
+			failure := r.Say("hello").Failure(t, turn.ClassUnknown, "")
+			if !failure.RetryAt.IsZero() || failure.AllToolsReported {
+				t.Errorf("the failure is %+v", failure)
+			}
+		})
+	}
+}
