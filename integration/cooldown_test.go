@@ -23,8 +23,8 @@ func (w *world) limit(api caller, model, words string) {
 	w.t.Helper()
 	provider, _, _ := strings.Cut(model, "/")
 	must(w.t, w.stub.Break(provider, longLimit+words))
-	if got := api.finish(turn.Request{Model: model, Message: "hi", RetrySeconds: new(0)}); got.Error == nil ||
-		got.Error.Class != turn.ClassRateLimit {
+	got := api.finish(turn.Request{Model: model, Message: "hi", RetrySeconds: new(0)})
+	if got.Error == nil || got.Error.Class != turn.ClassRateLimit {
 		w.t.Fatalf("the limited turn is %s", dump(got))
 	}
 	must(w.t, w.stub.Break(provider, ""))
@@ -34,9 +34,7 @@ func (w *world) limit(api caller, model, words string) {
 func (c caller) resting(request turn.Request) turn.ID {
 	c.t.Helper()
 	id := c.submit(request).ID
-	eventually(c.t, "the turn to wait for the cooldown", func() bool {
-		return strings.Contains(c.get(id).Waiting, "again at")
-	})
+	c.awaitWaiting(id, "again at")
 	return id
 }
 
@@ -106,7 +104,9 @@ func TestLongCooldownLetsOneProbeThroughAndItsSuccessReleasesTheRest(t *testing.
 	t.Parallel()
 	w := newWorld(t)
 	w.setEnv(shortLease)
-	w.addStub("stub-cli", func(c *backends.Config) { c.Serialize, c.SideEffects, c.Identity = new(false), new(false), "one" })
+	w.addStub("stub-cli", func(c *backends.Config) {
+		c.Serialize, c.SideEffects, c.Identity = new(false), new(false), "one"
+	})
 	w.external()
 	w.dispatcher()
 	w.dispatcher()
@@ -119,7 +119,8 @@ func TestLongCooldownLetsOneProbeThroughAndItsSuccessReleasesTheRest(t *testing.
 		ids = append(ids, api.submit(turn.Request{Model: "stub-cli/m", Message: fmt.Sprint("GATE:go probe ", index)}).ID)
 	}
 	w.started("probe", 1)
-	if got := api.finish(turn.Request{Model: "stub-cli/m", Message: "probe too", RetrySeconds: new(0)}); got.State != turn.Failed {
+	got := api.finish(turn.Request{Model: "stub-cli/m", Message: "probe too", RetrySeconds: new(0)})
+	if got.State != turn.Failed {
 		t.Errorf("while the probe runs, another turn is %s", dump(got))
 	}
 	w.requireStarts("probe", 1)

@@ -21,6 +21,7 @@ func TestEveryBackendIsToldWhatItMissedOnce(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.chain("stub-cli/m", "serial-cli/m")
+	w.addStub("serial-cli", func(c *backends.Config) { c.SideEffects = new(false) })
 	w.external()
 	w.dispatcher()
 	w.worker("a", "TURNPIKE_WORKER_BACKENDS=stub-cli")
@@ -107,15 +108,18 @@ func TestLoggedOutWorkerLeavesTheLaneToTheOthers(t *testing.T) {
 func TestPassingFailureIsRetriedWithoutBlockingTheLane(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
+	w.addSerialStub()
 	w.serve()
 	api := w.operator()
-	impatient := api.finish(turn.Request{Model: "serial-cli/m", Message: "FAIL:529_Overloaded", RetrySeconds: new(0)})
+	must(t, w.stub.Break("one-cli", "529 Overloaded"))
+	impatient := api.finish(turn.Request{Model: "one-cli/m", Message: "impatient", RetrySeconds: new(0)})
 	if impatient.Error.Class != turn.ClassOverloaded || impatient.Error.RetryAt.IsZero() || len(impatient.Attempts) != 1 {
 		t.Errorf("with no patience, the turn is %s", dump(impatient))
 	}
-	patient := api.submit(turn.Request{Model: "serial-cli/m", Message: "FAIL:500_Internal_server_error"}).ID
-	eventually(t, "the turn to say when it tries again", func() bool { return strings.Contains(api.get(patient).Waiting, "again at") })
-	api.ask(turn.Request{Model: "serial-cli/m", Message: "the lane is free"})
+	patient := api.submit(turn.Request{Model: "one-cli/m", Message: "patient"}).ID
+	api.awaitWaiting(patient, "again at")
+	must(t, w.stub.Break("one-cli", ""))
+	api.ask(turn.Request{Model: "one-cli/m", Message: "the lane is free"})
 
 	must(t, w.stub.Break("stub-cli", "429 Too Many Requests: please try again in 2s"))
 	limited := api.submit(turn.Request{Model: "stub-cli/m", Message: "limited"}).ID

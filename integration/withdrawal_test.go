@@ -53,7 +53,9 @@ func (pluginProcess) Adapt(context.Context, backends.Setup) bool { return true }
 func (pluginProcess) Child() *children.Child                     { return nil }
 func (p pluginProcess) Close()                                   { p.driver.open.Add(-1) }
 
-func (p pluginProcess) Run(_ context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
+func (p pluginProcess) Run(
+	_ context.Context, prompt backends.Prompt, stream *backends.Stream,
+) (backends.Result, error) {
 	signedOut := backends.Reported(turn.ClassAuth, "signed out")
 	signedOut.TryAgain = true
 	switch {
@@ -151,7 +153,9 @@ func TestPlansLimitRestsEveryModelUntilTheLoginChanges(t *testing.T) {
 	api.finish(turn.Request{Model: "plugin-cli/m", Message: "plan is used up", RetrySeconds: new(0)})
 	id := api.resting(turn.Request{Model: "plugin-cli/other", Message: "hi"})
 	driver.login.Store("second")
-	if got, cooldowns := api.succeeds(id), api.status().Cooldowns; classesOf(got) != "rate_limit ok" || len(cooldowns) > 0 {
-		t.Errorf("the turn is %s, and the cooldowns are %s", dump(got), dump(cooldowns))
+	got := api.succeeds(id)
+	eventually(t, "the cooldown to end", func() bool { return len(api.status().Cooldowns) == 0 })
+	if classesOf(got) != "rate_limit ok" {
+		t.Errorf("the turn is %s", dump(got))
 	}
 }

@@ -48,6 +48,13 @@ func (h *handling) handle(seat seat) verdict {
 	}
 	claim := rand.Text()
 	started, err := h.claim(last, claim, prospect)
+	// A dispatcher that heard of the probe before the claim would skip this very turn.
+	if len(trial.probes) > 0 {
+		if err != nil || started.Claim != claim {
+			h.cooldowns.returnProbes(trial, time.Now())
+		}
+		h.announce()
+	}
 	switch {
 	case errors.Is(err, ErrAbsent) || err == nil && h.delivery.spentBy(started):
 		return spent
@@ -57,13 +64,13 @@ func (h *handling) handle(seat seat) verdict {
 	return h.attempt(tenure, started, last, memory, trial)
 }
 
-// admits reports whether the worker may make an attempt. Where that differs from its last beat, it sends another.
+// admits reports whether the worker may make an attempt. If its last beat wrongly said so, it sends another.
 func (h *handling) admits(trial *trial, prospect Prospect) bool {
 	if !h.serves(trial.route) {
 		return false
 	}
 	admitted := prospect.Offer.Problem == "" && !prospect.NoWorkspace && h.cooldowns.admit(trial, time.Now())
-	if !admitted || len(trial.probes) > 0 {
+	if !admitted {
 		h.announce()
 	}
 	return admitted

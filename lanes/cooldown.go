@@ -140,6 +140,15 @@ func (c *cooldowns) admit(t *trial, now time.Time) bool {
 	return true
 }
 
+// returnProbes leaves the probes of an attempt that was never made to the next.
+func (c *cooldowns) returnProbes(t trial, now time.Time) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for _, kept := range t.probes {
+		kept.probes, kept.ProbeAt = max(kept.probes-1, 0), now
+	}
+}
+
 // strike starts a cooldown if the setback calls for one and there is room for it, and returns its end.
 func (c *cooldowns) strike(t trial, setback Setback, now time.Time) (time.Time, bool) {
 	steps := cooldownSteps[setback.Class]

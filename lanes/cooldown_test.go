@@ -67,6 +67,10 @@ func TestProbesAreRareAndOnlyTheirSuccessEndsACooldown(t *testing.T) {
 	for minute := range 30 {
 		for range 3 {
 			probe, at := trialOf("a", "m"), now.Add(time.Duration(minute)*time.Minute)
+			unclaimed := probe
+			if kept.admit(&unclaimed, at) {
+				kept.returnProbes(unclaimed, at)
+			}
 			if !kept.admit(&probe, at) {
 				continue
 			}
@@ -94,7 +98,8 @@ func TestOneWorkerKeepsASharedCooldownAndOnlyItProbes(t *testing.T) {
 	for id, own := range kept {
 		fleet.Hear(workerBeat(id, own.list(func(c Cooldown) bool { return fleet.outlasted(id, c) }, began)), 0)
 	}
-	if outlook := fleet.Outlook(routeTo("p/m")); len(fleet.Cooldowns()) != 1 || len(outlook.Ready) != 1 || outlook.Probing != 1 {
+	outlook := fleet.Outlook(routeTo("p/m"))
+	if len(fleet.Cooldowns()) != 1 || len(outlook.Ready) != 1 || outlook.Probing != 1 {
 		t.Errorf("with the cooldowns %+v, the outlook is %+v", fleet.Cooldowns(), outlook)
 	}
 }
@@ -136,6 +141,7 @@ func TestMarkOfAnEarlierReleaseIsOfferedAndThenCompleted(t *testing.T) {
 func TestOnlyAFirstRaceThatDidNotActIsTriedAgain(t *testing.T) {
 	t.Parallel()
 	race := Setback{Failure: turn.Failure{Class: turn.ClassAuth}, TryAgain: true}
+	invalid := Setback{Failure: turn.Failure{Class: turn.ClassInvalid}, TryAgain: true, Killed: true}
 	for name, test := range map[string]struct {
 		setback  Setback
 		acted    bool
@@ -143,7 +149,7 @@ func TestOnlyAFirstRaceThatDidNotActIsTriedAgain(t *testing.T) {
 	}{
 		"a race":       {setback: race, attempts: 2},
 		"after acting": {setback: race, acted: true, attempts: 1},
-		"invalid":      {setback: Setback{Failure: turn.Failure{Class: turn.ClassInvalid}, TryAgain: true, Killed: true}, attempts: 1},
+		"invalid":      {setback: invalid, attempts: 1},
 	} {
 		entry := Accept(turn.Turn{}, Plan{Chain: []string{"p/m"}, Patience: time.Hour}, "", "")
 		for entry.Kind != Finished && entry.NotBefore.IsZero() {
