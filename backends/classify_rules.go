@@ -94,6 +94,9 @@ func classOfStatus(status int, words *wording) turn.Class {
 		return cmp.Or(words.classBy(emptyAccount, overload), turn.ClassRateLimit)
 	case status == http.StatusServiceUnavailable || status == statusOverloaded:
 		return turn.ClassOverloaded
+	// Gemini's CLI and some gateways pass on a 404 as a 500.
+	case status >= http.StatusInternalServerError && words.matches(missingModel()):
+		return turn.ClassModelNotFound
 	case status >= http.StatusInternalServerError:
 		return cmp.Or(words.classBy(overflow, refusal, overload), turn.ClassServerError)
 	}

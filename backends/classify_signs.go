@@ -17,6 +17,7 @@ var classOfCode = map[string]turn.Class{
 	"insufficientquota":       turn.ClassBilling,
 	"billingerror":            turn.ClassBilling,
 	"billinghardlimitreached": turn.ClassBilling,
+	"billingdisabled":         turn.ClassBilling,
 	"billingnotactive":        turn.ClassBilling,
 
 	"invalidapikey": turn.ClassAuth,
@@ -131,7 +132,7 @@ var (
 		"hit your limit", "hit your usage limit", "hit your session limit", "hit your weekly limit",
 		"reached your usage limit", "reached your session usage limit", "reached your weekly usage limit",
 		"usage limit reached", "usage limit has been reached", "usage_limit_reached", "5-hour limit reached",
-		"session limit reached", "weekly limit reached", "specified api usage limits", "out of extra usage",
+		"session limit reached", "weekly limit reached", "specified api usage limits", "out of extra usage", "spending cap",
 	}
 )
 
@@ -144,7 +145,8 @@ var (
 	missingModel = lazyPattern(`\bmodel:?(?: \S+)? (?:was |is )?(?:not found|does not exist|not supported)` +
 		`|\bmodels/\S+ is not found|\b(?:unknown|invalid|no such|unsupported) model\b|model_not_found` +
 		`|issue with the selected model`)
-	forbiddenModel = lazyPattern(`\b(?:access|use|call|invoke|verified for) (?:to )?(?:the |this |that )?(?:\w+ )?model\b` +
+	forbiddenModel = lazyPattern(`\b(?:access|use|call|invoke|verified for) (?:to )?(?:the |this |that )?` +
+		`(?:\w+ )?model\b` +
 		`|\bmodel\b.{0,300}\b(?:not (?:available|allowed|enabled|permitted|accessible|supported)|unavailable|blocked)` +
 		`|\bmodel\b.{0,300}\b(?:requires a subscription|is restricted|is gated)`)
 	limitOfModel = lazyPattern(`\b(?:opus|sonnet|haiku)\b[\w .]{0,20} limit` +

@@ -30,6 +30,7 @@ func TestClassifyReadsVendorsWording(t *testing.T) {
 		{0, "Your session has expired. Please log in again.", turn.ClassAuth, false},
 		{0, "Session ID 1 is already in use.", turn.ClassUnknown, false},
 		{404, "model: insufficient_quota retry in 23h", turn.ClassModelNotFound, false},
+		{500, "models/x is not found for API version v1beta", turn.ClassModelNotFound, false},
 		{401, "prompt is too long", turn.ClassAuth, false},
 		{400, "Unknown parameter: 'login'", turn.ClassInvalid, false},
 		{500, "no session found for credit balance", turn.ClassServerError, false},

@@ -28,7 +28,7 @@ func EndsAtTool(reason string) bool { return slices.Contains(toolEndings, plainE
 // EndsAtLength reports whether a stop reason says that the message reached the limit on its length.
 func EndsAtLength(reason string) bool { return slices.Contains(lengthEndings, plainEnding(reason)) }
 
-// CheckEnding returns an *Error unless a vendor's stop reason for a turn's last message is known to mean a whole answer.
+// CheckEnding returns an *Error unless the stop reason of a turn's last message is known to mean a whole answer.
 func CheckEnding(reason string) error {
 	switch plain := plainEnding(reason); {
 	case slices.Contains(goodEndings, plain):

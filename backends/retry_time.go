@@ -79,7 +79,8 @@ func nextOnClock(now time.Time, day, hour, minutes, half, zone string) time.Time
 	if minutes == "" {
 		minutes = ":00"
 	}
-	at, err := time.ParseInLocation("2006 Jan 2 3:04pm", now.Format("2006 ")+day+" "+hour+minutes+strings.ToLower(half), now.Location())
+	stamp := now.Format("2006 ") + day + " " + hour + minutes + strings.ToLower(half)
+	at, err := time.ParseInLocation("2006 Jan 2 3:04pm", stamp, now.Location())
 	if err != nil {
 		return time.Time{}
 	}

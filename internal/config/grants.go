@@ -81,7 +81,8 @@ func (c *Config) Permit(account string, agent Agent, provider string, stateless 
 		agent.ID, provider, account, agent.ID, account, otherwise)
 }
 
-// editModePattern matches the arguments with which Claude, Codex and Gemini may edit their workspace, but not do everything.
+// editModePattern matches the arguments with which Claude, Codex and Gemini may edit their workspace,
+// but not do everything.
 var editModePattern = regexp.MustCompile(`acceptEdits|workspace-write|--full-auto|auto_edit`)
 
 // Editable reports whether a model that may edit files, but not run what it likes, could have written path.
@@ -94,7 +95,8 @@ func (c *Config) Editable(agent Agent, workspace, path string) bool {
 	})
 	agent.Workspace = workspace
 	return slices.ContainsFunc(append(slices.Collect(maps.Values(c.Agents)), agent), func(writer Agent) bool {
-		return (editsByArgs || writer.Policy == backends.PolicyWorkspace) && writer.Workspace != "" && Within(writer.Workspace, path)
+		return (editsByArgs || writer.Policy == backends.PolicyWorkspace) &&
+			writer.Workspace != "" && Within(writer.Workspace, path)
 	})
 }
 

@@ -82,6 +82,7 @@ func isTrue(flag *bool) bool { return flag != nil && *flag }
 
 func (l *loader) refuseRuntime(node *document.Node) {
 	if node.Present() {
-		l.Failf(node, "Turnpike has no runtimes to choose from; remove this key and name the CLI in the model, as in claude-cli/opus")
+		l.Failf(node, "Turnpike has no runtimes to choose from; "+
+			"remove this key and name the CLI in the model, as in claude-cli/opus")
 	}
 }

@@ -60,10 +60,12 @@ func (d *driver) key(host backends.Host) (key, source string, err error) {
 	case d.api.BaseURL != "":
 		return "", "", nil
 	case d.id != v.ID:
-		return "", "", fmt.Errorf("%s has no key; set %s, or %s for a server that needs none", d.id, d.setting("apiKey"), d.setting("baseUrl"))
+		return "", "", fmt.Errorf("%s has no key; set %s, or %s for a server that needs none",
+			d.id, d.setting("apiKey"), d.setting("baseUrl"))
 	}
 	if key = strings.TrimSpace(backends.Getenv(host.Env, v.KeyVariable)); key == "" {
-		return "", "", fmt.Errorf("%s has no key; set %s in the worker's environment, or %s", d.id, v.KeyVariable, d.setting("apiKey"))
+		return "", "", fmt.Errorf("%s has no key; set %s in the worker's environment, or %s",
+			d.id, v.KeyVariable, d.setting("apiKey"))
 	}
 	if other := strings.TrimRight(backends.Getenv(host.Env, v.URLVariable), "/"); other != "" && other != v.URL {
 		return "", "", fmt.Errorf("%s is set, so %s may be another server's key; set %s and %s to say which goes where",
@@ -76,7 +78,8 @@ func (d *driver) key(host backends.Host) (key, source string, err error) {
 func (d *driver) Probe(_ context.Context, host backends.Host) (backends.Install, error) {
 	address, err := url.Parse(cmp.Or(d.api.BaseURL, d.vendor.URL))
 	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
-		return backends.Install{}, fmt.Errorf("%s is no http or https address; write one like %s", d.setting("baseUrl"), d.vendor.URL)
+		return backends.Install{}, fmt.Errorf("%s is no http or https address; write one like %s",
+			d.setting("baseUrl"), d.vendor.URL)
 	}
 	_, _, err = d.key(host)
 	return backends.Install{Path: address.Scheme + "://" + address.Host + address.Path}, err

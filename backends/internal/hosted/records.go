@@ -72,7 +72,7 @@ func (c *Call) ReadLines(ctx context.Context, request Request, read Reader) erro
 	})
 }
 
-func (c *Call) exchange(ctx context.Context, request Request, wrongTypes []string, readAll func(io.Reader) error) error {
+func (c *Call) exchange(ctx context.Context, request Request, wrongTypes []string, read func(io.Reader) error) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	body, err := c.post(ctx, request, wrongTypes)
@@ -80,7 +80,7 @@ func (c *Call) exchange(ctx context.Context, request Request, wrongTypes []strin
 		return err
 	}
 	defer body.Close()
-	switch err := readAll(body); {
+	switch err := read(body); {
 	case errors.Is(err, Done):
 		defer time.AfterFunc(lingerTime, hangUp).Stop()
 		_, _ = io.Copy(io.Discard, body) // The answer is whole, whatever becomes of the connection.
