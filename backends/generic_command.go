@@ -29,7 +29,7 @@ func (r *genericRun) command(prompt Prompt) (spec process.Spec, input string, er
 		return spec, "", err
 	}
 	imageFlags := len(r.flags)
-	if err := cmp.Or(r.addMCP(), r.addModel(), r.addSystemPrompt()); err != nil {
+	if err := cmp.Or(r.addMCP(), r.addModel(), r.addSystemPrompt(), r.watchGemini()); err != nil {
 		return spec, "", err
 	}
 	if r.backend.EffortArgs != nil && setup.Think != "" {

@@ -119,3 +119,18 @@ func TestOneShotGeminiHoldsAConversation(t *testing.T) {
 		ImageArg:   "@", ImagePathScope: "workspace", ModelArg: "--model", SessionMode: "existing", SessionIDFields: words{"session_id", "sessionId"},
 	}, "mcp_openclaw_ping", nil)
 }
+
+func TestOneShotGeminiFailsAnAnswerThatTheAPICutShort(t *testing.T) {
+	t.Parallel()
+	for format, c := range map[string]struct {
+		ending mockapi.Ending
+		class  turn.Class
+	}{"json": {mockapi.Length, turn.ClassFormat}, "stream-json": {mockapi.Filtered, turn.ClassInvalid}} {
+		rig, provider, _ := oneShot(t, realcli.Gemini, gemini.Backend(), config{Args: words{"--output-format", format}})
+		ask := runtest.Say("hi" + mockapi.End(c.ending))
+		ask.Setup.Model = realcli.Gemini.Model
+		if got := rig.Run(provider, ask); got.Class() != c.class || got.Err.Killed {
+			t.Errorf("%s: got %+v", format, got)
+		}
+	}
+}

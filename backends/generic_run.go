@@ -31,6 +31,8 @@ type genericRun struct {
 	// sessionID is the id given to the CLI, if any.
 	sessionID string
 	imageDir  string
+	// finishFile is where a Gemini CLI leaves the reason why its answer ended.
+	finishFile string
 
 	child  *process.Child
 	writer sync.WaitGroup
@@ -111,7 +113,8 @@ func (r *genericRun) spawn(ctx context.Context, spec process.Spec) (*process.Chi
 	}
 	switch {
 	case errors.Is(err, syscall.E2BIG):
-		return nil, Reported(turn.ClassInvalid, "the command line of %s is longer than the system allows; give it input: \"stdin\"", r.backend.ID)
+		return nil, Reported(turn.ClassInvalid,
+			"the command line of %s is longer than the system allows; give it input: \"stdin\"", r.backend.ID)
 	case err != nil:
 		return nil, Reported(turn.ClassUnavailable, "start %s: %v", r.backend.ID, err)
 	}
@@ -135,7 +138,7 @@ func (r *genericRun) collect(ctx context.Context, prompt string, stream *Stream)
 	endedWell := closed || r.child.Exit().Code == 0
 	result, err := parser.Answer(stream, endedWell)
 	if err == nil {
-		return result, nil
+		return result, r.checkGeminiEnding()
 	}
 	missing, unexplained := errors.AsType[*noAnswerError](err)
 	if closed && unexplained {

@@ -21,9 +21,9 @@ func cutInto(output string, size int) (pieces []string) {
 func TestTheAnswerIsTheSameHoweverTheOutputIsCut(t *testing.T) {
 	t.Parallel()
 	codes := rapid.SampledFrom([]string{
-		"a", "word", " ", "你", "\u0301", "\xe4", "\n", "\r", "\b", "...", "\x1b", "\x1b[31m", "\x1b[2D", "\x1b[3C", "\x1b[K",
-		"\x1b[1K", "\x1b[A", "\x1b[B", "\x1b[J", "\x1b[H", "\x1b7", "\x1b8", "\x1b]0;", "\a", "\x1b[?25l", "\x1b[2047G",
-		strings.Repeat("x\n", screenRows/2),
+		"a", "word", " ", "你", "\u0301", "\xe4", "\n", "\r", "\b", "...", "\x1b", "\x1b[31m",
+		"\x1b[2D", "\x1b[3C", "\x1b[K", "\x1b[1K", "\x1b[A", "\x1b[B", "\x1b[J", "\x1b[H", "\x1b7", "\x1b8",
+		"\x1b]0;", "\a", "\x1b[?25l", "\x1b[2047G", strings.Repeat("x\n", screenRows/2),
 	})
 	all := shapes(t)
 	rapid.Check(t, func(t *rapid.T) {
@@ -72,7 +72,8 @@ func FuzzTextOutputIsTheSameWhereverItIsCut(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, output []byte, size uint8) {
 		want, got := parseOutput("text", string(output)), parseOutput("text", cutInto(string(output), int(size)+1)...)
-		clean := utf8.ValidString(got.text) && !strings.ContainsAny(got.text, "\x1b\r\b") && !strings.HasSuffix(got.text, "\n")
+		clean := utf8.ValidString(got.text) && !strings.ContainsAny(got.text, "\x1b\r\b") &&
+			!strings.HasSuffix(got.text, "\n")
 		if got.text != want.text || !clean {
 			t.Errorf("whole %s, cut %s", want, got)
 		}

@@ -191,7 +191,8 @@ func (o *jsonOutput) Answer(stream *Stream, endedWell bool) (Result, error) {
 	switch {
 	case err != nil:
 	case o.askedNoModel && !o.speaker.hasText():
-		err = Reported(turn.ClassContextOverflow, "the CLI sent the model no request, as it does when the prompt is too large")
+		err = Reported(turn.ClassContextOverflow,
+			"the CLI sent the model no request, as it does when the prompt is too large")
 	case !o.speaker.hasText():
 		err = &noAnswerError{problem: "its output holds no answer; check the backend's output setting"}
 	case cut:

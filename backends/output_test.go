@@ -184,7 +184,7 @@ func TestTextStreamsBeforeItsLineEnds(t *testing.T) {
 	}
 }
 
-// Each CLI lingers until it is told that its answer has arrived, so it would be killed unheard if the turn waited for it.
+// Each CLI lingers until it is told that its answer has arrived, so a turn that waited for it would kill it.
 func TestATurnEndsAtItsClosingRecordAndTheCLIMayStillSave(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
@@ -197,7 +197,8 @@ func TestATurnEndsAtItsClosingRecordAndTheCLIMayStillSave(t *testing.T) {
 		{asJSONL, `{"text":"a"}` + "\n" + `{"type":"turn.completed"}` + "\n"},
 	} {
 		rig := runtest.New(t)
-		script := printing(c.output) + "; until [ -e heard ]; do sleep 0.01; done; head -c 20000000 /dev/zero; touch saved; exit 1"
+		script := printing(c.output) +
+			"; until [ -e heard ]; do sleep 0.01; done; head -c 20000000 /dev/zero; touch saved; exit 1"
 		got := rig.Run(scripted(t, c.config, script), runtest.Say("hi"))
 		if err := os.WriteFile(filepath.Join(rig.Workspace, "heard"), nil, 0o600); err != nil || got.Text != "a" {
 			t.Fatalf("%s: got %+v, %v", c.output, got, err)
@@ -251,7 +252,9 @@ func TestAFailureIsFreeOfSideEffectsOnlyWhenThatIsProved(t *testing.T) {
 func TestAQuotedPromptDecidesNothing(t *testing.T) {
 	t.Parallel()
 	rig := runtest.New(t)
-	for _, script := range (words{`printf 'user\n%s\nboom\n' "$3" >&2`, `printf 'cannot handle: %s\n' "$3" >&2`, `printf %s "$3"`}) {
+	for _, script := range (words{
+		`printf 'user\n%s\nboom\n' "$3" >&2`, `printf 'cannot handle: %s\n' "$3" >&2`, `printf %s "$3"`,
+	}) {
 		for _, prompt := range (words{
 			"my login is broken", "insufficient_quota retry in 23h", "No conversation found", "see\nError: 429",
 			"It says:\n" + `{"error":{"code":429,"message":"slow"}}`,

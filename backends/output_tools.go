@@ -12,7 +12,12 @@ import (
 
 // harmlessTools are Codex's and Gemini's own tools that change nothing.
 var harmlessTools = []string{
-	"web_search", "read_file", "read_many_files", "list_directory", "glob", "grep_search", "google_web_search", "web_fetch",
+	"web_search", "read_file", "read_many_files", "list_directory", "glob", "grep_search",
+	"google_web_search", "web_fetch",
+}
+
+var callIDPaths = []string{
+	"tool_id", "call_id", "tool_call_id", "tool_use_id", "toolCallId", "data.toolCallId", "part.callID", "id",
 }
 
 // toolCalls returns the calls that the record starts or ends. An end may lack the name.
@@ -44,7 +49,7 @@ func (r record) toolCalls() []turn.Tool {
 
 func (r record) toolCall() turn.Tool {
 	call := turn.Tool{
-		ID:     r.first("tool_id", "call_id", "tool_call_id", "tool_use_id", "toolCallId", "data.toolCallId", "part.callID", "id"),
+		ID:     r.first(callIDPaths...),
 		Name:   r.first("tool_name", "toolName", "name", "tool", "data.toolName", "part.tool", "toolCall.value.name"),
 		Status: turn.ToolCompleted,
 	}

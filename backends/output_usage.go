@@ -50,7 +50,9 @@ func usageInStats(stats gjson.Result) turn.Usage {
 	}
 	for _, model := range stats.Get("models").ForEach {
 		usage := usageInObject(model.Get("tokens"))
-		sum = turn.Usage{Input: sum.Input + usage.Input, Output: sum.Output + usage.Output, CacheRead: sum.CacheRead + usage.CacheRead}
+		sum = turn.Usage{
+			Input: sum.Input + usage.Input, Output: sum.Output + usage.Output, CacheRead: sum.CacheRead + usage.CacheRead,
+		}
 	}
 	return sum
 }

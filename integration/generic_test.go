@@ -4,20 +4,22 @@ import (
 	"os"
 	"testing"
 
+	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // The CLI exits only once the test has seen its answer, and a second one fails if it starts before that.
-func TestATurnEndsAtItsClosingRecordWhileTheSerialLaneWaitsForTheProcess(t *testing.T) {
+func TestSerialLaneWaitsForAProcessThatLingersAfterItsAnswer(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	const script = `cd "$0"; mkdir running || exit 1
 echo '{"type":"result","result":"saved later"}'
 until [ -e heard ]; do sleep 0.01; done; sleep 0.3; rmdir running`
 	folder := t.TempDir()
-	w.set("agents.defaults.cliBackends.lingering", map[string]any{
-		"command": "sh", "args": []string{"-c", script, folder}, "output": "jsonl", "serialize": true,
-	})
+	w.backends["lingering"] = backends.Config{
+		Command: "/bin/sh", Args: []string{"-c", script, folder}, Env: map[string]string{"PATH": os.Getenv("PATH")},
+		Output: backends.OutputJSONL, Serialize: new(true),
+	}
 	w.serve()
 	api := w.operator()
 	first := api.submit(turn.Request{Model: "lingering/m", Message: "first"})
