@@ -61,7 +61,8 @@ type Driver interface {
 
 // Process is one session of one conversation. Its methods are never called concurrently.
 type Process interface {
-	// Adapt applies a changed setup in place. False means that the process must be replaced.
+	// Adapt comes before each turn of a process that was started earlier, and applies any change of the setup in
+	// place. False means that the process must be replaced.
 	Adapt(ctx context.Context, setup Setup) bool
 	// Run answers one prompt. When ctx ends it interrupts the CLI in the CLI's own way and returns soon after.
 	// After any error, the process is closed.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -16,9 +15,6 @@ var (
 	claudeReaders = []string{"Read", "Glob", "Grep", "Skill", "ToolSearch", "TodoWrite", "WebFetch", "WebSearch"}
 	cursorReaders = []string{"read", "ls", "glob", "grep"}
 )
-
-// claudeInputChars bounds what is kept of a call's input, which may be a whole file.
-const claudeInputChars = 1000
 
 // ClaudeToolName returns the name that Claude Code gives an MCP server's tool.
 func ClaudeToolName(server, tool string) string { return "mcp__" + server + "__" + tool }
@@ -79,7 +75,7 @@ func (c *ClaudeStream) mayChange(tool string) bool {
 func (c *ClaudeStream) startTool(tool turn.Tool, input json.RawMessage, stream *Stream) {
 	tool.Status = turn.ToolStarted
 	if tool.SideEffects {
-		tool.Input = fmt.Sprintf("%.*s", claudeInputChars, describeClaudeInput(tool.Name, input))
+		tool.Input = describeClaudeInput(tool.Name, input)
 	}
 	c.calls = append(c.calls, cmp.Or(tool.ID, tool.Name))
 	stream.Tool(tool)

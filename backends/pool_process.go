@@ -75,9 +75,6 @@ func (p *pooledProcess) call(method func() error) (err error) {
 func (p *pooledProcess) dead() bool { return p.child != nil && p.child.Exited() }
 
 func (p *pooledProcess) adapt(ctx context.Context, setup Setup) (adapted bool) {
-	if reflect.DeepEqual(p.setup, setup) {
-		return true
-	}
 	p.setup = setup
 	return p.call(func() error {
 		adapted = p.process.Adapt(ctx, setup)

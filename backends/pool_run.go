@@ -187,6 +187,9 @@ func (r *poolRun) serve(ctx context.Context, startedEarlier bool) (outcome Outco
 	var unheard bool
 	outcome.Result, unheard, err = r.process.run(ctx, r.job.Prompt, r.stream)
 	r.prompted = !unheard
+	if unheard {
+		r.stream.forgetToolReport() // The next process has to prove it for itself.
+	}
 	if err == nil {
 		outcome.Text, outcome.LastMessageAt = r.stream.finish(outcome.Text)
 	}

@@ -7,6 +7,9 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
+// maxToolInputChars bounds what is kept of a call's input, which may be a whole file.
+const maxToolInputChars = 1000
+
 // Tool reports a tool call. The watchdog is suspended from its start until another status with the same ID, so
 // report a call that is already over with its final status alone.
 func (s *Stream) Tool(tool turn.Tool) {
@@ -14,7 +17,8 @@ func (s *Stream) Tool(tool turn.Tool) {
 	if !tool.SideEffects {
 		tool.Input = ""
 	} else if tool.Input != "" {
-		tool.Input = s.redact(tool.Input)
+		// The cut comes second, since it could leave half a secret that would no longer be recognised.
+		tool.Input = fmt.Sprintf("%.*s", maxToolInputChars, s.redact(tool.Input))
 	}
 	s.record(0, 0, func() {
 		call := cmp.Or(tool.ID, tool.Name)
@@ -83,4 +87,10 @@ func (s *Stream) reportedAllTools() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.allToolsReported
+}
+
+func (s *Stream) forgetToolReport() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.allToolsReported = false
 }

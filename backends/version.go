@@ -70,3 +70,12 @@ func versionNumbers(version string) (numbers []int) {
 	}
 	return numbers
 }
+
+// RefuseLoneResumeArgs is for a driver that writes its own command line. It fails if the config has resumeArgs, which
+// may hold a restriction such as a sandbox flag, and so must not be ignored.
+func (c Config) RefuseLoneResumeArgs(provider string) error {
+	if len(c.ResumeArgs) == 0 {
+		return nil
+	}
+	return fmt.Errorf("agents.defaults.cliBackends.%s.resumeArgs applies only with args; set args too, or remove it", provider)
+}

@@ -36,7 +36,7 @@ func TestWorkerBuiltOutsideTheModuleRunsItsPlugins(t *testing.T) {
 	w := newWorld(t)
 	mock := w.mock()
 	home := w.login("user", mock, realcli.Claude, "key")
-	w.backends["parrot"] = backends.Config{Args: []string{"mine:", "--interactive"}}
+	w.backends["parrot"] = backends.Config{Args: []string{"mine:", "--interactive"}, SideEffects: new(false)}
 	w.set("mcp.conversationTools", true)
 	w.dispatcher()
 	cmd := w.command("worker", append(home.Env, "TURNPIKE_WORKER_BACKENDS=parrot,claude-cli"))

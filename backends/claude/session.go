@@ -84,6 +84,10 @@ func (d *driver) prepare(launch backends.Launch) (command, error) {
 
 // Adapt changes the model and the effort in place, and before the first turn also the system prompt.
 func (s *session) Adapt(ctx context.Context, setup backends.Setup) bool {
+	// Claude reads its restrictions only when it starts.
+	if current, err := s.readRestrictions(); err != nil || !reflect.DeepEqual(current, s.restrictions) {
+		return false
+	}
 	before, reachable := s.Setup, s.Setup
 	if setup.Model != "" {
 		reachable.Model = setup.Model
@@ -119,16 +123,12 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 		PromptID: uuid.NewString(), AwaitsStart: s.announcesTurns, Patience: patience,
 		ReadOnly: s.Setup.ReadOnlyTools(backends.ClaudeToolName), TurnedOff: s.turnedOff,
 	}
-	writtenBefore, _ := s.child.Input()
 	message, err := userLine(output.PromptID, prompt)
 	if err == nil {
 		err = s.getReady(ctx, stream)
 	}
 	if err != nil {
-		// Claude has seen no prompt. But if it was gone already, the pool may give the stream to another process.
-		if written, gone := s.child.Input(); !gone || written > writtenBefore {
-			stream.AllToolsReported()
-		}
+		stream.AllToolsReported() // Claude has seen no prompt.
 		return backends.Result{}, s.explain(ctx, err)
 	}
 	result, err := s.answer(ctx, message, output, stream)
@@ -155,14 +155,6 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 // getReady does all that comes before the prompt.
 func (s *session) getReady(ctx context.Context, stream *backends.Stream) error {
 	s.forgetComplaints()
-	current, err := s.readRestrictions()
-	if err != nil {
-		return err
-	}
-	if !reflect.DeepEqual(current, s.restrictions) {
-		// Claude takes its restrictions at its start. The pool replaces a process that is gone before it has the prompt.
-		s.child.Stop()
-	}
 	if s.briefed {
 		return nil
 	}

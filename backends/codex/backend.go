@@ -4,7 +4,6 @@ package codex
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/turnpike/turnpike/backends"
@@ -110,20 +109,8 @@ func (d driver) Traits() backends.Traits {
 
 func (d driver) keepsSession() bool { return d.config.SessionMode != backends.SessionNone }
 
-// checkConfig refuses the keys that ask for something which only `codex exec` could do.
-func (d driver) checkConfig() error {
-	const entry = "agents.defaults.cliBackends." + providerID
-	switch {
-	case len(d.config.ResumeArgs) > 0 || len(d.config.SessionArgs) > 0:
-		return errors.New(entry + " has resumeArgs or sessionArgs, which apply only with args; set args too, or remove them")
-	case d.config.SystemPromptMode == backends.SystemAppend && d.config.SystemPromptWhen != backends.SystemNever:
-		return errors.New(entry + `.systemPromptMode cannot be "append", as the system prompt replaces Codex's; remove it`)
-	}
-	return nil
-}
-
 func (d driver) Probe(ctx context.Context, host backends.Host) (backends.Install, error) {
-	if err := d.checkConfig(); err != nil {
+	if err := d.config.RefuseLoneResumeArgs(providerID); err != nil {
 		return backends.Install{}, err
 	}
 	path, err := d.executable(host)

@@ -147,13 +147,9 @@ func TestBackendKeysAreHonouredOrRefused(t *testing.T) {
 	if traits := rig.Provider().Driver.Traits(); traits.Warm || traits.Portable {
 		t.Errorf("a session would be kept: %+v", traits)
 	}
-	for key, config := range map[string]backends.Config{
-		"resumeArgs":       {ResumeArgs: []string{"--sandbox", "read-only"}},
-		"systemPromptMode": {SystemPromptMode: backends.SystemAppend},
-	} {
-		if _, err := (driver{config}).Probe(t.Context(), rig.Host); err == nil || !strings.Contains(err.Error(), key) {
-			t.Errorf("%s gave %v", key, err)
-		}
+	sandboxed := driver{backends.Config{ResumeArgs: []string{"--sandbox", "read-only"}}}
+	if _, err := sandboxed.Probe(t.Context(), rig.Host); err == nil || !strings.Contains(err.Error(), "resumeArgs") {
+		t.Errorf("resumeArgs gave %v", err)
 	}
 }
 

@@ -57,6 +57,10 @@ func (s *session) Adapt(_ context.Context, setup backends.Setup) bool {
 	if setup.Policy != old.Policy || setup.Workspace != old.Workspace || !slices.Equal(setup.Env, old.Env) {
 		return false
 	}
+	// Codex reads its restrictions only when it starts.
+	if current, err := s.user.readRestrictions(setup); err != nil || !reflect.DeepEqual(current, s.restrictions) {
+		return false
+	}
 	// A thread keeps its last effort, and has no word for going back to the model's own.
 	if s.used && setup.Think == "" && old.Think != "" {
 		return false
@@ -112,11 +116,6 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 
 // prepare does all that comes before the prompt is sent.
 func (s *session) prepare(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) error {
-	now, err := s.user.readRestrictions(s.setup)
-	if err != nil || !reflect.DeepEqual(now, s.restrictions) {
-		// Codex reads them only as it starts. The pool replaces a process that is gone before it gets the prompt.
-		s.conn.Child().Stop()
-	}
 	if err := backends.CheckImages(providerID, prompt.Images); err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ package gemini
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -103,32 +102,8 @@ func (d driver) Traits() backends.Traits {
 	}
 }
 
-// checkKeys refuses a key that only the generic runner could apply.
-func checkKeys(c backends.Config) error {
-	set := map[string]bool{
-		"resumeArgs": len(c.ResumeArgs) > 0, "sessionArg": c.SessionArg != "", "sessionArgs": len(c.SessionArgs) > 0,
-		"sessionIdFields": len(c.SessionIDFields) > 0, "modelArg": c.ModelArg != "" && c.ModelArg != "--model",
-		"input": c.Input != "", "maxPromptArgChars": c.MaxPromptArgChars != 0, "expandsPrompt": c.ExpandsPrompt != nil,
-		"output": c.Output != "", "resumeOutput": c.ResumeOutput != "", "jsonlDialect": c.JSONLDialect != "",
-		"imageArg": c.ImageArg != "", "imageMode": c.ImageMode != "", "imagePathScope": c.ImagePathScope != "",
-		"systemPromptArg": c.SystemPromptArg != "", "systemPromptFileArg": c.SystemPromptFileArg != "",
-		"systemPromptFileConfigArg": c.SystemPromptFileConfigArg != "",
-		"systemPromptFileConfigKey": c.SystemPromptFileConfigKey != "",
-		"systemPromptFileEnv":       c.SystemPromptFileEnv != "" && c.SystemPromptFileEnv != systemVariable,
-		"systemPromptMode":          c.SystemPromptMode == backends.SystemAppend,
-		"bundleMcpMode":             c.BundleMCPMode != "" && c.BundleMCPMode != backends.MCPGeminiSettings,
-	}
-	for _, key := range slices.Sorted(maps.Keys(set)) {
-		if set[key] {
-			return fmt.Errorf("agents.defaults.cliBackends.%s.%s does not apply to `gemini --acp`; "+
-				"remove it, or set args to run Gemini once a turn", providerID, key)
-		}
-	}
-	return nil
-}
-
 func (d driver) Probe(ctx context.Context, host backends.Host) (backends.Install, error) {
-	if err := checkKeys(d.config); err != nil {
+	if err := d.config.RefuseLoneResumeArgs(providerID); err != nil {
 		return backends.Install{}, err
 	}
 	// The probe fills the compile cache for the first turn.

@@ -56,6 +56,10 @@ func (s *session) Adapt(_ context.Context, setup backends.Setup) bool {
 	if setup.Policy != old.Policy || setup.Workspace != old.Workspace || !slices.Equal(setup.Env, old.Env) || s.trusted() != (len(setup.MCP) > 0) {
 		return false
 	}
+	// Gemini reads its restrictions only when it starts.
+	if current, err := readRestrictions(s.user, setup); err != nil || !reflect.DeepEqual(current, s.limits) {
+		return false
+	}
 	if setup.System != old.System || !reflect.DeepEqual(setup.MCP, old.MCP) {
 		s.loaded = false
 	}
@@ -99,20 +103,8 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 	return result, nil
 }
 
-// catchUp brings Gemini in line with the setup, and with the restrictions as they are now.
+// catchUp brings Gemini in line with the setup.
 func (s *session) catchUp(ctx context.Context) error {
-	limits, err := readRestrictions(s.user, s.setup)
-	if err != nil {
-		return err
-	}
-	if !reflect.DeepEqual(limits, s.limits) {
-		// Gemini reads its settings only when it starts.
-		s.Close()
-		s.limits = limits
-		if err := s.spawn(ctx); err != nil {
-			return err
-		}
-	}
 	if !s.loaded {
 		if err := s.load(ctx); err != nil {
 			return err

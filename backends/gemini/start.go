@@ -32,7 +32,7 @@ var intrusiveVariables = backends.Config{ClearEnv: []string{
 // Start launches Gemini in a private home and, unless that would connect to MCP servers, loads the session.
 func (d driver) Start(ctx context.Context, launch backends.Launch) (backends.Process, error) {
 	path, err := d.config.LookPath(providerID, launch.Host.Env)
-	if err = cmp.Or(checkKeys(d.config), err); err != nil {
+	if err != nil {
 		return nil, backends.Reported(turn.ClassUnavailable, "%v", err)
 	}
 	user, err := readUser(d.config, launch.Host)

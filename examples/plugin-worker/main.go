@@ -15,8 +15,11 @@ import (
 
 // parrot runs /bin/echo as the provider "parrot", so its answer is its own command line.
 var parrot = backends.Backend{
-	ID:       "parrot",
-	Defaults: backends.Config{Command: "/bin/echo", Args: []string{"parrot:"}, Output: backends.OutputText, ModelArg: "--model"},
+	ID: "parrot",
+	Defaults: backends.Config{
+		Command: "/bin/echo", Args: []string{"parrot:"}, Output: backends.OutputText, ModelArg: "--model",
+		SideEffects: new(false),
+	},
 	NormalizeConfig: func(config backends.Config) backends.Config {
 		config.Args = slices.DeleteFunc(slices.Clone(config.Args), func(arg string) bool { return arg == "--interactive" })
 		return config
