@@ -25,7 +25,9 @@ func (s *Stream) Tool(tool turn.Tool) {
 		if tool.Status == turn.ToolStarted {
 			s.openTools[call] = tool
 		} else {
-			tool.Input = cmp.Or(tool.Input, s.openTools[call].Input)
+			if tool.SideEffects {
+				tool.Input = cmp.Or(tool.Input, s.openTools[call].Input)
+			}
 			delete(s.openTools, call)
 		}
 		s.watchdog.excuse("tool "+call, tool.Status == turn.ToolStarted)

@@ -80,7 +80,7 @@ func TestAgentExplainsBadInputAndFailures(t *testing.T) {
 		t.Errorf("listed a model that is not usable: %s", listed.stderr)
 	}
 	w.exits(w.run("agent", "-m", "hi", "--model", "nope/m"), 2, "stub-cli")
-	w.exits(w.run(stubAgent("FAIL:429_rate_limit")...), 1, "rate_limit", "turnpike replay ")
+	w.exits(w.run(stubAgent("FAIL:limited")...), 1, "rate_limit", "turnpike replay ")
 
 	must(t, w.stub.Break("serial-cli", "529 overloaded"))
 	fellBack := w.run("agent", "-m", "hi", "--model", "serial-cli/m", "--fallback", "echo-cli/demo")
@@ -90,7 +90,7 @@ func TestAgentExplainsBadInputAndFailures(t *testing.T) {
 func TestAgentSaysWhenPrintedTextIsVoid(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	const message = "GATE:go FAIL:529_overloaded"
+	const message = "GATE:go FAIL:busy"
 	agent := w.start(stubAgent(message, "--fallback", "echo-cli/demo")...).prints("echo: ")
 	w.open("go")
 	w.answers(w.exits(agent.wait(), 0, "is void"), "echo: \n"+message)

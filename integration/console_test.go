@@ -106,7 +106,7 @@ func TestConsoleReplaysAFailedTurnAndStreamsIt(t *testing.T) {
 	page.shows("#sign-in-problem", "does not know")
 	page.write("#token", operatorToken+"\r")
 	page.shows("#workers", "atlas")
-	page.shows("#cooldowns", markup)
+	page.shows("#cooldowns", "billing")
 	page.counts("#turns a", 2)
 
 	page.click("#states label:has([value=failed])")

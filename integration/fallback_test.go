@@ -173,9 +173,9 @@ func TestOnlyAResetStartsBlank(t *testing.T) {
 		t.Errorf("a backend without sessions got %q", prompt)
 	}
 	say("stub-cli/m", "in a session")
-	for reason, failure := range map[turn.SessionReason]string{turn.ReasonExpired: "session_not_found", turn.ReasonOverflow: "prompt_is_too_long"} {
+	for reason, failure := range map[turn.SessionReason]string{turn.ReasonExpired: "gone", turn.ReasonOverflow: "full"} {
 		got := say("stub-cli/m", "lost FAILRESUME:"+failure)
-		if runs := w.steps("start", failure); got.Session.Reason != reason || len(runs) != 2 || count(runs[1].Prompt, "echo: fact-0") != 1 {
+		if runs := w.steps("start", "FAILRESUME:"+failure); got.Session.Reason != reason || len(runs) != 2 || count(runs[1].Prompt, "echo: fact-0") != 1 {
 			t.Errorf("after %s, the turn is %s", failure, dump(got))
 		}
 	}

@@ -39,6 +39,9 @@ func (w *world) grantToken(account string) string {
 	return token
 }
 
+// grantAgent lets an account use the default agent on backends that have tools.
+func (w *world) grantAgent(account string) { w.set("accounts."+account+".agents", []string{"main"}) }
+
 // httpReply is a response whose body is still to be read.
 type httpReply struct {
 	*http.Response

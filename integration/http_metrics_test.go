@@ -15,6 +15,7 @@ func TestMetricsAndLogsDescribeTurnsWithoutTheirText(t *testing.T) {
 	w := newWorld(t)
 	w.setEnv("TURNPIKE_LOG_LEVEL=debug")
 	token := w.grantToken("webui")
+	w.grantAgent("webui")
 	w.external()
 	dispatcher, worker := w.dispatcher(), w.worker("atlas", "TURNPIKE_METRICS_ADDR=127.0.0.1:0")
 	api, frontend := dispatcher.httpAs(operatorToken), dispatcher.httpAs(token)
@@ -23,7 +24,7 @@ func TestMetricsAndLogsDescribeTurnsWithoutTheirText(t *testing.T) {
 	request := turn.Request{Model: "stub-cli/m", Message: private, System: private, Conversation: private}
 	frontend.finish(request)
 	frontend.finish(request)
-	request.Message, request.Fallbacks, request.RetrySeconds = "FAIL:overloaded_"+private, []string{"serial-cli/m"}, new(0)
+	request.Message, request.Fallbacks, request.RetrySeconds = "FAIL:busy:"+private, []string{"serial-cli/m"}, new(0)
 	failed := frontend.finish(request)
 	frontend.complete(chatBody(private, private)).refused(http.StatusNotFound, private)
 	api.call("POST /v1/lanes/stub-cli/pause", nil).text(http.StatusOK)

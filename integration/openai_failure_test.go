@@ -84,7 +84,7 @@ func TestChatFallsBackButNeverSplices(t *testing.T) {
 	server := w.serve()
 	api, chat := server.httpAs(operatorToken), server.chatAs(operatorToken, "flaky-cli/m")
 
-	cut := api.stream(chatBody("flaky-cli/m", "GATE:splice FAIL:overloaded"))
+	cut := api.stream(chatBody("flaky-cli/m", "GATE:splice FAIL:busy"))
 	w.open("splice")
 	if problem := cut.streamError(); problem.Code != "attempt_changed" || problem.Turn != cut.turnID() || !strings.Contains(problem.Message, string(problem.Turn)) {
 		t.Errorf("got %+v", problem)
@@ -93,7 +93,7 @@ func TestChatFallsBackButNeverSplices(t *testing.T) {
 		t.Errorf("the turn did not go on: %s", dump(ended))
 	}
 	// A caller that is sent nothing early gets the fallback's answer alone.
-	if whole := bodyOf[openai.ChatCompletion](api.complete(chatBody("flaky-cli/m", "FAIL:overloaded")), http.StatusOK); whole.Model != "echo-cli/demo" {
+	if whole := bodyOf[openai.ChatCompletion](api.complete(chatBody("flaky-cli/m", "FAIL:busy")), http.StatusOK); whole.Model != "echo-cli/demo" {
 		t.Errorf("got %s", whole.RawJSON())
 	}
 
@@ -127,7 +127,7 @@ func TestChatFailuresHaveRealStatuses(t *testing.T) {
 		return failure.Response.Header
 	}
 
-	late := api.stream(chatBody("stub-cli/m", "GATE:late FAIL:overloaded"))
+	late := api.stream(chatBody("stub-cli/m", "GATE:late FAIL:busy"))
 	w.open("late")
 	if problem := late.streamError(); problem.Code != string(turn.ClassOverloaded) {
 		t.Errorf("got %+v", problem)

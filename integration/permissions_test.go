@@ -37,6 +37,7 @@ func (w *world) leastPrivilege() (urlOf func(user string) string) {
 func TestLeastPrivilegeConfigServesEveryRoleAndConfinesAFrontend(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
+	w.grantAgent("web")
 	urlOf := w.leastPrivilege()
 	services := []*process{w.dispatcher("TURNPIKE_NATS_URL=" + urlOf("dispatcher")), w.worker("a", "TURNPIKE_NATS_URL="+urlOf("worker"))}
 	violations := make(chan error, 100)

@@ -1,6 +1,7 @@
 package stub
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -21,6 +22,14 @@ const (
 	// longestLife ends a stub whose test is gone.
 	longestLife = 10 * time.Minute
 )
+
+// namedFailures are worded by the stub itself, since an error that only quotes the prompt decides no class.
+var namedFailures = map[string]string{
+	"busy":    "API Error: 529 overloaded",
+	"limited": "API Error: 429 rate limit exceeded",
+	"gone":    "session not found",
+	"full":    "prompt is too long",
+}
 
 type run struct {
 	folder Folder
@@ -114,7 +123,7 @@ func (r *run) perform(line string, directives []string) error {
 			r.awaitGate(argument)
 		case "FAIL", "FAILRESUME":
 			if name == "FAIL" || r.step.Resumed {
-				return errors.New(strings.ReplaceAll(argument, "_", " "))
+				return errors.New(strings.TrimSpace(cmp.Or(namedFailures[first], strings.ReplaceAll(first, "_", " ")) + " " + second))
 			}
 		case "DIE":
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)

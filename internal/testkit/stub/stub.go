@@ -7,6 +7,7 @@
 //	DELTAS:n:ms  add n deltas of " .", ms apart
 //	BYTES:n      add n bytes to the answer
 //	FAIL:a_b     report the error "a b" and exit 1; FAILRESUME does so only in a resumed session
+//	FAIL:busy    the same with a vendor's wording; also limited, gone and full, each with any :text to add
 //	DIE          die by SIGKILL after the first delta
 //	LOCK:name    record an overlap if another living run holds the name
 //	CHILD        leave a process behind, in a session of its own
