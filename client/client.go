@@ -1,7 +1,7 @@
 // Package client talks to Turnpike's dispatchers over NATS.
 //
 // A call that was not carried out returns a *turn.Refusal. With turn.CodeUnavailable its outcome is unknown, and it is
-// safe to repeat.
+// safe to repeat: a submit, a reset or a forget with the same key.
 package client
 
 import (
@@ -109,14 +109,34 @@ func (c *Client) Replay(ctx context.Context, replay turn.Replay) (turn.Replayed,
 	return call[turn.Replayed](ctx, c, turn.CallReplay, replay)
 }
 
-// Reset queues a turn after which the conversation starts blank.
+// Reset queues a turn after which the conversation starts blank. To be able to repeat the call, use ResetWithKey.
 func (c *Client) Reset(ctx context.Context, conversation string) (turn.Turn, error) {
-	return call[turn.Turn](ctx, c, turn.CallReset, turn.Target{Conversation: conversation, Key: rand.Text()})
+	return c.ResetWithKey(ctx, conversation, "")
 }
 
-// Forget cancels the conversation's open turns, and queues a turn that erases it everywhere.
+// ResetWithKey is Reset, carried out once however often it is called with the key.
+func (c *Client) ResetWithKey(ctx context.Context, conversation, key string) (turn.Turn, error) {
+	return c.control(ctx, turn.CallReset, conversation, key)
+}
+
+// Forget cancels the conversation's open turns, and queues a turn that erases it everywhere. A second call also erases
+// the turns that came between; to be able to repeat the call, use ForgetWithKey.
 func (c *Client) Forget(ctx context.Context, conversation string) (turn.Turn, error) {
-	return call[turn.Turn](ctx, c, turn.CallForget, turn.Target{Conversation: conversation, Key: rand.Text()})
+	return c.ForgetWithKey(ctx, conversation, "")
+}
+
+// ForgetWithKey is Forget, carried out once however often it is called with the key.
+func (c *Client) ForgetWithKey(ctx context.Context, conversation, key string) (turn.Turn, error) {
+	return c.control(ctx, turn.CallForget, conversation, key)
+}
+
+// control makes up a key if there is none, since the call may be sent more than once.
+func (c *Client) control(ctx context.Context, name turn.Call, conversation, key string) (turn.Turn, error) {
+	request := withKey(turn.Request{Conversation: conversation, Key: key})
+	if err := request.CheckText(); err != nil {
+		return turn.Turn{}, err
+	}
+	return call[turn.Turn](ctx, c, name, turn.Target{Conversation: conversation, Key: request.Key})
 }
 
 // Models returns what the account may ask for.

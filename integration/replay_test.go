@@ -2,12 +2,16 @@ package integration
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
+	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -21,6 +25,7 @@ func png(size int) turn.Image {
 func TestReplayKeepsTheRequestAndHappensOnce(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
+	w.addStub("serial-cli", func(c *backends.Config) { c.SideEffects = new(false) })
 	w.set("agents.defaults.models", object{"stub-cli/m": object{}, "serial-cli/m": object{}})
 	w.serve()
 	api := w.caller("web")
@@ -114,6 +119,67 @@ func TestReplayDoesNotReadACommandIntoText(t *testing.T) {
 	api := w.operator()
 	failed := api.finish(turn.Request{Model: "claude-cli/opus", Message: "/think high /new"})
 	if got := api.succeeds(value(api.Replay(within(t), turn.Replay{ID: failed.ID, Model: "echo-cli/demo"})).Turn.ID); got.Text != "/new" {
+		t.Errorf("the replay is %s", dump(got))
+	}
+}
+
+func TestFallbacksAreNeitherLostNorWidenedOnAnyPath(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.set("agents.defaults.model", object{"primary": "stub-cli/m", "fallbacks": []string{"serial-cli/configured"}})
+	web := w.serve().httpAs(operatorToken)
+	api := w.operator()
+	must(t, errors.Join(w.stub.Break("stub-cli", "something broke"), w.stub.Break("serial-cli", "something broke")))
+	wantTried := func(what string, id turn.ID, want string) {
+		t.Helper()
+		var models []string
+		for _, attempt := range api.wait(id).Attempts {
+			models = append(models, attempt.Model)
+		}
+		if got := strings.Join(models, " "); got != want {
+			t.Errorf("%s tried %q, want %q", what, got, want)
+		}
+	}
+	const alone, configured = "stub-cli/m", "stub-cli/m serial-cli/configured"
+	for _, test := range []struct {
+		fallbacks, flags   []string
+		want, onOtherModel string
+	}{
+		{nil, nil, configured, configured},
+		{[]string{}, []string{"--no-fallback"}, alone, alone},
+		{[]string{"serial-cli/own"}, []string{"--fallback", "serial-cli/own"}, "stub-cli/m serial-cli/own", alone},
+	} {
+		request := turn.Request{Message: "hi", Fallbacks: test.fallbacks}
+		for path, id := range map[string]turn.ID{
+			"the client":  api.submit(request).ID,
+			"HTTP":        web.call("POST /v1/turns", request).turn(http.StatusAccepted).ID,
+			"the command": w.printedTurns(w.run(append([]string{"agent", "-m", "hi", "--json"}, test.flags...)...))[0].ID,
+		} {
+			wantTried(path, id, test.want)
+			id = value(api.Replay(within(t), turn.Replay{ID: id})).Turn.ID
+			wantTried("a replay from "+path, id, test.want)
+			id = value(api.Replay(within(t), turn.Replay{ID: id, Model: "stub-cli/m"})).Turn.ID
+			wantTried("a replay on a named model from "+path, id, test.onOtherModel)
+		}
+	}
+	for index, pair := range [][2][]string{{nil, {}}, {{}, nil}} {
+		request := turn.Request{Key: fmt.Sprint(index), Message: "hi", Fallbacks: pair[0]}
+		if api.submit(request).ID != api.submit(request).ID {
+			t.Error("a repeat is another turn")
+		}
+		request.Fallbacks = pair[1]
+		_, err := api.Submit(within(t), request)
+		wantRefusal(t, err, turn.CodeKeyReused, "another body")
+	}
+}
+
+func TestReplayKeepsTheRequestsPatience(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.serve()
+	api := w.operator()
+	failed := api.finish(turn.Request{Model: "stub-cli/m", Message: "FAIL:overloaded", RetrySeconds: new(0)})
+	if got := api.wait(value(api.Replay(within(t), turn.Replay{ID: failed.ID})).Turn.ID); len(got.Attempts) != 1 {
 		t.Errorf("the replay is %s", dump(got))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
@@ -16,11 +17,22 @@ import (
 // under the turn's id, written before the entry that names them.
 const inlineBytes = 96 << 10
 
+// orderHeader has the order of a piece's turn, which tells a forget that the piece is its own once the turn is gone.
+// It is 0 while a new turn is being submitted.
+const orderHeader = "Turnpike-Order"
+
+func orderOf(piece message) uint64 {
+	order, _ := strconv.ParseUint(piece.header.Get(orderHeader), 10, 64) // The first release wrote none.
+	return order
+}
+
 // manifest is the first line of an entry's stowage. The inline parts follow it, in the order of these fields.
 type manifest struct {
 	Request part `json:"request,omitzero"`
 	Text    part `json:"text,omitzero"`
 	Chunk   part `json:"chunk,omitzero"`
+	// Exact says that the request tells empty fallbacks from none given. The first release stored both alike.
+	Exact bool `json:"exact,omitempty"`
 }
 
 type part struct {
@@ -28,12 +40,12 @@ type part struct {
 	Pieces []uint64 `json:"pieces,omitempty"`
 }
 
-func (s *Store) stow(ctx context.Context, id turn.ID, cargo lanes.Cargo) ([]byte, error) {
+func (s *Store) stow(ctx context.Context, entry lanes.Entry, cargo lanes.Cargo) ([]byte, error) {
 	var request []byte
 	if cargo.Request != nil {
 		request = encode(cargo.Request)
 	}
-	var list manifest
+	list := manifest{Exact: cargo.Request != nil}
 	var inline []byte
 	for _, item := range []struct {
 		part *part
@@ -44,7 +56,7 @@ func (s *Store) stow(ctx context.Context, id turn.ID, cargo lanes.Cargo) ([]byte
 			continue
 		}
 		for piece := range slices.Chunk(item.data, turn.ChunkBytes) {
-			seq, err := lanes.Persist(ctx, func() (uint64, error) { return s.put(ctx, record(s.subject(objectArea, string(id)), piece)) })
+			seq, err := lanes.Persist(ctx, func() (uint64, error) { return s.putPiece(ctx, entry, piece) })
 			if err != nil {
 				return nil, err
 			}
@@ -54,13 +66,33 @@ func (s *Store) stow(ctx context.Context, id turn.ID, cargo lanes.Cargo) ([]byte
 	return append(append(encode(list), '\n'), inline...), nil
 }
 
+// putPiece stores a piece of an object, or returns lanes.ErrAbsent if its turn has been erased.
+func (s *Store) putPiece(ctx context.Context, entry lanes.Entry, piece []byte) (uint64, error) {
+	if entry.Kind != lanes.Accepted {
+		if err := s.CheckStored(ctx, entry.Plan.Accepted); err != nil {
+			return 0, err
+		}
+	}
+	msg := record(s.subject(objectArea, string(entry.Turn.ID)), piece)
+	msg.Header.Set(orderHeader, strconv.FormatUint(entry.Turn.Order, 10))
+	return s.put(ctx, msg)
+}
+
+// readManifest returns an entry's manifest and the inline parts that follow it.
+func readManifest(entry lanes.Entry) (list manifest, inline []byte, _ error) {
+	line, inline, _ := bytes.Cut(entry.Stowage, []byte{'\n'})
+	if json.Unmarshal(line, &list) != nil {
+		return list, nil, fmt.Errorf("the manifest of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
+	}
+	return list, inline, nil
+}
+
 // unstow returns the part of an entry's cargo that pick chooses.
 func (s *Store) unstow(ctx context.Context, entry lanes.Entry, pick func(*manifest) *part) ([]byte, error) {
 	malformed := fmt.Errorf("the cargo of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
-	line, inline, _ := bytes.Cut(entry.Stowage, []byte{'\n'})
-	var list manifest
-	if json.Unmarshal(line, &list) != nil {
-		return nil, malformed
+	list, inline, err := readManifest(entry)
+	if err != nil {
+		return nil, err
 	}
 	wanted := pick(&list)
 	for _, part := range []*part{&list.Request, &list.Text, &list.Chunk} {
@@ -88,20 +120,6 @@ func (s *Store) unstow(ctx context.Context, entry lanes.Entry, pick func(*manife
 		return nil, malformed
 	}
 	return data, nil
-}
-
-// Request returns the request of the turn that any entry belongs to.
-func (s *Store) Request(ctx context.Context, entry lanes.Entry) (request turn.Request, err error) {
-	if entry.Kind != lanes.Accepted {
-		if entry, err = s.At(ctx, entry.Plan.Accepted); err != nil {
-			return request, err
-		}
-	}
-	data, err := s.unstow(ctx, entry, func(list *manifest) *part { return &list.Request })
-	if err == nil && json.Unmarshal(data, &request) != nil {
-		err = fmt.Errorf("the request of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
-	}
-	return request, err
 }
 
 // Turn returns an entry's turn with its text.

@@ -15,7 +15,7 @@ var eventHeader = record("", nil).Header
 
 // Publish implements lanes.Log. A done event too large for one message goes without its turn, which watchers then fetch.
 func (s *Store) Publish(id turn.ID, event turn.Event) {
-	if event.Turn != nil && len(event.Turn.Text) > turn.ChunkBytes {
+	if event.Turn != nil && len(event.Turn.Text)+len(event.Turn.LastMessage) > turn.ChunkBytes {
 		event.Turn = nil
 	}
 	data := encode(event)

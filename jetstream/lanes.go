@@ -52,21 +52,24 @@ func (s *Store) SetLanes(ctx context.Context, widths map[string]int, lease time.
 	}
 	var group errgroup.Group
 	for name, width := range changes {
-		group.Go(func() error {
-			_, err := s.api.CreateOrUpdateConsumer(ctx, s.stream(laneArea), natsjs.ConsumerConfig{
-				Durable: laneToken(name), FilterSubject: s.subject(laneArea, laneToken(name)+".*"), Metadata: map[string]string{laneNameKey: name},
-				AckPolicy: natsjs.AckExplicitPolicy, AckWait: lease, MaxDeliver: -1, MaxAckPending: cmp.Or(width, -1), MaxWaiting: 10_000,
-			})
-			if err != nil {
-				return fmt.Errorf("prepare the lane of %s: %w", name, err)
-			}
-			return nil
-		})
+		group.Go(func() error { return s.setLane(ctx, name, width, lease) })
 	}
 	if err := group.Wait(); err != nil || len(changes) == 0 {
 		return err
 	}
 	s.Notify(lanes.Notice{})
+	return nil
+}
+
+func (s *Store) setLane(ctx context.Context, name string, width int, lease time.Duration) error {
+	_, err := s.api.CreateOrUpdateConsumer(ctx, s.stream(laneArea), natsjs.ConsumerConfig{
+		Durable: laneToken(name), FilterSubject: s.subject(laneArea, laneToken(name)+".*"),
+		Metadata: map[string]string{laneNameKey: name}, AckPolicy: natsjs.AckExplicitPolicy, AckWait: lease,
+		MaxDeliver: -1, MaxAckPending: cmp.Or(width, -1), MaxWaiting: 10_000,
+	})
+	if err != nil {
+		return fmt.Errorf("prepare the lane of %s: %w", name, err)
+	}
 	return nil
 }
 
@@ -106,7 +109,7 @@ func (s *Store) Lane(name string) lanes.Lane {
 // SetPaused stops or restarts the deliveries of a lane.
 func (s *Store) SetPaused(ctx context.Context, name string, paused bool) (err error) {
 	if paused {
-		_, err = s.api.PauseConsumer(ctx, s.stream(laneArea), laneToken(name), time.Now().AddDate(pauseYears, 0, 0))
+		err = s.pause(ctx, name)
 	} else {
 		_, err = s.api.ResumeConsumer(ctx, s.stream(laneArea), laneToken(name))
 	}
@@ -120,4 +123,18 @@ func (s *Store) SetPaused(ctx context.Context, name string, paused bool) (err er
 		s.knownLanes[name] = lane
 	}
 	return nil
+}
+
+// pause makes the lane if no dispatcher has yet. The next that runs turns gives it its width and lease.
+func (s *Store) pause(ctx context.Context, name string) error {
+	_, err := s.api.Consumer(ctx, s.stream(laneArea), laneToken(name))
+	if errors.Is(err, natsjs.ErrConsumerNotFound) {
+		if err = s.setLane(ctx, name, 1, time.Minute); err == nil {
+			_, err = s.Lanes(ctx)
+		}
+	}
+	if err == nil {
+		_, err = s.api.PauseConsumer(ctx, s.stream(laneArea), laneToken(name), time.Now().AddDate(pauseYears, 0, 0))
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package jetstream
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -69,13 +70,47 @@ type Layout struct {
 	Replicas  int
 	Lease     time.Duration
 	Retention time.Duration
+	// OnlyMissing leaves the streams that exist as they are.
+	OnlyMissing bool
+}
+
+// ErrNoLog means that no dispatcher has prepared the namespace.
+var ErrNoLog = errors.New("the namespace has no log")
+
+// CheckLog returns ErrNoLog if the namespace has never been prepared.
+func (s *Store) CheckLog(ctx context.Context) error {
+	_, err := s.info(ctx, turnArea)
+	if errors.Is(err, natsjs.ErrStreamNotFound) {
+		return ErrNoLog
+	}
+	return err
+}
+
+// Retention returns how long the store keeps an idle conversation, or 0 if that was never set.
+// It is kept as the age limit of the keys, which last exactly that long.
+func (s *Store) Retention(ctx context.Context) (time.Duration, error) {
+	keys, err := s.info(ctx, keyArea)
+	if errors.Is(err, natsjs.ErrStreamNotFound) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return keys.Config.MaxAge, nil
+}
+
+// CheckConnection returns why NATS does not answer, such as a refused login.
+func (s *Store) CheckConnection() error {
+	if err := s.conn.FlushTimeout(requestWait); err != nil || !s.conn.IsConnected() {
+		return fmt.Errorf("NATS is unreachable: %w", cmp.Or(s.conn.LastError(), nats.ErrDisconnected))
+	}
+	return nil
 }
 
 // Prepare creates the streams and buckets, or brings them in line with the layout.
 func (s *Store) Prepare(ctx context.Context, layout Layout) error {
 	// The server's cluster is known only once it has answered.
-	if err := s.conn.FlushTimeout(requestWait); err != nil || !s.conn.IsConnected() {
-		return fmt.Errorf("NATS is unreachable: %w", cmp.Or(s.conn.LastError(), nats.ErrDisconnected))
+	if err := s.CheckConnection(); err != nil {
+		return err
 	}
 	if layout.Replicas == 0 {
 		if layout.Replicas = 1; s.conn.ConnectedClusterName() != "" {
@@ -97,27 +132,38 @@ func (s *Store) Prepare(ctx context.Context, layout Layout) error {
 		keyArea:      {MaxMsgsPerSubject: 1, MaxAge: layout.Retention},
 		deltaArea:    {Storage: natsjs.MemoryStorage, MaxBytes: deltaBytes, MaxAge: deltaAge},
 		beatArea:     {MaxMsgsPerSubject: 1, MaxAge: max(10*time.Minute, 2*layout.Lease), RePublish: heard},
+		// This is what makes a stream a key-value bucket. Sessions hold no text, so they need no overwriting.
+		sessionArea: {MaxMsgsPerSubject: 1, AllowRollup: true, DenyDelete: true, Discard: natsjs.DiscardNew},
 	}
 	// A cluster that is still forming swallows requests, so the caller's next try must come soon.
 	ctx, cancel := context.WithTimeout(ctx, 2*requestWait)
 	defer cancel()
 	var group errgroup.Group
 	for area, config := range streams {
-		config.Name, config.Subjects, config.Replicas, config.AllowDirect = s.stream(area), []string{s.subject(area, ">")}, layout.Replicas, true
-		group.Go(func() error {
-			if _, err := s.api.CreateOrUpdateStream(ctx, config); err != nil {
-				return fmt.Errorf("prepare stream %s: %w", config.Name, err)
-			}
-			return nil
-		})
+		group.Go(func() error { return s.prepareStream(ctx, s.placed(area, config, layout.Replicas), layout.OnlyMissing) })
 	}
-	for area, age := range map[area]time.Duration{sessionArea: 0, preludeArea: layout.Retention} {
-		group.Go(func() error {
-			if _, err := s.api.CreateOrUpdateKeyValue(ctx, natsjs.KeyValueConfig{Bucket: s.name(area), Replicas: layout.Replicas, TTL: age}); err != nil {
-				return fmt.Errorf("prepare bucket %s: %w", s.name(area), err)
-			}
-			return nil
-		})
-	}
+	group.Go(func() error { return s.prepareStream(ctx, s.preludeBucket(layout.Replicas), layout.OnlyMissing) })
 	return group.Wait()
+}
+
+// placed returns a stream's config with what all of ours have in common.
+func (s *Store) placed(area area, config natsjs.StreamConfig, replicas int) natsjs.StreamConfig {
+	config.Name, config.Subjects = s.stream(area), []string{s.subject(area, ">")}
+	config.Replicas, config.AllowDirect = replicas, true
+	return config
+}
+
+func (s *Store) prepareStream(ctx context.Context, config natsjs.StreamConfig, onlyIfMissing bool) error {
+	existing, err := s.api.Stream(ctx, config.Name)
+	if errors.Is(err, natsjs.ErrStreamNotFound) {
+		_, err = s.api.CreateStream(ctx, config)
+	} else if err == nil && !onlyIfMissing {
+		// NATS refuses an update that would allow deletes again.
+		config.DenyDelete = config.DenyDelete || existing.CachedInfo().Config.DenyDelete
+		_, err = s.api.UpdateStream(ctx, config)
+	}
+	if err != nil {
+		return fmt.Errorf("prepare stream %s: %w", config.Name, err)
+	}
+	return nil
 }

@@ -23,7 +23,7 @@ func (s *Store) Append(ctx context.Context, entry lanes.Entry, cargo *lanes.Carg
 		cargo = &lanes.Cargo{}
 	}
 	if cargo.Stowage == nil {
-		if cargo.Stowage, err = s.stow(ctx, entry.Turn.ID, *cargo); err != nil {
+		if cargo.Stowage, err = s.stow(ctx, entry, *cargo); err != nil {
 			return entry, err
 		}
 	}
@@ -69,6 +69,12 @@ func (s *Store) At(ctx context.Context, seq uint64) (lanes.Entry, error) {
 		return lanes.Entry{}, err
 	}
 	return s.entry(found)
+}
+
+// CheckStored returns lanes.ErrAbsent if the log's record at a sequence has been erased.
+func (s *Store) CheckStored(ctx context.Context, seq uint64) error {
+	_, err := s.get(ctx, turnArea, selector{Seq: seq})
+	return err
 }
 
 // Next implements lanes.Log.

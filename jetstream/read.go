@@ -165,3 +165,17 @@ func (s *Store) batch(ctx context.Context, area area, which selector) (batch []m
 		batch = append(batch, found)
 	}
 }
+
+// walk yields the messages that match a filter and lie after a sequence, as the leader has them. It stops after an
+// error.
+func (s *Store) walk(ctx context.Context, area area, filter string, after uint64) iter.Seq2[message, error] {
+	return func(yield func(message, error) bool) {
+		for {
+			found, err := s.get(ctx, area, selector{Seq: after + 1, Next: s.subject(area, filter)})
+			if errors.Is(err, lanes.ErrAbsent) || !yield(found, err) || err != nil {
+				return
+			}
+			after = found.seq
+		}
+	}
+}

@@ -56,3 +56,29 @@ func subjectsOf(ctx context.Context, stream natsjs.Stream, filter string) ([]str
 	}
 	return slices.Collect(maps.Keys(info.State.Subjects)), nil
 }
+
+// remove is purge, or if thoroughly overwrites each message on disk. A purge alone leaves the bytes in their file.
+func (s *Store) remove(ctx context.Context, area area, filter string, before uint64, thoroughly bool) error {
+	if !thoroughly {
+		return s.purge(ctx, area, filter, before)
+	}
+	for found, err := range s.walk(ctx, area, filter, 0) {
+		if err != nil || before > 0 && found.seq >= before {
+			return err
+		}
+		if err := s.shredMessage(ctx, area, found); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// shredMessage is shred, but first keeps the outcome of a reset or forget, whose key must go on holding.
+func (s *Store) shredMessage(ctx context.Context, area area, found message) error {
+	if area == turnArea {
+		if err := s.keepOutcome(ctx, found); err != nil {
+			return err
+		}
+	}
+	return s.shred(ctx, area, found.seq)
+}

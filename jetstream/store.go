@@ -100,7 +100,7 @@ func (s *Store) open(ctx context.Context, area area) (natsjs.Stream, error) {
 
 // Usage returns the bytes that turns take up, and whether the NATS account's own limit is nearly reached.
 func (s *Store) Usage(ctx context.Context) (bytes int64, accountFull bool, err error) {
-	for _, area := range []area{turnArea, objectArea, transferArea} {
+	for _, area := range []area{turnArea, objectArea, preludeArea, transferArea} {
 		info, err := s.info(ctx, area)
 		if err != nil {
 			return 0, false, err

@@ -2,6 +2,7 @@ package lanes
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,6 +30,8 @@ type ReleaserStore interface {
 	Nak(delivery Delivery, delay time.Duration)
 	// Erase removes what the conversation stored before a log sequence; thoroughly also overwrites it on disk.
 	Erase(ctx context.Context, conversation turn.ConversationID, before uint64, thoroughly bool) error
+	// EraseStrays removes what was written late for the turns that a forget has erased. It spares all later turns.
+	EraseStrays(ctx context.Context, conversation turn.ConversationID, before uint64) error
 	Notify(notice Notice)
 }
 
@@ -41,6 +44,8 @@ type ReleaserOptions struct {
 	Limits turn.Limits
 	// Alone says that no worker is expected but the one in this process.
 	Alone bool
+	// Passive makes the releaser only follow the log. It moves no turn on, except one that its caller cancels.
+	Passive bool
 	// Lane returns a lane as last read.
 	Lane func(name string) Lane
 	// Observe is told of each new entry, with the turn as it was before.
@@ -57,6 +62,7 @@ type Releaser struct {
 	group    sync.WaitGroup
 	saves    backlog
 	chores   backlog
+	forgets  forgets
 
 	mutex   sync.Mutex
 	queue   queue
@@ -89,28 +95,37 @@ func StartReleaser(ctx context.Context, options ReleaserOptions) (*Releaser, err
 	if r.backlogEnd, err = Persist(ctx, func() (uint64, error) { return r.Store.End(ctx) }); err != nil {
 		return nil, err
 	}
-	if _, err := Persist(ctx, func() (Beat, error) { return r.presence.announce(ctx) }); err != nil {
-		return nil, err
+	if !r.Passive {
+		if _, err := Persist(ctx, func() (Beat, error) { return r.presence.announce(ctx) }); err != nil {
+			return nil, err
+		}
+		r.group.Go(func() { r.presence.keep(ctx, r.Lease) })
 	}
 	from := max(checkpoint.Oldest, 1)
 	r.ledger, r.position = ledger{checkpoint: checkpoint, unsaved: map[uint64]struct{}{}}, from-1
-	r.group.Go(func() { r.presence.keep(ctx, r.Lease) })
 	r.group.Go(func() { r.Store.Follow(ctx, from, r.apply) })
 	if err := r.reach(ctx, r.backlogEnd); err != nil {
 		r.Wait()
 		return nil, err
+	}
+	if r.Passive {
+		return r, nil
 	}
 	r.mutex.Lock()
 	r.releasing = true
 	r.mutex.Unlock()
 	r.group.Go(r.keepReviewing)
 	r.group.Go(r.keepRecording)
+	r.group.Go(r.keepErasingStrays)
 	return r, nil
 }
 
 // Wait returns when the releaser has stopped.
 func (r *Releaser) Wait() {
 	r.group.Wait()
+	if r.Passive {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	r.record(ctx)
@@ -177,8 +192,15 @@ func (r *Releaser) apply(note Note) {
 	if note.Seq <= r.ledger.checkpoint.Through {
 		note.Memory = nil // The checkpoint never passes a memory that is not saved.
 	}
+	if r.Passive {
+		r.watch(note)
+		return
+	}
 	r.ledger.add(note)
 	before, wasOpen := r.queue.apply(note)
+	if wasOpen && note.Op == OpForget && note.Erased() {
+		r.forgets.add(note.ID.Conversation(), before.Accepted)
+	}
 	if note.Memory != nil {
 		r.saves.add(func() { r.save(note) })
 	}
@@ -191,6 +213,17 @@ func (r *Releaser) apply(note Note) {
 		r.chores.add(func() { _ = r.Store.Withdraw(r.ctx, before.ticket()) }) // The sweep removes any that are missed.
 	}
 	r.reviewConversation(note.ID.Conversation())
+}
+
+// watch is apply for a passive releaser.
+func (r *Releaser) watch(note Note) {
+	note.Memory = nil
+	r.ledger.add(note)
+	r.queue.apply(note)
+	// The turn's worker stopped with the last service, so it will not answer the cancel.
+	if open := r.queue.find(note.ID); open != nil && note.Cancel && note.Seq > r.backlogEnd {
+		r.newReview().chore(open, r.reclaim)
+	}
 }
 
 func (r *Releaser) save(note Note) {
@@ -224,6 +257,14 @@ func (r *Releaser) OpenBefore(id turn.ConversationID, seq uint64) (ids []turn.ID
 		}
 	}
 	return ids
+}
+
+// ErasesAfter reports whether a conversation has an open forget or expiry that was accepted after a sequence.
+func (r *Releaser) ErasesAfter(id turn.ConversationID, seq uint64) bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	erases := func(open *Open) bool { return open.Op.Erases() && open.Accepted > seq }
+	return r.queue[id] != nil && slices.ContainsFunc(r.queue[id].turns, erases)
 }
 
 // EachOpen calls visit for every open turn, in no order. Scheduling stands still meanwhile.

@@ -40,7 +40,7 @@ type Page struct {
 // Replay asks to run a failed or cancelled turn again, as a new turn at the back of its conversation.
 type Replay struct {
 	ID ID `json:"id"`
-	// Model replaces the original's model and fallbacks.
+	// Model replaces the original's model and its own fallbacks. If it had any, or an empty list, the replay has none.
 	Model string `json:"model,omitempty"`
 	// Cautious skips a turn that a bulk replay should leave alone; Replayed.Skipped says why.
 	Cautious bool `json:"cautious,omitempty"`

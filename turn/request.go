@@ -12,9 +12,10 @@ type Request struct {
 	// Conversation is the caller's name for the conversation. Without one, the turn opens a new conversation named after Key.
 	Conversation string `json:"conversation,omitempty"`
 	// Key makes the request safe to repeat: within a conversation, the same key returns the same turn.
-	Key       string   `json:"key,omitempty"`
-	Model     string   `json:"model,omitempty"`
-	Fallbacks []string `json:"fallbacks,omitempty"`
+	Key   string `json:"key,omitempty"`
+	Model string `json:"model,omitempty"`
+	// Fallbacks replace the configured ones unless nil. An empty list means none.
+	Fallbacks []string `json:"fallbacks,omitzero"`
 	System    string   `json:"system,omitempty"`
 	Images    []Image  `json:"images,omitempty"`
 	Think     Think    `json:"think,omitempty"`

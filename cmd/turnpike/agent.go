@@ -15,7 +15,8 @@ import (
 type agentCommand struct {
 	Message      *string  `short:"m" placeholder:"TEXT" help:"The message. Without it, stdin is read."`
 	Model        string   `placeholder:"P/M" help:"The model, as provider/model or an alias."`
-	Fallback     []string `placeholder:"P/M" help:"A model to try if those before it fail. Repeat for more."`
+	Fallback     []string `xor:"fallback" placeholder:"P/M" help:"A model to try if those before it fail. Repeatable."`
+	NoFallback   bool     `xor:"fallback" help:"Try no other model, not even the configured fallbacks."`
 	Conversation string   `aliases:"session-id" placeholder:"ID" help:"The conversation to start or continue; also --session-id."`
 	Key          string   `placeholder:"K" help:"Makes the command safe to repeat: the same key gives the same turn."`
 	System       string   `placeholder:"TEXT" help:"Added to the system prompt."`
@@ -66,6 +67,9 @@ func (c agentCommand) request(limits turn.Limits) (request turn.Request, err err
 	request = turn.Request{
 		Conversation: c.Conversation, Key: cmp.Or(c.Key, rand.Text()), Model: c.Model, Fallbacks: c.Fallback,
 		System: c.System, Agent: c.Agent, TimeoutSeconds: c.Timeout,
+	}
+	if c.NoFallback {
+		request.Fallbacks = []string{}
 	}
 	if !c.Detach {
 		request.RetrySeconds = new(0)
@@ -134,6 +138,12 @@ func (c agentCommand) continuation(account, conversation string) string {
 		if flag[1] != "" {
 			command += " --" + flag[0] + " " + shellWord(flag[1])
 		}
+	}
+	for _, fallback := range c.Fallback {
+		command += " --fallback " + shellWord(fallback)
+	}
+	if c.NoFallback {
+		command += " --no-fallback"
 	}
 	return command
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 
 	"github.com/turnpike/turnpike/client"
@@ -13,18 +14,22 @@ import (
 
 type conversationArg struct {
 	Conversation string `arg:"" help:"The conversation's id."`
+	Key          string `placeholder:"K" help:"Makes the command safe to repeat: the same key acts only once."`
 }
+
+// control is the client's call for a reset or a forget.
+type control func(api *client.Client, ctx context.Context, conversation, key string) (turn.Turn, error)
 
 type resetCommand struct{ conversationArg }
 
 func (c resetCommand) Run(in *invocation) error {
-	return c.change(in, (*client.Client).Reset, "Reset %q; its next turn starts blank.")
+	return c.change(in, (*client.Client).ResetWithKey, "Reset %q; its next turn starts blank.")
 }
 
 type forgetCommand struct{ conversationArg }
 
 func (c forgetCommand) Run(in *invocation) error {
-	return c.change(in, (*client.Client).Forget, "Forgot %q.")
+	return c.change(in, (*client.Client).ForgetWithKey, "Forgot %q.")
 }
 
 // checkAccount keeps a name copied from `turns`, which lists every account, from seeming erased while it is untouched.
@@ -44,7 +49,7 @@ func (c conversationArg) checkAccount(ctx context.Context, in *invocation) error
 }
 
 // change queues a reset or a forget, and waits for it behind the conversation's earlier turns.
-func (c conversationArg) change(in *invocation, queue func(*client.Client, context.Context, string) (turn.Turn, error), done string) error {
+func (c conversationArg) change(in *invocation, queue control, done string) error {
 	if c.Conversation == "" {
 		return program.Usagef("name the conversation")
 	}
@@ -56,12 +61,15 @@ func (c conversationArg) change(in *invocation, queue func(*client.Client, conte
 	if err := c.checkAccount(ctx, in); err != nil {
 		return err
 	}
-	queued, err := queue(in.link.Client, ctx, c.Conversation)
-	if err != nil {
-		return err
+	key := cmp.Or(c.Key, rand.Text())
+	finished, err := queue(in.link.Client, ctx, c.Conversation, key)
+	if err == nil {
+		finished, err = in.await(ctx, finished)
 	}
-	finished, err := in.await(ctx, queued)
 	if err != nil {
+		if turn.AsRefusal(err).Code == turn.CodeUnavailable {
+			in.sayf("It may be stored. To spare newer turns, repeat the command with --key %s", shellWord(key))
+		}
 		return err
 	}
 	if in.JSON {
@@ -70,7 +78,8 @@ func (c conversationArg) change(in *invocation, queue func(*client.Client, conte
 		in.printf(done, c.Conversation)
 	}
 	if finished.State != turn.Succeeded {
-		return fmt.Errorf("%q is unchanged: %s; run this again", c.Conversation, cmp.Or(describeFailure(finished.Error), string(finished.State)))
+		cause := cmp.Or(describeFailure(finished.Error), string(finished.State))
+		return fmt.Errorf("%q is unchanged: %s; run this again, with a new key or none", c.Conversation, cause)
 	}
 	return nil
 }

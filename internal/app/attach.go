@@ -19,7 +19,7 @@ func (l *Link) openFolder(ctx context.Context) error {
 	case l.options.Detach:
 		return errDetach()
 	case !l.options.Create:
-		return program.Usagef("%w in %s; run `turnpike serve` or `turnpike agent`, or set TURNPIKE_DATA_DIR or TURNPIKE_NATS_URL", ErrNoStore, data)
+		return errNoStore(data)
 	default:
 		if err := data.create(); err != nil {
 			return err
@@ -80,6 +80,11 @@ func (l *Link) askForWorker(ctx context.Context) error {
 		return program.Usagef("%s", reply.Data)
 	}
 	return nil
+}
+
+func errNoStore(data folder) error {
+	const advice = "run `turnpike serve` or `turnpike agent`, or set TURNPIKE_DATA_DIR or TURNPIKE_NATS_URL"
+	return program.Usagef("%w in %s; %s", ErrNoStore, data, advice)
 }
 
 func errDetach() error {

@@ -88,12 +88,14 @@ func (n *node) connect() (*nats.Conn, error) {
 }
 
 // startDispatcher starts a dispatcher and, if asked, a worker. The NATS API comes last, so no call finds the worker missing.
-func (n *node) startDispatcher(ctx context.Context, withWorker *worker.Options) error {
+func (n *node) startDispatcher(ctx context.Context, role dispatcher.Role, withWorker *worker.Options) error {
 	conn, err := n.connect()
 	if err != nil {
 		return err
 	}
-	options := dispatcher.Options{Conn: conn, Settings: n.settings, Config: n.config, Log: n.log, Metrics: n.metrics}
+	options := dispatcher.Options{
+		Role: role, Conn: conn, Settings: n.settings, Config: n.config, Log: n.log, Metrics: n.metrics,
+	}
 	if n.server != nil {
 		options.Alone, options.DiskFree = withWorker != nil && n.server.Loopback(), n.server.DiskFree
 	}

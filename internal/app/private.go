@@ -11,6 +11,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/dispatcher"
+	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/worker"
 )
 
@@ -47,9 +49,11 @@ func (p *private) start(ctx context.Context, withWorker bool) (err error) {
 	if withWorker {
 		err = p.addWorker(ctx)
 	} else {
-		err = p.startDispatcher(ctx, nil)
+		err = p.startDispatcher(ctx, dispatcher.Reader, nil)
 	}
-	if err != nil {
+	if errors.Is(err, jetstream.ErrNoLog) {
+		return errNoStore(folder(p.settings.DataDir))
+	} else if err != nil {
 		return err
 	}
 	conn, err := p.connect()
@@ -87,7 +91,7 @@ func (p *private) addWorker(ctx context.Context) error {
 	// The old one answers the reader's calls meanwhile, and goes on if the new one does not start.
 	old := node{dispatcher: p.dispatcher, stopAPI: p.stopAPI}
 	p.dispatcher, p.stopAPI = nil, nil
-	if err := p.startDispatcher(ctx, &worker.Options{Brief: true}); err != nil {
+	if err := p.startDispatcher(ctx, dispatcher.Runner, &worker.Options{Brief: true}); err != nil {
 		p.stopDispatcher()
 		p.dispatcher, p.stopAPI = old.dispatcher, old.stopAPI
 		return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/turnpike/turnpike/internal/app/program"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/dispatcher"
 	"github.com/turnpike/turnpike/internal/httpapi"
 	"github.com/turnpike/turnpike/worker"
 )
@@ -86,7 +87,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	if s.role == DispatcherAndWorker {
 		withWorker = &worker.Options{Abort: s.abort}
 	}
-	if err := s.startDispatcher(ctx, withWorker); err != nil {
+	if err := s.startDispatcher(ctx, dispatcher.Keeper, withWorker); err != nil {
 		return err
 	}
 	if s.seat != nil {

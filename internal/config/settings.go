@@ -20,6 +20,9 @@ import (
 
 const settingPrefix = "TURNPIKE_"
 
+// DefaultRetention is how long a store keeps an idle conversation unless a service says otherwise.
+const DefaultRetention = 720 * time.Hour
+
 // Settings say where a process runs and how much it does. The tags are the variables' names, less TURNPIKE_.
 type Settings struct {
 	// Config is the path of the config file, or empty if there is none.
@@ -51,6 +54,8 @@ type Settings struct {
 	Lease     time.Duration `envconfig:"LEASE"`
 	Drain     time.Duration `envconfig:"DRAIN" zero:"allowed"`
 	Retention time.Duration `envconfig:"RETENTION"`
+	// RetentionGiven says that Retention is not just the default.
+	RetentionGiven bool
 
 	LogLevel string `envconfig:"LOG_LEVEL"`
 	// LogFormat is console or json. Empty means console on a terminal.
@@ -65,12 +70,13 @@ func LoadSettings() (Settings, error) {
 	s := Settings{
 		NATSAddr: "127.0.0.1:4222", Namespace: "turnpike", HTTPAddr: "127.0.0.1:8484",
 		WorkerSlots: 8, WarmProcesses: 16, WarmIdle: 10 * time.Minute,
-		Lease: 30 * time.Second, Drain: 5 * time.Minute, Retention: 720 * time.Hour,
+		Lease: 30 * time.Second, Drain: 5 * time.Minute, Retention: DefaultRetention,
 		LogLevel: "info", Limits: turn.DefaultLimits(),
 	}
 	if err := readVariables(reflect.ValueOf(&s).Elem()); err != nil {
 		return Settings{}, err
 	}
+	s.RetentionGiven = os.Getenv(settingPrefix+"RETENTION") != ""
 	s.LogLevel, s.LogFormat = strings.ToLower(s.LogLevel), strings.ToLower(s.LogFormat)
 	s.WorkerBackends = strings.Fields(strings.ToLower(strings.Join(s.WorkerBackends, " ")))
 	if err := s.fillFromHost(); err != nil {
@@ -91,7 +97,7 @@ func readVariables(settings reflect.Value) error {
 		}
 		name := settingPrefix + field.Tag.Get("envconfig")
 		text := os.Getenv(name)
-		if text == "" {
+		if text == "" || name == settingPrefix {
 			continue
 		}
 		tag := reflect.StructTag(`envconfig:"` + name + `"`)

@@ -50,6 +50,10 @@ func (s *Service) Forget(ctx context.Context, account string, target turn.Target
 	if err != nil {
 		return turn.Turn{}, err
 	}
+	if earlier, done, err := s.carriedOut(ctx, request.ID(account), lanes.OpForget, ""); err != nil || done {
+		earlier.Conversation = target.Conversation
+		return earlier, err
+	}
 	entry, err := s.queueErasure(ctx, request.ID(account), lanes.OpForget, lanes.Plan{})
 	if err = cmp.Or(err, s.sync(ctx)); err != nil {
 		return turn.Turn{}, err

@@ -151,7 +151,8 @@ func (l listing) load(ctx context.Context, chosen []listed, page *turn.Page) err
 				return err
 			}
 		}
-		page.Turns, shown[listed.ID], textBytes = append(page.Turns, listed), true, textBytes+len(listed.Text)
+		page.Turns, shown[listed.ID] = append(page.Turns, listed), true
+		textBytes += len(listed.Text) + len(listed.LastMessage)
 	}
 	return nil
 }

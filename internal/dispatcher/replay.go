@@ -1,6 +1,7 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -17,6 +18,9 @@ func (s *Service) Replay(ctx context.Context, account string, replay turn.Replay
 	if original.State != turn.Failed && original.State != turn.Cancelled || original.Op.Erases() {
 		return turn.Replayed{}, turn.Refuse(turn.CodeConflict, "turn %s is %s; only a failed or cancelled message can be replayed", replay.ID, original.Turn.State)
 	}
+	if err := s.checkRemembered(ctx, original); err != nil {
+		return turn.Replayed{}, err
+	}
 	key := "replay of " + string(replay.ID)
 	earlier, err := s.Get(ctx, account, replay.ID.Conversation().Turn(key))
 	if err == nil {
@@ -31,17 +35,11 @@ func (s *Service) Replay(ctx context.Context, account string, replay turn.Replay
 	}
 	request, err := persist(ctx, s, func(ctx context.Context) (turn.Request, error) { return s.store.Request(ctx, original) })
 	if err != nil {
-		return turn.Replayed{}, err
+		// A forget may have begun meanwhile.
+		return turn.Replayed{}, cmp.Or(s.checkRemembered(ctx, original), absentAsForgotten(err, original))
 	}
-	request.Key, request.Conversation, request.Agent = key, original.Turn.Conversation, original.Turn.Agent
-	request.After, request.Attended, request.RetrySeconds = "", false, nil
-	// The original's history stays the start of its conversation. A stateless turn has no conversation to rely on.
-	if !request.Stateless {
-		request.History = nil
-	}
-	if replay.Model != "" {
-		request.Model, request.Fallbacks = replay.Model, nil
-	}
+	request = replayOf(request, original.Turn, replay.Model)
+	request.Key = key
 	// The stored message has had its command read already.
 	entry, err := s.draft(original.Turn.Account, &request, func(*turn.Request) (lanes.Op, error) { return original.Op, nil })
 	if err != nil || replay.DryRun {
@@ -52,11 +50,73 @@ func (s *Service) Replay(ctx context.Context, account string, replay turn.Replay
 	if refusal, refused := errors.AsType[*turn.Refusal](err); err != nil && (!refused || refusal.Code != turn.CodeKeyReused) {
 		return turn.Replayed{}, err
 	}
+	if err := s.withdrawIfForgotten(context.WithoutCancel(ctx), original, entry); err != nil {
+		return turn.Replayed{}, err
+	}
 	replayed, err := s.present(ctx, entry)
 	if !created {
 		return turn.Replayed{Turn: &replayed, Skipped: turn.SkipReplayed}, err
 	}
 	return turn.Replayed{Turn: &replayed}, err
+}
+
+// replayOf returns the stored request as its replay asks it: on the model, unless that is empty.
+func replayOf(request turn.Request, original turn.Turn, model string) turn.Request {
+	request.Conversation, request.Agent, request.After = original.Conversation, original.Agent, ""
+	// An attended turn's patience was that of its caller, who has gone.
+	if request.Attended {
+		request.Attended, request.RetrySeconds = false, nil
+	}
+	// The original's history stays the start of its conversation. A stateless turn has no conversation to rely on.
+	if !request.Stateless {
+		request.History = nil
+	}
+	if model != "" {
+		request.Model = model
+		// A request that chose its own fallbacks, or none, never gets the configured ones.
+		if request.Fallbacks != nil {
+			request.Fallbacks = []string{}
+		}
+	}
+	return request
+}
+
+// checkRemembered refuses a turn that a forget has erased, or is queued to.
+func (s *Service) checkRemembered(ctx context.Context, original lanes.Entry) error {
+	if err := s.sync(ctx); err != nil {
+		return err
+	}
+	// A forget is open until the turn is gone, so in this order one of the checks finds it.
+	if s.releaser.ErasesAfter(original.Turn.ID.Conversation(), original.Turn.Order) {
+		return absentAsForgotten(lanes.ErrAbsent, original)
+	}
+	_, err := persist(ctx, s, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, s.store.CheckStored(ctx, original.Plan.Accepted)
+	})
+	return absentAsForgotten(err, original)
+}
+
+func absentAsForgotten(err error, original lanes.Entry) error {
+	if errors.Is(err, lanes.ErrAbsent) {
+		return turn.Refuse(turn.CodeNotFound, "the conversation of turn %s was forgotten, or has expired", original.Turn.ID)
+	}
+	return err
+}
+
+// withdrawIfForgotten erases a stored replay if a forget of its original came in while it was being stored.
+func (s *Service) withdrawIfForgotten(ctx context.Context, original, replay lanes.Entry) error {
+	refusal := s.checkRemembered(ctx, original)
+	if refusal == nil || turn.AsRefusal(refusal).Code != turn.CodeNotFound {
+		return refusal
+	}
+	// One that lies ahead of the forget may be running, and the forget sees to it.
+	if s.releaser.ErasesAfter(replay.Turn.ID.Conversation(), replay.Plan.Accepted) {
+		return refusal
+	}
+	_, err := persist(ctx, s, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, s.store.EraseReplay(ctx, replay.Turn.ID)
+	})
+	return cmp.Or(err, refusal)
 }
 
 func (s *Service) reasonToSkip(ctx context.Context, failed lanes.Entry) (turn.Skip, error) {

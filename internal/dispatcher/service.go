@@ -27,8 +27,21 @@ const (
 	largeCallWait = time.Minute
 )
 
+// Role is how much say a dispatcher has over the store.
+type Role int
+
+const (
+	// Keeper is a service. It alone sets the store's retention.
+	Keeper Role = iota
+	// Runner is a command that runs turns on a private server. It sweeps by the store's retention.
+	Runner
+	// Reader is a command that runs none. It changes only what a call asks for: its settings decide nothing.
+	Reader
+)
+
 // Options configures a Service.
 type Options struct {
+	Role     Role
 	Conn     *nats.Conn
 	Settings config.Settings
 	Config   *config.Config
@@ -76,7 +89,7 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	outliveStart := context.AfterFunc(ctx, stopRunning)
 	s.releaser, err = lanes.StartReleaser(running, lanes.ReleaserOptions{
 		Store: store, Fleet: s.fleet, Self: self, Lease: settings.Lease, Limits: settings.Limits, Alone: options.Alone,
-		Lane: store.Lane, Observe: s.metrics.observe, Log: options.Log,
+		Passive: options.Role == Reader, Lane: store.Lane, Observe: s.metrics.observe, Log: options.Log,
 	})
 	if outliveStart(); err != nil {
 		s.stop()
@@ -84,7 +97,9 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	}
 	s.checkRoom(running)
 	s.background.Go(func() { s.keepWatch(running) })
-	s.background.Go(func() { s.keepSweeping(running) })
+	if options.Role != Reader {
+		s.background.Go(func() { s.keepSweeping(running) })
+	}
 	if options.Metrics != nil {
 		if err := s.metrics.register(options.Metrics, s); err != nil {
 			s.Close()
@@ -92,27 +107,6 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 		}
 	}
 	return s, nil
-}
-
-// prepare makes the streams and the lanes, waiting for NATS if need be.
-func (s *Service) prepare(ctx context.Context) error {
-	settings := s.options.Settings
-	warnAt := time.Now().Add(time.Second)
-	_, err := lanes.Persist(ctx, func() ([]lanes.Lane, error) {
-		err := s.store.Prepare(ctx, jetstream.Layout{Replicas: settings.Replicas, Lease: settings.Lease, Retention: settings.Retention})
-		if err == nil {
-			err = s.store.SetLanes(ctx, s.options.Config.LaneWidths(), settings.Lease)
-		}
-		if err == nil {
-			return s.store.Lanes(ctx)
-		}
-		if time.Now().After(warnAt) {
-			warnAt = time.Now().Add(15 * time.Second)
-			s.options.Log.Warn().Err(err).Msg("waiting for NATS with JetStream")
-		}
-		return nil, err
-	})
-	return err
 }
 
 // Close stops the dispatcher. Turns that are open stay so, for any other.

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -30,6 +27,12 @@ func (s *Service) Submit(ctx context.Context, account string, request turn.Reque
 		return turn.Turn{}, err
 	}
 	entry, refusal := s.draft(account, &request, readCommand)
+	if entry.Op == lanes.OpReset {
+		if earlier, done, err := s.carriedOut(ctx, entry.Turn.ID, entry.Op, entry.Plan.Digest); err != nil || done {
+			earlier.Conversation = entry.Turn.Conversation
+			return earlier, err
+		}
+	}
 	entry, _, err := s.accept(ctx, entry, &request, refusal)
 	if err != nil {
 		return turn.Turn{}, err
@@ -113,19 +116,6 @@ func readCommand(request *turn.Request) (lanes.Op, error) {
 	return "", nil
 }
 
-// digest leaves out the fields that say only how the caller waits.
-func digest(request turn.Request) string {
-	sum := sha256.New()
-	images := request.Images
-	request.Images, request.RetrySeconds, request.Attended = nil, nil, false
-	_ = json.NewEncoder(sum).Encode(request) // A checked request has a JSON form, and a hash takes every write.
-	for _, image := range images {
-		imageSum := sha256.Sum256(image.Data)
-		sum.Write(imageSum[:])
-	}
-	return hex.EncodeToString(sum.Sum(nil)[:12])
-}
-
 // accept stores a turn's first entry, and reports whether this call is the one that did. If the turn exists, it returns
 // its last entry, even when a new turn would now be refused: a caller that repeats itself must learn that it was accepted.
 func (s *Service) accept(ctx context.Context, entry lanes.Entry, request *turn.Request, refusal error) (_ lanes.Entry, created bool, _ error) {
@@ -161,8 +151,8 @@ func (s *Service) accept(ctx context.Context, entry lanes.Entry, request *turn.R
 	if err != nil {
 		return last, false, err
 	}
-	if last.Plan.Digest != entry.Plan.Digest {
-		return last, false, turn.Refuse(turn.CodeKeyReused, "the key already names turn %s, which has another body; use a new key", id)
+	if err := s.checkRepeat(ctx, entry, last); err != nil {
+		return last, false, err
 	}
 	if created = last.Turn.CreatedAt.Equal(entry.Turn.CreatedAt); !created {
 		return last, false, nil

@@ -14,28 +14,38 @@ import (
 
 const (
 	longestSweepGap = 10 * time.Minute
+	retrySweepGap   = 15 * time.Second
 	sweepBatch      = 5000
 	// orphanAge is longer than any submit takes between writing an object and naming it.
 	orphanAge = 10 * time.Minute
 )
 
+// keepSweeping starts with a sweep, since a private store is only ever open for moments.
 func (s *Service) keepSweeping(ctx context.Context) {
-	sweep := func() {
-		err := errors.Join(s.sweepConversations(ctx), s.store.SweepTickets(ctx, s.releaser.Spent), s.store.SweepObjects(ctx, orphanAge))
+	for {
+		// The retention is read each time, since a service that started later may have changed it.
+		retention, err := s.store.Retention(ctx)
+		gap := retrySweepGap
+		if err == nil && retention > 0 {
+			gap, err = min(retention/4, longestSweepGap), s.sweepConversations(ctx, retention)
+		}
+		err = errors.Join(err, s.store.SweepTickets(ctx, s.releaser.Spent), s.store.SweepObjects(ctx, orphanAge))
 		if err != nil && ctx.Err() == nil {
 			s.options.Log.Warn().Err(err).Msg("the sweep did not finish; the next one goes on from here")
 		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(gap):
+		}
 	}
-	// A private store is only ever open for moments, so the first sweep does not wait.
-	sweep()
-	every(ctx, min(s.options.Settings.Retention/4, longestSweepGap), sweep)
 }
 
 // sweepConversations goes through the index rows that have outlived the retention. Every conversation's last turn
 // has a row, so each idle one is met exactly when it falls due, and none is looked at twice.
-func (s *Service) sweepConversations(ctx context.Context) error {
+func (s *Service) sweepConversations(ctx context.Context, retention time.Duration) error {
 	head, _ := s.releaser.Unindexed()
-	due := time.Now().Add(-s.options.Settings.Retention)
+	due := time.Now().Add(-retention)
 	latest, swept := map[turn.ConversationID]lanes.Row{}, uint64(0)
 	for row, err := range s.store.RowsAfter(ctx, head, 0) {
 		if err != nil {

@@ -95,7 +95,7 @@ paths:
     delete:
       operationId: forgetConversation
       summary: Cancel the conversation's open turns, and queue a turn that erases it everywhere.
-      parameters: [$ref: "#/components/parameters/ID", $ref: "#/components/parameters/Account"]
+      parameters: [$ref: "#/components/parameters/ID", $ref: "#/components/parameters/Account", $ref: "#/components/parameters/Key"]
       responses:
         "202": {$ref: "#/components/responses/Turn"}
         default: {$ref: "#/components/responses/Error"}
@@ -103,7 +103,7 @@ paths:
     post:
       operationId: resetConversation
       summary: Queue a turn after which the conversation starts blank.
-      parameters: [$ref: "#/components/parameters/ID", $ref: "#/components/parameters/Account"]
+      parameters: [$ref: "#/components/parameters/ID", $ref: "#/components/parameters/Account", $ref: "#/components/parameters/Key"]
       responses:
         "202": {$ref: "#/components/responses/Turn"}
         default: {$ref: "#/components/responses/Error"}
@@ -218,6 +218,7 @@ components:
 
   parameters:
     ID: {name: id, in: path, required: true, schema: {type: string}}
+    Key: {name: Idempotency-Key, in: header, description: A repeat returns the first turn and spares all later ones., schema: {type: string}}
     Lane: {name: name, in: path, required: true, schema: {type: string}}
     Account: {name: account, in: query, description: "For the operator, to act in another account.", schema: {type: string}}
 
@@ -251,7 +252,7 @@ components:
         conversation: {type: string, description: "Any name. Without one, the turn opens a new conversation."}
         key: {type: string, description: "Within a conversation, the same key returns the same turn."}
         model: {type: string, description: "`provider/model` or an alias."}
-        fallbacks: {type: array, items: {type: string}}
+        fallbacks: {type: array, items: {type: string}, description: Replace the configured ones. An empty list means none.}
         system: {type: string}
         images: {type: array, items: {$ref: "#/components/schemas/Image"}}
         think: {type: string, enum: ["off", minimal, low, adaptive, medium, high, xhigh, max]}
@@ -288,7 +289,8 @@ components:
         account: {type: string}
         conversation: {type: string}
         state: {$ref: "#/components/schemas/State"}
-        text: {type: string, description: The last assistant message.}
+        text: {type: string, description: "All that the model said, as it was streamed, with a blank line between messages."}
+        lastMessage: {type: string, description: "The last of those messages, if it differs from `text`."}
         preview: {type: string, description: The start of the user's message.}
         model: {type: string, description: "The one that answered, is running, or is next."}
         agent: {type: string}
@@ -311,7 +313,10 @@ components:
         id: {type: string}
         resumed: {type: boolean}
         warm: {type: boolean, description: The CLI was still running from the turn before.}
-        reason: {type: string, description: Why an earlier session was not resumed.}
+        reason:
+          type: string
+          description: Why an earlier session was not resumed.
+          enum: [reset, transcript-missing, auth-changed, agent-changed, provider-changed, host-changed, session-expired, context-overflow, history-rejected, no-session]
     Usage:
       type: object
       required: [input, output, cacheRead, cacheWrite]
@@ -347,6 +352,7 @@ components:
         name: {type: string}
         status: {type: string, enum: [started, completed, failed, denied]}
         sideEffects: {type: boolean}
+        input: {type: string, description: "The start of what a tool with side effects was given, such as its command."}
     Event:
       type: object
       required: [cursor, type]
@@ -369,7 +375,7 @@ components:
       type: object
       additionalProperties: false
       properties:
-        model: {type: string, description: Replaces the original's model and fallbacks.}
+        model: {type: string, description: "Replaces the original's model. If the original gave `fallbacks`, even none, the replay has none."}
         cautious: {type: boolean, description: Skip a turn that a bulk replay would leave alone.}
         dryRun: {type: boolean}
     Replayed:
@@ -411,6 +417,7 @@ components:
         draining: {type: boolean}
         offers: {type: array, items: {$ref: "#/components/schemas/Offer"}}
         agents: {type: array, items: {type: string}}
+        missingWorkspaces: {type: array, items: {type: string}, description: The agents whose workspace the worker lacks.}
     Offer:
       type: object
       required: [provider]
@@ -426,6 +433,7 @@ components:
       properties:
         provider: {type: string}
         identity: {type: string}
+        model: {type: string, description: The model that rests. Absent if the whole login does.}
         class: {$ref: "#/components/schemas/Class"}
         message: {type: string}
         until: {type: string, format: date-time}

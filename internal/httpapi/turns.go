@@ -92,7 +92,8 @@ func (x *exchange) onConversation(call func(ctx context.Context, account string,
 	if err != nil {
 		return err
 	}
-	return x.accepted(call(x.request.Context(), account, turn.Target{Conversation: x.request.PathValue("id")}))
+	target := turn.Target{Conversation: x.request.PathValue("id"), Key: x.request.Header.Get(keyHeader)}
+	return x.accepted(call(x.request.Context(), account, target))
 }
 
 func (s *server) list(x *exchange) error {

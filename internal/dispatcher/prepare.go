@@ -1,0 +1,66 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/jetstream"
+	"github.com/turnpike/turnpike/lanes"
+)
+
+// prepare makes the streams and the lanes, waiting for NATS if need be. For a reader of a namespace that has no log,
+// it returns jetstream.ErrNoLog.
+func (s *Service) prepare(ctx context.Context) error {
+	if s.options.Role == Reader {
+		if err := s.store.CheckLog(ctx); err != nil {
+			return err
+		}
+	}
+	warnAt := time.Now().Add(time.Second)
+	_, err := lanes.Persist(ctx, func() ([]lanes.Lane, error) {
+		err := s.layOut(ctx)
+		if err == nil {
+			return s.store.Lanes(ctx)
+		}
+		if time.Now().After(warnAt) {
+			warnAt = time.Now().Add(15 * time.Second)
+			s.options.Log.Warn().Err(err).Msg("waiting for NATS with JetStream")
+		}
+		return nil, err
+	})
+	return err
+}
+
+func (s *Service) layOut(ctx context.Context) error {
+	role, settings := s.options.Role, s.options.Settings
+	if err := s.store.CheckConnection(); err != nil {
+		return err
+	}
+	stored, err := s.store.Retention(ctx)
+	if err != nil {
+		return err
+	}
+	err = s.store.Prepare(ctx, jetstream.Layout{
+		Replicas: settings.Replicas, Lease: settings.Lease, OnlyMissing: role != Keeper,
+		Retention: retention(role, settings, stored),
+	})
+	if err != nil || role == Reader {
+		return err
+	}
+	return s.store.SetLanes(ctx, s.options.Config.LaneWidths(), settings.Lease)
+}
+
+// retention returns what the store's retention is to be. stored is 0 for a new store.
+// Only a service that was told to ever makes it shorter than it was, or than the default.
+func retention(role Role, settings config.Settings, stored time.Duration) time.Duration {
+	switch {
+	case role != Keeper:
+		return cmp.Or(stored, max(settings.Retention, config.DefaultRetention))
+	case settings.RetentionGiven:
+		return settings.Retention
+	default:
+		return max(stored, settings.Retention)
+	}
+}

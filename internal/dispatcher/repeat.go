@@ -1,0 +1,78 @@
+package dispatcher
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+
+	"github.com/turnpike/turnpike/jetstream"
+	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// noFallbacks ends the digest of a request whose fallbacks are empty, as opposed to not given.
+const noFallbacks = "-alone"
+
+// digest leaves out the fields that say only how the caller waits.
+func digest(request turn.Request) string {
+	sum, images, suffix := sha256.New(), request.Images, ""
+	request.Images, request.RetrySeconds, request.Attended = nil, nil, false
+	if request.Fallbacks != nil && len(request.Fallbacks) == 0 {
+		request.Fallbacks, suffix = nil, noFallbacks
+	}
+	_ = json.NewEncoder(sum).Encode(request) // A checked request has a JSON form, and a hash takes every write.
+	for _, image := range images {
+		imageSum := sha256.Sum256(image.Data)
+		sum.Write(imageSum[:])
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:12]) + suffix
+}
+
+func keyReused(id turn.ID) error {
+	return turn.Refuse(turn.CodeKeyReused, "the key already names turn %s, which has another body; use a new key", id)
+}
+
+// checkRepeat refuses a drafted turn unless it asks for the same as the stored one that has its key.
+func (s *Service) checkRepeat(ctx context.Context, drafted, stored lanes.Entry) error {
+	switch drafted.Plan.Digest {
+	case stored.Plan.Digest:
+		return nil
+	case stored.Plan.Digest + noFallbacks:
+		lossy, err := persist(ctx, s, func(ctx context.Context) (bool, error) {
+			return s.store.LostEmptyFallbacks(ctx, stored)
+		})
+		if err != nil || lossy {
+			return err
+		}
+	}
+	return keyReused(stored.Turn.ID)
+}
+
+// carriedOut returns the turn of a reset or forget that has already ended under this id, even if a later forget has
+// erased it. To carry it out again would wipe the turns that have come since.
+func (s *Service) carriedOut(ctx context.Context, id turn.ID, op lanes.Op, digest string) (turn.Turn, bool, error) {
+	outcome, err := persist(ctx, s, func(ctx context.Context) (jetstream.Outcome, error) {
+		// A forget keeps the outcome before it erases the turn, so in this order one of the reads finds it.
+		last, err := s.store.Last(ctx, id)
+		switch {
+		case errors.Is(err, lanes.ErrAbsent):
+			return s.store.Outcome(ctx, id)
+		case err != nil:
+			return jetstream.Outcome{}, err
+		case last.Kind != lanes.Finished || last.Plan.Digest != digest:
+			return jetstream.Outcome{}, lanes.ErrAbsent
+		}
+		ended, err := s.store.Turn(ctx, last)
+		return jetstream.Outcome{Op: last.Op, Turn: ended}, err
+	})
+	switch {
+	case errors.Is(err, lanes.ErrAbsent):
+		return turn.Turn{}, false, nil
+	case err == nil && outcome.Op != op:
+		return turn.Turn{}, false, keyReused(id)
+	default:
+		return outcome.Turn, err == nil, err
+	}
+}
