@@ -93,6 +93,19 @@ func TestCancelledTurnIsMentionedOnlyIfItMayHaveActed(t *testing.T) {
 	}
 }
 
+func TestChatGoesOnWhereAStoppedAnswerMayHaveActed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	server := w.serve()
+	api := server.httpAs(operatorToken)
+	api.stream(chatBody("serial-cli/m", "hi", "hello", "deploy GATE:never")).hangUp()
+	server.logged("cancelled a turn whose caller hung up")
+	api.complete(chatBody("serial-cli/m", "hi", "hello", "deploy GATE:never", "echo:", "what happened?")).answeredBy()
+	if prompt := w.started("what happened?", 1).Prompt; count(prompt, "was cancelled") != 1 || count(prompt, "hello") != 1 {
+		t.Errorf("the model was told %q", prompt)
+	}
+}
+
 func TestPreludeReachesPastAGapInTheLog(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -119,9 +132,9 @@ func TestPreludeReachesPastAGapInTheLog(t *testing.T) {
 	}
 }
 
-// blockSessionFiles keeps every running CLI of a worker from adding to its session, as a full disk would.
-func (w *world) blockSessionFiles(worker, session string) {
-	blocked := 0
+// loseSessionFiles removes a session's files from under its running CLI, so that they cannot gain the next turn.
+func (w *world) loseSessionFiles(worker, session string) {
+	removed := 0
 	must(w.t, filepath.WalkDir(w.path("data-"+worker, "processes"), func(path string, entry fs.DirEntry, _ error) error {
 		if entry == nil || !entry.Type().IsRegular() || filepath.Ext(path) != ".jsonl" {
 			return nil
@@ -129,11 +142,10 @@ func (w *world) blockSessionFiles(worker, session string) {
 		if content, _ := os.ReadFile(path); !strings.Contains(string(content), session) {
 			return nil
 		}
-		blocked++
-		must(w.t, os.Remove(path))
-		return os.Mkdir(path, 0o700)
+		removed++
+		return os.Remove(path)
 	}))
-	if blocked == 0 {
+	if removed == 0 {
 		w.t.Fatal("the worker has no file of session", session)
 	}
 }
@@ -150,7 +162,7 @@ func TestTurnThatASessionFileMissedIsAnsweredAndNotForgotten(t *testing.T) {
 		say := func(message string) turn.Turn {
 			return api.ask(turn.Request{Conversation: "c", Model: modelOf(cli), Message: message})
 		}
-		w.blockSessionFiles("a", say("fact-one").Session.ID)
+		w.loseSessionFiles("a", say("fact-one").Session.ID)
 		say("fact-two")
 		if got := say("fact-three"); !got.Session.Resumed || got.Session.Warm {
 			t.Errorf("the turn is %s", dump(got))

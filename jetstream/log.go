@@ -2,6 +2,7 @@ package jetstream
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,9 @@ import (
 const (
 	markHeader   = "Turnpike-Mark"
 	memoryHeader = "Turnpike-Memory"
+	// unfinishedHeader stands in for memoryHeader when the memory only adds an unfinished turn. A dispatcher that
+	// knows nothing of those would take such a memory for the whole, and drop the conversation's sessions.
+	unfinishedHeader = "Turnpike-Unfinished"
 )
 
 // Append implements lanes.Log.
@@ -30,7 +34,11 @@ func (s *Store) Append(ctx context.Context, entry lanes.Entry, cargo *lanes.Carg
 	entry.Stowage = cargo.Stowage
 	msg := record(s.subject(turnArea, string(entry.Turn.ID)), append(append(encode(entry), '\n'), entry.Stowage...))
 	msg.Header.Set(markHeader, string(encode(entry.Mark)))
-	if entry.Memory != nil {
+	switch {
+	case entry.Memory == nil:
+	case entry.State != turn.Succeeded && entry.Memory.Seed == 0:
+		msg.Header.Set(unfinishedHeader, string(encode(entry.Memory)))
+	default:
 		msg.Header.Set(memoryHeader, string(encode(entry.Memory)))
 	}
 	seq, err := s.put(ctx, expecting(tip, msg))
@@ -131,7 +139,7 @@ func (s *Store) note(m message) (lanes.Note, error) {
 	if err := json.Unmarshal([]byte(m.header.Get(markHeader)), &note.Mark); err != nil {
 		return bare, m.malformed(err)
 	}
-	if memory := m.header.Get(memoryHeader); memory != "" {
+	if memory := cmp.Or(m.header.Get(memoryHeader), m.header.Get(unfinishedHeader)); memory != "" {
 		if err := json.Unmarshal([]byte(memory), &note.Memory); err != nil {
 			return bare, m.malformed(err)
 		}

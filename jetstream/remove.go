@@ -23,9 +23,21 @@ func (s *Store) purge(ctx context.Context, area area, filter string, before uint
 
 // shred removes one message and overwrites it on disk.
 func (s *Store) shred(ctx context.Context, area area, seq uint64) error {
-	err := s.manage(ctx, "MSG.DELETE", area, encode(selector{Seq: seq}))
+	return s.deleteMessage(ctx, area, deletion{Seq: seq})
+}
+
+// deletion is the server's request to remove one message.
+type deletion struct {
+	Seq uint64 `json:"seq"`
+	// KeepBytes spares the server overwriting the message, for which it writes a whole block again.
+	KeepBytes bool `json:"no_erase,omitempty"`
+}
+
+// deleteMessage succeeds also if the message is gone already.
+func (s *Store) deleteMessage(ctx context.Context, area area, which deletion) error {
+	err := s.manage(ctx, "MSG.DELETE", area, encode(which))
 	if err != nil {
-		if _, gone := s.get(ctx, area, selector{Seq: seq}); errors.Is(gone, lanes.ErrAbsent) {
+		if _, gone := s.get(ctx, area, selector{Seq: which.Seq}); errors.Is(gone, lanes.ErrAbsent) {
 			return nil
 		}
 	}

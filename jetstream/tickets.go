@@ -32,9 +32,16 @@ func (s *Store) Issue(ctx context.Context, ticket lanes.Ticket) error {
 	return err
 }
 
-// Withdraw implements lanes.ReleaserStore.
+// Withdraw implements lanes.ReleaserStore. It deletes the one message, because a purge of its subject makes the lane's
+// consumer ignore the return of other tickets, and forget those that were due to be delivered again.
 func (s *Store) Withdraw(ctx context.Context, ticket lanes.Ticket) error {
-	return s.purge(ctx, laneArea, ticketTail(ticket), 0)
+	found, err := s.get(ctx, laneArea, selector{Last: s.subject(laneArea, ticketTail(ticket))})
+	if errors.Is(err, lanes.ErrAbsent) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return s.deleteMessage(ctx, laneArea, deletion{Seq: found.seq, KeepBytes: true})
 }
 
 func (s *Store) ticket(m message) (lanes.Ticket, error) {

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	longestTidyGap = 10 * time.Minute
+	tidyEvery = 10 * time.Minute
 	// copyLife is how long an unused copy of a session is kept. The store has the original.
 	copyLife = 72 * time.Hour
 )
@@ -43,7 +43,7 @@ func (r *runner) keepTidy() {
 		select {
 		case <-r.ctx.Done():
 			return
-		case <-time.After(min(r.settings.Retention/4, longestTidyGap)):
+		case <-time.After(tidyEvery):
 		}
 	}
 }

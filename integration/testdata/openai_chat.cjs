@@ -39,7 +39,7 @@ async function main() {
   assert.equal((await say(client, "flaky-cli/m", chat, "fallback")).model, "echo-cli/demo");
 
   await assert.rejects(say(client, "serial-cli/m", [], "limited"), (error) => error instanceof OpenAI.RateLimitError && error.headers.get("retry-after") > 0);
-  await assert.rejects(say(client, "stub-cli/m", [], "SLEEP:200 FAIL:overloaded"), { code: "overloaded" });
+  await assert.rejects(say(client, "stub-cli/m", [], "SLEEP:200 FAIL:busy"), { code: "overloaded" });
   await assert.rejects(say(client, "gpt-4o", [], "unknown"), OpenAI.NotFoundError);
 }
 

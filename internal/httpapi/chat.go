@@ -141,22 +141,24 @@ func (c *chat) relay(started turn.Turn, watcher *client.Watcher) (turn.Turn, str
 	case errors.Is(context.Cause(c.ctx), http.ErrServerClosed):
 		// It is this dispatcher that leaves, and the caller's retry can join the turn on another.
 	case c.ctx.Err() != nil || errors.Is(err, errReaderGone):
-		c.hungUp(started)
+		c.hungUp(started, text)
 	}
 	return ended, text, err
 }
 
 // hungUp cancels a turn that no one is left to read.
-func (c *chat) hungUp(started turn.Turn) {
+func (c *chat) hungUp(started turn.Turn, sent string) {
 	ctx, stop := context.WithTimeout(context.WithoutCancel(c.ctx), storeTimeout)
 	defer stop()
 	if c.keyed || c.retryTookOver(ctx, started.ID) {
 		return
 	}
 	log := lanes.About(c.Log, started.ID)
-	if _, err := c.Service.Cancel(ctx, c.account, started.ID); err != nil {
+	ended, err := c.Service.Cancel(ctx, c.account, started.ID)
+	if err != nil {
 		log.Warn().Err(err).Msg("could not cancel a turn whose caller hung up")
 		return
 	}
+	c.remember(ended, sent)
 	log.Info().Msg("cancelled a turn whose caller hung up")
 }

@@ -113,6 +113,17 @@ func (c *chat) remember(ended turn.Turn, sent string) {
 		}
 		next.Turn, next.Conversation = ended.ID, ended.Conversation
 		c.setHint(c.asked.after(message{role: turn.Assistant, text: sent}), next)
+	case toolsRan(ended):
+		// Only this conversation's next turn is told what was started. A frontend may send the half answer back or not.
+		next := hint{Model: c.base.Model, At: ended.CreatedAt}
+		if c.extended != nil {
+			next = *c.extended
+		}
+		next.Turn, next.Conversation = ended.ID, ended.Conversation
+		c.setHint(c.asked.after(message{role: turn.Assistant, text: sent}), next)
+		if len(c.dialogue.past) > 0 {
+			c.setHint(c.before, next)
+		}
 	case ended.State == turn.Failed && c.extended != nil:
 		// A failed turn is rolled back, so the session still holds exactly the messages before it.
 		c.extended.Turn = ended.ID

@@ -34,7 +34,7 @@ func TestStreamNeverSplicesTwoAttempts(t *testing.T) {
 			events: []turn.Event{attempt, thinks("x"), attempt, thinks("y"), thinks("z"), says("b"), done("b")}, text: "b", reasoning: "x\n\nyz",
 		},
 		"a lost tail":              {events: []turn.Event{attempt, opens, says("a"), done("abc")}, text: "abc"},
-		"two messages":             {events: []turn.Event{attempt, opens, says("a"), opens, says("b"), done("b")}, text: "a\n\nb"},
+		"two messages":             {events: []turn.Event{attempt, opens, says("a"), opens, says("b"), done("a\n\nb")}, text: "a\n\nb"},
 		"a new attempt after text": {events: []turn.Event{attempt, says("a"), attempt, says("b"), done("b")}, text: "a", voided: true},
 		"a discarded message":      {events: []turn.Event{attempt, says("a"), {Type: turn.EventDiscard}, done("b")}, text: "a", voided: true},
 		"an attempt never seen":    {events: []turn.Event{attempt, says("a"), done("b")}, text: "a", voided: true},
