@@ -40,13 +40,6 @@ const (
 	MCPGeminiSettings MCPMode = "gemini-settings"
 )
 
-// Provider is a backend with its final config and the driver that follows from it.
-type Provider struct {
-	Backend Backend
-	Config  Config
-	Driver  Driver
-}
-
 // Driver speaks one CLI's or API's protocol. Its methods may be called concurrently.
 type Driver interface {
 	Traits() Traits

@@ -21,7 +21,7 @@ func claudeCapture(t testing.TB, name string) string {
 
 // feedClaude returns the kinds of the events, and the last message as it was streamed.
 func feedClaude(t *testing.T, parser *ClaudeStream, output string) (kinds, message string) {
-	_, stream := watchedStream(t, Job{Emit: func(event turn.Event) {
+	stream := NewStream(StreamOptions{Abort: func(error) {}, Emit: func(event turn.Event) {
 		switch event.Type {
 		case turn.EventTool:
 			kinds += fmt.Sprintf(" %s:%s:%t", event.Tool.Name, event.Tool.Status, event.Tool.SideEffects)
@@ -34,14 +34,14 @@ func feedClaude(t *testing.T, parser *ClaudeStream, output string) (kinds, messa
 		}
 		kinds += " " + string(event.Type)
 	}})
-	stream.redact = func(text string) string { return text }
+	defer stream.close()
 	for line := range strings.Lines(output) {
 		if parser.Feed([]byte(line), stream) {
 			break
 		}
 	}
 	if result, err := parser.Result(); err == nil {
-		stream.conclude(result.Text)
+		stream.finish(result.Text)
 	}
 	return strings.TrimSpace(kinds), message
 }

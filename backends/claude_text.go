@@ -81,7 +81,7 @@ func (t *claudeText) confirm(text string, stream *Stream) {
 		t.confirmed += len(text)
 	case repeats:
 		t.confirmed = len(open) - len(rest)
-	case withoutSpace(text) == withoutSpace(stream.allSaid()):
+	case withoutSpace(text) == withoutSpace(stream.Text()):
 		t.confirmed = len(open) // The line sums up the whole turn.
 	default:
 		stream.Revise(open[:t.confirmed] + text)

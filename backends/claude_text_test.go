@@ -9,17 +9,17 @@ import (
 
 // claudeAnswer returns the whole answer that the lines give, or the failure's text.
 func claudeAnswer(t *testing.T, parser ClaudeStream, lines ...string) (answer string, allToolsReported bool) {
-	_, stream := watchedStream(t, Job{})
-	stream.redact = func(text string) string { return text }
+	stream := NewStream(StreamOptions{Abort: func(error) {}})
+	t.Cleanup(stream.close)
 	for line := range strings.Lines(strings.Join(lines, "\n")) {
 		parser.Feed([]byte(line), stream)
 	}
 	result, err := parser.Result()
 	if err != nil {
-		return "failed: " + err.Error(), stream.reportedAllTools()
+		return "failed: " + err.Error(), stream.TakeSummary().AllToolsReported
 	}
 	answer, _ = stream.finish(result.Text)
-	return answer, stream.reportedAllTools()
+	return answer, stream.TakeSummary().AllToolsReported
 }
 
 func claudeSays(id, text, more string) string {

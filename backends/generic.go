@@ -29,7 +29,11 @@ type genericDriver struct {
 	path atomic.Pointer[string]
 }
 
-func newGenericDriver(backend Backend, config Config) *genericDriver {
+// NewGeneric returns the driver for a backend's final config. An error about one key is a *backends.FieldError.
+func NewGeneric(backend Backend, config Config) (Driver, error) {
+	if err := checkPlaceholders(config); err != nil {
+		return nil, err
+	}
 	if config.JSONLDialect != "" {
 		config.Output = cmp.Or(config.Output, OutputJSONL)
 	}
@@ -55,7 +59,7 @@ func newGenericDriver(backend Backend, config Config) *genericDriver {
 	if config.ExpandsPrompt != nil {
 		expands = *config.ExpandsPrompt
 	}
-	return &genericDriver{backend: backend, config: config, expandsPrompt: expands, declaresOutput: declaresOutput}
+	return &genericDriver{backend: backend, config: config, expandsPrompt: expands, declaresOutput: declaresOutput}, nil
 }
 
 func (d *genericDriver) Traits() Traits {

@@ -3,7 +3,6 @@ package backends
 import (
 	"crypto/rand"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,12 +12,6 @@ import (
 
 // imageMention, as imageArg, names each image in the prompt as @path.
 const imageMention = "@"
-
-const (
-	imageFolderPrefix = ".turnpike-images-"
-	// imageLink, in a process's folder, leads to its images in the workspace, for whoever cleans up after a killed worker.
-	imageLink = "images"
-)
 
 var imageFileTypes = map[string]string{
 	"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp", "image/heic": "heic", "image/heif": "heif",
@@ -56,11 +49,11 @@ func (r *genericRun) addImages(prompt Prompt) (text string, err error) {
 }
 
 func (r *genericRun) writeImages(images []turn.Image) (paths []string, err error) {
-	name := imageFolderPrefix + rand.Text()
+	name := LeftoverPrefix + rand.Text()
 	r.imageDir = filepath.Join(r.launch.Dir, name)
 	if r.config.ImagePathScope == ImageWorkspace {
 		r.imageDir = filepath.Join(r.launch.Setup.Workspace, name)
-		err = os.Symlink(r.imageDir, filepath.Join(r.launch.Dir, imageLink))
+		err = os.Symlink(r.imageDir, filepath.Join(r.launch.Dir, LeftoverLink))
 	}
 	if err == nil {
 		err = os.Mkdir(r.imageDir, 0o700)
@@ -80,14 +73,4 @@ func (r *genericRun) writeImages(images []turn.Image) (paths []string, err error
 		paths = append(paths, path)
 	}
 	return paths, nil
-}
-
-// removeLinkedImages removes the images that a dead pool's processes left in workspaces.
-func removeLinkedImages(poolFolder string) {
-	links, _ := fs.Glob(os.DirFS(poolFolder), "*/"+imageLink) // The pattern is valid.
-	for _, link := range links {
-		if images, _ := os.Readlink(filepath.Join(poolFolder, link)); strings.HasPrefix(filepath.Base(images), imageFolderPrefix) {
-			removeTree(images)
-		}
-	}
 }

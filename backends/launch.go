@@ -14,6 +14,13 @@ type Launch struct {
 	Resume *Resume
 }
 
+// A process may keep one folder outside Launch.Dir, under a name that starts with LeftoverPrefix, and link to it from
+// Launch.Dir as LeftoverLink. If its worker is killed, the next worker removes that folder.
+const (
+	LeftoverPrefix = ".turnpike-images-"
+	LeftoverLink   = "images"
+)
+
 // TokenVariable holds Launch.Token in the environment of a CLI that is given the bridge.
 const TokenVariable = "OPENCLAW_MCP_TOKEN" //nolint:gosec // A variable's name, not its value.
 

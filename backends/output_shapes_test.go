@@ -1,9 +1,12 @@
 package backends
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -42,13 +45,14 @@ func parseOutput(kind string, pieces ...string) (got parsed) {
 	if kind != "text" {
 		parser = &lineOutput{parser: &jsonOutput{whole: kind == "json", idFields: []string{"session_id"}}}
 	}
-	stream := newStream(Job{Timeout: time.Hour, Emit: func(event turn.Event) {
+	openTools := map[string]bool{}
+	stream := NewStream(StreamOptions{Timeout: time.Hour, Abort: func(error) {}, Emit: func(event turn.Event) {
 		got.discards = got.discards || event.Type == turn.EventDiscard
 		if event.Tool != nil {
+			openTools[cmp.Or(event.Tool.ID, event.Tool.Name)] = event.Tool.Status == turn.ToolStarted
 			got.tools += fmt.Sprintf("<%s %s %s>", event.Tool.Name, event.Tool.Status, event.Tool.Input)
 		}
-	}}, func(error) {})
-	stream.redact = func(text string) string { return text }
+	}})
 	defer stream.close()
 	for _, piece := range pieces {
 		if got.closed {
@@ -60,7 +64,7 @@ func parseOutput(kind string, pieces ...string) (got parsed) {
 			got.closed = parser.Pause(stream)
 		}
 	}
-	got.excused = len(stream.watchdog.excuses) > 0
+	got.excused = slices.Contains(slices.Collect(maps.Values(openTools)), true)
 	result, err := parser.Answer(stream, true)
 	if failure, classified := errors.AsType[*Error](err); classified {
 		got.class = string(failure.Class)

@@ -70,8 +70,19 @@ func removeDeadFolders(root string) {
 			continue
 		}
 		if lock, err := lockFolder(filepath.Join(root, entry.Name())); err == nil {
-			removeLinkedImages(lock.Name())
+			removeLeftovers(lock.Name())
 			(&poolFolder{lock: lock}).release()
+		}
+	}
+}
+
+// removeLeftovers removes the folders that a dead pool's processes kept elsewhere.
+func removeLeftovers(poolFolder string) {
+	links, _ := fs.Glob(os.DirFS(poolFolder), "*/"+LeftoverLink) // The pattern is valid.
+	for _, link := range links {
+		target, _ := os.Readlink(filepath.Join(poolFolder, link))
+		if strings.HasPrefix(filepath.Base(target), LeftoverPrefix) {
+			removeTree(target)
 		}
 	}
 }

@@ -82,6 +82,13 @@ func (p *pooledProcess) adapt(ctx context.Context, setup Setup) (adapted bool) {
 	}) == nil && adapted
 }
 
+// noteLacking remembers the MCP servers that the process's first run found down.
+func (p *pooledProcess) noteLacking(servers map[string]string) {
+	if len(p.lacking) == 0 {
+		p.lacking, p.lackingSince = servers, time.Now()
+	}
+}
+
 // run also says whether the prompt provably never reached the CLI, as when that died an instant before.
 func (p *pooledProcess) run(ctx context.Context, prompt Prompt, stream *Stream) (result Result, unheard bool, err error) {
 	if ctx.Err() != nil {
@@ -99,9 +106,6 @@ func (p *pooledProcess) run(ctx context.Context, prompt Prompt, stream *Stream) 
 		result, err = p.process.Run(ctx, prompt, stream)
 		return err
 	})
-	if len(p.lacking) == 0 {
-		p.lacking, p.lackingSince = stream.lackedServers(), time.Now()
-	}
 	if child != nil {
 		after, refused := child.Input()
 		unheard = refused && after == before

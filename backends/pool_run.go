@@ -32,10 +32,13 @@ func (p *Pool) Run(ctx context.Context, job Job) (Outcome, error) {
 	}
 	job.rewriteInput()
 	run := &poolRun{
-		pool: p, job: job, stream: newStream(job, abort), portable: traits.Portable,
+		pool: p, job: job, portable: traits.Portable,
 		warm: traits.Warm && job.Provider.Config.LiveSession != LiveOff && p.options.Size > 0,
 	}
-	run.stream.redact = run.redact
+	run.stream = NewStream(StreamOptions{
+		Provider: job.Provider.Backend.ID, Reliability: job.Provider.Config.Reliability, Resumed: job.Revision != 0,
+		Timeout: job.Timeout, Abort: abort, Emit: job.Emit, NewFilter: job.Rewriter.NewFilter, Redact: run.redact,
+	})
 	defer run.stream.close()
 
 	outcome, err := run.inSeat(runCtx)
@@ -56,13 +59,13 @@ func (r *poolRun) explain(err error) error {
 		return err
 	}
 	// A caller chooses these, and through them what the model says, so a quote of them is no evidence.
-	chosen := []string{r.job.Setup.Model, r.job.Setup.System, r.job.Prompt.Text, r.stream.allSaid()}
+	chosen := []string{r.job.Setup.Model, r.job.Setup.System, r.job.Prompt.Text, r.stream.Text()}
 	for _, message := range r.job.Prompt.History {
 		chosen = append(chosen, message.Content)
 	}
 	explained := *failure.discounting(chosen...)
 	explained.Message = r.redact(explained.Message)
-	explained.AllToolsReported = !r.prompted || r.stream.reportedAllTools()
+	explained.AllToolsReported = !r.prompted || r.summary.AllToolsReported
 	return &explained
 }
 
@@ -84,6 +87,8 @@ type poolRun struct {
 	warm, portable bool
 	// prompted says that a CLI may have got the prompt.
 	prompted bool
+	// summary is that of the latest process to run.
+	summary RunSummary
 	// process is the one that the run must keep or close.
 	process *pooledProcess
 	// token is the bridge token of the process that last served the job.
@@ -96,11 +101,11 @@ var errUnfit = errors.New("the process must be replaced")
 func (r *poolRun) inSeat(ctx context.Context) (outcome Outcome, err error) {
 	at := seat{r.job.Conversation, r.job.Provider.Backend.ID}
 	// The CLI is not to blame for the one before it.
-	r.stream.watchdog.excuse("predecessor", true)
+	r.stream.Waiting("predecessor", true)
 	if r.process, err = r.pool.occupy(ctx, at); err != nil {
 		return Outcome{}, err
 	}
-	r.stream.watchdog.excuse("predecessor", false)
+	r.stream.Waiting("predecessor", false)
 	release := func() {
 		r.closeProcess()
 		r.pool.vacate(at, nil, 0)
@@ -171,8 +176,8 @@ func (r *poolRun) restore(ctx context.Context) (*Resume, error) {
 		return nil, nil
 	}
 	// The CLI is not to blame for a slow store.
-	r.stream.watchdog.excuse("restore", true)
-	defer r.stream.watchdog.excuse("restore", false)
+	r.stream.Waiting("restore", true)
+	defer r.stream.Waiting("restore", false)
 	resume, err := r.job.Restore(ctx)
 	return &resume, err
 }
@@ -187,9 +192,8 @@ func (r *poolRun) serve(ctx context.Context, startedEarlier bool) (outcome Outco
 	var unheard bool
 	outcome.Result, unheard, err = r.process.run(ctx, r.job.Prompt, r.stream)
 	r.prompted = !unheard
-	if unheard {
-		r.stream.forgetToolReport() // The next process has to prove it for itself.
-	}
+	r.summary = r.stream.TakeSummary()
+	r.process.noteLacking(r.summary.LackedServers)
 	if err == nil {
 		outcome.Text, outcome.LastMessageAt = r.stream.finish(outcome.Text)
 	}

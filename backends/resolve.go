@@ -6,29 +6,14 @@ import (
 	"slices"
 )
 
-// Resolve lays the user's config over a backend's defaults, normalizes and checks the result, and chooses the driver.
-// An error about one key is a *FieldError. A missing command is left for Probe to report, because a dispatcher may
-// route to a plugin's backend that only the workers know.
-func Resolve(backend Backend, user Config) (Provider, error) {
-	config := user.over(backend.Defaults)
-	if backend.NormalizeConfig != nil {
-		config = backend.NormalizeConfig(config)
+// Configure lays the user's config over the backend's defaults, then normalizes and checks the result.
+// An error about one key is a *FieldError.
+func (b Backend) Configure(user Config) (Config, error) {
+	config := user.over(b.Defaults)
+	if b.NormalizeConfig != nil {
+		config = b.NormalizeConfig(config)
 	}
-	if err := config.check(); err != nil {
-		return Provider{}, err
-	}
-	provider := Provider{Backend: backend, Config: config}
-	if backend.NewDriver != nil {
-		provider.Driver = backend.NewDriver(config)
-	}
-	if provider.Driver != nil {
-		return provider, nil
-	}
-	if err := config.checkPlaceholders(); err != nil {
-		return Provider{}, err
-	}
-	provider.Driver = newGenericDriver(backend, config)
-	return provider, nil
+	return config, config.check()
 }
 
 // over returns c with its unset fields taken from base. It shares no list or map with either.

@@ -153,7 +153,9 @@ type textFilter struct {
 	begun bool
 }
 
-func (r *Rewriter) newFilter() (filter textFilter) {
+// NewFilter returns a filter that applies the output rules to one message.
+func (r *Rewriter) NewFilter() TextFilter {
+	filter := &textFilter{}
 	if r != nil {
 		for _, rule := range r.output {
 			filter.rules = append(filter.rules, newRuleScanner(rule))
@@ -162,8 +164,8 @@ func (r *Rewriter) newFilter() (filter textFilter) {
 	return filter
 }
 
-// write takes valid UTF-8, and returns the text that no later input can change.
-func (f *textFilter) write(text string, last bool) string {
+// Write implements backends.TextFilter.
+func (f *textFilter) Write(text string, last bool) string {
 	if f.begun = f.begun || text != ""; !f.begun {
 		return ""
 	}

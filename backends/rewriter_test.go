@@ -24,7 +24,7 @@ func outputRewriter(t testing.TB, rules ...Replacement) *Rewriter {
 func rewriteDeltas(rewriter *Rewriter, pieces []string) []string {
 	released := make([]string, len(pieces)+1)
 	at := 0
-	stream := newStream(Job{Rewriter: rewriter, Emit: func(event turn.Event) { released[at] += event.Text }}, func(error) {})
+	stream := NewStream(StreamOptions{NewFilter: rewriter.NewFilter, Emit: func(event turn.Event) { released[at] += event.Text }})
 	defer stream.close()
 	for ; at < len(pieces); at++ {
 		stream.Delta(pieces[at])
@@ -36,7 +36,7 @@ func rewriteDeltas(rewriter *Rewriter, pieces []string) []string {
 func expectDeltasJoinToOutput(t *testing.T, rules []Replacement, pieces []string) {
 	t.Helper()
 	rewriter := outputRewriter(t, rules...)
-	released, want := rewriteDeltas(rewriter, pieces), rewriter.Output(validUTF8(strings.Join(pieces, "")))
+	released, want := rewriteDeltas(rewriter, pieces), rewriter.Output(string([]rune(strings.Join(pieces, ""))))
 	if strings.Join(released, "") != want || slices.ContainsFunc(released, func(s string) bool { return !utf8.ValidString(s) }) {
 		t.Fatalf("rules %q on %q gave %q, want %q", rules, pieces, released, want)
 	}
@@ -54,7 +54,7 @@ func TestRewriterHoldsBackOnlyWhatAMatchCouldNeed(t *testing.T) {
 		{`(?s)<t>.*?</t>`, "", "a<t>b|c</|t>|d", "a|||d|"},
 		{`é`, "e", "caf\xc3|\xa9 \xff|\xe2\x82", "caf|e \ufffd||\ufffd\ufffd"},
 	} {
-		released := rewriteDeltas(outputRewriter(t, Replacement{c.from, c.to}), strings.Split(c.pieces, "|"))
+		released := rewriteDeltas(outputRewriter(t, Replacement{From: c.from, To: c.to}), strings.Split(c.pieces, "|"))
 		if got := strings.Join(released, "|"); got != c.want {
 			t.Errorf("%s on %q: got %q, want %q", c.from, c.pieces, got, c.want)
 		}
@@ -66,7 +66,7 @@ func TestRewriterTemplates(t *testing.T) {
 	for to, want := range map[string]string{
 		"$1st": "ast", "${1}0": "a0", "[$&]": "[ab]", "$$1": "$1", "${x}$<x>$x": "bbb", "$HOME $": "$HOME $", "$3.": ".",
 	} {
-		if got := outputRewriter(t, Replacement{`(a)(?P<x>b)(c)?`, to}).Output("ab"); got != want {
+		if got := outputRewriter(t, Replacement{From: `(a)(?P<x>b)(c)?`, To: to}).Output("ab"); got != want {
 			t.Errorf("%s: got %q, want %q", to, got, want)
 		}
 	}
@@ -137,12 +137,12 @@ func FuzzRewrittenDeltas(f *testing.F) {
 func TestRewriterScansHeldTextOnce(t *testing.T) {
 	t.Parallel()
 	const deltas, delta = 20_000, "some words "
-	filter := outputRewriter(t, Replacement{`(?s)<think>.*?</think>`, ""}).newFilter()
-	released := filter.write("<think>", false)
+	filter := outputRewriter(t, Replacement{From: `(?s)<think>.*?</think>`, To: ""}).NewFilter().(*textFilter)
+	released := filter.Write("<think>", false)
 	for range deltas {
-		released += filter.write(delta, false)
+		released += filter.Write(delta, false)
 	}
-	released += filter.write("</think>answer", false)
+	released += filter.Write("</think>answer", false)
 	if steps := filter.rules[0].steps; released != "answer" || steps > deltas*len(delta)+100 {
 		t.Errorf("released %.40q in %d steps", released, steps)
 	}
@@ -153,11 +153,11 @@ func BenchmarkRewrite8MiB(b *testing.B) {
 	for _, from := range []string{`red basket`, `\b(\w+) fox\b`, `(?s)the.*never`} {
 		b.Run(from, func(b *testing.B) {
 			for b.Loop() {
-				filter := outputRewriter(b, Replacement{from, "x"}).newFilter()
+				filter := outputRewriter(b, Replacement{From: from, To: "x"}).NewFilter().(*textFilter)
 				for range 8 << 20 / len(delta) {
-					filter.write(delta, false)
+					filter.Write(delta, false)
 				}
-				filter.write("", true)
+				filter.Write("", true)
 			}
 		})
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"github.com/turnpike/turnpike/turn"
 )
@@ -17,13 +18,13 @@ const (
 // cancels the run's context when the CLI prints too much or falls silent. Every call feeds the watchdog.
 // Its methods may be called concurrently, never block, and do nothing once the run is over.
 type Stream struct {
-	provider string
-	emit     func(turn.Event)
-	abort    context.CancelCauseFunc
-	rewriter *Rewriter
-	limits   OutputLimits
-	watchdog *watchdog
-	redact   func(string) string
+	provider  string
+	emit      func(turn.Event)
+	abort     context.CancelCauseFunc
+	newFilter func() TextFilter
+	limits    OutputLimits
+	watchdog  *watchdog
+	redact    func(string) string
 
 	mu           sync.Mutex
 	closed       bool
@@ -32,7 +33,7 @@ type Stream struct {
 	// said holds the messages as the driver gave them, with the open one from messageAt on.
 	said      []byte
 	messageAt int
-	filter    textFilter
+	filter    TextFilter
 	splitRune string // the first bytes of a character that the next delta completes
 	// answer adds up the events as a watcher does, so the stored text cannot differ from the streamed.
 	answer turn.Printer
@@ -43,16 +44,52 @@ type Stream struct {
 	lacking map[string]string
 }
 
-func newStream(job Job, abort context.CancelCauseFunc) *Stream {
-	limits := job.Provider.Config.Reliability.OutputLimits
-	return &Stream{
-		provider: job.Provider.Backend.ID, emit: job.Emit, abort: abort, rewriter: job.Rewriter, watchdog: startWatchdog(job, abort),
-		openTools: map[string]turn.Tool{},
+// StreamOptions configure a Stream. The worker makes one for each run, so a plugin needs this only in its tests.
+type StreamOptions struct {
+	// Provider is the backend's id, for messages.
+	Provider    string
+	Reliability Reliability
+	// Resumed and Timeout describe the run, and decide how long it may be silent.
+	Resumed bool
+	Timeout time.Duration
+	// Abort cancels the run's context.
+	Abort context.CancelCauseFunc
+	// Emit, if set, receives the events.
+	Emit func(turn.Event)
+	// NewFilter, if set, returns the filter for one message.
+	NewFilter func() TextFilter
+	// Redact, if set, hides the secrets in a text.
+	Redact func(string) string
+}
+
+// TextFilter changes one message as it arrives. Write takes valid UTF-8, and returns the text that no later input can
+// change.
+type TextFilter interface {
+	Write(text string, last bool) string
+}
+
+type noFilter struct{}
+
+func (noFilter) Write(text string, _ bool) string { return text }
+
+// NewStream starts the watchdog of a run. Call Close when the run is over.
+func NewStream(options StreamOptions) *Stream {
+	limits := options.Reliability.OutputLimits
+	s := &Stream{
+		provider: options.Provider, emit: options.Emit, abort: options.Abort, newFilter: options.NewFilter,
+		redact: options.Redact, watchdog: startWatchdog(options), openTools: map[string]turn.Tool{},
 		limits: OutputLimits{
 			MaxTurnRawChars: min(max(cmp.Or(limits.MaxTurnRawChars, defaultTurnBytes), fewestTurnBytes), mostTurnBytes),
 			MaxTurnLines:    min(max(cmp.Or(limits.MaxTurnLines, defaultTurnLines), fewestTurnLines), mostTurnLines),
 		},
 	}
+	if s.newFilter == nil {
+		s.newFilter = func() TextFilter { return noFilter{} }
+	}
+	if s.redact == nil {
+		s.redact = func(text string) string { return text }
+	}
+	return s
 }
 
 // Thinking reports a piece of the model's reasoning, which counts like a delta.
@@ -61,7 +98,10 @@ func (s *Stream) Thinking(text string) {
 }
 
 // Compacting suspends the watchdog while the CLI compacts its session.
-func (s *Stream) Compacting(active bool) { s.watchdog.excuse("compaction", active) }
+func (s *Stream) Compacting(active bool) { s.Waiting("compaction", active) }
+
+// Waiting starts or ends a wait for which the CLI is not to blame. The watchdog is suspended while any lasts.
+func (s *Stream) Waiting(reason string, active bool) { s.watchdog.excuse(reason, active) }
 
 // Line counts a stdout line that is not a token delta against the limits.
 func (s *Stream) Line(bytes int) { s.record(bytes, 1, func() {}) }
@@ -106,6 +146,7 @@ func (s *Stream) send(event turn.Event) {
 	}
 }
 
+// Close stops the watchdog, and makes every later call do nothing.
 func (s *Stream) close() {
 	s.watchdog.stop()
 	s.mu.Lock()

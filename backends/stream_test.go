@@ -11,9 +11,10 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-func watchedStream(t *testing.T, job Job) (context.Context, *Stream) {
+func watchedStream(t *testing.T, options StreamOptions) (context.Context, *Stream) {
 	ctx, abort := context.WithCancelCause(t.Context())
-	stream := newStream(job, abort)
+	options.Abort = abort
+	stream := NewStream(options)
 	t.Cleanup(stream.close)
 	return ctx, stream
 }
@@ -29,9 +30,9 @@ func expectAborted(ctx context.Context, t *testing.T, class turn.Class, text str
 func TestStreamEvents(t *testing.T) {
 	t.Parallel()
 	var events []string
-	_, stream := watchedStream(t, Job{
-		Rewriter: outputRewriter(t, Replacement{"ab", "X"}),
-		Emit:     func(event turn.Event) { events = append(events, string(event.Type)+":"+event.Text) },
+	_, stream := watchedStream(t, StreamOptions{
+		NewFilter: transforming(t, "ab", "X").NewFilter,
+		Emit:      func(event turn.Event) { events = append(events, string(event.Type)+":"+event.Text) },
 	})
 	stream.Discard()
 	stream.Thinking("hm")
@@ -62,7 +63,7 @@ func TestStreamLimits(t *testing.T) {
 			"maxTurnRawChars": func(s *Stream) { s.Delta("x") },
 			"maxTurnLines":    func(s *Stream) { s.Line(0) },
 		} {
-			ctx, stream := watchedStream(t, Job{Provider: Provider{Config: Config{Reliability: Reliability{OutputLimits: c.set}}}})
+			ctx, stream := watchedStream(t, StreamOptions{Reliability: Reliability{OutputLimits: c.set}})
 			for range c.want.MaxTurnLines - 1 {
 				stream.Line(0)
 				stream.Delta("x")
@@ -96,13 +97,13 @@ func TestWatchdogFiresAfterTheLongestSilence(t *testing.T) {
 		{0, Watchdog{NoOutputTimeoutRatio: 0.1}, time.Hour, 360 * time.Second},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			job, block := Job{Revision: c.revision, Timeout: c.timeout}, "fresh"
-			if watchdogs := &job.Provider.Config.Reliability.Watchdog; c.revision == 0 {
+			options, block := StreamOptions{Resumed: c.revision != 0, Timeout: c.timeout}, "fresh"
+			if watchdogs := &options.Reliability.Watchdog; c.revision == 0 {
 				watchdogs.Fresh = c.set
 			} else {
 				watchdogs.Resume, block = c.set, "resume"
 			}
-			ctx, stream := watchedStream(t, job)
+			ctx, stream := watchedStream(t, options)
 			time.Sleep(c.want / 2)
 			stream.Alive()
 			began := time.Now()
@@ -118,7 +119,7 @@ func TestWatchdogFiresAfterTheLongestSilence(t *testing.T) {
 func TestWatchdogSparesToolsAndCompaction(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		ctx, stream := watchedStream(t, Job{})
+		ctx, stream := watchedStream(t, StreamOptions{})
 		stream.Tool(turn.Tool{ID: "1", Status: turn.ToolStarted})
 		stream.Tool(turn.Tool{ID: "2", Status: turn.ToolStarted})
 		stream.Tool(turn.Tool{ID: "1", Status: turn.ToolCompleted})
@@ -133,4 +134,13 @@ func TestWatchdogSparesToolsAndCompaction(t *testing.T) {
 			t.Errorf("fired %s after the last excuse", got)
 		}
 	})
+}
+
+func transforming(t testing.TB, from, to string) *Rewriter {
+	t.Helper()
+	rewriter, err := NewRewriter(Transforms{Output: []Replacement{{From: from, To: to}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return rewriter
 }

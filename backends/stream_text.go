@@ -1,6 +1,7 @@
 package backends
 
 import (
+	"bytes"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -28,6 +29,13 @@ func (s *Stream) MessageText() string {
 	return string(s.said[s.messageAt:])
 }
 
+// Text returns all messages that still count, as the driver gave them and with nothing between them.
+func (s *Stream) Text() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return string(s.said)
+}
+
 // Revise makes the open message equal to text: by adding what it lacks, or else by voiding it and saying it anew.
 func (s *Stream) Revise(text string) {
 	rest, continues := strings.CutPrefix(text, s.MessageText())
@@ -38,12 +46,10 @@ func (s *Stream) Revise(text string) {
 }
 
 // HasText reports whether the model has said anything but white space that still counts.
-func (s *Stream) HasText() bool { return strings.TrimSpace(s.allSaid()) != "" }
-
-func (s *Stream) allSaid() string {
+func (s *Stream) HasText() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return string(s.said)
+	return len(bytes.TrimSpace(s.said)) > 0
 }
 
 // conclude takes the text of a CLI's closing record. CLIs put their last message there, or all of them, or text that
@@ -82,12 +88,12 @@ func (s *Stream) addText(text string) {
 		return
 	}
 	if !s.inMessage() {
-		s.filter, s.splitRune = s.rewriter.newFilter(), ""
+		s.filter, s.splitRune = s.newFilter(), ""
 		s.send(turn.Event{Type: turn.EventMessage})
 	}
 	s.said = append(s.said, text...)
 	text, s.splitRune = cutSplitRune(s.splitRune + text)
-	s.sendText(turn.EventDelta, s.filter.write(validUTF8(text), false))
+	s.sendText(turn.EventDelta, s.filter.Write(validUTF8(text), false))
 }
 
 func (s *Stream) inMessage() bool { return len(s.said) > s.messageAt }
@@ -96,7 +102,7 @@ func (s *Stream) inMessage() bool { return len(s.said) > s.messageAt }
 func (s *Stream) endMessage() {
 	if s.inMessage() {
 		s.messageAt = len(s.said)
-		s.sendText(turn.EventDelta, s.filter.write(validUTF8(s.splitRune), true))
+		s.sendText(turn.EventDelta, s.filter.Write(validUTF8(s.splitRune), true))
 	}
 }
 
@@ -105,22 +111,6 @@ func (s *Stream) discardMessage() {
 		s.said = s.said[:s.messageAt]
 		s.send(turn.Event{Type: turn.EventDiscard})
 	}
-}
-
-func withoutSpace(text string) string { return strings.Join(strings.Fields(text), "") }
-
-// cutPrefixIgnoringSpace is strings.CutPrefix for a text whose white space may differ from the prefix's.
-func cutPrefixIgnoringSpace(text, prefix string) (rest string, found bool) {
-	if rest, found = strings.CutPrefix(text, prefix); found {
-		return rest, true
-	}
-	// Having found nothing, CutPrefix left all of text in rest.
-	for _, wanted := range withoutSpace(prefix) {
-		if rest, found = strings.CutPrefix(strings.TrimLeftFunc(rest, unicode.IsSpace), string(wanted)); !found {
-			return text, false
-		}
-	}
-	return rest, true
 }
 
 func cutSplitRune(text string) (whole, rest string) {

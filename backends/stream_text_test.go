@@ -12,17 +12,17 @@ import (
 
 func TestStreamedAndStoredTextAreAllThatWasSaid(t *testing.T) {
 	t.Parallel()
-	rewriter := outputRewriter(t, Replacement{"ab+", "X"})
+	rewriter := transforming(t, "ab+", "X")
 	rapid.Check(t, func(t *rapid.T) {
 		var printer turn.Printer
 		var screen string
-		stream := newStream(Job{Rewriter: rewriter, Emit: func(event turn.Event) {
+		stream := NewStream(StreamOptions{NewFilter: rewriter.NewFilter, Emit: func(event turn.Event) {
 			text, voided := printer.Print(event)
 			if voided {
 				screen = ""
 			}
 			screen += text
-		}}, func(error) {})
+		}})
 		defer stream.close()
 
 		messages := []string{""}
@@ -68,7 +68,7 @@ func TestClosingRecordAddsOnlyWhatIsNew(t *testing.T) {
 		{"Looking.", "It is Paris.", "Looking.\n\nIt is Paris."},
 		{"First half, second half.", "second half.", "First half, second half."},
 	} {
-		_, stream := watchedStream(t, Job{})
+		_, stream := watchedStream(t, StreamOptions{})
 		for message := range strings.SplitSeq(c.said, "|") {
 			stream.Message()
 			stream.Delta(message)

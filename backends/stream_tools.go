@@ -79,20 +79,20 @@ func (s *Stream) LackServer(name, reason string) {
 	})
 }
 
-func (s *Stream) lackedServers() map[string]string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.lacking
+// RunSummary is what a Stream has learnt of a run, besides its answer.
+type RunSummary struct {
+	// AllToolsReported says that the driver has called the method of that name.
+	AllToolsReported bool
+	// LackedServers holds the reason for each MCP server that the run went without.
+	LackedServers map[string]string
 }
 
-func (s *Stream) reportedAllTools() bool {
+// TakeSummary is called after each Process.Run. It clears AllToolsReported, since a process that takes the run over
+// has to prove that for itself.
+func (s *Stream) TakeSummary() RunSummary {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.allToolsReported
-}
-
-func (s *Stream) forgetToolReport() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	summary := RunSummary{AllToolsReported: s.allToolsReported, LackedServers: s.lacking}
 	s.allToolsReported = false
+	return summary
 }

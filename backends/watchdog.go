@@ -2,7 +2,6 @@ package backends
 
 import (
 	"cmp"
-	"context"
 	"sync"
 	"time"
 
@@ -37,20 +36,19 @@ type watchdog struct {
 	excuses map[string]struct{}
 }
 
-func startWatchdog(job Job, abort context.CancelCauseFunc) *watchdog {
-	configured := job.Provider.Config.Reliability.Watchdog
-	block, limit := "fresh", configured.Fresh.longestSilence(freshWatchdog, job.Timeout)
-	if job.Revision != 0 {
-		block, limit = "resume", configured.Resume.longestSilence(resumeWatchdog, job.Timeout)
+func startWatchdog(options StreamOptions) *watchdog {
+	configured := options.Reliability.Watchdog
+	block, limit := "fresh", configured.Fresh.longestSilence(freshWatchdog, options.Timeout)
+	if options.Resumed {
+		block, limit = "resume", configured.Resume.longestSilence(resumeWatchdog, options.Timeout)
 	}
-	provider := job.Provider.Backend.ID
 	w := &watchdog{fed: time.Now(), excuses: map[string]struct{}{}}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.timer = time.AfterFunc(limit, func() {
 		if w.expired(limit) {
-			abort(Killed(turn.ClassTimeout, "%s printed nothing for %s; if it needs longer, raise its reliability.watchdog.%s.noOutputTimeoutMs",
-				provider, limit, block))
+			options.Abort(Killed(turn.ClassTimeout, "%s printed nothing for %s; if it needs longer, raise its reliability.watchdog.%s.noOutputTimeoutMs",
+				options.Provider, limit, block))
 		}
 	})
 	return w

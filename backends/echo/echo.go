@@ -32,14 +32,14 @@ func newDriver(config backends.Config) backends.Driver {
 		return nil // The user's own program is an ordinary custom backend.
 	}
 	self, _ := os.Executable() // Without it, Probe reports a missing command.
-	provider, err := backends.Resolve(backends.Backend{ID: ID}, backends.Config{
+	runner, err := backends.NewGeneric(backends.Backend{ID: ID}, backends.Config{
 		Command: self, Args: []string{parrot.Flag}, Env: config.Env, ClearEnv: config.ClearEnv,
 		Input: backends.InputStdin, Output: backends.OutputJSONL, SessionArg: "--session", ImageArg: "--image", ExpandsPrompt: new(false),
 	})
 	if err != nil {
 		panic(err) // All that can vary has passed the same check.
 	}
-	return driver{provider.Driver}
+	return driver{runner}
 }
 
 // Traits claims the system prompt, which would otherwise be put into the message and echoed.

@@ -1,0 +1,26 @@
+package backends
+
+// Provider is a backend with its final config and the driver that follows from it.
+type Provider struct {
+	Backend Backend
+	Config  Config
+	Driver  Driver
+}
+
+// Resolve gives a backend its final config, and chooses the driver. An error about one key is a *FieldError.
+// A missing command is left for Probe to report, because a dispatcher may route to a plugin's backend that only the
+// workers know.
+func Resolve(backend Backend, user Config) (Provider, error) {
+	config, err := backend.Configure(user)
+	if err != nil {
+		return Provider{}, err
+	}
+	provider := Provider{Backend: backend, Config: config}
+	if backend.NewDriver != nil {
+		provider.Driver = backend.NewDriver(config)
+	}
+	if provider.Driver == nil {
+		provider.Driver, err = NewGeneric(backend, config)
+	}
+	return provider, err
+}
