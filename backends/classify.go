@@ -3,9 +3,7 @@ package backends
 import (
 	"cmp"
 	"net/http"
-	"regexp"
 	"strings"
-	"sync"
 	"time"
 	"unsafe"
 
@@ -14,11 +12,6 @@ import (
 
 // maxFailureBytes bounds a failure's message, which is stored with the turn.
 const maxFailureBytes = 2000
-
-// lazyPattern compiles at first use, so that a run without failures never pays for it.
-func lazyPattern(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
 
 // Classify turns a CLI's or an API's own account of a failure into an Error. The status is HTTP's, or 0 if unknown.
 // It sets the class, SessionLost, Rejected, WholeLogin and, where the text gives one, RetryAt. A long message is cut.
@@ -67,9 +60,9 @@ type verdict struct {
 	sessionLost, rejected, wholeLogin bool
 }
 
-// discounting returns the failure as it would be classified without whatever its message quotes of the given texts.
+// WithoutQuotes returns the failure as it would be classified without whatever its message quotes of the given texts.
 // What a driver changed after Classify stays.
-func (e *Error) discounting(chosen ...string) *Error {
+func (e *Error) WithoutQuotes(chosen ...string) *Error {
 	if e.evidence == nil {
 		return e
 	}

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
 )
 
 // fold keeps only a text's ASCII letters and digits, in lower case. A quote then compares equal however it was wrapped,
@@ -27,9 +29,9 @@ var escapes = []struct {
 	// hexAt is the length of what precedes the character's number, in a code that has one.
 	hexAt int
 }{
-	{lazyPattern(`\\(?:u[[:xdigit:]]{4}|[bfnrt\\])`), len(`\u`)},
-	{lazyPattern(`%[[:xdigit:]]{2}`), len(`%`)},
-	{lazyPattern(`\x1b\[[0-9;?]*[A-Za-z]`), 0},
+	{lazyregexp.New(`\\(?:u[[:xdigit:]]{4}|[bfnrt\\])`), len(`\u`)},
+	{lazyregexp.New(`%[[:xdigit:]]{2}`), len(`%`)},
+	{lazyregexp.New(`\x1b\[[0-9;?]*[A-Za-z]`), 0},
 }
 
 // formsOf returns a text, and what it becomes when each kind of escape in it is decoded.

@@ -51,7 +51,7 @@ func TestAQuoteOfTheCallerDecidesNothing(t *testing.T) {
 			part = text[start:rapid.IntRange(start, len(text)).Draw(t, "end")]
 		}
 		message := fmt.Sprintf(report.format, quoters[rapid.IntRange(0, len(quoters)-1).Draw(t, "quoter")](part))
-		if got := outcomeOf(Classify(report.status, message).discounting("m", text)); got != want {
+		if got := outcomeOf(Classify(report.status, message).WithoutQuotes("m", text)); got != want {
 			t.Fatalf("%q gave %+v, want %+v", message, got, want)
 		}
 	})
@@ -78,7 +78,7 @@ func TestDiscountingKeepsWhatTheVendorSaid(t *testing.T) {
 		{403, "No access to model o9", "No access to model o9", outcome{class: turn.ClassModelNotFound}},
 		{429, "Opus weekly limit reached", "opus", outcome{class: turn.ClassRateLimit}},
 	} {
-		if got := outcomeOf(Classify(c.status, c.message).discounting(c.chosen)); got != c.want {
+		if got := outcomeOf(Classify(c.status, c.message).WithoutQuotes(c.chosen)); got != c.want {
 			t.Errorf("%q after %q: got %+v", c.message, c.chosen, got)
 		}
 	}
@@ -91,11 +91,11 @@ func TestDiscountingKeepsWhatTheDriverSet(t *testing.T) {
 		failure := Classify(0, text)
 		failure.Class = class
 		failure.Message += "; log in"
-		if got := failure.discounting(text); got.Class != class || !got.RetryAt.IsZero() || got.Message != failure.Message {
+		if got := failure.WithoutQuotes(text); got.Class != class || !got.RetryAt.IsZero() || got.Message != failure.Message {
 			t.Errorf("%s became %+v", class, got)
 		}
 		failure.RetryAt = time.Now().Add(time.Minute)
-		if got := failure.discounting(text); !got.RetryAt.Equal(failure.RetryAt) {
+		if got := failure.WithoutQuotes(text); !got.RetryAt.Equal(failure.RetryAt) {
 			t.Errorf("the driver's time became %v", got.RetryAt)
 		}
 	}
@@ -105,7 +105,7 @@ func TestAQuoteIsFoundInMegabytes(t *testing.T) {
 	t.Parallel()
 	quote := strings.Repeat("error 429 quota retry in 9h ", 60)
 	filler := strings.Repeat("error 42 quot retry in h ", 40_000)
-	got := outcomeOf(Classify(0, "cannot handle: "+quote).discounting(filler + quote + filler))
+	got := outcomeOf(Classify(0, "cannot handle: "+quote).WithoutQuotes(filler + quote + filler))
 	if got != (outcome{class: turn.ClassUnknown}) {
 		t.Errorf("got %+v", got)
 	}

@@ -3,6 +3,7 @@ package backends
 import (
 	"net/http"
 
+	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -137,19 +138,19 @@ var (
 )
 
 var (
-	statusInText = lazyPattern(`(?:^|\b(?:status|status code|http|error|code|rejected|repeated)"?[:= (]+)([45]\d\d)\b`)
-	lostSession  = lazyPattern(`\b(?:session|conversation|thread)(?:[ _]id)?:?(?: \S+)?[ _](?:was |has |is )?` +
+	statusInText = lazyregexp.New(`(?:^|\b(?:status|status code|http|error|code|rejected|repeated)"?[:= (]+)([45]\d\d)\b`)
+	lostSession  = lazyregexp.New(`\b(?:session|conversation|thread)(?:[ _]id)?:?(?: \S+)?[ _](?:was |has |is )?` +
 		`(?:not[ _]found|expired|does not exist|invalid|unknown)` +
 		`|\b(?:unknown|invalid|expired|no such|could not find|couldn't find) (?:session|conversation|thread)\b` +
 		`|\bno (?:conversation|rollout|session|previous sessions) found|error resuming session`)
-	missingModel = lazyPattern(`\bmodel:?(?: \S+)? (?:was |is )?(?:not found|does not exist|not supported)` +
+	missingModel = lazyregexp.New(`\bmodel:?(?: \S+)? (?:was |is )?(?:not found|does not exist|not supported)` +
 		`|\bmodels/\S+ is not found|\b(?:unknown|invalid|no such|unsupported) model\b|model_not_found` +
 		`|issue with the selected model`)
-	forbiddenModel = lazyPattern(`\b(?:access|use|call|invoke|verified for) (?:to )?(?:the |this |that )?` +
+	forbiddenModel = lazyregexp.New(`\b(?:access|use|call|invoke|verified for) (?:to )?(?:the |this |that )?` +
 		`(?:\w+ )?model\b` +
 		`|\bmodel\b.{0,300}\b(?:not (?:available|allowed|enabled|permitted|accessible|supported)|unavailable|blocked)` +
 		`|\bmodel\b.{0,300}\b(?:requires a subscription|is restricted|is gated)`)
-	limitOfModel = lazyPattern(`\b(?:opus|sonnet|haiku)\b[\w .]{0,20} limit` +
+	limitOfModel = lazyregexp.New(`\b(?:opus|sonnet|haiku)\b[\w .]{0,20} limit` +
 		`|\blimit (?:reached )?for (?:the |this |all \w+ )?(?:model|gpt|gemini|claude|codex|opus|sonnet)|another model`)
-	oversizedRequest = lazyPattern(`request too large for .{1,300} in organization`)
+	oversizedRequest = lazyregexp.New(`request too large for .{1,300} in organization`)
 )

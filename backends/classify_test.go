@@ -99,7 +99,7 @@ func TestAStatusOrCodeBeatsAPhrase(t *testing.T) {
 	const talk = "What is a rate limit, a 429, a quota or a session? Is my credit balance low? Do I need an API key to log in?"
 	for _, c := range vendorFailures {
 		failure := ClassifyCode(c.status, c.code, c.message)
-		if got, discounted := outcomeOf(failure), outcomeOf(failure.discounting("m", talk)); got != c.want || discounted != c.want {
+		if got, discounted := outcomeOf(failure), outcomeOf(failure.WithoutQuotes("m", talk)); got != c.want || discounted != c.want {
 			t.Errorf("%d %s %q: got %+v, and %+v after a prompt about limits", c.status, c.code, c.message, got, discounted)
 		}
 	}
@@ -130,7 +130,7 @@ func TestRetryTimeIsReadFromText(t *testing.T) {
 func FuzzClassify(f *testing.F) {
 	f.Add(429, "try again in 1h2m, resets 3pm (Europe/Oslo)")
 	f.Fuzz(func(t *testing.T, status int, message string) {
-		got := Classify(status, message).discounting(message[len(message)/2:], "m")
+		got := Classify(status, message).WithoutQuotes(message[len(message)/2:], "m")
 		if got.Class == "" || got.Message == "" || len(got.Message) > 2*maxFailureBytes || !utf8.ValidString(got.Message) {
 			t.Errorf("got %+v", got)
 		}

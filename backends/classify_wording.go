@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -127,7 +128,7 @@ func (w *wording) matches(pattern *regexp.Regexp) bool {
 }
 
 // nextWord stops at an escape or at dots, after which a quote may differ from its source.
-var nextWord = lazyPattern(`^[^a-z0-9\x00.…]*[a-z0-9]*`)
+var nextWord = lazyregexp.New(`^[^a-z0-9\x00.…]*[a-z0-9]*`)
 
 // status returns the HTTP status that the message names, or 0.
 func (w *wording) status() int {

@@ -18,7 +18,8 @@ type FieldError struct {
 
 func (e *FieldError) Error() string { return e.Key + ": " + e.Problem }
 
-func badField(key, format string, args ...any) error {
+// NewFieldError returns a *FieldError with a formatted problem.
+func NewFieldError(key, format string, args ...any) error {
 	return &FieldError{Key: key, Problem: fmt.Sprintf(format, args...)}
 }
 
@@ -56,22 +57,22 @@ func checkWord[Word ~string](key string, word Word, known ...Word) error {
 	if word == "" || slices.Contains(known, word) {
 		return nil
 	}
-	return badField(key, "%.60q is not known; use one of %q", word, known)
+	return NewFieldError(key, "%.60q is not known; use one of %q", word, known)
 }
 
 func checkCount(key string, count int) error {
 	if count < 0 {
-		return badField(key, "%d is negative; give a positive number or leave the key out", count)
+		return NewFieldError(key, "%d is negative; give a positive number or leave the key out", count)
 	}
 	return nil
 }
 
 func (w Watchdog) check(key string) error {
 	if w.NoOutputTimeoutRatio < 0 || w.NoOutputTimeoutRatio > 1 {
-		return badField(key+".noOutputTimeoutRatio", "%g is no share of the turn's timeout; give one between 0 and 1", w.NoOutputTimeoutRatio)
+		return NewFieldError(key+".noOutputTimeoutRatio", "%g is no share of the turn's timeout; give one between 0 and 1", w.NoOutputTimeoutRatio)
 	}
 	if w.MaxMs > 0 && w.MinMs > w.MaxMs {
-		return badField(key+".minMs", "%d is above maxMs, %d; lower it", w.MinMs, w.MaxMs)
+		return NewFieldError(key+".minMs", "%d is above maxMs, %d; lower it", w.MinMs, w.MaxMs)
 	}
 	return cmp.Or(
 		checkCount(key+".noOutputTimeoutMs", w.NoOutputTimeoutMs),
@@ -82,7 +83,7 @@ func (w Watchdog) check(key string) error {
 
 func checkArguments(key string, args []string) error {
 	if i := slices.IndexFunc(args, holdsNUL); i >= 0 {
-		return badField(fmt.Sprintf("%s[%d]", key, i), "an argument cannot hold a NUL character; remove it")
+		return NewFieldError(fmt.Sprintf("%s[%d]", key, i), "an argument cannot hold a NUL character; remove it")
 	}
 	return nil
 }
@@ -92,7 +93,7 @@ func holdsNUL(text string) bool { return strings.IndexByte(text, 0) >= 0 }
 func checkPatterns(key string, rules []Replacement) error {
 	for i, rule := range rules {
 		if _, err := regexp.Compile(rule.From); err != nil {
-			return badField(fmt.Sprintf("%s[%d].from", key, i), "%v; use RE2 syntax, which has no lookaround or backreferences", err)
+			return NewFieldError(fmt.Sprintf("%s[%d].from", key, i), "%v; use RE2 syntax, which has no lookaround or backreferences", err)
 		}
 	}
 	return nil
@@ -101,10 +102,10 @@ func checkPatterns(key string, rules []Replacement) error {
 func (c Config) checkEnv() error {
 	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
 		if name == "" || strings.ContainsAny(name, "=\x00") {
-			return badField("env", "%.60q cannot name a variable; write { NAME: \"value\" }", name)
+			return NewFieldError("env", "%.60q cannot name a variable; write { NAME: \"value\" }", name)
 		}
 		if holdsNUL(c.Env[name]) {
-			return badField("env."+name, "a variable cannot hold a NUL character; remove it")
+			return NewFieldError("env."+name, "a variable cannot hold a NUL character; remove it")
 		}
 	}
 	return nil
@@ -112,7 +113,7 @@ func (c Config) checkEnv() error {
 
 func (c Config) checkWidth() error {
 	if c.MaxConcurrent > 1 && c.Serialize != nil && *c.Serialize {
-		return badField("maxConcurrent", "serialize: true allows one turn at a time, not %d; remove one of the two", c.MaxConcurrent)
+		return NewFieldError("maxConcurrent", "serialize: true allows one turn at a time, not %d; remove one of the two", c.MaxConcurrent)
 	}
 	return nil
 }

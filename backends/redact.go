@@ -4,12 +4,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
 )
 
 // shortestSecret keeps values such as "1" from being hidden wherever they occur.
 const shortestSecret = 8
 
-var secretName = lazyPattern(`(?i)key|token|secret|passw|credential|signature`)
+var secretName = lazyregexp.New(`(?i)key|token|secret|passw|credential|signature`)
+
+// NamesSecret reports whether a variable's or a parameter's name suggests that its value is a secret.
+func NamesSecret(name string) bool { return secretName().MatchString(name) }
 
 // Secret is a key or token that does not show when it is printed. Convert it to a string to use it.
 type Secret string

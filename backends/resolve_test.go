@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/runtest"
+	"github.com/turnpike/turnpike/backends/registry"
 )
 
 type (
@@ -18,7 +19,7 @@ type (
 	words  = []string
 )
 
-func custom(t testing.TB, c config) backends.Provider {
+func custom(t testing.TB, c config) registry.Provider {
 	t.Helper()
 	return runtest.Resolve(t, backends.Backend{ID: "my-cli"}, c)
 }
@@ -86,7 +87,7 @@ func TestResolveNamesTheBadKey(t *testing.T) {
 		"reliability.watchdog.fresh.minMs": {Reliability: backends.Reliability{Watchdog: backends.Watchdogs{Fresh: backends.Watchdog{MinMs: 2, MaxMs: 1}}}},
 	} {
 		c.Command = "cli"
-		_, err := backends.Resolve(backends.Backend{}, c)
+		_, err := registry.Resolve(backends.Backend{}, c)
 		if field, ok := errors.AsType[*backends.FieldError](err); !ok || field.Key != key {
 			t.Errorf("%s: got %v", key, err)
 		}

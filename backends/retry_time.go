@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
 )
 
 // longestReset is beyond any vendor's monthly limit. A later time is a misreading, and would shut a backend for good.
@@ -16,12 +18,12 @@ const (
 
 var (
 	// resetStart matches how each of the others begins, up to its first digit.
-	resetStart = lazyPattern(resetLead + `(?:[ -](?:in|after|at|on):?)? (?:[a-z]{3} )?\d|limit reached\|\d`)
-	resetWait  = lazyPattern(resetLead + `[ -](?:in|after):? ((?:` + waitPart + `(?:,? and |,? )?)+|\d+)(?:\W|$)`)
-	waitParts  = lazyPattern(waitPart)
-	resetEpoch = lazyPattern(`limit reached\|(\d{10})\b`)
-	resetStamp = lazyPattern(resetLead + ` (?:at|after|on) (\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d))`)
-	resetClock = lazyPattern(resetLead + `(?: at| on)? (?:([a-z]{3} \d\d?)(?:st|nd|rd|th)?,? (?:\d{4},? )?(?:at )?)?` +
+	resetStart = lazyregexp.New(resetLead + `(?:[ -](?:in|after|at|on):?)? (?:[a-z]{3} )?\d|limit reached\|\d`)
+	resetWait  = lazyregexp.New(resetLead + `[ -](?:in|after):? ((?:` + waitPart + `(?:,? and |,? )?)+|\d+)(?:\W|$)`)
+	waitParts  = lazyregexp.New(waitPart)
+	resetEpoch = lazyregexp.New(`limit reached\|(\d{10})\b`)
+	resetStamp = lazyregexp.New(resetLead + ` (?:at|after|on) (\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d))`)
+	resetClock = lazyregexp.New(resetLead + `(?: at| on)? (?:([a-z]{3} \d\d?)(?:st|nd|rd|th)?,? (?:\d{4},? )?(?:at )?)?` +
 		`(\d\d?)(:\d\d)? ?([ap]m)(?: \(([\w/+-]+)\))?`)
 )
 

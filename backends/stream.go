@@ -147,7 +147,7 @@ func (s *Stream) send(event turn.Event) {
 }
 
 // Close stops the watchdog, and makes every later call do nothing.
-func (s *Stream) close() {
+func (s *Stream) Close() {
 	s.watchdog.stop()
 	s.mu.Lock()
 	defer s.mu.Unlock()

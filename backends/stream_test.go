@@ -1,4 +1,4 @@
-package backends
+package backends_test
 
 import (
 	"context"
@@ -8,20 +8,22 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/rewrite"
 	"github.com/turnpike/turnpike/turn"
 )
 
-func watchedStream(t *testing.T, options StreamOptions) (context.Context, *Stream) {
+func watchedStream(t *testing.T, options backends.StreamOptions) (context.Context, *backends.Stream) {
 	ctx, abort := context.WithCancelCause(t.Context())
 	options.Abort = abort
-	stream := NewStream(options)
-	t.Cleanup(stream.close)
+	stream := backends.NewStream(options)
+	t.Cleanup(stream.Close)
 	return ctx, stream
 }
 
 func expectAborted(ctx context.Context, t *testing.T, class turn.Class, text string) {
 	t.Helper()
-	failure, _ := errors.AsType[*Error](context.Cause(ctx))
+	failure, _ := errors.AsType[*backends.Error](context.Cause(ctx))
 	if failure == nil || !failure.Killed || failure.Class != class || !strings.Contains(failure.Message, text) {
 		t.Errorf("got %v, want a killed run of class %s that names %s", context.Cause(ctx), class, text)
 	}
@@ -30,7 +32,7 @@ func expectAborted(ctx context.Context, t *testing.T, class turn.Class, text str
 func TestStreamEvents(t *testing.T) {
 	t.Parallel()
 	var events []string
-	_, stream := watchedStream(t, StreamOptions{
+	_, stream := watchedStream(t, backends.StreamOptions{
 		NewFilter: transforming(t, "ab", "X").NewFilter,
 		Emit:      func(event turn.Event) { events = append(events, string(event.Type)+":"+event.Text) },
 	})
@@ -42,8 +44,8 @@ func TestStreamEvents(t *testing.T) {
 	stream.Message()
 	stream.Tool(turn.Tool{Name: "Read"})
 	stream.Delta("b3a")
-	stream.finish("")
-	stream.close()
+	stream.Finish("")
+	stream.Close()
 	stream.Delta("late")
 	want := "thinking:hm message: delta:1 discard: message: delta:b2 delta:a tool: message: delta:b3 delta:a"
 	if got := strings.Join(events, " "); got != want {
@@ -53,17 +55,17 @@ func TestStreamEvents(t *testing.T) {
 
 func TestStreamLimits(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ set, want OutputLimits }{
-		{OutputLimits{}, OutputLimits{8 << 20, 20_000}},
-		{OutputLimits{16 << 20, 50_000}, OutputLimits{16 << 20, 50_000}},
-		{OutputLimits{1 << 30, 1 << 30}, OutputLimits{64 << 20, 100_000}},
-		{OutputLimits{1, 1}, OutputLimits{1024, 100}},
+	for _, c := range []struct{ set, want backends.OutputLimits }{
+		{backends.OutputLimits{}, backends.OutputLimits{MaxTurnRawChars: 8 << 20, MaxTurnLines: 20_000}},
+		{backends.OutputLimits{MaxTurnRawChars: 16 << 20, MaxTurnLines: 50_000}, backends.OutputLimits{MaxTurnRawChars: 16 << 20, MaxTurnLines: 50_000}},
+		{backends.OutputLimits{MaxTurnRawChars: 1 << 30, MaxTurnLines: 1 << 30}, backends.OutputLimits{MaxTurnRawChars: 64 << 20, MaxTurnLines: 100_000}},
+		{backends.OutputLimits{MaxTurnRawChars: 1, MaxTurnLines: 1}, backends.OutputLimits{MaxTurnRawChars: 1024, MaxTurnLines: 100}},
 	} {
-		for setting, pass := range map[string]func(*Stream){
-			"maxTurnRawChars": func(s *Stream) { s.Delta("x") },
-			"maxTurnLines":    func(s *Stream) { s.Line(0) },
+		for setting, pass := range map[string]func(*backends.Stream){
+			"maxTurnRawChars": func(s *backends.Stream) { s.Delta("x") },
+			"maxTurnLines":    func(s *backends.Stream) { s.Line(0) },
 		} {
-			ctx, stream := watchedStream(t, StreamOptions{Reliability: Reliability{OutputLimits: c.set}})
+			ctx, stream := watchedStream(t, backends.StreamOptions{Reliability: backends.Reliability{OutputLimits: c.set}})
 			for range c.want.MaxTurnLines - 1 {
 				stream.Line(0)
 				stream.Delta("x")
@@ -82,22 +84,22 @@ func TestWatchdogFiresAfterTheLongestSilence(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
 		revision      uint64
-		set           Watchdog
+		set           backends.Watchdog
 		timeout, want time.Duration
 	}{
-		{0, Watchdog{}, time.Hour, 600 * time.Second},
-		{0, Watchdog{}, 500 * time.Second, 400 * time.Second},
-		{0, Watchdog{}, 200 * time.Second, 180 * time.Second},
-		{1, Watchdog{}, 0, 180 * time.Second},
-		{1, Watchdog{}, 300 * time.Second, 90 * time.Second},
-		{1, Watchdog{}, 100 * time.Second, 60 * time.Second},
-		{1, Watchdog{NoOutputTimeoutMs: 1500}, time.Hour, 1500 * time.Millisecond},
-		{1, Watchdog{MaxMs: 2000}, time.Hour, 2 * time.Second},
-		{1, Watchdog{MinMs: 900_000}, time.Hour, 900 * time.Second},
-		{0, Watchdog{NoOutputTimeoutRatio: 0.1}, time.Hour, 360 * time.Second},
+		{0, backends.Watchdog{}, time.Hour, 600 * time.Second},
+		{0, backends.Watchdog{}, 500 * time.Second, 400 * time.Second},
+		{0, backends.Watchdog{}, 200 * time.Second, 180 * time.Second},
+		{1, backends.Watchdog{}, 0, 180 * time.Second},
+		{1, backends.Watchdog{}, 300 * time.Second, 90 * time.Second},
+		{1, backends.Watchdog{}, 100 * time.Second, 60 * time.Second},
+		{1, backends.Watchdog{NoOutputTimeoutMs: 1500}, time.Hour, 1500 * time.Millisecond},
+		{1, backends.Watchdog{MaxMs: 2000}, time.Hour, 2 * time.Second},
+		{1, backends.Watchdog{MinMs: 900_000}, time.Hour, 900 * time.Second},
+		{0, backends.Watchdog{NoOutputTimeoutRatio: 0.1}, time.Hour, 360 * time.Second},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			options, block := StreamOptions{Resumed: c.revision != 0, Timeout: c.timeout}, "fresh"
+			options, block := backends.StreamOptions{Resumed: c.revision != 0, Timeout: c.timeout}, "fresh"
 			if watchdogs := &options.Reliability.Watchdog; c.revision == 0 {
 				watchdogs.Fresh = c.set
 			} else {
@@ -119,7 +121,7 @@ func TestWatchdogFiresAfterTheLongestSilence(t *testing.T) {
 func TestWatchdogSparesToolsAndCompaction(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		ctx, stream := watchedStream(t, StreamOptions{})
+		ctx, stream := watchedStream(t, backends.StreamOptions{})
 		stream.Tool(turn.Tool{ID: "1", Status: turn.ToolStarted})
 		stream.Tool(turn.Tool{ID: "2", Status: turn.ToolStarted})
 		stream.Tool(turn.Tool{ID: "1", Status: turn.ToolCompleted})
@@ -136,9 +138,9 @@ func TestWatchdogSparesToolsAndCompaction(t *testing.T) {
 	})
 }
 
-func transforming(t testing.TB, from, to string) *Rewriter {
+func transforming(t testing.TB, from, to string) *rewrite.Rewriter {
 	t.Helper()
-	rewriter, err := NewRewriter(Transforms{Output: []Replacement{{From: from, To: to}}})
+	rewriter, err := rewrite.New(backends.Transforms{Output: []backends.Replacement{{From: from, To: to}}})
 	if err != nil {
 		t.Fatal(err)
 	}

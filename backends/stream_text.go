@@ -6,6 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/turnpike/turnpike/backends/internal/spacing"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -58,11 +59,11 @@ func (s *Stream) conclude(closing string) {
 	s.mu.Lock()
 	said, messageAt := string(s.said), s.messageAt
 	s.mu.Unlock()
-	if closing == "" || strings.HasSuffix(said, closing) || strings.HasSuffix(withoutSpace(said), withoutSpace(closing)) {
+	if closing == "" || strings.HasSuffix(said, closing) || strings.HasSuffix(spacing.Remove(said), spacing.Remove(closing)) {
 		return
 	}
 	for _, begun := range []string{said, said[messageAt:]} {
-		if rest, continues := cutPrefixIgnoringSpace(closing, begun); continues && begun != "" {
+		if rest, continues := spacing.CutPrefix(closing, begun); continues && begun != "" {
 			if messageAt == len(said) {
 				rest = strings.TrimLeftFunc(rest, unicode.IsSpace) // That space only parted two messages.
 			}
@@ -74,8 +75,8 @@ func (s *Stream) conclude(closing string) {
 	s.Delta(closing)
 }
 
-// finish ends a successful run, and returns its whole answer and the offset of the last message in it.
-func (s *Stream) finish(closing string) (text string, lastMessageAt int) {
+// Finish ends a successful run, and returns its whole answer and the offset of the last message in it.
+func (s *Stream) Finish(closing string) (text string, lastMessageAt int) {
 	s.conclude(closing)
 	s.Message()
 	s.mu.Lock()

@@ -1,4 +1,4 @@
-package backends
+package backends_test
 
 import (
 	"slices"
@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -16,14 +17,14 @@ func TestStreamedAndStoredTextAreAllThatWasSaid(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var printer turn.Printer
 		var screen string
-		stream := NewStream(StreamOptions{NewFilter: rewriter.NewFilter, Emit: func(event turn.Event) {
+		stream := backends.NewStream(backends.StreamOptions{NewFilter: rewriter.NewFilter, Emit: func(event turn.Event) {
 			text, voided := printer.Print(event)
 			if voided {
 				screen = ""
 			}
 			screen += text
 		}})
-		defer stream.close()
+		defer stream.Close()
 
 		messages := []string{""}
 		words := rapid.StringMatching(`[abé \n]{0,4}`)
@@ -47,7 +48,7 @@ func TestStreamedAndStoredTextAreAllThatWasSaid(t *testing.T) {
 		last := strings.Join(messages[max(len(messages)-1, 0):], "")
 		repeats := []string{"", last, strings.TrimSpace(last), strings.Join(messages, ""), strings.Join(messages, "\n")}
 
-		stored, lastAt := stream.finish(rapid.SampledFrom(repeats).Draw(t, "closing record"))
+		stored, lastAt := stream.Finish(rapid.SampledFrom(repeats).Draw(t, "closing record"))
 		for index, message := range messages {
 			messages[index] = rewriter.Output(message)
 		}
@@ -68,12 +69,12 @@ func TestClosingRecordAddsOnlyWhatIsNew(t *testing.T) {
 		{"Looking.", "It is Paris.", "Looking.\n\nIt is Paris."},
 		{"First half, second half.", "second half.", "First half, second half."},
 	} {
-		_, stream := watchedStream(t, StreamOptions{})
+		_, stream := watchedStream(t, backends.StreamOptions{})
 		for message := range strings.SplitSeq(c.said, "|") {
 			stream.Message()
 			stream.Delta(message)
 		}
-		if got, _ := stream.finish(c.closing); got != c.want {
+		if got, _ := stream.Finish(c.closing); got != c.want {
 			t.Errorf("%q and then %q gave %q, want %q", c.said, c.closing, got, c.want)
 		}
 	}

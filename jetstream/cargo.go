@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -56,7 +57,7 @@ func (s *Store) stow(ctx context.Context, entry lanes.Entry, cargo lanes.Cargo) 
 			continue
 		}
 		for piece := range slices.Chunk(item.data, turn.ChunkBytes) {
-			seq, err := lanes.Persist(ctx, func() (uint64, error) { return s.putPiece(ctx, entry, piece) })
+			seq, err := retry.Value(ctx, func() (uint64, error) { return s.putPiece(ctx, entry, piece) })
 			if err != nil {
 				return nil, err
 			}

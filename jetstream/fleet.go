@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/fleet"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 )
 
 // Announce implements lanes.Roster.
-func (s *Store) Announce(ctx context.Context, beat lanes.Beat) error {
+func (s *Store) Announce(ctx context.Context, beat fleet.Beat) error {
 	if s.conn.Opts.InProcessServer != nil {
 		beat.Resident = s.conn.ConnectedServerId()
 	}
@@ -28,14 +29,14 @@ func (s *Store) Announce(ctx context.Context, beat lanes.Beat) error {
 }
 
 // Beat implements lanes.Roster.
-func (s *Store) Beat(ctx context.Context, id string) (lanes.Beat, time.Time, error) {
+func (s *Store) Beat(ctx context.Context, id string) (fleet.Beat, time.Time, error) {
 	found, err := s.get(ctx, beatArea, selector{Last: s.subject(beatArea, id)})
 	beat, err := s.storedBeat(found, err)
 	return beat, found.at, err
 }
 
-func (s *Store) storedBeat(found message, err error) (lanes.Beat, error) {
-	beat, err := decode[lanes.Beat](found, err)
+func (s *Store) storedBeat(found message, err error) (fleet.Beat, error) {
+	beat, err := decode[fleet.Beat](found, err)
 	if server := s.conn.ConnectedServerId(); beat.Resident != "" && server != "" && beat.Resident != server {
 		beat.Gone = true
 	}
@@ -43,7 +44,7 @@ func (s *Store) storedBeat(found message, err error) (lanes.Beat, error) {
 }
 
 // Roll implements lanes.Roster.
-func (s *Store) Roll(ctx context.Context, self string, hear func(lanes.Beat, time.Duration)) error {
+func (s *Store) Roll(ctx context.Context, self string, hear func(fleet.Beat, time.Duration)) error {
 	_, now, err := s.Beat(ctx, self)
 	if err != nil {
 		return err
@@ -60,13 +61,13 @@ func (s *Store) Roll(ctx context.Context, self string, hear func(lanes.Beat, tim
 }
 
 // Listen keeps a fleet up to date with the beats of every process but self, until stop is called.
-func (s *Store) Listen(self string, fleet *lanes.Fleet) (stop func(), err error) {
+func (s *Store) Listen(self string, view *fleet.View) (stop func(), err error) {
 	return s.subscribe(s.namespace+".heard.*", func(msg *nats.Msg) {
-		beat, err := decode[lanes.Beat](message{subject: msg.Subject, header: msg.Header, data: msg.Data}, nil)
+		beat, err := decode[fleet.Beat](message{subject: msg.Subject, header: msg.Header, data: msg.Data}, nil)
 		if err != nil {
 			s.log.Warn().Err(err).Msg("ignoring a beat")
 		} else if beat.ID != self {
-			fleet.Hear(beat, 0)
+			view.Hear(beat, 0)
 		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 )
 
@@ -24,7 +25,7 @@ var errFollowerLost = errors.New("the log's consumer missed entries")
 // cluster even a new consumer's first pull can vanish.
 func (s *Store) Follow(ctx context.Context, from uint64, apply func(lanes.Note)) {
 	for ctx.Err() == nil {
-		_, _ = lanes.Persist(ctx, func() (struct{}, error) { // It fails only when ctx ends.
+		_, _ = retry.Value(ctx, func() (struct{}, error) { // It fails only when ctx ends.
 			before := from
 			err := s.followOnce(ctx, &from, apply)
 			s.log.Debug().Err(err).Msg("following the log anew")

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/claimer"
 )
 
 const (
@@ -78,7 +79,7 @@ type tap struct {
 }
 
 // Tap implements lanes.WorkerStore.
-func (s *Store) Tap(lane string, arrive func(*lanes.Delivery)) (lanes.Tap, error) {
+func (s *Store) Tap(lane string, arrive func(*lanes.Delivery)) (claimer.Tap, error) {
 	inbox, err := s.conn.Subscribe(s.conn.NewInbox(), func(msg *nats.Msg) { arrive(s.delivery(msg)) })
 	if err != nil {
 		return nil, fmt.Errorf("listen to the lane of %s: %w", lane, err)
@@ -86,7 +87,7 @@ func (s *Store) Tap(lane string, arrive func(*lanes.Delivery)) (lanes.Tap, error
 	t := &tap{
 		conn: s.conn, inbox: inbox, closed: make(chan struct{}),
 		next:    "$JS.API.CONSUMER.MSG.NEXT." + s.stream(laneArea) + "." + laneToken(lane),
-		request: fmt.Appendf(nil, `{"batch":1,"expires":%d}`, lanes.PullExpiry),
+		request: fmt.Appendf(nil, `{"batch":1,"expires":%d}`, claimer.PullExpiry),
 	}
 	inbox.SetClosedHandler(func(string) { close(t.closed) })
 	return t, nil

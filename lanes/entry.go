@@ -7,7 +7,6 @@ package lanes
 
 import (
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/turnpike/turnpike/turn"
@@ -71,14 +70,14 @@ type Route struct {
 	ModelKey string `json:"modelKey,omitempty"`
 }
 
-func routeTo(ref string) Route {
-	provider, model := SplitModel(ref)
+func RouteTo(ref string) Route {
+	provider, model := turn.SplitModel(ref)
 	return Route{Provider: provider, ModelKey: modelKey(model)}
 }
 
-// route returns the whole route of the turn's current candidate, whichever release wrote its mark.
-func (e Entry) route() Route {
-	route := routeTo(e.Turn.Model)
+// FullRoute returns the whole route of the turn's current candidate, whichever release wrote its mark.
+func (e Entry) FullRoute() Route {
+	route := RouteTo(e.Turn.Model)
 	route.Pinned, route.Agent = e.Pinned, e.Turn.Agent
 	return route
 }
@@ -189,12 +188,6 @@ func (e Entry) WithText(text string) turn.Turn {
 
 // Waiting reports whether the turn is neither running nor finished.
 func (m Mark) Waiting() bool { return m.Kind == Accepted || m.Kind == Requeued }
-
-// SplitModel parts provider/model at its first slash.
-func SplitModel(ref string) (provider, model string) {
-	provider, model, _ = strings.Cut(ref, "/")
-	return provider, model
-}
 
 // Check refuses a mark that no version of Turnpike in this format writes.
 func (m Mark) Check() error {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/turnpike/turnpike/internal/clip"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -31,22 +32,22 @@ type Setback struct {
 	Unsafe bool
 	// Fresh, if set, is why the candidate deserves another attempt in a new session.
 	Fresh turn.SessionReason
-	// otherLogins counts the provider's other logins that could take the turn.
-	otherLogins int
-	// cooling says that a cooldown holds the candidate back.
-	cooling bool
+	// OtherLogins counts the provider's other logins that could take the turn.
+	OtherLogins int
+	// Cooling says that a cooldown holds the candidate back.
+	Cooling bool
 }
 
-// triesAgain reports whether the setback gets the turn's one retry of a failure that may have been a race.
-func (e Entry) triesAgain(setback Setback) bool {
+// TriesAgain reports whether the setback gets the turn's one retry of a failure that may have been a race.
+func (e Entry) TriesAgain(setback Setback) bool {
 	return setback.TryAgain && setback.Class != turn.ClassInvalid && !e.Plan.TriedAgain && !e.mayHaveActed()
 }
 
-// setBack decides what follows a failed or skipped attempt: the same candidate, the next, another round, or the end.
-func (e Entry) setBack(setback Setback, crashLimit int, now time.Time) Entry {
+// AfterFailure decides what follows a failed or skipped attempt: the same candidate, the next, another round, or the end.
+func (e Entry) AfterFailure(setback Setback, crashLimit int, now time.Time) Entry {
 	failure := setback.Failure
-	failure.Message = Clip(failure.Message, maxFailureBytes)
-	e = e.endAttempt(&failure, now)
+	failure.Message = clip.Text(failure.Message, maxFailureBytes)
+	e = e.EndAttempt(&failure, now)
 	// A run that the worker ended for a reason would end the same way again.
 	died := setback.Killed && !setback.Unsafe &&
 		!slices.Contains([]turn.Class{turn.ClassTimeout, turn.ClassFormat, turn.ClassInvalid}, failure.Class)
@@ -56,25 +57,25 @@ func (e Entry) setBack(setback Setback, crashLimit int, now time.Time) Entry {
 	switch {
 	case e.mayHaveActed():
 		return e.interrupt(failure.Message, now)
-	case e.triesAgain(setback):
+	case e.TriesAgain(setback):
 		e.Plan.TriedAgain = true
-		return e.queue(Requeued, time.Time{})
+		return e.Enqueue(Requeued, time.Time{})
 	case setback.Fresh != "" && e.Plan.Fresh == "":
 		e.Plan.Fresh = setback.Fresh
-		return e.queue(Requeued, time.Time{})
-	case setback.otherLogins > 0 && e.Plan.Logins < maxBindings:
+		return e.Enqueue(Requeued, time.Time{})
+	case setback.OtherLogins > 0 && e.Plan.Logins < maxBindings:
 		e.Plan.Logins++
-		return e.queue(Requeued, time.Time{})
+		return e.Enqueue(Requeued, time.Time{})
 	case died && e.Plan.Crashes < crashLimit:
-		return e.queue(Requeued, time.Time{})
+		return e.Enqueue(Requeued, time.Time{})
 	}
 	e.Plan.Failures = append(slices.Clone(e.Plan.Failures), failure)
 	e.Plan.Fresh, e.Plan.Logins = "", 0
-	if setback.cooling {
-		e.Plan.Cooling = append(slices.Clone(e.Plan.Cooling), routeTo(e.Turn.Model))
+	if setback.Cooling {
+		e.Plan.Cooling = append(slices.Clone(e.Plan.Cooling), RouteTo(e.Turn.Model))
 	}
 	if len(e.Plan.Failures) < len(e.Plan.Chain) {
-		return e.queue(Requeued, time.Time{})
+		return e.Enqueue(Requeued, time.Time{})
 	}
 	return e.endRound(now)
 }
@@ -101,12 +102,12 @@ func (e Entry) endRound(now time.Time) Entry {
 	}
 	e.Plan.RetryUntil = cmp.Or(e.Plan.RetryUntil, now.Add(e.Plan.Patience))
 	if !passing || failure.RetryAt.After(e.Plan.RetryUntil) {
-		return e.finish(turn.Failed, &failure, now)
+		return e.Finish(turn.Failed, &failure, now)
 	}
 	cooling := e.Plan.Cooling
 	e.Plan.Failures, e.Plan.Cooling = nil, nil
 	e.Plan.Round++
-	e = e.queue(Requeued, failure.RetryAt)
+	e = e.Enqueue(Requeued, failure.RetryAt)
 	e.Awaits = cooling
 	return e
 }

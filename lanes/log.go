@@ -5,15 +5,16 @@ import (
 	"errors"
 	"time"
 
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // The errors of a store that are answers rather than outages.
 var (
-	ErrAbsent    = errors.New("no such record")
+	ErrAbsent    = retry.Permanent("no such record")
 	ErrConflict  = errors.New("another write came first")
-	ErrNewer     = errors.New("a newer version of Turnpike wrote this record")
-	ErrMalformed = errors.New("the record is malformed")
+	ErrNewer     = retry.Permanent("a newer version of Turnpike wrote this record")
+	ErrMalformed = retry.Permanent("the record is malformed")
 )
 
 // Log is the record of all turns. Every read is from the leader.
@@ -30,41 +31,12 @@ type Log interface {
 	Publish(id turn.ID, event turn.Event)
 }
 
-// Persist repeats a call through outages, until it succeeds, gives a definite answer or ctx ends.
-func Persist[T any](ctx context.Context, call func() (T, error)) (T, error) {
-	for failures := 0; ; failures++ {
-		value, err := call()
-		if err == nil || definite(err) || !backOff(ctx, failures) {
-			return value, err
-		}
-	}
-}
-
-func definite(err error) bool {
-	_, refused := errors.AsType[*turn.Refusal](err)
-	return refused || errors.Is(err, ErrAbsent) || errors.Is(err, ErrNewer) || errors.Is(err, ErrMalformed)
-}
-
-func backOff(ctx context.Context, failures int) bool {
-	return sleep(ctx, min(2*time.Millisecond<<min(failures, 10), 250*time.Millisecond))
-}
-
-// sleep reports whether it slept in full.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
-}
-
 // change derives the entry to append from a turn's last one, or declines.
 type change func(last Entry) (next Entry, cargo *Cargo, wanted bool)
 
-// update appends what change makes of the turn's last entry, and returns the entry that is then last. Whenever the
+// Update appends what change makes of the turn's last entry, and returns the entry that is then last. Whenever the
 // outcome is in doubt it reads the turn again and asks again, so a change must decline an entry that it wrote itself.
-func update(ctx context.Context, log Log, last Entry, change change) (Entry, error) {
+func Update(ctx context.Context, log Log, last Entry, change change) (Entry, error) {
 	for failures := 0; ; failures++ {
 		next, cargo, wanted := change(last)
 		if !wanted {
@@ -74,21 +46,21 @@ func update(ctx context.Context, log Log, last Entry, change change) (Entry, err
 		if err == nil {
 			return placed, nil
 		}
-		if definite(err) || !backOff(ctx, failures) {
+		if retry.IsPermanent(err) || !retry.BackOff(ctx, failures) {
 			return last, err
 		}
 		id := last.Turn.ID
-		if last, err = Persist(ctx, func() (Entry, error) { return log.Last(ctx, id) }); err != nil {
+		if last, err = retry.Value(ctx, func() (Entry, error) { return log.Last(ctx, id) }); err != nil {
 			return last, err
 		}
 	}
 }
 
-// settle is update for a change made away from a running attempt. It tells the watchers if the turn ends.
-func settle(ctx context.Context, log Log, last Entry, change change) (Entry, error) {
+// UpdateAndTell is update for a change made away from a running attempt. It tells the watchers if the turn ends.
+func UpdateAndTell(ctx context.Context, log Log, last Entry, change change) (Entry, error) {
 	var text string
 	before := last.Seq
-	last, err := update(ctx, log, last, func(last Entry) (Entry, *Cargo, bool) {
+	last, err := Update(ctx, log, last, func(last Entry) (Entry, *Cargo, bool) {
 		next, cargo, wanted := change(last)
 		if cargo != nil {
 			text = cargo.Text
@@ -156,8 +128,24 @@ func CheckPlace(ctx context.Context, log Log, id turn.ID, plan Plan) error {
 
 // Reject fails a waiting turn that lost its place to another.
 func Reject(ctx context.Context, log Log, last Entry, cause error) (Entry, error) {
-	return settle(ctx, log, last, func(last Entry) (Entry, *Cargo, bool) {
+	return UpdateAndTell(ctx, log, last, func(last Entry) (Entry, *Cargo, bool) {
 		last.Plan.Seeds = false
-		return last.finish(turn.Failed, turn.Fail(turn.ClassInvalid, "%v", cause), time.Now()), nil, last.Waiting()
+		return last.Finish(turn.Failed, turn.Fail(turn.ClassInvalid, "%v", cause), time.Now()), nil, last.Waiting()
+	})
+}
+
+// Blank ends a replay, in whatever state, with an entry that holds nothing of its original, and returns that entry.
+// A turn that only vanished would stay open for every dispatcher that had seen it accepted.
+func Blank(ctx context.Context, log Log, id turn.ID) (Entry, error) {
+	last, err := log.Last(ctx, id)
+	if err != nil {
+		return last, err
+	}
+	return UpdateAndTell(ctx, log, last, func(last Entry) (Entry, *Cargo, bool) {
+		blank := Entry{Mark: last.Mark, Plan: Plan{Accepted: last.Plan.Accepted}, Turn: turn.Turn{
+			ID: id, Account: id.Account(), Preview: "(forgotten)", Attempts: []turn.Attempt{},
+			Order: last.Turn.Order, CreatedAt: last.Turn.CreatedAt,
+		}}
+		return blank.Finish(turn.Cancelled, nil, time.Now()), nil, last.Turn.ReplayOf != ""
 	})
 }

@@ -25,15 +25,15 @@ type Ticket struct {
 	Lane string `json:"lane"`
 }
 
-// spentBy reports whether the turn has moved past the ticket for good.
-func (t Ticket) spentBy(last Entry) bool {
+// SpentBy reports whether the turn has moved past the ticket for good.
+func (t Ticket) SpentBy(last Entry) bool {
 	if last.Kind == Started {
 		return last.Ticket != t.Seq
 	}
 	return last.Kind == Finished || last.Seq != t.Seq
 }
 
-func (e Entry) claimedTicket() Ticket { return Ticket{Turn: e.Turn.ID, Seq: e.Ticket, Lane: e.Lane()} }
+func (e Entry) ClaimedTicket() Ticket { return Ticket{Turn: e.Turn.ID, Seq: e.Ticket, Lane: e.Lane()} }
 
 // Delivery is a ticket in a worker's hands.
 type Delivery struct {

@@ -2,7 +2,6 @@ package lanes
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/turnpike/turnpike/turn"
@@ -14,25 +13,28 @@ const (
 	maxFailureBytes = 1500
 )
 
+// asideRest keeps a turn from going round and round while the processes disagree on who can run it.
+const asideRest = time.Second
+
 // Accept returns a turn's first entry. A pinned agent's turns take that agent's lane.
 func Accept(t turn.Turn, plan Plan, op Op, pinned string) Entry {
 	t.Attempts = []turn.Attempt{}
-	return Entry{Turn: t, Plan: plan, Mark: Mark{Op: op, Route: Route{Pinned: pinned}}}.queue(Accepted, time.Time{})
+	return Entry{Turn: t, Plan: plan, Mark: Mark{Op: op, Route: Route{Pinned: pinned}}}.Enqueue(Accepted, time.Time{})
 }
 
-// queue puts the turn in line for its current candidate.
-func (e Entry) queue(kind Kind, notBefore time.Time) Entry {
+// Enqueue puts the turn in line for its current candidate.
+func (e Entry) Enqueue(kind Kind, notBefore time.Time) Entry {
 	e.Mark = Mark{Kind: kind, Op: e.Op, Route: Route{Pinned: e.Pinned}, NotBefore: notBefore}
 	e.Turn.State, e.Turn.Worker = turn.Queued, ""
 	if step := len(e.Plan.Failures); step < len(e.Plan.Chain) {
 		e.Turn.Model, e.Final = e.Plan.Chain[step], step == len(e.Plan.Chain)-1
-		e.Route = e.route()
+		e.Route = e.FullRoute()
 	}
 	return e
 }
 
-// start claims the turn for a worker. It keeps the turn's ticket if it takes over from another worker.
-func (e Entry) start(holder, claim string, attempt turn.Attempt) Entry {
+// StartAttempt claims the turn for a worker. It keeps the turn's ticket if it takes over from another worker.
+func (e Entry) StartAttempt(holder, claim string, attempt turn.Attempt) Entry {
 	if e.Waiting() {
 		e.Ticket = e.Seq
 	}
@@ -53,26 +55,26 @@ func (e Entry) withAttempt(attempt turn.Attempt) Entry {
 	return e
 }
 
-// amendAttempt changes the running attempt in a copy of the entry.
-func (e Entry) amendAttempt(amend func(*turn.Attempt)) Entry {
+// AmendAttempt changes the running attempt in a copy of the entry.
+func (e Entry) AmendAttempt(amend func(*turn.Attempt)) Entry {
 	e.Turn.Attempts = slices.Clone(e.Turn.Attempts)
 	amend(&e.Turn.Attempts[len(e.Turn.Attempts)-1])
 	return e
 }
 
-// endAttempt records how the running attempt ended. A waiting turn gets a skipped attempt instead.
-func (e Entry) endAttempt(failure *turn.Failure, now time.Time) Entry {
+// EndAttempt records how the running attempt ended. A waiting turn gets a skipped attempt instead.
+func (e Entry) EndAttempt(failure *turn.Failure, now time.Time) Entry {
 	if e.Waiting() {
 		e = e.withAttempt(turn.Attempt{Model: e.Turn.Model})
 	}
-	return e.amendAttempt(func(attempt *turn.Attempt) { attempt.Error, attempt.FinishedAt = failure, now })
+	return e.AmendAttempt(func(attempt *turn.Attempt) { attempt.Error, attempt.FinishedAt = failure, now })
 }
 
 func (e Entry) mayHaveActed() bool {
 	return e.Kind == Started && e.Turn.Attempts[len(e.Turn.Attempts)-1].SideEffects
 }
 
-func (e Entry) finish(state turn.State, failure *turn.Failure, now time.Time) Entry {
+func (e Entry) Finish(state turn.State, failure *turn.Failure, now time.Time) Entry {
 	e.Mark = Mark{Kind: Finished, Op: e.Op, Route: e.Route, State: state}
 	e.Turn.State, e.Turn.Error, e.Turn.FinishedAt = state, failure, now
 	e.Plan.Failures, e.Plan.Cooling, e.Receipt = nil, nil, ""
@@ -85,10 +87,10 @@ func (e Entry) finish(state turn.State, failure *turn.Failure, now time.Time) En
 	return e
 }
 
-// cancel finishes a waiting turn, and asks the holder of a running one to.
-func (e Entry) cancel(now time.Time) Entry {
+// RequestCancel finishes a waiting turn, and asks the holder of a running one to.
+func (e Entry) RequestCancel(now time.Time) Entry {
 	if e.Waiting() {
-		return e.finish(turn.Cancelled, nil, now)
+		return e.Finish(turn.Cancelled, nil, now)
 	}
 	e.Cancel = true
 	return e
@@ -97,41 +99,57 @@ func (e Entry) cancel(now time.Time) Entry {
 // interrupt fails a turn that must not run twice.
 func (e Entry) interrupt(cause string, now time.Time) Entry {
 	failure := turn.Fail(turn.ClassInterrupted, "%s; the attempt may have had side effects, so check them, then run: turnpike replay %s", cause, e.Turn.ID)
-	return e.finish(turn.Failed, failure, now)
+	return e.Finish(turn.Failed, failure, now)
 }
 
-// crash ends the attempt of a worker that is gone. Unless the result is finished, the turn may run again.
-func (e Entry) crash(limit int, now time.Time) Entry {
+// Crash ends the attempt of a worker that is gone. Unless the result is finished, the turn may run again.
+func (e Entry) Crash(limit int, now time.Time) Entry {
 	failure := turn.Fail(turn.ClassInterrupted, "worker %s was lost during the attempt", e.Turn.Worker)
-	e = e.endAttempt(failure, now)
+	e = e.EndAttempt(failure, now)
 	e.Claim = ""
 	e.Plan.Crashes++
 	switch {
 	case e.Cancel:
-		return e.finish(turn.Cancelled, nil, now)
+		return e.Finish(turn.Cancelled, nil, now)
 	case e.mayHaveActed():
 		return e.interrupt(failure.Message, now)
 	case e.Plan.Crashes >= limit:
-		return e.finish(turn.Failed, turn.Fail(turn.ClassInterrupted, "%d attempts crashed, which is the limit (TURNPIKE_MAX_CRASHES)", e.Plan.Crashes), now)
+		return e.Finish(turn.Failed, turn.Fail(turn.ClassInterrupted, "%d attempts crashed, which is the limit (TURNPIKE_MAX_CRASHES)", e.Plan.Crashes), now)
 	default:
 		return e
 	}
 }
 
-// handBack returns the turn of a worker that is stopping, at no cost to the turn.
-func (e Entry) handBack(now time.Time) Entry {
+// HandBack returns the turn of a worker that is stopping, at no cost to the turn.
+func (e Entry) HandBack(now time.Time) Entry {
 	if e.mayHaveActed() {
 		failure := turn.Fail(turn.ClassInterrupted, "worker %s was stopped during the attempt", e.Turn.Worker)
-		return e.endAttempt(failure, now).interrupt(failure.Message, now)
+		return e.EndAttempt(failure, now).interrupt(failure.Message, now)
 	}
 	e.Turn.Attempts = e.Turn.Attempts[:len(e.Turn.Attempts)-1]
-	return e.queue(Requeued, time.Time{})
+	return e.Enqueue(Requeued, time.Time{})
 }
 
-// Clip shortens text to about limit bytes, between characters.
-func Clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
+// DescribeWait says in words why a requeued entry's turn waits.
+func (e Entry) DescribeWait() string {
+	text := "waiting to try " + e.Turn.Model
+	if !e.NotBefore.IsZero() {
+		text += " again at " + e.NotBefore.UTC().Format(time.RFC3339)
 	}
-	return strings.ToValidUTF8(text[:limit], "") + "…"
+	if count := len(e.Turn.Attempts); count > 0 && e.Turn.Attempts[count-1].Error != nil {
+		failed := e.Turn.Attempts[count-1]
+		text += ", after " + string(failed.Error.Class) + " on " + failed.Model
+	}
+	return text
+}
+
+// SetAside takes a waiting turn off its lane, because no worker that can run it has a free slot.
+func (e Entry) SetAside(now time.Time) Entry {
+	var notBefore time.Time
+	if e.Aside {
+		notBefore = now.Add(asideRest)
+	}
+	e = e.Enqueue(Requeued, notBefore)
+	e.Aside = true
+	return e
 }

@@ -23,7 +23,7 @@ func TestTurnAlwaysEndsAndNeverRunsAgainAfterSideEffects(t *testing.T) {
 		patience := time.Duration(rapid.IntRange(0, 600).Draw(t, "patience")) * time.Second
 		entry := Accept(turn.Turn{ID: "t"}, Plan{Chain: chain, Patience: patience}, "", "").Placed(1)
 		for step := uint64(2); entry.Kind != Finished; step += 2 {
-			if provider, _ := SplitModel(entry.Turn.Model); step > 2000 || entry.Check() != nil || provider != entry.Provider {
+			if provider, _ := turn.SplitModel(entry.Turn.Model); step > 2000 || entry.Check() != nil || provider != entry.Provider {
 				t.Fatalf("at step %d the entry is %+v", step, entry)
 			}
 			if entry.NotBefore.After(entry.Plan.RetryUntil) {
@@ -33,21 +33,21 @@ func TestTurnAlwaysEndsAndNeverRunsAgainAfterSideEffects(t *testing.T) {
 				now = entry.NotBefore
 			}
 			acted := rapid.IntRange(0, 9).Draw(t, "acted") == 0
-			entry = entry.start("worker", "claim", turn.Attempt{Worker: "w", SideEffects: acted}).Placed(step)
+			entry = entry.StartAttempt("worker", "claim", turn.Attempt{Worker: "w", SideEffects: acted}).Placed(step)
 			switch rapid.IntRange(0, 9).Draw(t, "ending") {
 			case 0:
-				if entry = entry.crash(crashLimit, now); entry.Kind != Finished {
-					entry = entry.queue(Requeued, time.Time{})
+				if entry = entry.Crash(crashLimit, now); entry.Kind != Finished {
+					entry = entry.Enqueue(Requeued, time.Time{})
 				}
 			case 1:
-				entry = entry.handBack(now)
+				entry = entry.HandBack(now)
 			default:
-				entry = entry.setBack(Setback{
+				entry = entry.AfterFailure(Setback{
 					Failure:     turn.Failure{Class: rapid.SampledFrom(append(turn.Classes(), turn.ClassOverloaded, turn.ClassRateLimit)).Draw(t, "class"), Message: strings.Repeat("<", 5000)},
 					Killed:      rapid.Bool().Draw(t, "killed"),
 					TryAgain:    rapid.Bool().Draw(t, "race"),
 					Fresh:       rapid.SampledFrom([]turn.SessionReason{"", turn.ReasonExpired}).Draw(t, "fresh"),
-					otherLogins: rapid.IntRange(0, 1).Draw(t, "logins"),
+					OtherLogins: rapid.IntRange(0, 1).Draw(t, "logins"),
 				}, crashLimit, now)
 			}
 			entry = entry.Placed(step + 1)
@@ -78,10 +78,33 @@ func TestRoundIsRepeatedOnlyForPassingFailuresWithinPatience(t *testing.T) {
 	} {
 		entry := Accept(turn.Turn{}, Plan{Chain: []string{"a/m", "b/m"}, Patience: 10 * time.Minute}, "", "")
 		for _, failure := range round.failures {
-			entry = entry.setBack(Setback{Failure: failure}, 3, now)
+			entry = entry.AfterFailure(Setback{Failure: failure}, 3, now)
 		}
 		if round.again && (entry.Provider != "a" || !entry.NotBefore.Equal(round.at)) || !round.again && (entry.State != turn.Failed || !entry.Turn.Error.RetryAt.Equal(round.at)) {
 			t.Errorf("%s: the entry is %+v, with the error %v", name, entry.Mark, entry.Turn.Error)
+		}
+	}
+}
+
+func TestOnlyAFirstRaceThatDidNotActIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	race := Setback{Failure: turn.Failure{Class: turn.ClassAuth}, TryAgain: true}
+	invalid := Setback{Failure: turn.Failure{Class: turn.ClassInvalid}, TryAgain: true, Killed: true}
+	for name, test := range map[string]struct {
+		setback  Setback
+		acted    bool
+		attempts int
+	}{
+		"a race":       {setback: race, attempts: 2},
+		"after acting": {setback: race, acted: true, attempts: 1},
+		"invalid":      {setback: invalid, attempts: 1},
+	} {
+		entry := Accept(turn.Turn{}, Plan{Chain: []string{"p/m"}, Patience: time.Hour}, "", "")
+		for entry.Kind != Finished && entry.NotBefore.IsZero() {
+			entry = entry.StartAttempt("w", "claim", turn.Attempt{SideEffects: test.acted}).AfterFailure(test.setback, 3, time.Now())
+		}
+		if entry.Kind != Finished || len(entry.Turn.Attempts) != test.attempts {
+			t.Errorf("%s: after %d attempts the mark is %+v", name, len(entry.Turn.Attempts), entry.Mark)
 		}
 	}
 }

@@ -9,7 +9,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/pool"
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/claimer"
 	"github.com/turnpike/turnpike/transcript"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -41,13 +44,13 @@ type attempt struct {
 	toldAll bool
 }
 
-func (a *attempt) run(ctx context.Context, claimed lanes.Entry, emit func(turn.Event)) (_ lanes.Report, err error) {
-	if a.request, err = lanes.Persist(ctx, func() (turn.Request, error) { return a.store.Request(ctx, claimed) }); err != nil {
-		return lanes.Report{}, backends.Reported(turn.ClassInvalid, "read the stored request: %v", err)
+func (a *attempt) run(ctx context.Context, claimed lanes.Entry, emit func(turn.Event)) (_ claimer.Report, err error) {
+	if a.request, err = retry.Value(ctx, func() (turn.Request, error) { return a.store.Request(ctx, claimed) }); err != nil {
+		return claimer.Report{}, backends.Reported(turn.ClassInvalid, "read the stored request: %v", err)
 	}
 	agent, err := a.permit()
 	if err != nil {
-		return lanes.Report{}, err
+		return claimer.Report{}, err
 	}
 	if a.entry.Plan.Stateless {
 		a.memory = lanes.Memory{}
@@ -55,12 +58,12 @@ func (a *attempt) run(ctx context.Context, claimed lanes.Entry, emit func(turn.E
 		a.memory = a.memory.Cut(a.entry)
 	}
 	a.chooseSession()
-	job := backends.Job{
+	job := pool.Job{
 		Provider: a.provider.Provider, Conversation: a.conversation, Identity: a.binding.Identity, NextRevision: a.entry.Fence,
 		Timeout: cmp.Or(a.entry.Plan.Timeout, a.settings.Limits.Run), Rewriter: a.provider.rewriter, Emit: emit,
 	}
 	if err := a.equip(&job, agent); err != nil {
-		return lanes.Report{}, err
+		return claimer.Report{}, err
 	}
 	command, _ := turn.ParseCommand(a.request.Message)
 	a.compact = command == turn.CommandCompact && a.provider.Driver.Traits().Compacts
@@ -76,16 +79,16 @@ func (a *attempt) run(ctx context.Context, claimed lanes.Entry, emit func(turn.E
 }
 
 // runSession runs the job in the chosen session, and reports what a success adds to the conversation.
-func (a *attempt) runSession(ctx context.Context, job backends.Job) (_ lanes.Report, err error) {
+func (a *attempt) runSession(ctx context.Context, job pool.Job) (_ claimer.Report, err error) {
 	if a.compact && !a.resuming {
-		return lanes.Report{Text: "There is no session to compact."}, nil
+		return claimer.Report{Text: "There is no session to compact."}, nil
 	}
 	next := a.binding
 	next.Worker, next.Host, next.Last, next.Fence = a.id, a.settings.WorkerName, a.entry.Turn.ID, a.entry.Fence
 	next.System = turn.Hash(job.Setup.System)[:systemDigestLength]
 	systemChanged := next.System != a.binding.System
 	if job.Prompt, err = a.prompt(ctx, systemChanged); err != nil {
-		return lanes.Report{}, err
+		return claimer.Report{}, err
 	}
 	if a.resuming {
 		job.Revision = a.binding.Fence
@@ -101,10 +104,10 @@ func (a *attempt) runSession(ctx context.Context, job backends.Job) (_ lanes.Rep
 	a.ran = true
 	outcome, err := a.pool.Run(ctx, job)
 	if err != nil {
-		return lanes.Report{}, err
+		return claimer.Report{}, err
 	}
 
-	report := lanes.Report{Text: outcome.Text, LastMessageAt: outcome.LastMessageAt, Usage: outcome.Usage, Released: outcome.Released}
+	report := claimer.Report{Text: outcome.Text, LastMessageAt: outcome.LastMessageAt, Usage: outcome.Usage, Released: outcome.Released}
 	if a.entry.Plan.Stateless {
 		return report, nil
 	}

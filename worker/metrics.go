@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/rs/zerolog"
 
-	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/claimer"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -73,7 +73,7 @@ func (m *metrics) timeFirstText(provider string, emit func(turn.Event)) func(tur
 	}
 }
 
-func (m *metrics) count(provider string, report lanes.Report) {
+func (m *metrics) count(provider string, report claimer.Report) {
 	if report.Setback != nil {
 		m.attempts.WithLabelValues(provider, string(report.Setback.Class)).Inc()
 		return

@@ -8,7 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/registry"
+	"github.com/turnpike/turnpike/internal/clip"
+	"github.com/turnpike/turnpike/internal/rewrite"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -26,8 +28,8 @@ const (
 
 // probed is a provider with what the latest probe found.
 type probed struct {
-	backends.Provider
-	rewriter *backends.Rewriter
+	registry.Provider
+	rewriter *rewrite.Rewriter
 	// recheck ends the wait for the next probe.
 	recheck chan struct{}
 
@@ -93,7 +95,7 @@ func (r *runner) probe(ctx context.Context, provider *probed) {
 	}
 	offer := turn.Offer{Provider: provider.Backend.ID, CLIVersion: install.Version}
 	if err != nil {
-		offer.Problem = lanes.Clip(err.Error(), maxProblemBytes)
+		offer.Problem = clip.Text(err.Error(), maxProblemBytes)
 	}
 	provider.mutex.Lock()
 	changed := offer != provider.offer
@@ -148,7 +150,7 @@ func (r *runner) Offers() []turn.Offer {
 
 // modelNames returns every name under which the config has a model, so that they share its rate limit.
 func (r *runner) modelNames(provider *probed, ref string) lanes.ModelNames {
-	_, asked := lanes.SplitModel(ref)
+	_, asked := turn.SplitModel(ref)
 	model := provider.Config.Model(asked)
 	known := lanes.ModelNames{Names: []string{model}}
 	for _, alias := range slices.Sorted(maps.Keys(provider.Config.ModelAliases)) {
@@ -157,7 +159,7 @@ func (r *runner) modelNames(provider *probed, ref string) lanes.ModelNames {
 		}
 	}
 	for _, listed := range r.config.Catalog(turn.Operator).Models {
-		id, name := lanes.SplitModel(listed.Ref)
+		id, name := turn.SplitModel(listed.Ref)
 		if id == provider.Backend.ID && strings.EqualFold(name, model) {
 			known.Listed = name
 		}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/transcript"
 	"github.com/turnpike/turnpike/turn"
@@ -36,7 +37,7 @@ func (a *attempt) recall(ctx context.Context, count, budget int) (past transcrip
 	if count > a.memory.Turns {
 		a.recent.put(a.conversation, a.memory.Since, newestFirst, chars)
 		if !past.Omitted {
-			seed, err := lanes.Persist(ctx, func() ([]turn.Message, error) { return a.seed(ctx) })
+			seed, err := retry.Value(ctx, func() ([]turn.Message, error) { return a.seed(ctx) })
 			if err != nil && ctx.Err() != nil {
 				return past, context.Cause(ctx)
 			}
@@ -75,7 +76,7 @@ func (a *attempt) findSuccesses(ctx context.Context) map[int]turn.ID {
 	a.log.Warn().Msg("the log has lost part of the conversation, so the prelude goes without that")
 	successes := map[int]turn.ID{}
 	for seq := a.memory.Since; ; {
-		entry, err := lanes.Persist(ctx, func() (lanes.Entry, error) { return a.store.Next(ctx, a.conversation, seq) })
+		entry, err := retry.Value(ctx, func() (lanes.Entry, error) { return a.store.Next(ctx, a.conversation, seq) })
 		if err != nil {
 			return successes
 		}
@@ -91,7 +92,7 @@ func (a *attempt) readExchange(ctx context.Context, id turn.ID) exchange {
 	recalled := exchange{id: id, said: lostMessage, answer: lostMessage}
 	if entry, found := a.lastEntry(ctx, id); found {
 		recalled.said, recalled.previous = a.messageOf(ctx, entry), entry.Previous
-		answered, err := lanes.Persist(ctx, func() (turn.Turn, error) { return a.store.Turn(ctx, entry) })
+		answered, err := retry.Value(ctx, func() (turn.Turn, error) { return a.store.Turn(ctx, entry) })
 		if err == nil && answered.Text != "" {
 			recalled.answer = answered.Text
 		}
@@ -104,13 +105,13 @@ func (a *attempt) lastEntry(ctx context.Context, id turn.ID) (_ lanes.Entry, fou
 	if id == "" {
 		return lanes.Entry{}, false
 	}
-	entry, err := lanes.Persist(ctx, func() (lanes.Entry, error) { return a.store.Last(ctx, id) })
+	entry, err := retry.Value(ctx, func() (lanes.Entry, error) { return a.store.Last(ctx, id) })
 	return entry, err == nil
 }
 
 // messageOf returns what the user said in an entry's turn, or as much of it as the log still has.
 func (a *attempt) messageOf(ctx context.Context, entry lanes.Entry) string {
-	request, err := lanes.Persist(ctx, func() (turn.Request, error) { return a.store.Request(ctx, entry) })
+	request, err := retry.Value(ctx, func() (turn.Request, error) { return a.store.Request(ctx, entry) })
 	switch {
 	case err != nil && entry.Turn.Preview == "":
 		return lostMessage

@@ -16,7 +16,8 @@ import (
 	"github.com/turnpike/turnpike/backends/bundled"
 	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/jetstream"
-	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/claimer"
+	"github.com/turnpike/turnpike/lanes/fleet"
 	"github.com/turnpike/turnpike/turn"
 	"github.com/turnpike/turnpike/worker/bridge"
 )
@@ -77,7 +78,7 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	fleet := lanes.NewFleet()
+	fleet := fleet.NewView()
 	runner, err := newRunner(options, store, fleet, log)
 	if err != nil {
 		return err
@@ -94,8 +95,8 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer stopListening()
-	return lanes.Work(ctx, lanes.WorkerOptions{
-		Store: store, Fleet: fleet, Runner: runner, Lease: settings.Lease, Drain: settings.Drain, Crashes: settings.Limits.Crashes,
+	return claimer.Run(ctx, claimer.Options{
+		Store: store, Fleet: fleet, Executor: runner, Lease: settings.Lease, Drain: settings.Drain, Crashes: settings.Limits.Crashes,
 		Abort: options.Abort, Log: log,
 		Self: turn.Process{
 			ID: runner.id, Name: settings.WorkerName, Version: config.Version(), Config: options.Config.Digest(),

@@ -15,8 +15,13 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/logs"
+	"github.com/turnpike/turnpike/internal/pool"
+	"github.com/turnpike/turnpike/internal/rewrite"
 	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/claimer"
+	"github.com/turnpike/turnpike/lanes/fleet"
 	"github.com/turnpike/turnpike/turn"
 	"github.com/turnpike/turnpike/worker/bridge"
 	"github.com/turnpike/turnpike/worker/briefing"
@@ -33,7 +38,7 @@ type runner struct {
 	log      zerolog.Logger
 
 	host    backends.Host
-	pool    *backends.Pool
+	pool    *pool.Pool
 	briefer *briefing.Briefer
 	bridge  *bridge.Bridge
 	recent  recentPasts
@@ -50,7 +55,7 @@ type runner struct {
 	background sync.WaitGroup
 }
 
-func newRunner(options Options, store *jetstream.Store, fleet *lanes.Fleet, log zerolog.Logger) (_ *runner, err error) {
+func newRunner(options Options, store *jetstream.Store, fleet *fleet.View, log zerolog.Logger) (_ *runner, err error) {
 	settings, cfg := *options.Settings, options.Config
 	r := &runner{
 		id: rand.Text(), settings: settings, config: cfg, widths: cfg.LaneWidths(), tools: options.Tools, store: store, log: log,
@@ -67,7 +72,7 @@ func newRunner(options Options, store *jetstream.Store, fleet *lanes.Fleet, log 
 	for _, id := range r.providerIDs {
 		provider := cfg.Providers[id]
 		own, shared := provider.Config.TextTransforms, options.Transforms
-		rewriter, err := backends.NewRewriter(backends.Transforms{Input: slices.Concat(shared.Input, own.Input), Output: slices.Concat(own.Output, shared.Output)})
+		rewriter, err := rewrite.New(backends.Transforms{Input: slices.Concat(shared.Input, own.Input), Output: slices.Concat(own.Output, shared.Output)})
 		if err != nil {
 			return nil, configError{fmt.Errorf("the text transforms of %s: %w", id, err)}
 		}
@@ -76,7 +81,7 @@ func newRunner(options Options, store *jetstream.Store, fleet *lanes.Fleet, log 
 	if r.host, err = openHost(settings, cfg); err != nil {
 		return nil, err
 	}
-	r.pool, err = backends.NewPool(backends.PoolOptions{
+	r.pool, err = pool.New(pool.Options{
 		Host: r.host, Dir: filepath.Join(settings.DataDir, processesFolder), Size: settings.WarmProcesses, Idle: settings.WarmIdle, Spares: !options.Brief,
 	})
 	if err != nil {
@@ -104,8 +109,8 @@ func (r *runner) Width(lane string) int { return r.widths[lane] }
 func (r *runner) Renew(until time.Time) { r.host.Guard.Renew(until) }
 
 // Prospect implements lanes.Runner.
-func (r *runner) Prospect(entry lanes.Entry, memory lanes.Memory) lanes.Prospect {
-	prospect := lanes.Prospect{NoWorkspace: r.lacksWorkspace(r.config.Agents[entry.Turn.Agent])}
+func (r *runner) Prospect(entry lanes.Entry, memory lanes.Memory) claimer.Prospect {
+	prospect := claimer.Prospect{NoWorkspace: r.lacksWorkspace(r.config.Agents[entry.Turn.Agent])}
 	if provider := r.providers[entry.Provider]; provider != nil {
 		prospect.Offer, prospect.SideEffects = r.offer(provider), r.mayAct(entry, provider)
 	}
@@ -126,23 +131,23 @@ func (r *runner) Prospect(entry lanes.Entry, memory lanes.Memory) lanes.Prospect
 }
 
 // Run implements lanes.Runner.
-func (r *runner) Run(ctx context.Context, started, claimed lanes.Entry, memory lanes.Memory, emit func(turn.Event)) lanes.Report {
+func (r *runner) Run(ctx context.Context, started, claimed lanes.Entry, memory lanes.Memory, emit func(turn.Event)) claimer.Report {
 	attempt := &attempt{runner: r, entry: started, memory: memory, provider: r.providers[started.Provider], conversation: started.Turn.ID.Conversation()}
-	attempt.log = lanes.About(r.log, started.Turn.ID)
+	attempt.log = logs.ForTurn(r.log, started.Turn.ID)
 	timed := r.metrics.timeFirstText(started.Provider, func(event turn.Event) {
 		if event.Type == turn.EventStatus {
 			attempt.log.Warn().Msg(event.Text)
 		}
 		emit(event)
 	})
-	report, err := attempt.provider.use(func() (lanes.Report, error) { return attempt.run(ctx, claimed, timed) })
+	report, err := attempt.provider.use(func() (claimer.Report, error) { return attempt.run(ctx, claimed, timed) })
 	if err != nil {
 		failed, classified := errors.AsType[*backends.Error](err)
 		unsafe := classified && failed.Unsafe
 		if unsafe {
 			r.withdraw(ctx, attempt.provider, failed.Message)
 		}
-		report = lanes.Report{Setback: attempt.setback(ctx, err)}
+		report = claimer.Report{Setback: attempt.setback(ctx, err)}
 		report.Setback.Unsafe = unsafe
 		if report.Setback.Class == turn.ClassRateLimit {
 			report.Setback.Model = r.modelNames(attempt.provider, started.Turn.Model)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/transcript"
 	"github.com/turnpike/turnpike/turn"
@@ -83,7 +84,7 @@ func (a *attempt) restore(ctx context.Context, binding lanes.Binding) (string, e
 	if err == nil {
 		_ = os.Chtimes(path, time.Time{}, time.Now()) // Marks a copy, if there is one, as in use.
 		err = transcript.Restore(path, binding.Last, extentOf(binding.File), func(id turn.ID) ([]byte, error) {
-			return lanes.Persist(ctx, func() ([]byte, error) {
+			return retry.Value(ctx, func() ([]byte, error) {
 				entry, err := a.store.Last(ctx, id)
 				if err != nil {
 					return nil, err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/pool"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 	"github.com/turnpike/turnpike/worker/bridge"
@@ -64,8 +65,8 @@ func (a *attempt) permit() (config.Agent, error) {
 }
 
 // equip gives the job everything but its prompt and its session.
-func (a *attempt) equip(job *backends.Job, agent config.Agent) error {
-	_, model := lanes.SplitModel(a.entry.Turn.Model)
+func (a *attempt) equip(job *pool.Job, agent config.Agent) error {
+	_, model := turn.SplitModel(a.entry.Turn.Model)
 	brief := a.brief(a.entry, a.provider, agent, a.request.System)
 	job.Setup = backends.Setup{
 		Model: a.provider.Config.Model(model), Think: cmp.Or(a.request.Think, a.memory.Think, agent.Think), System: brief.System,

@@ -4,7 +4,8 @@ import (
 	"context"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/internal/clip"
+	"github.com/turnpike/turnpike/lanes/claimer"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -17,7 +18,7 @@ type withdrawal struct {
 
 // withdraw stops offering a provider. Its running attempts go on, since each is checked by itself.
 func (r *runner) withdraw(ctx context.Context, provider *probed, cause string) {
-	reason := "withdrawn until its version changes or the worker restarts: " + lanes.Clip(cause, maxProblemBytes)
+	reason := "withdrawn until its version changes or the worker restarts: " + clip.Text(cause, maxProblemBytes)
 	provider.mutex.Lock()
 	first := provider.withdrawal == nil
 	if first {
@@ -54,7 +55,7 @@ func (r *runner) reviewWithdrawal(provider *probed, version string) bool {
 }
 
 // use calls run unless the provider is withdrawn, and keeps a withdrawal from ending meanwhile.
-func (p *probed) use(run func() (lanes.Report, error)) (lanes.Report, error) {
+func (p *probed) use(run func() (claimer.Report, error)) (claimer.Report, error) {
 	p.mutex.Lock()
 	withdrawn := p.withdrawal
 	p.running++
@@ -65,7 +66,7 @@ func (p *probed) use(run func() (lanes.Report, error)) (lanes.Report, error) {
 		p.running--
 	}()
 	if withdrawn != nil {
-		return lanes.Report{}, backends.Reported(turn.ClassUnavailable, "%s is %s", p.Backend.ID, withdrawn.reason)
+		return claimer.Report{}, backends.Reported(turn.ClassUnavailable, "%s is %s", p.Backend.ID, withdrawn.reason)
 	}
 	return run()
 }

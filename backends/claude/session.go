@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/claude/streamjson"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -119,9 +120,9 @@ func (s *session) Adapt(ctx context.Context, setup backends.Setup) bool {
 }
 
 func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	output := &backends.ClaudeStream{
+	output := &streamjson.Parser{
 		PromptID: uuid.NewString(), AwaitsStart: s.announcesTurns, Patience: patience,
-		ReadOnly: s.Setup.ReadOnlyTools(backends.ClaudeToolName), TurnedOff: s.turnedOff,
+		ReadOnly: s.Setup.ReadOnlyTools(streamjson.ToolName), TurnedOff: s.turnedOff,
 	}
 	message, err := userLine(output.PromptID, prompt)
 	if err == nil {
@@ -162,7 +163,7 @@ func (s *session) getReady(ctx context.Context, stream *backends.Stream) error {
 }
 
 func (s *session) answer(
-	ctx context.Context, message object, output *backends.ClaudeStream, stream *backends.Stream,
+	ctx context.Context, message object, output *streamjson.Parser, stream *backends.Stream,
 ) (backends.Result, error) {
 	if err := s.send(ctx, message); err != nil {
 		return backends.Result{}, err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/claude/streamjson"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -114,7 +115,7 @@ func (w *wire) control(ctx context.Context, request object) (controlReply, error
 
 // interrupt stops the running turn, and with it the request to the API and any tool. It reads on to the turn's end,
 // since only that shows which tools were called.
-func (w *wire) interrupt(ctx context.Context, output *backends.ClaudeStream, stream *backends.Stream) {
+func (w *wire) interrupt(ctx context.Context, output *streamjson.Parser, stream *backends.Stream) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
 	defer cancel()
 	_, err := w.ask(ctx, object{"subtype": "interrupt"})

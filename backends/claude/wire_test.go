@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/pool"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -66,8 +67,8 @@ func TestCancelInterruptsTheTurn(t *testing.T) {
 	r.scripted(`echo '{"type":"stream_event","event":{"type":"content_block_delta","delta":{"text":"so"}}}'`)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	job := backends.Job{Provider: r.Provider(), Setup: r.Setup, Emit: func(turn.Event) { cancel() }}
-	pool := must(backends.NewPool(backends.PoolOptions{Host: r.Host, Dir: t.TempDir()}))
+	job := pool.Job{Provider: r.Provider(), Setup: r.Setup, Emit: func(turn.Event) { cancel() }}
+	pool := must(pool.New(pool.Options{Host: r.Host, Dir: t.TempDir()}))
 	defer pool.Close()
 	if _, err := pool.Run(ctx, job); !errors.Is(err, context.Canceled) || !strings.Contains(r.read("input"), `"interrupt"`) {
 		t.Errorf("got %v after the input %s", err, r.read("input"))

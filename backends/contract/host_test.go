@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/registry"
+	"github.com/turnpike/turnpike/internal/pool"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
 	"github.com/turnpike/turnpike/turn"
@@ -30,10 +32,10 @@ type host struct {
 	mock      *mockapi.Server
 	home      realcli.Home
 	workspace string
-	provider  backends.Provider
+	provider  registry.Provider
 	driver    *countingDriver
 	view      backends.Host
-	pool      *backends.Pool
+	pool      *pool.Pool
 }
 
 type countingDriver struct {
@@ -56,11 +58,11 @@ func newHost(t *testing.T, vendor vendor, mode mode, mock *mockapi.Server) *host
 	if mode == oneShot {
 		config.LiveSession = backends.LiveOff
 	}
-	h.provider = must(backends.Resolve(vendor.backend, config))
+	h.provider = must(registry.Resolve(vendor.backend, config))
 	h.driver = &countingDriver{Driver: h.provider.Driver}
 	h.provider.Driver = h.driver
 	h.view = backends.Host{Guard: guard, Env: h.home.Env, CacheDir: cacheDir}
-	h.pool = must(backends.NewPool(backends.PoolOptions{Host: h.view, Dir: filepath.Join(root, "pool"), Size: 4}))
+	h.pool = must(pool.New(pool.Options{Host: h.view, Dir: filepath.Join(root, "pool"), Size: 4}))
 	t.Cleanup(h.pool.Close)
 	return h
 }
@@ -101,14 +103,14 @@ func (h *host) converse(name string) *conversation {
 
 // exchange is one attempt, from both ends.
 type exchange struct {
-	backends.Outcome
+	pool.Outcome
 	events []turn.Event
 	// request is the last one that the mock got.
 	request mockapi.Request
 }
 
 func (c *conversation) try(ctx context.Context, prompt backends.Prompt) (result exchange, err error) {
-	result.Outcome, err = c.pool.Run(ctx, backends.Job{
+	result.Outcome, err = c.pool.Run(ctx, pool.Job{
 		Provider: c.provider, Conversation: c.id, Setup: c.setup, Prompt: prompt, Timeout: turnTimeout,
 		Revision: c.revision, NextRevision: c.revision + 1, Authorize: c.authorize, Capture: c.commit,
 		Restore: func(context.Context) (backends.Resume, error) {

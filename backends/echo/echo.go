@@ -6,6 +6,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/echo/internal/parrot"
+	"github.com/turnpike/turnpike/backends/generic"
 )
 
 // ID is the provider's name.
@@ -32,7 +33,7 @@ func newDriver(config backends.Config) backends.Driver {
 		return nil // The user's own program is an ordinary custom backend.
 	}
 	self, _ := os.Executable() // Without it, Probe reports a missing command.
-	runner, err := backends.NewGeneric(backends.Backend{ID: ID}, backends.Config{
+	runner, err := generic.New(backends.Backend{ID: ID}, backends.Config{
 		Command: self, Args: []string{parrot.Flag}, Env: config.Env, ClearEnv: config.ClearEnv,
 		Input: backends.InputStdin, Output: backends.OutputJSONL, SessionArg: "--session", ImageArg: "--image", ExpandsPrompt: new(false),
 	})

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/registry"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
@@ -113,7 +114,7 @@ func TestUnusableGoogleLoginFailsInsteadOfAsking(t *testing.T) {
 }
 
 func TestExplicitArgsAloneAreCompleted(t *testing.T) {
-	provider, err := backends.Resolve(Backend(), backends.Config{Args: []string{"-o=stream-json"}})
+	provider, err := registry.Resolve(Backend(), backends.Config{Args: []string{"-o=stream-json"}})
 	driverrig.Must(t, err)
 	got := provider.Config
 	if provider.Driver.Traits().Confined || got.JSONLDialect != backends.DialectGemini || got.ResumeOutput != backends.OutputJSONL ||

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/registry"
 	"github.com/turnpike/turnpike/internal/config/document"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -14,7 +15,7 @@ type Config struct {
 	// Path is the file that was read, or empty if there was none.
 	Path string
 	// Providers holds every registered backend, cliBackends entry and API provider, by lower-case id.
-	Providers map[string]backends.Provider
+	Providers map[string]registry.Provider
 	// Agents always holds DefaultAgent.
 	Agents       map[string]Agent
 	DefaultAgent string

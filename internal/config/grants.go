@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/registry"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -24,7 +25,7 @@ const (
 )
 
 // toolSourceOf judges a provider, given its entry in cliBackends and the commands that are known to have tools.
-func toolSourceOf(provider backends.Provider, entry backends.Config, confinedCLIs map[string]bool) toolSource {
+func toolSourceOf(provider registry.Provider, entry backends.Config, confinedCLIs map[string]bool) toolSource {
 	backend, config := provider.Backend, provider.Config
 	bundled := confinedCLIs[backend.Defaults.Command]
 	plugin := backend.Defaults.Command != "" || backend.NewDriver != nil || backend.NormalizeConfig != nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/registry"
 	"github.com/turnpike/turnpike/internal/config/document"
 )
 
@@ -27,9 +28,9 @@ func (l *loader) readProviders(registered []backends.Backend, apis, entries *doc
 
 	// confinedCLIs holds the commands that have tools unless their own driver turns those off.
 	confinedCLIs := map[string]bool{}
-	l.config.Providers, l.config.unconfined = map[string]backends.Provider{}, map[string]toolSource{}
+	l.config.Providers, l.config.unconfined = map[string]registry.Provider{}, map[string]toolSource{}
 	for _, id := range slices.Sorted(maps.Keys(known)) {
-		provider, err := backends.Resolve(known[id], backends.Config{})
+		provider, err := registry.Resolve(known[id], backends.Config{})
 		if err != nil {
 			l.Failf(&document.Node{}, "the defaults of the backend %s: %w", id, err)
 			continue
@@ -60,7 +61,7 @@ func (l *loader) readBackend(node *document.Node, backend backends.Backend, conf
 	var entry backends.Config
 	l.Strict(node, &entry)
 	entry.Command = l.command(node.Get("command"), entry.Command)
-	provider, err := backends.Resolve(backend, entry)
+	provider, err := registry.Resolve(backend, entry)
 	if field, ok := errors.AsType[*backends.FieldError](err); ok {
 		path := strings.FieldsFunc(field.Key, func(r rune) bool { return strings.ContainsRune(".[]", r) })
 		l.Failf(node.Get(path...), "%s", field.Problem)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/scheduler"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -65,7 +66,7 @@ func (l listing) openTurns() []listed {
 		}
 	}
 	_, conversationHash, _ := strings.Cut(string(l.conversation), ".")
-	l.releaser.EachOpen(func(open *lanes.Open) {
+	l.releaser.EachOpen(func(open *scheduler.Open) {
 		if open.Accepted <= oldest || open.Accepted >= l.from.seq || open.Op == lanes.OpExpire ||
 			l.query.State != "" && open.Waiting() != (l.query.State == turn.Queued) ||
 			l.filter.Account != "" && open.ID.Account() != l.filter.Account ||

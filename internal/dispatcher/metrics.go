@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/scheduler"
 )
 
 // metrics come from the log, so every dispatcher reports the whole fleet's.
@@ -33,7 +34,7 @@ func (m *metrics) register(registry prometheus.Registerer, service *Service) err
 	return errors.Join(registry.Register(m.finished), registry.Register(m.fallbacks), registry.Register(m.waits), registry.Register(laneGauges{service}))
 }
 
-func (m *metrics) observe(note lanes.Note, before lanes.Open) {
+func (m *metrics) observe(note lanes.Note, before scheduler.Open) {
 	switch {
 	case note.Op != "":
 	case note.Kind == lanes.Started && before.Waiting():

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/lanes"
 )
@@ -19,7 +20,7 @@ func (s *Service) prepare(ctx context.Context) error {
 		}
 	}
 	warnAt := time.Now().Add(time.Second)
-	_, err := lanes.Persist(ctx, func() ([]lanes.Lane, error) {
+	_, err := retry.Value(ctx, func() ([]lanes.Lane, error) {
 		err := s.layOut(ctx)
 		if err == nil {
 			return s.store.Lanes(ctx)

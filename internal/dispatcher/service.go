@@ -15,8 +15,11 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/fleet"
+	"github.com/turnpike/turnpike/lanes/scheduler"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -58,8 +61,8 @@ type Options struct {
 type Service struct {
 	options  Options
 	store    *jetstream.Store
-	fleet    *lanes.Fleet
-	releaser *lanes.Releaser
+	fleet    *fleet.View
+	releaser *scheduler.Scheduler
 	metrics  *metrics
 	// full is the refusal that new turns get while the store has no room.
 	full atomic.Pointer[turn.Refusal]
@@ -75,7 +78,7 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{options: options, store: store, fleet: lanes.NewFleet(), metrics: newMetrics()}
+	s := &Service{options: options, store: store, fleet: fleet.NewView(), metrics: newMetrics()}
 	if err := s.prepare(ctx); err != nil {
 		return nil, err
 	}
@@ -87,7 +90,7 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	running, stopRunning := context.WithCancel(context.WithoutCancel(ctx))
 	s.stop = func() { stopRunning(); stopListening() }
 	outliveStart := context.AfterFunc(ctx, stopRunning)
-	s.releaser, err = lanes.StartReleaser(running, lanes.ReleaserOptions{
+	s.releaser, err = scheduler.Start(running, scheduler.Options{
 		Store: store, Fleet: s.fleet, Self: self, Lease: settings.Lease, Limits: settings.Limits, Alone: options.Alone,
 		Passive: options.Role == Reader, Lane: store.Lane, Observe: s.metrics.observe, Log: options.Log,
 	})
@@ -132,7 +135,7 @@ func persist[T any](ctx context.Context, s *Service, call func(context.Context) 
 func persistFor[T any](ctx context.Context, s *Service, patience time.Duration, call func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return lanes.Persist(ctx, func() (value T, err error) {
+	return retry.Value(ctx, func() (value T, err error) {
 		if err := s.Ready(); err != nil {
 			return value, err
 		}

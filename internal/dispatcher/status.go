@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/fleet"
+	"github.com/turnpike/turnpike/lanes/scheduler"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -37,7 +39,7 @@ func (s *Service) status() turn.Status {
 	for name := range s.options.Config.LaneWidths() {
 		laneNamed(name)
 	}
-	s.releaser.EachOpen(func(open *lanes.Open) {
+	s.releaser.EachOpen(func(open *scheduler.Open) {
 		if open.Provider == "" {
 			return
 		}
@@ -71,8 +73,8 @@ func (s *Service) status() turn.Status {
 		}
 	}
 	status.Warnings = append(status.Warnings, s.missingWorkspaces()...)
-	status.Warnings = append(status.Warnings, disagreement("configs", beats, func(beat lanes.Beat) string { return beat.Config })...)
-	status.Warnings = append(status.Warnings, disagreement("versions", beats, func(beat lanes.Beat) string { return beat.Version })...)
+	status.Warnings = append(status.Warnings, disagreement("configs", beats, func(beat fleet.Beat) string { return beat.Config })...)
+	status.Warnings = append(status.Warnings, disagreement("versions", beats, func(beat fleet.Beat) string { return beat.Version })...)
 	if full := s.full.Load(); full != nil {
 		status.Warnings = append(status.Warnings, full.Message)
 	}
@@ -87,14 +89,14 @@ func (s *Service) missingWorkspaces() (warnings []string) {
 			route.Pinned = id
 		}
 		if outlook := s.fleet.Outlook(route); outlook.NoWorkspace {
-			warnings = append(warnings, lanes.Unserved(route, outlook))
+			warnings = append(warnings, scheduler.Unserved(route, outlook))
 		}
 	}
 	return warnings
 }
 
 // disagreement returns a warning if the processes differ in something.
-func disagreement(what string, beats []lanes.Beat, value func(lanes.Beat) string) []string {
+func disagreement(what string, beats []fleet.Beat, value func(fleet.Beat) string) []string {
 	names := map[string][]string{}
 	for _, beat := range beats {
 		role := "dispatcher "
@@ -120,7 +122,7 @@ func (s *Service) Models(_ context.Context, account string) (turn.Catalog, error
 	}
 	catalog := s.options.Config.Catalog(account)
 	for index, model := range catalog.Models {
-		provider, _ := lanes.SplitModel(model.Ref)
+		provider, _ := turn.SplitModel(model.Ref)
 		outlook := s.fleet.Outlook(lanes.Route{Provider: provider})
 		catalog.Models[index].Offered = len(outlook.Ready) > 0 || outlook.Cooling != nil || outlook.Checking
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/turnpike/turnpike/internal/clip"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -52,7 +53,7 @@ func withKey(request turn.Request) turn.Request {
 func (s *Service) draft(account string, request *turn.Request, readOp func(*turn.Request) (lanes.Op, error)) (lanes.Entry, error) {
 	drafted := turn.Turn{
 		ID: request.ID(account), Account: account, Conversation: request.ConversationName(), Metadata: request.Metadata,
-		Preview: lanes.Clip(request.Message, previewBytes), CreatedAt: time.Now(),
+		Preview: clip.Text(request.Message, previewBytes), CreatedAt: time.Now(),
 	}
 	plan := lanes.Plan{
 		Digest: digest(*request), Patience: defaultPatience, After: request.After, Seeds: len(request.History) > 0,

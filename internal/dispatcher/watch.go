@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/client"
+	"github.com/turnpike/turnpike/internal/logs"
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/scheduler"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -43,7 +45,7 @@ func (s *Service) waiting(entry lanes.Entry) string {
 		return "carrying out the " + string(entry.Op)
 	}
 	if entry.NotBefore.After(time.Now()) {
-		return entry.Requeue()
+		return entry.DescribeWait()
 	}
 	switch outlook, lane := s.fleet.Outlook(entry.Route), s.store.Lane(entry.Lane()); {
 	case s.store.Lane(entry.Provider).Paused:
@@ -57,7 +59,7 @@ func (s *Service) waiting(entry lanes.Entry) string {
 	case outlook.Cooling != nil:
 		return fmt.Sprintf("waiting: %s is cooling down after %s", entry.Provider, outlook.Cooling.Class)
 	default:
-		return "waiting: " + lanes.Unserved(entry.Route, outlook)
+		return "waiting: " + scheduler.Unserved(entry.Route, outlook)
 	}
 }
 
@@ -77,7 +79,7 @@ func (s *Service) Events(ctx context.Context, account string, id turn.ID, cursor
 	if entry.Fence > 0 && entry.Fence == cursor.Fence {
 		stored, err := s.store.Events(ctx, id, turn.Cursor{Fence: cursor.Fence, Index: cursor.Index + 1})
 		if err != nil {
-			lanes.About(s.options.Log, id).Debug().Err(err).Msg("some deltas are out of reach")
+			logs.ForTurn(s.options.Log, id).Debug().Err(err).Msg("some deltas are out of reach")
 		}
 		if events = append(events, stored...); len(stored) > 0 {
 			cursor = stored[len(stored)-1].Cursor

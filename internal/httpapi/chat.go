@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/client"
-	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/internal/logs"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -153,7 +153,7 @@ func (c *chat) hungUp(started turn.Turn, sent string) {
 	if c.keyed || c.retryTookOver(ctx, started.ID) {
 		return
 	}
-	log := lanes.About(c.Log, started.ID)
+	log := logs.ForTurn(c.Log, started.ID)
 	ended, err := c.Service.Cancel(ctx, c.account, started.ID)
 	if err != nil {
 		log.Warn().Err(err).Msg("could not cancel a turn whose caller hung up")

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/client"
-	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/internal/logs"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -41,7 +41,7 @@ func (c *chat) setHint(of digest, value hint) {
 		err = c.Service.SetHint(context.WithoutCancel(c.ctx), c.account, of.String(), data)
 	}
 	if err != nil {
-		lanes.About(c.Log, value.Turn).Warn().Err(err).Msg("could not note a chat, so its next request gets a new conversation")
+		logs.ForTurn(c.Log, value.Turn).Warn().Err(err).Msg("could not note a chat, so its next request gets a new conversation")
 	}
 }
 

@@ -14,11 +14,12 @@ import (
 	"github.com/turnpike/turnpike/backends/anthropic"
 	"github.com/turnpike/turnpike/backends/internal/runtest"
 	"github.com/turnpike/turnpike/backends/openai"
+	"github.com/turnpike/turnpike/backends/registry"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/turn"
 )
 
-type build func(id string, api backends.API) backends.Provider
+type build func(id string, api backends.API) registry.Provider
 
 var vendors = map[string]func(string, backends.API) backends.Backend{"anthropic": anthropic.Backend, "openai": openai.Backend}
 
@@ -28,7 +29,7 @@ func eachVendor(t *testing.T, test func(t *testing.T, vendor string, provider bu
 		t.Run(vendor, func(t *testing.T) {
 			mock := mockapi.Start()
 			defer mock.Close()
-			test(t, vendor, func(id string, api backends.API) backends.Provider {
+			test(t, vendor, func(id string, api backends.API) registry.Provider {
 				return runtest.Resolve(t, backend(id, api), backends.Config{})
 			}, mock)
 		})

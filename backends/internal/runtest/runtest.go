@@ -10,6 +10,8 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/process"
+	"github.com/turnpike/turnpike/backends/registry"
+	"github.com/turnpike/turnpike/internal/pool"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -19,7 +21,7 @@ type Rig struct {
 	Workspace string
 
 	t    testing.TB
-	pool *backends.Pool
+	pool *pool.Pool
 }
 
 // New returns a rig whose children get PATH and then env.
@@ -32,7 +34,7 @@ func New(t testing.TB, env ...string) *Rig {
 	host := backends.Host{Guard: guard, Env: append([]string{"PATH=" + os.Getenv("PATH")}, env...), CacheDir: t.TempDir()}
 	rig := &Rig{Host: host, Workspace: t.TempDir(), t: t}
 	t.Cleanup(guard.Close)
-	if rig.pool, err = backends.NewPool(backends.PoolOptions{Host: host, Dir: t.TempDir()}); err != nil {
+	if rig.pool, err = pool.New(pool.Options{Host: host, Dir: t.TempDir()}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(rig.pool.Close)
@@ -40,9 +42,9 @@ func New(t testing.TB, env ...string) *Rig {
 }
 
 // Resolve is backends.Resolve for a config that must be valid.
-func Resolve(t testing.TB, backend backends.Backend, config backends.Config) backends.Provider {
+func Resolve(t testing.TB, backend backends.Backend, config backends.Config) registry.Provider {
 	t.Helper()
-	provider, err := backends.Resolve(backend, config)
+	provider, err := registry.Resolve(backend, config)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -77,10 +79,10 @@ type Outcome struct {
 }
 
 // Run runs one turn. An error that is not a *backends.Error fails the test.
-func (r *Rig) Run(provider backends.Provider, ask Turn) (got Outcome) {
+func (r *Rig) Run(provider registry.Provider, ask Turn) (got Outcome) {
 	r.t.Helper()
 	ask.Setup.Workspace = r.Workspace
-	job := backends.Job{Provider: provider, Conversation: "c", Setup: ask.Setup, Prompt: ask.Prompt, NextRevision: 2, Timeout: 3 * time.Minute}
+	job := pool.Job{Provider: provider, Conversation: "c", Setup: ask.Setup, Prompt: ask.Prompt, NextRevision: 2, Timeout: 3 * time.Minute}
 	if ask.Resume != nil {
 		job.Revision, job.Restore = 1, func(context.Context) (backends.Resume, error) { return *ask.Resume, nil }
 	}

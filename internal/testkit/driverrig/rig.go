@@ -10,6 +10,8 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/process"
+	"github.com/turnpike/turnpike/backends/registry"
+	"github.com/turnpike/turnpike/internal/pool"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
 	"github.com/turnpike/turnpike/turn"
@@ -32,7 +34,7 @@ type Rig struct {
 
 	t        *testing.T
 	backend  backends.Backend
-	pool     *backends.Pool
+	pool     *pool.Pool
 	revision uint64
 	resume   backends.Resume
 }
@@ -67,9 +69,9 @@ func New(t *testing.T, cli realcli.CLI, backend backends.Backend) *Rig {
 }
 
 // Provider returns the backend with the config as it now is.
-func (r *Rig) Provider() backends.Provider {
+func (r *Rig) Provider() registry.Provider {
 	r.t.Helper()
-	provider, err := backends.Resolve(r.backend, r.Config)
+	provider, err := registry.Resolve(r.backend, r.Config)
 	Must(r.t, err)
 	return provider
 }
@@ -83,7 +85,7 @@ func (r *Rig) Ask(prompt backends.Prompt) Run {
 	if r.pool == nil {
 		r.pool = newPool(r.t, r.Host)
 	}
-	return runJob(r.t, r.pool, backends.Job{
+	return runJob(r.t, r.pool, pool.Job{
 		Provider: r.Provider(), Conversation: conversation, Setup: r.Setup, Prompt: prompt, Revision: r.revision, NextRevision: r.revision + 1,
 		Restore:   func(context.Context) (backends.Resume, error) { return r.resume, nil },
 		Authorize: func(token string) func() { r.Token = token; return func() {} },
@@ -115,14 +117,14 @@ func (r *Rig) LastRequest() mockapi.Request {
 
 const conversation turn.ConversationID = "default.rig"
 
-func newPool(t testing.TB, host backends.Host) *backends.Pool {
-	pool, err := backends.NewPool(backends.PoolOptions{Host: host, Dir: t.TempDir(), Size: 1})
+func newPool(t testing.TB, host backends.Host) *pool.Pool {
+	pool, err := pool.New(pool.Options{Host: host, Dir: t.TempDir(), Size: 1})
 	Must(t, err)
 	t.Cleanup(pool.Close)
 	return pool
 }
 
-func runJob(t testing.TB, pool *backends.Pool, job backends.Job) (run Run) {
+func runJob(t testing.TB, pool *pool.Pool, job pool.Job) (run Run) {
 	job.Timeout, job.Emit = 3*time.Minute, func(event turn.Event) { run.Events = append(run.Events, event) }
 	run.Outcome, run.Err = pool.Run(t.Context(), job)
 	return run

@@ -9,12 +9,14 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/process"
+	"github.com/turnpike/turnpike/backends/registry"
+	"github.com/turnpike/turnpike/internal/pool"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // Run is what became of one turn.
 type Run struct {
-	backends.Outcome
+	pool.Outcome
 	Err    error
 	Events []turn.Event
 }
@@ -67,7 +69,7 @@ type Parser func(*backends.Stream) (backends.Result, error)
 
 // Replay gives a parser the stream of a run that has no process.
 func Replay(t testing.TB, parser Parser) Run {
-	return runJob(t, newPool(t, backends.Host{}), backends.Job{Provider: backends.Provider{Driver: replayer{parser: parser}}})
+	return runJob(t, newPool(t, backends.Host{}), pool.Job{Provider: registry.Provider{Driver: replayer{parser: parser}}})
 }
 
 // replayer is a driver and its process in one.

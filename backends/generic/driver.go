@@ -1,0 +1,101 @@
+package generic
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/turn"
+)
+
+const (
+	// longestArgument is Linux's bound on one argument. macOS bounds only their sum, at eight times this.
+	longestArgument = 128<<10 - 1
+	// promptArgumentReserve leaves room in the prompt's argument for a flag before it and image paths after it.
+	promptArgumentReserve = 4 << 10
+)
+
+// driver runs any CLI from its config alone, as one process a turn.
+type driver struct {
+	backend backends.Backend
+	// config has the runner's defaults filled in.
+	config        backends.Config
+	expandsPrompt bool
+	// declaresOutput says that the user has named the kind of output.
+	declaresOutput bool
+	// path is the command as last found, so that a turn searches no PATH.
+	path atomic.Pointer[string]
+}
+
+// New returns the driver for a backend's final config. An error about one key is a *backends.FieldError.
+func New(backend backends.Backend, config backends.Config) (backends.Driver, error) {
+	if err := checkPlaceholders(config); err != nil {
+		return nil, err
+	}
+	if config.JSONLDialect != "" {
+		config.Output = cmp.Or(config.Output, backends.OutputJSONL)
+	}
+	declaresOutput := config.Output != ""
+	config.Output = cmp.Or(config.Output, backends.OutputJSON)
+	config.ResumeOutput = cmp.Or(config.ResumeOutput, config.Output)
+	config.SessionMode = cmp.Or(config.SessionMode, backends.SessionAlways)
+	config.SystemPromptWhen = cmp.Or(config.SystemPromptWhen, backends.SystemFirst)
+	config.SystemPromptFileConfigArg = cmp.Or(config.SystemPromptFileConfigArg, "-c")
+	config.BundleMCPMode = cmp.Or(config.BundleMCPMode, backend.MCP, backends.MCPClaudeFile)
+	if config.SessionIDFields == nil {
+		config.SessionIDFields = []string{"session_id", "sessionId", "conversation_id", "conversationId", "thread_id"}
+	}
+	if len(config.SessionArgs) == 0 && config.SessionArg != "" {
+		config.SessionArgs = []string{config.SessionArg, sessionPlaceholder}
+	}
+	if len(config.ResumeArgs) == 0 && len(config.SessionArgs) == 0 && !namesSession(config.Args) {
+		config.SessionMode = backends.SessionNone // Nothing could resume a session.
+	}
+
+	expands := config.ImageArg == imageMention || config.JSONLDialect != "" || config.BundleMCPMode == backends.MCPGeminiSettings ||
+		slices.Contains([]string{"claude", "gemini"}, filepath.Base(config.Command))
+	if config.ExpandsPrompt != nil {
+		expands = *config.ExpandsPrompt
+	}
+	return &driver{backend: backend, config: config, expandsPrompt: expands, declaresOutput: declaresOutput}, nil
+}
+
+func (d *driver) Traits() backends.Traits {
+	c := &d.config
+	traits := backends.Traits{
+		TakesSystem: c.SystemPromptWhen != backends.SystemNever &&
+			cmp.Or(c.SystemPromptArg, c.SystemPromptFileArg, c.SystemPromptFileConfigKey, c.SystemPromptFileEnv) != "",
+	}
+	if c.Input != backends.InputStdin && c.MaxPromptArgChars == 0 {
+		traits.MaxPromptBytes = longestArgument - promptArgumentReserve
+	}
+	return traits
+}
+
+// Probe asks for no version: an unknown CLI might take --version for a prompt.
+func (d *driver) Probe(_ context.Context, host backends.Host) (backends.Install, error) {
+	path, err := d.config.LookPath(d.backend.ID, host.Env)
+	if err == nil {
+		d.path.Store(&path)
+	}
+	return backends.Install{Path: path}, err
+}
+
+// Login shows no identity, so the CLI decides for itself whether it may resume a session.
+func (d *driver) Login(backends.Host) backends.Login { return backends.Login{} }
+
+// Start runs nothing yet, because the prompt may be part of the command line.
+func (d *driver) Start(ctx context.Context, launch backends.Launch) (backends.Process, error) {
+	if d.path.Load() == nil {
+		if _, err := d.Probe(ctx, launch.Host); err != nil {
+			return nil, backends.Reported(turn.ClassUnavailable, "%v", err)
+		}
+	}
+	if d.config.SessionMode == backends.SessionNone {
+		launch.Resume = nil
+	}
+	return &cliRun{driver: d, launch: launch}, nil
+}

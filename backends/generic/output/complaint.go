@@ -1,0 +1,50 @@
+package output
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
+)
+
+var (
+	stackFrame = lazyregexp.New(`(?m)^\s+at .*\n?`)
+	errorLine  = lazyregexp.New(`(?im)^(?:error|fatal)\b`)
+	usageLine  = lazyregexp.New(`(?i)\nusage[: ]`)
+)
+
+// Complaint picks the cause out of stderr, where it lies among warnings, stack traces and echoes of the given texts.
+func Complaint(stderr string, echoed ...string) (complaint Problem) {
+	stderr = stackFrame().ReplaceAllString(withoutEchoes(shownText([]byte(stderr)), echoed), "")
+	if usage := usageLine().FindStringIndex(stderr); usage != nil {
+		stderr = stderr[:usage[0]]
+	}
+	if lines := errorLine().FindAllStringIndex(stderr, -1); lines != nil {
+		stderr = stderr[lines[len(lines)-1][0]:]
+	}
+	complaint.Message = strings.TrimSpace(stderr)
+	for _, value := range readDocument([]byte(stderr)).records {
+		if found, reported := newRecord(value).problem(); reported {
+			complaint = found
+		}
+	}
+	return complaint
+}
+
+// withoutEchoes drops the lines of stderr that are lines of the texts. Braces alone stay, as parts of the CLI's JSON.
+func withoutEchoes(stderr string, texts []string) string {
+	lines := slices.Collect(strings.Lines(stderr))
+	echoes := make(map[string]bool, len(lines))
+	for _, line := range lines {
+		echoes[strings.TrimSpace(line)] = false
+	}
+	for _, text := range texts {
+		for line := range strings.Lines(text) {
+			line = strings.TrimSpace(line)
+			if _, printed := echoes[line]; printed && strings.Trim(line, "{}[],") != "" {
+				echoes[line] = true
+			}
+		}
+	}
+	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return echoes[strings.TrimSpace(line)] }), "")
+}

@@ -1,0 +1,156 @@
+package generic
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/turn"
+)
+
+const endOfOptions = "--"
+
+// commonSubcommands are words that AI CLIs run instead of answering. Other prompts of one word get no "--", so that
+// a script that reads $1 is not surprised by "hi".
+var commonSubcommands = strings.Fields(`acp agent agents app-server apply auth chat cloud completion config configure debug doctor
+	exec extensions features fork help hooks info init install keys list login logout logs mcp mcp-server models plugin plugins pull
+	resume review rm run sandbox serve server session sessions setup setup-token skills status uninstall update upgrade version web`)
+
+// placePrompt joins the configured arguments, the added flags and the prompt so that the CLI takes the text as text.
+// A prompt that cannot be an argument goes to stdin if the CLI is known to read it, and is otherwise refused.
+// afterList says that the last added flag may take any number of values.
+func (r *cliRun) placePrompt(text string, afterList bool) (args []string, stdin bool, err error) {
+	slot := newPromptSlot(r.args, r.flags)
+	limit := r.config.MaxPromptArgChars
+	if r.config.Input == backends.InputStdin || limit > 0 && len(text) > limit && utf8.RuneCountInString(text) > limit {
+		return slot.empty(), true, nil
+	}
+	args, problem := slot.fill(text, afterList, r.isSubcommand(text))
+	switch {
+	case problem == "":
+		return args, false, nil
+	case limit > 0:
+		return slot.empty(), true, nil
+	}
+	return nil, false, backends.Reported(turn.ClassInvalid, "the message %s, so %s cannot take it as an argument; change it, or give the backend input: \"stdin\"",
+		problem, r.backend.ID)
+}
+
+func (r *cliRun) isSubcommand(text string) bool {
+	return slices.Contains(commonSubcommands, text) || slices.Contains(r.config.Args, text) || slices.Contains(r.config.ResumeArgs, text)
+}
+
+// promptSlot is the prompt's place in a command line.
+type promptSlot struct {
+	kind          slotKind
+	before, after []string
+	// flag owns the prompt in a valueSlot or a joinedSlot.
+	flag string
+}
+
+type slotKind int
+
+const (
+	lastSlot   slotKind = iota // ends the line, after no flag that could own it
+	unsureSlot                 // ends the line, right after a configured flag that may or may not take a value
+	safeSlot                   // follows a configured "--"
+	middleSlot                 // is an operand with configured arguments after it
+	valueSlot                  // --flag {prompt}
+	joinedSlot                 // --flag={prompt}
+)
+
+func newPromptSlot(args, flags []string) promptSlot {
+	before, after := args, []string(nil)
+	at := slices.IndexFunc(args, holdsPrompt)
+	if at >= 0 {
+		before, after = args[:at], args[at+1:]
+	}
+	previous := ""
+	if len(before) > 0 {
+		previous = before[len(before)-1]
+	}
+	openFlag := len(previous) > 1 && previous[0] == '-' && !strings.Contains(previous, "=")
+	switch {
+	case at >= 0 && args[at] != promptPlaceholder:
+		return promptSlot{joinedSlot, before, slices.Concat(after, flags), strings.TrimSuffix(args[at], promptPlaceholder)}
+	case previous == endOfOptions:
+		return promptSlot{kind: safeSlot, before: slices.Concat(before[:len(before)-1], flags), after: after}
+	case at >= 0 && openFlag:
+		return promptSlot{valueSlot, before[:len(before)-1], slices.Concat(after, flags), previous}
+	case len(after) > 0:
+		return promptSlot{kind: middleSlot, before: before, after: slices.Concat(after, flags)}
+	case openFlag && len(flags) == 0:
+		return promptSlot{kind: unsureSlot, before: before}
+	}
+	return promptSlot{kind: lastSlot, before: slices.Concat(before, flags)}
+}
+
+// empty returns the command line for a prompt on stdin. A flag keeps an empty value, or it would take the next flag.
+func (s promptSlot) empty() []string {
+	switch s.kind {
+	case valueSlot:
+		return s.with(s.flag, "")
+	case joinedSlot:
+		return s.with(s.flag)
+	default:
+		return s.with()
+	}
+}
+
+func (s promptSlot) with(args ...string) []string { return slices.Concat(s.before, args, s.after) }
+
+// fill returns the command line with text in the slot, or else what keeps it out.
+func (s promptSlot) fill(text string, afterList, subcommand bool) (args []string, problem string) {
+	if s.kind == valueSlot {
+		args, problem = flagWithText(s.flag, text)
+		return s.with(args...), problem
+	}
+	if problem := argumentProblem(s.flag + text); problem != "" {
+		return nil, problem
+	}
+	dashed := strings.HasPrefix(text, "-")
+	switch {
+	case s.kind == joinedSlot:
+		return s.with(s.flag + text), ""
+	case text == "-":
+		return nil, `is "-", which stands for stdin`
+	// If the flag before an unsureSlot takes a value, it would take the "--" and leave the text bare.
+	case s.kind == middleSlot && dashed, s.kind == unsureSlot && looksLikeFlag(text):
+		return nil, "would be read as a flag"
+	case subcommand && (s.kind == middleSlot || s.kind == unsureSlot):
+		return nil, fmt.Sprintf("would be read as the subcommand %q", text)
+	case s.kind == safeSlot || dashed || subcommand || afterList && s.kind == lastSlot:
+		return s.with(endOfOptions, text), ""
+	}
+	return s.with(text), ""
+}
+
+// flagWithText returns the arguments that give a flag any text as its value, or else what prevents that.
+func flagWithText(flag, text string) (args []string, problem string) {
+	switch {
+	case strings.HasPrefix(text, "-") && strings.HasPrefix(flag, "--"):
+		args = []string{flag + "=" + text}
+	case looksLikeFlag(text): // Parsers disagree on how a short flag is joined to its value.
+		return nil, "would be read as a flag"
+	default:
+		args = []string{flag, text}
+	}
+	return args, argumentProblem(args[len(args)-1])
+}
+
+// looksLikeFlag spares a Markdown list and rule, which no parser runs as an option.
+func looksLikeFlag(text string) bool {
+	return strings.HasPrefix(text, "-") && !strings.HasPrefix(text, "- ") && !strings.HasPrefix(text, "---")
+}
+
+func argumentProblem(arg string) string {
+	switch {
+	case strings.ContainsRune(arg, 0):
+		return "holds a NUL character"
+	case len(arg) > longestArgument:
+		return fmt.Sprintf("has %d bytes, and an argument at most %d", len(arg), longestArgument)
+	}
+	return ""
+}

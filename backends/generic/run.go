@@ -1,0 +1,192 @@
+package generic
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/generic/output"
+	"github.com/turnpike/turnpike/backends/process"
+	"github.com/turnpike/turnpike/turn"
+)
+
+const (
+	// exitGrace is how long a CLI that has printed its result may take to save its session and exit.
+	exitGrace = 5 * time.Second
+	// outputPause is how long a parser may hold output back to see what follows it.
+	outputPause = 300 * time.Millisecond
+)
+
+// cliRun is one turn of the generic runner.
+type cliRun struct {
+	*driver
+	launch backends.Launch
+
+	// args is the configured list for this turn, and flags what the runner adds to it.
+	args, flags, env []string
+	// sessionID is the id given to the CLI, if any.
+	sessionID string
+	imageDir  string
+	// finishFile is where a Gemini CLI leaves the reason why its answer ended.
+	finishFile string
+
+	child  *process.Child
+	writer sync.WaitGroup
+}
+
+// Adapt refuses, since nothing of a run is kept.
+func (r *cliRun) Adapt(context.Context, backends.Setup) bool { return false }
+
+func (r *cliRun) Child() *process.Child { return nil }
+
+// Close gives a CLI that has answered, and still runs, the time to save its session.
+func (r *cliRun) Close() {
+	if r.child != nil {
+		r.awaitExit(context.Background())
+		r.writer.Wait()
+	}
+}
+
+// awaitExit returns once the child is gone, and stops it if that takes longer than exitGrace.
+func (r *cliRun) awaitExit(ctx context.Context) {
+	defer r.child.Stop()
+	if r.child.Exited() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, exitGrace)
+	defer cancel()
+	// A CLI whose output is not read would block before it could exit.
+	for err := error(nil); err == nil; {
+		_, err = r.child.ReadSome(ctx)
+	}
+	select {
+	case <-r.child.Done():
+	case <-ctx.Done():
+	}
+}
+
+func (r *cliRun) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
+	defer func() { _ = os.RemoveAll(r.imageDir) }() // The empty path costs nothing.
+	spec, input, err := r.command(prompt)
+	if err == nil {
+		r.child, err = r.spawn(ctx, spec)
+	}
+	if err != nil {
+		stream.AllToolsReported()
+		return backends.Result{}, err
+	}
+	if spec.Stdin {
+		r.writer.Go(func() {
+			_ = r.child.Write(ctx, []byte(input)) // The exit of a CLI that stopped reading says more than the broken pipe.
+			r.child.CloseStdin()
+		})
+	}
+
+	result, err := r.collect(ctx, prompt.Text, stream)
+	if err != nil {
+		r.child.Stop()
+		return backends.Result{}, err
+	}
+	if r.config.SessionMode == backends.SessionNone {
+		result.SessionID = ""
+	} else if !isPlainValue(result.SessionID) {
+		result.SessionID = r.sessionID
+	}
+	return result, nil
+}
+
+func (r *cliRun) spawn(ctx context.Context, spec process.Spec) (*process.Child, error) {
+	host := r.launch.Host
+	spec.Path = *r.path.Load()
+	child, err := host.Guard.Start(spec)
+	if errors.Is(err, fs.ErrNotExist) { // An upgrade may have moved the command.
+		install, missing := r.Probe(ctx, host)
+		if missing != nil {
+			return nil, backends.Reported(turn.ClassUnavailable, "%v", missing)
+		}
+		spec.Path = install.Path
+		child, err = host.Guard.Start(spec)
+	}
+	switch {
+	case errors.Is(err, syscall.E2BIG):
+		return nil, backends.Reported(turn.ClassInvalid,
+			"the command line of %s is longer than the system allows; give it input: \"stdin\"", r.backend.ID)
+	case err != nil:
+		return nil, backends.Reported(turn.ClassUnavailable, "start %s: %v", r.backend.ID, err)
+	}
+	return child, nil
+}
+
+// collect reads the child's output to its closing record, or else to its end, where the exit has a say too.
+func (r *cliRun) collect(ctx context.Context, prompt string, stream *backends.Stream) (backends.Result, error) {
+	parser := r.parser()
+	closed, err := r.feed(ctx, parser, stream)
+	if err != nil {
+		return backends.Result{}, err
+	}
+	if !closed {
+		select {
+		case <-r.child.Done():
+		case <-ctx.Done():
+			return backends.Result{}, context.Cause(ctx)
+		}
+	}
+	endedWell := closed || r.child.Exit().Code == 0
+	result, err := parser.Answer(stream, endedWell)
+	if err == nil {
+		return result, r.checkGeminiEnding()
+	}
+	missing, unexplained := errors.AsType[*output.NoAnswerError](err)
+	if closed && unexplained {
+		r.awaitExit(ctx) // The reason may be on its way to stderr.
+	}
+
+	failure := r.failure(err, closed, prompt, stream)
+	failure.SessionLost = failure.SessionLost && r.launch.Resume != nil
+	// A CLI that found no session to resume, or gave up before its turn began, has asked no model.
+	silent := unexplained && missing.Printed == "" && !stream.HasText()
+	if !failure.Killed && silent && (failure.SessionLost || missing.BeforeTurn) {
+		stream.AllToolsReported()
+	}
+	return backends.Result{}, failure
+}
+
+// feed gives stdout to the parser until it ends, or the parser finds that the turn is closed.
+func (r *cliRun) feed(ctx context.Context, parser output.Parser, stream *backends.Stream) (closed bool, err error) {
+	for !closed {
+		readCtx, cancel := ctx, func() {}
+		if parser.Undecided() {
+			readCtx, cancel = context.WithTimeout(ctx, outputPause)
+		}
+		piece, err := r.child.ReadSome(readCtx)
+		cancel()
+		switch {
+		case err == nil:
+			closed = parser.Feed(piece, stream)
+		case errors.Is(err, io.EOF):
+			return parser.Pause(stream), nil
+		case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
+			closed = parser.Pause(stream)
+		default:
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (r *cliRun) parser() output.Parser {
+	options := output.Options{
+		Format: r.config.Output, Declared: r.declaresOutput, Dialect: r.config.JSONLDialect,
+		SessionIDFields: r.config.SessionIDFields, Setup: r.launch.Setup,
+	}
+	if resume := r.launch.Resume; resume != nil {
+		options.Format, options.Carry = r.config.ResumeOutput, resume.Carry
+	}
+	return output.New(options)
+}

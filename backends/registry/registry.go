@@ -1,0 +1,31 @@
+package registry
+
+import (
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/generic"
+)
+
+// Provider is a backend with its final config and the driver that follows from it.
+type Provider struct {
+	Backend backends.Backend
+	Config  backends.Config
+	Driver  backends.Driver
+}
+
+// Resolve gives a backend its final config, and chooses the driver. An error about one key is a *FieldError.
+// A missing command is left for Probe to report, because a dispatcher may route to a plugin's backend that only the
+// workers know.
+func Resolve(backend backends.Backend, user backends.Config) (Provider, error) {
+	config, err := backend.Configure(user)
+	if err != nil {
+		return Provider{}, err
+	}
+	provider := Provider{Backend: backend, Config: config}
+	if backend.NewDriver != nil {
+		provider.Driver = backend.NewDriver(config)
+	}
+	if provider.Driver == nil {
+		provider.Driver, err = generic.New(backend, config)
+	}
+	return provider, err
+}

@@ -1,0 +1,233 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/turnpike/turnpike/internal/retry"
+	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/fleet"
+	"github.com/turnpike/turnpike/turn"
+)
+
+const (
+	parallelIssues = 8
+	// reissuesPerLane bounds how many tickets are issued again at a time, in case a lane has lost them.
+	reissuesPerLane = 16
+)
+
+// review looks at conversations' heads with one reading of the clock and of the fleet. The releaser is locked.
+type review struct {
+	*Scheduler
+	now      time.Time
+	outlooks map[lanes.Route]fleet.Outlook
+	issues   []*Open
+}
+
+func (r *Scheduler) newReview() *review {
+	return &review{Scheduler: r, now: time.Now(), outlooks: map[lanes.Route]fleet.Outlook{}}
+}
+
+func (r *Scheduler) reviewConversation(id turn.ConversationID) {
+	if head := r.queue[id].head(); head != nil {
+		review := r.newReview()
+		review.consider(head)
+		review.issue()
+		if head.Aside {
+			r.Fleet.Changed.Raise() // Only a review of all knows whose turn it is among those set aside.
+		}
+	}
+}
+
+// keepReviewing acts on what time and the fleet change, as opposed to the log.
+func (r *Scheduler) keepReviewing() {
+	ticker := time.NewTicker(reviewEvery)
+	defer ticker.Stop()
+	for reissueAt := time.Now().Add(r.Lease); ; {
+		began := time.Now()
+		reissue := began.After(reissueAt)
+		if reissue {
+			reissueAt = began.Add(r.Lease)
+		}
+		r.reviewAll(reissue)
+		// A large queue in a large fleet must not be walked once for every beat.
+		retry.Sleep(r.ctx, 50*time.Since(began))
+		select {
+		case <-r.ctx.Done():
+			return
+		case <-ticker.C:
+		case <-r.Fleet.Changed:
+		}
+	}
+}
+
+func (r *Scheduler) reviewAll(reissue bool) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	review := r.newReview()
+	var stale, resting, aside []*Open
+	loads := map[string]load{}
+	for _, line := range r.queue {
+		for _, open := range line.turns {
+			if open.Waiting() && open.Op == "" && review.now.Sub(open.At) > r.Limits.Wait {
+				review.chore(open, r.giveUp)
+			}
+		}
+		head := line.head()
+		if head == nil {
+			continue
+		}
+		review.consider(head)
+		if reissue && head.Op == "" && !head.handled.IsZero() && review.now.Sub(head.handled) > r.Lease {
+			stale = append(stale, head)
+		}
+		switch {
+		case head.Kind == lanes.Started:
+			before := loads[head.Holder]
+			loads[head.Holder] = load{running: before.running + 1, latest: max(before.latest, head.Seq)}
+		case head.resting(review.now):
+			resting = append(resting, head)
+		case head.aside(review.now):
+			aside = append(aside, head)
+		}
+	}
+	review.wakeResting(resting)
+	review.returnAside(aside, loads)
+	slices.SortFunc(stale, byRunnable)
+	perLane := map[string]int{}
+	for _, head := range stale {
+		if perLane[head.Lane()]++; perLane[head.Lane()] <= reissuesPerLane {
+			review.issues = append(review.issues, head)
+		}
+	}
+	review.issue()
+}
+
+func byRunnable(a, b *Open) int { return cmp.Compare(a.runnable, b.runnable) }
+
+func (r *review) outlook(route lanes.Route) fleet.Outlook {
+	outlook, known := r.outlooks[route]
+	if !known {
+		outlook = r.Fleet.Outlook(route)
+		r.outlooks[route] = outlook
+	}
+	return outlook
+}
+
+func (r *review) consider(head *Open) {
+	switch {
+	case head.resting(r.now):
+		head.seen = cmp.Or(head.seen, r.now)
+	case head.choring || head.NotBefore.After(r.now):
+	case head.Op != "":
+		r.chore(head, r.carryOut)
+	case head.Kind == lanes.Started:
+		r.considerRunning(head)
+	default:
+		r.considerWaiting(head)
+	}
+}
+
+// considerRunning leaves a turn to the lane's redelivery, which keeps its place, unless no worker would get that.
+func (r *review) considerRunning(head *Open) {
+	if head.handled.IsZero() {
+		if head.handled = r.now; r.Fleet.Gone(head.Holder) {
+			r.chore(head, r.redeliver)
+			return
+		}
+	}
+	unserved := len(r.outlook(head.Route).Ready) == 0 || r.Lane(head.Provider).Paused
+	if since := r.now.Sub(head.handled); head.Cancel && since > reviewEvery || unserved && since > fleet.HeartbeatInterval(r.Lease) {
+		head.handled = r.now
+		r.chore(head, r.reclaim)
+	}
+}
+
+func (r *review) considerWaiting(head *Open) {
+	if setback, skipped := r.reasonToSkip(head); skipped {
+		r.chore(head, func(last lanes.Entry) error { return r.skip(last, setback) })
+		return
+	}
+	switch servable := r.servable(head); {
+	case head.handled.IsZero() && servable && !head.Aside:
+		r.issues = append(r.issues, head)
+	case !head.handled.IsZero() && !servable:
+		r.chore(head, r.recall)
+	}
+}
+
+// servable reports whether the turn may have a ticket. One that the lane's workers pull but cannot serve would block
+// the rest, as on a pinned lane, which carries several providers.
+func (r *review) servable(head *Open) bool {
+	outlook := r.outlook(head.Route)
+	if head.Pinned != "" {
+		return len(outlook.Ready) > 0 && !r.Lane(head.Provider).Paused
+	}
+	return len(outlook.Ready) > 0 || !outlook.LacksWorkspace
+}
+
+func (r *review) reasonToSkip(head *Open) (lanes.Setback, bool) {
+	outlook := r.outlook(head.Route)
+	// Without a workspace anywhere, the next candidate would fare no better.
+	if len(outlook.Ready) > 0 || outlook.Checking || outlook.NoWorkspace || r.Lane(head.Provider).Paused {
+		return lanes.Setback{}, false
+	}
+	if outlook.Cooling != nil {
+		return lanes.Setback{Failure: outlook.Cooling.Failure(), Cooling: true}, true
+	}
+	// A turn from before this start may be waiting for a worker that has yet to reconnect.
+	alone := r.Alone && head.Accepted > r.backlogEnd && r.Fleet.SoleWorker()
+	switch {
+	case alone && outlook.Problem != "":
+		return lanes.Setback{Failure: *turn.Fail(turn.ClassUnavailable, "%s", outlook.Problem)}, true
+	case !head.Final && (alone || outlook.Unoffered >= r.Lease):
+		return lanes.Setback{Failure: *turn.Fail(turn.ClassUnavailable, "%s", Unserved(head.Route, outlook))}, true
+	default:
+		return lanes.Setback{}, false
+	}
+}
+
+// Unserved says in words that no worker offers a route.
+func Unserved(route lanes.Route, outlook fleet.Outlook) string {
+	if outlook.NoWorkspace {
+		return "no worker has the workspace of agent " + route.Agent + "; `turnpike doctor` on a worker names the folder"
+	}
+	text := "no worker offers " + route.Provider
+	if outlook.LacksWorkspace {
+		text += " and has the workspace of agent " + route.Agent
+	} else if route.Pinned != "" {
+		text += " for agent " + route.Pinned
+	}
+	if outlook.Problem != "" {
+		text += " (" + outlook.Problem + ")"
+	}
+	return text
+}
+
+// issue publishes the tickets in the order in which their turns became runnable. On a lane of limited width each is
+// confirmed before the next, which keeps that order however many dispatchers do the same.
+func (r *review) issue() {
+	slices.SortFunc(r.issues, byRunnable)
+	releaser := r.Scheduler
+	for _, head := range r.issues {
+		head.handled = r.now
+		ticket := head.ticket()
+		if r.tickets[ticket.Lane] == nil {
+			r.tickets[ticket.Lane] = &backlog{ctx: r.ctx, group: &r.group, width: 1}
+			if r.Lane(ticket.Lane).Width == 0 {
+				r.tickets[ticket.Lane].width = parallelIssues
+			}
+		}
+		r.tickets[ticket.Lane].add(func() { releaser.publish(ticket) })
+	}
+}
+
+func (r *Scheduler) publish(ticket lanes.Ticket) {
+	_, _ = retry.Value(r.ctx, func() (struct{}, error) { // It fails only when the releaser stops.
+		if r.Spent(ticket) {
+			return struct{}{}, nil
+		}
+		return struct{}{}, r.Store.Issue(r.ctx, ticket)
+	})
+}

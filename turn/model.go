@@ -1,0 +1,9 @@
+package turn
+
+import "strings"
+
+// SplitModel parts provider/model at its first slash.
+func SplitModel(ref string) (provider, model string) {
+	provider, model, _ = strings.Cut(ref, "/")
+	return provider, model
+}
