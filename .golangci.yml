@@ -9,10 +9,13 @@ issues:
 
 linters:
   default: standard
-  enable: [bodyclose, depguard, errorlint, exhaustive, misspell, nilerr, nolintlint, revive, unconvert, usestdlibvars]
+  enable: [bodyclose, depguard, errorlint, exhaustive, lll, misspell, nilerr, nolintlint, revive, unconvert, usestdlibvars]
   settings:
     exhaustive:
       default-signifies-exhaustive: true
+    lll:
+      line-length: 120
+      tab-width: 4
     misspell:
       ignore-rules: [cancelled, cancelling]
     nolintlint:
@@ -30,17 +33,38 @@ linters:
           files: ["${base-path}/turn/**", "!$test"]
           deny: &ours
             - {pkg: github.com/turnpike/turnpike, desc: see the layout in docs/development.md}
-        vocabulary-only:
+        transcript:
           list-mode: lax
-          files: ["${base-path}/lanes/**", "${base-path}/transcript/**", "${base-path}/client/**", "!$test"]
-          allow: [github.com/turnpike/turnpike/turn]
+          files: ["${base-path}/transcript/**", "!$test"]
+          allow:
+            - github.com/turnpike/turnpike/turn
+          deny: *ours
+        client:
+          list-mode: lax
+          files: ["${base-path}/client/**", "!$test"]
+          allow:
+            - github.com/turnpike/turnpike/turn
+            - github.com/turnpike/turnpike/internal/retry
+            - github.com/turnpike/turnpike/internal/transfer
+            - github.com/turnpike/turnpike/internal/watch
           deny: *ours
         lanes:
           list-mode: lax
           files: ["${base-path}/lanes/**", "!$test"]
+          allow:
+            - github.com/turnpike/turnpike/turn
+            - github.com/turnpike/turnpike/lanes
+            - github.com/turnpike/turnpike/internal/clip
+            - github.com/turnpike/turnpike/internal/logs
+            - github.com/turnpike/turnpike/internal/retry
+            - github.com/turnpike/turnpike/internal/wake
+          deny: *ours
+        lanes-are-pure:
+          list-mode: lax
+          files: ["${base-path}/lanes/**", "!$test"]
           deny:
             - {pkg: github.com/nats-io, desc: lanes declares the store it needs}
-            - {pkg: os/exec, desc: lanes declares the runner it needs}
+            - {pkg: os/exec, desc: lanes declares the executor it needs}
         backends:
           list-mode: lax
           files: ["${base-path}/backends/**", "!$test"]
@@ -48,6 +72,7 @@ linters:
             - github.com/turnpike/turnpike/turn
             - github.com/turnpike/turnpike/transcript
             - github.com/turnpike/turnpike/backends
+            - github.com/turnpike/turnpike/internal/clip
           deny: *ours
         jetstream:
           list-mode: lax
@@ -56,13 +81,24 @@ linters:
             - github.com/turnpike/turnpike/turn
             - github.com/turnpike/turnpike/lanes
             - github.com/turnpike/turnpike/transcript
+            - github.com/turnpike/turnpike/internal/clip
+            - github.com/turnpike/turnpike/internal/logs
+            - github.com/turnpike/turnpike/internal/retry
+            - github.com/turnpike/turnpike/internal/wake
           deny: *ours
         worker:
           list-mode: lax
           files: ["${base-path}/worker/**", "!$test"]
-          allow: [github.com/turnpike/turnpike/internal/config]
           deny:
-            - {pkg: github.com/turnpike/turnpike/internal, desc: a worker needs only the config}
+            - {pkg: github.com/turnpike/turnpike/internal/dispatcher, desc: a worker meets dispatchers only in the store}
+            - {pkg: github.com/turnpike/turnpike/internal/httpapi, desc: a worker serves no callers}
+            - {pkg: github.com/turnpike/turnpike/internal/app, desc: the programs import the worker}
+        vendor-sdks:
+          list-mode: lax
+          files: ["!$test"]
+          deny:
+            - {pkg: github.com/openai/openai-go, desc: it doubles the size and the build of the programs}
+            - {pkg: github.com/anthropics/anthropic-sdk-go, desc: it doubles the size and the build of the programs}
         nats-server:
           list-mode: lax
           files: ["!${base-path}/jetstream/embedded/**", "!$test"]

@@ -54,7 +54,7 @@ func (e *evidence) verdictOf(class turn.Class, words *wording) verdict {
 }
 
 // hasWait reports whether a failure of this class may say when to try again.
-func hasWait(class turn.Class) bool { return class.Passing() || class == turn.ClassBilling }
+func hasWait(class turn.Class) bool { return class.Transient() || class == turn.ClassBilling }
 
 // statusIn returns the status that was given, or else the one that the code or the words stand for.
 func (e *evidence) statusIn(words *wording) int {

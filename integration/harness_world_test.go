@@ -13,7 +13,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/client"
-	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/internal/testkit/stub"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -105,7 +105,7 @@ func (w *world) writeConfig() {
 // connect returns an operator's connection to the external server, or else to the data folder's embedded one.
 func (w *world) connect(options ...nats.Option) *nats.Conn {
 	w.t.Helper()
-	settings := config.Settings{DataDir: w.path("data"), NATSURL: w.natsURL}
+	settings := settings.Settings{DataDir: w.path("data"), NATSURL: w.natsURL}
 	if w.natsURL != "" {
 		settings.NATSToken = natsToken
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/turnpike/turnpike/backends/bundled"
 	children "github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/turn"
 	"github.com/turnpike/turnpike/worker"
 )
@@ -86,13 +87,13 @@ func pluginWorld(t *testing.T) (*pluginDriver, caller) {
 	w.dispatcher()
 	w.worker("stock", "TURNPIKE_WORKER_BACKENDS=stub-cli")
 
-	settings := value(config.LoadSettings())
+	settings := value(settings.Load())
 	settings.Config, settings.DataDir = w.path("config.json5"), w.path("data-plugin")
 	settings.WorkerName, settings.WorkerBackends = "plugin", []string{"plugin-cli"}
 	plugin := backends.Backend{ID: "plugin-cli", NewDriver: func(backends.Config) backends.Driver { return driver }}
 	options := worker.Options{
 		Conn: w.connect(), Log: new(zerolog.New(&driver.log)), Settings: &settings,
-		Config: value(config.Load(settings, append(bundled.All(), plugin))),
+		Config: value(config.Load(settings.Config, append(bundled.All(), plugin))),
 	}
 	ended := make(chan error)
 	go func() { ended <- worker.Run(t.Context(), options) }()

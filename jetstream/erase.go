@@ -138,10 +138,10 @@ func (s *Store) SweepObjects(ctx context.Context, olderThan time.Duration) error
 	})
 }
 
-// Bury removes the last traces of an erased conversation: its log up to a sequence, its tombstone, and any prelude
+// DeleteTombstone removes the last traces of an erased conversation: its log up to a sequence, its tombstone, and any prelude
 // that came late.
-func (s *Store) Bury(ctx context.Context, conversation turn.ConversationID, through uint64) error {
-	stored, err := s.memory(ctx, conversation)
+func (s *Store) DeleteTombstone(ctx context.Context, conversation turn.ConversationID, through uint64) error {
+	stored, err := s.conversation(ctx, conversation)
 	if err == nil && stored.Revision > 0 && stored.Seq <= through {
 		err = s.purge(ctx, sessionArea, string(conversation), stored.Revision+1)
 	}

@@ -16,7 +16,7 @@ func TestErasureTakesLateReplaysAndWritesAndSparesLaterTurns(t *testing.T) {
 	large := func(word string) string { return word + strings.Repeat(".", inlineBytes) }
 	submit := func(entry lanes.Entry, word string) lanes.Entry {
 		entry.Turn.Preview = word
-		return must(store.Append(ctx, entry, &lanes.Cargo{Request: &turn.Request{Message: large(word)}}, 0))
+		return must(store.Append(ctx, entry, &lanes.Payload{Request: &turn.Request{Message: large(word)}}, 0))
 	}
 	original := submit(accepted("original"), "swordfish")
 	conversation, forget := original.Turn.ID.Conversation(), must(store.Append(ctx, accepted("forget"), nil, 0))
@@ -27,7 +27,7 @@ func TestErasureTakesLateReplaysAndWritesAndSparesLaterTurns(t *testing.T) {
 	}
 	early, later := replay("before the erasure"), submit(accepted("later"), "harmless")
 	// This submit has stored its object, and not yet its entry.
-	submitting := &lanes.Cargo{Request: &turn.Request{Message: large("harmless")}}
+	submitting := &lanes.Payload{Request: &turn.Request{Message: large("harmless")}}
 	if _, err := store.Append(ctx, accepted("submitting"), submitting, 1); !errors.Is(err, lanes.ErrConflict) {
 		t.Fatal(err)
 	}
@@ -38,7 +38,7 @@ func TestErasureTakesLateReplaysAndWritesAndSparesLaterTurns(t *testing.T) {
 	late, result := replay("after the erasure"), original
 	result.Kind, result.State = lanes.Finished, turn.Succeeded
 	_, readErr := store.Request(ctx, late)
-	_, resultErr := store.Append(ctx, result, &lanes.Cargo{Text: large("swordfish")}, original.Seq)
+	_, resultErr := store.Append(ctx, result, &lanes.Payload{Text: large("swordfish")}, original.Seq)
 	preludeErr := store.SavePrelude(ctx, conversation, original.Seq, transcript.Past{})
 	for _, err := range []error{readErr, resultErr, preludeErr} {
 		if !errors.Is(err, lanes.ErrAbsent) {

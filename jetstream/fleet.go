@@ -20,7 +20,7 @@ const (
 )
 
 // Announce implements lanes.Roster.
-func (s *Store) Announce(ctx context.Context, beat fleet.Beat) error {
+func (s *Store) Announce(ctx context.Context, beat fleet.Heartbeat) error {
 	if s.conn.Opts.InProcessServer != nil {
 		beat.Resident = s.conn.ConnectedServerId()
 	}
@@ -28,15 +28,15 @@ func (s *Store) Announce(ctx context.Context, beat fleet.Beat) error {
 	return err
 }
 
-// Beat implements lanes.Roster.
-func (s *Store) Beat(ctx context.Context, id string) (fleet.Beat, time.Time, error) {
+// Heartbeat implements lanes.Roster.
+func (s *Store) Heartbeat(ctx context.Context, id string) (fleet.Heartbeat, time.Time, error) {
 	found, err := s.get(ctx, beatArea, selector{Last: s.subject(beatArea, id)})
 	beat, err := s.storedBeat(found, err)
 	return beat, found.at, err
 }
 
-func (s *Store) storedBeat(found message, err error) (fleet.Beat, error) {
-	beat, err := decode[fleet.Beat](found, err)
+func (s *Store) storedBeat(found message, err error) (fleet.Heartbeat, error) {
+	beat, err := decode[fleet.Heartbeat](found, err)
 	if server := s.conn.ConnectedServerId(); beat.Resident != "" && server != "" && beat.Resident != server {
 		beat.Gone = true
 	}
@@ -44,8 +44,8 @@ func (s *Store) storedBeat(found message, err error) (fleet.Beat, error) {
 }
 
 // Roll implements lanes.Roster.
-func (s *Store) Roll(ctx context.Context, self string, hear func(fleet.Beat, time.Duration)) error {
-	_, now, err := s.Beat(ctx, self)
+func (s *Store) Roll(ctx context.Context, self string, hear func(fleet.Heartbeat, time.Duration)) error {
+	_, now, err := s.Heartbeat(ctx, self)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (s *Store) Roll(ctx context.Context, self string, hear func(fleet.Beat, tim
 // Listen keeps a fleet up to date with the beats of every process but self, until stop is called.
 func (s *Store) Listen(self string, view *fleet.View) (stop func(), err error) {
 	return s.subscribe(s.namespace+".heard.*", func(msg *nats.Msg) {
-		beat, err := decode[fleet.Beat](message{subject: msg.Subject, header: msg.Header, data: msg.Data}, nil)
+		beat, err := decode[fleet.Heartbeat](message{subject: msg.Subject, header: msg.Header, data: msg.Data}, nil)
 		if err != nil {
 			s.log.Warn().Err(err).Msg("ignoring a beat")
 		} else if beat.ID != self {
@@ -84,7 +84,7 @@ func (s *Store) errandSubject(worker string) string { return s.namespace + ".wor
 func (s *Store) noticeSubject() string              { return s.namespace + ".notice" }
 
 // Ask implements lanes.Messenger.
-func (s *Store) Ask(ctx context.Context, worker string, errand lanes.Errand) (bool, error) {
+func (s *Store) Ask(ctx context.Context, worker string, errand lanes.WorkerRequest) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, errandWait)
 	defer cancel()
 	reply, err := s.request(ctx, s.errandSubject(worker), encode(errand))
@@ -95,16 +95,16 @@ func (s *Store) Ask(ctx context.Context, worker string, errand lanes.Errand) (bo
 }
 
 // Notify implements lanes.ReleaserStore.
-func (s *Store) Notify(notice lanes.Notice) {
+func (s *Store) Notify(notice lanes.Broadcast) {
 	_ = s.conn.Publish(s.noticeSubject(), encode(notice)) // A worker that misses it finds out by itself, later.
 }
 
 // Answer implements lanes.WorkerStore.
-func (s *Store) Answer(worker string, serve func(lanes.Errand) bool, heed func(lanes.Notice)) (stop func(), err error) {
+func (s *Store) Answer(worker string, serve func(lanes.WorkerRequest) bool, heed func(lanes.Broadcast)) (stop func(), err error) {
 	stopErrands, err := s.subscribe(s.errandSubject(worker), func(msg *nats.Msg) {
-		var errand lanes.Errand
+		var errand lanes.WorkerRequest
 		err := json.Unmarshal(msg.Data, &errand)
-		handsOver := errand.Verb == lanes.VerbTake || errand.Verb == lanes.VerbQueue
+		handsOver := errand.Kind == lanes.RequestTake || errand.Kind == lanes.RequestQueue
 		if err == nil && (errand.Delivery.Turn.Check() != nil || handsOver && !strings.HasPrefix(errand.Delivery.Receipt, receiptPrefix)) {
 			err = errors.New("it names no delivery")
 		}
@@ -122,7 +122,7 @@ func (s *Store) Answer(worker string, serve func(lanes.Errand) bool, heed func(l
 		return nil, err
 	}
 	stopNotices, err := s.subscribe(s.noticeSubject(), func(msg *nats.Msg) {
-		var notice lanes.Notice
+		var notice lanes.Broadcast
 		if err := json.Unmarshal(msg.Data, &notice); err != nil || notice.Forget != "" && notice.Forget.Check() != nil {
 			s.log.Warn().Msg("ignoring a malformed notice")
 			return

@@ -23,7 +23,7 @@ var errFollowerLost = errors.New("the log's consumer missed entries")
 
 // Follow implements lanes.ReleaserStore. Its consumer is a throwaway, made again whenever it is in doubt: on a
 // cluster even a new consumer's first pull can vanish.
-func (s *Store) Follow(ctx context.Context, from uint64, apply func(lanes.Note)) {
+func (s *Store) Follow(ctx context.Context, from uint64, apply func(lanes.LogEvent)) {
 	for ctx.Err() == nil {
 		_, _ = retry.Value(ctx, func() (struct{}, error) { // It fails only when ctx ends.
 			before := from
@@ -37,7 +37,7 @@ func (s *Store) Follow(ctx context.Context, from uint64, apply func(lanes.Note))
 	}
 }
 
-func (s *Store) followOnce(ctx context.Context, next *uint64, apply func(lanes.Note)) error {
+func (s *Store) followOnce(ctx context.Context, next *uint64, apply func(lanes.LogEvent)) error {
 	end, err := s.End(ctx)
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func (s *Store) followOnce(ctx context.Context, next *uint64, apply func(lanes.N
 	if err != nil {
 		return err
 	}
-	advance := func(note lanes.Note) {
+	advance := func(note lanes.LogEvent) {
 		if note.Seq >= *next {
 			*next = note.Seq + 1
 			apply(note)
@@ -63,7 +63,7 @@ func (s *Store) followOnce(ctx context.Context, next *uint64, apply func(lanes.N
 		}
 		first, err := s.get(ctx, turnArea, selector{Seq: *next, Next: s.subject(turnArea, ">")})
 		if errors.Is(err, lanes.ErrAbsent) || err == nil && first.seq > end {
-			advance(lanes.Note{Seq: end})
+			advance(lanes.LogEvent{Seq: end})
 		}
 	}
 	skipRemoved(consumer.CachedInfo().NumPending)

@@ -19,14 +19,14 @@ type page struct {
 	lanes.Checkpoint
 	Rows []lanes.Row `json:"rows"`
 	// Earlier has, for each shelf, the latest page before this one with a row on it. A listing hops along these.
-	Earlier map[shelf]uint64 `json:"earlier"`
+	Earlier map[indexKey]uint64 `json:"earlier"`
 }
 
-// shelf is "account state class".
-type shelf string
+// indexKey is "account state class".
+type indexKey string
 
-func shelfOf(row lanes.Row) shelf {
-	return shelf(row.ID.Account() + " " + string(row.State) + " " + string(row.Class))
+func shelfOf(row lanes.Row) indexKey {
+	return indexKey(row.ID.Account() + " " + string(row.State) + " " + string(row.Class))
 }
 
 // RowFilter selects rows. An empty field matches all.
@@ -39,7 +39,7 @@ type RowFilter struct {
 // Matches reports whether a listing with the filter shows the row.
 func (f RowFilter) Matches(row lanes.Row) bool { return !row.Hidden && f.covers(shelfOf(row)) }
 
-func (f RowFilter) covers(shelf shelf) bool {
+func (f RowFilter) covers(shelf indexKey) bool {
 	account, rest, _ := strings.Cut(string(shelf), " ")
 	state, class, _ := strings.Cut(rest, " ")
 	return (f.Account == "" || f.Account == account) && (f.State == "" || string(f.State) == state) && (f.Class == "" || string(f.Class) == class)
@@ -95,7 +95,7 @@ func (s *Store) Record(ctx context.Context, next lanes.Checkpoint, rows []lanes.
 	if err != nil {
 		return next, err
 	}
-	earlier := map[shelf]uint64{}
+	earlier := map[indexKey]uint64{}
 	maps.Copy(earlier, previous.Earlier)
 	for _, row := range previous.Rows {
 		earlier[shelfOf(row)] = previous.Page

@@ -57,7 +57,7 @@ func (s *Store) SetLanes(ctx context.Context, widths map[string]int, lease time.
 	if err := group.Wait(); err != nil || len(changes) == 0 {
 		return err
 	}
-	s.Notify(lanes.Notice{})
+	s.Notify(lanes.Broadcast{})
 	return nil
 }
 

@@ -22,24 +22,24 @@ const (
 )
 
 // Append implements lanes.Log.
-func (s *Store) Append(ctx context.Context, entry lanes.Entry, cargo *lanes.Cargo, tip uint64) (_ lanes.Entry, err error) {
+func (s *Store) Append(ctx context.Context, entry lanes.Entry, cargo *lanes.Payload, tip uint64) (_ lanes.Entry, err error) {
 	if cargo == nil {
-		cargo = &lanes.Cargo{}
+		cargo = &lanes.Payload{}
 	}
-	if cargo.Stowage == nil {
-		if cargo.Stowage, err = s.stow(ctx, entry, *cargo); err != nil {
+	if cargo.EncodedPayload == nil {
+		if cargo.EncodedPayload, err = s.writePayload(ctx, entry, *cargo); err != nil {
 			return entry, err
 		}
 	}
-	entry.Stowage = cargo.Stowage
-	msg := record(s.subject(turnArea, string(entry.Turn.ID)), append(append(encode(entry), '\n'), entry.Stowage...))
-	msg.Header.Set(markHeader, string(encode(entry.Mark)))
+	entry.EncodedPayload = cargo.EncodedPayload
+	msg := record(s.subject(turnArea, string(entry.Turn.ID)), append(append(encode(entry), '\n'), entry.EncodedPayload...))
+	msg.Header.Set(markHeader, string(encode(entry.Header)))
 	switch {
-	case entry.Memory == nil:
-	case entry.State != turn.Succeeded && entry.Memory.Seed == 0:
-		msg.Header.Set(unfinishedHeader, string(encode(entry.Memory)))
+	case entry.Conversation == nil:
+	case entry.State != turn.Succeeded && entry.Conversation.Seed == 0:
+		msg.Header.Set(unfinishedHeader, string(encode(entry.Conversation)))
 	default:
-		msg.Header.Set(memoryHeader, string(encode(entry.Memory)))
+		msg.Header.Set(memoryHeader, string(encode(entry.Conversation)))
 	}
 	seq, err := s.put(ctx, expecting(tip, msg))
 	return entry.Placed(seq), err
@@ -104,10 +104,10 @@ func (s *Store) next(ctx context.Context, filter string, after uint64) (lanes.En
 }
 
 // Latest returns the note of a conversation's latest record, whose mark is empty if the record is malformed.
-func (s *Store) Latest(ctx context.Context, conversation turn.ConversationID) (lanes.Note, error) {
+func (s *Store) Latest(ctx context.Context, conversation turn.ConversationID) (lanes.LogEvent, error) {
 	found, err := s.get(ctx, turnArea, selector{Last: s.subject(turnArea, string(conversation)+".*")})
 	if err != nil {
-		return lanes.Note{}, err
+		return lanes.LogEvent{}, err
 	}
 	note, _ := s.note(found)
 	return note, nil
@@ -123,8 +123,8 @@ func (s *Store) End(ctx context.Context) (uint64, error) {
 }
 
 // note reads a record's headers. With an error, it still has the sequence and time.
-func (s *Store) note(m message) (lanes.Note, error) {
-	bare := lanes.Note{Seq: m.seq, At: m.at}
+func (s *Store) note(m message) (lanes.LogEvent, error) {
+	bare := lanes.LogEvent{Seq: m.seq, At: m.at}
 	note := bare
 	note.ID = turn.ID(s.tail(turnArea, m.subject))
 	if err := note.ID.Check(); err != nil {
@@ -136,11 +136,11 @@ func (s *Store) note(m message) (lanes.Note, error) {
 	} else if err != nil {
 		return bare, err
 	}
-	if err := json.Unmarshal([]byte(m.header.Get(markHeader)), &note.Mark); err != nil {
+	if err := json.Unmarshal([]byte(m.header.Get(markHeader)), &note.Header); err != nil {
 		return bare, m.malformed(err)
 	}
 	if memory := cmp.Or(m.header.Get(memoryHeader), m.header.Get(unfinishedHeader)); memory != "" {
-		if err := json.Unmarshal([]byte(memory), &note.Memory); err != nil {
+		if err := json.Unmarshal([]byte(memory), &note.Conversation); err != nil {
 			return bare, m.malformed(err)
 		}
 	}
@@ -160,7 +160,7 @@ func (s *Store) entry(m message) (lanes.Entry, error) {
 	if err := json.Unmarshal(line, &entry); err != nil {
 		return lanes.Entry{}, m.malformed(err)
 	}
-	entry.Mark, entry.Memory, entry.Stowage = note.Mark, note.Memory, stowage
+	entry.Header, entry.Conversation, entry.EncodedPayload = note.Header, note.Conversation, stowage
 	if entry.Turn.ID != note.ID || entry.Kind == lanes.Started && len(entry.Turn.Attempts) == 0 {
 		return lanes.Entry{}, m.malformed(errors.New("its body does not match its headers"))
 	}

@@ -62,7 +62,7 @@ func (s *Store) shredPreludes(ctx context.Context, conversation turn.Conversatio
 		if stored, err := decode[storedPrelude](found, nil); err == nil && stored.Fence > before {
 			continue
 		}
-		if err := s.shred(ctx, preludeArea, found.seq); err != nil {
+		if err := s.secureDelete(ctx, preludeArea, found.seq); err != nil {
 			return err
 		}
 	}

@@ -21,8 +21,8 @@ func (s *Store) purge(ctx context.Context, area area, filter string, before uint
 	return s.manage(ctx, "PURGE", area, encode(natsjs.StreamPurgeRequest{Subject: s.subject(area, filter), Sequence: before}))
 }
 
-// shred removes one message and overwrites it on disk.
-func (s *Store) shred(ctx context.Context, area area, seq uint64) error {
+// secureDelete removes one message and overwrites it on disk.
+func (s *Store) secureDelete(ctx context.Context, area area, seq uint64) error {
 	return s.deleteMessage(ctx, area, deletion{Seq: seq})
 }
 
@@ -92,5 +92,5 @@ func (s *Store) shredMessage(ctx context.Context, area area, found message) erro
 			return err
 		}
 	}
-	return s.shred(ctx, area, found.seq)
+	return s.secureDelete(ctx, area, found.seq)
 }

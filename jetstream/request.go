@@ -21,7 +21,7 @@ func (s *Store) Request(ctx context.Context, entry lanes.Entry) (request turn.Re
 		return request, err
 	}
 	var exact bool
-	data, err := s.unstow(ctx, entry, func(list *manifest) *part {
+	data, err := s.readPayload(ctx, entry, func(list *manifest) *part {
 		exact = list.Exact
 		return &list.Request
 	})

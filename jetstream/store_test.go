@@ -84,9 +84,9 @@ func TestBulkIsStoredOnceAndSweptWhenNothingNamesIt(t *testing.T) {
 	store, ctx := newStore(t), t.Context()
 	request := turn.Request{Message: strings.Repeat("x", inlineBytes+1)}
 	objects := func() uint64 { return must(store.info(ctx, objectArea)).State.Msgs }
-	cargo := &lanes.Cargo{Request: &request}
+	cargo := &lanes.Payload{Request: &request}
 	for _, key := range []string{"never stored", "stored"} {
-		cargo.Stowage = nil
+		cargo.EncodedPayload = nil
 		if _, err := store.Append(ctx, accepted(key), cargo, 7); !errors.Is(err, lanes.ErrConflict) {
 			t.Fatal(err)
 		}
@@ -102,7 +102,7 @@ func TestBulkIsStoredOnceAndSweptWhenNothingNamesIt(t *testing.T) {
 
 func FuzzEntryIsSoundOrMalformed(f *testing.F) {
 	entry, store := accepted("k"), &Store{namespace: "test"}
-	f.Add(string(encode(entry.Mark)), "", string(encode(entry))+"\n"+`{"request":{"size":2}}`+"\n{}")
+	f.Add(string(encode(entry.Header)), "", string(encode(entry))+"\n"+`{"request":{"size":2}}`+"\n{}")
 	f.Add(`{"kind":"started","holder":"w","ticket":1}`, "null", string(encode(entry))+"\n"+`{"request":{"size":-2}}`)
 	f.Fuzz(func(t *testing.T, mark, memory, body string) {
 		header := nats.Header{versionHeader: {"1"}, markHeader: {mark}, memoryHeader: {memory}}

@@ -60,7 +60,7 @@ func (s *Store) SweepTickets(ctx context.Context, spent func(lanes.Ticket) bool)
 			return err
 		}
 		if ticket, err := s.ticket(found); errors.Is(err, lanes.ErrMalformed) || err == nil && spent(ticket) {
-			if err := s.shred(ctx, laneArea, found.seq); err != nil {
+			if err := s.secureDelete(ctx, laneArea, found.seq); err != nil {
 				return err
 			}
 		}
@@ -68,9 +68,9 @@ func (s *Store) SweepTickets(ctx context.Context, spent func(lanes.Ticket) bool)
 	return nil
 }
 
-// tap keeps its inbox subscribed between pulls, so that a late delivery is seen. The client library's consumers are
+// lanePuller keeps its inbox subscribed between pulls, so that a late delivery is seen. The client library's consumers are
 // no use here: they fetch ahead.
-type tap struct {
+type lanePuller struct {
 	conn    *nats.Conn
 	inbox   *nats.Subscription
 	next    string
@@ -78,13 +78,13 @@ type tap struct {
 	closed  chan struct{}
 }
 
-// Tap implements lanes.WorkerStore.
-func (s *Store) Tap(lane string, arrive func(*lanes.Delivery)) (claimer.Tap, error) {
+// OpenPuller implements lanes.WorkerStore.
+func (s *Store) OpenPuller(lane string, arrive func(*lanes.Delivery)) (claimer.LanePuller, error) {
 	inbox, err := s.conn.Subscribe(s.conn.NewInbox(), func(msg *nats.Msg) { arrive(s.delivery(msg)) })
 	if err != nil {
 		return nil, fmt.Errorf("listen to the lane of %s: %w", lane, err)
 	}
-	t := &tap{
+	t := &lanePuller{
 		conn: s.conn, inbox: inbox, closed: make(chan struct{}),
 		next:    "$JS.API.CONSUMER.MSG.NEXT." + s.stream(laneArea) + "." + laneToken(lane),
 		request: fmt.Appendf(nil, `{"batch":1,"expires":%d}`, claimer.PullExpiry),
@@ -112,11 +112,11 @@ func (s *Store) delivery(msg *nats.Msg) *lanes.Delivery {
 	return nil
 }
 
-func (t *tap) Pull() {
+func (t *lanePuller) Pull() {
 	_ = t.conn.PublishRequest(t.next, t.inbox.Subject, t.request) // A pull that is not answered is sent again.
 }
 
-func (t *tap) Close() {
+func (t *lanePuller) Close() {
 	if !t.conn.IsConnected() || t.inbox.Drain() != nil {
 		_ = t.inbox.Unsubscribe() // Nothing can be on its way.
 		return

@@ -14,7 +14,7 @@ func TestWithdrawingATicketLeavesTheOthersToBeReturned(t *testing.T) {
 		t.Fatal(err)
 	}
 	answers := make(chan *lanes.Delivery, 1)
-	tap := must(store.Tap("p", func(delivery *lanes.Delivery) { answers <- delivery }))
+	tap := must(store.OpenPuller("p", func(delivery *lanes.Delivery) { answers <- delivery }))
 	defer tap.Close()
 	pull := func() lanes.Delivery {
 		for range 30 {

@@ -12,9 +12,9 @@ const (
 	maxUnfinished = 8
 )
 
-// Memory is a conversation's state between turns. It travels in a finished entry, so a superseded worker cannot write
+// ConversationState is a conversation's state between turns. It travels in a finished entry, so a superseded worker cannot write
 // it, and dispatchers copy it to the sessions bucket before they release the next turn.
-type Memory struct {
+type ConversationState struct {
 	// Revision is that of the bucket's value from which this one was derived.
 	Revision uint64 `json:"revision,omitempty"`
 	// Since is the log sequence of the latest reset or forget. Nothing before it reaches a model again.
@@ -66,12 +66,12 @@ type SessionFile struct {
 }
 
 // Cut returns the memory of a conversation that starts blank with the accepted entry's turn.
-func (m Memory) Cut(e Entry) Memory {
-	return Memory{Revision: m.Revision, Since: e.Plan.Accepted, Order: e.Turn.Order}
+func (m ConversationState) Cut(e Entry) ConversationState {
+	return ConversationState{Revision: m.Revision, Since: e.Plan.Accepted, Order: e.Turn.Order}
 }
 
 // Succeed returns the memory after the started entry's turn has succeeded.
-func (m Memory) Succeed(e Entry, now time.Time) Memory {
+func (m ConversationState) Succeed(e Entry, now time.Time) ConversationState {
 	m.Last, m.Turns, m.Fence, m.At = e.Turn.ID, m.Turns+1, e.Fence, now
 	m.Order, m.Forgotten, m.Unfinished = max(m.Order, e.Turn.Order), false, nil
 	if e.Plan.Seeds {
@@ -80,10 +80,10 @@ func (m Memory) Succeed(e Entry, now time.Time) Memory {
 	return m
 }
 
-// unansweredMemory returns what a finished turn without an answer adds to its conversation, or nil for nothing.
+// unansweredAddition returns what a finished turn without an answer adds to its conversation, or nil for nothing.
 // Whoever finishes such a turn may not have read the memory, so this is only an addition, which Over applies.
-func (e Entry) unansweredMemory() *Memory {
-	var addition Memory
+func (e Entry) unansweredAddition() *ConversationState {
+	var addition ConversationState
 	// The history stays the start of the conversation, though the turn that brought it did not succeed.
 	if e.Plan.Seeds {
 		addition.Seed = e.Plan.Accepted
@@ -97,12 +97,12 @@ func (e Entry) unansweredMemory() *Memory {
 	return &addition
 }
 
-func (m Memory) isAddition() bool {
+func (m ConversationState) isAddition() bool {
 	return m.Turns == 0 && m.Revision == 0 && (m.Seed != 0 || len(m.Unfinished) > 0)
 }
 
 // Over returns the conversation's state once a finished entry's memory follows an earlier one, and whether it changed.
-func (m Memory) Over(earlier Memory) (_ Memory, changed bool) {
+func (m ConversationState) Over(earlier ConversationState) (_ ConversationState, changed bool) {
 	if !m.isAddition() {
 		return m, true
 	}
@@ -118,7 +118,7 @@ func (m Memory) Over(earlier Memory) (_ Memory, changed bool) {
 }
 
 // Bind returns the memory with a session, in place of any that it replaces.
-func (m Memory) Bind(binding Binding) Memory {
+func (m ConversationState) Bind(binding Binding) ConversationState {
 	others := slices.DeleteFunc(slices.Clone(m.Bindings), binding.Replaces)
 	m.Bindings = append([]Binding{binding}, others[:min(len(others), maxBindings-1)]...)
 	return m
@@ -130,7 +130,7 @@ func (b Binding) Replaces(other Binding) bool {
 }
 
 // Find returns the most recently used binding that matches.
-func (m Memory) Find(matches func(Binding) bool) (Binding, bool) {
+func (m ConversationState) Find(matches func(Binding) bool) (Binding, bool) {
 	index := slices.IndexFunc(m.Bindings, matches)
 	if index < 0 {
 		return Binding{}, false

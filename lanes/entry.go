@@ -38,8 +38,8 @@ const (
 // Erases reports whether the op removes the conversation's earlier turns.
 func (o Op) Erases() bool { return o == OpForget || o == OpExpire }
 
-// Mark is the part of an entry that every dispatcher reads, so it stays small.
-type Mark struct {
+// Header is the part of an entry that every dispatcher reads, so it stays small.
+type Header struct {
 	Kind Kind `json:"kind"`
 	Op   Op   `json:"op,omitempty"`
 	Route
@@ -95,12 +95,12 @@ type Entry struct {
 	// Seq is the entry's place in the log.
 	Seq uint64 `json:"-"`
 	// Tip is what the next append must expect: Seq, unless something malformed lies after the entry.
-	Tip  uint64 `json:"-"`
-	Mark `json:"-"`
-	// Memory, on a finished entry, is the conversation's new state.
-	Memory *Memory `json:"-"`
-	// Stowage lets the log find the entry's Cargo.
-	Stowage []byte `json:"-"`
+	Tip    uint64 `json:"-"`
+	Header `json:"-"`
+	// Conversation, on a finished entry, is the conversation's new state.
+	Conversation *ConversationState `json:"-"`
+	// EncodedPayload lets the log find the entry's Cargo.
+	EncodedPayload []byte `json:"-"`
 
 	Turn turn.Turn `json:"turn"`
 	Plan Plan      `json:"plan"`
@@ -116,14 +116,14 @@ type Entry struct {
 	LastMessageAt int `json:"lastMessageAt,omitempty"`
 }
 
-// Cargo is the bulk that goes with an entry: the request with an accepted one, the rest with a finished one.
-type Cargo struct {
+// Payload is the bulk that goes with an entry: the request with an accepted one, the rest with a finished one.
+type Payload struct {
 	Request *turn.Request
 	Text    string
 	// Chunk is what a portable session's file gained.
 	Chunk []byte
-	// Stowage is set by the first append, so that another try at it does not store the bulk again.
-	Stowage []byte
+	// EncodedPayload is set by the first append, so that another try at it does not store the bulk again.
+	EncodedPayload []byte
 }
 
 // Plan is what was settled when the turn was accepted, and how far along its chain the turn is.
@@ -134,9 +134,9 @@ type Plan struct {
 	Digest  string        `json:"digest,omitempty"`
 	Chain   []string      `json:"chain,omitempty"`
 	Timeout time.Duration `json:"timeout,omitempty"`
-	// Patience is how long after its first failed round the turn may still begin another.
-	Patience time.Duration `json:"patience,omitempty"`
-	After    turn.ID       `json:"after,omitempty"`
+	// RetryWindow is how long after its first failed round the turn may still begin another.
+	RetryWindow time.Duration `json:"patience,omitempty"`
+	After       turn.ID       `json:"after,omitempty"`
 	// Seeds says that the request has history, and Opens that it named no conversation.
 	Seeds     bool `json:"seeds,omitempty"`
 	Opens     bool `json:"opens,omitempty"`
@@ -187,10 +187,10 @@ func (e Entry) WithText(text string) turn.Turn {
 }
 
 // Waiting reports whether the turn is neither running nor finished.
-func (m Mark) Waiting() bool { return m.Kind == Accepted || m.Kind == Requeued }
+func (m Header) Waiting() bool { return m.Kind == Accepted || m.Kind == Requeued }
 
 // Check refuses a mark that no version of Turnpike in this format writes.
-func (m Mark) Check() error {
+func (m Header) Check() error {
 	switch {
 	case m.Kind == Finished && m.State.Finished():
 	case m.Kind == Started && m.Holder != "" && m.Ticket > 0:
@@ -202,4 +202,4 @@ func (m Mark) Check() error {
 }
 
 // Erased reports whether the mark records that the conversation's earlier turns are gone.
-func (m Mark) Erased() bool { return m.Op.Erases() && m.State == turn.Succeeded }
+func (m Header) Erased() bool { return m.Op.Erases() && m.State == turn.Succeeded }

@@ -15,8 +15,8 @@ const (
 	longestBackoff = time.Minute
 )
 
-// Setback is an attempt that gave no answer.
-type Setback struct {
+// AttemptFailure is an attempt that gave no answer.
+type AttemptFailure struct {
 	turn.Failure
 	// Killed says that the attempt was cut off, or died.
 	Killed bool
@@ -39,12 +39,12 @@ type Setback struct {
 }
 
 // TriesAgain reports whether the setback gets the turn's one retry of a failure that may have been a race.
-func (e Entry) TriesAgain(setback Setback) bool {
+func (e Entry) TriesAgain(setback AttemptFailure) bool {
 	return setback.TryAgain && setback.Class != turn.ClassInvalid && !e.Plan.TriedAgain && !e.mayHaveActed()
 }
 
 // AfterFailure decides what follows a failed or skipped attempt: the same candidate, the next, another round, or the end.
-func (e Entry) AfterFailure(setback Setback, crashLimit int, now time.Time) Entry {
+func (e Entry) AfterFailure(setback AttemptFailure, crashLimit int, now time.Time) Entry {
 	failure := setback.Failure
 	failure.Message = clip.Text(failure.Message, maxFailureBytes)
 	e = e.EndAttempt(&failure, now)
@@ -91,16 +91,16 @@ func (e Entry) endRound(now time.Time) Entry {
 		if index == 0 {
 			failure.Class = cause.Class
 		}
-		passing = passing && cause.Class.Passing()
+		passing = passing && cause.Class.Transient()
 		retryAt := cause.RetryAt
-		if cause.Class.Passing() && !retryAt.After(now) {
+		if cause.Class.Transient() && !retryAt.After(now) {
 			retryAt = backoff
 		}
 		if !retryAt.IsZero() && (failure.RetryAt.IsZero() || retryAt.Before(failure.RetryAt)) {
 			failure.RetryAt = retryAt
 		}
 	}
-	e.Plan.RetryUntil = cmp.Or(e.Plan.RetryUntil, now.Add(e.Plan.Patience))
+	e.Plan.RetryUntil = cmp.Or(e.Plan.RetryUntil, now.Add(e.Plan.RetryWindow))
 	if !passing || failure.RetryAt.After(e.Plan.RetryUntil) {
 		return e.Finish(turn.Failed, &failure, now)
 	}

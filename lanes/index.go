@@ -7,13 +7,13 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Note is what a dispatcher sees of an entry. One without an ID only says how far the log has been read.
-type Note struct {
+// LogEvent is what a dispatcher sees of an entry. One without an ID only says how far the log has been read.
+type LogEvent struct {
 	Seq uint64
 	At  time.Time
 	ID  turn.ID
-	Mark
-	Memory *Memory
+	Header
+	Conversation *ConversationState
 	// Newer says that the entry is in a later format, so Mark is unknown.
 	Newer bool
 }
@@ -30,7 +30,7 @@ type Row struct {
 }
 
 // Row returns the index row of a finished entry's note.
-func (n Note) Row() Row {
+func (n LogEvent) Row() Row {
 	return Row{Seq: n.Seq, ID: n.ID, State: n.State, Class: n.Class, At: n.At, Hidden: n.Op == OpExpire}
 }
 

@@ -21,18 +21,18 @@ var (
 type Log interface {
 	// Append writes an entry, with cargo unless that is nil, if the turn's last one is at tip, and returns it as placed.
 	// After any error, ErrConflict included, the write may still have landed.
-	Append(ctx context.Context, entry Entry, cargo *Cargo, tip uint64) (Entry, error)
+	Append(ctx context.Context, entry Entry, cargo *Payload, tip uint64) (Entry, error)
 	Last(ctx context.Context, id turn.ID) (Entry, error)
 	// Next returns the conversation's first entry after a sequence.
 	Next(ctx context.Context, conversation turn.ConversationID, after uint64) (Entry, error)
-	// Memory returns the zero memory for an unknown conversation.
-	Memory(ctx context.Context, conversation turn.ConversationID) (Memory, error)
+	// Conversation returns the zero memory for an unknown conversation.
+	Conversation(ctx context.Context, conversation turn.ConversationID) (ConversationState, error)
 	// Publish sends an event to the turn's watchers, who may or may not get it.
 	Publish(id turn.ID, event turn.Event)
 }
 
 // change derives the entry to append from a turn's last one, or declines.
-type change func(last Entry) (next Entry, cargo *Cargo, wanted bool)
+type change func(last Entry) (next Entry, cargo *Payload, wanted bool)
 
 // Update appends what change makes of the turn's last entry, and returns the entry that is then last. Whenever the
 // outcome is in doubt it reads the turn again and asks again, so a change must decline an entry that it wrote itself.
@@ -60,7 +60,7 @@ func Update(ctx context.Context, log Log, last Entry, change change) (Entry, err
 func UpdateAndTell(ctx context.Context, log Log, last Entry, change change) (Entry, error) {
 	var text string
 	before := last.Seq
-	last, err := Update(ctx, log, last, func(last Entry) (Entry, *Cargo, bool) {
+	last, err := Update(ctx, log, last, func(last Entry) (Entry, *Payload, bool) {
 		next, cargo, wanted := change(last)
 		if cargo != nil {
 			text = cargo.Text
@@ -128,7 +128,7 @@ func CheckPlace(ctx context.Context, log Log, id turn.ID, plan Plan) error {
 
 // Reject fails a waiting turn that lost its place to another.
 func Reject(ctx context.Context, log Log, last Entry, cause error) (Entry, error) {
-	return UpdateAndTell(ctx, log, last, func(last Entry) (Entry, *Cargo, bool) {
+	return UpdateAndTell(ctx, log, last, func(last Entry) (Entry, *Payload, bool) {
 		last.Plan.Seeds = false
 		return last.Finish(turn.Failed, turn.Fail(turn.ClassInvalid, "%v", cause), time.Now()), nil, last.Waiting()
 	})
@@ -141,8 +141,8 @@ func Blank(ctx context.Context, log Log, id turn.ID) (Entry, error) {
 	if err != nil {
 		return last, err
 	}
-	return UpdateAndTell(ctx, log, last, func(last Entry) (Entry, *Cargo, bool) {
-		blank := Entry{Mark: last.Mark, Plan: Plan{Accepted: last.Plan.Accepted}, Turn: turn.Turn{
+	return UpdateAndTell(ctx, log, last, func(last Entry) (Entry, *Payload, bool) {
+		blank := Entry{Header: last.Header, Plan: Plan{Accepted: last.Plan.Accepted}, Turn: turn.Turn{
 			ID: id, Account: id.Account(), Preview: "(forgotten)", Attempts: []turn.Attempt{},
 			Order: last.Turn.Order, CreatedAt: last.Turn.CreatedAt,
 		}}

@@ -42,35 +42,35 @@ type Delivery struct {
 	Receipt string `json:"receipt"`
 }
 
-// Verb is what one process asks of a worker.
-type Verb string
+// RequestKind is what one process asks of a worker.
+type RequestKind string
 
 // The verbs. Each is answered with yes or no.
 const (
-	// VerbTake offers a delivery to a worker that has a free slot.
-	VerbTake Verb = "take"
-	// VerbQueue gives a delivery to a worker, to run when it has a slot.
-	VerbQueue Verb = "queue"
-	// VerbHolds asks whether the worker is running the ticket's turn.
-	VerbHolds  Verb = "holds"
-	VerbCancel Verb = "cancel"
+	// RequestTake offers a delivery to a worker that has a free slot.
+	RequestTake RequestKind = "take"
+	// RequestQueue gives a delivery to a worker, to run when it has a slot.
+	RequestQueue RequestKind = "queue"
+	// RequestHolds asks whether the worker is running the ticket's turn.
+	RequestHolds  RequestKind = "holds"
+	RequestCancel RequestKind = "cancel"
 )
 
-// Errand is a request to one worker.
-type Errand struct {
-	Verb     Verb     `json:"verb"`
-	Delivery Delivery `json:"delivery"`
+// WorkerRequest is a request to one worker.
+type WorkerRequest struct {
+	Kind     RequestKind `json:"verb"`
+	Delivery Delivery    `json:"delivery"`
 }
 
-// Notice is news for every worker. An empty one says that the lanes may have changed.
-type Notice struct {
+// Broadcast is news for every worker. An empty one says that the lanes may have changed.
+type Broadcast struct {
 	// Forget is a conversation to remove from disk and memory.
 	Forget turn.ConversationID `json:"forget,omitempty"`
-	// Thaw is a provider whose cooldowns end now.
-	Thaw string `json:"thaw,omitempty"`
+	// EndCooldowns is a provider whose cooldowns end now.
+	EndCooldowns string `json:"thaw,omitempty"`
 }
 
 // Messenger reaches a worker by its id. An error means that the worker is gone or silent.
 type Messenger interface {
-	Ask(ctx context.Context, worker string, errand Errand) (bool, error)
+	Ask(ctx context.Context, worker string, errand WorkerRequest) (bool, error)
 }

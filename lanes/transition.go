@@ -19,12 +19,12 @@ const asideRest = time.Second
 // Accept returns a turn's first entry. A pinned agent's turns take that agent's lane.
 func Accept(t turn.Turn, plan Plan, op Op, pinned string) Entry {
 	t.Attempts = []turn.Attempt{}
-	return Entry{Turn: t, Plan: plan, Mark: Mark{Op: op, Route: Route{Pinned: pinned}}}.Enqueue(Accepted, time.Time{})
+	return Entry{Turn: t, Plan: plan, Header: Header{Op: op, Route: Route{Pinned: pinned}}}.Enqueue(Accepted, time.Time{})
 }
 
 // Enqueue puts the turn in line for its current candidate.
 func (e Entry) Enqueue(kind Kind, notBefore time.Time) Entry {
-	e.Mark = Mark{Kind: kind, Op: e.Op, Route: Route{Pinned: e.Pinned}, NotBefore: notBefore}
+	e.Header = Header{Kind: kind, Op: e.Op, Route: Route{Pinned: e.Pinned}, NotBefore: notBefore}
 	e.Turn.State, e.Turn.Worker = turn.Queued, ""
 	if step := len(e.Plan.Failures); step < len(e.Plan.Chain) {
 		e.Turn.Model, e.Final = e.Plan.Chain[step], step == len(e.Plan.Chain)-1
@@ -75,11 +75,11 @@ func (e Entry) mayHaveActed() bool {
 }
 
 func (e Entry) Finish(state turn.State, failure *turn.Failure, now time.Time) Entry {
-	e.Mark = Mark{Kind: Finished, Op: e.Op, Route: e.Route, State: state}
+	e.Header = Header{Kind: Finished, Op: e.Op, Route: e.Route, State: state}
 	e.Turn.State, e.Turn.Error, e.Turn.FinishedAt = state, failure, now
 	e.Plan.Failures, e.Plan.Cooling, e.Receipt = nil, nil, ""
-	if e.Memory == nil {
-		e.Memory = e.unansweredMemory()
+	if e.Conversation == nil {
+		e.Conversation = e.unansweredAddition()
 	}
 	if failure != nil {
 		e.Class = failure.Class

@@ -21,7 +21,7 @@ func TestTurnAlwaysEndsAndNeverRunsAgainAfterSideEffects(t *testing.T) {
 		now := time.Unix(1e9, 0)
 		chain := []string{"a/m", "b/m", "c/m"}[:rapid.IntRange(1, 3).Draw(t, "candidates")]
 		patience := time.Duration(rapid.IntRange(0, 600).Draw(t, "patience")) * time.Second
-		entry := Accept(turn.Turn{ID: "t"}, Plan{Chain: chain, Patience: patience}, "", "").Placed(1)
+		entry := Accept(turn.Turn{ID: "t"}, Plan{Chain: chain, RetryWindow: patience}, "", "").Placed(1)
 		for step := uint64(2); entry.Kind != Finished; step += 2 {
 			if provider, _ := turn.SplitModel(entry.Turn.Model); step > 2000 || entry.Check() != nil || provider != entry.Provider {
 				t.Fatalf("at step %d the entry is %+v", step, entry)
@@ -42,7 +42,7 @@ func TestTurnAlwaysEndsAndNeverRunsAgainAfterSideEffects(t *testing.T) {
 			case 1:
 				entry = entry.HandBack(now)
 			default:
-				entry = entry.AfterFailure(Setback{
+				entry = entry.AfterFailure(AttemptFailure{
 					Failure:     turn.Failure{Class: rapid.SampledFrom(append(turn.Classes(), turn.ClassOverloaded, turn.ClassRateLimit)).Draw(t, "class"), Message: strings.Repeat("<", 5000)},
 					Killed:      rapid.Bool().Draw(t, "killed"),
 					TryAgain:    rapid.Bool().Draw(t, "race"),
@@ -52,11 +52,11 @@ func TestTurnAlwaysEndsAndNeverRunsAgainAfterSideEffects(t *testing.T) {
 			}
 			entry = entry.Placed(step + 1)
 			if acted && entry.Class != turn.ClassInterrupted {
-				t.Fatalf("after side effects the entry is %+v", entry.Mark)
+				t.Fatalf("after side effects the entry is %+v", entry.Header)
 			}
 		}
 		if stored, err := json.Marshal(entry); err != nil || len(stored) > turn.ChunkBytes || entry.State != turn.Failed || entry.Turn.Error == nil {
-			t.Fatalf("the last entry is %+v, %d bytes: %v", entry.Mark, len(stored), err)
+			t.Fatalf("the last entry is %+v, %d bytes: %v", entry.Header, len(stored), err)
 		}
 	})
 }
@@ -76,22 +76,22 @@ func TestRoundIsRepeatedOnlyForPassingFailuresWithinPatience(t *testing.T) {
 		"one is not passing": {[]turn.Failure{limited, {Class: turn.ClassAuth}}, false, limited.RetryAt},
 		"beyond patience":    {[]turn.Failure{{Class: turn.ClassRateLimit, RetryAt: now.Add(time.Hour)}, {Class: turn.ClassUnavailable}}, false, now.Add(time.Hour)},
 	} {
-		entry := Accept(turn.Turn{}, Plan{Chain: []string{"a/m", "b/m"}, Patience: 10 * time.Minute}, "", "")
+		entry := Accept(turn.Turn{}, Plan{Chain: []string{"a/m", "b/m"}, RetryWindow: 10 * time.Minute}, "", "")
 		for _, failure := range round.failures {
-			entry = entry.AfterFailure(Setback{Failure: failure}, 3, now)
+			entry = entry.AfterFailure(AttemptFailure{Failure: failure}, 3, now)
 		}
 		if round.again && (entry.Provider != "a" || !entry.NotBefore.Equal(round.at)) || !round.again && (entry.State != turn.Failed || !entry.Turn.Error.RetryAt.Equal(round.at)) {
-			t.Errorf("%s: the entry is %+v, with the error %v", name, entry.Mark, entry.Turn.Error)
+			t.Errorf("%s: the entry is %+v, with the error %v", name, entry.Header, entry.Turn.Error)
 		}
 	}
 }
 
 func TestOnlyAFirstRaceThatDidNotActIsTriedAgain(t *testing.T) {
 	t.Parallel()
-	race := Setback{Failure: turn.Failure{Class: turn.ClassAuth}, TryAgain: true}
-	invalid := Setback{Failure: turn.Failure{Class: turn.ClassInvalid}, TryAgain: true, Killed: true}
+	race := AttemptFailure{Failure: turn.Failure{Class: turn.ClassAuth}, TryAgain: true}
+	invalid := AttemptFailure{Failure: turn.Failure{Class: turn.ClassInvalid}, TryAgain: true, Killed: true}
 	for name, test := range map[string]struct {
-		setback  Setback
+		setback  AttemptFailure
 		acted    bool
 		attempts int
 	}{
@@ -99,12 +99,12 @@ func TestOnlyAFirstRaceThatDidNotActIsTriedAgain(t *testing.T) {
 		"after acting": {setback: race, acted: true, attempts: 1},
 		"invalid":      {setback: invalid, attempts: 1},
 	} {
-		entry := Accept(turn.Turn{}, Plan{Chain: []string{"p/m"}, Patience: time.Hour}, "", "")
+		entry := Accept(turn.Turn{}, Plan{Chain: []string{"p/m"}, RetryWindow: time.Hour}, "", "")
 		for entry.Kind != Finished && entry.NotBefore.IsZero() {
 			entry = entry.StartAttempt("w", "claim", turn.Attempt{SideEffects: test.acted}).AfterFailure(test.setback, 3, time.Now())
 		}
 		if entry.Kind != Finished || len(entry.Turn.Attempts) != test.attempts {
-			t.Errorf("%s: after %d attempts the mark is %+v", name, len(entry.Turn.Attempts), entry.Mark)
+			t.Errorf("%s: after %d attempts the mark is %+v", name, len(entry.Turn.Attempts), entry.Header)
 		}
 	}
 }

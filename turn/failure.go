@@ -33,8 +33,8 @@ func Classes() []Class {
 	}
 }
 
-// Passing reports whether the same request may well succeed a little later.
-func (c Class) Passing() bool {
+// Transient reports whether the same request may well succeed a little later.
+func (c Class) Transient() bool {
 	return c == ClassRateLimit || c == ClassOverloaded || c == ClassServerError
 }
 

@@ -7,3 +7,9 @@ func SplitModel(ref string) (provider, model string) {
 	provider, model, _ = strings.Cut(ref, "/")
 	return provider, model
 }
+
+// ProviderOf returns the provider of a provider/model.
+func ProviderOf(ref string) string {
+	provider, _ := SplitModel(ref)
+	return provider
+}

@@ -25,12 +25,12 @@ const (
 
 // attempt composes one try of a turn from session, prelude, setup and backend.
 type attempt struct {
-	*runner
+	*executor
 	log          *zerolog.Logger
 	entry        lanes.Entry
 	conversation turn.ConversationID
 	provider     *probed
-	memory       lanes.Memory
+	memory       lanes.ConversationState
 	request      turn.Request
 
 	// binding is the session to resume if resuming, and otherwise says only whose the new one will be.
@@ -53,7 +53,7 @@ func (a *attempt) run(ctx context.Context, claimed lanes.Entry, emit func(turn.E
 		return claimer.Report{}, err
 	}
 	if a.entry.Plan.Stateless {
-		a.memory = lanes.Memory{}
+		a.memory = lanes.ConversationState{}
 	} else if a.memory.Turns > 0 && a.config.Reset.Expired(a.request.Channel, a.memory.At, a.entry.Turn.CreatedAt.Local()) {
 		a.memory = a.memory.Cut(a.entry)
 	}
@@ -134,18 +134,18 @@ func (a *attempt) runSession(ctx context.Context, job pool.Job) (_ claimer.Repor
 	if !a.provider.Driver.Traits().TakesHistory {
 		report.Session = &turn.Session{ID: next.SessionID, Resumed: a.resuming, Warm: outcome.Warm, Reason: a.reason}
 	}
-	report.Memory, report.Chunk = &memory, chunk
+	report.Conversation, report.Chunk = &memory, chunk
 	report.Committed = func() { a.keepCopy(next, chunk) }
 	return report, nil
 }
 
 // setback turns the error of a run into what the lanes need to know about it.
-func (a *attempt) setback(ctx context.Context, err error) *lanes.Setback {
+func (a *attempt) setback(ctx context.Context, err error) *lanes.AttemptFailure {
 	failed, classified := errors.AsType[*backends.Error](err)
 	if !classified {
 		failed = backends.Killed(turn.ClassUnknown, "%v", err)
 	}
-	setback := &lanes.Setback{
+	setback := &lanes.AttemptFailure{
 		Failure: failed.Failure, Killed: failed.Killed, AllToolsReported: failed.AllToolsReported || !a.ran,
 		TryAgain: failed.TryAgain, WholeLogin: failed.WholeLogin,
 	}

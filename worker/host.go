@@ -15,8 +15,9 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/turn"
-	"github.com/turnpike/turnpike/worker/briefing"
+	"github.com/turnpike/turnpike/worker/agentcontext"
 )
 
 // The worker's folders under the data folder.
@@ -28,7 +29,7 @@ const (
 )
 
 // openHost starts the guard; close that when done.
-func openHost(settings config.Settings, cfg *config.Config) (backends.Host, error) {
+func openHost(settings settings.Settings, cfg *config.Config) (backends.Host, error) {
 	host := backends.Host{Env: cfg.HostEnv(os.Environ()), CacheDir: filepath.Join(settings.DataDir, cacheFolder)}
 	if err := os.MkdirAll(host.CacheDir, 0o700); err != nil {
 		return host, configError{fmt.Errorf("%w; set TURNPIKE_DATA_DIR to a folder that this user can write", err)}
@@ -39,7 +40,7 @@ func openHost(settings config.Settings, cfg *config.Config) (backends.Host, erro
 }
 
 // chosenProviders returns the ids of the providers that the worker is to run, in order.
-func chosenProviders(settings config.Settings, cfg *config.Config) ([]string, error) {
+func chosenProviders(settings settings.Settings, cfg *config.Config) ([]string, error) {
 	known := slices.Sorted(maps.Keys(cfg.Providers))
 	if len(settings.WorkerBackends) == 0 {
 		return known, nil
@@ -72,7 +73,7 @@ type Finding struct {
 }
 
 // Inspect checks each backend that a worker with these settings would run.
-func Inspect(ctx context.Context, settings config.Settings, cfg *config.Config) ([]Finding, error) {
+func Inspect(ctx context.Context, settings settings.Settings, cfg *config.Config) ([]Finding, error) {
 	ids, err := chosenProviders(settings, cfg)
 	if err != nil {
 		return nil, err
@@ -96,10 +97,10 @@ func Inspect(ctx context.Context, settings config.Settings, cfg *config.Config) 
 }
 
 // InspectAgents names each broken context file, skill and MCP server of the agents on this host, with its fix.
-func InspectAgents(settings config.Settings, cfg *config.Config) (problems []string) {
-	briefer := briefing.New(cfg, os.Environ(), zerolog.Nop())
+func InspectAgents(settings settings.Settings, cfg *config.Config) (problems []string) {
+	briefer := agentcontext.New(cfg, os.Environ(), zerolog.Nop())
 	for _, agent := range cfg.Agents {
-		problems = append(problems, briefer.Brief(briefing.Input{
+		problems = append(problems, briefer.Assemble(agentcontext.Input{
 			Agent: agent, Workspace: workspaceOf(settings, agent), Account: turn.Operator,
 			Traits: backends.Traits{TakesSystem: true, Confined: true}, BundleMCP: true,
 		}).Problems...)

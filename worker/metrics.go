@@ -74,8 +74,8 @@ func (m *metrics) timeFirstText(provider string, emit func(turn.Event)) func(tur
 }
 
 func (m *metrics) count(provider string, report claimer.Report) {
-	if report.Setback != nil {
-		m.attempts.WithLabelValues(provider, string(report.Setback.Class)).Inc()
+	if report.Failure != nil {
+		m.attempts.WithLabelValues(provider, string(report.Failure.Class)).Inc()
 		return
 	}
 	m.attempts.WithLabelValues(provider, "ok").Inc()

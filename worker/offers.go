@@ -10,6 +10,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends/registry"
 	"github.com/turnpike/turnpike/internal/clip"
+	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/internal/rewrite"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
@@ -58,7 +59,7 @@ func raise(signal chan<- struct{}) {
 }
 
 // startProbes keeps every provider's offer up to date.
-func (r *runner) startProbes() {
+func (r *executor) startProbes() {
 	var first sync.WaitGroup
 	for id, provider := range r.providers {
 		provider.offer = turn.Offer{Provider: id, Problem: "still being checked", Checking: true}
@@ -88,7 +89,7 @@ func (r *runner) startProbes() {
 	}
 }
 
-func (r *runner) probe(ctx context.Context, provider *probed) {
+func (r *executor) probe(ctx context.Context, provider *probed) {
 	install, err := provider.Driver.Probe(ctx, r.host)
 	if ctx.Err() != nil {
 		return
@@ -112,7 +113,7 @@ func (r *runner) probe(ctx context.Context, provider *probed) {
 }
 
 // identity returns the login that a provider's sessions belong to, or "" if the CLI shows none.
-func (r *runner) identity(provider *probed) string {
+func (r *executor) identity(provider *probed) string {
 	if declared := provider.Config.Identity; declared != "" {
 		return turn.Hash("declared " + declared)[:identityLength]
 	}
@@ -122,7 +123,7 @@ func (r *runner) identity(provider *probed) string {
 	return ""
 }
 
-func (r *runner) offer(provider *probed) turn.Offer {
+func (r *executor) offer(provider *probed) turn.Offer {
 	provider.mutex.Lock()
 	offer := provider.offer
 	if provider.withdrawal != nil {
@@ -140,7 +141,7 @@ func (r *runner) offer(provider *probed) turn.Offer {
 }
 
 // Offers implements lanes.Runner.
-func (r *runner) Offers() []turn.Offer {
+func (r *executor) Offers() []turn.Offer {
 	offers := make([]turn.Offer, len(r.providerIDs))
 	for index, id := range r.providerIDs {
 		offers[index] = r.offer(r.providers[id])
@@ -149,7 +150,7 @@ func (r *runner) Offers() []turn.Offer {
 }
 
 // modelNames returns every name under which the config has a model, so that they share its rate limit.
-func (r *runner) modelNames(provider *probed, ref string) lanes.ModelNames {
+func (r *executor) modelNames(provider *probed, ref string) lanes.ModelNames {
 	_, asked := turn.SplitModel(ref)
 	model := provider.Config.Model(asked)
 	known := lanes.ModelNames{Names: []string{model}}
@@ -158,7 +159,7 @@ func (r *runner) modelNames(provider *probed, ref string) lanes.ModelNames {
 			known.Names, known.Listed = append(known.Names, alias), name
 		}
 	}
-	for _, listed := range r.config.Catalog(turn.Operator).Models {
+	for _, listed := range policy.Catalog(r.config, turn.Operator).Models {
 		id, name := turn.SplitModel(listed.Ref)
 		if id == provider.Backend.ID && strings.EqualFold(name, model) {
 			known.Listed = name
@@ -168,4 +169,4 @@ func (r *runner) modelNames(provider *probed, ref string) lanes.ModelNames {
 }
 
 // OffersChanged implements lanes.Runner.
-func (r *runner) OffersChanged() <-chan struct{} { return r.offersChanged }
+func (r *executor) OffersChanged() <-chan struct{} { return r.offersChanged }

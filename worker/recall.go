@@ -80,8 +80,8 @@ func (a *attempt) findSuccesses(ctx context.Context) map[int]turn.ID {
 		if err != nil {
 			return successes
 		}
-		if entry.Memory != nil && entry.Memory.Last == entry.Turn.ID {
-			successes[entry.Memory.Turns] = entry.Turn.ID
+		if entry.Conversation != nil && entry.Conversation.Last == entry.Turn.ID {
+			successes[entry.Conversation.Turns] = entry.Turn.ID
 		}
 		seq = entry.Seq
 	}

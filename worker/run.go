@@ -15,6 +15,9 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/bundled"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/policy"
+	"github.com/turnpike/turnpike/internal/settings"
+	"github.com/turnpike/turnpike/internal/version"
 	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/lanes/claimer"
 	"github.com/turnpike/turnpike/lanes/fleet"
@@ -40,15 +43,15 @@ type Options struct {
 	Log     *zerolog.Logger
 	Metrics prometheus.Registerer
 	// Settings and Config are for Turnpike's own programs, which have read them already.
-	Settings *config.Settings
+	Settings *settings.Settings
 	Config   *config.Config
 
 	// Abort, when closed, ends the drain early.
 	Abort <-chan struct{}
 	// Ready is called once the worker has announced itself.
 	Ready func()
-	// Brief says that the worker will run only a turn or two, so spare processes would be wasted.
-	Brief bool
+	// ShortLived says that the worker will run only a turn or two, so spare processes would be wasted.
+	ShortLived bool
 
 	// hosted says that the worker is part of `turnpike serve` or `agent`, which are the ones to pass Settings.
 	hosted bool
@@ -79,7 +82,7 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	fleet := fleet.NewView()
-	runner, err := newRunner(options, store, fleet, log)
+	runner, err := newExecutor(options, store, fleet, log)
 	if err != nil {
 		return err
 	}
@@ -99,7 +102,7 @@ func Run(ctx context.Context, options Options) error {
 		Store: store, Fleet: fleet, Executor: runner, Lease: settings.Lease, Drain: settings.Drain, Crashes: settings.Limits.Crashes,
 		Abort: options.Abort, Log: log,
 		Self: turn.Process{
-			ID: runner.id, Name: settings.WorkerName, Version: config.Version(), Config: options.Config.Digest(),
+			ID: runner.id, Name: settings.WorkerName, Version: version.String(), Config: policy.Digest(options.Config),
 			StartedAt: time.Now(), Slots: settings.WorkerSlots, Agents: pinnedTo(settings.WorkerName, options.Config),
 		},
 		Ready: func() {
@@ -116,7 +119,7 @@ func Run(ctx context.Context, options Options) error {
 func (o *Options) complete() (err error) {
 	o.hosted = o.Settings != nil
 	if o.Settings == nil {
-		settings, err := config.LoadSettings()
+		settings, err := settings.Load()
 		if err != nil {
 			return err
 		}
@@ -126,7 +129,7 @@ func (o *Options) complete() (err error) {
 		o.Log = new(o.Settings.Logger(os.Stderr))
 	}
 	if o.Config == nil {
-		if o.Config, err = config.Load(*o.Settings, append(bundled.All(), o.Backends...)); err != nil {
+		if o.Config, err = config.Load(o.Settings.Config, append(bundled.All(), o.Backends...)); err != nil {
 			return err
 		}
 	}

@@ -64,7 +64,7 @@ func (a *attempt) resume(ctx context.Context, systemChanged bool) (resume backen
 	return resume, err
 }
 
-func (r *runner) copiesOf(conversation turn.ConversationID) string {
+func (r *executor) copiesOf(conversation turn.ConversationID) string {
 	return filepath.Join(r.settings.DataDir, sessionsFolder, string(conversation))
 }
 

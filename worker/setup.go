@@ -8,33 +8,34 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/internal/pool"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
+	"github.com/turnpike/turnpike/worker/agentcontext"
 	"github.com/turnpike/turnpike/worker/bridge"
-	"github.com/turnpike/turnpike/worker/briefing"
 )
 
 func (p *probed) bundlesMCP() bool { return p.Config.BundleMCP != nil && *p.Config.BundleMCP }
 
-func (r *runner) brief(entry lanes.Entry, provider *probed, agent config.Agent, system string) briefing.Briefing {
-	return r.briefer.Brief(briefing.Input{
+func (r *executor) agentContext(entry lanes.Entry, provider *probed, agent config.Agent, system string) agentcontext.Context {
+	return r.assembler.Assemble(agentcontext.Input{
 		Agent: agent, Workspace: workspaceOf(r.settings, agent), Account: entry.Turn.Account, System: system,
 		Stateless: entry.Plan.Stateless, Traits: provider.Driver.Traits(), BundleMCP: provider.bundlesMCP(),
 	})
 }
 
 // pluginTools returns the plugins' tools that a turn gets.
-func (r *runner) pluginTools(entry lanes.Entry, provider *probed, agent config.Agent) []bridge.Tool {
+func (r *executor) pluginTools(entry lanes.Entry, provider *probed, agent config.Agent) []bridge.Tool {
 	if entry.Plan.Stateless || !provider.bundlesMCP() {
 		return nil
 	}
-	granted := r.config.Granted(entry.Turn.Account, agent)
+	granted := policy.Granted(r.config, entry.Turn.Account, agent)
 	return slices.DeleteFunc(slices.Clone(r.tools), func(tool bridge.Tool) bool { return !tool.ReadOnly && !granted })
 }
 
 // mayAct reports whether an attempt could change anything outside its conversation.
-func (r *runner) mayAct(entry lanes.Entry, provider *probed) bool {
+func (r *executor) mayAct(entry lanes.Entry, provider *probed) bool {
 	agent, traits := r.config.Agents[entry.Turn.Agent], provider.Driver.Traits()
 	switch {
 	case provider.Config.SideEffects != nil:
@@ -44,7 +45,7 @@ func (r *runner) mayAct(entry lanes.Entry, provider *probed) bool {
 	case entry.Plan.Stateless || traits.TakesHistory:
 		return false
 	}
-	return agent.Policy != backends.PolicyDeny || len(r.brief(entry, provider, agent, "").MCP) > 0 ||
+	return agent.Policy != backends.PolicyDeny || len(r.agentContext(entry, provider, agent, "").MCP) > 0 ||
 		slices.ContainsFunc(r.pluginTools(entry, provider, agent), func(tool bridge.Tool) bool { return !tool.ReadOnly })
 }
 
@@ -58,7 +59,7 @@ func (a *attempt) permit() (config.Agent, error) {
 	if len(agent.Workers) > 0 && (a.entry.Pinned != agent.ID || !slices.Contains(agent.Workers, name)) {
 		return agent, backends.Reported(turn.ClassUnavailable, "worker %s has agent %q pinned otherwise than the dispatcher; make their configs agree", name, agent.ID)
 	}
-	if err := a.config.Permit(a.entry.Turn.Account, agent, a.entry.Provider, a.entry.Plan.Stateless); err != nil {
+	if err := policy.Permit(a.config, a.entry.Turn.Account, agent, a.entry.Provider, a.entry.Plan.Stateless); err != nil {
 		return agent, backends.Reported(turn.ClassInvalid, "worker %s: %v", name, err)
 	}
 	return agent, nil
@@ -67,7 +68,7 @@ func (a *attempt) permit() (config.Agent, error) {
 // equip gives the job everything but its prompt and its session.
 func (a *attempt) equip(job *pool.Job, agent config.Agent) error {
 	_, model := turn.SplitModel(a.entry.Turn.Model)
-	brief := a.brief(a.entry, a.provider, agent, a.request.System)
+	brief := a.agentContext(a.entry, a.provider, agent, a.request.System)
 	job.Setup = backends.Setup{
 		Model: a.provider.Config.Model(model), Think: cmp.Or(a.request.Think, a.memory.Think, agent.Think), System: brief.System,
 		Workspace: workspaceOf(a.settings, agent), Policy: agent.Policy, Skills: brief.Skills, MCP: brief.MCP, Env: brief.Env,

@@ -18,7 +18,7 @@ const (
 )
 
 // Forget implements lanes.Runner.
-func (r *runner) Forget(conversation turn.ConversationID) {
+func (r *executor) Forget(conversation turn.ConversationID) {
 	r.pool.Drop(conversation)
 	r.recent.drop(conversation)
 	if err := os.RemoveAll(r.copiesOf(conversation)); err != nil {
@@ -27,7 +27,7 @@ func (r *runner) Forget(conversation turn.ConversationID) {
 }
 
 // keepTidy removes the copies of sessions that were forgotten while this worker was away, were replaced, or lie unused.
-func (r *runner) keepTidy() {
+func (r *executor) keepTidy() {
 	for {
 		folders, _ := os.ReadDir(filepath.Join(r.settings.DataDir, sessionsFolder)) // Absent until there is a copy.
 		for _, folder := range folders {
@@ -48,10 +48,10 @@ func (r *runner) keepTidy() {
 	}
 }
 
-func (r *runner) tidy(conversation turn.ConversationID) error {
+func (r *executor) tidy(conversation turn.ConversationID) error {
 	folder := r.copiesOf(conversation)
 	copies, _ := os.ReadDir(folder) // Another worker on this host may have removed it.
-	memory, err := r.store.Memory(r.ctx, conversation)
+	memory, err := r.store.Conversation(r.ctx, conversation)
 	if errors.Is(err, lanes.ErrNewer) {
 		return nil
 	} else if err != nil {

@@ -17,7 +17,7 @@ type withdrawal struct {
 }
 
 // withdraw stops offering a provider. Its running attempts go on, since each is checked by itself.
-func (r *runner) withdraw(ctx context.Context, provider *probed, cause string) {
+func (r *executor) withdraw(ctx context.Context, provider *probed, cause string) {
 	reason := "withdrawn until its version changes or the worker restarts: " + clip.Text(cause, maxProblemBytes)
 	provider.mutex.Lock()
 	first := provider.withdrawal == nil
@@ -36,7 +36,7 @@ func (r *runner) withdraw(ctx context.Context, provider *probed, cause string) {
 }
 
 // reviewWithdrawal reports whether a probe's version has ended a withdrawal. The provider is locked.
-func (r *runner) reviewWithdrawal(provider *probed, version string) bool {
+func (r *executor) reviewWithdrawal(provider *probed, version string) bool {
 	withdrawn := provider.withdrawal
 	if withdrawn == nil {
 		return false

@@ -13,12 +13,13 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/turn"
 )
 
 const lookForWorkspacesEvery = time.Second
 
-func workspaceOf(settings config.Settings, agent config.Agent) string {
+func workspaceOf(settings settings.Settings, agent config.Agent) string {
 	return cmp.Or(agent.Workspace, filepath.Join(settings.DataDir, workspacesFolder, agent.ID))
 }
 
@@ -51,7 +52,7 @@ func checkFolder(path string) error {
 }
 
 // lacksWorkspace looks for an agent's workspace now, and has the fleet told of a change.
-func (r *runner) lacksWorkspace(agent config.Agent) bool {
+func (r *executor) lacksWorkspace(agent config.Agent) bool {
 	if agent.Workspace == "" {
 		return false
 	}
@@ -74,7 +75,7 @@ func (r *runner) lacksWorkspace(agent config.Agent) bool {
 }
 
 // watchWorkspaces looks apart from the beats, which a folder on a stalled mount must not hold up.
-func (r *runner) watchWorkspaces() {
+func (r *executor) watchWorkspaces() {
 	agents := configuredAgents(r.settings.WorkerName, r.config)
 	if len(agents) == 0 {
 		return
@@ -98,14 +99,14 @@ func (r *runner) watchWorkspaces() {
 }
 
 // MissingWorkspaces implements lanes.Runner.
-func (r *runner) MissingWorkspaces() []string {
+func (r *executor) MissingWorkspaces() []string {
 	r.workspaces.mutex.Lock()
 	defer r.workspaces.mutex.Unlock()
 	return slices.Sorted(maps.Keys(r.workspaces.missing))
 }
 
 // ensureWorkspace makes sure that the folder in which an agent's CLI runs is there.
-func (r *runner) ensureWorkspace(agent config.Agent) error {
+func (r *executor) ensureWorkspace(agent config.Agent) error {
 	if agent.Workspace != "" && !r.workspaces.mayCreate() {
 		if r.lacksWorkspace(agent) {
 			return backends.Reported(turn.ClassUnavailable, "worker %s lacks the workspace of agent %q",
@@ -128,7 +129,7 @@ type MissingWorkspace struct {
 }
 
 // InspectWorkspaces returns the workspaces that a worker with these settings would lack.
-func InspectWorkspaces(settings config.Settings, cfg *config.Config) (missing []MissingWorkspace) {
+func InspectWorkspaces(settings settings.Settings, cfg *config.Config) (missing []MissingWorkspace) {
 	for _, agent := range configuredAgents(settings.WorkerName, cfg) {
 		if err := checkFolder(agent.Workspace); err != nil {
 			missing = append(missing, MissingWorkspace{Agent: agent.ID, Err: err, Absent: errors.Is(err, fs.ErrNotExist)})

@@ -12,9 +12,10 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/turn"
+	"github.com/turnpike/turnpike/worker/agentcontext"
 	"github.com/turnpike/turnpike/worker/bridge"
-	"github.com/turnpike/turnpike/worker/briefing"
 )
 
 func scopeTool(name string, readOnly bool) bridge.Tool {
@@ -29,9 +30,9 @@ func scopeTool(name string, readOnly bool) bridge.Tool {
 // equip gives the conversation the workspace's skills and the bridge, as a worker does, and returns the latest token.
 func (c *conversation) equip(tools ...bridge.Tool) (token *string) {
 	traits := c.driver.Traits()
-	settings := config.Settings{Config: plant(c.t, filepath.Join(c.home.Dir, "turnpike.json5"), "{}"), DataDir: c.t.TempDir()}
-	loaded := must(config.Load(settings, []backends.Backend{c.backend}))
-	brief := briefing.New(loaded, c.home.Env, zerolog.Nop()).Brief(briefing.Input{
+	settings := settings.Settings{Config: plant(c.t, filepath.Join(c.home.Dir, "turnpike.json5"), "{}"), DataDir: c.t.TempDir()}
+	loaded := must(config.Load(settings.Config, []backends.Backend{c.backend}))
+	brief := agentcontext.New(loaded, c.home.Env, zerolog.Nop()).Assemble(agentcontext.Input{
 		Workspace: c.workspace, Account: turn.Operator, Traits: traits, BundleMCP: true,
 	})
 	if !traits.LoadsSkills {

@@ -12,7 +12,7 @@ type descendant struct {
 	mark mark
 }
 
-func (k *keeper) kill(w *ward) {
+func (k *guardProcess) kill(w *guardedChild) {
 	if !w.reaped {
 		k.end(w)
 		k.sweepAgain.Reset(sweepInterval)
@@ -20,7 +20,7 @@ func (k *keeper) kill(w *ward) {
 }
 
 // end kills a child's process group. What has left the group falls to sweep.
-func (k *keeper) end(w *ward) {
+func (k *guardProcess) end(w *guardedChild) {
 	if k.wards[w.mark] == nil {
 		return
 	}
@@ -30,7 +30,7 @@ func (k *keeper) end(w *ward) {
 	}
 }
 
-func (k *keeper) reap() {
+func (k *guardProcess) reap() {
 	for {
 		var status unix.WaitStatus
 		pid, _ := unix.Wait4(-1, &status, unix.WNOHANG, nil)
@@ -47,7 +47,7 @@ func (k *keeper) reap() {
 
 // sweep kills what ended children left behind, and reports each child of which nothing is left.
 // The children of a killed orphan become orphans in turn, and the next sweep finds them.
-func (k *keeper) sweep() {
+func (k *guardProcess) sweep() {
 	k.reap()
 	dying := k.killOrphans()
 	for _, w := range k.ending {
@@ -70,7 +70,7 @@ func (k *keeper) sweep() {
 }
 
 // killOrphans returns the marks of those it killed, with 0 for a stranger's.
-func (k *keeper) killOrphans() map[mark]bool {
+func (k *guardProcess) killOrphans() map[mark]bool {
 	dying, strangers := map[mark]bool{}, map[int]mark{}
 	for _, orphan := range findOrphans(k.newest, k.wards) {
 		if !orphan.mark.sameGuard(k.newest) {
@@ -94,7 +94,7 @@ func (k *keeper) killOrphans() map[mark]bool {
 	return dying
 }
 
-func (k *keeper) runsAnyUpTo(newest mark) bool {
+func (k *guardProcess) runsAnyUpTo(newest mark) bool {
 	for _, w := range k.running {
 		if w.mark <= newest && w.endedAt.IsZero() {
 			return true

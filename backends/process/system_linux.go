@@ -41,7 +41,7 @@ func orphansFile() string { return "/proc/self/task/" + strconv.Itoa(os.Getpid()
 
 // findOrphans lists the adopted processes. The kernel hands them to the main thread, and children are forked on
 // others, so the list is usually empty however many children run.
-func findOrphans(mark, map[mark]*ward) (orphans []descendant) {
+func findOrphans(mark, map[mark]*guardedChild) (orphans []descendant) {
 	for _, pid := range readNumbers(orphansFile()) {
 		orphans = append(orphans, describe(pid))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/turnpike/turnpike/internal/app"
 	"github.com/turnpike/turnpike/internal/app/program"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/worker"
 )
 
@@ -38,7 +39,7 @@ type check struct {
 // checkup is one run of doctor.
 type checkup struct {
 	in       *invocation
-	settings config.Settings
+	settings settings.Settings
 	problems int
 }
 
@@ -131,7 +132,7 @@ func (u *checkup) checkWorkspaces(cfg *config.Config) {
 }
 
 // isWanted reports whether the settings or the config count on this host to run a provider.
-func isWanted(provider string, settings config.Settings, cfg *config.Config) bool {
+func isWanted(provider string, settings settings.Settings, cfg *config.Config) bool {
 	if len(settings.WorkerBackends) > 0 {
 		return slices.Contains(settings.WorkerBackends, provider)
 	}

@@ -3,7 +3,7 @@ package main
 import (
 	"runtime"
 
-	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/version"
 )
 
 type versionCommand struct{}
@@ -13,7 +13,7 @@ func (versionCommand) Run(in *invocation) error {
 		Version  string `json:"version"`
 		Go       string `json:"go"`
 		Platform string `json:"platform"`
-	}{config.Version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+	}{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 	if in.JSON {
 		in.printJSON(build)
 	} else {

@@ -9,19 +9,20 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/internal/datadir"
 )
 
 // openFolder joins the data folder's owner, or becomes it.
 func (l *Link) openFolder(ctx context.Context) error {
-	data := folder(l.options.Settings.DataDir)
+	data := datadir.Folder(l.options.Settings.DataDir)
 	switch {
-	case data.hasStore():
+	case data.HasStore():
 	case l.options.Detach:
 		return errDetach()
 	case !l.options.Create:
 		return errNoStore(data)
 	default:
-		if err := data.create(); err != nil {
+		if err := data.Create(); err != nil {
 			return err
 		}
 	}
@@ -32,29 +33,29 @@ func (l *Link) openFolder(ctx context.Context) error {
 		if err == nil || l.seat == nil || try == tries || program.ExitCode(err) == program.ExitUsage {
 			return err
 		}
-		if err := errors.Join(l.Close(), sleep(ctx, pause)); err != nil {
+		if err := errors.Join(l.Close(), datadir.Sleep(ctx, pause)); err != nil {
 			return err
 		}
 		l.seat = nil
 	}
 }
 
-func (l *Link) attach(ctx context.Context, data folder) error {
+func (l *Link) attach(ctx context.Context, data datadir.Folder) error {
 	waitCtx, cancel := context.WithTimeoutCause(ctx, ownerWait,
 		fmt.Errorf("another process has kept %s locked for %s; check that it is not stopped", data, ownerWait))
 	defer cancel()
 	waited := sayIfSlow(l.options.Say, fmt.Sprintf("Waiting for another process to open or close %s.", data))
-	seat, err := data.enter(waitCtx)
+	seat, err := data.Enter(waitCtx)
 	waited()
 	if err != nil {
 		return err
 	}
-	l.Private = seat.owner != nil || seat.privateURL != ""
+	l.Private = seat.Owner != nil || seat.PrivateURL != ""
 	switch {
 	case l.Private && l.options.Detach:
-		seat.release()
+		seat.Release()
 		return errDetach()
-	case seat.owner != nil:
+	case seat.Owner != nil:
 		if l.private, err = startPrivate(ctx, l.options.Settings, seat, l.options.Worker); err != nil {
 			return err
 		}
@@ -64,7 +65,7 @@ func (l *Link) attach(ctx context.Context, data folder) error {
 		return l.dial("", nats.MaxReconnects(int(restartWait/reconnectWait)))
 	default:
 		l.seat = seat
-		if err := l.dial(seat.privateURL, nats.NoReconnect()); err != nil || !l.options.Worker {
+		if err := l.dial(seat.PrivateURL, nats.NoReconnect()); err != nil || !l.options.Worker {
 			return err
 		}
 		return l.askForWorker(waitCtx)
@@ -82,7 +83,7 @@ func (l *Link) askForWorker(ctx context.Context) error {
 	return nil
 }
 
-func errNoStore(data folder) error {
+func errNoStore(data datadir.Folder) error {
 	const advice = "run `turnpike serve` or `turnpike agent`, or set TURNPIKE_DATA_DIR or TURNPIKE_NATS_URL"
 	return program.Usagef("%w in %s; %s", ErrNoStore, data, advice)
 }

@@ -12,7 +12,8 @@ import (
 
 	"github.com/turnpike/turnpike/client"
 	"github.com/turnpike/turnpike/internal/app/program"
-	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/datadir"
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -29,7 +30,7 @@ var ErrNoStore = errors.New("nothing is running, and there is no store")
 
 // LinkOptions says what a command needs.
 type LinkOptions struct {
-	Settings config.Settings
+	Settings settings.Settings
 	// Account is empty for the operator.
 	Account string
 	// Worker gives a private server a worker.
@@ -52,8 +53,8 @@ type Link struct {
 
 	options LinkOptions
 	conn    *nats.Conn
-	seat    *seat    // a guest's
-	private *private // an owner's
+	seat    *datadir.Presence // a guest's
+	private *private          // an owner's
 }
 
 // Open connects to the external server, or to the owner of the data folder, or else becomes that owner. Close the link.
@@ -140,7 +141,7 @@ func (l *Link) Close() error {
 		l.conn.Close()
 	}
 	if l.seat != nil {
-		l.seat.release()
+		l.seat.Release()
 	}
 	if l.private != nil {
 		return l.private.leave(l.options.Say)

@@ -15,16 +15,18 @@ import (
 	"github.com/turnpike/turnpike/backends/bundled"
 	"github.com/turnpike/turnpike/internal/app/program"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/datadir"
 	"github.com/turnpike/turnpike/internal/dispatcher"
 	"github.com/turnpike/turnpike/internal/natsapi"
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/jetstream/embedded"
 	"github.com/turnpike/turnpike/worker"
 )
 
 // LoadSettings reads the environment. Its error ends a program with ExitUsage.
-func LoadSettings() (config.Settings, error) {
-	settings, err := config.LoadSettings()
+func LoadSettings() (settings.Settings, error) {
+	settings, err := settings.Load()
 	if err != nil {
 		return settings, program.Usage(err)
 	}
@@ -32,8 +34,8 @@ func LoadSettings() (config.Settings, error) {
 }
 
 // LoadConfig reads the config file over the bundled backends. Its error ends a program with ExitUsage.
-func LoadConfig(settings config.Settings) (*config.Config, error) {
-	cfg, err := config.Load(settings, bundled.All())
+func LoadConfig(settings settings.Settings) (*config.Config, error) {
+	cfg, err := config.Load(settings.Config, bundled.All())
 	if err != nil {
 		return nil, program.Usage(err)
 	}
@@ -42,7 +44,7 @@ func LoadConfig(settings config.Settings) (*config.Config, error) {
 
 // node holds the parts that run in this process. Each is nil until it is started.
 type node struct {
-	settings config.Settings
+	settings settings.Settings
 	config   *config.Config
 	log      zerolog.Logger
 	metrics  prometheus.Registerer
@@ -58,11 +60,11 @@ type node struct {
 func (n *node) embed(addr string) error {
 	// A killed service leaves its address behind, and workers would go on dialling it.
 	if err := os.Remove(n.settings.AddressFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return badFolder(err)
+		return datadir.BadFolder(err)
 	}
 	token, err := n.settings.EmbeddedToken()
 	if err == nil {
-		n.server, err = embedded.Start(embedded.Options{Addr: addr, StoreDir: folder(n.settings.DataDir).storeDir(), Token: token, Log: n.log})
+		n.server, err = embedded.Start(embedded.Options{Addr: addr, StoreDir: datadir.Folder(n.settings.DataDir).StoreDir(), Token: token, Log: n.log})
 	}
 	if err != nil {
 		return program.Usage(err)

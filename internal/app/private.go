@@ -10,8 +10,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
-	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/datadir"
 	"github.com/turnpike/turnpike/internal/dispatcher"
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/worker"
 )
@@ -23,17 +24,17 @@ const workerSubject = "_turnpike.private.worker"
 type private struct {
 	mutex sync.Mutex // guards node once guests are admitted
 	node
-	seat *seat
+	seat *datadir.Presence
 }
 
 // startPrivate takes over seat, which must be the owner's.
-func startPrivate(ctx context.Context, settings config.Settings, seat *seat, withWorker bool) (*private, error) {
+func startPrivate(ctx context.Context, settings settings.Settings, seat *datadir.Presence, withWorker bool) (*private, error) {
 	p := &private{node: node{settings: settings, log: zerolog.Nop()}, seat: seat}
 	if os.Getenv("TURNPIKE_LOG_LEVEL") != "" {
 		p.log = settings.Logger(os.Stderr)
 	}
 	if err := p.start(ctx, withWorker); err != nil {
-		defer seat.release()
+		defer seat.Release()
 		return nil, errors.Join(err, p.close())
 	}
 	return p, nil
@@ -52,7 +53,7 @@ func (p *private) start(ctx context.Context, withWorker bool) (err error) {
 		err = p.startDispatcher(ctx, dispatcher.Reader, nil)
 	}
 	if errors.Is(err, jetstream.ErrNoLog) {
-		return errNoStore(folder(p.settings.DataDir))
+		return errNoStore(datadir.Folder(p.settings.DataDir))
 	} else if err != nil {
 		return err
 	}
@@ -66,7 +67,7 @@ func (p *private) start(ctx context.Context, withWorker bool) (err error) {
 	if err != nil {
 		return fmt.Errorf("listen for other commands: %w", err)
 	}
-	return p.seat.admit(p.server.URL())
+	return p.seat.Admit(p.server.URL())
 }
 
 func (p *private) answerGuest(request *nats.Msg) {
@@ -91,7 +92,7 @@ func (p *private) addWorker(ctx context.Context) error {
 	// The old one answers the reader's calls meanwhile, and goes on if the new one does not start.
 	old := node{dispatcher: p.dispatcher, stopAPI: p.stopAPI}
 	p.dispatcher, p.stopAPI = nil, nil
-	if err := p.startDispatcher(ctx, dispatcher.Runner, &worker.Options{Brief: true}); err != nil {
+	if err := p.startDispatcher(ctx, dispatcher.Runner, &worker.Options{ShortLived: true}); err != nil {
 		p.stopDispatcher()
 		p.dispatcher, p.stopAPI = old.dispatcher, old.stopAPI
 		return err
@@ -102,9 +103,9 @@ func (p *private) addWorker(ctx context.Context) error {
 
 // leave returns once the guests and the running turns have finished and the store is closed.
 func (p *private) leave(say func(string)) error {
-	defer p.seat.release()
+	defer p.seat.Release()
 	waited := sayIfSlow(say, "Staying until the other turnpike commands that use this one's server have finished.")
-	err := p.seat.outstay(context.Background())
+	err := p.seat.Outstay(context.Background())
 	waited()
 
 	p.mutex.Lock()

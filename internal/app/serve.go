@@ -12,9 +12,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/turnpike/turnpike/internal/app/program"
-	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/datadir"
 	"github.com/turnpike/turnpike/internal/dispatcher"
 	"github.com/turnpike/turnpike/internal/httpapi"
+	"github.com/turnpike/turnpike/internal/version"
 	"github.com/turnpike/turnpike/worker"
 )
 
@@ -32,7 +33,7 @@ type service struct {
 	node
 	role  Role
 	abort <-chan struct{}
-	seat  *seat // nil unless this process owns the data folder
+	seat  *datadir.Presence // nil unless this process owns the data folder
 	http  *httpServer
 }
 
@@ -91,8 +92,8 @@ func (s *service) start(ctx context.Context) (err error) {
 		return err
 	}
 	if s.seat != nil {
-		if err := errors.Join(writeAtomically(s.settings.AddressFile(), s.server.URL()+"\n"), s.seat.admit("")); err != nil {
-			return badFolder(err)
+		if err := errors.Join(writeAtomically(s.settings.AddressFile(), s.server.URL()+"\n"), s.seat.Admit("")); err != nil {
+			return datadir.BadFolder(err)
 		}
 	}
 	s.http.open(httpapi.New(httpapi.Options{
@@ -104,15 +105,15 @@ func (s *service) start(ctx context.Context) (err error) {
 
 // takeFolder leaves s.seat nil for a dispatcher that joins another's embedded server.
 func (s *service) takeFolder(ctx context.Context) (err error) {
-	data := folder(s.settings.DataDir)
-	if err := data.create(); err != nil {
+	data := datadir.Folder(s.settings.DataDir)
+	if err := data.Create(); err != nil {
 		return err
 	}
-	s.seat, err = data.claim(ctx, func() {
+	s.seat, err = data.Claim(ctx, func() {
 		s.log.Info().Str("data", string(data)).Msg("waiting for the turnpike commands that use the data folder to finish")
 	})
 	switch {
-	case !errors.Is(err, errServed):
+	case !errors.Is(err, datadir.ErrServed):
 		return err
 	case s.role == Dispatcher:
 		s.log.Info().Str("data", string(data)).Msg("joining the NATS server of the process that serves the data folder")
@@ -127,7 +128,7 @@ func (s *service) logReady() {
 	if s.settings.HTTPToken != "" {
 		tokenPlace = "TURNPIKE_HTTP_TOKEN"
 	}
-	line := s.log.Info().Str("http", s.http.addr).Str("tokenIn", tokenPlace).Str("version", config.Version()).Str("config", cmp.Or(s.config.Path, "none"))
+	line := s.log.Info().Str("http", s.http.addr).Str("tokenIn", tokenPlace).Str("version", version.String()).Str("config", cmp.Or(s.config.Path, "none"))
 	if s.server != nil {
 		line = line.Str("nats", s.server.URL()).Str("data", s.settings.DataDir)
 	}
@@ -143,9 +144,9 @@ func (s *service) stop() error {
 	}
 	httpErr := s.http.stop(deadline, s.abort)
 	if s.seat != nil {
-		s.seat.closeGate()
+		s.seat.CloseGate()
 		os.Remove(s.settings.AddressFile())
-		defer s.seat.release()
+		defer s.seat.Release()
 	}
 	return errors.Join(httpErr, s.close())
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnpike/turnpike/client"
-	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -70,7 +70,7 @@ func Run(ctx context.Context, program, parent string, length time.Duration) (rep
 }
 
 func (r *rig) measurePaths(ctx context.Context, length time.Duration) (paths []Path, _ error) {
-	url, options, err := config.Settings{DataDir: r.folder}.NATS()
+	url, options, err := settings.Settings{DataDir: r.folder}.NATS()
 	if err != nil {
 		return nil, err
 	}

@@ -6,10 +6,11 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/internal/config/document"
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/turn"
 )
 
-func (c *Config) agentIDs() []string { return slices.Sorted(maps.Keys(c.Agents)) }
+func (c *Config) AgentIDs() []string { return slices.Sorted(maps.Keys(c.Agents)) }
 
 func (l *loader) readAccounts(accounts *document.Node) {
 	l.config.Accounts = map[string]Account{}
@@ -28,7 +29,7 @@ func (l *loader) readAccounts(accounts *document.Node) {
 		for i, name := range entry.Agents {
 			id := strings.ToLower(name)
 			if _, known := l.config.Agents[id]; !known {
-				l.Failf(node.Get("agents").Index(i), "unknown agent %.80q; %s", name, document.Suggest(id, l.config.agentIDs()))
+				l.Failf(node.Get("agents").Index(i), "unknown agent %.80q; %s", name, document.Suggest(id, l.config.AgentIDs()))
 			}
 			account.Agents = append(account.Agents, id)
 		}
@@ -36,7 +37,7 @@ func (l *loader) readAccounts(accounts *document.Node) {
 			l.Failf(node.Get("models"), "is empty; list the account's models, or remove this key to allow all")
 		}
 		for i, model := range entry.Models {
-			account.Models = appendNew(account.Models, l.ref(node.Get("models").Index(i), model))
+			account.Models = AppendNew(account.Models, l.ref(node.Get("models").Index(i), model))
 		}
 		l.config.Accounts[node.Name] = account
 	}
@@ -50,8 +51,8 @@ func (l *loader) readTokens(list *document.Node) {
 		switch err := turn.CheckAccount(token.Account); {
 		case token.Token == "":
 			l.Failf(node.Get("token"), "is missing; give a long random secret")
-		case !tokenPattern.MatchString(token.Token):
-			l.Failf(node.Get("token"), tokenRule)
+		case !settings.TokenPattern.MatchString(token.Token):
+			l.Failf(node.Get("token"), settings.TokenRule)
 		case seen[token.Token]:
 			l.Failf(node.Get("token"), "an earlier entry has the same token; give each its own")
 		case err != nil:

@@ -112,14 +112,14 @@ func (l *loader) checkPinning(workers *document.Node, agent Agent) {
 		l.Failf(workers, "name each worker by its TURNPIKE_WORKER_NAME, or remove this key to allow all")
 	}
 	for _, ref := range agent.Chain {
-		if err := l.config.checkLane(agent, providerOf(ref)); err != nil {
+		if err := l.config.CheckLane(agent, turn.ProviderOf(ref)); err != nil {
 			l.Failf(workers, "%w", err)
 		}
 	}
 }
 
-// checkLane refuses a bounded provider to a pinned agent, whose turns bypass the lane that enforces the bound.
-func (c *Config) checkLane(agent Agent, provider string) error {
+// CheckLane refuses a bounded provider to a pinned agent, whose turns bypass the lane that enforces the bound.
+func (c *Config) CheckLane(agent Agent, provider string) error {
 	if len(agent.Workers) > 0 && c.Providers[provider].Config.Width() > 0 {
 		return turn.Refuse(turn.CodeInvalid, "agent %s is pinned to workers, so it cannot use %s, which is serial or has maxConcurrent; "+
 			"choose another model, or give that backend serialize: false and no maxConcurrent", agent.ID, provider)

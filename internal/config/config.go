@@ -33,8 +33,8 @@ type Config struct {
 	Ignored []string
 
 	root *document.Node
-	// unconfined says, by provider, why it may use tools whatever an agent's policy says.
-	unconfined map[string]toolSource
+	// Unconfined says, by provider, why it may use tools whatever an agent's policy says.
+	Unconfined map[string]toolSource
 }
 
 // Agent is a workspace with a policy, with agents.defaults already applied.

@@ -12,22 +12,23 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config/document"
+	"github.com/turnpike/turnpike/internal/settings"
 )
 
-// Load reads the file that the settings name, if any, over the registered backends. Of two with one id, the later counts.
+// Load reads the file at path, unless that is empty, over the registered backends. Of two with one id, the later counts.
 // An error starts with the file, line and key.
-func Load(settings Settings, registered []backends.Backend) (*Config, error) {
+func Load(path string, registered []backends.Backend) (*Config, error) {
 	root := &document.Node{}
-	if settings.Config != "" {
+	if path != "" {
 		var err error
-		if root, err = document.Read(settings.Config); err != nil {
+		if root, err = document.Read(path); err != nil {
 			if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 				err = fmt.Errorf("read the config: %w; set TURNPIKE_CONFIG to a JSON5 file", err)
 			}
 			return nil, err
 		}
 	}
-	l := loader{config: &Config{Path: settings.Config, root: root}}
+	l := loader{config: &Config{Path: path, root: root}}
 	l.read(root, registered)
 	if l.Err != nil {
 		return nil, l.Err
@@ -120,7 +121,7 @@ func (l *loader) id(at *document.Node, name string) string {
 
 // path resolves a path against the folder of the file that gives it.
 func (l *loader) path(at *document.Node, path string) string {
-	resolved, err := absolute(path, filepath.Dir(at.File))
+	resolved, err := settings.Absolute(path, filepath.Dir(at.File))
 	if err != nil {
 		l.Failf(at, "%w; give a full path", err)
 	}

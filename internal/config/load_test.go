@@ -3,7 +3,6 @@ package config_test
 import (
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -12,59 +11,30 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/bundled"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/policy"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got  %+v\nwant %+v", got, want)
-	}
-}
-
-func mentions(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("want an error with %q, got %v", part, err)
-		}
-	}
-}
-
-func write(t *testing.T, folder, name, content string) string {
-	t.Helper()
-	path := filepath.Join(folder, name)
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte(content), 0o600))
-	return path
-}
-
 func loadFile(path string) (*config.Config, error) {
-	return config.Load(config.Settings{Config: path}, bundled.All())
+	return config.Load(path, bundled.All())
 }
 
 func load(t *testing.T, content string) *config.Config {
 	t.Helper()
-	c, err := loadFile(write(t, t.TempDir(), "config.json5", content))
-	must(t, err)
+	c, err := loadFile(check.Write(t, t.TempDir(), "config.json5", content))
+	check.Must(t, err)
 	return c
 }
 
 func TestNoFileGivesOneTextOnlyAgent(t *testing.T) {
 	t.Parallel()
 	c, err := loadFile("")
-	must(t, err)
-	equal(t, c.Agents[c.DefaultAgent], config.Agent{ID: "main", Policy: backends.PolicyDeny, FileChars: 12_000, TotalChars: 60_000})
-	equal(t, c.MCP.SessionIdle, 10*time.Minute)
-	equal(t, load(t, "// nothing yet\n").Digest(), c.Digest())
+	check.Must(t, err)
+	check.Equal(t, c.Agents[c.DefaultAgent], config.Agent{ID: "main", Policy: backends.PolicyDeny, FileChars: 12_000, TotalChars: 60_000})
+	check.Equal(t, c.MCP.SessionIdle, 10*time.Minute)
+	check.Equal(t, policy.Digest(load(t, "// nothing yet\n")), policy.Digest(c))
 	_, err = loadFile(filepath.Join(t.TempDir(), "missing.json5"))
-	mentions(t, err, "missing.json5", "TURNPIKE_CONFIG")
+	check.Mentions(t, err, "missing.json5", "TURNPIKE_CONFIG")
 }
 
 func TestTheSpecificationsExamplesLoadAsWritten(t *testing.T) {
@@ -72,28 +42,28 @@ func TestTheSpecificationsExamplesLoadAsWritten(t *testing.T) {
 	examples := map[string]*config.Config{}
 	for _, name := range []string{"command", "fallback", "custom"} {
 		c, err := loadFile("testdata/examples/" + name + ".json5")
-		must(t, err)
-		equal(t, c.Ignored, nil)
+		check.Must(t, err)
+		check.Equal(t, c.Ignored, nil)
 		examples[name] = c
 	}
 	codex := examples["command"].Providers["codex-cli"]
-	equal(t, []any{codex.Config.Command, codex.Driver.Traits().Confined}, []any{"/opt/homebrew/bin/codex", true})
-	equal(t, examples["fallback"].Agents["main"].Chain, []string{"anthropic/claude-opus-4-6", "codex-cli/gpt-5.5"})
+	check.Equal(t, []any{codex.Config.Command, codex.Driver.Traits().Confined}, []any{"/opt/homebrew/bin/codex", true})
+	check.Equal(t, examples["fallback"].Agents["main"].Chain, []string{"anthropic/claude-opus-4-6", "codex-cli/gpt-5.5"})
 	custom := examples["custom"].Providers["my-cli"].Config
-	equal(t, []any{custom.Model("claude-opus-4-6"), custom.Width(), custom.SessionMode}, []any{"opus", 1, backends.SessionExisting})
+	check.Equal(t, []any{custom.Model("claude-opus-4-6"), custom.Width(), custom.SessionMode}, []any{"opus", 1, backends.SessionExisting})
 }
 
 func TestTheManualsExamplesLoad(t *testing.T) {
 	for _, page := range []string{"configuration.md", "agents.md"} {
 		text, err := os.ReadFile("../../docs/" + page)
-		must(t, err)
+		check.Must(t, err)
 		for _, variable := range regexp.MustCompile(`\$\{(\w+)\}`).FindAllStringSubmatch(string(text), -1) {
 			t.Setenv(variable[1], "value-of-"+variable[1])
 		}
 		examples := regexp.MustCompile("(?s)```json5\n(.*?)```").FindAllStringSubmatch(string(text), -1)
-		equal(t, len(examples) > 0, true)
+		check.Equal(t, len(examples) > 0, true)
 		for _, example := range examples {
-			equal(t, load(t, example[1]).Ignored, nil)
+			check.Equal(t, load(t, example[1]).Ignored, nil)
 		}
 	}
 }
@@ -144,9 +114,9 @@ func TestABrokenConfigNamesLineKeyAndFix(t *testing.T) {
 		"{\nmodels: {providers: {local: {api: 'anthropic-messages', apiKey: 'hunter2'}}}}":               "baseUrl: must be a URL",
 		"{\nmodels: {providers: {'claude-cli': {baseUrl: 'http://127.0.0.1'}}}}":                         "already has this id",
 	} {
-		path := write(t, t.TempDir(), "config.json5", content)
+		path := check.Write(t, t.TempDir(), "config.json5", content)
 		_, err := loadFile(path)
-		mentions(t, err, path+":2: ", want)
+		check.Mentions(t, err, path+":2: ", want)
 		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the error shows a secret: %v", err)
 		}
@@ -162,25 +132,25 @@ func TestAnOpenClawFileLoadsAndItsOtherSectionsAreListed(t *testing.T) {
 		agents: {defaults: {heartbeat: {}, sandbox: {mode: "all"}, models: {"google/gemini": {}}}},
 		mcp: {servers: {off: {enabled: false, url: "${UNSET_URL}"}}},
 	}`)
-	equal(t, c.Ignored, []string{
+	check.Equal(t, c.Ignored, []string{
 		"acp", "agents.defaults.heartbeat", `agents.defaults.models["google/gemini"]`, "agents.defaults.sandbox",
 		"auth.profiles", "channels", "hooks", "models.providers.google", "models.providers.groq", "tools.profile",
 	})
-	equal(t, len(c.Catalog("default").Models), 0)
-	equal(t, []bool{c.Truthy("channels.telegram"), c.Truthy("channels.slack")}, []bool{true, false})
+	check.Equal(t, len(policy.Catalog(c, "default").Models), 0)
+	check.Equal(t, []bool{c.Truthy("channels.telegram"), c.Truthy("channels.slack")}, []bool{true, false})
 }
 
 func TestAWholeOpenClawInstallationLoads(t *testing.T) {
 	t.Setenv("WEATHER", "from-the-reference")
 	t.Setenv("SHADOWED", "from-the-environment")
 	c, err := loadFile("testdata/openclaw.json5")
-	must(t, err)
-	equal(t, c.Agents["main"].Chain, []string{"anthropic/claude-opus-4-6", "router/vendor/model:free", "ollama/qwen3:8b", "codex-cli/gpt-5.5"})
-	equal(t, c.Skills.Entries["weather"], config.SkillEntry{APIKey: "from-the-reference", Env: map[string]string{"A": "inline", "B": "from-the-environment"}})
-	equal(t, c.HostEnv([]string{"WEATHER=1"}), []string{})
+	check.Must(t, err)
+	check.Equal(t, c.Agents["main"].Chain, []string{"anthropic/claude-opus-4-6", "router/vendor/model:free", "ollama/qwen3:8b", "codex-cli/gpt-5.5"})
+	check.Equal(t, c.Skills.Entries["weather"], config.SkillEntry{APIKey: "from-the-reference", Env: map[string]string{"A": "inline", "B": "from-the-environment"}})
+	check.Equal(t, c.HostEnv([]string{"WEATHER=1"}), []string{})
 	install, err := c.Providers["ollama"].Driver.Probe(t.Context(), backends.Host{})
-	must(t, err)
-	equal(t, install.Path, "http://127.0.0.1:11434")
+	check.Must(t, err)
+	check.Equal(t, install.Path, "http://127.0.0.1:11434")
 }
 
 func TestAgentsInheritTheDefaultsButNotTheWorkspace(t *testing.T) {
@@ -190,8 +160,8 @@ func TestAgentsInheritTheDefaultsButNotTheWorkspace(t *testing.T) {
 		list: [{id: "Other", model: "echo-cli/c", skills: []}, {id: "first", default: true, model: {fallbacks: []}}],
 	}}`)
 	first, other := c.Agents[c.DefaultAgent], c.Agents["other"]
-	equal(t, []any{first.Workspace, first.Chain, first.Skills}, []any{filepath.Join(filepath.Dir(c.Path), "home"), []string{"echo-cli/a"}, []string{"a"}})
-	equal(t, []any{other.Workspace, other.Chain, other.Skills, other.Timeout}, []any{"", []string{"echo-cli/c"}, []string{}, 5 * time.Second})
+	check.Equal(t, []any{first.Workspace, first.Chain, first.Skills}, []any{filepath.Join(filepath.Dir(c.Path), "home"), []string{"echo-cli/a"}, []string{"a"}})
+	check.Equal(t, []any{other.Workspace, other.Chain, other.Skills, other.Timeout}, []any{"", []string{"echo-cli/c"}, []string{}, 5 * time.Second})
 }
 
 func TestExecPolicyNeverComesOutLooserThanAsked(t *testing.T) {
@@ -225,9 +195,9 @@ func TestAChildInheritsNoSecretOfTheConfigs(t *testing.T) {
 		models: {providers: {openai: {apiKey: "${VENDOR}"}}},
 		agents: {defaults: {cliBackends: {x: {command: "${TOOLS}/x", env: {URL: "${DATABASE} $${KEPT} ${lower}", P: "${PATH}"}}}}},
 	}`)
-	equal(t, c.Providers["x"].Config.Env["URL"], `a"b ${KEPT} ${lower}`)
+	check.Equal(t, c.Providers["x"].Config.Env["URL"], `a"b ${KEPT} ${lower}`)
 	environ := []string{"PATH=/bin", "TOOLS=/opt", "VENDOR=1", "DATABASE=1", "BOT=1", "TURNPIKE_HTTP_TOKEN=1", "NATS_TOKEN=1", "OPENCLAW_MCP_TOKEN=1"}
-	equal(t, c.HostEnv(environ), []string{"PATH=/bin", "TOOLS=/opt"})
+	check.Equal(t, c.HostEnv(environ), []string{"PATH=/bin", "TOOLS=/opt"})
 }
 
 func TestOnlyExplicitPoliciesReset(t *testing.T) {
@@ -235,7 +205,7 @@ func TestOnlyExplicitPoliciesReset(t *testing.T) {
 	at := func(day, hour int) time.Time {
 		return time.Date(2026, 3, day, hour, 0, 0, 0, time.FixedZone("", 7*3600))
 	}
-	equal(t, load(t, "{}").Reset.Expired("", at(1, 0), at(30, 0)), false)
+	check.Equal(t, load(t, "{}").Reset.Expired("", at(1, 0), at(30, 0)), false)
 	reset := load(t, `{session: {reset: {mode: "daily"}, resetByChannel: {Slack: {idleMinutes: 120}, mail: {mode: "none"}}}}`).Reset
 	for _, test := range []struct {
 		channel   string

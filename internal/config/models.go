@@ -15,8 +15,8 @@ import (
 
 const (
 	longestModelName = 256
-	// anyModel, as the model in a list of allowed ones, stands for all of its provider's.
-	anyModel = "*"
+	// AnyModel, as the model in a list of allowed ones, stands for all of its provider's.
+	AnyModel = "*"
 )
 
 // checkModelName refuses a name that would not be safe as an argument or in a log line.
@@ -34,20 +34,15 @@ func checkModelName(name string) error {
 	return nil
 }
 
-func providerOf(ref string) string {
-	provider, _, _ := strings.Cut(ref, "/")
-	return provider
+// Covers reports whether an entry of a list of allowed models admits ref.
+func Covers(entry, ref string) bool {
+	return strings.EqualFold(entry, ref) || entry == turn.ProviderOf(ref)+"/"+AnyModel
 }
 
-// covers reports whether an entry of a list of allowed models admits ref.
-func covers(entry, ref string) bool {
-	return strings.EqualFold(entry, ref) || entry == providerOf(ref)+"/"+anyModel
-}
+func (c *Config) ProviderIDs() []string { return slices.Sorted(maps.Keys(c.Providers)) }
 
-func (c *Config) providerIDs() []string { return slices.Sorted(maps.Keys(c.Providers)) }
-
-// parseRef turns an alias or a provider/model in any case into the config's own spelling.
-func (c *Config) parseRef(text string) (string, error) {
+// ParseRef turns an alias or a provider/model in any case into the config's own spelling.
+func (c *Config) ParseRef(text string) (string, error) {
 	text = strings.TrimSpace(text)
 	var aliases []string
 	for _, model := range c.Models {
@@ -60,7 +55,7 @@ func (c *Config) parseRef(text string) (string, error) {
 		}
 	}
 	provider, name, whole := strings.Cut(text, "/")
-	provider, known := strings.ToLower(provider), c.providerIDs()
+	provider, known := strings.ToLower(provider), c.ProviderIDs()
 	if !whole {
 		hint := ""
 		if len(aliases) > 0 {
@@ -81,9 +76,9 @@ func (c *Config) parseRef(text string) (string, error) {
 	return provider + "/" + name, nil
 }
 
-// listed reports whether the allow-list admits ref.
-func (c *Config) listed(ref string) bool {
-	return len(c.Models) == 0 || slices.ContainsFunc(c.Models, func(model Model) bool { return covers(model.Ref, ref) })
+// Listed reports whether the allow-list admits ref.
+func (c *Config) Listed(ref string) bool {
+	return len(c.Models) == 0 || slices.ContainsFunc(c.Models, func(model Model) bool { return Covers(model.Ref, ref) })
 }
 
 // readAllowList keeps the entries of providers that Turnpike lacks, so that a list of only those still allows nothing else.
@@ -96,9 +91,9 @@ func (l *loader) readAllowList(list *document.Node) {
 		l.Shared(node, &entry)
 		l.refuseRuntime(entry.Runtime)
 
-		ref, err := l.config.parseRef(node.Name)
+		ref, err := l.config.ParseRef(node.Name)
 		provider, _, whole := strings.Cut(strings.ToLower(node.Name), "/")
-		switch known := l.config.providerIDs(); {
+		switch known := l.config.ProviderIDs(); {
 		case !whole:
 			l.Failf(node, "must be written provider/model")
 		case !slices.Contains(known, provider) && !document.Misspelt(provider, known):
@@ -107,7 +102,7 @@ func (l *loader) readAllowList(list *document.Node) {
 		case err != nil:
 			l.Failf(node, "%w", err)
 		}
-		if entry.Alias != "" && (strings.Contains(entry.Alias, "/") || strings.HasSuffix(ref, "/"+anyModel)) {
+		if entry.Alias != "" && (strings.Contains(entry.Alias, "/") || strings.HasSuffix(ref, "/"+AnyModel)) {
 			l.Failf(node.Get("alias"), "an alias has no / and stands for one model")
 		}
 		for _, earlier := range l.config.Models {
@@ -123,13 +118,13 @@ func (l *loader) readAllowList(list *document.Node) {
 
 // ref reads a model that the file chooses.
 func (l *loader) ref(at *document.Node, text string) string {
-	ref, err := l.config.parseRef(text)
+	ref, err := l.config.ParseRef(text)
 	provider, _, whole := strings.Cut(strings.ToLower(text), "/")
-	if known := l.config.providerIDs(); err != nil && whole && !document.Misspelt(provider, known) {
+	if known := l.config.ProviderIDs(); err != nil && whole && !document.Misspelt(provider, known) {
 		l.Failf(at, "%w; choose one of those, or give this one a baseUrl under models.providers or a command under agents.defaults.cliBackends", err)
 	} else if err != nil {
 		l.Failf(at, "%w", err)
-	} else if !l.config.listed(ref) && !strings.HasSuffix(ref, "/"+anyModel) {
+	} else if !l.config.Listed(ref) && !strings.HasSuffix(ref, "/"+AnyModel) {
 		l.Failf(at, "%s is not in agents.defaults.models, which is an allow-list; add it there", ref)
 	}
 	return ref
@@ -151,10 +146,10 @@ func (l *loader) readChain(node *document.Node, inherited []string) []string {
 	var chain []string
 	add := func(at *document.Node, text string) {
 		ref := l.ref(at, text)
-		if strings.HasSuffix(ref, "/"+anyModel) {
+		if strings.HasSuffix(ref, "/"+AnyModel) {
 			l.Failf(at, "name one model here")
 		}
-		chain = appendNew(chain, ref)
+		chain = AppendNew(chain, ref)
 	}
 	switch {
 	case primary.Present():
@@ -172,7 +167,7 @@ func (l *loader) readChain(node *document.Node, inherited []string) []string {
 	return chain
 }
 
-func appendNew(refs []string, ref string) []string {
+func AppendNew(refs []string, ref string) []string {
 	if slices.ContainsFunc(refs, func(earlier string) bool { return strings.EqualFold(earlier, ref) }) {
 		return refs
 	}

@@ -28,7 +28,7 @@ func (l *loader) readProviders(registered []backends.Backend, apis, entries *doc
 
 	// confinedCLIs holds the commands that have tools unless their own driver turns those off.
 	confinedCLIs := map[string]bool{}
-	l.config.Providers, l.config.unconfined = map[string]registry.Provider{}, map[string]toolSource{}
+	l.config.Providers, l.config.Unconfined = map[string]registry.Provider{}, map[string]toolSource{}
 	for _, id := range slices.Sorted(maps.Keys(known)) {
 		provider, err := registry.Resolve(known[id], backends.Config{})
 		if err != nil {
@@ -41,7 +41,7 @@ func (l *loader) readProviders(registered []backends.Backend, apis, entries *doc
 		}
 	}
 	for id, provider := range l.config.Providers {
-		l.config.unconfined[id] = toolSourceOf(provider, backends.Config{}, confinedCLIs)
+		l.config.Unconfined[id] = toolSourceOf(provider, backends.Config{}, confinedCLIs)
 	}
 
 	seen := map[string]bool{}
@@ -76,7 +76,7 @@ func (l *loader) readBackend(node *document.Node, backend backends.Backend, conf
 		provider.Config.SideEffects = nil
 	}
 	l.config.Providers[backend.ID] = provider
-	l.config.unconfined[backend.ID] = toolSourceOf(provider, entry, confinedCLIs)
+	l.config.Unconfined[backend.ID] = toolSourceOf(provider, entry, confinedCLIs)
 }
 
 func isTrue(flag *bool) bool { return flag != nil && *flag }

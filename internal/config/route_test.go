@@ -7,6 +7,8 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/bundled"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/policy"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -50,17 +52,17 @@ func TestRoute(t *testing.T) {
 		{"web", turn.Request{Agent: "caht"}, turn.CodeInvalid, `did you mean "chat"?`},
 		{"team", turn.Request{Agent: "ops", Model: "text/a"}, turn.CodeInvalid, "pinned"},
 	} {
-		_, chain, err := c.Route(test.account, test.request)
+		_, chain, err := policy.Route(c, test.account, test.request)
 		if test.code == "" {
-			must(t, err)
-			equal(t, strings.Join(chain, " "), test.want)
+			check.Must(t, err)
+			check.Equal(t, strings.Join(chain, " "), test.want)
 			continue
 		}
-		mentions(t, err, test.want)
-		equal(t, turn.AsRefusal(err).Code, test.code)
+		check.Mentions(t, err, test.want)
+		check.Equal(t, turn.AsRefusal(err).Code, test.code)
 	}
-	_, _, err := load(t, "{}").Route(turn.Operator, turn.Request{})
-	mentions(t, err, "no model was given", "echo-cli/")
+	_, _, err := policy.Route(load(t, "{}"), turn.Operator, turn.Request{})
+	check.Mentions(t, err, "no model was given", "echo-cli/")
 }
 
 func TestWhichBackendsNeedAGrant(t *testing.T) {
@@ -91,54 +93,54 @@ func TestWhichBackendsNeedAGrant(t *testing.T) {
 	} {
 		c := load(t, `{agents: {defaults: {cliBackends: {"`+test.provider+`": {`+test.entry+`}}}}, `+test.rest+`}`)
 		agent, got := c.Agents["main"], never
-		if c.Permit("web", agent, test.provider, true) != nil {
+		if policy.Permit(c, "web", agent, test.provider, true) != nil {
 			got = always
-		} else if c.Permit("web", agent, test.provider, false) != nil {
+		} else if policy.Permit(c, "web", agent, test.provider, false) != nil {
 			got = withTools
 		}
 		if got != test.want {
 			t.Errorf("%+v needs a grant: %s", test, got)
 		}
-		must(t, c.Permit(turn.Operator, agent, test.provider, false))
+		check.Must(t, policy.Permit(c, turn.Operator, agent, test.provider, false))
 	}
 }
 
 func TestAPluginsBackendNeedsAGrantUnlessItIsHarmless(t *testing.T) {
 	t.Parallel()
 	loadWith := func(entries string, plugins ...backends.Backend) *config.Config {
-		path := write(t, t.TempDir(), "config.json5", `{agents: {defaults: {cliBackends: {`+entries+`}}}}`)
-		c, err := config.Load(config.Settings{Config: path}, append(bundled.All(), plugins...))
-		must(t, err)
+		path := check.Write(t, t.TempDir(), "config.json5", `{agents: {defaults: {cliBackends: {`+entries+`}}}}`)
+		c, err := config.Load(path, append(bundled.All(), plugins...))
+		check.Must(t, err)
 		return c
 	}
-	permit := func(c *config.Config) error { return c.Permit("web", c.Agents["main"], "mine", true) }
+	permit := func(c *config.Config) error { return policy.Permit(c, "web", c.Agents["main"], "mine", true) }
 	silent := backends.Backend{ID: "mine", Defaults: backends.Config{Command: "mine"}}
 	harmless := backends.Backend{ID: "mine", Defaults: backends.Config{Command: "mine", SideEffects: new(false)}}
 
 	for _, c := range []*config.Config{
 		loadWith("", silent), loadWith("mine: {}", silent), loadWith(`mine: {args: ["--yolo"]}`, harmless),
 	} {
-		mentions(t, permit(c), `add "main" to accounts.web.agents`, "sideEffects: false in agents.defaults.cliBackends.mine")
-		equal(t, c.Digest(), loadWith("mine: {}").Digest())
+		check.Mentions(t, permit(c), `add "main" to accounts.web.agents`, "sideEffects: false in agents.defaults.cliBackends.mine")
+		check.Equal(t, policy.Digest(c), policy.Digest(loadWith("mine: {}")))
 	}
-	must(t, permit(loadWith("", harmless)))
-	must(t, permit(loadWith(`mine: {command: "/opt/mine"}`, harmless)))
-	must(t, permit(loadWith("mine: {sideEffects: false}", silent)))
+	check.Must(t, permit(loadWith("", harmless)))
+	check.Must(t, permit(loadWith(`mine: {command: "/opt/mine"}`, harmless)))
+	check.Must(t, permit(loadWith("mine: {sideEffects: false}", silent)))
 }
 
 func TestCatalogShowsOnlyWhatTheAccountCanUse(t *testing.T) {
 	t.Parallel()
 	c := load(t, routing)
-	equal(t, c.Catalog("team"), turn.Catalog{
+	check.Equal(t, policy.Catalog(c, "team"), turn.Catalog{
 		Default: "claude-cli/opus", Agents: []string{"chat", "ops"},
 		Models: []turn.Model{{Ref: "claude-cli/opus", Alias: "Opus"}, {Ref: "codex-cli/gpt"}, {Ref: "text/a"}},
 	})
-	equal(t, c.Catalog("cheap"), turn.Catalog{Default: "text/a", Agents: []string{"chat"}, Models: []turn.Model{{Ref: "text/a"}}})
+	check.Equal(t, policy.Catalog(c, "cheap"), turn.Catalog{Default: "text/a", Agents: []string{"chat"}, Models: []turn.Model{{Ref: "text/a"}}})
 }
 
 func TestDigestFollowsRoutingAlone(t *testing.T) {
 	t.Parallel()
-	digest := load(t, routing).Digest()
+	digest := policy.Digest(load(t, routing))
 	for _, change := range []struct {
 		from, to string
 		same     bool
@@ -152,7 +154,7 @@ func TestDigestFollowsRoutingAlone(t *testing.T) {
 		{`["ops"]`, `[]`, false},
 		{`"codex-cli/gpt", "text/a"`, `"text/a", "codex-cli/gpt"`, false},
 	} {
-		if same := load(t, strings.Replace(routing, change.from, change.to, 1)).Digest() == digest; same != change.same {
+		if same := policy.Digest(load(t, strings.Replace(routing, change.from, change.to, 1))) == digest; same != change.same {
 			t.Errorf("%+v: same is %t", change, same)
 		}
 	}

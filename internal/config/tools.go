@@ -84,7 +84,7 @@ func (l *loader) policy(agent Agent, rules toolRules) backends.Policy {
 		l.Ignored = append(l.Ignored, fmt.Sprintf(`%s (%s needs ask: "off", so agent %s runs as %s)`, rules.securityAt.Key(), asked, agent.ID, agent.Policy))
 	}
 
-	hasTools := slices.ContainsFunc(l.config.providerIDs(), func(provider string) bool { return l.config.HasTools(agent, provider) })
+	hasTools := slices.ContainsFunc(l.config.ProviderIDs(), func(provider string) bool { return l.config.HasTools(agent, provider) })
 	for _, restriction := range append([]*document.Node{rules.sandbox}, rules.restrictions...) {
 		switch {
 		case restriction == nil:

@@ -66,7 +66,7 @@ func (l listing) openTurns() []listed {
 		}
 	}
 	_, conversationHash, _ := strings.Cut(string(l.conversation), ".")
-	l.releaser.EachOpen(func(open *scheduler.Open) {
+	l.releaser.EachOpen(func(open *scheduler.OpenTurn) {
 		if open.Accepted <= oldest || open.Accepted >= l.from.seq || open.Op == lanes.OpExpire ||
 			l.query.State != "" && open.Waiting() != (l.query.State == turn.Queued) ||
 			l.filter.Account != "" && open.ID.Account() != l.filter.Account ||

@@ -34,7 +34,7 @@ func (m *metrics) register(registry prometheus.Registerer, service *Service) err
 	return errors.Join(registry.Register(m.finished), registry.Register(m.fallbacks), registry.Register(m.waits), registry.Register(laneGauges{service}))
 }
 
-func (m *metrics) observe(note lanes.Note, before scheduler.Open) {
+func (m *metrics) observe(note lanes.LogEvent, before scheduler.OpenTurn) {
 	switch {
 	case note.Op != "":
 	case note.Kind == lanes.Started && before.Waiting():

@@ -5,8 +5,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/internal/retry"
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/lanes"
 )
@@ -50,18 +51,18 @@ func (s *Service) layOut(ctx context.Context) error {
 	if err != nil || role == Reader {
 		return err
 	}
-	return s.store.SetLanes(ctx, s.options.Config.LaneWidths(), settings.Lease)
+	return s.store.SetLanes(ctx, policy.LaneWidths(s.options.Config), settings.Lease)
 }
 
 // retention returns what the store's retention is to be. stored is 0 for a new store.
 // Only a service that was told to ever makes it shorter than it was, or than the default.
-func retention(role Role, settings config.Settings, stored time.Duration) time.Duration {
+func retention(role Role, given settings.Settings, stored time.Duration) time.Duration {
 	switch {
 	case role != Keeper:
-		return cmp.Or(stored, max(settings.Retention, config.DefaultRetention))
-	case settings.RetentionGiven:
-		return settings.Retention
+		return cmp.Or(stored, max(given.Retention, settings.DefaultRetention))
+	case given.RetentionGiven:
+		return given.Retention
 	default:
-		return max(stored, settings.Retention)
+		return max(stored, given.Retention)
 	}
 }

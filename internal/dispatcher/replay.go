@@ -127,11 +127,11 @@ func (s *Service) reasonToSkip(ctx context.Context, failed lanes.Entry) (turn.Sk
 		return turn.SkipCallerGone, nil
 	}
 	conversation := failed.Turn.ID.Conversation()
-	memory, err := persist(ctx, s, func(ctx context.Context) (lanes.Memory, error) {
+	memory, err := persist(ctx, s, func(ctx context.Context) (lanes.ConversationState, error) {
 		if err := s.releaser.Settle(ctx, conversation); err != nil {
-			return lanes.Memory{}, err
+			return lanes.ConversationState{}, err
 		}
-		return s.store.Memory(ctx, conversation)
+		return s.store.Conversation(ctx, conversation)
 	})
 	// Replays keep their originals' order, so the replay of an earlier failure does not count as moving on.
 	if memory.Order > failed.Turn.Order {

@@ -15,7 +15,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/internal/retry"
+	"github.com/turnpike/turnpike/internal/settings"
+	"github.com/turnpike/turnpike/internal/version"
 	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/lanes/fleet"
@@ -46,7 +49,7 @@ const (
 type Options struct {
 	Role     Role
 	Conn     *nats.Conn
-	Settings config.Settings
+	Settings settings.Settings
 	Config   *config.Config
 	Log      zerolog.Logger
 	// Metrics may be nil.
@@ -82,7 +85,7 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	if err := s.prepare(ctx); err != nil {
 		return nil, err
 	}
-	self := turn.Process{ID: rand.Text(), Name: settings.WorkerName, Version: config.Version(), Config: options.Config.Digest(), StartedAt: time.Now()}
+	self := turn.Process{ID: rand.Text(), Name: settings.WorkerName, Version: version.String(), Config: policy.Digest(options.Config), StartedAt: time.Now()}
 	stopListening, err := store.Listen(self.ID, s.fleet)
 	if err != nil {
 		return nil, err

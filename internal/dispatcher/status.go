@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/lanes/fleet"
 	"github.com/turnpike/turnpike/lanes/scheduler"
@@ -36,10 +37,10 @@ func (s *Service) status() turn.Status {
 		}
 		return byName[name]
 	}
-	for name := range s.options.Config.LaneWidths() {
+	for name := range policy.LaneWidths(s.options.Config) {
 		laneNamed(name)
 	}
-	s.releaser.EachOpen(func(open *scheduler.Open) {
+	s.releaser.EachOpen(func(open *scheduler.OpenTurn) {
 		if open.Provider == "" {
 			return
 		}
@@ -67,14 +68,14 @@ func (s *Service) status() turn.Status {
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		lane := byName[name]
-		lane.Workers += len(s.fleet.Outlook(lanes.Route{Provider: name}).Ready)
+		lane.Workers += len(s.fleet.Availability(lanes.Route{Provider: name}).Ready)
 		if status.Lanes = append(status.Lanes, *lane); lane.Waiting > 0 && lane.Workers == 0 {
 			status.Warnings = append(status.Warnings, fmt.Sprintf("%d waiting on %s, which no worker is taking", lane.Waiting, name))
 		}
 	}
 	status.Warnings = append(status.Warnings, s.missingWorkspaces()...)
-	status.Warnings = append(status.Warnings, disagreement("configs", beats, func(beat fleet.Beat) string { return beat.Config })...)
-	status.Warnings = append(status.Warnings, disagreement("versions", beats, func(beat fleet.Beat) string { return beat.Version })...)
+	status.Warnings = append(status.Warnings, disagreement("configs", beats, func(beat fleet.Heartbeat) string { return beat.Config })...)
+	status.Warnings = append(status.Warnings, disagreement("versions", beats, func(beat fleet.Heartbeat) string { return beat.Version })...)
 	if full := s.full.Load(); full != nil {
 		status.Warnings = append(status.Warnings, full.Message)
 	}
@@ -88,7 +89,7 @@ func (s *Service) missingWorkspaces() (warnings []string) {
 		if len(s.options.Config.Agents[id].Workers) > 0 {
 			route.Pinned = id
 		}
-		if outlook := s.fleet.Outlook(route); outlook.NoWorkspace {
+		if outlook := s.fleet.Availability(route); outlook.NoWorkspace {
 			warnings = append(warnings, scheduler.Unserved(route, outlook))
 		}
 	}
@@ -96,7 +97,7 @@ func (s *Service) missingWorkspaces() (warnings []string) {
 }
 
 // disagreement returns a warning if the processes differ in something.
-func disagreement(what string, beats []fleet.Beat, value func(fleet.Beat) string) []string {
+func disagreement(what string, beats []fleet.Heartbeat, value func(fleet.Heartbeat) string) []string {
 	names := map[string][]string{}
 	for _, beat := range beats {
 		role := "dispatcher "
@@ -120,10 +121,10 @@ func (s *Service) Models(_ context.Context, account string) (turn.Catalog, error
 	if err := turn.CheckAccount(account); err != nil {
 		return turn.Catalog{}, err
 	}
-	catalog := s.options.Config.Catalog(account)
+	catalog := policy.Catalog(s.options.Config, account)
 	for index, model := range catalog.Models {
 		provider, _ := turn.SplitModel(model.Ref)
-		outlook := s.fleet.Outlook(lanes.Route{Provider: provider})
+		outlook := s.fleet.Availability(lanes.Route{Provider: provider})
 		catalog.Models[index].Offered = len(outlook.Ready) > 0 || outlook.Cooling != nil || outlook.Checking
 	}
 	return catalog, nil
@@ -154,7 +155,7 @@ func (s *Service) setPaused(ctx context.Context, account, provider string, pause
 		return turn.LaneStatus{}, err
 	}
 	if !paused {
-		s.store.Notify(lanes.Notice{Thaw: provider})
+		s.store.Notify(lanes.Broadcast{EndCooldowns: provider})
 	}
 	all := s.status().Lanes
 	return all[slices.IndexFunc(all, func(lane turn.LaneStatus) bool { return lane.Name == provider })], nil

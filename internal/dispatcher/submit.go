@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/internal/clip"
+	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -56,7 +57,7 @@ func (s *Service) draft(account string, request *turn.Request, readOp func(*turn
 		Preview: clip.Text(request.Message, previewBytes), CreatedAt: time.Now(),
 	}
 	plan := lanes.Plan{
-		Digest: digest(*request), Patience: defaultPatience, After: request.After, Seeds: len(request.History) > 0,
+		Digest: digest(*request), RetryWindow: defaultPatience, After: request.After, Seeds: len(request.History) > 0,
 		Opens: request.Conversation == "", Stateless: request.Stateless, Attended: request.Attended,
 	}
 	refused := lanes.Entry{Turn: drafted, Plan: plan}
@@ -71,7 +72,7 @@ func (s *Service) draft(account string, request *turn.Request, readOp func(*turn
 		plan.Think = request.Think
 		return lanes.Accept(drafted, plan, op, ""), nil
 	}
-	agent, chain, err := s.options.Config.Route(account, *request)
+	agent, chain, err := policy.Route(s.options.Config, account, *request)
 	if err != nil {
 		return refused, err
 	}
@@ -79,7 +80,7 @@ func (s *Service) draft(account string, request *turn.Request, readOp func(*turn
 	drafted.Agent, plan.Chain = agent.ID, chain
 	plan.Timeout = min(cmp.Or(time.Duration(request.TimeoutSeconds)*time.Second, agent.Timeout, longestRun), longestRun)
 	if request.RetrySeconds != nil {
-		plan.Patience = time.Duration(*request.RetrySeconds) * time.Second
+		plan.RetryWindow = time.Duration(*request.RetrySeconds) * time.Second
 	}
 	request.Images = slices.Clone(request.Images)
 	for index, image := range request.Images {
@@ -126,7 +127,7 @@ func (s *Service) accept(ctx context.Context, entry lanes.Entry, request *turn.R
 		refusal = s.admit(ctx, entry)
 	}
 	// A large request is looked for first, since trying to append it stores its bulk.
-	tip, tried, cargo := uint64(0), refusal != nil || isLarge(request), &lanes.Cargo{Request: request}
+	tip, tried, cargo := uint64(0), refusal != nil || isLarge(request), &lanes.Payload{Request: request}
 	patience := callWait
 	if isLarge(request) {
 		patience = largeCallWait

@@ -93,7 +93,7 @@ func (s *Service) expire(ctx context.Context, row lanes.Row) error {
 	case latest.Seq != row.Seq || len(s.releaser.OpenBefore(conversation, endOfLog)) > 0:
 		return nil
 	case latest.Erased():
-		return s.store.Bury(ctx, conversation, latest.Seq)
+		return s.store.DeleteTombstone(ctx, conversation, latest.Seq)
 	default:
 		_, err := s.queueErasure(ctx, conversation.Turn("expiry at "+strconv.FormatUint(row.Seq, 10)), lanes.OpExpire, lanes.Plan{IdleSince: row.Seq})
 		return err

@@ -47,7 +47,7 @@ func (s *Service) waiting(entry lanes.Entry) string {
 	if entry.NotBefore.After(time.Now()) {
 		return entry.DescribeWait()
 	}
-	switch outlook, lane := s.fleet.Outlook(entry.Route), s.store.Lane(entry.Lane()); {
+	switch outlook, lane := s.fleet.Availability(entry.Route), s.store.Lane(entry.Lane()); {
 	case s.store.Lane(entry.Provider).Paused:
 		return fmt.Sprintf("waiting: %s is paused; run: turnpike resume %s", entry.Provider, entry.Provider)
 	case len(outlook.Ready) > 0 && lane.Width > 0:

@@ -16,8 +16,9 @@ import (
 	"github.com/nats-io/nats.go/micro"
 	"github.com/rs/zerolog"
 
-	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/dispatcher"
+	"github.com/turnpike/turnpike/internal/settings"
+	"github.com/turnpike/turnpike/internal/version"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -43,11 +44,11 @@ type server struct {
 }
 
 // Serve answers calls until stop, which returns once the calls under way are answered.
-func Serve(conn *nats.Conn, service *dispatcher.Service, settings config.Settings, log zerolog.Logger) (stop func(), err error) {
+func Serve(conn *nats.Conn, service *dispatcher.Service, settings settings.Settings, log zerolog.Logger) (stop func(), err error) {
 	// The library stops a service when one of its subscriptions overflows; a dispatcher must outlast a flood.
 	reportError := conn.ErrorHandler()
 	api, err := micro.AddService(conn, micro.Config{
-		Name: settings.Namespace, Version: apiVersion, Description: "Turnpike's dispatcher", Metadata: map[string]string{"release": config.Version()},
+		Name: settings.Namespace, Version: apiVersion, Description: "Turnpike's dispatcher", Metadata: map[string]string{"release": version.String()},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("offer the NATS API: %w", err)

@@ -14,8 +14,8 @@ import (
 )
 
 // describe returns the worker's beat, with the offers as they are now.
-func (w *claimer) describe() fleet.Beat {
-	beat := fleet.Beat{Process: w.Self, Worker: true}
+func (w *claimer) describe() fleet.Heartbeat {
+	beat := fleet.Heartbeat{Process: w.Self, Worker: true}
 	beat.Offers, beat.Draining = w.Executor.Offers(), w.taking.Err() != nil
 	beat.MissingWorkspaces = w.Executor.MissingWorkspaces()
 	w.cooldowns.End(func(kept *fleet.KeptCooldown) bool {
@@ -50,7 +50,7 @@ func (w *claimer) laneProblem(name string) string {
 	return ""
 }
 
-func (w *claimer) renew(beat fleet.Beat, sent time.Time) {
+func (w *claimer) renew(beat fleet.Heartbeat, sent time.Time) {
 	until := sent.Add(fleet.LeaseTerm(beat.Lease))
 	w.Executor.Renew(until)
 	w.lease.extend(until)
@@ -105,12 +105,12 @@ func (w *claimer) leaseLength() time.Duration {
 
 func (w *claimer) heartbeatInterval() time.Duration { return fleet.HeartbeatInterval(w.leaseLength()) }
 
-func (w *claimer) heed(notice lanes.Notice) {
+func (w *claimer) heed(notice lanes.Broadcast) {
 	if notice.Forget != "" {
 		w.Executor.Forget(notice.Forget)
 		return
 	}
-	w.cooldowns.End(func(kept *fleet.KeptCooldown) bool { return kept.Provider == notice.Thaw })
+	w.cooldowns.End(func(kept *fleet.KeptCooldown) bool { return kept.Provider == notice.EndCooldowns })
 	if w.readLanes(w.taking) == nil {
 		_, _ = w.presence.Announce(w.taking) // The next beat says the same.
 	}

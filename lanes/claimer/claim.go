@@ -15,8 +15,8 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// handling is one delivery on its way through a worker.
-type handling struct {
+// ticketRun is one delivery on its way through a worker.
+type ticketRun struct {
 	*claimer
 	delivery lanes.Delivery
 	// ctx ends when the turn is cancelled or the drain runs out.
@@ -25,7 +25,7 @@ type handling struct {
 	freeSlot func()
 }
 
-func (h *handling) handle(seat seat) verdict {
+func (h *ticketRun) handle(seat arrival) verdict {
 	last, memory, err := h.read()
 	if errors.Is(err, lanes.ErrAbsent) || err == nil && (h.delivery.SpentBy(last) || last.Op != "" || last.Lane() != h.delivery.Lane) {
 		return spent
@@ -37,7 +37,7 @@ func (h *handling) handle(seat seat) verdict {
 	if err != nil {
 		return h.unclaimed(err)
 	}
-	prospect := h.Executor.Prospect(last, memory)
+	prospect := h.Executor.PlanAttempt(last, memory)
 	if last.Kind == lanes.Started {
 		if gone, err := h.outlast(last); err != nil || !gone {
 			return leave
@@ -69,7 +69,7 @@ func (h *handling) handle(seat seat) verdict {
 }
 
 // admits reports whether the worker may make an attempt. If its last beat wrongly said so, it sends another.
-func (h *handling) admits(trial *fleet.Trial, prospect Prospect) bool {
+func (h *ticketRun) admits(trial *fleet.Trial, prospect AttemptPlan) bool {
 	if !h.serves(trial.Route) {
 		return false
 	}
@@ -81,7 +81,7 @@ func (h *handling) admits(trial *fleet.Trial, prospect Prospect) bool {
 }
 
 // unclaimed gives back a ticket that could not be looked into.
-func (h *handling) unclaimed(err error) verdict {
+func (h *ticketRun) unclaimed(err error) verdict {
 	if h.taking.Err() == nil {
 		logs.ForTurn(h.Log, h.delivery.Turn).Warn().Err(err).Msg("could not read a turn")
 	}
@@ -89,12 +89,12 @@ func (h *handling) unclaimed(err error) verdict {
 }
 
 // read may fetch both at once, since a conversation's memory stands still while its head turn is open.
-func (h *handling) read() (last lanes.Entry, memory lanes.Memory, err error) {
+func (h *ticketRun) read() (last lanes.Entry, memory lanes.ConversationState, err error) {
 	ctx, id := h.taking, h.delivery.Turn
 	var memoryErr error
 	var reading sync.WaitGroup
 	reading.Go(func() {
-		memory, memoryErr = retry.Value(ctx, func() (lanes.Memory, error) { return h.Store.Memory(ctx, id.Conversation()) })
+		memory, memoryErr = retry.Value(ctx, func() (lanes.ConversationState, error) { return h.Store.Conversation(ctx, id.Conversation()) })
 	})
 	last, err = retry.Value(ctx, func() (lanes.Entry, error) { return h.Store.Last(ctx, id) })
 	reading.Wait()
@@ -105,7 +105,7 @@ func (h *handling) read() (last lanes.Entry, memory lanes.Memory, err error) {
 }
 
 // screen decides the fate of a waiting turn that is not to be claimed here.
-func (h *handling) screen(last lanes.Entry, prospect Prospect, seat seat) (verdict verdict, decided bool) {
+func (h *ticketRun) screen(last lanes.Entry, prospect AttemptPlan, seat arrival) (verdict verdict, decided bool) {
 	// The provider's pause did not hold these back: they took another lane, or left it some time ago.
 	if last.Pinned != "" || seat == queued && last.Aside {
 		all, err := h.Store.Lanes(h.taking)
@@ -130,15 +130,15 @@ func (h *handling) screen(last lanes.Entry, prospect Prospect, seat seat) (verdi
 }
 
 // handOver offers the delivery to the worker that has the session. Should both go ahead, the claim picks one.
-func (h *handling) handOver(route lanes.Route, prospect Prospect) bool {
+func (h *ticketRun) handOver(route lanes.Route, prospect AttemptPlan) bool {
 	elsewhere := prospect.Home != "" && prospect.Home != h.Self.Name
 	if !elsewhere && (prospect.Warm == "" || prospect.Warm == h.Self.ID) {
 		return false
 	}
-	for _, other := range h.Fleet.Outlook(route).Ready {
-		verb := lanes.VerbTake
+	for _, other := range h.Fleet.Availability(route).Ready {
+		verb := lanes.RequestTake
 		if elsewhere && other.Name == prospect.Home {
-			verb = lanes.VerbQueue
+			verb = lanes.RequestQueue
 		} else if other.ID != prospect.Warm || other.ID == h.Self.ID {
 			continue
 		}
@@ -150,12 +150,12 @@ func (h *handling) handOver(route lanes.Route, prospect Prospect) bool {
 }
 
 // outlast reports whether the worker that claimed the turn has let go of it, waiting out the lease of a silent one.
-func (h *handling) outlast(last lanes.Entry) (bool, error) {
+func (h *ticketRun) outlast(last lanes.Entry) (bool, error) {
 	if last.Holder == h.Self.ID {
 		return true, nil
 	}
 	for {
-		holds, err := h.Store.Ask(h.taking, last.Holder, lanes.Errand{Verb: lanes.VerbHolds, Delivery: h.delivery})
+		holds, err := h.Store.Ask(h.taking, last.Holder, lanes.WorkerRequest{Kind: lanes.RequestHolds, Delivery: h.delivery})
 		if err == nil {
 			return !holds, nil
 		}
@@ -170,11 +170,11 @@ func (h *handling) outlast(last lanes.Entry) (bool, error) {
 }
 
 // claim appends a started entry, unless the turn has changed in any way but a request to cancel it.
-func (h *handling) claim(seen lanes.Entry, claim string, prospect Prospect) (lanes.Entry, error) {
+func (h *ticketRun) claim(seen lanes.Entry, claim string, prospect AttemptPlan) (lanes.Entry, error) {
 	h.mutex.Lock()
 	h.holds[h.delivery.Ticket].claim = claim
 	h.mutex.Unlock()
-	return lanes.UpdateAndTell(h.storing, h.Store, seen, func(last lanes.Entry) (lanes.Entry, *lanes.Cargo, bool) {
+	return lanes.UpdateAndTell(h.storing, h.Store, seen, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
 		if last.Kind != seen.Kind || last.Claim != seen.Claim || h.delivery.SpentBy(last) {
 			return last, nil, false
 		}

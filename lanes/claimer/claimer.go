@@ -29,7 +29,7 @@ type Store interface {
 	fleet.Roster
 	lanes.Messenger
 	Lanes(ctx context.Context) ([]lanes.Lane, error)
-	Tap(lane string, arrive func(*lanes.Delivery)) (Tap, error)
+	OpenPuller(lane string, arrive func(*lanes.Delivery)) (LanePuller, error)
 	// Ack ends a delivery. The lane does not check who sends it, so it is only for a ticket that the log shows spent.
 	Ack(ctx context.Context, delivery lanes.Delivery) error
 	// Nak returns a delivery whose turn this worker has not claimed.
@@ -37,7 +37,7 @@ type Store interface {
 	// Keep restarts a delivery's lease.
 	Keep(delivery lanes.Delivery)
 	// Answer serves errands for a worker, and notices, until stop is called.
-	Answer(worker string, errand func(lanes.Errand) bool, notice func(lanes.Notice)) (stop func(), err error)
+	Answer(worker string, errand func(lanes.WorkerRequest) bool, notice func(lanes.Broadcast)) (stop func(), err error)
 }
 
 // Options configures a Worker.
@@ -71,7 +71,7 @@ type claimer struct {
 	mutex  sync.Mutex
 	lanes  []lanes.Lane
 	offers []turn.Offer
-	holds  map[lanes.Ticket]*hold
+	holds  map[lanes.Ticket]*activeTicket
 	closed bool
 }
 
@@ -82,12 +82,12 @@ func Run(ctx context.Context, options Options) error {
 	running, stopRunning := context.WithCancelCause(storing)
 	defer stopRunning(nil)
 	w := &claimer{
-		Options: options, lease: newLease(), taking: ctx, running: running, storing: storing, holds: map[lanes.Ticket]*hold{},
+		Options: options, lease: newLease(), taking: ctx, running: running, storing: storing, holds: map[lanes.Ticket]*activeTicket{},
 		slots: slots{free: options.Self.Slots, freed: wake.NewSignal()},
 	}
 	defer w.lease.timer.Stop()
 	w.presence = fleet.Presence{Roster: w.Store, Fleet: w.Fleet, Describe: w.describe, Stored: w.renew}
-	stopAnswering, err := w.Store.Answer(w.Self.ID, w.serveErrand, w.heed)
+	stopAnswering, err := w.Store.Answer(w.Self.ID, w.serveRequest, w.heed)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func Run(ctx context.Context, options Options) error {
 	background.Go(w.keepReadingLanes)
 	background.Go(w.keepOffering)
 	w.Ready()
-	(&puller{open: w.Store.Tap, slots: &w.slots, wanted: w.wantedLanes, receive: w.receive}).run(ctx)
+	(&puller{open: w.Store.OpenPuller, slots: &w.slots, wanted: w.wantedLanes, receive: w.receive}).run(ctx)
 
 	w.drain(stopRunning, stopStoring)
 	background.Wait()

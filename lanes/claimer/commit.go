@@ -12,7 +12,7 @@ import (
 )
 
 // attempt runs a claimed turn and commits what came of it. claimed is the entry that the claim followed.
-func (h *handling) attempt(tenure context.Context, started, claimed lanes.Entry, memory lanes.Memory, trial fleet.Trial) verdict {
+func (h *ticketRun) attempt(tenure context.Context, started, claimed lanes.Entry, memory lanes.ConversationState, trial fleet.Trial) verdict {
 	log := logs.ForTurn(h.Log, started.Turn.ID).With().Str("model", started.Turn.Model).Logger()
 	defer context.AfterFunc(tenure, func() { h.cancel(errLeaseLost) })()
 	if started.Cancel {
@@ -21,31 +21,31 @@ func (h *handling) attempt(tenure context.Context, started, claimed lanes.Entry,
 	events := &emitter{log: h.Store, id: started.Turn.ID, cursor: turn.Cursor{Fence: started.Fence}}
 	events.emit(started.AttemptEvent())
 	// A claim that had to wait out an outage is handed back unrun.
-	report, stopped := Report{Setback: &lanes.Setback{AllToolsReported: true}}, errLeaseLost
+	report, stopped := Report{Failure: &lanes.AttemptFailure{AllToolsReported: true}}, errLeaseLost
 	if h.lease.current(); tenure.Err() == nil {
 		report = h.Executor.Run(h.ctx, started, claimed, memory, events.emit)
 		if report.Released != nil {
 			defer func() { <-report.Released }()
 		}
-		if h.lease.current(); report.Setback != nil && tenure.Err() != nil {
+		if h.lease.current(); report.Failure != nil && tenure.Err() != nil {
 			events.flush()
 			log.Warn().Msg("the lease ran out, so the attempt was killed; the turn will be taken over")
 			return leave
 		}
 		stopped = context.Cause(h.ctx)
 	}
-	if report.Setback == nil {
+	if report.Failure == nil {
 		h.cooldowns.Succeed(trial, time.Now())
 		if len(trial.Probes) > 0 {
 			h.announce()
 		}
 	} else if stopped == nil {
-		h.learnFrom(withToolUse(started, report, events), trial, report.Setback)
+		h.learnFrom(withToolUse(started, report, events), trial, report.Failure)
 	} else if !errors.Is(stopped, errLeaseLost) {
-		report.Setback.Killed = true
+		report.Failure.Killed = true
 	}
-	cargo := &lanes.Cargo{Text: report.Text, Chunk: report.Chunk}
-	last, err := lanes.Update(h.storing, h.Store, started, func(last lanes.Entry) (lanes.Entry, *lanes.Cargo, bool) {
+	cargo := &lanes.Payload{Text: report.Text, Chunk: report.Chunk}
+	last, err := lanes.Update(h.storing, h.Store, started, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
 		if last.Kind != lanes.Started || last.Claim != started.Claim {
 			return last, nil, false
 		}
@@ -73,8 +73,8 @@ func (h *handling) attempt(tenure context.Context, started, claimed lanes.Entry,
 	} else {
 		events.publish(turn.Event{Type: turn.EventStatus, Text: last.DescribeWait()})
 	}
-	if report.Setback != nil && stopped == nil {
-		log.Warn().Str("class", string(report.Setback.Class)).Str("state", string(last.Turn.State)).Msg("attempt failed")
+	if report.Failure != nil && stopped == nil {
+		log.Warn().Str("class", string(report.Failure.Class)).Str("state", string(last.Turn.State)).Msg("attempt failed")
 	} else {
 		log.Debug().Str("state", string(last.Turn.State)).Msg("attempt ended")
 	}
@@ -84,7 +84,7 @@ func (h *handling) attempt(tenure context.Context, started, claimed lanes.Entry,
 // withToolUse records what the running attempt did, or may have done.
 func withToolUse(e lanes.Entry, report Report, events *emitter) lanes.Entry {
 	tools, acted := events.toolUse()
-	setback := report.Setback
+	setback := report.Failure
 	return e.AmendAttempt(func(attempt *turn.Attempt) {
 		// Without proof of what it did, an attempt is judged by what it was able to do.
 		unproved := setback != nil && !setback.AllToolsReported && (attempt.SideEffects || setback.Unsafe)
@@ -93,26 +93,26 @@ func withToolUse(e lanes.Entry, report Report, events *emitter) lanes.Entry {
 }
 
 // conclude returns the entry that ends the attempt. stopped is why the worker cut the run short, if it did.
-func (h *handling) conclude(last lanes.Entry, report Report, events *emitter, stopped error) lanes.Entry {
+func (h *ticketRun) conclude(last lanes.Entry, report Report, events *emitter, stopped error) lanes.Entry {
 	now := time.Now()
 	last = withToolUse(last, report, events)
 	switch {
-	case report.Setback == nil:
+	case report.Failure == nil:
 		last.Turn.Session, last.Turn.Usage = report.Session, report.Usage
-		last.Memory, last.Previous, last.LastMessageAt = report.Memory, report.Previous, report.LastMessageAt
+		last.Conversation, last.Previous, last.LastMessageAt = report.Conversation, report.Previous, report.LastMessageAt
 		return last.EndAttempt(nil, now).Finish(turn.Succeeded, nil, now)
 	case last.Cancel:
 		return last.EndAttempt(nil, now).Finish(turn.Cancelled, nil, now)
 	case stopped != nil:
 		return last.HandBack(now)
 	default:
-		return last.AfterFailure(*report.Setback, h.Crashes, now)
+		return last.AfterFailure(*report.Failure, h.Crashes, now)
 	}
 }
 
 // learnFrom starts the cooldown that a setback calls for. If that, or anything else, has left this worker unable to
 // run the turn, it tells the fleet before the turn moves on.
-func (h *handling) learnFrom(started lanes.Entry, trial fleet.Trial, setback *lanes.Setback) {
+func (h *ticketRun) learnFrom(started lanes.Entry, trial fleet.Trial, setback *lanes.AttemptFailure) {
 	if started.TriesAgain(*setback) {
 		return
 	}
@@ -126,6 +126,6 @@ func (h *handling) learnFrom(started lanes.Entry, trial fleet.Trial, setback *la
 	}
 	h.announce()
 	if !h.Fleet.Ready(h.Self.ID, trial.Route) {
-		setback.OtherLogins = len(h.Fleet.Outlook(trial.Route).Logins)
+		setback.OtherLogins = len(h.Fleet.Availability(trial.Route).Logins)
 	}
 }

@@ -20,16 +20,16 @@ type Executor interface {
 	Width(lane string) int
 	// Renew sets the time at which every CLI is killed, even if the worker is frozen by then.
 	Renew(until time.Time)
-	// Prospect tells what an attempt at the entry's turn would be like here.
-	Prospect(entry lanes.Entry, memory lanes.Memory) Prospect
+	// PlanAttempt tells what an attempt at the entry's turn would be like here.
+	PlanAttempt(entry lanes.Entry, memory lanes.ConversationState) AttemptPlan
 	// Run makes the attempt that the started entry records; claimed is the entry before that one.
 	// When ctx ends it kills the CLI and returns.
-	Run(ctx context.Context, started, claimed lanes.Entry, memory lanes.Memory, emit func(turn.Event)) Report
+	Run(ctx context.Context, started, claimed lanes.Entry, memory lanes.ConversationState, emit func(turn.Event)) Report
 	Forget(conversation turn.ConversationID)
 }
 
-// Prospect is what is known of an attempt before it is claimed.
-type Prospect struct {
+// AttemptPlan is what is known of an attempt before it is claimed.
+type AttemptPlan struct {
 	Offer turn.Offer
 	// NoWorkspace says that the worker lacks the workspace of the turn's agent.
 	NoWorkspace bool
@@ -43,17 +43,17 @@ type Prospect struct {
 
 // Report is how an attempt ended: with a Setback, or else with an answer.
 type Report struct {
-	Setback *lanes.Setback
+	Failure *lanes.AttemptFailure
 	Session *turn.Session
 
 	Text string
 	// LastMessageAt is the offset of the last message in Text.
 	LastMessageAt int
 	Usage         turn.Usage
-	// Memory is the conversation's new state, and Previous the success that this one follows.
-	Memory   *lanes.Memory
-	Previous turn.ID
-	Chunk    []byte
+	// Conversation is the conversation's new state, and Previous the success that this one follows.
+	Conversation *lanes.ConversationState
+	Previous     turn.ID
+	Chunk        []byte
 	// Committed, if set, is called once the answer is in the log.
 	Committed func()
 	// Released, if set, is closed once the CLI is idle or gone. The turn holds its slot and its lane until then.

@@ -18,8 +18,8 @@ const (
 	pullRest = 100 * time.Millisecond
 )
 
-// Tap draws single tickets from one lane.
-type Tap interface {
+// LanePuller draws single tickets from one lane.
+type LanePuller interface {
 	// Pull asks for one ticket within PullExpiry.
 	Pull()
 	// Close returns after the last answer has been handled.
@@ -29,7 +29,7 @@ type Tap interface {
 // puller keeps at most one pull open on each lane, and only while a slot is free, so no ticket waits in a worker.
 type puller struct {
 	// open returns a tap whose answers go to arrive; a nil delivery is a pull that ended empty.
-	open   func(lane string, arrive func(*lanes.Delivery)) (Tap, error)
+	open   func(lane string, arrive func(*lanes.Delivery)) (LanePuller, error)
 	slots  *slots
 	wanted func() []string
 	// receive gets each ticket, and whether a slot was taken for it.
@@ -42,7 +42,7 @@ type puller struct {
 
 type pulledLane struct {
 	name     string
-	tap      Tap
+	tap      LanePuller
 	pulledAt time.Time
 	// dueAt is when the lane may be pulled again.
 	dueAt time.Time

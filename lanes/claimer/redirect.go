@@ -11,19 +11,19 @@ import (
 // redirect deals with a turn that this worker cannot run, though it may run others of the same lane. Returning the
 // ticket would bring it straight back, and delaying it would block a lane of limited width. So the turn goes to a
 // worker that can run it, or else is set aside, off the lane.
-func (h *handling) redirect(last lanes.Entry, seat seat) verdict {
+func (h *ticketRun) redirect(last lanes.Entry, seat arrival) verdict {
 	if seat != pulled || !slices.Contains(h.wantedLanes(), last.Lane()) {
 		if last.Kind == lanes.Started {
 			return pass
 		}
 		return giveBack
 	}
-	verbs := []lanes.Verb{lanes.VerbTake}
+	verbs := []lanes.RequestKind{lanes.RequestTake}
 	// Without a place in a worker's queue, these would never get a slot on one that is always busy.
 	if last.Aside || last.Kind == lanes.Started {
-		verbs = append(verbs, lanes.VerbQueue)
+		verbs = append(verbs, lanes.RequestQueue)
 	}
-	ready := h.Fleet.Outlook(last.FullRoute()).Ready
+	ready := h.Fleet.Availability(last.FullRoute()).Ready
 	for _, verb := range verbs {
 		for _, other := range ready {
 			if other.ID != h.Self.ID && h.give(other.ID, verb) {
@@ -34,7 +34,7 @@ func (h *handling) redirect(last lanes.Entry, seat seat) verdict {
 	if last.Kind == lanes.Started {
 		return pass
 	}
-	last, err := lanes.Update(h.storing, h.Store, last, func(last lanes.Entry) (lanes.Entry, *lanes.Cargo, bool) {
+	last, err := lanes.Update(h.storing, h.Store, last, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
 		return last.SetAside(time.Now()), nil, last.Waiting() && !h.delivery.SpentBy(last)
 	})
 	if errors.Is(err, lanes.ErrAbsent) || err == nil && h.delivery.SpentBy(last) {
@@ -44,7 +44,7 @@ func (h *handling) redirect(last lanes.Entry, seat seat) verdict {
 }
 
 // give reports whether another worker has accepted the delivery.
-func (h *handling) give(worker string, verb lanes.Verb) bool {
-	taken, err := h.Store.Ask(h.taking, worker, lanes.Errand{Verb: verb, Delivery: h.delivery})
+func (h *ticketRun) give(worker string, verb lanes.RequestKind) bool {
+	taken, err := h.Store.Ask(h.taking, worker, lanes.WorkerRequest{Kind: verb, Delivery: h.delivery})
 	return err == nil && taken
 }

@@ -13,20 +13,20 @@ import (
 // passDelay keeps a ticket that this worker cannot serve from coming straight back.
 const passDelay = 500 * time.Millisecond
 
-// hold is a ticket that the worker is dealing with.
-type hold struct {
+// activeTicket is a ticket that the worker is dealing with.
+type activeTicket struct {
 	delivery lanes.Delivery
 	cancel   context.CancelCauseFunc
 	// claim is set from just before the claim is written.
 	claim string
 }
 
-// seat is how a delivery comes by its slot.
-type seat int
+// arrival is how a delivery comes by its slot.
+type arrival int
 
 const (
 	// pulled has a slot, and may be passed on to the worker that suits it best.
-	pulled seat = iota
+	pulled arrival = iota
 	// handed has a slot, and stays.
 	handed
 	// queued waits for a slot, and stays.
@@ -44,19 +44,19 @@ func (w *claimer) receive(delivery lanes.Delivery, seated bool) {
 	}
 }
 
-func (w *claimer) serveErrand(errand lanes.Errand) bool {
+func (w *claimer) serveRequest(errand lanes.WorkerRequest) bool {
 	held, isHeld := w.held(errand.Delivery.Ticket)
-	switch errand.Verb {
-	case lanes.VerbHolds:
+	switch errand.Kind {
+	case lanes.RequestHolds:
 		return held.claim != ""
-	case lanes.VerbCancel:
+	case lanes.RequestCancel:
 		if held.claim != "" {
 			held.cancel(errCancelled)
 		}
 		return held.claim != ""
-	case lanes.VerbQueue:
+	case lanes.RequestQueue:
 		return isHeld || w.hold(errand.Delivery, queued)
-	case lanes.VerbTake:
+	case lanes.RequestTake:
 		if isHeld || !w.slots.tryTake() {
 			return isHeld
 		}
@@ -68,27 +68,27 @@ func (w *claimer) serveErrand(errand lanes.Errand) bool {
 	return false
 }
 
-func (w *claimer) held(ticket lanes.Ticket) (hold, bool) {
+func (w *claimer) held(ticket lanes.Ticket) (activeTicket, bool) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	if held := w.holds[ticket]; held != nil {
 		return *held, true
 	}
-	return hold{}, false
+	return activeTicket{}, false
 }
 
 // hold starts dealing with a delivery, unless the worker is doing so already or is stopping.
-func (w *claimer) hold(delivery lanes.Delivery, seat seat) bool {
+func (w *claimer) hold(delivery lanes.Delivery, seat arrival) bool {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	if w.closed || w.holds[delivery.Ticket] != nil {
 		return false
 	}
 	ctx, cancel := context.WithCancelCause(w.running)
-	w.holds[delivery.Ticket] = &hold{delivery: delivery, cancel: cancel}
+	w.holds[delivery.Ticket] = &activeTicket{delivery: delivery, cancel: cancel}
 	w.handlers.Go(func() {
 		defer cancel(nil)
-		handling := &handling{claimer: w, delivery: delivery, ctx: ctx, cancel: cancel, freeSlot: func() {}}
+		handling := &ticketRun{claimer: w, delivery: delivery, ctx: ctx, cancel: cancel, freeSlot: func() {}}
 		verdict := giveBack
 		if seat != queued || w.slots.take(w.taking) {
 			handling.freeSlot = sync.OnceFunc(w.slots.release)

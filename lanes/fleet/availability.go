@@ -10,8 +10,8 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Outlook is how a route's turns stand to be served.
-type Outlook struct {
+// Availability is how a route's turns stand to be served.
+type Availability struct {
 	// Ready lists the workers that would take a turn now, and Logins the identities among them.
 	Ready  []turn.Process
 	Logins []string
@@ -30,12 +30,12 @@ type Outlook struct {
 	Unoffered time.Duration
 }
 
-// Outlook returns the prospects of a route.
-func (f *View) Outlook(route lanes.Route) Outlook {
+// Availability returns the prospects of a route.
+func (f *View) Availability(route lanes.Route) Availability {
 	now := time.Now()
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	var outlook Outlook
+	var outlook Availability
 	someHave, someLack := false, false
 	for _, heard := range f.beats {
 		if !heard.alive(now) || !heard.takes(route.Pinned) {
@@ -64,7 +64,7 @@ func (f *View) Outlook(route lanes.Route) Outlook {
 	return outlook
 }
 
-func (o *Outlook) add(worker turn.Process, offer turn.Offer, cooling *Cooldown, probing bool) {
+func (o *Availability) add(worker turn.Process, offer turn.Offer, cooling *Cooldown, probing bool) {
 	if cooling != nil {
 		if o.Cooling == nil || cooling.Until.Before(o.Cooling.Until) {
 			o.Cooling = cooling

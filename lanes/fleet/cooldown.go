@@ -146,7 +146,7 @@ func (c *CooldownBook) ReturnProbes(t Trial, now time.Time) {
 }
 
 // Strike starts a cooldown if the setback calls for one and there is room for it, and returns its end.
-func (c *CooldownBook) Strike(t Trial, setback lanes.Setback, now time.Time) (time.Time, bool) {
+func (c *CooldownBook) Strike(t Trial, setback lanes.AttemptFailure, now time.Time) (time.Time, bool) {
 	steps := cooldownSteps[setback.Class]
 	if steps == nil {
 		return time.Time{}, false

@@ -19,15 +19,15 @@ func trialOf(account, model string) Trial {
 	return Trial{Offer: testOffer, Route: lanes.RouteTo("p/" + model), Account: account, Lease: 30 * time.Second}
 }
 
-func limitUntil(until time.Time) lanes.Setback {
-	return lanes.Setback{Failure: turn.Failure{Class: turn.ClassRateLimit, Message: "secret", RetryAt: until}}
+func limitUntil(until time.Time) lanes.AttemptFailure {
+	return lanes.AttemptFailure{Failure: turn.Failure{Class: turn.ClassRateLimit, Message: "secret", RetryAt: until}}
 }
 
 func never(Cooldown) bool { return false }
 
-func workerBeat(id string, cooldowns []Cooldown, missing ...string) Beat {
+func workerBeat(id string, cooldowns []Cooldown, missing ...string) Heartbeat {
 	process := turn.Process{ID: id, Name: id, Offers: []turn.Offer{testOffer}, MissingWorkspaces: missing}
-	return Beat{Process: process, Worker: true, Lease: time.Hour, Cooldowns: cooldowns}
+	return Heartbeat{Process: process, Worker: true, Lease: time.Hour, Cooldowns: cooldowns}
 }
 
 func TestInventedModelsNeitherFillNorEndNorShowInOthersCooldowns(t *testing.T) {
@@ -99,7 +99,7 @@ func TestOneWorkerKeepsASharedCooldownAndOnlyItProbes(t *testing.T) {
 	for id, own := range kept {
 		fleet.Hear(workerBeat(id, own.List(func(c Cooldown) bool { return fleet.Outlasted(id, c) }, began)), 0)
 	}
-	outlook := fleet.Outlook(lanes.RouteTo("p/m"))
+	outlook := fleet.Availability(lanes.RouteTo("p/m"))
 	if len(fleet.Cooldowns()) != 1 || len(outlook.Ready) != 1 || outlook.Probing != 1 {
 		t.Errorf("with the cooldowns %+v, the outlook is %+v", fleet.Cooldowns(), outlook)
 	}
@@ -112,13 +112,13 @@ func TestRouteIsUnofferedOnlyByWorkersThatLackTheWorkspace(t *testing.T) {
 	fleet.Hear(workerBeat("lacks", nil, "code"), time.Minute)
 	fleet.Hear(workerBeat("lacks", nil, "code"), 0)
 	route := lanes.Route{Provider: "p", Agent: "code"}
-	if outlook := fleet.Outlook(route); !outlook.NoWorkspace || len(outlook.Ready) > 0 {
+	if outlook := fleet.Availability(route); !outlook.NoWorkspace || len(outlook.Ready) > 0 {
 		t.Errorf("with no workspace anywhere, the outlook is %+v", outlook)
 	}
 	elsewhere := workerBeat("has", nil)
 	elsewhere.Offers = []turn.Offer{{Provider: "q"}}
 	fleet.Hear(elsewhere, 0)
-	if outlook := fleet.Outlook(route); outlook.NoWorkspace || outlook.Unoffered < time.Minute {
+	if outlook := fleet.Availability(route); outlook.NoWorkspace || outlook.Unoffered < time.Minute {
 		t.Errorf("with the workspace on another provider's worker, the outlook is %+v", outlook)
 	}
 }
@@ -126,15 +126,15 @@ func TestRouteIsUnofferedOnlyByWorkersThatLackTheWorkspace(t *testing.T) {
 func TestMarkOfAnEarlierReleaseIsOfferedAndThenCompleted(t *testing.T) {
 	t.Parallel()
 	entry := lanes.Entry{Turn: turn.Turn{Agent: "code", Model: "p/m"}, Plan: lanes.Plan{Chain: []string{"p/m"}}}
-	if err := json.Unmarshal([]byte(`{"kind":"accepted","provider":"p","final":true}`), &entry.Mark); err != nil {
+	if err := json.Unmarshal([]byte(`{"kind":"accepted","provider":"p","final":true}`), &entry.Header); err != nil {
 		t.Fatal(err)
 	}
 	fleet := NewView()
 	fleet.Hear(workerBeat("lacks", nil, "code"), 0)
 	if entry.Check() != nil || !fleet.Ready("lacks", entry.Route) || fleet.Ready("lacks", entry.FullRoute()) {
-		t.Errorf("the mark %+v gets no ticket, or runs without its workspace", entry.Mark)
+		t.Errorf("the mark %+v gets no ticket, or runs without its workspace", entry.Header)
 	}
 	if aside := entry.SetAside(time.Now()); aside.Route != entry.FullRoute() {
-		t.Errorf("set aside, the mark is %+v", aside.Mark)
+		t.Errorf("set aside, the mark is %+v", aside.Header)
 	}
 }

@@ -12,20 +12,20 @@ import (
 
 // Roster stores the latest beat of each process.
 type Roster interface {
-	Announce(ctx context.Context, beat Beat) error
-	// Beat returns a process's latest beat and the store's time for it.
-	Beat(ctx context.Context, id string) (Beat, time.Time, error)
+	Announce(ctx context.Context, beat Heartbeat) error
+	// Heartbeat returns a process's latest beat and the store's time for it.
+	Heartbeat(ctx context.Context, id string) (Heartbeat, time.Time, error)
 	// Roll reports every stored beat, with its age relative to that of self.
-	Roll(ctx context.Context, self string, hear func(Beat, time.Duration)) error
+	Roll(ctx context.Context, self string, hear func(Heartbeat, time.Duration)) error
 }
 
 // Presence keeps a process announced.
 type Presence struct {
 	Roster   Roster
 	Fleet    *View
-	Describe func() Beat
+	Describe func() Heartbeat
 	// Stored, if set, is told when each stored beat was sent.
-	Stored func(beat Beat, sent time.Time)
+	Stored func(beat Heartbeat, sent time.Time)
 
 	// mutex keeps the beats in order.
 	mutex    sync.Mutex
@@ -33,7 +33,7 @@ type Presence struct {
 }
 
 // Announce stores a beat now.
-func (p *Presence) Announce(ctx context.Context) (Beat, error) {
+func (p *Presence) Announce(ctx context.Context) (Heartbeat, error) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	beat, sent := p.Describe(), time.Now()
@@ -85,11 +85,11 @@ func (p *Presence) LeaseLeft(ctx context.Context, worker string) (time.Duration,
 	if err != nil {
 		return 0, err
 	}
-	_, now, err := p.Roster.Beat(ctx, own.ID)
+	_, now, err := p.Roster.Heartbeat(ctx, own.ID)
 	if err != nil {
 		return 0, err
 	}
-	theirs, at, err := p.Roster.Beat(ctx, worker)
+	theirs, at, err := p.Roster.Heartbeat(ctx, worker)
 	if errors.Is(err, lanes.ErrAbsent) || errors.Is(err, lanes.ErrMalformed) || theirs.Gone {
 		return 0, nil
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Beat is what a process says about itself, several times a lease.
-type Beat struct {
+// Heartbeat is what a process says about itself, several times a lease.
+type Heartbeat struct {
 	turn.Process
 	Worker bool          `json:"worker,omitempty"`
 	Lease  time.Duration `json:"lease"`
@@ -30,22 +30,22 @@ func LeaseTerm(lease time.Duration) time.Duration         { return lease * 8 / 1
 func lapse(lease time.Duration) time.Duration             { return lease * 9 / 10 }
 func HeartbeatInterval(lease time.Duration) time.Duration { return min(lease/6, 5*time.Second) }
 
-type heardBeat struct {
-	Beat
+type heardHeartbeat struct {
+	Heartbeat
 	at time.Time
 }
 
-func (h heardBeat) alive(now time.Time) bool { return !h.Gone && now.Sub(h.at) < lapse(h.Lease) }
+func (h heardHeartbeat) alive(now time.Time) bool { return !h.Gone && now.Sub(h.at) < lapse(h.Lease) }
 
 // takes reports whether the process takes turns, and those of a pinned agent if one is named.
-func (b Beat) takes(pinned string) bool {
+func (b Heartbeat) takes(pinned string) bool {
 	return b.Worker && !b.Draining && !b.Gone && (pinned == "" || slices.Contains(b.Agents, pinned))
 }
 
-func (b Beat) lacks(agent string) bool { return slices.Contains(b.MissingWorkspaces, agent) }
+func (b Heartbeat) lacks(agent string) bool { return slices.Contains(b.MissingWorkspaces, agent) }
 
 // offer returns the worker's offer for a route, which may have a problem.
-func (b Beat) offer(route lanes.Route) (turn.Offer, bool) {
+func (b Heartbeat) offer(route lanes.Route) (turn.Offer, bool) {
 	index := slices.IndexFunc(b.Offers, func(offer turn.Offer) bool { return offer.Provider == route.Provider })
 	if index < 0 || !b.takes(route.Pinned) {
 		return turn.Offer{}, false
@@ -56,7 +56,7 @@ func (b Beat) offer(route lanes.Route) (turn.Offer, bool) {
 // View is one process's view of all the others. It is safe for concurrent use.
 type View struct {
 	mutex sync.Mutex
-	beats map[string]heardBeat
+	beats map[string]heardHeartbeat
 	// keepers lists the workers whose beats have cooldowns.
 	keepers []string
 	// offeredAt is when each route was last on offer. It names an agent only if that is in lackedAt.
@@ -74,20 +74,20 @@ type View struct {
 // NewView returns a view that has heard nothing yet.
 func NewView() *View {
 	return &View{
-		beats: map[string]heardBeat{}, offeredAt: map[lanes.Route]time.Time{}, lackedAt: map[string]time.Time{},
+		beats: map[string]heardHeartbeat{}, offeredAt: map[lanes.Route]time.Time{}, lackedAt: map[string]time.Time{},
 		names: map[string]bool{}, Changed: wake.NewSignal(),
 	}
 }
 
 // Hear takes in a beat that was stored age ago.
-func (f *View) Hear(beat Beat, age time.Duration) {
+func (f *View) Hear(beat Heartbeat, age time.Duration) {
 	at := time.Now().Add(-age)
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	if known, ok := f.beats[beat.ID]; ok && (known.Gone || known.at.After(at)) {
 		return
 	}
-	f.beats[beat.ID] = heardBeat{Beat: beat, at: at}
+	f.beats[beat.ID] = heardHeartbeat{Heartbeat: beat, at: at}
 	f.keepers = slices.DeleteFunc(f.keepers, func(id string) bool { return id == beat.ID || f.beats[id].ID == "" })
 	if len(beat.Cooldowns) > 0 {
 		f.keepers = append(f.keepers, beat.ID)
@@ -99,7 +99,7 @@ func (f *View) Hear(beat Beat, age time.Duration) {
 	f.Changed.Raise()
 }
 
-func (f *View) noteOffers(beat Beat, at time.Time) {
+func (f *View) noteOffers(beat Heartbeat, at time.Time) {
 	for _, agent := range beat.MissingWorkspaces {
 		f.lackedAt[agent] = cmp.Or(f.lackedAt[agent], at)
 	}
@@ -137,21 +137,21 @@ func (f *View) inTouch(lease time.Duration) {
 		f.listeningSince = now
 	}
 	f.deafAt = now.Add(lease / 2)
-	maps.DeleteFunc(f.beats, func(_ string, heard heardBeat) bool { return now.Sub(heard.at) > 10*heard.Lease })
+	maps.DeleteFunc(f.beats, func(_ string, heard heardHeartbeat) bool { return now.Sub(heard.at) > 10*heard.Lease })
 }
 
 // Alive returns the beats of the running processes, by name.
-func (f *View) Alive() []Beat {
+func (f *View) Alive() []Heartbeat {
 	now := time.Now()
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	var beats []Beat
+	var beats []Heartbeat
 	for _, heard := range f.beats {
 		if heard.alive(now) {
-			beats = append(beats, heard.Beat)
+			beats = append(beats, heard.Heartbeat)
 		}
 	}
-	slices.SortFunc(beats, func(a, b Beat) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(beats, func(a, b Heartbeat) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 	return beats
 }
 

@@ -15,8 +15,8 @@ const (
 	maxPageRows = 2000
 )
 
-// ledger holds what the releaser has seen but the index does not have yet.
-type ledger struct {
+// indexBuffer holds what the releaser has seen but the index does not have yet.
+type indexBuffer struct {
 	checkpoint lanes.Checkpoint
 	rows       []lanes.Row
 	// unsaved holds the sequences of the memories that are not in the bucket yet.
@@ -25,17 +25,17 @@ type ledger struct {
 	outdated bool
 }
 
-func (l *ledger) add(note lanes.Note) {
+func (l *indexBuffer) add(note lanes.LogEvent) {
 	l.outdated = l.outdated || note.Newer
 	if note.Kind == lanes.Finished && note.Seq > l.checkpoint.Through {
 		l.rows = append(l.rows, note.Row())
 	}
-	if note.Memory != nil {
+	if note.Conversation != nil {
 		l.unsaved[note.Seq] = struct{}{}
 	}
 }
 
-func (l *ledger) rowsThrough(seq uint64) int {
+func (l *indexBuffer) rowsThrough(seq uint64) int {
 	return sort.Search(len(l.rows), func(index int) bool { return l.rows[index].Seq > seq })
 }
 
@@ -43,7 +43,7 @@ func (l *ledger) rowsThrough(seq uint64) int {
 func (r *Scheduler) Unindexed() (lanes.Checkpoint, []lanes.Row) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	return r.ledger.checkpoint, slices.Clone(r.ledger.rows)
+	return r.index.checkpoint, slices.Clone(r.index.rows)
 }
 
 func (r *Scheduler) keepRecording() {
@@ -67,12 +67,12 @@ func (r *Scheduler) record(ctx context.Context) {
 		}
 		r.mutex.Lock()
 		// An index that has gone backwards was lost. Only a dispatcher that starts now reads enough to rebuild it.
-		if err != nil || next.Through < r.ledger.checkpoint.Through {
+		if err != nil || next.Through < r.index.checkpoint.Through {
 			r.mutex.Unlock()
 			return
 		}
-		r.ledger.checkpoint = next
-		r.ledger.rows = slices.Clone(r.ledger.rows[r.ledger.rowsThrough(next.Through):])
+		r.index.checkpoint = next
+		r.index.rows = slices.Clone(r.index.rows[r.index.rowsThrough(next.Through):])
 		r.mutex.Unlock()
 		more = len(rows) == maxPageRows && !outdated
 	}
@@ -81,16 +81,16 @@ func (r *Scheduler) record(ctx context.Context) {
 func (r *Scheduler) nextPage() (next lanes.Checkpoint, rows []lanes.Row, outdated bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	next = lanes.Checkpoint{Page: r.ledger.checkpoint.Page, Through: r.position}
-	for seq := range r.ledger.unsaved {
+	next = lanes.Checkpoint{Page: r.index.checkpoint.Page, Through: r.position}
+	for seq := range r.index.unsaved {
 		next.Through = min(next.Through, seq-1)
 	}
-	rows = r.ledger.rows[:min(r.ledger.rowsThrough(next.Through), maxPageRows)]
+	rows = r.index.rows[:min(r.index.rowsThrough(next.Through), maxPageRows)]
 	if len(rows) == maxPageRows {
 		next.Through = rows[len(rows)-1].Seq
 	}
 	if len(rows) > 0 {
 		next.Oldest = r.queue.oldest(next.Through + 1)
 	}
-	return next, rows, r.ledger.outdated
+	return next, rows, r.index.outdated
 }

@@ -27,7 +27,7 @@ func (r *Scheduler) carryOut(last lanes.Entry) error {
 			return r.replace(last, last.RequestCancel(time.Now()), nil)
 		}
 	}
-	memory, err := r.Store.Memory(r.ctx, id)
+	memory, err := r.Store.Conversation(r.ctx, id)
 	if err != nil {
 		return err
 	}
@@ -43,9 +43,9 @@ func (r *Scheduler) carryOut(last lanes.Entry) error {
 		if err := r.Store.Erase(r.ctx, id, last.Plan.Accepted, last.Op == lanes.OpForget); err != nil {
 			return err
 		}
-		r.Store.Notify(lanes.Notice{Forget: id})
+		r.Store.Notify(lanes.Broadcast{Forget: id})
 	}
 	next := last.Finish(turn.Succeeded, nil, time.Now())
-	next.Memory = &memory
-	return r.replace(last, next, &lanes.Cargo{Text: text})
+	next.Conversation = &memory
+	return r.replace(last, next, &lanes.Payload{Text: text})
 }

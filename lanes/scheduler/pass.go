@@ -17,21 +17,21 @@ const (
 	reissuesPerLane = 16
 )
 
-// review looks at conversations' heads with one reading of the clock and of the fleet. The releaser is locked.
-type review struct {
+// pass looks at conversations' heads with one reading of the clock and of the fleet. The releaser is locked.
+type pass struct {
 	*Scheduler
 	now      time.Time
-	outlooks map[lanes.Route]fleet.Outlook
-	issues   []*Open
+	outlooks map[lanes.Route]fleet.Availability
+	issues   []*OpenTurn
 }
 
-func (r *Scheduler) newReview() *review {
-	return &review{Scheduler: r, now: time.Now(), outlooks: map[lanes.Route]fleet.Outlook{}}
+func (r *Scheduler) newPass() *pass {
+	return &pass{Scheduler: r, now: time.Now(), outlooks: map[lanes.Route]fleet.Availability{}}
 }
 
-func (r *Scheduler) reviewConversation(id turn.ConversationID) {
+func (r *Scheduler) scheduleConversation(id turn.ConversationID) {
 	if head := r.queue[id].head(); head != nil {
-		review := r.newReview()
+		review := r.newPass()
 		review.consider(head)
 		review.issue()
 		if head.Aside {
@@ -40,9 +40,9 @@ func (r *Scheduler) reviewConversation(id turn.ConversationID) {
 	}
 }
 
-// keepReviewing acts on what time and the fleet change, as opposed to the log.
-func (r *Scheduler) keepReviewing() {
-	ticker := time.NewTicker(reviewEvery)
+// keepScheduling acts on what time and the fleet change, as opposed to the log.
+func (r *Scheduler) keepScheduling() {
+	ticker := time.NewTicker(passInterval)
 	defer ticker.Stop()
 	for reissueAt := time.Now().Add(r.Lease); ; {
 		began := time.Now()
@@ -50,7 +50,7 @@ func (r *Scheduler) keepReviewing() {
 		if reissue {
 			reissueAt = began.Add(r.Lease)
 		}
-		r.reviewAll(reissue)
+		r.scheduleAll(reissue)
 		// A large queue in a large fleet must not be walked once for every beat.
 		retry.Sleep(r.ctx, 50*time.Since(began))
 		select {
@@ -62,16 +62,16 @@ func (r *Scheduler) keepReviewing() {
 	}
 }
 
-func (r *Scheduler) reviewAll(reissue bool) {
+func (r *Scheduler) scheduleAll(reissue bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	review := r.newReview()
-	var stale, resting, aside []*Open
+	review := r.newPass()
+	var stale, resting, aside []*OpenTurn
 	loads := map[string]load{}
 	for _, line := range r.queue {
 		for _, open := range line.turns {
 			if open.Waiting() && open.Op == "" && review.now.Sub(open.At) > r.Limits.Wait {
-				review.chore(open, r.giveUp)
+				review.startTask(open, r.giveUp)
 			}
 		}
 		head := line.head()
@@ -104,24 +104,24 @@ func (r *Scheduler) reviewAll(reissue bool) {
 	review.issue()
 }
 
-func byRunnable(a, b *Open) int { return cmp.Compare(a.runnable, b.runnable) }
+func byRunnable(a, b *OpenTurn) int { return cmp.Compare(a.runnable, b.runnable) }
 
-func (r *review) outlook(route lanes.Route) fleet.Outlook {
+func (r *pass) outlook(route lanes.Route) fleet.Availability {
 	outlook, known := r.outlooks[route]
 	if !known {
-		outlook = r.Fleet.Outlook(route)
+		outlook = r.Fleet.Availability(route)
 		r.outlooks[route] = outlook
 	}
 	return outlook
 }
 
-func (r *review) consider(head *Open) {
+func (r *pass) consider(head *OpenTurn) {
 	switch {
 	case head.resting(r.now):
 		head.seen = cmp.Or(head.seen, r.now)
-	case head.choring || head.NotBefore.After(r.now):
+	case head.hasTask || head.NotBefore.After(r.now):
 	case head.Op != "":
-		r.chore(head, r.carryOut)
+		r.startTask(head, r.carryOut)
 	case head.Kind == lanes.Started:
 		r.considerRunning(head)
 	default:
@@ -130,36 +130,36 @@ func (r *review) consider(head *Open) {
 }
 
 // considerRunning leaves a turn to the lane's redelivery, which keeps its place, unless no worker would get that.
-func (r *review) considerRunning(head *Open) {
+func (r *pass) considerRunning(head *OpenTurn) {
 	if head.handled.IsZero() {
 		if head.handled = r.now; r.Fleet.Gone(head.Holder) {
-			r.chore(head, r.redeliver)
+			r.startTask(head, r.redeliver)
 			return
 		}
 	}
 	unserved := len(r.outlook(head.Route).Ready) == 0 || r.Lane(head.Provider).Paused
-	if since := r.now.Sub(head.handled); head.Cancel && since > reviewEvery || unserved && since > fleet.HeartbeatInterval(r.Lease) {
+	if since := r.now.Sub(head.handled); head.Cancel && since > passInterval || unserved && since > fleet.HeartbeatInterval(r.Lease) {
 		head.handled = r.now
-		r.chore(head, r.reclaim)
+		r.startTask(head, r.reclaim)
 	}
 }
 
-func (r *review) considerWaiting(head *Open) {
+func (r *pass) considerWaiting(head *OpenTurn) {
 	if setback, skipped := r.reasonToSkip(head); skipped {
-		r.chore(head, func(last lanes.Entry) error { return r.skip(last, setback) })
+		r.startTask(head, func(last lanes.Entry) error { return r.skip(last, setback) })
 		return
 	}
 	switch servable := r.servable(head); {
 	case head.handled.IsZero() && servable && !head.Aside:
 		r.issues = append(r.issues, head)
 	case !head.handled.IsZero() && !servable:
-		r.chore(head, r.recall)
+		r.startTask(head, r.recall)
 	}
 }
 
 // servable reports whether the turn may have a ticket. One that the lane's workers pull but cannot serve would block
 // the rest, as on a pinned lane, which carries several providers.
-func (r *review) servable(head *Open) bool {
+func (r *pass) servable(head *OpenTurn) bool {
 	outlook := r.outlook(head.Route)
 	if head.Pinned != "" {
 		return len(outlook.Ready) > 0 && !r.Lane(head.Provider).Paused
@@ -167,29 +167,29 @@ func (r *review) servable(head *Open) bool {
 	return len(outlook.Ready) > 0 || !outlook.LacksWorkspace
 }
 
-func (r *review) reasonToSkip(head *Open) (lanes.Setback, bool) {
+func (r *pass) reasonToSkip(head *OpenTurn) (lanes.AttemptFailure, bool) {
 	outlook := r.outlook(head.Route)
 	// Without a workspace anywhere, the next candidate would fare no better.
 	if len(outlook.Ready) > 0 || outlook.Checking || outlook.NoWorkspace || r.Lane(head.Provider).Paused {
-		return lanes.Setback{}, false
+		return lanes.AttemptFailure{}, false
 	}
 	if outlook.Cooling != nil {
-		return lanes.Setback{Failure: outlook.Cooling.Failure(), Cooling: true}, true
+		return lanes.AttemptFailure{Failure: outlook.Cooling.Failure(), Cooling: true}, true
 	}
 	// A turn from before this start may be waiting for a worker that has yet to reconnect.
 	alone := r.Alone && head.Accepted > r.backlogEnd && r.Fleet.SoleWorker()
 	switch {
 	case alone && outlook.Problem != "":
-		return lanes.Setback{Failure: *turn.Fail(turn.ClassUnavailable, "%s", outlook.Problem)}, true
+		return lanes.AttemptFailure{Failure: *turn.Fail(turn.ClassUnavailable, "%s", outlook.Problem)}, true
 	case !head.Final && (alone || outlook.Unoffered >= r.Lease):
-		return lanes.Setback{Failure: *turn.Fail(turn.ClassUnavailable, "%s", Unserved(head.Route, outlook))}, true
+		return lanes.AttemptFailure{Failure: *turn.Fail(turn.ClassUnavailable, "%s", Unserved(head.Route, outlook))}, true
 	default:
-		return lanes.Setback{}, false
+		return lanes.AttemptFailure{}, false
 	}
 }
 
 // Unserved says in words that no worker offers a route.
-func Unserved(route lanes.Route, outlook fleet.Outlook) string {
+func Unserved(route lanes.Route, outlook fleet.Availability) string {
 	if outlook.NoWorkspace {
 		return "no worker has the workspace of agent " + route.Agent + "; `turnpike doctor` on a worker names the folder"
 	}
@@ -207,14 +207,14 @@ func Unserved(route lanes.Route, outlook fleet.Outlook) string {
 
 // issue publishes the tickets in the order in which their turns became runnable. On a lane of limited width each is
 // confirmed before the next, which keeps that order however many dispatchers do the same.
-func (r *review) issue() {
+func (r *pass) issue() {
 	slices.SortFunc(r.issues, byRunnable)
 	releaser := r.Scheduler
 	for _, head := range r.issues {
 		head.handled = r.now
 		ticket := head.ticket()
 		if r.tickets[ticket.Lane] == nil {
-			r.tickets[ticket.Lane] = &backlog{ctx: r.ctx, group: &r.group, width: 1}
+			r.tickets[ticket.Lane] = &taskQueue{ctx: r.ctx, group: &r.group, width: 1}
 			if r.Lane(ticket.Lane).Width == 0 {
 				r.tickets[ticket.Lane].width = parallelIssues
 			}

@@ -16,12 +16,12 @@ type load struct {
 }
 
 // wakeResting lets the turns that wait for a cooldown go on once it has ended, and one of them when it takes a probe.
-func (r *review) wakeResting(heads []*Open) {
+func (r *pass) wakeResting(heads []*OpenTurn) {
 	slices.SortFunc(heads, byRunnable)
 	probed := map[lanes.Route]bool{}
 	for _, head := range heads {
 		// The entry may have come here ahead of the beat that tells of its cooldown.
-		if r.now.Sub(head.seen) < reviewEvery {
+		if r.now.Sub(head.seen) < passInterval {
 			continue
 		}
 		for _, route := range head.Awaits {
@@ -29,7 +29,7 @@ func (r *review) wakeResting(heads []*Open) {
 			outlook := r.outlook(route)
 			if len(outlook.Ready) > outlook.Probing || outlook.Probing > 0 && !probed[route] {
 				probed[route] = true
-				r.chore(head, r.recall)
+				r.startTask(head, r.recall)
 				break
 			}
 		}
@@ -38,7 +38,7 @@ func (r *review) wakeResting(heads []*Open) {
 
 // returnAside gives tickets to turns that were set aside, oldest first, and to no more at a time than the workers
 // that can run them have slots.
-func (r *review) returnAside(heads []*Open, loads map[string]load) {
+func (r *pass) returnAside(heads []*OpenTurn, loads map[string]load) {
 	slices.SortFunc(heads, byRunnable)
 	out := map[lanes.Route]int{}
 	for _, head := range heads {
@@ -52,12 +52,14 @@ func (r *review) returnAside(heads []*Open, loads map[string]load) {
 			return loads[worker.ID].running < worker.Slots || loads[worker.ID].latest > head.Seq
 		})
 		out[head.Route]++
-		if head.handled.IsZero() && !head.choring && due && out[head.Route] <= slots && r.servable(head) {
+		if head.handled.IsZero() && !head.hasTask && due && out[head.Route] <= slots && r.servable(head) {
 			r.issues = append(r.issues, head)
 		}
 	}
 }
 
-func (o *Open) resting(now time.Time) bool { return len(o.Awaits) > 0 && o.NotBefore.After(now) }
+func (o *OpenTurn) resting(now time.Time) bool { return len(o.Awaits) > 0 && o.NotBefore.After(now) }
 
-func (o *Open) aside(now time.Time) bool { return o.Aside && o.Waiting() && !o.NotBefore.After(now) }
+func (o *OpenTurn) aside(now time.Time) bool {
+	return o.Aside && o.Waiting() && !o.NotBefore.After(now)
+}

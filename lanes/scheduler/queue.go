@@ -8,10 +8,10 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Open is an unfinished turn.
-type Open struct {
+// OpenTurn is an unfinished turn.
+type OpenTurn struct {
 	ID turn.ID
-	lanes.Mark
+	lanes.Header
 	// Seq and Accepted are the sequences of its latest and first entries, and At is the time of the latest.
 	Seq, Accepted uint64
 	At            time.Time
@@ -23,10 +23,10 @@ type Open struct {
 	handled time.Time
 	// seen is when a review first found it waiting for a cooldown, for this Seq.
 	seen    time.Time
-	choring bool
+	hasTask bool
 }
 
-func (o *Open) ticket() lanes.Ticket {
+func (o *OpenTurn) ticket() lanes.Ticket {
 	if o.Kind == lanes.Started {
 		return lanes.Ticket{Turn: o.ID, Seq: o.Ticket, Lane: o.Lane()}
 	}
@@ -34,7 +34,7 @@ func (o *Open) ticket() lanes.Ticket {
 }
 
 type conversation struct {
-	turns []*Open
+	turns []*OpenTurn
 	// unsaved counts the memories on their way to the bucket. The next turn must not start without them.
 	unsaved int
 }
@@ -43,20 +43,20 @@ type conversation struct {
 type queue map[turn.ConversationID]*conversation
 
 // apply folds in one note, and returns the turn as it was before, if it was open.
-func (q queue) apply(note lanes.Note) (before Open, wasOpen bool) {
+func (q queue) apply(note lanes.LogEvent) (before OpenTurn, wasOpen bool) {
 	id := note.ID.Conversation()
 	line := q[id]
 	if line == nil {
 		line = &conversation{}
 		q[id] = line
 	}
-	index := slices.IndexFunc(line.turns, func(open *Open) bool { return open.ID == note.ID })
+	index := slices.IndexFunc(line.turns, func(open *OpenTurn) bool { return open.ID == note.ID })
 	if wasOpen = index >= 0; wasOpen {
 		before = *line.turns[index]
 	}
 	switch {
 	case !wasOpen && (note.Kind == lanes.Accepted || note.Newer):
-		line.turns = append(line.turns, &Open{ID: note.ID, Mark: note.Mark, Seq: note.Seq, Accepted: note.Seq, At: note.At, newer: note.Newer, runnable: note.Seq})
+		line.turns = append(line.turns, &OpenTurn{ID: note.ID, Header: note.Header, Seq: note.Seq, Accepted: note.Seq, At: note.At, newer: note.Newer, runnable: note.Seq})
 	case !wasOpen:
 	case note.Erased():
 		// A reader that lagged may never see the erased turns finish.
@@ -64,9 +64,9 @@ func (q queue) apply(note lanes.Note) (before Open, wasOpen bool) {
 	case note.Kind == lanes.Finished:
 		line.remove(index, index+1, note.Seq)
 	default:
-		*line.turns[index] = Open{ID: note.ID, Mark: note.Mark, Seq: note.Seq, Accepted: before.Accepted, At: note.At, newer: note.Newer, runnable: note.Seq}
+		*line.turns[index] = OpenTurn{ID: note.ID, Header: note.Header, Seq: note.Seq, Accepted: before.Accepted, At: note.At, newer: note.Newer, runnable: note.Seq}
 	}
-	if note.Memory != nil {
+	if note.Conversation != nil {
 		line.unsaved++
 	}
 	q.tidy(id)
@@ -92,7 +92,7 @@ func (q queue) tidy(id turn.ConversationID) {
 }
 
 // head returns the conversation's turn that may run now, or nil.
-func (c *conversation) head() *Open {
+func (c *conversation) head() *OpenTurn {
 	if c == nil || len(c.turns) == 0 || c.unsaved > 0 || c.turns[0].newer {
 		return nil
 	}
@@ -100,7 +100,7 @@ func (c *conversation) head() *Open {
 }
 
 // find returns the open turn, or nil.
-func (q queue) find(id turn.ID) *Open {
+func (q queue) find(id turn.ID) *OpenTurn {
 	if line := q[id.Conversation()]; line != nil {
 		for _, open := range line.turns {
 			if open.ID == id {

@@ -25,11 +25,11 @@ func openTurns(q queue) map[turn.ConversationID][]lanes.Ticket {
 func TestFoldFromAnyCheckpointFindsTheSameOpenTurnsInOrder(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
-		var log []lanes.Note
+		var log []lanes.LogEvent
 		whole, expected, checkpoints := queue{}, map[turn.ConversationID][]turn.ID{}, []uint64{1}
 		for seq := range uint64(rapid.IntRange(1, 60).Draw(t, "entries")) {
 			conversation := turn.NewConversationID("a", fmt.Sprint(rapid.IntRange(0, 2).Draw(t, "conversation")))
-			note, open := lanes.Note{Seq: seq + 1, Mark: lanes.Mark{Kind: lanes.Accepted, Route: lanes.Route{Provider: "p"}}}, expected[conversation]
+			note, open := lanes.LogEvent{Seq: seq + 1, Header: lanes.Header{Kind: lanes.Accepted, Route: lanes.Route{Provider: "p"}}}, expected[conversation]
 			if len(open) > 0 {
 				note.Kind = rapid.SampledFrom([]lanes.Kind{lanes.Accepted, lanes.Started, lanes.Requeued, lanes.Finished}).Draw(t, "kind")
 			}
@@ -65,20 +65,20 @@ func TestFoldFromAnyCheckpointFindsTheSameOpenTurnsInOrder(t *testing.T) {
 func TestNeitherTheNextTurnNorTheCheckpointPassesAnUnsavedMemory(t *testing.T) {
 	t.Parallel()
 	conversation, other := turn.NewConversationID("a", "c"), turn.NewConversationID("a", "other").Turn("x")
-	r := &Scheduler{queue: queue{}, ledger: ledger{unsaved: map[uint64]struct{}{}}}
-	for seq, note := range []lanes.Note{
-		{ID: other, Mark: lanes.Mark{Kind: lanes.Accepted}}, {ID: other, Mark: lanes.Mark{Kind: lanes.Finished}},
-		{ID: conversation.Turn("1"), Mark: lanes.Mark{Kind: lanes.Accepted}}, {ID: conversation.Turn("2"), Mark: lanes.Mark{Kind: lanes.Accepted}},
-		{ID: conversation.Turn("1"), Mark: lanes.Mark{Kind: lanes.Finished}, Memory: &lanes.Memory{}},
+	r := &Scheduler{queue: queue{}, index: indexBuffer{unsaved: map[uint64]struct{}{}}}
+	for seq, note := range []lanes.LogEvent{
+		{ID: other, Header: lanes.Header{Kind: lanes.Accepted}}, {ID: other, Header: lanes.Header{Kind: lanes.Finished}},
+		{ID: conversation.Turn("1"), Header: lanes.Header{Kind: lanes.Accepted}}, {ID: conversation.Turn("2"), Header: lanes.Header{Kind: lanes.Accepted}},
+		{ID: conversation.Turn("1"), Header: lanes.Header{Kind: lanes.Finished}, Conversation: &lanes.ConversationState{}},
 	} {
 		note.Seq, r.position = uint64(seq+1), uint64(seq+1)
-		r.ledger.add(note)
+		r.index.add(note)
 		r.queue.apply(note)
 	}
 	if next, rows, _ := r.nextPage(); r.queue[conversation].head() != nil || next.Through != 4 || len(rows) != 1 {
 		t.Errorf("before the save, the checkpoint is %+v with %d rows", next, len(rows))
 	}
-	delete(r.ledger.unsaved, 5)
+	delete(r.index.unsaved, 5)
 	r.queue.saved(conversation)
 	if next, rows, _ := r.nextPage(); r.queue[conversation].head().ID != conversation.Turn("2") || next.Through != 5 || next.Oldest != 4 || len(rows) != 2 {
 		t.Errorf("after the save, the checkpoint is %+v with %d rows", next, len(rows))

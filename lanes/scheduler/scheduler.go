@@ -22,11 +22,11 @@ type Store interface {
 	lanes.Messenger
 	lanes.Index
 	// Follow calls apply for each entry from a sequence on, in order, until ctx ends.
-	Follow(ctx context.Context, from uint64, apply func(lanes.Note))
+	Follow(ctx context.Context, from uint64, apply func(lanes.LogEvent))
 	// End returns the log's last sequence.
 	End(ctx context.Context) (uint64, error)
-	// SaveMemory stores a finished entry's memory, unless a later entry's is there.
-	SaveMemory(ctx context.Context, conversation turn.ConversationID, memory lanes.Memory, seq uint64) error
+	// SaveConversation stores a finished entry's memory, unless a later entry's is there.
+	SaveConversation(ctx context.Context, conversation turn.ConversationID, memory lanes.ConversationState, seq uint64) error
 	// Issue puts a ticket on its lane, unless it is there.
 	Issue(ctx context.Context, ticket lanes.Ticket) error
 	// Withdraw removes a spent ticket from its lane.
@@ -36,7 +36,7 @@ type Store interface {
 	Erase(ctx context.Context, conversation turn.ConversationID, before uint64, thoroughly bool) error
 	// EraseStrays removes what was written late for the turns that a forget has erased. It spares all later turns.
 	EraseStrays(ctx context.Context, conversation turn.ConversationID, before uint64) error
-	Notify(notice lanes.Notice)
+	Notify(notice lanes.Broadcast)
 }
 
 // Options configures a Releaser.
@@ -53,7 +53,7 @@ type Options struct {
 	// Lane returns a lane as last read.
 	Lane func(name string) lanes.Lane
 	// Observe is told of each new entry, with the turn as it was before.
-	Observe func(note lanes.Note, before Open)
+	Observe func(note lanes.LogEvent, before OpenTurn)
 	Log     zerolog.Logger
 }
 
@@ -64,14 +64,14 @@ type Scheduler struct {
 	presence fleet.Presence
 	ctx      context.Context
 	group    sync.WaitGroup
-	saves    backlog
-	chores   backlog
+	saves    taskQueue
+	tasks    taskQueue
 	forgets  forgets
 
 	mutex   sync.Mutex
 	queue   queue
-	tickets map[string]*backlog
-	ledger  ledger
+	tickets map[string]*taskQueue
+	index   indexBuffer
 	// position is the last sequence folded in, and moved is closed at the next change.
 	position uint64
 	moved    chan struct{}
@@ -81,17 +81,17 @@ type Scheduler struct {
 }
 
 const (
-	reviewEvery = 500 * time.Millisecond
-	saveWidth   = 32
-	choreWidth  = 16
+	passInterval = 500 * time.Millisecond
+	saveWidth    = 32
+	taskWidth    = 16
 )
 
 // Start returns once the releaser has caught up with the log. It runs until ctx ends; then call Wait.
 func Start(ctx context.Context, options Options) (*Scheduler, error) {
-	r := &Scheduler{Options: options, ctx: ctx, queue: queue{}, tickets: map[string]*backlog{}}
-	r.saves = backlog{ctx: ctx, group: &r.group, width: saveWidth}
-	r.chores = backlog{ctx: ctx, group: &r.group, width: choreWidth}
-	r.presence = fleet.Presence{Roster: r.Store, Fleet: r.Fleet, Describe: func() fleet.Beat { return fleet.Beat{Process: r.Self, Lease: r.Lease} }}
+	r := &Scheduler{Options: options, ctx: ctx, queue: queue{}, tickets: map[string]*taskQueue{}}
+	r.saves = taskQueue{ctx: ctx, group: &r.group, width: saveWidth}
+	r.tasks = taskQueue{ctx: ctx, group: &r.group, width: taskWidth}
+	r.presence = fleet.Presence{Roster: r.Store, Fleet: r.Fleet, Describe: func() fleet.Heartbeat { return fleet.Heartbeat{Process: r.Self, Lease: r.Lease} }}
 	checkpoint, err := retry.Value(ctx, func() (lanes.Checkpoint, error) { return r.Store.Checkpoint(ctx) })
 	if err != nil {
 		return nil, err
@@ -100,13 +100,13 @@ func Start(ctx context.Context, options Options) (*Scheduler, error) {
 		return nil, err
 	}
 	if !r.Passive {
-		if _, err := retry.Value(ctx, func() (fleet.Beat, error) { return r.presence.Announce(ctx) }); err != nil {
+		if _, err := retry.Value(ctx, func() (fleet.Heartbeat, error) { return r.presence.Announce(ctx) }); err != nil {
 			return nil, err
 		}
 		r.group.Go(func() { r.presence.Keep(ctx, r.Lease) })
 	}
 	from := max(checkpoint.Oldest, 1)
-	r.ledger, r.position = ledger{checkpoint: checkpoint, unsaved: map[uint64]struct{}{}}, from-1
+	r.index, r.position = indexBuffer{checkpoint: checkpoint, unsaved: map[uint64]struct{}{}}, from-1
 	r.group.Go(func() { r.Store.Follow(ctx, from, r.apply) })
 	if err := r.reach(ctx, r.backlogEnd); err != nil {
 		r.Wait()
@@ -118,7 +118,7 @@ func Start(ctx context.Context, options Options) (*Scheduler, error) {
 	r.mutex.Lock()
 	r.releasing = true
 	r.mutex.Unlock()
-	r.group.Go(r.keepReviewing)
+	r.group.Go(r.keepScheduling)
 	r.group.Go(r.keepRecording)
 	r.group.Go(r.keepErasingStrays)
 	return r, nil
@@ -185,7 +185,7 @@ func (r *Scheduler) await(ctx context.Context, holds func() bool) error {
 	}
 }
 
-func (r *Scheduler) apply(note lanes.Note) {
+func (r *Scheduler) apply(note lanes.LogEvent) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	r.position = note.Seq
@@ -193,19 +193,19 @@ func (r *Scheduler) apply(note lanes.Note) {
 	if note.ID == "" {
 		return
 	}
-	if note.Seq <= r.ledger.checkpoint.Through {
-		note.Memory = nil // The checkpoint never passes a memory that is not saved.
+	if note.Seq <= r.index.checkpoint.Through {
+		note.Conversation = nil // The checkpoint never passes a memory that is not saved.
 	}
 	if r.Passive {
 		r.watch(note)
 		return
 	}
-	r.ledger.add(note)
+	r.index.add(note)
 	before, wasOpen := r.queue.apply(note)
 	if wasOpen && note.Op == lanes.OpForget && note.Erased() {
 		r.forgets.add(note.ID.Conversation(), before.Accepted)
 	}
-	if note.Memory != nil {
+	if note.Conversation != nil {
 		r.saves.add(func() { r.save(note) })
 	}
 	if !r.releasing {
@@ -214,25 +214,25 @@ func (r *Scheduler) apply(note lanes.Note) {
 	r.Observe(note, before)
 	if wasOpen && before.Waiting() && (note.Kind == lanes.Requeued || note.Kind == lanes.Finished) && before.Op == "" && !before.handled.IsZero() {
 		// No worker may ever pull this lane, so its spent tickets cannot be left to them.
-		r.chores.add(func() { _ = r.Store.Withdraw(r.ctx, before.ticket()) }) // The sweep removes any that are missed.
+		r.tasks.add(func() { _ = r.Store.Withdraw(r.ctx, before.ticket()) }) // The sweep removes any that are missed.
 	}
-	r.reviewConversation(note.ID.Conversation())
+	r.scheduleConversation(note.ID.Conversation())
 }
 
 // watch is apply for a passive releaser.
-func (r *Scheduler) watch(note lanes.Note) {
-	note.Memory = nil
-	r.ledger.add(note)
+func (r *Scheduler) watch(note lanes.LogEvent) {
+	note.Conversation = nil
+	r.index.add(note)
 	r.queue.apply(note)
 	// The turn's worker stopped with the last service, so it will not answer the cancel.
 	if open := r.queue.find(note.ID); open != nil && note.Cancel && note.Seq > r.backlogEnd {
-		r.newReview().chore(open, r.reclaim)
+		r.newPass().startTask(open, r.reclaim)
 	}
 }
 
-func (r *Scheduler) save(note lanes.Note) {
+func (r *Scheduler) save(note lanes.LogEvent) {
 	id := note.ID.Conversation()
-	err := retry.Do(r.ctx, func() error { return r.Store.SaveMemory(r.ctx, id, *note.Memory, note.Seq) })
+	err := retry.Do(r.ctx, func() error { return r.Store.SaveConversation(r.ctx, id, *note.Conversation, note.Seq) })
 	if err != nil {
 		if r.ctx.Err() == nil {
 			logs.ForTurn(r.Log, note.ID).Error().Err(err).Msg("leaving a conversation to another dispatcher")
@@ -241,11 +241,11 @@ func (r *Scheduler) save(note lanes.Note) {
 	}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	delete(r.ledger.unsaved, note.Seq)
+	delete(r.index.unsaved, note.Seq)
 	r.queue.saved(id)
 	r.wake()
 	if r.releasing {
-		r.reviewConversation(id)
+		r.scheduleConversation(id)
 	}
 }
 
@@ -267,12 +267,12 @@ func (r *Scheduler) OpenBefore(id turn.ConversationID, seq uint64) (ids []turn.I
 func (r *Scheduler) ErasesAfter(id turn.ConversationID, seq uint64) bool {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	erases := func(open *Open) bool { return open.Op.Erases() && open.Accepted > seq }
+	erases := func(open *OpenTurn) bool { return open.Op.Erases() && open.Accepted > seq }
 	return r.queue[id] != nil && slices.ContainsFunc(r.queue[id].turns, erases)
 }
 
 // EachOpen calls visit for every open turn, in no order. Scheduling stands still meanwhile.
-func (r *Scheduler) EachOpen(visit func(*Open)) {
+func (r *Scheduler) EachOpen(visit func(*OpenTurn)) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	for _, line := range r.queue {

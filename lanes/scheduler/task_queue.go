@@ -5,8 +5,8 @@ import (
 	"sync"
 )
 
-// backlog runs jobs in the order given, a few at a time, without ever making the giver wait.
-type backlog struct {
+// taskQueue runs jobs in the order given, a few at a time, without ever making the giver wait.
+type taskQueue struct {
 	ctx   context.Context
 	group *sync.WaitGroup
 	width int
@@ -16,7 +16,7 @@ type backlog struct {
 	running int
 }
 
-func (b *backlog) add(job func()) {
+func (b *taskQueue) add(job func()) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	b.jobs = append(b.jobs, job)
@@ -26,13 +26,13 @@ func (b *backlog) add(job func()) {
 	}
 }
 
-func (b *backlog) work() {
+func (b *taskQueue) work() {
 	for job := b.next(); job != nil; job = b.next() {
 		job()
 	}
 }
 
-func (b *backlog) next() func() {
+func (b *taskQueue) next() func() {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	if len(b.jobs) == 0 || b.ctx.Err() != nil {

@@ -10,15 +10,15 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// chore has do change a turn in the background, if the turn is still as the review saw it.
+// startTask has do change a turn in the background, if the turn is still as the review saw it.
 // A chore that fails is found again by a later review.
-func (r *review) chore(open *Open, do func(last lanes.Entry) error) {
-	if open.choring {
+func (r *pass) startTask(open *OpenTurn, do func(last lanes.Entry) error) {
+	if open.hasTask {
 		return
 	}
-	open.choring = true
+	open.hasTask = true
 	releaser, id, seq := r.Scheduler, open.ID, open.Seq
-	r.chores.add(func() {
+	r.tasks.add(func() {
 		last, err := releaser.Store.Last(releaser.ctx, id)
 		erased := errors.Is(err, lanes.ErrAbsent)
 		if err == nil && last.Seq == seq {
@@ -27,30 +27,30 @@ func (r *review) chore(open *Open, do func(last lanes.Entry) error) {
 		if err != nil && !erased && releaser.ctx.Err() == nil {
 			logs.ForTurn(releaser.Log, id).Warn().Err(err).Msg("could not move a turn on; trying again")
 		}
-		releaser.endChore(id, seq, erased)
+		releaser.endTask(id, seq, erased)
 	})
 }
 
-func (r *Scheduler) endChore(id turn.ID, seq uint64, erased bool) {
+func (r *Scheduler) endTask(id turn.ID, seq uint64, erased bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if open := r.queue.find(id); open != nil && open.Seq == seq {
-		open.choring = false
+		open.hasTask = false
 		if erased {
-			r.queue.apply(lanes.Note{Seq: r.position, ID: id, Mark: lanes.Mark{Kind: lanes.Finished}})
+			r.queue.apply(lanes.LogEvent{Seq: r.position, ID: id, Header: lanes.Header{Kind: lanes.Finished}})
 		}
 	}
 }
 
 // replace appends next unless the turn has changed since last.
-func (r *Scheduler) replace(last, next lanes.Entry, cargo *lanes.Cargo) error {
-	_, err := lanes.UpdateAndTell(r.ctx, r.Store, last, func(current lanes.Entry) (lanes.Entry, *lanes.Cargo, bool) {
+func (r *Scheduler) replace(last, next lanes.Entry, cargo *lanes.Payload) error {
+	_, err := lanes.UpdateAndTell(r.ctx, r.Store, last, func(current lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
 		return next, cargo, current.Seq == last.Seq
 	})
 	return err
 }
 
-func (r *Scheduler) skip(last lanes.Entry, setback lanes.Setback) error {
+func (r *Scheduler) skip(last lanes.Entry, setback lanes.AttemptFailure) error {
 	return r.replace(last, last.AfterFailure(setback, r.Limits.Crashes, time.Now()), nil)
 }
 
@@ -97,9 +97,9 @@ func (r *Scheduler) reclaim(last lanes.Entry) error {
 
 // askHolder asks whether a turn's worker still runs it, and tells it to stop if the turn is cancelled.
 func (r *Scheduler) askHolder(last lanes.Entry) (bool, error) {
-	errand := lanes.Errand{Verb: lanes.VerbHolds, Delivery: lanes.Delivery{Ticket: last.ClaimedTicket()}}
+	errand := lanes.WorkerRequest{Kind: lanes.RequestHolds, Delivery: lanes.Delivery{Ticket: last.ClaimedTicket()}}
 	if last.Cancel {
-		errand.Verb = lanes.VerbCancel
+		errand.Kind = lanes.RequestCancel
 	}
 	return r.Store.Ask(r.ctx, last.Holder, errand)
 }
@@ -107,7 +107,7 @@ func (r *Scheduler) askHolder(last lanes.Entry) (bool, error) {
 // Cancel stops a turn and returns its last entry. For a running turn it waits until the holder has stopped, but no
 // longer than patience: the request is in the log, so it takes effect whatever becomes of the holder.
 func (r *Scheduler) Cancel(ctx context.Context, last lanes.Entry, patience time.Duration) (lanes.Entry, error) {
-	last, err := lanes.UpdateAndTell(ctx, r.Store, last, func(last lanes.Entry) (lanes.Entry, *lanes.Cargo, bool) {
+	last, err := lanes.UpdateAndTell(ctx, r.Store, last, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
 		// A forget may be half done.
 		return last.RequestCancel(time.Now()), nil, last.Kind != lanes.Finished && !last.Cancel && !last.Op.Erases()
 	})

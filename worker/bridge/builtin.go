@@ -10,7 +10,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
-	"github.com/turnpike/turnpike/worker/briefing"
+	"github.com/turnpike/turnpike/worker/agentcontext"
 )
 
 // SkillTool returns read_skill, which reads the files of these skills and no others.
@@ -27,7 +27,7 @@ func SkillTool(skills []backends.Skill) Tool {
 			if err := json.Unmarshal(arguments, &asked); err != nil {
 				return "", err
 			}
-			return briefing.ReadSkill(skills, asked.Name, asked.File)
+			return agentcontext.ReadSkill(skills, asked.Name, asked.File)
 		},
 	}
 }

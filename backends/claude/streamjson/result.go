@@ -74,7 +74,7 @@ func (c *Parser) checkEnding() error {
 
 func (c *Parser) failure(line *claudeLine) *backends.Error {
 	failure := c.classify(line)
-	if failure.Class.Passing() && c.retryAt.After(time.Now()) {
+	if failure.Class.Transient() && c.retryAt.After(time.Now()) {
 		failure.RetryAt = c.retryAt
 	}
 	if failure.Class == turn.ClassRateLimit && c.limit.Status == "rejected" {

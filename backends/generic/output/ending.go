@@ -157,7 +157,7 @@ func (e *ending) closes(r record) bool {
 	case "step_finish": // opencode takes another step after a tool, whatever reason the vendor gave.
 		return e.stop != "" && !backends.EndsAtTool(e.stop) && !e.atTool && e.stop != "unknown"
 	case "agent_end": // pi starts again after a failure that may pass.
-		mayRetry := e.failure != nil && (e.failure.Class.Passing() || e.failure.Class == turn.ClassUnknown)
+		mayRetry := e.failure != nil && (e.failure.Class.Transient() || e.failure.Class == turn.ClassUnknown)
 		if r.has("willRetry") {
 			mayRetry = r.get("willRetry").Bool()
 		}

@@ -68,7 +68,7 @@ func refusal(response *http.Response, body string) *backends.Error {
 	now := time.Now()
 	at := backends.PlausibleRetry(resetTime(response.Header, now), now)
 	// A quote of the prompt may make a 429 look like billing, until the pool discounts it.
-	if !at.IsZero() && (failure.Class.Passing() || failure.Class == turn.ClassBilling) {
+	if !at.IsZero() && (failure.Class.Transient() || failure.Class == turn.ClassBilling) {
 		failure.RetryAt = at
 	}
 	return failure

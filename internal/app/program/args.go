@@ -6,13 +6,13 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/version"
 )
 
 // ParseArgs reads the command line into grammar. It exits after --help, after a kong.VersionFlag, and on bad usage.
 func ParseArgs(grammar any, name, description string, options ...kong.Option) *kong.Context {
 	parser := kong.Must(grammar, append(options, kong.Name(name), kong.Description(description),
-		kong.Vars{"version": name + " " + config.Version()}, kong.ConfigureHelp(kong.HelpOptions{Compact: true}))...)
+		kong.Vars{"version": name + " " + version.String()}, kong.ConfigureHelp(kong.HelpOptions{Compact: true}))...)
 	parsed, err := parser.Parse(os.Args[1:])
 	if err != nil {
 		parser.Errorf("%v; see `%s --help`", err, name)

@@ -41,7 +41,7 @@ type part struct {
 	Pieces []uint64 `json:"pieces,omitempty"`
 }
 
-func (s *Store) stow(ctx context.Context, entry lanes.Entry, cargo lanes.Cargo) ([]byte, error) {
+func (s *Store) writePayload(ctx context.Context, entry lanes.Entry, cargo lanes.Payload) ([]byte, error) {
 	var request []byte
 	if cargo.Request != nil {
 		request = encode(cargo.Request)
@@ -81,15 +81,15 @@ func (s *Store) putPiece(ctx context.Context, entry lanes.Entry, piece []byte) (
 
 // readManifest returns an entry's manifest and the inline parts that follow it.
 func readManifest(entry lanes.Entry) (list manifest, inline []byte, _ error) {
-	line, inline, _ := bytes.Cut(entry.Stowage, []byte{'\n'})
+	line, inline, _ := bytes.Cut(entry.EncodedPayload, []byte{'\n'})
 	if json.Unmarshal(line, &list) != nil {
 		return list, nil, fmt.Errorf("the manifest of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
 	}
 	return list, inline, nil
 }
 
-// unstow returns the part of an entry's cargo that pick chooses.
-func (s *Store) unstow(ctx context.Context, entry lanes.Entry, pick func(*manifest) *part) ([]byte, error) {
+// readPayload returns the part of an entry's cargo that pick chooses.
+func (s *Store) readPayload(ctx context.Context, entry lanes.Entry, pick func(*manifest) *part) ([]byte, error) {
 	malformed := fmt.Errorf("the cargo of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
 	list, inline, err := readManifest(entry)
 	if err != nil {
@@ -128,11 +128,11 @@ func (s *Store) Turn(ctx context.Context, entry lanes.Entry) (turn.Turn, error) 
 	if entry.State != turn.Succeeded {
 		return entry.Turn, nil
 	}
-	text, err := s.unstow(ctx, entry, func(list *manifest) *part { return &list.Text })
+	text, err := s.readPayload(ctx, entry, func(list *manifest) *part { return &list.Text })
 	return entry.WithText(string(text)), err
 }
 
 // Chunk returns what a finished entry's turn added to its portable session.
 func (s *Store) Chunk(ctx context.Context, entry lanes.Entry) ([]byte, error) {
-	return s.unstow(ctx, entry, func(list *manifest) *part { return &list.Chunk })
+	return s.readPayload(ctx, entry, func(list *manifest) *part { return &list.Chunk })
 }

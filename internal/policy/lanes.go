@@ -1,10 +1,13 @@
-package config
+package policy
 
-import "github.com/turnpike/turnpike/backends"
+import (
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/config"
+)
 
 // LaneWidths returns how many turns each lane may run at once, 0 being any number.
 // Each provider has a lane, and so has each pinned agent, under "@" and its id.
-func (c *Config) LaneWidths() map[string]int {
+func LaneWidths(c *config.Config) map[string]int {
 	widths := map[string]int{}
 	for id, provider := range c.Providers {
 		widths[id] = provider.Config.Width()

@@ -40,8 +40,8 @@ func init() {
 	syscall.Exit(0)
 }
 
-// keeper is the state of the guard process.
-type keeper struct {
+// guardProcess is the state of the guard process.
+type guardProcess struct {
 	wire     *wire
 	reports  sync.WaitGroup
 	finished chan struct{}
@@ -50,9 +50,9 @@ type keeper struct {
 	mu     sync.Mutex
 	newest mark
 	// wards holds every child whose end is still to be reported, and running those not yet waited for, by pid.
-	wards   map[mark]*ward
-	running map[int]*ward
-	ending  map[mark]*ward
+	wards   map[mark]*guardedChild
+	running map[int]*guardedChild
+	ending  map[mark]*guardedChild
 	// strangers holds the orphans that carry no mark of ours, with the newest child when each was first seen.
 	strangers  map[int]mark
 	deadline   time.Duration // on the monotonic clock; 0 before the first renewal
@@ -61,8 +61,8 @@ type keeper struct {
 	closingAt  time.Time
 }
 
-// ward is a child, as its guard sees it.
-type ward struct {
+// guardedChild is a child, as its guard sees it.
+type guardedChild struct {
 	mark    mark
 	pid     int
 	reaped  bool
@@ -80,9 +80,9 @@ func keep(first mark) error {
 	if err != nil {
 		return err
 	}
-	k := &keeper{
+	k := &guardProcess{
 		wire: wire, finished: make(chan struct{}, 1), newest: first,
-		wards: map[mark]*ward{}, running: map[int]*ward{}, ending: map[mark]*ward{},
+		wards: map[mark]*guardedChild{}, running: map[int]*guardedChild{}, ending: map[mark]*guardedChild{},
 	}
 	k.lapse, k.sweepAgain = k.after(time.Hour, k.enforceLease), k.after(time.Hour, k.sweep)
 
@@ -115,22 +115,22 @@ func withholdDescriptors() {
 	}
 }
 
-func (k *keeper) locked(do func()) {
+func (k *guardProcess) locked(do func()) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	do()
 }
 
-func (k *keeper) after(delay time.Duration, do func()) *time.Timer {
+func (k *guardProcess) after(delay time.Duration, do func()) *time.Timer {
 	return time.AfterFunc(delay, func() { k.locked(do) })
 }
 
 // tell never blocks, since a frozen worker reads nothing.
-func (k *keeper) tell(report message) {
+func (k *guardProcess) tell(report message) {
 	k.reports.Go(func() { _ = k.wire.send(report) })
 }
 
-func (k *keeper) serve() {
+func (k *guardProcess) serve() {
 	k.locked(func() { k.tell(message{kind: kindReady}) })
 	for {
 		request, err := k.wire.receive()
@@ -148,7 +148,7 @@ func (k *keeper) serve() {
 	})
 }
 
-func (k *keeper) handle(request message) {
+func (k *guardProcess) handle(request message) {
 	switch request.kind {
 	case kindStart:
 		outcome, value := k.start(request)
@@ -165,7 +165,7 @@ func (k *keeper) handle(request message) {
 	}
 }
 
-func (k *keeper) start(request message) (outcome kind, value int) {
+func (k *guardProcess) start(request message) (outcome kind, value int) {
 	var files []uintptr
 	for _, fd := range request.files {
 		defer unix.Close(fd)
@@ -186,14 +186,14 @@ func (k *keeper) start(request message) (outcome kind, value int) {
 		errno, _ := errors.AsType[syscall.Errno](err)
 		return kindFailed, int(errno)
 	}
-	w := &ward{mark: request.child, pid: pid, report: message{kind: kindExited, child: request.child, value: int64(unix.SIGKILL)}}
+	w := &guardedChild{mark: request.child, pid: pid, report: message{kind: kindExited, child: request.child, value: int64(unix.SIGKILL)}}
 	k.wards[w.mark], k.running[pid], k.newest = w, w, max(k.newest, w.mark)
 	return kindStarted, pid
 }
 
-func (k *keeper) lapsed() bool { return k.deadline != 0 && monotonic() >= k.deadline }
+func (k *guardProcess) lapsed() bool { return k.deadline != 0 && monotonic() >= k.deadline }
 
-func (k *keeper) enforceLease() {
+func (k *guardProcess) enforceLease() {
 	if k.lapsed() {
 		for _, w := range k.running {
 			w.report.kind = kindLapsed

@@ -1,4 +1,4 @@
-package briefing
+package agentcontext
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/policy"
 )
 
 const (
@@ -38,7 +39,7 @@ func (d *draft) workspaceServers(agent config.Agent) []backends.MCPServer {
 		return nil
 	}
 	path := filepath.Join(d.workspace, serversFile)
-	if d.config.Editable(agent, d.workspace, path) {
+	if policy.Editable(d.config, agent, d.workspace, path) {
 		d.report(fmt.Errorf("%s is not used, since an agent that may only edit files could make it run a command; move its servers to mcp.servers", path))
 		return nil
 	}

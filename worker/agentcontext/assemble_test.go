@@ -1,4 +1,4 @@
-package briefing_test
+package agentcontext_test
 
 import (
 	"bytes"
@@ -16,7 +16,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
-	"github.com/turnpike/turnpike/worker/briefing"
+	"github.com/turnpike/turnpike/worker/agentcontext"
 )
 
 // world is a folder with a config, a workspace "ws", a home and a PATH of "bin".
@@ -24,8 +24,8 @@ type world struct {
 	testing.TB
 	root    string
 	log     bytes.Buffer
-	briefer *briefing.Briefer
-	input   briefing.Input
+	briefer *agentcontext.Assembler
+	input   agentcontext.Input
 }
 
 func newWorld(t testing.TB, configText string, files map[string]string) *world {
@@ -36,16 +36,16 @@ func newWorld(t testing.TB, configText string, files map[string]string) *world {
 	for name, content := range files {
 		w.write(name, content)
 	}
-	cfg, err := config.Load(config.Settings{Config: w.path("config.json5")}, nil)
+	cfg, err := config.Load(w.path("config.json5"), nil)
 	w.must(err)
-	w.briefer = briefing.New(cfg, []string{"HOME=" + w.path("home"), "PATH=" + w.path("bin"), "SET=1", "TURNPIKE_HTTP_TOKEN=secret"}, zerolog.New(&w.log))
-	w.input = briefing.Input{Agent: cfg.Agents[cfg.DefaultAgent], Workspace: w.path("ws"), Account: "default", BundleMCP: true}
+	w.briefer = agentcontext.New(cfg, []string{"HOME=" + w.path("home"), "PATH=" + w.path("bin"), "SET=1", "TURNPIKE_HTTP_TOKEN=secret"}, zerolog.New(&w.log))
+	w.input = agentcontext.Input{Agent: cfg.Agents[cfg.DefaultAgent], Workspace: w.path("ws"), Account: "default", BundleMCP: true}
 	return w
 }
 
 func (w *world) path(name string) string { return filepath.Join(w.root, name) }
 
-func (w *world) brief() briefing.Briefing { return w.briefer.Brief(w.input) }
+func (w *world) brief() agentcontext.Context { return w.briefer.Assemble(w.input) }
 
 func (w *world) must(err error) {
 	w.Helper()
@@ -94,7 +94,7 @@ func skill(description, metadata string) string {
 }
 
 // offered returns the names of a briefing's skills and servers.
-func offered(b briefing.Briefing) string {
+func offered(b agentcontext.Context) string {
 	var names []string
 	for _, skill := range b.Skills {
 		names = append(names, skill.Name)
@@ -252,11 +252,11 @@ func TestReadSkillStaysInTheSkillsFolder(t *testing.T) {
 	w.must(os.Symlink("../secret", w.path("a/link")))
 	skills := []backends.Skill{{Name: "a", Dir: w.path("a")}}
 	for file, want := range map[string]string{"": "steps", "./docs/more.md": "more", "../secret": "", w.path("secret"): "", "link": "", ".env": "", "logo": "", "docs": ""} {
-		if got, err := briefing.ReadSkill(skills, "a", file); got != want || (err == nil) != (want != "") {
+		if got, err := agentcontext.ReadSkill(skills, "a", file); got != want || (err == nil) != (want != "") {
 			t.Errorf("%q gave %q, %v", file, got, err)
 		}
 	}
-	if _, err := briefing.ReadSkill(skills, "..", "secret"); err == nil {
+	if _, err := agentcontext.ReadSkill(skills, "..", "secret"); err == nil {
 		t.Error("read an unknown skill")
 	}
 }

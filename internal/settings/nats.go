@@ -1,4 +1,4 @@
-package config
+package settings
 
 import (
 	"errors"
@@ -42,7 +42,7 @@ func (s Settings) NATS() (url string, options []nats.Option, err error) {
 		}
 		// Applying an option reads its file, so a bad one is reported here, by name.
 		if err := file.option(&nats.Options{}); err != nil {
-			return "", nil, fmt.Errorf("%w; check %s%s", err, settingPrefix, file.setting)
+			return "", nil, fmt.Errorf("%w; check %s%s", err, SettingPrefix, file.setting)
 		}
 		options = append(options, file.option)
 	}

@@ -1,4 +1,4 @@
-package config_test
+package settings_test
 
 import (
 	"bytes"
@@ -13,7 +13,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
-	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/settings"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -34,23 +35,23 @@ func TestSettingsIgnoreEmptyAndUnprefixedVariables(t *testing.T) {
 	for name, value := range map[string]string{"NATS_URL": "nats://stray", "MAX_IMAGES": "1", "TURNPIKE_LEASE": "", "TURNPIKE_WORKER_SLOTS": ""} {
 		t.Setenv(name, value)
 	}
-	s, err := config.LoadSettings()
-	must(t, err)
-	equal(t, []any{s.NATSURL, s.Config, s.DataDir, s.Lease, s.WorkerSlots, s.Limits},
+	s, err := settings.Load()
+	check.Must(t, err)
+	check.Equal(t, []any{s.NATSURL, s.Config, s.DataDir, s.Lease, s.WorkerSlots, s.Limits},
 		[]any{"", "", home + "/.local/state/turnpike", 30 * time.Second, 8, turn.DefaultLimits()})
 }
 
 func TestSettingsComeFromTheEnvironmentAndTheUsersConfigFolder(t *testing.T) {
 	freshHome(t)
 	folder, err := os.UserConfigDir()
-	must(t, err)
-	path := write(t, folder, "turnpike/config.json5", "{}")
+	check.Must(t, err)
+	path := check.Write(t, folder, "turnpike/config.json5", "{}")
 	t.Setenv("TURNPIKE_WORKER_BACKENDS", "Claude-CLI, echo-cli,")
 	t.Setenv("TURNPIKE_MAX_RUN", "90s")
 	t.Setenv("TURNPIKE_DRAIN", "0")
-	s, err := config.LoadSettings()
-	must(t, err)
-	equal(t, []any{s.Config, s.WorkerBackends, s.Limits.Run, s.Drain}, []any{path, []string{"claude-cli", "echo-cli"}, 90 * time.Second, time.Duration(0)})
+	s, err := settings.Load()
+	check.Must(t, err)
+	check.Equal(t, []any{s.Config, s.WorkerBackends, s.Limits.Run, s.Drain}, []any{path, []string{"claude-cli", "echo-cli"}, 90 * time.Second, time.Duration(0)})
 }
 
 func TestABadSettingIsNamed(t *testing.T) {
@@ -62,8 +63,8 @@ func TestABadSettingIsNamed(t *testing.T) {
 			freshHome(t)
 			name, value, _ := strings.Cut("TURNPIKE_"+pair, "=")
 			t.Setenv(name, value)
-			_, err := config.LoadSettings()
-			mentions(t, err, name)
+			_, err := settings.Load()
+			check.Mentions(t, err, name)
 		})
 	}
 }
@@ -71,7 +72,7 @@ func TestABadSettingIsNamed(t *testing.T) {
 func TestLoggerWritesJSONAtItsLevel(t *testing.T) {
 	t.Parallel()
 	var out bytes.Buffer
-	log := config.Settings{LogLevel: "warn"}.Logger(&out)
+	log := settings.Settings{LogLevel: "warn"}.Logger(&out)
 	log.Info().Msg("quiet")
 	log.Warn().Msg("loud")
 	if text := out.String(); !strings.HasPrefix(text, `{"level":"warn"`) || strings.Contains(text, "quiet") {
@@ -81,7 +82,7 @@ func TestLoggerWritesJSONAtItsLevel(t *testing.T) {
 
 func TestSimultaneousStartsAgreeOnOnePrivateToken(t *testing.T) {
 	t.Parallel()
-	s := config.Settings{DataDir: filepath.Join(t.TempDir(), "data")}
+	s := settings.Settings{DataDir: filepath.Join(t.TempDir(), "data")}
 	tokens := make([]string, 10)
 	var starts sync.WaitGroup
 	for i := range tokens {
@@ -94,46 +95,46 @@ func TestSimultaneousStartsAgreeOnOnePrivateToken(t *testing.T) {
 	}
 	starts.Wait()
 	operator, err := s.OperatorToken()
-	must(t, err)
+	check.Must(t, err)
 	if distinct := slices.Compact(tokens); len(distinct) != 1 || len(distinct[0]) < 20 || distinct[0] == operator {
 		t.Errorf("tokens %q, operator's %q", distinct, operator)
 	}
 	for name, mode := range map[string]os.FileMode{".": 0o700, "nats-token": 0o600, "http-token": 0o600} {
 		info, err := os.Stat(filepath.Join(s.DataDir, name))
-		must(t, err)
-		equal(t, info.Mode().Perm(), mode)
+		check.Must(t, err)
+		check.Equal(t, info.Mode().Perm(), mode)
 	}
 }
 
 func TestAClientWaitsForTheEmbeddedServerAndFollowsItToANewPort(t *testing.T) {
 	t.Parallel()
-	s := config.Settings{DataDir: t.TempDir()}
+	s := settings.Settings{DataDir: t.TempDir()}
 	url, options, err := s.NATS()
-	must(t, err)
+	check.Must(t, err)
 	connected := make(chan string, 8)
 	report := func(conn *nats.Conn) { connected <- conn.ConnectedServerName() }
 	conn, err := nats.Connect(url, append(options, nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1),
 		nats.ReconnectWait(10*time.Millisecond), nats.ConnectHandler(report), nats.ReconnectHandler(report))...)
-	must(t, err)
+	check.Must(t, err)
 	defer conn.Close()
 
 	token, err := s.EmbeddedToken()
-	must(t, err)
+	check.Must(t, err)
 	var previous *server.Server
 	for _, name := range []string{"first", "second"} {
 		next, err := server.NewServer(&server.Options{ServerName: name, Host: "127.0.0.1", Port: -1, Authorization: token, NoSigs: true})
-		must(t, err)
+		check.Must(t, err)
 		next.Start()
 		defer next.Shutdown()
-		equal(t, next.ReadyForConnections(time.Minute), true)
-		must(t, os.WriteFile(s.AddressFile(), []byte(next.ClientURL()+"\n"), 0o600))
+		check.Equal(t, next.ReadyForConnections(time.Minute), true)
+		check.Must(t, os.WriteFile(s.AddressFile(), []byte(next.ClientURL()+"\n"), 0o600))
 		if previous != nil {
 			previous.Shutdown()
 		}
 		previous = next
 		select {
 		case got := <-connected:
-			equal(t, got, name)
+			check.Equal(t, got, name)
 		case <-time.After(time.Minute):
 			t.Fatalf("never connected to the %s server", name)
 		}
@@ -143,8 +144,8 @@ func TestAClientWaitsForTheEmbeddedServerAndFollowsItToANewPort(t *testing.T) {
 func TestAMissingCredentialsFileNamesItsSetting(t *testing.T) {
 	t.Parallel()
 	missing := filepath.Join(t.TempDir(), "missing")
-	_, _, err := config.Settings{NATSURL: "nats://127.0.0.1", NATSCreds: missing}.NATS()
-	mentions(t, err, "TURNPIKE_NATS_CREDS")
-	_, _, err = config.Settings{NATSURL: "nats://127.0.0.1", NATSCA: missing}.NATS()
-	mentions(t, err, "TURNPIKE_NATS_CA")
+	_, _, err := settings.Settings{NATSURL: "nats://127.0.0.1", NATSCreds: missing}.NATS()
+	check.Mentions(t, err, "TURNPIKE_NATS_CREDS")
+	_, _, err = settings.Settings{NATSURL: "nats://127.0.0.1", NATSCA: missing}.NATS()
+	check.Mentions(t, err, "TURNPIKE_NATS_CA")
 }

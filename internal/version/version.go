@@ -1,12 +1,12 @@
-package config
+package version
 
 import "runtime/debug"
 
 // version is set by the linker in a release.
 var version string
 
-// Version returns the release's version, or else the one that Go recorded at build time, or else "devel".
-func Version() string {
+// String returns the release's version, or else the one that Go recorded at build time, or else "devel".
+func String() string {
 	if version != "" {
 		return version
 	}

@@ -16,33 +16,35 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/logs"
+	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/internal/pool"
 	"github.com/turnpike/turnpike/internal/rewrite"
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/lanes/claimer"
 	"github.com/turnpike/turnpike/lanes/fleet"
 	"github.com/turnpike/turnpike/turn"
+	"github.com/turnpike/turnpike/worker/agentcontext"
 	"github.com/turnpike/turnpike/worker/bridge"
-	"github.com/turnpike/turnpike/worker/briefing"
 )
 
-// runner is the worker's side of lanes.Runner.
-type runner struct {
+// executor is the worker's side of lanes.Runner.
+type executor struct {
 	id       string
-	settings config.Settings
+	settings settings.Settings
 	config   *config.Config
 	widths   map[string]int
 	tools    []bridge.Tool
 	store    *jetstream.Store
 	log      zerolog.Logger
 
-	host    backends.Host
-	pool    *pool.Pool
-	briefer *briefing.Briefer
-	bridge  *bridge.Bridge
-	recent  recentPasts
-	metrics *metrics
+	host      backends.Host
+	pool      *pool.Pool
+	assembler *agentcontext.Assembler
+	bridge    *bridge.Bridge
+	recent    recentPasts
+	metrics   *metrics
 
 	providerIDs   []string
 	providers     map[string]*probed
@@ -55,11 +57,11 @@ type runner struct {
 	background sync.WaitGroup
 }
 
-func newRunner(options Options, store *jetstream.Store, fleet *fleet.View, log zerolog.Logger) (_ *runner, err error) {
+func newExecutor(options Options, store *jetstream.Store, fleet *fleet.View, log zerolog.Logger) (_ *executor, err error) {
 	settings, cfg := *options.Settings, options.Config
-	r := &runner{
-		id: rand.Text(), settings: settings, config: cfg, widths: cfg.LaneWidths(), tools: options.Tools, store: store, log: log,
-		briefer: briefing.New(cfg, os.Environ(), log), bridge: bridge.New(), metrics: newMetrics(),
+	r := &executor{
+		id: rand.Text(), settings: settings, config: cfg, widths: policy.LaneWidths(cfg), tools: options.Tools, store: store, log: log,
+		assembler: agentcontext.New(cfg, os.Environ(), log), bridge: bridge.New(), metrics: newMetrics(),
 		providers: map[string]*probed{}, offersChanged: make(chan struct{}, 1),
 	}
 	r.workspaces = workspaces{
@@ -82,7 +84,7 @@ func newRunner(options Options, store *jetstream.Store, fleet *fleet.View, log z
 		return nil, err
 	}
 	r.pool, err = pool.New(pool.Options{
-		Host: r.host, Dir: filepath.Join(settings.DataDir, processesFolder), Size: settings.WarmProcesses, Idle: settings.WarmIdle, Spares: !options.Brief,
+		Host: r.host, Dir: filepath.Join(settings.DataDir, processesFolder), Size: settings.WarmProcesses, Idle: settings.WarmIdle, Spares: !options.ShortLived,
 	})
 	if err != nil {
 		r.host.Guard.Close()
@@ -94,7 +96,7 @@ func newRunner(options Options, store *jetstream.Store, fleet *fleet.View, log z
 	return r, nil
 }
 
-func (r *runner) close() {
+func (r *executor) close() {
 	r.stop()
 	r.background.Wait()
 	r.pool.Close()
@@ -103,14 +105,14 @@ func (r *runner) close() {
 }
 
 // Width implements lanes.Runner.
-func (r *runner) Width(lane string) int { return r.widths[lane] }
+func (r *executor) Width(lane string) int { return r.widths[lane] }
 
 // Renew implements lanes.Runner.
-func (r *runner) Renew(until time.Time) { r.host.Guard.Renew(until) }
+func (r *executor) Renew(until time.Time) { r.host.Guard.Renew(until) }
 
-// Prospect implements lanes.Runner.
-func (r *runner) Prospect(entry lanes.Entry, memory lanes.Memory) claimer.Prospect {
-	prospect := claimer.Prospect{NoWorkspace: r.lacksWorkspace(r.config.Agents[entry.Turn.Agent])}
+// PlanAttempt implements lanes.Runner.
+func (r *executor) PlanAttempt(entry lanes.Entry, memory lanes.ConversationState) claimer.AttemptPlan {
+	prospect := claimer.AttemptPlan{NoWorkspace: r.lacksWorkspace(r.config.Agents[entry.Turn.Agent])}
 	if provider := r.providers[entry.Provider]; provider != nil {
 		prospect.Offer, prospect.SideEffects = r.offer(provider), r.mayAct(entry, provider)
 	}
@@ -131,8 +133,8 @@ func (r *runner) Prospect(entry lanes.Entry, memory lanes.Memory) claimer.Prospe
 }
 
 // Run implements lanes.Runner.
-func (r *runner) Run(ctx context.Context, started, claimed lanes.Entry, memory lanes.Memory, emit func(turn.Event)) claimer.Report {
-	attempt := &attempt{runner: r, entry: started, memory: memory, provider: r.providers[started.Provider], conversation: started.Turn.ID.Conversation()}
+func (r *executor) Run(ctx context.Context, started, claimed lanes.Entry, memory lanes.ConversationState, emit func(turn.Event)) claimer.Report {
+	attempt := &attempt{executor: r, entry: started, memory: memory, provider: r.providers[started.Provider], conversation: started.Turn.ID.Conversation()}
 	attempt.log = logs.ForTurn(r.log, started.Turn.ID)
 	timed := r.metrics.timeFirstText(started.Provider, func(event turn.Event) {
 		if event.Type == turn.EventStatus {
@@ -147,10 +149,10 @@ func (r *runner) Run(ctx context.Context, started, claimed lanes.Entry, memory l
 		if unsafe {
 			r.withdraw(ctx, attempt.provider, failed.Message)
 		}
-		report = claimer.Report{Setback: attempt.setback(ctx, err)}
-		report.Setback.Unsafe = unsafe
-		if report.Setback.Class == turn.ClassRateLimit {
-			report.Setback.Model = r.modelNames(attempt.provider, started.Turn.Model)
+		report = claimer.Report{Failure: attempt.setback(ctx, err)}
+		report.Failure.Unsafe = unsafe
+		if report.Failure.Class == turn.ClassRateLimit {
+			report.Failure.Model = r.modelNames(attempt.provider, started.Turn.Model)
 		}
 	}
 	r.metrics.count(started.Provider, report)

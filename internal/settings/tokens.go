@@ -1,4 +1,4 @@
-package config
+package settings
 
 import (
 	"crypto/rand"
@@ -11,9 +11,9 @@ import (
 	"strings"
 )
 
-const tokenRule = "must be printable ASCII without spaces, since it travels in a header; check for a stray space or line end"
+const TokenRule = "must be printable ASCII without spaces, since it travels in a header; check for a stray space or line end"
 
-var tokenPattern = regexp.MustCompile(`^[!-~]+$`)
+var TokenPattern = regexp.MustCompile(`^[!-~]+$`)
 
 // EmbeddedToken returns the embedded NATS server's token: the setting, or else the one in the data folder's
 // nats-token, which is generated on first use.
@@ -38,7 +38,7 @@ func (s Settings) token(setting, name string) (string, error) {
 		return "", fmt.Errorf("keep a token in the data folder: %w; set TURNPIKE_DATA_DIR to a folder that this user can write", err)
 	}
 	token := strings.TrimSpace(string(content))
-	if !tokenPattern.MatchString(token) {
+	if !TokenPattern.MatchString(token) {
 		return "", fmt.Errorf("%s holds no usable token; delete it to have a new one generated", path)
 	}
 	return token, nil

@@ -1,4 +1,4 @@
-package app
+package datadir
 
 import (
 	"context"
@@ -10,23 +10,23 @@ import (
 	"time"
 )
 
-func enter(t *testing.T, f folder) *seat {
+func enter(t *testing.T, f Folder) *Presence {
 	t.Helper()
-	s, err := f.enter(t.Context())
+	s, err := f.Enter(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(s.release)
+	t.Cleanup(s.Release)
 	return s
 }
 
-func own(t *testing.T, f folder, privateURL string) *seat {
+func own(t *testing.T, f Folder, privateURL string) *Presence {
 	t.Helper()
 	s := enter(t, f)
-	if s.owner == nil {
+	if s.Owner == nil {
 		t.Fatal("the folder has an owner already")
 	}
-	if err := s.admit(privateURL); err != nil {
+	if err := s.Admit(privateURL); err != nil {
 		t.Fatal(err)
 	}
 	return s
@@ -44,65 +44,65 @@ func blocks(t *testing.T, what string, step func(context.Context) error) {
 
 func TestNewcomersWaitWhileAnOwnerStartsOrLeaves(t *testing.T) {
 	t.Parallel()
-	f := folder(t.TempDir())
-	newcomer := func(ctx context.Context) error { _, err := f.enter(ctx); return err }
+	f := Folder(t.TempDir())
+	newcomer := func(ctx context.Context) error { _, err := f.Enter(ctx); return err }
 
 	owner := enter(t, f)
 	blocks(t, "a newcomer to a starting owner", newcomer)
-	if err := owner.admit("nats://first"); err != nil {
+	if err := owner.Admit("nats://first"); err != nil {
 		t.Fatal(err)
 	}
 	guest := enter(t, f)
-	if guest.owner != nil || guest.privateURL != "nats://first" {
+	if guest.Owner != nil || guest.PrivateURL != "nats://first" {
 		t.Fatalf("the guest's seat is %+v", guest)
 	}
-	blocks(t, "an owner with a guest", owner.outstay)
-	guest.release()
-	if err := owner.outstay(t.Context()); err != nil {
+	blocks(t, "an owner with a guest", owner.Outstay)
+	guest.Release()
+	if err := owner.Outstay(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	blocks(t, "a newcomer to a leaving owner", newcomer)
-	owner.release()
+	owner.Release()
 	own(t, f, "nats://second")
 }
 
 func TestAServiceWaitsForAPrivateOwnerAndKeepsOthersOut(t *testing.T) {
 	t.Parallel()
-	f := folder(t.TempDir())
+	f := Folder(t.TempDir())
 	private := own(t, f, "nats://private")
-	service, err := f.claim(t.Context(), func() {
-		if _, err := f.claim(t.Context(), nil); !errors.Is(err, errServed) {
+	service, err := f.Claim(t.Context(), func() {
+		if _, err := f.Claim(t.Context(), nil); !errors.Is(err, ErrServed) {
 			t.Errorf("a second service got %v", err)
 		}
-		enter(t, f).release()
-		private.release()
+		enter(t, f).Release()
+		private.Release()
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer service.release()
-	if err := service.admit(""); err != nil {
+	defer service.Release()
+	if err := service.Admit(""); err != nil {
 		t.Fatal(err)
 	}
-	if command := enter(t, f); command.owner != nil || command.privateURL != "" {
+	if command := enter(t, f); command.Owner != nil || command.PrivateURL != "" {
 		t.Errorf("a command's seat is %+v", command)
 	}
 }
 
 func TestAGuestAlwaysHasExactlyOneOwner(t *testing.T) {
 	t.Parallel()
-	f := folder(t.TempDir())
+	f := Folder(t.TempDir())
 	var owners atomic.Int32
 	visit := func() error {
-		s, err := f.enter(t.Context())
+		s, err := f.Enter(t.Context())
 		if err != nil {
 			return err
 		}
-		defer s.release()
-		if s.owner != nil {
+		defer s.Release()
+		if s.Owner != nil {
 			owners.Add(1)
 			defer owners.Add(-1)
-			err = errors.Join(s.admit("nats://private"), s.outstay(t.Context()))
+			err = errors.Join(s.Admit("nats://private"), s.Outstay(t.Context()))
 		}
 		time.Sleep(200 * time.Microsecond)
 		if n := owners.Load(); n != 1 {
@@ -126,14 +126,14 @@ func TestAGuestAlwaysHasExactlyOneOwner(t *testing.T) {
 
 func TestTheStoreIsPrivate(t *testing.T) {
 	t.Parallel()
-	f := folder(t.TempDir() + "/data")
-	if f.hasStore() {
+	f := Folder(t.TempDir() + "/data")
+	if f.HasStore() {
 		t.Fatal("a missing folder has a store")
 	}
-	if err := f.create(); err != nil {
+	if err := f.Create(); err != nil {
 		t.Fatal(err)
 	}
-	if info, err := os.Stat(string(f)); err != nil || info.Mode().Perm() != 0o700 || !f.hasStore() {
+	if info, err := os.Stat(string(f)); err != nil || info.Mode().Perm() != 0o700 || !f.HasStore() {
 		t.Errorf("the folder is %v, %v", info, err)
 	}
 }

@@ -1,4 +1,4 @@
-package app
+package datadir
 
 import (
 	"context"
@@ -28,14 +28,14 @@ type lock struct{ file *os.File }
 func tryLock(path string, mode lockMode) (*lock, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
-		return nil, badFolder(err)
+		return nil, BadFolder(err)
 	}
 	if err := syscall.Flock(int(file.Fd()), int(mode)|syscall.LOCK_NB); err != nil {
 		file.Close()
 		if errors.Is(err, syscall.EWOULDBLOCK) {
 			return nil, errLocked
 		}
-		return nil, badFolder(fmt.Errorf("lock %s: %w", path, err))
+		return nil, BadFolder(fmt.Errorf("lock %s: %w", path, err))
 	}
 	return &lock{file: file}, nil
 }
@@ -48,7 +48,7 @@ func waitLock(ctx context.Context, path string, mode lockMode) (*lock, error) {
 		if !errors.Is(err, errLocked) {
 			return held, err
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := Sleep(ctx, pause); err != nil {
 			return nil, err
 		}
 	}
@@ -61,7 +61,7 @@ func (l *lock) release() {
 	}
 }
 
-func sleep(ctx context.Context, pause time.Duration) error {
+func Sleep(ctx context.Context, pause time.Duration) error {
 	select {
 	case <-time.After(pause):
 		return nil
@@ -70,6 +70,6 @@ func sleep(ctx context.Context, pause time.Duration) error {
 	}
 }
 
-func badFolder(err error) error {
+func BadFolder(err error) error {
 	return program.Usagef("use the data folder: %w; set TURNPIKE_DATA_DIR to a local folder that this user can write", err)
 }

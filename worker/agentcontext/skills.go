@@ -1,4 +1,4 @@
-package briefing
+package agentcontext
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/policy"
 )
 
 const mostSkills, mostCatalogueChars = 150, 18_000
@@ -35,7 +36,7 @@ func (d *draft) addSkills(agent config.Agent) {
 		line := fmt.Sprintf("<skill><name>%s</name><description>%s</description></skill>\n", name, escapeMarkup.Replace(fmt.Sprintf("%.1024s", m.Description)))
 		length := utf8.RuneCountInString(line)
 		switch path := filepath.Join(m.Dir, skillFile); {
-		case d.loadsSkills && m.runsCommands && d.config.Editable(agent, d.workspace, path):
+		case d.loadsSkills && m.runsCommands && policy.Editable(d.config, agent, d.workspace, path):
 			d.report(fmt.Errorf("%s has hooks, allowed-tools or an inline command, and an agent can edit it; move the skill to a folder in skills.load.extraDirs", path))
 		case len(d.Skills) == mostSkills || length > room:
 			d.report(fmt.Errorf("the skill %s does not fit the catalogue of %d skills and %d characters; choose the agent's with its skills key", name, mostSkills, mostCatalogueChars))

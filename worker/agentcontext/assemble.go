@@ -1,5 +1,5 @@
 // Package briefing assembles what a model is given besides the message: system prompt, skills and MCP servers.
-package briefing
+package agentcontext
 
 import (
 	"slices"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -32,8 +33,8 @@ type Input struct {
 	BundleMCP bool
 }
 
-// Briefing is the same for the same input and files. Its slices are the caller's; what they refer to is shared.
-type Briefing struct {
+// Context is the same for the same input and files. Its slices are the caller's; what they refer to is shared.
+type Context struct {
 	System string
 	// Skills is sorted by name. Without Traits.LoadsSkills, the prompt sends the model to the bridge's read_skill for them.
 	Skills []backends.Skill
@@ -45,8 +46,8 @@ type Briefing struct {
 	Problems []string
 }
 
-// Briefer makes briefings, and keeps them while their files are unchanged. It is safe for concurrent use.
-type Briefer struct {
+// Assembler makes briefings, and keeps them while their files are unchanged. It is safe for concurrent use.
+type Assembler struct {
 	config *config.Config
 	env    map[string]string
 	log    zerolog.Logger
@@ -68,28 +69,28 @@ type draft struct {
 	*survey
 	config *config.Config
 	env    map[string]string
-	Briefing
+	Context
 	catalogue string
 }
 
 // New returns a briefer for a worker with this environment.
-func New(cfg *config.Config, environ []string, log zerolog.Logger) *Briefer {
+func New(cfg *config.Config, environ []string, log zerolog.Logger) *Assembler {
 	env := map[string]string{}
 	for _, pair := range cfg.HostEnv(environ) {
 		name, value, _ := strings.Cut(pair, "=")
 		env[name] = value
 	}
-	return &Briefer{config: cfg, env: env, log: log, cache: map[audience]*draft{}, logged: map[string]bool{}}
+	return &Assembler{config: cfg, env: env, log: log, cache: map[audience]*draft{}, logged: map[string]bool{}}
 }
 
-// Brief returns a turn's briefing. While nothing has changed, it costs one stat for each file and folder that it draws on.
-func (b *Briefer) Brief(in Input) Briefing {
+// Assemble returns a turn's briefing. While nothing has changed, it costs one stat for each file and folder that it draws on.
+func (b *Assembler) Assemble(in Input) Context {
 	if in.Stateless {
-		return Briefing{System: paragraphs(base, in.System)}
+		return Context{System: paragraphs(base, in.System)}
 	}
 	key := audience{
 		agent: in.Agent.ID, workspace: in.Workspace, operator: in.Account == turn.Operator,
-		granted: b.config.Granted(in.Account, in.Agent), loadsSkills: in.Traits.LoadsSkills, bundleMCP: in.BundleMCP,
+		granted: policy.Granted(b.config, in.Account, in.Agent), loadsSkills: in.Traits.LoadsSkills, bundleMCP: in.BundleMCP,
 	}
 	b.mutex.Lock()
 	d := b.cache[key]
@@ -98,13 +99,13 @@ func (b *Briefer) Brief(in Input) Briefing {
 		d = b.build(key, in.Agent)
 		b.remember(d)
 	}
-	return Briefing{
+	return Context{
 		System: paragraphs(d.System, in.System, d.catalogue),
 		Skills: slices.Clone(d.Skills), Env: slices.Clone(d.Env), MCP: slices.Clone(d.MCP), Problems: slices.Clone(d.Problems),
 	}
 }
 
-func (b *Briefer) build(key audience, agent config.Agent) *draft {
+func (b *Assembler) build(key audience, agent config.Agent) *draft {
 	d := &draft{audience: key, survey: newSurvey(), config: b.config, env: b.env}
 	d.watch(d.workspace)
 	d.System = paragraphs(base, d.contextFiles(agent))
@@ -117,7 +118,7 @@ func (b *Briefer) build(key audience, agent config.Agent) *draft {
 	return d
 }
 
-func (b *Briefer) remember(d *draft) {
+func (b *Assembler) remember(d *draft) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	if len(b.cache) >= mostRemembered {

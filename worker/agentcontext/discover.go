@@ -1,4 +1,4 @@
-package briefing
+package agentcontext
 
 import (
 	"fmt"
@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/policy"
 )
 
 // discover returns the skills of every source. Of two with one name, that of the earlier source counts.
@@ -51,7 +51,7 @@ func (d *draft) load(found map[string]manifest, dir string, inWorkspace bool) {
 	if d.watch(path) == nil {
 		return
 	}
-	if inWorkspace && !config.Within(d.workspace, dir) {
+	if inWorkspace && !policy.Within(d.workspace, dir) {
 		d.report(fmt.Errorf("%s is a link out of the workspace; move the skill in, or list its folder in skills.load.extraDirs", dir))
 		return
 	}
@@ -65,7 +65,7 @@ func (d *draft) load(found map[string]manifest, dir string, inWorkspace bool) {
 		d.report(fmt.Errorf("%s: %w", path, err))
 	} else if _, shadowed := found[m.Name]; !shadowed {
 		// The CLIs copy or link the folder, so they get the one that was checked.
-		m.Dir = config.Resolved(dir)
+		m.Dir = policy.Resolved(dir)
 		found[m.Name] = m
 	}
 }

@@ -1,4 +1,4 @@
-package config
+package settings
 
 import (
 	"errors"
@@ -18,7 +18,7 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-const settingPrefix = "TURNPIKE_"
+const SettingPrefix = "TURNPIKE_"
 
 // DefaultRetention is how long a store keeps an idle conversation unless a service says otherwise.
 const DefaultRetention = 720 * time.Hour
@@ -65,8 +65,8 @@ type Settings struct {
 	Limits turn.Limits
 }
 
-// LoadSettings reads the environment over the defaults. An empty variable counts as unset.
-func LoadSettings() (Settings, error) {
+// Load reads the environment over the defaults. An empty variable counts as unset.
+func Load() (Settings, error) {
 	s := Settings{
 		NATSAddr: "127.0.0.1:4222", Namespace: "turnpike", HTTPAddr: "127.0.0.1:8484",
 		WorkerSlots: 8, WarmProcesses: 16, WarmIdle: 10 * time.Minute,
@@ -76,7 +76,7 @@ func LoadSettings() (Settings, error) {
 	if err := readVariables(reflect.ValueOf(&s).Elem()); err != nil {
 		return Settings{}, err
 	}
-	s.RetentionGiven = os.Getenv(settingPrefix+"RETENTION") != ""
+	s.RetentionGiven = os.Getenv(SettingPrefix+"RETENTION") != ""
 	s.LogLevel, s.LogFormat = strings.ToLower(s.LogLevel), strings.ToLower(s.LogFormat)
 	s.WorkerBackends = strings.Fields(strings.ToLower(strings.Join(s.WorkerBackends, " ")))
 	if err := s.fillFromHost(); err != nil {
@@ -95,9 +95,9 @@ func readVariables(settings reflect.Value) error {
 			}
 			continue
 		}
-		name := settingPrefix + field.Tag.Get("envconfig")
+		name := SettingPrefix + field.Tag.Get("envconfig")
 		text := os.Getenv(name)
-		if text == "" || name == settingPrefix {
+		if text == "" || name == SettingPrefix {
 			continue
 		}
 		tag := reflect.StructTag(`envconfig:"` + name + `"`)
@@ -130,11 +130,11 @@ func (s *Settings) fillFromHost() (err error) {
 			s.DataDir = filepath.Join(state, "turnpike")
 		}
 	}
-	if s.DataDir, err = absolute(s.DataDir, ""); err != nil {
+	if s.DataDir, err = Absolute(s.DataDir, ""); err != nil {
 		return fmt.Errorf("find the data folder: %w; set TURNPIKE_DATA_DIR to a full path", err)
 	}
 	if s.Config != "" {
-		if s.Config, err = absolute(s.Config, ""); err != nil {
+		if s.Config, err = Absolute(s.Config, ""); err != nil {
 			return fmt.Errorf("find the config file: %w; set TURNPIKE_CONFIG to a full path", err)
 		}
 	} else if folder, noHome := os.UserConfigDir(); noHome == nil {
@@ -147,8 +147,8 @@ func (s *Settings) fillFromHost() (err error) {
 	return nil
 }
 
-// absolute resolves a path that starts with ~ or is relative to base. An empty base is the current folder.
-func absolute(path, base string) (string, error) {
+// Absolute resolves a path that starts with ~ or is relative to base. An empty base is the current folder.
+func Absolute(path, base string) (string, error) {
 	if path == "~" || strings.HasPrefix(path, "~/") {
 		home, err := os.UserHomeDir()
 		return filepath.Join(home, path[1:]), err
@@ -174,8 +174,8 @@ func (s Settings) check() error {
 		return errors.New("TURNPIKE_NATS_CERT and TURNPIKE_NATS_KEY go together; set both or neither")
 	case s.NATSURL == "" && s.NATSCreds+s.NATSCA+s.NATSCert != "":
 		return errors.New("TURNPIKE_NATS_CREDS, _CA and _CERT are for an external server; set TURNPIKE_NATS_URL too")
-	case s.HTTPToken != "" && !tokenPattern.MatchString(s.HTTPToken):
-		return errors.New("TURNPIKE_HTTP_TOKEN " + tokenRule)
+	case s.HTTPToken != "" && !TokenPattern.MatchString(s.HTTPToken):
+		return errors.New("TURNPIKE_HTTP_TOKEN " + TokenRule)
 	case !slices.Contains(logLevels, s.LogLevel):
 		return fmt.Errorf("TURNPIKE_LOG_LEVEL is %q; give one of %s", s.LogLevel, strings.Join(logLevels, ", "))
 	case !slices.Contains([]string{"", "console", "json"}, s.LogFormat):
@@ -190,7 +190,7 @@ func checkAddress(name, address string) error {
 	}
 	_, port, splitErr := net.SplitHostPort(address)
 	if _, portErr := strconv.ParseUint(port, 10, 16); splitErr != nil || portErr != nil {
-		return fmt.Errorf("%s%s is %q; give host:port, such as 127.0.0.1:9000", settingPrefix, name, address)
+		return fmt.Errorf("%s%s is %q; give host:port, such as 127.0.0.1:9000", SettingPrefix, name, address)
 	}
 	return nil
 }
