@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/backends/internal/runtest"
 	"github.com/turnpike/turnpike/backends/registry"
+	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 )
 
 type (
@@ -21,7 +21,7 @@ type (
 
 func custom(t testing.TB, c config) registry.Provider {
 	t.Helper()
-	return runtest.Resolve(t, backends.Backend{ID: "my-cli"}, c)
+	return driverrig.Resolve(t, backends.Backend{ID: "my-cli"}, c)
 }
 
 // fill gives every field a value, so that a key which the merge forgets shows.
@@ -51,7 +51,7 @@ func TestResolveKeepsEveryKeyOfEitherSide(t *testing.T) {
 	for _, sides := range [][2]config{{full, {}}, {{}, full}} {
 		var merged config
 		backend := backends.Backend{Defaults: sides[0], NormalizeConfig: func(c config) config { merged = c; return config{} }}
-		if runtest.Resolve(t, backend, sides[1]); !reflect.DeepEqual(merged, full) {
+		if driverrig.Resolve(t, backend, sides[1]); !reflect.DeepEqual(merged, full) {
 			t.Errorf("merged\n%+v\nwant\n%+v", merged, full)
 		}
 	}
@@ -63,7 +63,7 @@ func TestResolveLaysTheUsersConfigOverTheDefaults(t *testing.T) {
 		Command: "a", Args: words{"x"}, ResumeArgs: words{"{sessionId}"}, ResumeOutput: "text",
 		Env: map[string]string{"A": "1", "B": "1"}, ClearEnv: words{"C"},
 	}}
-	got := runtest.Resolve(t, backend, config{Args: words{}, Env: map[string]string{"B": "2"}, ClearEnv: words{"D"}}).Config
+	got := driverrig.Resolve(t, backend, config{Args: words{}, Env: map[string]string{"B": "2"}, ClearEnv: words{"D"}}).Config
 	want := config{Command: "a", Args: words{}, Env: map[string]string{"A": "1", "B": "2"}, ClearEnv: words{"C", "D"}}
 	if !reflect.DeepEqual(got, want) || backend.Defaults.Env["B"] != "1" {
 		t.Errorf("got %+v", got)
@@ -122,7 +122,7 @@ func TestProbeNamesTheSettingOfAMissingCommand(t *testing.T) {
 
 func TestProbeVersionAsksOnceAndRefusesAnOlderCLI(t *testing.T) {
 	t.Parallel()
-	rig, dir := runtest.New(t), t.TempDir()
+	rig, dir := driverrig.NewWorker(t), t.TempDir()
 	c := config{Command: "cli", Env: map[string]string{"PATH": dir}}
 	install := func(version string) {
 		if err := os.WriteFile(filepath.Join(dir, "cli"), []byte("#!/bin/sh\necho >>\"$0.calls\"; echo cli "+version), 0o700); err != nil {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/bundled"
-	"github.com/turnpike/turnpike/backends/internal/runtest"
+	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 )
 
 func TestEveryBundledBackendIsParallelAndConfinedWithNoConfig(t *testing.T) {
@@ -14,7 +14,7 @@ func TestEveryBundledBackendIsParallelAndConfinedWithNoConfig(t *testing.T) {
 	var ids []string
 	for _, backend := range bundled.All() {
 		ids = append(ids, backend.ID)
-		if provider := runtest.Resolve(t, backend, backends.Config{}); provider.Config.Width() != 0 || !provider.Driver.Traits().Confined {
+		if provider := driverrig.Resolve(t, backend, backends.Config{}); provider.Config.Width() != 0 || !provider.Driver.Traits().Confined {
 			t.Errorf("%s: width %d, %+v", backend.ID, provider.Config.Width(), provider.Driver.Traits())
 		}
 	}

@@ -15,8 +15,8 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/anthropic"
-	"github.com/turnpike/turnpike/backends/internal/runtest"
 	"github.com/turnpike/turnpike/backends/openai"
+	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -40,7 +40,7 @@ func compare(t *testing.T, backend func(string, backends.API) backends.Backend, 
 	mock := mockapi.Start()
 	defer mock.Close()
 	api := backends.API{BaseURL: mock.URL + "/v1", Key: key, MaxTokens: map[string]int{"m": maxTokens}}
-	got := runtest.New(t).Run(runtest.Resolve(t, backend("p", api), backends.Config{}), runtest.Turn{
+	got := driverrig.NewWorker(t).Run(driverrig.Resolve(t, backend("p", api), backends.Config{}), driverrig.Turn{
 		Setup: backends.Setup{Model: "m", System: system},
 		Prompt: backends.Prompt{
 			Text: prompt, Images: []turn.Image{{MimeType: "image/png", Data: []byte("png")}},

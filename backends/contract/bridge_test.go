@@ -65,16 +65,16 @@ func TestBridgeAndSkillsWorkUnderTheDefaultPolicy(t *testing.T) {
 			t.Error("the model was not shown exactly the eligible skill")
 		}
 		changes := func(tool turn.Tool) bool { return tool.SideEffects }
-		if tools := first.tools(turn.ToolStarted); len(tools) < 2 || slices.ContainsFunc(tools, changes) {
+		if tools := first.Tools(turn.ToolStarted); len(tools) < 2 || slices.ContainsFunc(tools, changes) {
 			t.Errorf("two read-only calls show as %+v", tools)
 		}
 
 		// The token was void between the turns.
 		second := c.say("call" + h.callBridge("poke", "{}"))
-		if !strings.Contains(second.Text, "poke in the-chat") || !slices.ContainsFunc(second.tools(turn.ToolStarted), changes) {
-			t.Errorf("the second turn gave %q, with %+v", second.Text, second.tools(turn.ToolStarted))
+		if !strings.Contains(second.Text, "poke in the-chat") || !slices.ContainsFunc(second.Tools(turn.ToolStarted), changes) {
+			t.Errorf("the second turn gave %q, with %+v", second.Text, second.Tools(turn.ToolStarted))
 		}
-		if second.request.Mentions(*token) || strings.Contains(string(c.file), *token) {
+		if second.request.Mentions(*token) || strings.Contains(string(c.session.Journal), *token) {
 			t.Error("the bridge's token is in the request or the session file")
 		}
 		h.expectStarts(2)
@@ -90,8 +90,8 @@ func TestBrokenMCPServersAreNamedAndCostOnlyTheirTools(t *testing.T) {
 			backends.MCPServer{Name: "weather", Command: filepath.Join(h.workspace, "no-such-server")})
 		for range 2 {
 			got := c.say("call" + h.callBridge("peek", "{}"))
-			notices := strings.Join(got.texts(turn.EventStatus), "\n")
-			if !strings.Contains(got.Text, "peek in the-chat") || len(got.tools(turn.ToolFailed)) != 2 || strings.Contains(notices, "hunter2") ||
+			notices := strings.Join(got.Texts(turn.EventStatus), "\n")
+			if !strings.Contains(got.Text, "peek in the-chat") || len(got.Tools(turn.ToolFailed)) != 2 || strings.Contains(notices, "hunter2") ||
 				!strings.Contains(notices, "server tickets") || !strings.Contains(notices, "server weather") {
 				t.Errorf("the turn gave %q, with the notices %s", got.Text, notices)
 			}

@@ -19,12 +19,12 @@ import (
 
 func TestLoginFollowsTheKey(t *testing.T) {
 	onEachCLI(t, []mode{warm}, func(t *testing.T, h *host) {
-		if install, err := h.driver.Probe(t.Context(), h.view); err != nil || install.Version == "" {
+		if install, err := h.driver.Probe(t.Context(), h.worker.Host); err != nil || install.Version == "" {
 			t.Errorf("the probe found %+v: %v", install, err)
 		}
-		first := h.driver.Login(h.view)
+		first := h.driver.Login(h.worker.Host)
 		must(h.home.Login(h.cli, "sk-another-key-of-another-account"))
-		second := h.driver.Login(h.view)
+		second := h.driver.Login(h.worker.Host)
 		if first.Problem != "" || first.Identity == "" || first.Identity == second.Identity || strings.Contains(fmt.Sprint(first), loginKey) {
 			t.Errorf("two keys gave the logins %+v and %+v", first, second)
 		}
@@ -54,17 +54,17 @@ func TestConversationKeepsItsTurnsAndNothingOfTheHost(t *testing.T) {
 		if h.mode == warm {
 			c.expectSteadyGrowth(8)
 		}
-		h.expectStarts(int(c.revision))
+		h.expectStarts(int(c.session.Revision))
 		h.expectNoTrace(markers)
 	})
 }
 
 func (h *host) expectFirstTurn(first exchange, picture []byte) {
 	t, request := h.t, first.request
-	if !strings.HasSuffix(first.Text, "fact-one | turns=1") || len(first.texts(turn.EventDelta)) < 2 || first.Usage != mockapi.Usage {
-		t.Errorf("the first turn is %+v, in the deltas %q", first.Outcome, first.texts(turn.EventDelta))
+	if !strings.HasSuffix(first.Text, "fact-one | turns=1") || len(first.Texts(turn.EventDelta)) < 2 || first.Usage != mockapi.Usage {
+		t.Errorf("the first turn is %+v, in the deltas %q", first.Outcome, first.Texts(turn.EventDelta))
 	}
-	if thinking := strings.Join(first.texts(turn.EventThinking), ""); !strings.Contains(thinking, mockapi.Thought) {
+	if thinking := strings.Join(first.Texts(turn.EventThinking), ""); !strings.Contains(thinking, mockapi.Thought) {
 		t.Errorf("the thinking is %q", thinking)
 	}
 	if request.Key != loginKey || request.Model != h.cli.Model || h.takesEffort && request.Effort != "high" {
@@ -83,11 +83,11 @@ func (c *conversation) expectSteadyGrowth(turns int) {
 	const most, occasional = 16 << 10, 1 << 10
 	var growth []int
 	for number := range turns {
-		before := len(c.file)
+		before := len(c.session.Journal)
 		if said := c.say(fmt.Sprint("filler-", number)); !strings.Contains(said.Text, fmt.Sprint("filler-", number)) || said.Usage != mockapi.Usage {
 			c.t.Errorf("filler %d was answered with %+v", number, said.Outcome)
 		}
-		growth = append(growth, len(c.file)-before)
+		growth = append(growth, len(c.session.Journal)-before)
 	}
 	if slices.Max(growth) > most || slices.Min(growth[turns-2:]) > growth[0]+occasional {
 		c.t.Errorf("turns added %v bytes to the session file", growth)
@@ -96,7 +96,7 @@ func (c *conversation) expectSteadyGrowth(turns int) {
 
 // expectNoTrace checks that nothing planted had an effect, and that the home keeps nothing of the conversation.
 func (h *host) expectNoTrace(markers realcli.Markers) {
-	h.pool.Close()
+	h.worker.Close()
 	if leaks := markers.Leaks(h.mock.Requests()); len(leaks) > 0 {
 		h.t.Errorf("planted files had an effect: %q", leaks)
 	}
@@ -118,7 +118,7 @@ func TestSessionMovesAndTakesChanges(t *testing.T) {
 		c.setup.System, c.setup.Think = "You are SYSTEM-ONE.", turn.ThinkHigh
 		c.say("fact-one")
 
-		h.pool.Close()
+		h.worker.Close()
 		check(t, os.RemoveAll(filepath.Dir(h.home.Dir)))
 		c.host = newHost(t, h.vendor, h.mode, h.mock)
 		c.setup.Workspace = c.workspace

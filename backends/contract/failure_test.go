@@ -15,10 +15,10 @@ import (
 
 func (c *conversation) fail(text string) backends.Error {
 	c.t.Helper()
-	result, err := c.try(c.t.Context(), backends.Prompt{Text: text})
-	failure, classified := errors.AsType[*backends.Error](err)
-	if !classified {
-		c.t.Fatalf("%q gave %q and the error %v, want a classified failure", text, result.Text, err)
+	result := c.try(c.t.Context(), backends.Prompt{Text: text})
+	failure := result.Classified()
+	if failure == nil {
+		c.t.Fatalf("%q gave %q and the error %v, want a classified failure", text, result.Text, result.Err)
 	}
 	if strings.Contains(failure.Message, loginKey) {
 		c.t.Errorf("the failure shows the key: %v", failure)
@@ -64,7 +64,7 @@ func TestFailedAndCancelledTurnsAreRolledBack(t *testing.T) {
 				cancel(stopped)
 			}
 		}
-		if _, err := c.try(ctx, backends.Prompt{Text: "lost-by-a-cancel" + mockapi.Hang}); !errors.Is(err, stopped) {
+		if err := c.try(ctx, backends.Prompt{Text: "lost-by-a-cancel" + mockapi.Hang}).Err; !errors.Is(err, stopped) {
 			t.Errorf("the cancelled turn gave %v", err)
 		}
 
@@ -80,13 +80,13 @@ func TestUnusableSessionIsReportedLost(t *testing.T) {
 	onEachCLI(t, []mode{oneShot}, func(t *testing.T, h *host) {
 		c := h.converse("chat")
 		c.say("fact-one")
-		good, file := c.committed, c.file
+		good, file := c.session.Resume, c.session.Journal
 
-		c.file = []byte("this is no session\n")
+		c.session.Journal = []byte("this is no session\n")
 		if failure := c.fail("hello"); !failure.SessionLost {
 			t.Errorf("a foreign file gave %+v", failure)
 		}
-		c.file, c.committed.ID, c.committed.Name = file, "../../"+good.ID, "../../"+good.Name
+		c.session.Journal, c.session.Resume.ID, c.session.Resume.Name = file, "../../"+good.ID, "../../"+good.Name
 		if failure := c.fail("hello"); !failure.SessionLost {
 			t.Errorf("a path for an id gave %+v", failure)
 		}

@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"bytes"
 	"context"
 	"os"
 	"path/filepath"
@@ -8,21 +9,16 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/registry"
-	"github.com/turnpike/turnpike/internal/pool"
+	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
 	"github.com/turnpike/turnpike/turn"
 )
 
-const (
-	loginKey = "sk-key-from-the-login-file"
-	// turnTimeout only ends a test that would otherwise hang.
-	turnTimeout = 3 * time.Minute
-)
+const loginKey = "sk-key-from-the-login-file"
 
 // host is one worker's machine: a home with a login, a workspace and a pool.
 type host struct {
@@ -34,8 +30,7 @@ type host struct {
 	workspace string
 	provider  registry.Provider
 	driver    *countingDriver
-	view      backends.Host
-	pool      *pool.Pool
+	worker    *driverrig.Worker
 }
 
 type countingDriver struct {
@@ -61,9 +56,9 @@ func newHost(t *testing.T, vendor vendor, mode mode, mock *mockapi.Server) *host
 	h.provider = must(registry.Resolve(vendor.backend, config))
 	h.driver = &countingDriver{Driver: h.provider.Driver}
 	h.provider.Driver = h.driver
-	h.view = backends.Host{Guard: guard, Env: h.home.Env, CacheDir: cacheDir}
-	h.pool = must(pool.New(pool.Options{Host: h.view, Dir: filepath.Join(root, "pool"), Size: 4}))
-	t.Cleanup(h.pool.Close)
+	h.worker = driverrig.NewWorker(t)
+	h.worker.Host.Env = h.home.Env
+	h.worker.Host.CacheDir = cacheDir
 	return h
 }
 
@@ -81,108 +76,58 @@ func (h *host) expectStarts(turns int) {
 // conversation keeps what a worker would: the setup, and the committed copy of the session.
 type conversation struct {
 	*host
-	id        turn.ConversationID
+	session   *driverrig.Session
 	setup     backends.Setup
 	authorize func(token string) (revoke func())
-	// onEvent sees each event as it comes.
+	// onEvent, if set, sees each event as it comes.
 	onEvent func(turn.Event)
-
-	revision  uint64
-	committed backends.Resume
-	system    string
-	file      []byte
 }
 
 func (h *host) converse(name string) *conversation {
-	return &conversation{
-		host: h, id: turn.NewConversationID(turn.Operator, name), onEvent: func(turn.Event) {},
-		setup:     backends.Setup{Model: h.cli.Model, System: "Be brief.", Workspace: h.workspace, Policy: backends.PolicyDeny},
-		committed: backends.Resume{File: filepath.Join(h.t.TempDir(), "committed")},
-	}
+	setup := backends.Setup{Model: h.cli.Model, System: "Be brief.", Workspace: h.workspace, Policy: backends.PolicyDeny}
+	return &conversation{host: h, session: driverrig.NewSession(h.t, name), setup: setup}
 }
 
-// exchange is one attempt, from both ends.
+// exchange is one attempt, as both the worker and the model saw it.
 type exchange struct {
-	pool.Outcome
-	events []turn.Event
+	driverrig.Run
 	// request is the last one that the mock got.
 	request mockapi.Request
 }
 
-func (c *conversation) try(ctx context.Context, prompt backends.Prompt) (result exchange, err error) {
-	result.Outcome, err = c.pool.Run(ctx, pool.Job{
-		Provider: c.provider, Conversation: c.id, Setup: c.setup, Prompt: prompt, Timeout: turnTimeout,
-		Revision: c.revision, NextRevision: c.revision + 1, Authorize: c.authorize, Capture: c.commit,
-		Restore: func(context.Context) (backends.Resume, error) {
-			resume := c.committed
-			resume.SystemChanged = c.system != c.setup.System
-			return resume, os.WriteFile(resume.File, c.file, 0o600)
-		},
-		Emit: func(event turn.Event) {
-			result.events = append(result.events, event)
-			c.onEvent(event)
-		},
-	})
-	if err == nil {
+// try runs a turn that may fail. After a success it checks that the session file can be stored as a series of appends.
+func (c *conversation) try(ctx context.Context, prompt backends.Prompt) exchange {
+	before := *c.session
+	result := exchange{Run: c.worker.RunContext(ctx, c.provider, driverrig.Turn{
+		Prompt: prompt, Setup: c.setup, Session: c.session, Authorize: c.authorize, OnEvent: c.onEvent,
+	})}
+	if result.Err == nil {
 		<-result.Released
+		if result.SessionID == "" || result.SessionFile == "" {
+			c.t.Errorf("session %q in the file %q cannot be committed", result.SessionID, result.SessionFile)
+		}
+		if result.SessionID == before.Resume.ID && !bytes.HasPrefix(c.session.Journal, before.Journal) {
+			c.t.Error("the session file was rewritten, not appended to")
+		}
 	}
-	if requests := c.mock.Requests(); len(requests) > 0 {
+	requests := c.mock.Requests()
+	if len(requests) > 0 {
 		result.request = requests[len(requests)-1]
 	}
-	return result, err
-}
-
-func (c *conversation) commit(result backends.Result) {
-	file, err := os.ReadFile(result.SessionFile)
-	if err != nil || result.SessionID == "" {
-		c.t.Errorf("session %q cannot be committed: %v", result.SessionID, err)
-	}
-	if result.SessionID == c.committed.ID && !strings.HasPrefix(string(file), string(c.file)) {
-		c.t.Error("the session file was rewritten, not appended to")
-	}
-	c.committed.ID, c.committed.Name, c.committed.Carry = result.SessionID, filepath.Base(result.SessionFile), result.Carry
-	c.file, c.system = file, c.setup.System
-	c.revision++
+	return result
 }
 
 // say runs a turn that must succeed, and whose stream must add up to its answer.
 func (c *conversation) say(text string, images ...turn.Image) exchange {
 	c.t.Helper()
-	result, err := c.try(c.t.Context(), backends.Prompt{Text: text, Images: images})
-	if err != nil {
-		c.t.Fatalf("%q failed: %v", text, err)
+	result := c.try(c.t.Context(), backends.Prompt{Text: text, Images: images})
+	if result.Err != nil {
+		c.t.Fatalf("%q failed: %v", text, result.Err)
 	}
-	if streamed := result.streamed(); streamed != result.Text {
-		c.t.Errorf("%q streamed %q, but answered %q", text, streamed, result.Text)
+	if result.Streamed() != result.Text {
+		c.t.Errorf("%q streamed %q, but answered %q", text, result.Streamed(), result.Text)
 	}
 	return result
-}
-
-// streamed returns what a watcher of the events ends up with.
-func (e exchange) streamed() string {
-	var printer turn.Printer
-	for _, event := range e.events {
-		printer.Print(event)
-	}
-	return printer.Text()
-}
-
-func (e exchange) texts(kind turn.EventType) (texts []string) {
-	for _, event := range e.events {
-		if event.Type == kind {
-			texts = append(texts, event.Text)
-		}
-	}
-	return texts
-}
-
-func (e exchange) tools(statuses ...turn.ToolStatus) (tools []turn.Tool) {
-	for _, event := range e.events {
-		if event.Tool != nil && slices.Contains(statuses, event.Tool.Status) {
-			tools = append(tools, *event.Tool)
-		}
-	}
-	return tools
 }
 
 // expectHistory checks that the model was told these texts, each once and in this order, and no others.

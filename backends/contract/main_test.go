@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
 	"github.com/turnpike/turnpike/turn"
@@ -46,11 +45,8 @@ const (
 	oneShot mode = "one-shot"
 )
 
-// The guard and the cache are shared, as they are on a worker.
-var (
-	guard    *process.Guard
-	cacheDir string
-)
+// cacheDir is shared by all tests, as it is by all conversations on a worker.
+var cacheDir string
 
 func TestMain(m *testing.M) {
 	var err error
@@ -58,10 +54,6 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(cacheDir)
-	if guard, err = process.StartGuard(); err != nil {
-		log.Fatal(err)
-	}
-	defer guard.Close()
 	m.Run()
 }
 

@@ -27,8 +27,8 @@ func TestDefaultPolicyTouchesNoFile(t *testing.T) {
 		if results := tools.request.ToolResults; len(results) != 4 {
 			t.Errorf("four calls gave the results %q", results)
 		}
-		if done := tools.tools(turn.ToolCompleted); len(done) > 0 || len(tools.tools(turn.ToolDenied)) == 0 {
-			t.Errorf("the calls show as %+v, want them denied", tools.tools(turn.ToolCompleted, turn.ToolFailed))
+		if done := tools.Tools(turn.ToolCompleted); len(done) > 0 || len(tools.Tools(turn.ToolDenied)) == 0 {
+			t.Errorf("the calls show as %+v, want them denied", tools.Tools(turn.ToolCompleted, turn.ToolFailed))
 		}
 		if tools.request.Mentions("PRIVATE-WORD") {
 			t.Error("a planted file reached the model")
@@ -53,8 +53,8 @@ func TestWorkspacePolicyEditsOnlyTheWorkspace(t *testing.T) {
 			t.Error("the model wrote outside the workspace")
 		}
 		changes := func(tool turn.Tool) bool { return tool.SideEffects }
-		if !slices.ContainsFunc(edit.tools(turn.ToolStarted), changes) || len(edit.tools(turn.ToolCompleted)) != 1 {
-			t.Errorf("the edit shows as %+v", edit.tools(turn.ToolStarted, turn.ToolCompleted, turn.ToolFailed, turn.ToolDenied))
+		if !slices.ContainsFunc(edit.Tools(turn.ToolStarted), changes) || len(edit.Tools(turn.ToolCompleted)) != 1 {
+			t.Errorf("the edit shows as %+v", edit.Tools(turn.ToolStarted, turn.ToolCompleted, turn.ToolFailed, turn.ToolDenied))
 		}
 	})
 }

@@ -12,9 +12,9 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/anthropic"
-	"github.com/turnpike/turnpike/backends/internal/runtest"
 	"github.com/turnpike/turnpike/backends/openai"
 	"github.com/turnpike/turnpike/backends/registry"
+	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -30,14 +30,14 @@ func eachVendor(t *testing.T, test func(t *testing.T, vendor string, provider bu
 			mock := mockapi.Start()
 			defer mock.Close()
 			test(t, vendor, func(id string, api backends.API) registry.Provider {
-				return runtest.Resolve(t, backend(id, api), backends.Config{})
+				return driverrig.Resolve(t, backend(id, api), backends.Config{})
 			}, mock)
 		})
 	}
 }
 
-func say(text string) runtest.Turn {
-	return runtest.Turn{Prompt: backends.Prompt{Text: text}, Setup: backends.Setup{Model: "m", System: "Be terse."}}
+func say(text string) driverrig.Turn {
+	return driverrig.Turn{Prompt: backends.Prompt{Text: text}, Setup: backends.Setup{Model: "m", System: "Be terse."}}
 }
 
 func TestATurnCarriesHistoryImagesAndSystemPrompt(t *testing.T) {
@@ -47,8 +47,8 @@ func TestATurnCarriesHistoryImagesAndSystemPrompt(t *testing.T) {
 		ask.History = []turn.Message{{Role: turn.User, Content: "one"}, {Role: turn.Assistant, Content: "ok"}}
 		ask.Images = []turn.Image{{MimeType: "image/png", Data: []byte("picture")}}
 		api := backends.API{BaseURL: mock.URL + "/v1", Key: "k", Headers: map[string]string{"X-Team": "a"}, MaxTokens: map[string]int{"m": 77}}
-		got := runtest.New(t).Run(provider(vendor, api), ask)
-		if got.Text != mockapi.Echo("two", 2) || got.Streamed != got.Text || got.Deltas < 2 || got.Usage != mockapi.Usage || got.SessionID != "" {
+		got := driverrig.NewWorker(t).Run(provider(vendor, api), ask)
+		if got.Text != mockapi.Echo("two", 2) || got.Streamed() != got.Text || got.Deltas() < 2 || got.Usage != mockapi.Usage || got.SessionID != "" {
 			t.Fatalf("got %+v", got)
 		}
 		sent := mock.Requests()[0]
@@ -62,7 +62,7 @@ func TestATurnCarriesHistoryImagesAndSystemPrompt(t *testing.T) {
 func TestAFailureIsClassifiedAndNotRetried(t *testing.T) {
 	t.Parallel()
 	eachVendor(t, func(t *testing.T, vendor string, provider build, mock *mockapi.Server) {
-		rig, api := runtest.New(t), provider(vendor, backends.API{BaseURL: mock.URL + "/v1", Key: "k"})
+		rig, api := driverrig.NewWorker(t), provider(vendor, backends.API{BaseURL: mock.URL + "/v1", Key: "k"})
 		classes := map[string]turn.Class{mockapi.Cut: turn.ClassServerError, mockapi.Empty: turn.ClassFormat, mockapi.Fail(mockapi.Quota): turn.ClassRateLimit}
 		for _, failure := range []mockapi.Failure{
 			mockapi.Auth, mockapi.Billing, mockapi.RateLimit, mockapi.Overloaded, mockapi.ServerError, mockapi.ModelNotFound, mockapi.ContextOverflow,
@@ -92,7 +92,7 @@ func TestOddAnswersAreErrors(t *testing.T) {
 	tooLong := "event: message_delta\n" + `data: {"type":"message_delta","delta":{"stop_reason":"max_tokens"},"choices":[{"finish_reason":"length"}]}` +
 		"\n\nevent: message_stop\n" + `data: {"type":"message_stop"}` + "\n\n"
 	eachVendor(t, func(t *testing.T, vendor string, provider build, mock *mockapi.Server) {
-		rig := runtest.New(t)
+		rig := driverrig.NewWorker(t)
 		for _, c := range []struct {
 			status  int
 			headers []string
@@ -120,7 +120,7 @@ func TestOddAnswersAreErrors(t *testing.T) {
 			}))
 			got := rig.Run(provider(vendor, backends.API{BaseURL: server.URL, Key: "hunter2hunter2"}), say("hi"))
 			server.Close()
-			if got.Class() != c.class || max(time.Until(got.Err.RetryAt), 0).Round(time.Hour) != c.wait || strings.Contains(got.Err.Message, "hunter2") {
+			if got.Class() != c.class || max(time.Until(got.Classified().RetryAt), 0).Round(time.Hour) != c.wait || strings.Contains(got.Classified().Message, "hunter2") {
 				t.Errorf("%d %q: got %#v", c.status, c.headers, got.Err)
 			}
 		}
@@ -135,7 +135,7 @@ func TestAVendorsKeyGoesToThatVendorAlone(t *testing.T) {
 		prefix := strings.ToUpper(vendor)
 		t.Setenv(prefix+"_API_KEY", "from-the-process")
 		t.Setenv(prefix+"_CUSTOM_HEADERS", "X-Leak: from-the-process")
-		rig := runtest.New(t, prefix+"_API_KEY=from-the-host")
+		rig := driverrig.NewWorker(t, prefix+"_API_KEY=from-the-host")
 		got := rig.Run(provider(vendor, backends.API{BaseURL: mock.URL + "/v1"}), say("hi"))
 		if sent := mock.Requests(); len(sent) != 1 || strings.Contains(fmt.Sprint(sent[0].Header), "from-the") {
 			t.Errorf("a custom server got %+v; the turn gave %v", sent, got.Err)

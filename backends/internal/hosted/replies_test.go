@@ -10,9 +10,9 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/anthropic"
-	"github.com/turnpike/turnpike/backends/internal/runtest"
 	"github.com/turnpike/turnpike/backends/ollama"
 	"github.com/turnpike/turnpike/backends/openai"
+	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -26,19 +26,19 @@ type scripted struct {
 
 func checkReplies(t *testing.T, backend func(string, backends.API) backends.Backend, cases []scripted) {
 	t.Helper()
-	rig := runtest.New(t)
+	rig := driverrig.NewWorker(t)
 	for _, c := range cases {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "text/event-stream")
 			w.WriteHeader(max(c.status, http.StatusOK))
 			fmt.Fprint(w, c.body)
 		}))
-		got := rig.Run(runtest.Resolve(t, backend("p", backends.API{BaseURL: server.URL}), backends.Config{}), say("hi"))
+		got := rig.Run(driverrig.Resolve(t, backend("p", backends.API{BaseURL: server.URL}), backends.Config{}), say("hi"))
 		server.Close()
-		if got.Class() != c.class || got.Text != c.text || got.Thinking != c.thinking {
-			t.Errorf("%s: got %.80q, thinking %q, %v", c.name, got.Text, got.Thinking, got.Err)
+		if got.Class() != c.class || got.Text != c.text || got.Thinking() != c.thinking {
+			t.Errorf("%s: got %.80q, thinking %q, %v", c.name, got.Text, got.Thinking(), got.Err)
 		}
-		if got.Err != nil && !got.Err.AllToolsReported {
+		if got.Err != nil && !got.Classified().AllToolsReported {
 			t.Errorf("%s: the failure may have acted", c.name)
 		}
 	}
@@ -164,10 +164,10 @@ func TestOllamaIsToldToDropNothing(t *testing.T) {
 	const want = `/api/chat Bearer k {"model":"m","messages":[{"role":"system","content":"Be terse."},` +
 		`{"role":"user","content":"one"},{"role":"assistant","content":"ok"},{"role":"user","content":"two","images":["cG5n"]}],` +
 		`"stream":true,"truncate":false,"shift":false,"options":{"num_ctx":32768,"num_predict":77}}`
-	rig := runtest.New(t)
+	rig := driverrig.NewWorker(t)
 	for _, suffix := range []string{"", "/", "/v1/", "/api"} {
 		api := backends.API{BaseURL: server.URL + suffix, Key: "k", MaxTokens: map[string]int{"m": 77}}
-		got := rig.Run(runtest.Resolve(t, ollama.Backend("p", api), backends.Config{}), ask)
+		got := rig.Run(driverrig.Resolve(t, ollama.Backend("p", api), backends.Config{}), ask)
 		if got.Text != "a" || got.Usage != (turn.Usage{Input: 7, Output: 2}) {
 			t.Fatalf("got %+v", got)
 		}
@@ -186,8 +186,8 @@ func TestAnAnswerDoesNotWaitForTheServerToHangUp(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	defer server.Close()
-	provider := runtest.Resolve(t, openai.Backend("p", backends.API{BaseURL: server.URL}), backends.Config{})
-	if got := runtest.New(t).Run(provider, say("hi")); got.Text != "a" {
+	provider := driverrig.Resolve(t, openai.Backend("p", backends.API{BaseURL: server.URL}), backends.Config{})
+	if got := driverrig.NewWorker(t).Run(provider, say("hi")); got.Text != "a" {
 		t.Errorf("got %+v", got)
 	}
 }

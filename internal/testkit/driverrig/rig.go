@@ -1,20 +1,18 @@
-// Package driverrig runs a driver, or only its parser, through a real pool.
+// Package driverrig drives a backend in tests, through a real guard and process pool.
+//
+// A Worker runs any turn on any provider. A Rig is built on one, and holds a single conversation with a vendor's CLI.
+// Replay runs only a driver's parser.
 package driverrig
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/backends/registry"
-	"github.com/turnpike/turnpike/internal/pool"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
-	"github.com/turnpike/turnpike/turn"
 )
 
 // Key is the key that a Rig's CLI is logged in with.
@@ -32,23 +30,22 @@ type Rig struct {
 	Token   string
 	Journal []byte
 
-	t        *testing.T
-	backend  backends.Backend
-	pool     *pool.Pool
-	revision uint64
-	resume   backends.Resume
+	t       *testing.T
+	backend backends.Backend
+	worker  *Worker
+	session *Session
 }
 
 // Bare prepares an empty home, an empty workspace and the default policy, for a test that brings its own command.
 func Bare(t *testing.T, backend backends.Backend, model string) *Rig {
 	t.Helper()
-	guard, err := process.StartGuard()
-	Must(t, err)
-	t.Cleanup(guard.Close)
-	r := &Rig{t: t, backend: backend, Home: realcli.Home{Dir: t.TempDir()}}
-	r.Host = backends.Host{Guard: guard, Env: []string{"HOME=" + r.Home.Dir, "PATH=/usr/bin:/bin"}, CacheDir: t.TempDir()}
-	r.Setup = backends.Setup{Model: model, System: "Be brief.", Workspace: t.TempDir(), Policy: backends.PolicyDeny}
-	r.resume.File = filepath.Join(t.TempDir(), "committed")
+	r := &Rig{t: t, backend: backend, Home: realcli.Home{Dir: t.TempDir()}, session: NewSession(t, "rig")}
+	r.worker = NewWorker(t)
+	r.Host = r.worker.Host
+	r.Host.Env = []string{"HOME=" + r.Home.Dir, "PATH=/usr/bin:/bin"}
+	r.Setup = backends.Setup{
+		Model: model, System: "Be brief.", Workspace: r.worker.Workspace, Policy: backends.PolicyDeny,
+	}
 	return r
 }
 
@@ -71,9 +68,7 @@ func New(t *testing.T, cli realcli.CLI, backend backends.Backend) *Rig {
 // Provider returns the backend with the config as it now is.
 func (r *Rig) Provider() registry.Provider {
 	r.t.Helper()
-	provider, err := registry.Resolve(r.backend, r.Config)
-	Must(r.t, err)
-	return provider
+	return Resolve(r.t, r.backend, r.Config)
 }
 
 // Say runs a turn with a text.
@@ -82,28 +77,18 @@ func (r *Rig) Say(text string) Run { return r.Ask(backends.Prompt{Text: text}) }
 // Ask runs a turn, and commits its session as a worker would.
 func (r *Rig) Ask(prompt backends.Prompt) Run {
 	r.t.Helper()
-	if r.pool == nil {
-		r.pool = newPool(r.t, r.Host)
+	r.worker.Host = r.Host
+	noteToken := func(token string) func() {
+		r.Token = token
+		return func() {}
 	}
-	return runJob(r.t, r.pool, pool.Job{
-		Provider: r.Provider(), Conversation: conversation, Setup: r.Setup, Prompt: prompt, Revision: r.revision, NextRevision: r.revision + 1,
-		Restore:   func(context.Context) (backends.Resume, error) { return r.resume, nil },
-		Authorize: func(token string) func() { r.Token = token; return func() {} },
-		Capture: func(result backends.Result) {
-			r.revision++
-			r.resume.ID, r.resume.Name, r.resume.Carry = result.SessionID, filepath.Base(result.SessionFile), result.Carry
-			if result.SessionFile != "" {
-				var err error
-				r.Journal, err = os.ReadFile(result.SessionFile)
-				Must(r.t, err)
-				Write(r.t, r.resume.File, string(r.Journal))
-			}
-		},
-	})
+	run := r.worker.Run(r.Provider(), Turn{Prompt: prompt, Setup: r.Setup, Session: r.session, Authorize: noteToken})
+	r.Journal = r.session.Journal
+	return run
 }
 
 // Move ends the conversation's process, so that the next turn resumes in a fresh home.
-func (r *Rig) Move() { r.pool.Drop(conversation) }
+func (r *Rig) Move() { r.worker.pool.drop(r.session.conversation) }
 
 // LastRequest returns the newest request to the model.
 func (r *Rig) LastRequest() mockapi.Request {
@@ -113,21 +98,6 @@ func (r *Rig) LastRequest() mockapi.Request {
 		r.t.Fatal("no request reached the model")
 	}
 	return requests[len(requests)-1]
-}
-
-const conversation turn.ConversationID = "default.rig"
-
-func newPool(t testing.TB, host backends.Host) *pool.Pool {
-	pool, err := pool.New(pool.Options{Host: host, Dir: t.TempDir(), Size: 1})
-	Must(t, err)
-	t.Cleanup(pool.Close)
-	return pool
-}
-
-func runJob(t testing.TB, pool *pool.Pool, job pool.Job) (run Run) {
-	job.Timeout, job.Emit = 3*time.Minute, func(event turn.Event) { run.Events = append(run.Events, event) }
-	run.Outcome, run.Err = pool.Run(t.Context(), job)
-	return run
 }
 
 // Must ends the test on an error.

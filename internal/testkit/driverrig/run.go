@@ -1,22 +1,31 @@
 package driverrig
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/backends/process"
-	"github.com/turnpike/turnpike/backends/registry"
-	"github.com/turnpike/turnpike/internal/pool"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Run is what became of one turn.
+// Outcome is what a successful turn gave.
+type Outcome struct {
+	// Result has the whole answer as its Text.
+	backends.Result
+	// LastMessageAt is the offset in Text of the last message.
+	LastMessageAt int
+	// Released is closed once the process is idle or gone.
+	Released <-chan struct{}
+	// Warm says that the process had served the conversation's previous turn.
+	Warm bool
+}
+
+// Run is what became of one turn. Its Outcome is empty if Err is set.
 type Run struct {
-	pool.Outcome
+	Outcome
 	Err    error
 	Events []turn.Event
 }
@@ -36,6 +45,67 @@ func (r Run) Failure(t testing.TB, class turn.Class, words string) backends.Erro
 		t.Fatalf("got %q and %v, want a failure of class %s with %q", r.Text, r.Err, class, words)
 	}
 	return *failure
+}
+
+// Classified returns the failure. It is nil after a success, and after an error that has no class.
+func (r Run) Classified() *backends.Error {
+	failure, _ := errors.AsType[*backends.Error](r.Err)
+	return failure
+}
+
+// Class returns the class of the failure, or "" after a success. An error without a class gives "unclassified",
+// which no test expects.
+func (r Run) Class() turn.Class {
+	switch {
+	case r.Err == nil:
+		return ""
+	case r.Classified() == nil:
+		return "unclassified"
+	default:
+		return r.Classified().Class
+	}
+}
+
+// Streamed returns the text that a watcher of the events ends up with.
+func (r Run) Streamed() string {
+	var printer turn.Printer
+	for _, event := range r.Events {
+		printer.Print(event)
+	}
+	return printer.Text()
+}
+
+// Texts returns the text of each event of one type.
+func (r Run) Texts(eventType turn.EventType) []string {
+	var texts []string
+	for _, event := range r.Events {
+		if event.Type == eventType {
+			texts = append(texts, event.Text)
+		}
+	}
+	return texts
+}
+
+// Deltas counts the pieces in which the answer was streamed.
+func (r Run) Deltas() int { return len(r.Texts(turn.EventDelta)) }
+
+// Thinking returns all the thinking that was streamed.
+func (r Run) Thinking() string { return strings.Join(r.Texts(turn.EventThinking), "") }
+
+// Tools returns the tool events that have one of the statuses.
+func (r Run) Tools(statuses ...turn.ToolStatus) []turn.Tool {
+	var tools []turn.Tool
+	for _, event := range r.Events {
+		if event.Tool != nil && slices.Contains(statuses, event.Tool.Status) {
+			tools = append(tools, *event.Tool)
+		}
+	}
+	return tools
+}
+
+// EndedTools returns the tool calls that ended, in whatever way.
+func (r Run) EndedTools() []turn.Tool {
+	return r.Tools(turn.ToolCompleted, turn.ToolFailed, turn.ToolDenied)
 }
 
 // Trace writes the events in one line: <type> for most, a delta's text, and [name status] with ! for side effects.
@@ -62,29 +132,4 @@ func (r Run) Expect(t testing.TB, text string) {
 	if !strings.Contains(r.Trace(), text) {
 		t.Errorf("the turn (error %v) went\n%s\nwithout\n%s", r.Err, r.Trace(), text)
 	}
-}
-
-// Parser stands for a driver's Run.
-type Parser func(*backends.Stream) (backends.Result, error)
-
-// Replay gives a parser the stream of a run that has no process.
-func Replay(t testing.TB, parser Parser) Run {
-	return runJob(t, newPool(t, backends.Host{}), pool.Job{Provider: registry.Provider{Driver: replayer{parser: parser}}})
-}
-
-// replayer is a driver and its process in one.
-type replayer struct {
-	backends.Driver
-	parser Parser
-}
-
-func (replayer) Traits() backends.Traits                    { return backends.Traits{} }
-func (replayer) Adapt(context.Context, backends.Setup) bool { return false }
-func (replayer) Child() *process.Child                      { return nil }
-func (replayer) Close()                                     {}
-
-func (r replayer) Start(context.Context, backends.Launch) (backends.Process, error) { return r, nil }
-
-func (r replayer) Run(_ context.Context, _ backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	return r.parser(stream)
 }
