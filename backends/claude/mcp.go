@@ -6,16 +6,8 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/mcpjson"
 )
-
-type mcpServer struct {
-	Type    string            `json:"type"`
-	Command string            `json:"command,omitempty"`
-	Args    []string          `json:"args,omitempty"`
-	Env     map[string]string `json:"env,omitempty"`
-	URL     string            `json:"url,omitempty"`
-	Headers map[string]string `json:"headers,omitempty"`
-}
 
 func isBridge(server backends.MCPServer) bool { return server.Name == backends.BridgeName }
 
@@ -38,25 +30,14 @@ func comesWithServers(tool string, servers []backends.MCPServer) bool {
 	})
 }
 
-func describeServer(server backends.MCPServer, token string) mcpServer {
-	if server.URL == "" {
-		return mcpServer{Type: "stdio", Command: server.Command, Args: server.Args, Env: server.Env}
-	}
-	described := mcpServer{Type: "http", URL: server.URL, Headers: server.HeadersWith(token)}
-	if server.SSE {
-		described.Type = "sse"
-	}
-	return described
-}
-
 // connect hands the servers over on stdin, which keeps their secrets out of files and the command line.
 func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
 	if len(s.Setup.MCP) == 0 {
 		return nil
 	}
-	servers := map[string]mcpServer{}
+	servers := map[string]mcpjson.Entry{}
 	for _, server := range s.Setup.MCP {
-		servers[server.Name] = describeServer(server, s.Token)
+		servers[server.Name] = mcpjson.Describe(server, s.Token)
 	}
 	reply, err := s.control(ctx, object{"subtype": "mcp_set_servers", "servers": servers})
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/claude/streamjson"
+	"github.com/turnpike/turnpike/backends/internal/linepipe"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -38,11 +39,12 @@ func (d *driver) Start(ctx context.Context, launch backends.Launch) (backends.Pr
 	if err != nil {
 		return nil, err
 	}
-	child, err := launch.Host.Guard.Start(process.Spec{Path: path, Args: plan.args(), Env: plan.env(), Dir: launch.Setup.Workspace, Stdin: true})
+	spec := process.Spec{Path: path, Args: plan.args(), Env: plan.env(), Dir: launch.Setup.Workspace}
+	pipe, err := linepipe.Start(launch.Host.Guard, providerID, spec)
 	if err != nil {
-		return nil, backends.Reported(turn.ClassUnavailable, "start %s: %v", providerID, err)
+		return nil, err
 	}
-	started := &session{command: plan, wire: wire{child: child}, portable: portableCopy{restored: plan.restoredBytes}}
+	started := &session{command: plan, wire: wire{pipe: pipe}, portable: portableCopy{restored: plan.restoredBytes}}
 	if err := started.awaitReady(ctx); err != nil {
 		started.Close()
 		if failure, ok := errors.AsType[*backends.Error](err); ok && ctx.Err() == nil {
@@ -155,7 +157,7 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 
 // getReady does all that comes before the prompt.
 func (s *session) getReady(ctx context.Context, stream *backends.Stream) error {
-	s.forgetComplaints()
+	s.pipe.BeginRequest()
 	if s.briefed {
 		return nil
 	}
@@ -165,7 +167,7 @@ func (s *session) getReady(ctx context.Context, stream *backends.Stream) error {
 func (s *session) answer(
 	ctx context.Context, message object, output *streamjson.Parser, stream *backends.Stream,
 ) (backends.Result, error) {
-	if err := s.send(ctx, message); err != nil {
+	if err := s.pipe.Send(ctx, message); err != nil {
 		return backends.Result{}, err
 	}
 	for done := false; !done && ctx.Err() == nil; {
@@ -227,6 +229,9 @@ func (s *session) explain(ctx context.Context, err error) error {
 	if !ok || ctx.Err() != nil {
 		return err
 	}
+	if failure.Class != turn.ClassAuth && strings.Contains(failure.Message, "root/sudo") {
+		failure.Message += `; run the worker as another user, or set tools.exec.security to "allowlist"`
+	}
 	if failure.Class == turn.ClassAuth {
 		if s.login.Source != "" {
 			failure.Message += " (the login came from " + s.login.Source + ")"
@@ -236,6 +241,6 @@ func (s *session) explain(ctx context.Context, err error) error {
 	return failure
 }
 
-func (s *session) Child() *process.Child { return s.child }
+func (s *session) Child() *process.Child { return s.pipe.Child() }
 
-func (s *session) Close() { s.child.Stop() }
+func (s *session) Close() { s.pipe.Child().Stop() }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/geminiprobe"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -47,7 +48,7 @@ type answer struct {
 	responding func()
 
 	// call is the model call whose response is the open message. It is zero while tools run.
-	call modelCall
+	call geminiprobe.Call
 	// thought says that the model has thought in this call.
 	thought bool
 	// cut is the bad ending of a message that Gemini went on from.
@@ -72,7 +73,7 @@ const modeNotice = "[MODE_UPDATE] "
 
 // feed takes one line, and returns the reply if the line is a request that we serve.
 func (a *answer) feed(message jsonrpc.Message) (reply any) {
-	if message.Method == modelCallMethod {
+	if message.Method == geminiprobe.Method {
 		a.noteCall(message.Params)
 		return nil
 	}
@@ -97,7 +98,7 @@ func (a *answer) feed(message jsonrpc.Message) (reply any) {
 		}
 		if update.Meta.Retry {
 			a.stream.Discard()
-			a.call = modelCall{}
+			a.call = geminiprobe.Call{}
 		}
 	case "tool_call", "tool_call_update":
 		a.responding()
@@ -119,29 +120,26 @@ func (u update) text() string {
 
 func (a *answer) noteCall(report json.RawMessage) {
 	a.stream.Alive()
-	var news modelCall
+	var news geminiprobe.Call
 	if json.Unmarshal(report, &news) != nil {
 		return
 	}
 	if news.Status != 0 {
-		if a.call == (modelCall{Status: http.StatusOK}) {
+		if a.call == (geminiprobe.Call{Status: http.StatusOK}) {
 			a.stream.Discard() // Gemini gave up on the call before, as it does to break a loop, and is asking anew.
 		}
 		a.endCall()
 	}
-	a.call = modelCall{
-		Status: cmp.Or(news.Status, a.call.Status), FinishReason: cmp.Or(news.FinishReason, a.call.FinishReason),
-		BlockReason: cmp.Or(news.BlockReason, a.call.BlockReason), WantsTool: news.WantsTool || a.call.WantsTool,
-	}
+	a.call = a.call.With(news)
 }
 
 // endCall ends a message that is not the turn's last.
 func (a *answer) endCall() {
 	if a.call.FinishReason != "" && a.stream.MessageText() != "" {
-		a.cut = cmp.Or(a.cut, a.call.check())
+		a.cut = cmp.Or(a.cut, a.call.Check())
 	}
 	a.stream.Message()
-	a.call, a.thought = modelCall{}, false
+	a.call, a.thought = geminiprobe.Call{}, false
 }
 
 // result returns the outcome of a prompt, given Gemini's response or the error that came instead.
@@ -169,7 +167,7 @@ func (a *answer) result(ending promptResult, err error) (backends.Result, error)
 	case ending.StopReason != "end_turn":
 		return backends.Result{}, backends.Reported(turn.ClassFormat, "gemini ended the turn with %.80q", ending.StopReason)
 	}
-	if err := cmp.Or(a.call.check(), a.cut); err != nil {
+	if err := cmp.Or(a.call.Check(), a.cut); err != nil {
 		return backends.Result{}, err
 	}
 	if a.call.WantsTool || a.thought && !said {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/geminiprobe"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/turn"
@@ -79,7 +80,7 @@ func stop(reason string) string {
 }
 
 func report(fields string) string {
-	return fmt.Sprintf(`{"method": %q, "params": {%s}}`+"\n", modelCallMethod, fields)
+	return fmt.Sprintf(`{"method": %q, "params": {%s}}`+"\n", geminiprobe.Method, fields)
 }
 
 func finish(reason string) string { return report(fmt.Sprintf(`"finishReason": %q`, reason)) }

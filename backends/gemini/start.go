@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/backends/internal/geminiprobe"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
@@ -85,11 +86,15 @@ func (s *session) spawn(ctx context.Context) error {
 	// The path is relative because Gemini cuts --policy at commas, which the data folder's path may hold.
 	home := filepath.Join("..", filepath.Base(s.home.Dir))
 	env := intrusiveVariables.Environ(s.user.env, slices.Concat(s.env, compileCache(s.host))...)
+	probe, err := geminiprobe.InstallForACP(s.home.Dir, env)
+	if err != nil {
+		return clihome.Unprepared(err)
+	}
 	s.startModel, s.loaded = s.setup.Model, false
 	conn, err := jsonrpc.Start(s.host.Guard, "gemini", process.Spec{
 		Path: s.path, Args: []string{"--acp", "--model=" + s.startModel, "--policy=" + filepath.Join(home, policyFile)},
 		// Gemini reads project settings where it starts, and not again for a session that it loads.
-		Dir: s.home.Empty, Env: append(env, preloadVariable(env, home)),
+		Dir: s.home.Empty, Env: append(env, probe...),
 	})
 	if err != nil {
 		return err
@@ -117,9 +122,8 @@ func (s *session) furnish(launch backends.Launch) (env []string, err error) {
 	}
 	env, script := skillVariables(s.setup.Env)
 	for path, data := range map[string][]byte{
-		filepath.Join(dir, "projects.json"):       projects,
-		filepath.Join(s.home.Dir, skillsFile):     script,
-		filepath.Join(s.home.Dir, modelCallsFile): modelCallsScript,
+		filepath.Join(dir, "projects.json"):   projects,
+		filepath.Join(s.home.Dir, skillsFile): script,
 		// The search for a .env file ends here, before it reaches the parent folders.
 		filepath.Join(s.home.Empty, homeFolder, ".env"): nil,
 	} {

@@ -43,7 +43,7 @@ func TestCallAnswersEveryRequestAndTakesOnlyItsOwnResponse(t *testing.T) {
 
 func TestDeathIsExplainedByTheLastWords(t *testing.T) {
 	conn := script(t, `read call; printf '\033[31mnot logged in\033[0m\n' >&2; exit 41`)
-	if !(driverrig.Run{Err: conn.Call(t.Context(), "ask", nil, nil, jsonrpc.Ignore)}).Failure(t, turn.ClassAuth, "41): not logged in").Killed {
+	if !(driverrig.Run{Err: conn.Call(t.Context(), "ask", nil, nil, jsonrpc.Ignore)}).Failure(t, turn.ClassAuth, "41: not logged in").Killed {
 		t.Error("a death counts as a report")
 	}
 }
@@ -72,7 +72,7 @@ func TestOldWarningsDoNotExplainADeath(t *testing.T) {
 
 func TestClosedOutputIsNoHang(t *testing.T) {
 	conn := script(t, `exec >&-; while read line; do :; done`)
-	driverrig.Run{Err: conn.Call(t.Context(), "ask", nil, nil, jsonrpc.Ignore)}.Failure(t, turn.ClassUnknown, "peer ended before it answered")
+	driverrig.Run{Err: conn.Call(t.Context(), "ask", nil, nil, jsonrpc.Ignore)}.Failure(t, turn.ClassUnknown, "peer ended with")
 }
 
 func TestCancelEndsAWaitInAFlood(t *testing.T) {

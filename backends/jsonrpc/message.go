@@ -3,8 +3,6 @@ package jsonrpc
 import (
 	"bytes"
 	"encoding/json"
-	"regexp"
-	"strings"
 )
 
 // Message is one line from the CLI: a request, a notification, a response, or junk, which has only Line.
@@ -57,26 +55,4 @@ type outgoing struct {
 	Params  any             `json:"params,omitempty"`
 	Result  any             `json:"result,omitempty"`
 	Error   *Error          `json:"error,omitempty"`
-}
-
-var colour = regexp.MustCompile("\x1b\\[[0-9;]*m")
-
-// lastLines returns the end of a CLI's stderr, without colours.
-func lastLines(stderr string) string {
-	const kept = 8
-	lines := strings.Split(strings.TrimSpace(colour.ReplaceAllString(stderr, "")), "\n")
-	return strings.Join(lines[max(len(lines)-kept, 0):], "\n")
-}
-
-// addedTo returns what follows old in stderr. Only the end of old is sought, because a long stderr loses its start.
-func addedTo(old, stderr string) string {
-	if added, whole := strings.CutPrefix(stderr, old); whole {
-		return added
-	}
-	const sought = 200
-	end := old[max(len(old)-sought, 0):]
-	if at := strings.LastIndex(stderr, end); at >= 0 {
-		return stderr[at+len(end):]
-	}
-	return stderr
 }
