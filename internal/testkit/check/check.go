@@ -9,21 +9,24 @@ import (
 	"testing"
 )
 
-func Must(t *testing.T, err error) {
+// Must ends the test if err is not nil.
+func Must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func Equal[T any](t *testing.T, got, want T) {
+// Equal fails the test unless got and want are deeply equal.
+func Equal[T any](t testing.TB, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 }
 
-func Mentions(t *testing.T, err error, parts ...string) {
+// Mentions fails the test unless err is an error whose message holds each of the parts.
+func Mentions(t testing.TB, err error, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if err == nil || !strings.Contains(err.Error(), part) {
@@ -32,7 +35,8 @@ func Mentions(t *testing.T, err error, parts ...string) {
 	}
 }
 
-func Write(t *testing.T, folder, name, content string) string {
+// Write creates a file under folder, along with its parent folders, and returns its path.
+func Write(t testing.TB, folder, name, content string) string {
 	t.Helper()
 	path := filepath.Join(folder, name)
 	Must(t, os.MkdirAll(filepath.Dir(path), 0o700))

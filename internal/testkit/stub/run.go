@@ -38,21 +38,22 @@ type run struct {
 	locks  []*os.File
 }
 
-// Main is the stub as a program, with its prompt on stdin.
-func Main() error {
+// runProgram reads the prompt from stdin, and answers it on stdout.
+func runProgram(args []string) error {
+	flags := flag.NewFlagSet("stub", flag.ExitOnError)
 	time.AfterFunc(longestLife, func() { os.Exit(1) })
 	r := run{step: Step{PID: os.Getpid(), Worker: os.Getenv(WorkerVariable)}}
-	flag.StringVar((*string)(&r.folder), "folder", "", "where the record is")
-	flag.StringVar(&r.step.Provider, "provider", "", "the backend's id")
-	flag.StringVar(&r.step.Model, "model", "", "")
-	flag.StringVar(&r.step.Session, "resume", "", "the session to resume")
-	systemFile := flag.String("system-file", "", "")
-	flag.Func("image", "", func(path string) error {
+	flags.StringVar((*string)(&r.folder), "folder", "", "where the record is")
+	flags.StringVar(&r.step.Provider, "provider", "", "the backend's id")
+	flags.StringVar(&r.step.Model, "model", "", "")
+	flags.StringVar(&r.step.Session, "resume", "", "the session to resume")
+	systemFile := flags.String("system-file", "", "")
+	flags.Func("image", "", func(path string) error {
 		image, err := os.ReadFile(path)
 		r.step.Images = append(r.step.Images, len(image))
 		return err
 	})
-	flag.Parse()
+	_ = flags.Parse(args) // It exits on an error.
 	prompt, err := io.ReadAll(os.Stdin)
 	if err != nil {
 		return err

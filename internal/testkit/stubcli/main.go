@@ -1,16 +1,10 @@
-// Command stubcli is the scripted CLI that package stub describes.
+// Command stubcli is the scripted CLI that package stub describes. It starts faster than a test binary does.
 package main
 
 import (
-	"fmt"
 	"os"
 
 	"github.com/turnpike/turnpike/internal/testkit/stub"
 )
 
-func main() {
-	if err := stub.Main(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
+func main() { stub.Main(os.Args[1:]) }

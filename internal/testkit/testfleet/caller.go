@@ -1,0 +1,78 @@
+package testfleet
+
+import (
+	"testing"
+
+	"github.com/turnpike/turnpike/client"
+	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// Caller makes calls that must work: its methods end the test on an error, or after check.Timeout.
+type Caller struct {
+	// Client is for the other calls, and for those that should be refused.
+	Client *client.Client
+	t      testing.TB
+}
+
+// NewCaller wraps a client.
+func NewCaller(t testing.TB, api *client.Client) Caller { return Caller{Client: api, t: t} }
+
+// Submit returns the turn as it was accepted.
+func (c Caller) Submit(request turn.Request) turn.Turn {
+	c.t.Helper()
+	accepted, err := c.Client.Submit(check.Context(c.t), request)
+	check.Must(c.t, err)
+	return accepted
+}
+
+// Get returns a turn as it stands.
+func (c Caller) Get(id turn.ID) turn.Turn {
+	c.t.Helper()
+	got, err := c.Client.Get(check.Context(c.t), id)
+	check.Must(c.t, err)
+	return got
+}
+
+// Wait returns a turn once it has finished, in whatever state.
+func (c Caller) Wait(id turn.ID) turn.Turn {
+	c.t.Helper()
+	watcher, err := c.Client.Watch(id, turn.Cursor{})
+	check.Must(c.t, err)
+	defer watcher.Close()
+	finished, err := watcher.Wait(check.Context(c.t))
+	if err != nil {
+		c.t.Fatalf("wait for %s: %v; it is %s", id, err, check.Dump(c.Get(id)))
+	}
+	return finished
+}
+
+// Succeeds is Wait for a turn that must succeed.
+func (c Caller) Succeeds(id turn.ID) turn.Turn {
+	c.t.Helper()
+	finished := c.Wait(id)
+	if finished.State != turn.Succeeded {
+		c.t.Fatalf("the turn did not succeed: %s", check.Dump(finished))
+	}
+	return finished
+}
+
+// Finish submits a turn, and returns it once it has finished, in whatever state.
+func (c Caller) Finish(request turn.Request) turn.Turn {
+	c.t.Helper()
+	return c.Wait(c.Submit(request).ID)
+}
+
+// Ask is Finish for a turn that must succeed.
+func (c Caller) Ask(request turn.Request) turn.Turn {
+	c.t.Helper()
+	return c.Succeeds(c.Submit(request).ID)
+}
+
+// Status returns the state of the fleet.
+func (c Caller) Status() turn.Status {
+	c.t.Helper()
+	status, err := c.Client.Status(check.Context(c.t))
+	check.Must(c.t, err)
+	return status
+}
