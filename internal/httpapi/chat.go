@@ -29,7 +29,9 @@ type chat struct {
 	// before stands for the chat up to its last answer, asked for all its messages, and whole for the entire request.
 	before, asked, whole digest
 	// extended is the conversation that the turn went onto, unless it seeded a new one.
-	extended *hint
+	extended *match
+	// resent says that these very messages were asked before, by a turn that may have acted.
+	resent bool
 
 	// keyed callers sent an Idempotency-Key. Counted ones sent none, but say how many retries came before.
 	keyed, counted bool

@@ -27,6 +27,8 @@ type dialogue struct {
 	system string
 	// past ends with the assistant's last message, and fresh holds what follows it.
 	past, fresh []message
+	// told is how many of the fresh messages the conversation already has, from turns that gave no answer.
+	told int
 }
 
 func newDialogue(messages []chatMessage) (dialogue, error) {

@@ -13,13 +13,19 @@ const (
 	dataURLForm = "data:image/png;base64,... URL"
 	// omittedImage lets the model say that it cannot see a picture, instead of making one up.
 	omittedImage = "\n(an image was shown here, and is left out because the chat has too many)"
+	// unfinishedWarning stands in for the worker's own account of an unfinished turn, which a new conversation lacks.
+	unfinishedWarning = "\n(Work on this began earlier, but it ended before there was a whole answer. " +
+		"Any part of the work may have taken effect, so check before repeating it.)"
 )
 
 // extend gives request only what is new.
 func (d dialogue) extend(request turn.Request) (turn.Request, error) {
 	texts := make([]string, 0, len(d.fresh))
-	for _, next := range d.fresh {
-		texts = append(texts, next.text)
+	for index, next := range d.fresh {
+		// The worker repeats the text of an unfinished turn, but not its images.
+		if index >= d.told {
+			texts = append(texts, next.text)
+		}
 		for _, url := range next.images {
 			image, err := readDataURL(url)
 			if err != nil {
@@ -65,6 +71,14 @@ func (d dialogue) seed(request turn.Request, limits turn.Limits) (_ turn.Request
 		request.History = append(request.History, turn.Message{Role: earlier.role, Content: earlier.text + notes.String()})
 	}
 	return request, omitted, nil
+}
+
+// withWarning returns the dialogue with unfinishedWarning behind the past and that many of the fresh messages.
+func (d dialogue) withWarning(fresh int) dialogue {
+	all := slices.Concat(d.past, d.fresh)
+	all[len(d.past)+fresh-1].text += unfinishedWarning
+	d.past, d.fresh = all[:len(d.past)], all[len(d.past):]
+	return d
 }
 
 func (d dialogue) pastImages() (urls []string) {
