@@ -30,6 +30,9 @@ var cooldownSteps = map[turn.Class][]time.Duration{
 	turn.ClassBilling:   {5 * time.Minute, 15 * time.Minute, time.Hour},
 }
 
+// StartsCooldown reports whether a failure of the class puts a login or a model into a cooldown.
+func StartsCooldown(class turn.Class) bool { return cooldownSteps[class] != nil }
+
 // Cooldown keeps a login, or one of its models, out of use. It holds nothing that a caller wrote.
 type Cooldown struct {
 	Provider string `json:"provider"`

@@ -119,6 +119,8 @@ func (r *pass) consider(head *OpenTurn) {
 	switch {
 	case head.resting(r.now):
 		head.seen = cmp.Or(head.seen, r.now)
+	case head.delayedByOldRelease(r.now):
+		r.startTask(head, r.completeHeader)
 	case head.hasTask || head.NotBefore.After(r.now):
 	case head.Op != "":
 		r.startTask(head, r.carryOut)
