@@ -57,6 +57,9 @@ func (q queue) apply(note lanes.LogEvent) (before OpenTurn, wasOpen bool) {
 	switch {
 	case !wasOpen && (note.Kind == lanes.Accepted || note.Newer):
 		line.turns = append(line.turns, &OpenTurn{ID: note.ID, Header: note.Header, Seq: note.Seq, Accepted: note.Seq, At: note.At, newer: note.Newer, runnable: note.Seq})
+	case !wasOpen && note.Kind == lanes.Finished:
+		// The turn was accepted before the point from which this scheduler reads, so it was ahead of all the others.
+		line.remove(0, 0, note.Seq)
 	case !wasOpen:
 	case note.Erased():
 		// A reader that lagged may never see the erased turns finish.
