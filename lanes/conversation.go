@@ -32,6 +32,8 @@ type ConversationState struct {
 	Think turn.Think `json:"think,omitempty"`
 	// Unfinished lists the turns since the latest success that gave no answer but may have acted, oldest first.
 	Unfinished []turn.ID `json:"unfinished,omitempty"`
+	// Restarts lists what the next attempt on a provider must not repeat, oldest first.
+	Restarts []Restart `json:"restarts,omitempty"`
 	// Bindings has the most recently used first.
 	Bindings []Binding `json:"sessions,omitempty"`
 }
@@ -56,6 +58,16 @@ type Binding struct {
 	File  SessionFile `json:"file,omitzero"`
 }
 
+// Restart says that a provider's next attempt must start a new session with a prelude. A turn normally makes that
+// attempt itself. One that may have had side effects cannot run again, so it leaves a Restart for the next turn.
+type Restart struct {
+	Provider string `json:"provider"`
+	// Session is the Fence of the binding that cannot be resumed. It is 0 if the attempt resumed no session, and was
+	// told more of the past than fitted.
+	Session uint64             `json:"session,omitempty"`
+	Reason  turn.SessionReason `json:"reason"`
+}
+
 // SessionFile describes the committed part of a portable session's file.
 type SessionFile struct {
 	Name string `json:"name"`
@@ -77,6 +89,9 @@ func (m ConversationState) Succeed(e Entry, now time.Time) ConversationState {
 	if e.Plan.Seeds {
 		m.Seed = e.Plan.Accepted
 	}
+	m.Restarts = slices.DeleteFunc(slices.Clone(m.Restarts), func(restart Restart) bool {
+		return restart.Session == 0 && restart.Provider == e.Provider
+	})
 	return m
 }
 
@@ -112,15 +127,37 @@ func (m ConversationState) Over(earlier ConversationState) (_ ConversationState,
 	}
 	if len(m.Unfinished) > 0 {
 		all := slices.Concat(earlier.Unfinished, m.Unfinished)
-		earlier.Unfinished, earlier.Forgotten, changed = all[max(len(all)-maxUnfinished, 0):], false, true
+		earlier.Unfinished, earlier.Forgotten, changed = newest(all, maxUnfinished), false, true
+	}
+	if len(m.Restarts) > 0 {
+		earlier.Restarts, changed = newest(slices.Concat(earlier.Restarts, m.Restarts), maxBindings), true
 	}
 	return earlier, changed
+}
+
+func newest[T any](oldestFirst []T, count int) []T {
+	return oldestFirst[max(len(oldestFirst)-count, 0):]
+}
+
+// RestartReason says why a provider must not resume the session whose binding has the given fence, or returns "".
+// A fence of 0 asks about an attempt that has no session to resume.
+func (m ConversationState) RestartReason(provider string, session uint64) turn.SessionReason {
+	for _, restart := range m.Restarts {
+		if restart.Provider == provider && restart.Session == session {
+			return restart.Reason
+		}
+	}
+	return ""
 }
 
 // Bind returns the memory with a session, in place of any that it replaces.
 func (m ConversationState) Bind(binding Binding) ConversationState {
 	others := slices.DeleteFunc(slices.Clone(m.Bindings), binding.Replaces)
 	m.Bindings = append([]Binding{binding}, others[:min(len(others), maxBindings-1)]...)
+	m.Restarts = slices.DeleteFunc(slices.Clone(m.Restarts), func(restart Restart) bool {
+		stillBound := slices.ContainsFunc(m.Bindings, func(b Binding) bool { return b.Fence == restart.Session })
+		return restart.Session != 0 && !stillBound
+	})
 	return m
 }
 

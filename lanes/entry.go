@@ -112,6 +112,8 @@ type Entry struct {
 	Fence uint64 `json:"fence,omitempty"`
 	// Previous, on a success, is the conversation's success before it.
 	Previous turn.ID `json:"previous,omitempty"`
+	// Unfinished, on a success, lists the turns between Previous and this one that gave no answer but may have acted.
+	Unfinished []turn.ID `json:"unfinished,omitempty"`
 	// LastMessageAt, on a success, is the offset of the last message in the turn's text.
 	LastMessageAt int `json:"lastMessageAt,omitempty"`
 }

@@ -32,6 +32,8 @@ type AttemptFailure struct {
 	Unsafe bool
 	// Fresh, if set, is why the candidate deserves another attempt in a new session.
 	Fresh turn.SessionReason
+	// Session is the Fence of the binding that the attempt resumed, or 0.
+	Session uint64
 	// OtherLogins counts the provider's other logins that could take the turn.
 	OtherLogins int
 	// Cooling says that a cooldown holds the candidate back.
@@ -56,7 +58,11 @@ func (e Entry) AfterFailure(setback AttemptFailure, crashLimit int, now time.Tim
 	}
 	switch {
 	case e.mayHaveActed():
-		return e.interrupt(failure.Message, now)
+		e = e.interrupt(failure.Message, now)
+		if setback.Fresh != "" && e.Conversation != nil {
+			e.Conversation.Restarts = []Restart{{Provider: e.Provider, Session: setback.Session, Reason: setback.Fresh}}
+		}
+		return e
 	case e.TriesAgain(setback):
 		e.Plan.TriedAgain = true
 		return e.Enqueue(Requeued, time.Time{})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -37,7 +38,9 @@ type attempt struct {
 	binding  lanes.Binding
 	resuming bool
 	reason   turn.SessionReason
-	compact  bool
+	// fresh, if set, is why an earlier attempt has left this one to start a new session with a prelude.
+	fresh   turn.SessionReason
+	compact bool
 	// ran says that the job was given to the pool.
 	ran bool
 	// toldAll says that the prompt has more of the past than a prelude would, so that one might fit where this does not.
@@ -54,8 +57,14 @@ func (a *attempt) run(ctx context.Context, claimed lanes.Entry, emit func(turn.E
 	}
 	if a.entry.Plan.Stateless {
 		a.memory = lanes.ConversationState{}
-	} else if a.memory.Turns > 0 && a.config.Reset.Expired(a.request.Channel, a.memory.At, a.entry.Turn.CreatedAt.Local()) {
+	} else if a.memory.Turns > 0 && a.expired(a.memory.At) {
+		// A reset by policy is stored only with a success, so an unfinished turn may be later than the reset.
+		unfinished := slices.DeleteFunc(slices.Clone(a.memory.Unfinished), func(id turn.ID) bool {
+			entry, _ := a.lastEntry(ctx, id)
+			return a.expired(entry.Turn.FinishedAt)
+		})
 		a.memory = a.memory.Cut(a.entry)
+		a.memory.Unfinished = unfinished
 	}
 	a.chooseSession()
 	job := pool.Job{
@@ -76,6 +85,11 @@ func (a *attempt) run(ctx context.Context, claimed lanes.Entry, emit func(turn.E
 		return a.runSession(ctx, job)
 	}
 	return report, err
+}
+
+// expired reports whether the reset policy puts a reset between the given time and this turn.
+func (a *attempt) expired(at time.Time) bool {
+	return a.config.Reset.Expired(a.request.Channel, at, a.entry.Turn.CreatedAt.Local())
 }
 
 // runSession runs the job in the chosen session, and reports what a success adds to the conversation.
@@ -120,7 +134,8 @@ func (a *attempt) runSession(ctx context.Context, job pool.Job) (_ claimer.Repor
 		// A compaction is no part of the dialogue, and tells the session nothing that it missed.
 		report.Text = cmp.Or(report.Text, "Conversation compacted.")
 	} else {
-		memory, report.Previous = memory.Succeed(a.entry, time.Now()), memory.Last
+		report.Previous, report.Unfinished = memory.Last, memory.Unfinished
+		memory = memory.Succeed(a.entry, time.Now())
 		next.Turns = memory.Turns
 	}
 	switch {
@@ -147,7 +162,7 @@ func (a *attempt) setback(ctx context.Context, err error) *lanes.AttemptFailure 
 	}
 	setback := &lanes.AttemptFailure{
 		Failure: failed.Failure, Killed: failed.Killed, AllToolsReported: failed.AllToolsReported || !a.ran,
-		TryAgain: failed.TryAgain, WholeLogin: failed.WholeLogin,
+		TryAgain: failed.TryAgain, WholeLogin: failed.WholeLogin, Session: a.binding.Fence,
 	}
 	setback.RetryAt = backends.PlausibleRetry(setback.RetryAt, time.Now())
 	switch {

@@ -119,7 +119,7 @@ func (r *executor) PlanAttempt(entry lanes.Entry, memory lanes.ConversationState
 	// A worker that does not run the provider must still pass the turn to the right one.
 	provider, known := r.config.Providers[entry.Provider]
 	latest, bound := memory.Find(func(b lanes.Binding) bool { return b.Provider == entry.Provider && b.Agent == entry.Turn.Agent })
-	if !known || !bound || entry.Plan.Stateless || entry.Plan.Fresh != "" {
+	if !known || !bound || entry.Plan.Stateless || entry.Plan.Fresh != "" || memory.RestartReason(entry.Provider, latest.Fence) != "" {
 		return prospect
 	}
 	traits := provider.Driver.Traits()

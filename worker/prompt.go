@@ -23,14 +23,14 @@ func (a *attempt) prompt(ctx context.Context, systemChanged bool) (backends.Prom
 	}
 	traits := a.provider.Driver.Traits()
 	budget := a.settings.Limits.PreludeChars
-	if traits.TakesHistory && a.entry.Plan.Fresh == "" {
+	if traits.TakesHistory && a.fresh == "" {
 		budget = a.settings.Limits.HistoryBytes
 	}
 	past, err := a.unseen(ctx, budget)
 	if err != nil {
 		return prompt, err
 	}
-	unfinished, err := a.unfinished(ctx)
+	unfinished, err := a.unfinished(ctx, a.memory.Unfinished)
 	if err != nil {
 		return prompt, err
 	}
@@ -38,7 +38,7 @@ func (a *attempt) prompt(ctx context.Context, systemChanged bool) (backends.Prom
 	// Until a turn has succeeded, the past is the history that the caller gave. With the request that brought it, that
 	// goes uncut or not at all; a later message settles for a prelude if it must.
 	uncut := a.memory.Turns == 0 && len(a.request.History) > 0
-	if uncut || a.memory.Turns == 0 && a.entry.Plan.Fresh == "" {
+	if uncut || a.memory.Turns == 0 && a.fresh == "" {
 		budget = math.MaxInt
 	}
 	a.toldAll = !uncut && !past.Empty() && budget > a.settings.Limits.PreludeChars
@@ -93,7 +93,7 @@ func (a *attempt) tellsBest(binding lanes.Binding) bool {
 	}
 	plan := a.entry.Plan
 	standsIn := slices.ContainsFunc(plan.Chain[:min(len(plan.Failures), len(plan.Chain))], func(ref string) bool { return strings.HasPrefix(ref, binding.Provider+"/") })
-	return !a.provider.Driver.Traits().TakesHistory || standsIn || plan.Fresh != ""
+	return !a.provider.Driver.Traits().TakesHistory || standsIn || a.fresh != ""
 }
 
 // readTranscript returns what a session's file says: from the preludes bucket, or else from the file, and then puts it there.

@@ -19,6 +19,8 @@ const lostMessage = "(this message was lost)"
 // exchange is one successful turn as dialogue.
 type exchange struct {
 	id, previous turn.ID
+	// unfinished tells of the turns just before this one that gave no answer but may have acted.
+	unfinished   []turn.Message
 	said, answer string
 	chars        int
 }
@@ -45,6 +47,7 @@ func (a *attempt) recall(ctx context.Context, count, budget int) (past transcrip
 		}
 	}
 	for _, recalled := range slices.Backward(newestFirst) {
+		past.Messages = append(past.Messages, recalled.unfinished...)
 		past.Messages = append(past.Messages, turn.Message{Role: turn.User, Content: recalled.said}, turn.Message{Role: turn.Assistant, Content: recalled.answer})
 	}
 	return past, nil
@@ -92,12 +95,16 @@ func (a *attempt) readExchange(ctx context.Context, id turn.ID) exchange {
 	recalled := exchange{id: id, said: lostMessage, answer: lostMessage}
 	if entry, found := a.lastEntry(ctx, id); found {
 		recalled.said, recalled.previous = a.messageOf(ctx, entry), entry.Previous
+		recalled.unfinished, _ = a.unfinished(ctx, entry.Unfinished) // The caller checks ctx.
 		answered, err := retry.Value(ctx, func() (turn.Turn, error) { return a.store.Turn(ctx, entry) })
 		if err == nil && answered.Text != "" {
 			recalled.answer = answered.Text
 		}
 	}
 	recalled.chars = utf8.RuneCountInString(recalled.said) + utf8.RuneCountInString(recalled.answer)
+	for _, message := range recalled.unfinished {
+		recalled.chars += utf8.RuneCountInString(message.Content)
+	}
 	return recalled
 }
 

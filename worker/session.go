@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -28,9 +29,10 @@ func (a *attempt) chooseSession() {
 	})
 	has := func(matches func(lanes.Binding) bool) bool { _, found := a.memory.Find(matches); return found }
 	a.binding = own
+	a.fresh = cmp.Or(a.entry.Plan.Fresh, a.memory.RestartReason(own.Provider, stored.Fence))
 	switch {
-	case a.entry.Plan.Fresh != "":
-		a.reason = a.entry.Plan.Fresh
+	case a.fresh != "":
+		a.reason = a.fresh
 	case a.provider.Config.SessionMode == backends.SessionNone && a.memory.Turns > 0:
 		a.reason = turn.ReasonNoSession
 	case found && (a.provider.Driver.Traits().Portable || stored.Host == a.settings.WorkerName):

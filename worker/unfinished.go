@@ -13,9 +13,9 @@ import (
 
 // unfinished returns, as dialogue, the turns that may have acted but gave no answer. Their sessions were rolled back,
 // so without this the model would know nothing of what they left half done.
-func (a *attempt) unfinished(ctx context.Context) ([]turn.Message, error) {
+func (a *attempt) unfinished(ctx context.Context, ids []turn.ID) ([]turn.Message, error) {
 	var messages []turn.Message
-	for _, id := range a.memory.Unfinished {
+	for _, id := range ids {
 		entry, found := a.lastEntry(ctx, id)
 		said := lostMessage
 		if found {

@@ -100,6 +100,7 @@ func (h *ticketRun) conclude(last lanes.Entry, report Report, events *emitter, s
 	case report.Failure == nil:
 		last.Turn.Session, last.Turn.Usage = report.Session, report.Usage
 		last.Conversation, last.Previous, last.LastMessageAt = report.Conversation, report.Previous, report.LastMessageAt
+		last.Unfinished = report.Unfinished
 		return last.EndAttempt(nil, now).Finish(turn.Succeeded, nil, now)
 	case last.Cancel:
 		return last.EndAttempt(nil, now).Finish(turn.Cancelled, nil, now)

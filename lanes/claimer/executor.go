@@ -53,6 +53,7 @@ type Report struct {
 	// Conversation is the conversation's new state, and Previous the success that this one follows.
 	Conversation *lanes.ConversationState
 	Previous     turn.ID
+	Unfinished   []turn.ID
 	Chunk        []byte
 	// Committed, if set, is called once the answer is in the log.
 	Committed func()
