@@ -14,9 +14,9 @@ import (
 	"github.com/turnpike/turnpike/backends/bundled"
 	children "github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/executor"
 	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/turn"
-	"github.com/turnpike/turnpike/worker"
 )
 
 // pluginDriver is a warm backend that answers with the version at which its process started. Some prompts fail.
@@ -91,12 +91,12 @@ func pluginWorld(t *testing.T) (*pluginDriver, caller) {
 	settings.Config, settings.DataDir = w.path("config.json5"), w.path("data-plugin")
 	settings.WorkerName, settings.WorkerBackends = "plugin", []string{"plugin-cli"}
 	plugin := backends.Backend{ID: "plugin-cli", NewDriver: func(backends.Config) backends.Driver { return driver }}
-	options := worker.Options{
+	options := executor.Options{
 		Conn: w.connect(), Log: new(zerolog.New(&driver.log)), Settings: &settings,
 		Config: value(config.Load(settings.Config, append(bundled.All(), plugin))),
 	}
 	ended := make(chan error)
-	go func() { ended <- worker.Run(t.Context(), options) }()
+	go func() { ended <- executor.Serve(t.Context(), options) }()
 	t.Cleanup(func() { must(t, <-ended) })
 	return driver, w.operator()
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/turnpike/turnpike/internal/app"
 	"github.com/turnpike/turnpike/internal/app/program"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/executor"
 	"github.com/turnpike/turnpike/internal/settings"
-	"github.com/turnpike/turnpike/worker"
 )
 
 type doctorCommand struct {
@@ -62,7 +62,7 @@ func (c doctorCommand) Run(in *invocation) error {
 	}
 	usable := u.checkBackends(ctx, cfg)
 	u.checkWorkspaces(cfg)
-	for _, problem := range worker.InspectAgents(u.settings, cfg) {
+	for _, problem := range executor.InspectAgents(u.settings, cfg) {
 		u.add(verdictProblem, "agents", problem)
 	}
 	if reachable := u.checkFleet(c.Live); reachable && c.Live {
@@ -93,7 +93,7 @@ func (u *checkup) add(verdict verdict, subject, detail string) {
 
 // checkBackends returns the providers that this host can run.
 func (u *checkup) checkBackends(ctx context.Context, cfg *config.Config) (usable []string) {
-	findings, err := worker.Inspect(ctx, u.settings, cfg)
+	findings, err := executor.Inspect(ctx, u.settings, cfg)
 	if err != nil {
 		u.add(verdictProblem, "worker", err.Error())
 	}
@@ -120,7 +120,7 @@ func (u *checkup) checkBackends(ctx context.Context, cfg *config.Config) (usable
 }
 
 func (u *checkup) checkWorkspaces(cfg *config.Config) {
-	for _, missing := range worker.InspectWorkspaces(u.settings, cfg) {
+	for _, missing := range executor.InspectWorkspaces(u.settings, cfg) {
 		lacking, advice := verdictProblem, "a worker here leaves its turns to others until that is a folder"
 		if missing.Absent && u.settings.NATSURL == "" {
 			lacking, advice = verdictNote, advice+"; `turnpike serve` or `agent` creates it if there is no other worker"

@@ -1,6 +1,4 @@
-// Package worker runs turns on this host. Run is also the way to build a worker with backends, tools and text
-// transforms of your own.
-package worker
+package executor
 
 import (
 	"context"
@@ -57,9 +55,9 @@ type Options struct {
 	hosted bool
 }
 
-// Run takes turns until ctx ends, then drains: running turns finish, for at most TURNPIKE_DRAIN.
+// Serve takes turns until ctx ends, then drains: running turns finish, for at most TURNPIKE_DRAIN.
 // It waits for NATS and a dispatcher as long as it takes.
-func Run(ctx context.Context, options Options) error {
+func Serve(ctx context.Context, options Options) error {
 	if err := options.complete(); err != nil {
 		return configError{err}
 	}

@@ -1,0 +1,55 @@
+// Package worker builds a Turnpike worker with backends, tools and text transforms of your own.
+// A worker is a process that takes turns from the lanes and runs them on this host's CLIs.
+package worker
+
+import (
+	"context"
+
+	"github.com/nats-io/nats.go"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/rs/zerolog"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/executor"
+	"github.com/turnpike/turnpike/internal/settings"
+	"github.com/turnpike/turnpike/internal/signals"
+	"github.com/turnpike/turnpike/worker/bridge"
+)
+
+// ErrConfig is wrapped by the errors of Run that a setting, the config file or a plugin causes.
+var ErrConfig = executor.ErrConfig
+
+// Options extends a worker. The zero value gives the stock worker, set up by the environment and the config file.
+type Options struct {
+	// Backends are registered after the bundled ones, and replace any with the same id.
+	Backends []backends.Backend
+	// Tools are served through the MCP bridge to backends with bundleMcp. One that is not read-only goes only to
+	// accounts that were granted the agent.
+	Tools []bridge.Tool
+	// Transforms apply to every backend, outside of its own textTransforms.
+	Transforms backends.Transforms
+
+	// The rest is for Turnpike's own programs; see executor.Options.
+	Conn       *nats.Conn
+	Log        *zerolog.Logger
+	Metrics    prometheus.Registerer
+	Settings   *settings.Settings
+	Config     *config.Config
+	Abort      <-chan struct{}
+	Ready      func()
+	ShortLived bool
+}
+
+// Run takes turns until ctx ends, then drains: running turns finish, for at most TURNPIKE_DRAIN.
+// It waits for NATS and a dispatcher as long as it takes.
+func Run(ctx context.Context, options Options) error {
+	return executor.Serve(ctx, executor.Options{
+		Backends: options.Backends, Tools: options.Tools, Transforms: options.Transforms,
+		Conn: options.Conn, Log: options.Log, Metrics: options.Metrics, Settings: options.Settings,
+		Config: options.Config, Abort: options.Abort, Ready: options.Ready, ShortLived: options.ShortLived,
+	})
+}
+
+// Signals returns a context that the first SIGINT or SIGTERM ends, and a channel that the second closes.
+func Signals() (ctx context.Context, abort <-chan struct{}, stop func()) { return signals.Notify() }
