@@ -12,11 +12,20 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // browserVariable names the browser's command, if that is not chromium.
 const browserVariable = "TURNPIKE_TEST_BROWSER"
+
+func findBrowser() (string, error) {
+	path, err := exec.LookPath(cmp.Or(os.Getenv(browserVariable), "chromium"))
+	if err != nil {
+		return "", fmt.Errorf("%w; install Chromium, or name its command in %s", err, browserVariable)
+	}
+	return path, nil
+}
 
 // tab is a page in a headless Chromium.
 type tab struct {
@@ -27,12 +36,7 @@ type tab struct {
 // newTab fails the test when a script throws or the page breaks its content security policy.
 func newTab(t *testing.T) tab {
 	t.Helper()
-	browser, err := exec.LookPath(cmp.Or(os.Getenv(browserVariable), "chromium"))
-	if err != nil && os.Getenv("CI") != "true" {
-		fmt.Fprintf(os.Stderr, "LEFT OUT: %s needs Chromium; install it, or name its command in %s\n", t.Name(), browserVariable)
-		t.SkipNow()
-	}
-	must(t, err)
+	browser := check.Need(t, check.Browser, findBrowser)
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(browser), chromedp.DisableGPU, chromedp.WindowSize(1440, 900), chromedp.WSURLReadTimeout(patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),

@@ -60,6 +60,7 @@ func raceFlag() []string {
 // program returns the path of a built program.
 func program(t testing.TB, name string) string {
 	t.Helper()
+	must(t, trackSources())
 	must(t, programs[name]())
 	return filepath.Join(binFolder, name)
 }

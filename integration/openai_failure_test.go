@@ -274,14 +274,12 @@ func TestACountedRetryJoinsOrStartsAnew(t *testing.T) {
 
 func TestTheNpmClientHoldsAChat(t *testing.T) {
 	t.Parallel()
-	realcli.Require(t)
+	commands := realcli.Require(t)
 	w := newWorld(t)
 	w.withFallback()
 	must(t, w.stub.Break("flaky-cli", "API Error: 529 overloaded"))
 	must(t, w.stub.Break("serial-cli", "API Error: 429 rate limit exceeded"))
 	server := w.serve()
-	commands, err := realcli.Folder()
-	must(t, err)
 
 	node := exec.CommandContext(within(t), "node", "testdata/openai_chat.cjs")
 	node.Env = []string{"NODE_PATH=" + filepath.Dir(commands), "OPENAI_BASE_URL=" + server.url + "/v1", "OPENAI_API_KEY=" + operatorToken}

@@ -3,19 +3,12 @@
 package realcli
 
 import (
-	"errors"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"testing"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 )
-
-// Variable names the folder that holds the CLIs' commands.
-const Variable = "TURNPIKE_TEST_CLIS"
 
 // CLI is one vendor's command.
 type CLI struct {
@@ -34,29 +27,6 @@ type CLI struct {
 // All returns the three CLIs.
 func All() []CLI { return []CLI{Claude, Codex, Gemini} }
 
-// Folder returns the folder that holds the commands.
-func Folder() (string, error) {
-	folder := os.Getenv(Variable)
-	if folder == "" {
-		return "", errors.New("the real CLIs are not installed; run: export " + Variable + "=$(scripts/install-clis)")
-	}
-	return filepath.Abs(folder)
-}
-
-// Require ends a test that cannot have the real CLIs: loudly, and in CI as a failure.
-func Require(t testing.TB) {
-	t.Helper()
-	_, err := Folder()
-	if err == nil {
-		return
-	}
-	if os.Getenv("CI") == "true" {
-		t.Fatal(err)
-	}
-	fmt.Fprintf(os.Stderr, "LEFT OUT: %s, because %v\n", t.Name(), err)
-	t.Skip(err)
-}
-
 // Home is a scratch home, which may hold a login for each CLI.
 type Home struct {
 	Dir string
@@ -68,13 +38,13 @@ type Home struct {
 
 // NewHome prepares dir as a home whose CLIs talk to the mock at mockURL.
 func NewHome(dir, mockURL string) (Home, error) {
-	commands, err := Folder()
+	commands, err := findCommands()
 	if err != nil {
 		return Home{}, err
 	}
-	node, err := exec.LookPath("node")
+	node, err := findNode()
 	if err != nil {
-		return Home{}, fmt.Errorf("the real CLIs need Node.js: %w", err)
+		return Home{}, err
 	}
 	temp := filepath.Join(dir, "tmp")
 	env := []string{
