@@ -1,4 +1,4 @@
-package config_test
+package policy_test
 
 import (
 	"strings"
@@ -25,6 +25,13 @@ const routing = `{
 	auth: {tokens: [{token: "secret", account: "team"}]},
 }`
 
+func load(t *testing.T, content string, plugins ...backends.Backend) *config.Config {
+	t.Helper()
+	c, err := config.Load(check.Write(t, t.TempDir(), "config.json5", content), append(bundled.All(), plugins...))
+	check.Must(t, err)
+	return c
+}
+
 func TestRoute(t *testing.T) {
 	t.Parallel()
 	c := load(t, routing)
@@ -38,7 +45,10 @@ func TestRoute(t *testing.T) {
 		{"web", turn.Request{Model: "Claude-CLI/OPUS"}, "", "claude-cli/opus codex-cli/gpt text/a"},
 		{"web", turn.Request{Model: "codex-cli/gpt"}, "", "codex-cli/gpt"},
 		{"web", turn.Request{Fallbacks: []string{}}, "", "claude-cli/opus"},
-		{"web", turn.Request{Model: "TEXT/Org/Big", Fallbacks: []string{"opus", "opus"}}, "", "text/Org/Big claude-cli/opus"},
+		{
+			"web", turn.Request{Model: "TEXT/Org/Big", Fallbacks: []string{"opus", "opus"}},
+			"", "text/Org/Big claude-cli/opus",
+		},
 		{"cheap", turn.Request{}, "", "text/a"},
 		{"team", turn.Request{Agent: "OPS"}, "", "claude-cli/opus"},
 		{"web", turn.Request{Agent: "ops", Stateless: true}, "", "claude-cli/opus"},
@@ -108,10 +118,7 @@ func TestWhichBackendsNeedAGrant(t *testing.T) {
 func TestAPluginsBackendNeedsAGrantUnlessItIsHarmless(t *testing.T) {
 	t.Parallel()
 	loadWith := func(entries string, plugins ...backends.Backend) *config.Config {
-		path := check.Write(t, t.TempDir(), "config.json5", `{agents: {defaults: {cliBackends: {`+entries+`}}}}`)
-		c, err := config.Load(path, append(bundled.All(), plugins...))
-		check.Must(t, err)
-		return c
+		return load(t, `{agents: {defaults: {cliBackends: {`+entries+`}}}}`, plugins...)
 	}
 	permit := func(c *config.Config) error { return policy.Permit(c, "web", c.Agents["main"], "mine", true) }
 	silent := backends.Backend{ID: "mine", Defaults: backends.Config{Command: "mine"}}
@@ -120,7 +127,8 @@ func TestAPluginsBackendNeedsAGrantUnlessItIsHarmless(t *testing.T) {
 	for _, c := range []*config.Config{
 		loadWith("", silent), loadWith("mine: {}", silent), loadWith(`mine: {args: ["--yolo"]}`, harmless),
 	} {
-		check.Mentions(t, permit(c), `add "main" to accounts.web.agents`, "sideEffects: false in agents.defaults.cliBackends.mine")
+		check.Mentions(t, permit(c), `add "main" to accounts.web.agents`,
+			"sideEffects: false in agents.defaults.cliBackends.mine")
 		check.Equal(t, policy.Digest(c), policy.Digest(loadWith("mine: {}")))
 	}
 	check.Must(t, permit(loadWith("", harmless)))
@@ -135,7 +143,9 @@ func TestCatalogShowsOnlyWhatTheAccountCanUse(t *testing.T) {
 		Default: "claude-cli/opus", Agents: []string{"chat", "ops"},
 		Models: []turn.Model{{Ref: "claude-cli/opus", Alias: "Opus"}, {Ref: "codex-cli/gpt"}, {Ref: "text/a"}},
 	})
-	check.Equal(t, policy.Catalog(c, "cheap"), turn.Catalog{Default: "text/a", Agents: []string{"chat"}, Models: []turn.Model{{Ref: "text/a"}}})
+	check.Equal(t, policy.Catalog(c, "cheap"), turn.Catalog{
+		Default: "text/a", Agents: []string{"chat"}, Models: []turn.Model{{Ref: "text/a"}},
+	})
 }
 
 func TestDigestFollowsRoutingAlone(t *testing.T) {
@@ -154,7 +164,9 @@ func TestDigestFollowsRoutingAlone(t *testing.T) {
 		{`["ops"]`, `[]`, false},
 		{`"codex-cli/gpt", "text/a"`, `"text/a", "codex-cli/gpt"`, false},
 	} {
-		if same := policy.Digest(load(t, strings.Replace(routing, change.from, change.to, 1))) == digest; same != change.same {
+		changed := load(t, strings.Replace(routing, change.from, change.to, 1))
+		same := policy.Digest(changed) == digest
+		if same != change.same {
 			t.Errorf("%+v: same is %t", change, same)
 		}
 	}
