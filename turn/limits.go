@@ -2,21 +2,21 @@ package turn
 
 import "time"
 
-// Limits bounds what a turn may carry and cost. The tags are the settings' names, less TURNPIKE_.
+// Limits bounds what a turn may carry and cost. Each tag names the environment variable that sets the limit.
 type Limits struct {
-	MessageBytes  int           `envconfig:"MAX_MESSAGE_BYTES"`
-	SystemBytes   int           `envconfig:"MAX_SYSTEM_BYTES"`
-	HistoryBytes  int           `envconfig:"MAX_HISTORY_BYTES"`
-	Images        int           `envconfig:"MAX_IMAGES"`
-	ImageBytes    int           `envconfig:"MAX_IMAGE_BYTES"`
-	IDBytes       int           `envconfig:"MAX_ID_BYTES"`
-	MetadataBytes int           `envconfig:"MAX_METADATA_BYTES"`
-	WaitingTurns  int           `envconfig:"MAX_WAITING_TURNS"`
-	Wait          time.Duration `envconfig:"MAX_WAIT"`
-	Run           time.Duration `envconfig:"MAX_RUN"`
-	Crashes       int           `envconfig:"MAX_CRASHES"`
-	PreludeChars  int           `envconfig:"MAX_PRELUDE_CHARS"`
-	StoreBytes    int64         `envconfig:"MAX_STORE_BYTES"`
+	MessageBytes  int           `envconfig:"TURNPIKE_MAX_MESSAGE_BYTES"`
+	SystemBytes   int           `envconfig:"TURNPIKE_MAX_SYSTEM_BYTES"`
+	HistoryBytes  int           `envconfig:"TURNPIKE_MAX_HISTORY_BYTES"`
+	Images        int           `envconfig:"TURNPIKE_MAX_IMAGES"`
+	ImageBytes    int           `envconfig:"TURNPIKE_MAX_IMAGE_BYTES"`
+	IDBytes       int           `envconfig:"TURNPIKE_MAX_ID_BYTES"`
+	MetadataBytes int           `envconfig:"TURNPIKE_MAX_METADATA_BYTES"`
+	WaitingTurns  int           `envconfig:"TURNPIKE_MAX_WAITING_TURNS"`
+	Wait          time.Duration `envconfig:"TURNPIKE_MAX_WAIT"`
+	Run           time.Duration `envconfig:"TURNPIKE_MAX_RUN"`
+	Crashes       int           `envconfig:"TURNPIKE_MAX_CRASHES"`
+	PreludeChars  int           `envconfig:"TURNPIKE_MAX_PRELUDE_CHARS"`
+	StoreBytes    int64         `envconfig:"TURNPIKE_MAX_STORE_BYTES"`
 }
 
 // DefaultLimits returns the limits that hold unless a setting changes them.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/internal/app"
+	"github.com/turnpike/turnpike/internal/link"
 	"github.com/turnpike/turnpike/worker"
 )
 
@@ -23,7 +24,7 @@ type invocation struct {
 	*screen
 
 	ctx  context.Context
-	link *app.Link
+	link *link.Link
 }
 
 // interruptible returns a context that ends with the first SIGINT or SIGTERM. The second ends the process,
@@ -51,7 +52,7 @@ func (in *invocation) open(options app.LinkOptions) (ctx context.Context, err er
 	}
 	options.Account, options.Say = in.Account, func(text string) { in.sayf("%s", text) }
 	ctx = in.interruptible()
-	in.link, err = app.Open(ctx, options)
+	in.link, err = link.Open(ctx, options)
 	return ctx, err
 }
 
@@ -83,9 +84,10 @@ func (in *invocation) report(err error) error {
 }
 
 func (in *invocation) close() error {
-	link := in.link
-	if in.link = nil; link == nil {
+	if in.link == nil {
 		return nil
 	}
-	return link.Close()
+	err := in.link.Close()
+	in.link = nil
+	return err
 }

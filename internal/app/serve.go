@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -30,11 +29,13 @@ const (
 
 // service is a process that stays up.
 type service struct {
-	node
-	role  Role
+	node node
+	role Role
+	// abort is closed by the second signal.
 	abort <-chan struct{}
-	seat  *datadir.Presence // nil unless this process owns the data folder
-	http  *httpServer
+	// presence is nil unless this process owns the data folder.
+	presence *datadir.Presence
+	http     *httpServer
 }
 
 // Serve runs a service until SIGINT or SIGTERM, and then drains it. A second signal cuts the drain short.
@@ -49,109 +50,117 @@ func Serve(role Role) error {
 	if err != nil {
 		return err
 	}
-	s := &service{node: node{settings: settings, config: cfg, log: settings.Logger(os.Stderr)}, role: role, abort: abort}
+	log := settings.Logger(os.Stderr)
+	s := &service{node: node{settings: settings, config: cfg, log: log}, role: role, abort: abort}
 	if err = s.start(ctx); err == nil {
 		select {
 		case <-ctx.Done():
-		case <-s.worker.ended():
+		case <-s.node.worker.ended():
 		case <-s.http.serving.ended():
 		}
-		s.log.Info().Msg("stopping; a second signal cuts the wait for running turns short")
+		s.node.log.Info().Msg("stopping; a second signal cuts the wait for running turns short")
 	} else if ctx.Err() != nil {
-		err = nil
+		err = nil // A signal during the start is an ordinary stop.
 	}
 	return errors.Join(err, s.stop())
 }
 
 func (s *service) start(ctx context.Context) (err error) {
-	if s.settings.NATSURL == "" {
+	if s.node.settings.NATSURL == "" {
 		if err := s.takeFolder(ctx); err != nil {
 			return err
 		}
 	}
-	token, err := s.settings.OperatorToken()
+	token, err := s.node.settings.OperatorToken()
 	if err != nil {
 		return program.Usage(err)
 	}
-	if s.http, err = listenHTTP(s.settings.HTTPAddr, s.log); err != nil {
+	if s.http, err = listenHTTP(s.node.settings.HTTPAddr, s.node.log); err != nil {
 		return err
 	}
-	if s.seat != nil {
-		if err := s.embed(s.settings.NATSAddr); err != nil {
+	if s.presence != nil {
+		if err := s.node.embed(s.node.settings.NATSAddr); err != nil {
 			return err
 		}
 	}
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s.metrics = registry
+	registry.MustRegister(collectors.NewGoCollector())
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	s.node.metrics = registry
 	var withWorker *worker.Options
 	if s.role == DispatcherAndWorker {
 		withWorker = &worker.Options{Abort: s.abort}
 	}
-	if err := s.startDispatcher(ctx, dispatcher.Keeper, withWorker); err != nil {
+	if err := s.node.startDispatcher(ctx, dispatcher.Keeper, withWorker); err != nil {
 		return err
 	}
-	if s.seat != nil {
-		if err := errors.Join(writeAtomically(s.settings.AddressFile(), s.server.URL()+"\n"), s.seat.Admit("")); err != nil {
+	if s.presence != nil {
+		writeErr := writeAtomically(s.node.settings.AddressFile(), s.node.server.URL()+"\n")
+		if err := errors.Join(writeErr, s.presence.Admit("")); err != nil {
 			return datadir.BadFolder(err)
 		}
 	}
 	s.http.open(httpapi.New(httpapi.Options{
-		Service: s.dispatcher, OperatorToken: token, Config: s.config, Limits: s.settings.Limits, Metrics: registry, Log: s.log,
+		Service: s.node.dispatcher, OperatorToken: token, Config: s.node.config,
+		Limits: s.node.settings.Limits, Metrics: registry, Log: s.node.log,
 	}))
 	s.logReady()
 	return nil
 }
 
-// takeFolder leaves s.seat nil for a dispatcher that joins another's embedded server.
+// takeFolder makes this process the owner of the data folder. If another service owns it, a dispatcher joins that one's
+// embedded server instead, and s.presence stays nil.
 func (s *service) takeFolder(ctx context.Context) (err error) {
-	data := datadir.Folder(s.settings.DataDir)
+	data := datadir.Folder(s.node.settings.DataDir)
 	if err := data.Create(); err != nil {
 		return err
 	}
-	s.seat, err = data.Claim(ctx, func() {
-		s.log.Info().Str("data", string(data)).Msg("waiting for the turnpike commands that use the data folder to finish")
+	s.presence, err = data.EnterAsService(ctx, func() {
+		s.node.log.Info().Str("data", string(data)).
+			Msg("waiting for the turnpike commands that use the data folder to finish")
 	})
 	switch {
 	case !errors.Is(err, datadir.ErrServed):
 		return err
 	case s.role == Dispatcher:
-		s.log.Info().Str("data", string(data)).Msg("joining the NATS server of the process that serves the data folder")
+		s.node.log.Info().Str("data", string(data)).
+			Msg("joining the NATS server of the process that serves the data folder")
 		return nil
 	default:
-		return program.Usagef("another `turnpike serve` or `dispatcher` already serves %s; run `worker` to add a worker to it, or set TURNPIKE_DATA_DIR to another folder", data)
+		return program.Usagef("another `turnpike serve` or `dispatcher` already serves %s; "+
+			"run `worker` to add a worker to it, or set TURNPIKE_DATA_DIR to another folder", data)
 	}
 }
 
 func (s *service) logReady() {
-	tokenPlace := filepath.Join(s.settings.DataDir, "http-token")
-	if s.settings.HTTPToken != "" {
-		tokenPlace = "TURNPIKE_HTTP_TOKEN"
-	}
-	line := s.log.Info().Str("http", s.http.addr).Str("tokenIn", tokenPlace).Str("version", version.String()).Str("config", cmp.Or(s.config.Path, "none"))
-	if s.server != nil {
-		line = line.Str("nats", s.server.URL()).Str("data", s.settings.DataDir)
+	line := s.node.log.Info().Str("http", s.http.addr).Str("tokenIn", s.node.settings.OperatorTokenSource()).
+		Str("version", version.String()).Str("config", cmp.Or(s.node.config.Path, "none"))
+	if s.node.server != nil {
+		line = line.Str("nats", s.node.server.URL()).Str("data", s.node.settings.DataDir)
 	}
 	line.Msg("ready")
 }
 
+// stop drains the worker, then ends the HTTP server, and then closes the rest.
 func (s *service) stop() error {
-	deadline := time.Now().Add(s.settings.Drain)
-	// close reports the worker's error.
-	_ = s.worker.stop()
-	if s.worker != nil && s.server != nil {
-		deadline = time.Now() // What still waits for an answer has no worker left to give one.
+	deadline := time.Now().Add(s.node.settings.Drain)
+	// The worker's error is not lost: node.close returns it again.
+	_ = s.node.worker.stop()
+	if s.node.worker != nil && s.node.server != nil {
+		// The only worker has stopped, so HTTP callers that still wait would get no answer.
+		deadline = time.Now()
 	}
 	httpErr := s.http.stop(deadline, s.abort)
-	if s.seat != nil {
-		s.seat.CloseGate()
-		os.Remove(s.settings.AddressFile())
-		defer s.seat.Release()
+	if s.presence != nil {
+		s.presence.CloseGate()
+		os.Remove(s.node.settings.AddressFile())
+		defer s.presence.Release()
 	}
-	return errors.Join(httpErr, s.close())
+	return errors.Join(httpErr, s.node.close())
 }
 
-// writeAtomically is for a file that only the folder's owner writes.
+// writeAtomically replaces a file so that no reader sees half of it. The temporary name is fixed, which is safe because
+// only the folder's owner writes the file.
 func writeAtomically(path, content string) error {
 	if err := os.WriteFile(path+".new", []byte(content), 0o600); err != nil {
 		return err

@@ -19,7 +19,7 @@ func startTask(run func(context.Context) error) *task {
 	return t
 }
 
-// ended is closed when the task returns. That of a nil task never is.
+// ended returns a channel that is closed when the task returns. For a nil task, the channel blocks for ever.
 func (t *task) ended() <-chan struct{} {
 	if t == nil {
 		return nil

@@ -48,15 +48,17 @@ func (l *loader) readTokens(list *document.Node) {
 	seen := map[string]bool{}
 	for i, token := range l.config.Tokens {
 		node := list.Index(i)
-		switch err := turn.CheckAccount(token.Account); {
+		tokenErr := settings.CheckToken(token.Token)
+		accountErr := turn.CheckAccount(token.Account)
+		switch {
 		case token.Token == "":
 			l.Failf(node.Get("token"), "is missing; give a long random secret")
-		case !settings.TokenPattern.MatchString(token.Token):
-			l.Failf(node.Get("token"), settings.TokenRule)
+		case tokenErr != nil:
+			l.Failf(node.Get("token"), "%w", tokenErr)
 		case seen[token.Token]:
 			l.Failf(node.Get("token"), "an earlier entry has the same token; give each its own")
-		case err != nil:
-			l.Failf(node.Get("account"), "%w", err)
+		case accountErr != nil:
+			l.Failf(node.Get("account"), "%w", accountErr)
 		}
 		seen[token.Token] = true
 	}

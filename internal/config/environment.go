@@ -37,7 +37,7 @@ func (c *Config) HostEnv(environ []string) []string {
 	// Never nil, which would make a child inherit everything.
 	return slices.DeleteFunc(append([]string{}, environ...), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
-		return strings.HasPrefix(name, settings.SettingPrefix) || strings.HasPrefix(name, "NATS_") ||
+		return strings.HasPrefix(name, settings.Prefix) || strings.HasPrefix(name, "NATS_") ||
 			name == backends.TokenVariable || slices.Contains(c.Secrets, name)
 	})
 }

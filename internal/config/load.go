@@ -121,7 +121,7 @@ func (l *loader) id(at *document.Node, name string) string {
 
 // path resolves a path against the folder of the file that gives it.
 func (l *loader) path(at *document.Node, path string) string {
-	resolved, err := settings.Absolute(path, filepath.Dir(at.File))
+	resolved, err := settings.AbsolutePath(path, filepath.Dir(at.File))
 	if err != nil {
 		l.Failf(at, "%w; give a full path", err)
 	}

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/internal/retry"
 )
 
 // errLocked means that another process holds the lock.
@@ -25,6 +25,7 @@ const (
 // could then each lock a file of that name.
 type lock struct{ file *os.File }
 
+// tryLock takes the lock at path, or returns errLocked.
 func tryLock(path string, mode lockMode) (*lock, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
@@ -40,7 +41,7 @@ func tryLock(path string, mode lockMode) (*lock, error) {
 	return &lock{file: file}, nil
 }
 
-// waitLock polls, because a blocking flock cannot be cancelled.
+// waitLock takes the lock at path as soon as it is free. It polls, because a blocking flock cannot be cancelled.
 func waitLock(ctx context.Context, path string, mode lockMode) (*lock, error) {
 	const firstPause, longestPause = time.Millisecond, 20 * time.Millisecond
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
@@ -48,28 +49,15 @@ func waitLock(ctx context.Context, path string, mode lockMode) (*lock, error) {
 		if !errors.Is(err, errLocked) {
 			return held, err
 		}
-		if err := Sleep(ctx, pause); err != nil {
-			return nil, err
+		if !retry.Sleep(ctx, pause) {
+			return nil, context.Cause(ctx)
 		}
 	}
 }
 
-// release may be called twice, and on nil.
+// release gives the lock up. It may be called twice, and on nil.
 func (l *lock) release() {
 	if l != nil {
 		l.file.Close()
 	}
-}
-
-func Sleep(ctx context.Context, pause time.Duration) error {
-	select {
-	case <-time.After(pause):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func BadFolder(err error) error {
-	return program.Usagef("use the data folder: %w; set TURNPIKE_DATA_DIR to a local folder that this user can write", err)
 }

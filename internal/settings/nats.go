@@ -15,8 +15,9 @@ import (
 // AddressFile returns the path of the file in which the embedded server's owner writes its nats:// URL.
 func (s Settings) AddressFile() string { return filepath.Join(s.DataDir, "nats-address") }
 
-// NATS returns what nats.Connect needs to reach the external server, or else the data folder's embedded one.
-// The embedded server is looked up on every dial, so it may start later or move to another port; its URL is only a label.
+// NATS returns what nats.Connect needs to reach the external server, or else the data folder's embedded one. The
+// embedded server's address is looked up on every dial, so it may start later or move to another port. The URL returned
+// for it is only a label.
 func (s Settings) NATS() (url string, options []nats.Option, err error) {
 	if s.NATSURL == "" {
 		token, err := s.EmbeddedToken()
@@ -42,17 +43,18 @@ func (s Settings) NATS() (url string, options []nats.Option, err error) {
 		}
 		// Applying an option reads its file, so a bad one is reported here, by name.
 		if err := file.option(&nats.Options{}); err != nil {
-			return "", nil, fmt.Errorf("%w; check %s%s", err, SettingPrefix, file.setting)
+			return "", nil, fmt.Errorf("%w; check %s%s", err, Prefix, file.setting)
 		}
 		options = append(options, file.option)
 	}
 	return s.NATSURL, options, nil
 }
 
-// checkURLs comes before nats.Connect, whose error would repeat a malformed URL, password and all.
+// checkURLs refuses a malformed URL before nats.Connect sees it, because that one's error would show the password.
 func checkURLs(urls string) error {
 	for address := range strings.SplitSeq(urls, ",") {
-		if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+		address = strings.TrimSpace(address)
+		if !strings.Contains(address, "://") {
 			address = "nats://" + address
 		}
 		if _, err := url.Parse(address); err != nil {
@@ -62,12 +64,15 @@ func checkURLs(urls string) error {
 	return nil
 }
 
+// embeddedDialer connects to the address in the data folder's address file, whatever address it is asked for.
 type embeddedDialer struct{ addressFile string }
 
 func (d embeddedDialer) Dial(network, _ string) (net.Conn, error) {
 	url, err := os.ReadFile(d.addressFile)
 	if err != nil {
-		return nil, fmt.Errorf("find the embedded NATS server: %w; start `turnpike serve` or set TURNPIKE_NATS_URL", err)
+		return nil, fmt.Errorf("find the embedded NATS server: %w; "+
+			"start `turnpike serve` or set TURNPIKE_NATS_URL", err)
 	}
-	return net.DialTimeout(network, strings.TrimPrefix(strings.TrimSpace(string(url)), "nats://"), nats.DefaultTimeout)
+	address := strings.TrimPrefix(strings.TrimSpace(string(url)), "nats://")
+	return net.DialTimeout(network, address, nats.DefaultTimeout)
 }

@@ -18,10 +18,11 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// freshHome empties what LoadSettings reads, and returns the new home.
+// freshHome empties what Load reads, and returns the new home.
 func freshHome(t *testing.T) string {
 	for _, pair := range os.Environ() {
-		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "TURNPIKE_") || strings.HasPrefix(name, "XDG_") {
+		name, _, _ := strings.Cut(pair, "=")
+		if strings.HasPrefix(name, "TURNPIKE_") || strings.HasPrefix(name, "XDG_") {
 			t.Setenv(name, "")
 		}
 	}
@@ -32,7 +33,10 @@ func freshHome(t *testing.T) string {
 
 func TestSettingsIgnoreEmptyAndUnprefixedVariables(t *testing.T) {
 	home := freshHome(t)
-	for name, value := range map[string]string{"NATS_URL": "nats://stray", "MAX_IMAGES": "1", "TURNPIKE_LEASE": "", "TURNPIKE_WORKER_SLOTS": ""} {
+	for name, value := range map[string]string{
+		"NATS_URL": "nats://stray", "MAX_IMAGES": "1", "LIMITS_TURNPIKE_MAX_IMAGES": "1", "RETENTIONGIVEN": "x",
+		"TURNPIKE_LEASE": "", "TURNPIKE_WORKER_SLOTS": "", "TURNPIKE_NAMESPACE": "",
+	} {
 		t.Setenv(name, value)
 	}
 	s, err := settings.Load()
@@ -51,13 +55,16 @@ func TestSettingsComeFromTheEnvironmentAndTheUsersConfigFolder(t *testing.T) {
 	t.Setenv("TURNPIKE_DRAIN", "0")
 	s, err := settings.Load()
 	check.Must(t, err)
-	check.Equal(t, []any{s.Config, s.WorkerBackends, s.Limits.Run, s.Drain}, []any{path, []string{"claude-cli", "echo-cli"}, 90 * time.Second, time.Duration(0)})
+	check.Equal(t, []any{s.Config, s.WorkerBackends, s.Limits.Run, s.Drain},
+		[]any{path, []string{"claude-cli", "echo-cli"}, 90 * time.Second, time.Duration(0)})
 }
 
 func TestABadSettingIsNamed(t *testing.T) {
 	for _, pair := range []string{
-		"LEASE=30", "LEASE=500ms", "WORKER_SLOTS=many", "WORKER_SLOTS=0", "DRAIN=-1s", "MAX_IMAGES=-1", "NAMESPACE=a.b", "REPLICAS=7",
-		"HTTP_ADDR=8484", "LOG_LEVEL=loud", "LOG_FORMAT=xml", "NATS_CERT=cert.pem", "NATS_CREDS=user.creds", "HTTP_TOKEN=a b",
+		"LEASE=30", "LEASE=500ms", "WORKER_SLOTS=many", "WORKER_SLOTS=0", "DRAIN=-1s", "MAX_IMAGES=-1",
+		"NAMESPACE=a.b", "REPLICAS=7",
+		"HTTP_ADDR=8484", "LOG_LEVEL=loud", "LOG_FORMAT=xml",
+		"NATS_CERT=cert.pem", "NATS_CREDS=user.creds", "HTTP_TOKEN=a b",
 	} {
 		t.Run(pair, func(t *testing.T) {
 			freshHome(t)
@@ -122,7 +129,9 @@ func TestAClientWaitsForTheEmbeddedServerAndFollowsItToANewPort(t *testing.T) {
 	check.Must(t, err)
 	var previous *server.Server
 	for _, name := range []string{"first", "second"} {
-		next, err := server.NewServer(&server.Options{ServerName: name, Host: "127.0.0.1", Port: -1, Authorization: token, NoSigs: true})
+		next, err := server.NewServer(&server.Options{
+			ServerName: name, Host: "127.0.0.1", Port: -1, Authorization: token, NoSigs: true,
+		})
 		check.Must(t, err)
 		next.Start()
 		defer next.Shutdown()

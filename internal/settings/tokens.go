@@ -11,17 +11,38 @@ import (
 	"strings"
 )
 
-const TokenRule = "must be printable ASCII without spaces, since it travels in a header; check for a stray space or line end"
+// The files in the data folder that hold the generated tokens.
+const (
+	natsTokenFile = "nats-token"
+	httpTokenFile = "http-token"
+)
 
-var TokenPattern = regexp.MustCompile(`^[!-~]+$`)
+var tokenPattern = regexp.MustCompile(`^[!-~]+$`)
+
+// CheckToken refuses a token that could not be sent in an HTTP header. Its error is worded to follow the token's name.
+func CheckToken(token string) error {
+	if !tokenPattern.MatchString(token) {
+		return errors.New("must be printable ASCII without spaces, since it travels in a header; " +
+			"check for a stray space or line end")
+	}
+	return nil
+}
 
 // EmbeddedToken returns the embedded NATS server's token: the setting, or else the one in the data folder's
 // nats-token, which is generated on first use.
-func (s Settings) EmbeddedToken() (string, error) { return s.token(s.NATSToken, "nats-token") }
+func (s Settings) EmbeddedToken() (string, error) { return s.token(s.NATSToken, natsTokenFile) }
 
 // OperatorToken returns the operator's HTTP token: the setting, or else the one in the data folder's
 // http-token, which is generated on first use.
-func (s Settings) OperatorToken() (string, error) { return s.token(s.HTTPToken, "http-token") }
+func (s Settings) OperatorToken() (string, error) { return s.token(s.HTTPToken, httpTokenFile) }
+
+// OperatorTokenSource tells the user where to look for the operator's token: it returns a variable's name or a path.
+func (s Settings) OperatorTokenSource() string {
+	if s.HTTPToken != "" {
+		return "TURNPIKE_HTTP_TOKEN"
+	}
+	return filepath.Join(s.DataDir, httpTokenFile)
+}
 
 func (s Settings) token(setting, name string) (string, error) {
 	if setting != "" {
@@ -30,22 +51,24 @@ func (s Settings) token(setting, name string) (string, error) {
 	path := filepath.Join(s.DataDir, name)
 	content, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = publishToken(path); err == nil {
+		if err = generateToken(path); err == nil {
 			content, err = os.ReadFile(path)
 		}
 	}
 	if err != nil {
-		return "", fmt.Errorf("keep a token in the data folder: %w; set TURNPIKE_DATA_DIR to a folder that this user can write", err)
+		return "", fmt.Errorf("keep a token in the data folder: %w; "+
+			"set TURNPIKE_DATA_DIR to a folder that this user can write", err)
 	}
 	token := strings.TrimSpace(string(content))
-	if !TokenPattern.MatchString(token) {
+	if CheckToken(token) != nil {
 		return "", fmt.Errorf("%s holds no usable token; delete it to have a new one generated", path)
 	}
 	return token, nil
 }
 
-// publishToken links a finished file into place, so that of several processes one wins and none reads half a token.
-func publishToken(path string) error {
+// generateToken creates the token file unless another process does so first. It writes a temporary file and links that
+// into place, so that processes which start together agree on one token and none reads half of it.
+func generateToken(path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}

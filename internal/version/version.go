@@ -1,3 +1,4 @@
+// Package version tells which version of Turnpike a program was built from.
 package version
 
 import "runtime/debug"
@@ -10,7 +11,8 @@ func String() string {
 	if version != "" {
 		return version
 	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+	info, ok := debug.ReadBuildInfo()
+	if ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
 	return "devel"

@@ -26,5 +26,6 @@ func ParseServiceArgs(name, description string) {
 	var flags struct {
 		Version kong.VersionFlag `help:"Print the version."`
 	}
-	ParseArgs(&flags, name, description+"\n\nSettings come from TURNPIKE_* variables, and what to run from the config file.")
+	ParseArgs(&flags, name, description+
+		"\n\nSettings come from TURNPIKE_* variables, and what to run from the config file.")
 }

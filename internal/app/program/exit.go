@@ -27,12 +27,14 @@ func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 // ExitCode returns the code with which a program ends after err.
 func ExitCode(err error) int {
-	_, usage := errors.AsType[usageError](err)
+	_, isUsage := errors.AsType[usageError](err)
 	refusal, refused := errors.AsType[*turn.Refusal](err)
+	// The statuses from 429 up mean that Turnpike is full or unreachable, which the request is not to blame for.
+	isBadRequest := refused && refusal.Code.Status() < http.StatusTooManyRequests
 	switch {
 	case err == nil:
 		return ExitDone
-	case usage, refused && refusal.Code.Status() < http.StatusTooManyRequests:
+	case isUsage, isBadRequest:
 		return ExitUsage
 	default:
 		return ExitFailed

@@ -1,4 +1,6 @@
-package app
+// Package link connects a turnpike command to a dispatcher: through an external NATS server, through the process that
+// owns the data folder, or by starting a private server when nothing runs.
+package link
 
 import (
 	"cmp"
@@ -11,39 +13,22 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnpike/turnpike/client"
+	"github.com/turnpike/turnpike/internal/app"
 	"github.com/turnpike/turnpike/internal/app/program"
 	"github.com/turnpike/turnpike/internal/datadir"
-	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/turn"
 )
 
 const (
 	// ownerWait is how long another process may take to open or close the store.
 	ownerWait = 2 * time.Minute
-	// restartWait is how long a command waits for a service on this host to come back.
+	// restartWait is how long a command waits for a service on this host to come back after a restart.
 	restartWait   = 30 * time.Second
 	reconnectWait = 250 * time.Millisecond
 )
 
-// ErrNoStore means that nothing runs on the data folder, and nothing has been stored in it.
-var ErrNoStore = errors.New("nothing is running, and there is no store")
-
-// LinkOptions says what a command needs.
-type LinkOptions struct {
-	Settings settings.Settings
-	// Account is empty for the operator.
-	Account string
-	// Worker gives a private server a worker.
-	Worker bool
-	// Create lets a private server create the store.
-	Create bool
-	// Detach refuses a private server, since it would stop with the command.
-	Detach bool
-	// Say tells the user what a slow step waits for.
-	Say func(string)
-}
-
-// Link is a command's way to a dispatcher.
+// Link is a client that also holds what the command needs to stay connected: the connection, its locks on the data
+// folder, and its private server if it runs one.
 type Link struct {
 	*client.Client
 	// Place names the external server, or else the data folder.
@@ -51,14 +36,17 @@ type Link struct {
 	// Private says that no service is up, and that this command or another runs the server.
 	Private bool
 
-	options LinkOptions
+	options app.LinkOptions
 	conn    *nats.Conn
-	seat    *datadir.Presence // a guest's
-	private *private          // an owner's
+	// presence is nil with an external server.
+	presence *datadir.Presence
+	// server is nil unless this command runs a private server.
+	server *app.PrivateServer
 }
 
-// Open connects to the external server, or to the owner of the data folder, or else becomes that owner. Close the link.
-func Open(ctx context.Context, options LinkOptions) (*Link, error) {
+// Open connects to the external server if the settings name one. Otherwise it connects to the owner of the data folder,
+// or becomes that owner. The caller must close the link.
+func Open(ctx context.Context, options app.LinkOptions) (*Link, error) {
 	options.Account = cmp.Or(options.Account, turn.Operator)
 	if err := turn.CheckAccount(options.Account); err != nil {
 		return nil, err
@@ -72,7 +60,8 @@ func Open(ctx context.Context, options LinkOptions) (*Link, error) {
 		err = l.openFolder(ctx)
 	}
 	if err == nil {
-		l.Client, err = client.New(l.conn, client.Options{Account: options.Account, Namespace: options.Settings.Namespace})
+		clientOptions := client.Options{Account: options.Account, Namespace: options.Settings.Namespace}
+		l.Client, err = client.New(l.conn, clientOptions)
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.Close())
@@ -80,8 +69,9 @@ func Open(ctx context.Context, options LinkOptions) (*Link, error) {
 	return l, nil
 }
 
-// dialExternal picks the inbox that the login may read. Another account may be reached with its own login, which has
-// only that account's inbox, or with the operator's, which has only the common one.
+// dialExternal connects with a reply inbox that the NATS login may read. A command that acts as another account may
+// have that account's login, which can read only the account's inbox, or the operator's, which can read only the
+// default one. So it tries the account's inbox first, and takes the default one if that is denied.
 func (l *Link) dialExternal() error {
 	forever := nats.MaxReconnects(-1)
 	if l.options.Account != turn.Operator {
@@ -89,7 +79,8 @@ func (l *Link) dialExternal() error {
 			return err
 		}
 		_, err := l.conn.Subscribe(l.conn.NewInbox(), func(*nats.Msg) {})
-		if err = cmp.Or(err, l.conn.Flush()); !errors.Is(l.conn.LastError(), nats.ErrPermissionViolation) {
+		err = cmp.Or(err, l.conn.Flush())
+		if !errors.Is(l.conn.LastError(), nats.ErrPermissionViolation) {
 			return err
 		}
 		l.conn.Close()
@@ -104,7 +95,8 @@ func (l *Link) dial(privateURL string, extra ...nats.Option) error {
 		return program.Usage(err)
 	}
 	options = append(options, nats.Name("turnpike command"),
-		nats.Timeout(5*time.Second), nats.ReconnectWait(reconnectWait), nats.PingInterval(5*time.Second), nats.MaxPingsOutstanding(3),
+		nats.Timeout(5*time.Second), nats.ReconnectWait(reconnectWait),
+		nats.PingInterval(5*time.Second), nats.MaxPingsOutstanding(3),
 		// The default handler prints to stderr what the failing call reports anyway.
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 	if privateURL != "" {
@@ -117,34 +109,38 @@ func (l *Link) dial(privateURL string, extra ...nats.Option) error {
 	case errors.Is(err, nats.ErrAuthorization):
 		return program.Usagef("NATS at %s refused the login; check TURNPIKE_NATS_TOKEN or TURNPIKE_NATS_CREDS", l.Place)
 	case l.options.Settings.NATSURL != "":
-		return fmt.Errorf("NATS at %s is unreachable (%w); check that it runs and that TURNPIKE_NATS_URL is right", l.Place, err)
+		return fmt.Errorf("NATS at %s is unreachable (%w); check that it runs and that TURNPIKE_NATS_URL is right",
+			l.Place, err)
 	default:
 		return fmt.Errorf("the process that serves %s does not answer (%w); check that it is not stopped", l.Place, err)
 	}
 }
 
-// Explain returns err, or the real cause if the server has gone for good.
+// Explain replaces the error of a call that failed because the process that ran the server has gone. It returns any
+// other error as it is.
 func (l *Link) Explain(err error) error {
 	switch {
 	case err == nil || !l.conn.IsClosed() || l.options.Settings.NATSURL != "":
 		return err
 	case l.Private:
-		return fmt.Errorf("the turnpike command that ran the server for %s has gone; nothing stored is lost, so run this again", l.Place)
+		return fmt.Errorf("the turnpike command that ran the server for %s has gone; "+
+			"nothing stored is lost, so run this again", l.Place)
 	default:
-		return fmt.Errorf("the process that served %s has gone; nothing stored is lost, so start it and run this again", l.Place)
+		return fmt.Errorf("the process that served %s has gone; "+
+			"nothing stored is lost, so start it and run this again", l.Place)
 	}
 }
 
-// Close disconnects. The owner of a private server first waits for the commands that joined it.
+// Close disconnects. A command that runs a private server first waits for its guests and its running turns.
 func (l *Link) Close() error {
 	if l.conn != nil {
 		l.conn.Close()
 	}
-	if l.seat != nil {
-		l.seat.Release()
+	if l.presence != nil {
+		defer l.presence.Release()
 	}
-	if l.private != nil {
-		return l.private.leave(l.options.Say)
+	if l.server != nil {
+		return l.stopServer()
 	}
 	return nil
 }
@@ -156,10 +152,4 @@ func withoutLogins(urls string) string {
 		hosts = append(hosts, strings.TrimSpace(address[strings.LastIndexByte(address, '@')+1:]))
 	}
 	return strings.Join(hosts, ",")
-}
-
-// sayIfSlow says text unless done is called within a second.
-func sayIfSlow(say func(string), text string) (done func()) {
-	timer := time.AfterFunc(time.Second, func() { say(text) })
-	return func() { timer.Stop() }
 }

@@ -12,24 +12,24 @@ import (
 
 func enter(t *testing.T, f Folder) *Presence {
 	t.Helper()
-	s, err := f.Enter(t.Context())
+	p, err := f.Enter(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(s.Release)
-	return s
+	t.Cleanup(p.Release)
+	return p
 }
 
 func own(t *testing.T, f Folder, privateURL string) *Presence {
 	t.Helper()
-	s := enter(t, f)
-	if s.Owner == nil {
+	p := enter(t, f)
+	if !p.IsOwner() {
 		t.Fatal("the folder has an owner already")
 	}
-	if err := s.Admit(privateURL); err != nil {
+	if err := p.Admit(privateURL); err != nil {
 		t.Fatal(err)
 	}
-	return s
+	return p
 }
 
 // blocks fails the test unless step is still waiting when its context ends.
@@ -53,12 +53,12 @@ func TestNewcomersWaitWhileAnOwnerStartsOrLeaves(t *testing.T) {
 		t.Fatal(err)
 	}
 	guest := enter(t, f)
-	if guest.Owner != nil || guest.PrivateURL != "nats://first" {
-		t.Fatalf("the guest's seat is %+v", guest)
+	if guest.IsOwner() || guest.PrivateURL() != "nats://first" {
+		t.Fatalf("the guest's presence is %+v", guest)
 	}
-	blocks(t, "an owner with a guest", owner.Outstay)
+	blocks(t, "an owner with a guest", owner.WaitForGuests)
 	guest.Release()
-	if err := owner.Outstay(t.Context()); err != nil {
+	if err := owner.WaitForGuests(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	blocks(t, "a newcomer to a leaving owner", newcomer)
@@ -70,8 +70,8 @@ func TestAServiceWaitsForAPrivateOwnerAndKeepsOthersOut(t *testing.T) {
 	t.Parallel()
 	f := Folder(t.TempDir())
 	private := own(t, f, "nats://private")
-	service, err := f.Claim(t.Context(), func() {
-		if _, err := f.Claim(t.Context(), nil); !errors.Is(err, ErrServed) {
+	service, err := f.EnterAsService(t.Context(), func() {
+		if _, err := f.EnterAsService(t.Context(), nil); !errors.Is(err, ErrServed) {
 			t.Errorf("a second service got %v", err)
 		}
 		enter(t, f).Release()
@@ -84,8 +84,8 @@ func TestAServiceWaitsForAPrivateOwnerAndKeepsOthersOut(t *testing.T) {
 	if err := service.Admit(""); err != nil {
 		t.Fatal(err)
 	}
-	if command := enter(t, f); command.Owner != nil || command.PrivateURL != "" {
-		t.Errorf("a command's seat is %+v", command)
+	if command := enter(t, f); command.IsOwner() || command.PrivateURL() != "" {
+		t.Errorf("a command's presence is %+v", command)
 	}
 }
 
@@ -94,15 +94,15 @@ func TestAGuestAlwaysHasExactlyOneOwner(t *testing.T) {
 	f := Folder(t.TempDir())
 	var owners atomic.Int32
 	visit := func() error {
-		s, err := f.Enter(t.Context())
+		p, err := f.Enter(t.Context())
 		if err != nil {
 			return err
 		}
-		defer s.Release()
-		if s.Owner != nil {
+		defer p.Release()
+		if p.IsOwner() {
 			owners.Add(1)
 			defer owners.Add(-1)
-			err = errors.Join(s.Admit("nats://private"), s.Outstay(t.Context()))
+			err = errors.Join(p.Admit("nats://private"), p.WaitForGuests(t.Context()))
 		}
 		time.Sleep(200 * time.Microsecond)
 		if n := owners.Load(); n != 1 {
