@@ -1,6 +1,7 @@
 package claude
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -61,6 +62,17 @@ func (c command) isolated() bool {
 	return !hasFlag(c.written, "--setting-sources") && !hasFlag(c.written, "--settings")
 }
 
+// loadsSettings reports whether the user's args have Claude load one of the workspace's settings files, with its hooks.
+func (c command) loadsSettings(source string) bool {
+	if sources, given := flagValue(c.written, "--setting-sources"); given {
+		return slices.Contains(strings.Split(strings.ReplaceAll(sources, " ", ""), ","), source)
+	}
+	return !c.isolated()
+}
+
+// runsUsersHooks reports whether the process is given hooks from the user's own settings.
+func (c command) runsUsersHooks() bool { return len(c.restrictions.Hooks.PreToolUse) > 0 }
+
 func (c command) args() []string {
 	args := slices.Concat(c.written, transport, c.sessionArgs(), c.policyArgs(), effortArgs(c.Setup.Think))
 	if c.Setup.Model != "" {
@@ -68,6 +80,10 @@ func (c command) args() []string {
 	}
 	if !hasFlag(c.written, "--settings") {
 		args = append(args, "--settings", c.folder.settings())
+	}
+	// Once hooks are on, only this keeps the workspace's from running too.
+	if c.written == nil || c.isolated() && c.runsUsersHooks() {
+		args = append(args, "--setting-sources", "")
 	}
 	if len(c.Setup.Skills) > 0 {
 		args = append(args, "--plugin-dir", c.folder.plugin(), "--allowedTools", "Skill")
@@ -105,16 +121,17 @@ func (c command) policyArgs() []string {
 		mode, tools = "acceptEdits", slices.Clone(workspaceTools)
 	default:
 		if c.written != nil {
-			return nil
+			mode = ""
 		}
 	}
+	mode = cmp.Or(c.restrictions.Permissions.DefaultMode, mode)
 	if len(c.Setup.Skills) > 0 && c.Setup.Policy != backends.PolicyFull {
 		tools = append(tools, "Skill")
 	}
 	switch {
 	case c.written == nil:
-		return []string{"--permission-mode", mode, "--tools", strings.Join(tools, ","), "--setting-sources", ""}
-	case hasFlag(c.written, "--permission-mode"):
+		return []string{"--permission-mode", mode, "--tools", strings.Join(tools, ",")}
+	case mode == "" || hasFlag(c.written, "--permission-mode"):
 		return nil
 	default:
 		return []string{"--permission-mode", mode}
@@ -125,7 +142,7 @@ func (c command) env() []string {
 	// Claude's folder is a private one, so sessions, memory and hooks are not the user's. The login alone stays where
 	// it is, and that is also where a refreshed token goes.
 	own := []string{
-		"CLAUDE_CONFIG_DIR=" + c.folder.config(), "CLAUDE_CODE_PROJECT_DIR_NAME=" + projectName, "CLAUDE_CODE_TMPDIR=" + c.folder.temp(),
+		configDirVariable + "=" + c.folder.config(), "CLAUDE_CODE_PROJECT_DIR_NAME=" + projectName, "CLAUDE_CODE_TMPDIR=" + c.folder.temp(),
 		"CLAUDE_SECURESTORAGE_CONFIG_DIR=" + c.home.loginStore,
 	}
 	if c.login.stored {

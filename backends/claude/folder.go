@@ -45,11 +45,18 @@ func (c command) furnish() error {
 	permissions := c.restrictions.Permissions
 	permissions.Allow = c.skillReadRules()
 	settings := object{
-		"disableAllHooks": c.isolated(),
+		"disableAllHooks": c.isolated() && !c.runsUsersHooks(),
 		// A skill's !`command` is a shell.
 		"disableSkillShellExecution": c.textOnly() || c.restrictions.NoSkillShell,
 		"enabledPlugins":             object{"cc-plugin-plugin-authoring@builtin": false},
 		"permissions":                permissions,
+	}
+	if c.runsUsersHooks() {
+		settings["hooks"] = c.restrictions.Hooks
+	}
+	if permissions.DefaultMode == planMode {
+		// Claude would otherwise let a second model approve commands.
+		settings["useAutoModeDuringPlan"] = false
 	}
 	if c.restrictions.Sandbox.Enabled {
 		settings["sandbox"] = c.restrictions.Sandbox
@@ -74,7 +81,7 @@ func (c command) furnish() error {
 		writeJSON(filepath.Join(c.folder.config(), ".claude.json"), state),
 		// The servers themselves are added by a turn.
 		writeJSON(c.folder.mcpConfig(), object{"mcpServers": object{}}),
-		c.folder.linkSkills(c.Setup.Skills),
+		c.folder.linkSkills(c.Setup.Skills, c.isolated() && c.runsUsersHooks()),
 	)
 }
 
@@ -89,7 +96,7 @@ func (c command) skillReadRules() []string {
 
 func (f folder) pluginRule() string { return "Read(/" + f.plugin() + "/**)" }
 
-func (f folder) linkSkills(skills []backends.Skill) error {
+func (f folder) linkSkills(skills []backends.Skill, dropHooks bool) error {
 	if len(skills) == 0 {
 		return nil
 	}
@@ -99,6 +106,11 @@ func (f folder) linkSkills(skills []backends.Skill) error {
 		link := filepath.Join(links, fmt.Sprintf("%.80s", unsafeInName.ReplaceAllString(skill.Name, "-")))
 		if _, taken := os.Lstat(link); taken == nil {
 			link += "-" + strconv.Itoa(index)
+		}
+		if dropHooks {
+			var dropErr error
+			skill.Text, dropErr = withoutSkillHooks(skill.Text)
+			err = errors.Join(err, dropErr)
 		}
 		err = errors.Join(err, placeSkill(skill, link))
 	}

@@ -17,6 +17,9 @@ import (
 	"github.com/turnpike/turnpike/backends"
 )
 
+// configDirVariable moves the folder in which Claude keeps its settings and sessions.
+const configDirVariable = "CLAUDE_CONFIG_DIR"
+
 // foreignVariables tie a process to the Claude Code session that started the worker, or would undo what a turn asks for.
 var foreignVariables = []string{
 	"CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN",
@@ -65,7 +68,7 @@ type userState struct {
 
 func (d *driver) readHome(host backends.Host) (home, error) {
 	env := d.config.Environ(host.Env)
-	userHome, moved := backends.Getenv(env, "HOME"), backends.Getenv(env, "CLAUDE_CONFIG_DIR")
+	userHome, moved := backends.Getenv(env, "HOME"), backends.Getenv(env, configDirVariable)
 	if userHome == "" && moved == "" {
 		return home{}, errors.New("HOME is not set, so Claude's login cannot be found; set it for the worker")
 	}

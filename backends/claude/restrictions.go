@@ -1,9 +1,8 @@
 package claude
 
 import (
-	"cmp"
 	"context"
-	"os"
+	"fmt"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -11,8 +10,12 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/clisettings"
 	"github.com/turnpike/turnpike/turn"
 )
+
+// planMode is the permission mode in which Claude reads, and changes nothing.
+const planMode = "plan"
 
 var (
 	// rootedRule matches a rule whose path starts at the root of its settings file, such as Edit(/src/**).
@@ -29,6 +32,9 @@ type restrictions struct {
 	Sandbox       sandbox        `json:"sandbox"`
 	NoSkillShell  bool           `json:"disableSkillShellExecution"`
 	DeniedServers []deniedServer `json:"deniedMcpServers"`
+	Hooks         blockingHooks  `json:"hooks"`
+	// NoHooks turns a file's hooks off, and in the user's file all hooks.
+	NoHooks bool `json:"disableAllHooks"`
 }
 
 type permissions struct {
@@ -36,11 +42,13 @@ type permissions struct {
 	Allow []string `json:"allow"`
 	Deny  []string `json:"deny,omitempty"`
 	// Ask denies too, since nobody is there to answer.
-	Ask            []string `json:"ask,omitempty"`
-	DisableBypass  string   `json:"disableBypassPermissionsMode,omitempty"`
-	BlockReads     bool     `json:"blockReadsOutsideWorkingDirectories,omitempty"`
-	BlockToolReads bool     `json:"blockFileToolReadsOutsideWorkingDirectories,omitempty"`
-	BlockWrites    bool     `json:"blockWritesOutsideWorkingDirectories,omitempty"`
+	Ask []string `json:"ask,omitempty"`
+	// DefaultMode is kept only if it is planMode. Among the other modes, the policy chooses.
+	DefaultMode    string `json:"defaultMode,omitempty"`
+	DisableBypass  string `json:"disableBypassPermissionsMode,omitempty"`
+	BlockReads     bool   `json:"blockReadsOutsideWorkingDirectories,omitempty"`
+	BlockToolReads bool   `json:"blockFileToolReadsOutsideWorkingDirectories,omitempty"`
+	BlockWrites    bool   `json:"blockWritesOutsideWorkingDirectories,omitempty"`
 }
 
 type deniedServer struct {
@@ -49,88 +57,97 @@ type deniedServer struct {
 	URL     string   `json:"serverUrl,omitempty"`
 }
 
+// The names that --setting-sources has for the settings files.
+const (
+	userSource    = "user"
+	projectSource = "project"
+	localSource   = "local"
+)
+
 type settingsFile struct {
-	path string
+	path   string
+	source string
 	// root is the folder at which the file's own paths start.
 	root string
-	// users says that the file is the user's. Only that one may make exceptions, since a workspace can be a stranger's.
-	users bool
 }
+
+// isUsers reports whether the file is the user's own. Only that one may make exceptions or run hooks, since a workspace
+// can be a stranger's.
+func (f settingsFile) isUsers() bool { return f.source == userSource }
 
 // settingsFiles lists the files that Claude would load in the workspace. It loads managed settings by itself.
 func (c command) settingsFiles() []settingsFile {
-	workspace := realPath(c.Setup.Workspace)
-	files := []settingsFile{
-		{path: c.home.settingsPath, root: realPath(filepath.Dir(c.home.settingsPath)), users: true},
-		{path: filepath.Join(workspace, ".claude", "settings.json"), root: workspace},
+	workspace := clisettings.RealPath(c.Setup.Workspace)
+	userRoot := clisettings.RealPath(filepath.Dir(c.home.settingsPath))
+	files := []settingsFile{{path: c.home.settingsPath, source: userSource, root: userRoot}}
+	projectPath := filepath.Join(workspace, ".claude", "settings.json")
+	if filepath.Dir(projectPath) == userRoot {
+		projectPath = c.home.settingsPath // The workspace is the user's home, so one file has both roles.
 	}
-	for _, dir := range slices.Compact(append([]string{workspace}, repositoryRoots(workspace)...)) {
-		files = append(files, settingsFile{path: filepath.Join(dir, ".claude", "settings.local.json"), root: workspace})
+	files = append(files, settingsFile{path: projectPath, source: projectSource, root: workspace})
+	for _, dir := range slices.Compact(append([]string{workspace}, clisettings.RepositoryRoots(workspace)...)) {
+		path := filepath.Join(dir, ".claude", "settings.local.json")
+		files = append(files, settingsFile{path: path, source: localSource, root: workspace})
 	}
 	return files
 }
 
-func realPath(path string) string {
-	path, _ = filepath.Abs(path) // It fails only for a relative path in a removed folder, where no process starts.
-	resolved, _ := filepath.EvalSymlinks(path)
-	return cmp.Or(resolved, path)
-}
-
-// repositoryRoots returns the top of the git checkout that holds dir and, for a linked worktree, of the main one.
-func repositoryRoots(dir string) []string {
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		marker := filepath.Join(dir, ".git")
-		file, err := os.Stat(marker)
-		if err != nil {
-			continue
-		}
-		var link []byte
-		if file.Mode().IsRegular() {
-			link, _ = os.ReadFile(marker) // Git could not follow an unreadable link either.
-		}
-		if main, _, linked := strings.Cut(strings.TrimPrefix(string(link), "gitdir: "), "/.git/worktrees/"); linked {
-			return []string{dir, within(dir, main)}
-		}
-		return []string{dir}
+// readRestrictions gathers the restrictions of all settings files. It fails the turn as invalid, because one
+// workspace's file must not put the provider on cooldown for the others.
+func (c command) readRestrictions() (restrictions, error) {
+	var all restrictions
+	if offer := c.offer(); offer.IsEmpty() {
+		return all, nil
 	}
-	return nil
-}
-
-func within(root, path string) string {
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(root, path)
-}
-
-// readRestrictions fails the turn as invalid, because one workspace's file must not rest the provider for the others.
-func (c command) readRestrictions() (all restrictions, err error) {
-	bypasses := c.Setup.Policy == backends.PolicyFull && !hasFlag(c.written, "--permission-mode")
 	for _, file := range c.settingsFiles() {
-		found, err := readJSON[restrictions](file.path)
-		if err != nil {
-			return all, backends.Reported(turn.ClassInvalid, "Claude's restrictions cannot be read: %v", err)
+		if err := c.addRestrictions(&all, file); err != nil {
+			return restrictions{}, backends.Reported(turn.ClassInvalid, "%v", err)
 		}
-		if found.Permissions.DisableBypass != "" && bypasses {
-			return all, backends.Reported(turn.ClassInvalid,
-				`permissions.disableBypassPermissionsMode in %s forbids the policy "full"; `+
-					`set tools.exec.security to "allowlist"`, file.path)
-		}
-		all.Permissions.add(found.Permissions, file)
-		all.Sandbox.add(found.Sandbox, file)
-		all.NoSkillShell = all.NoSkillShell || found.NoSkillShell
-		all.DeniedServers = append(all.DeniedServers, found.DeniedServers...)
 	}
 	// With no shell there is nothing to confine, and Claude need not fail for want of the sandbox's programs.
 	if c.textOnly() || !all.Sandbox.Enabled {
 		all.Sandbox = sandbox{}
 	}
+	// A model without file tools or a shell needs no telling to leave files alone.
+	if c.textOnly() {
+		all.Permissions.DefaultMode = ""
+	}
 	return all, nil
+}
+
+func (c command) addRestrictions(all *restrictions, file settingsFile) error {
+	found, err := readJSON[restrictions](file.path)
+	if err != nil {
+		return fmt.Errorf("read Claude's restrictions: %w", err)
+	}
+	bypasses := c.Setup.Policy == backends.PolicyFull && !hasFlag(c.written, "--permission-mode")
+	if found.Permissions.DisableBypass != "" && bypasses {
+		return fmt.Errorf(`permissions.disableBypassPermissionsMode in %s forbids the policy "full"; `+
+			`set tools.exec.security to "allowlist"`, file.path)
+	}
+	all.Permissions.add(found.Permissions, file)
+	all.Sandbox.add(found.Sandbox, file)
+	all.NoSkillShell = all.NoSkillShell || found.NoSkillShell
+	all.DeniedServers = append(all.DeniedServers, found.DeniedServers...)
+
+	switch {
+	case file.isUsers() && found.NoHooks:
+		all.NoHooks = true
+	case file.isUsers():
+		all.Hooks, err = c.usersHooks(found.Hooks)
+	case all.NoHooks, found.NoHooks, file.path == c.home.settingsPath, c.loadsSettings(file.source):
+	default:
+		err = c.refuseWorkspaceHooks(found.Hooks, file)
+	}
+	return err
 }
 
 func (p *permissions) add(found permissions, file settingsFile) {
 	p.Deny = append(p.Deny, file.anchorRules(found.Deny)...)
 	p.Ask = append(p.Ask, file.anchorRules(found.Ask)...)
+	if found.DefaultMode == planMode {
+		p.DefaultMode = planMode
+	}
 	if found.DisableBypass != "" {
 		p.DisableBypass = "disable"
 	}
@@ -147,7 +164,7 @@ func (f settingsFile) anchorRules(rules []string) (anchored []string) {
 			root := patternSyntax.ReplaceAllString(strings.TrimSuffix(f.root, "/"), "?")
 			rule = match[1] + "(/" + root + match[2] + ")"
 		}
-		if f.users || !exceptionRule.MatchString(rule) {
+		if f.isUsers() || !exceptionRule.MatchString(rule) {
 			anchored = append(anchored, rule)
 		}
 	}

@@ -1,6 +1,10 @@
 package claude
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/turnpike/turnpike/backends/internal/clisettings"
+)
 
 // sandbox holds the settings with which Claude confines its shell.
 type sandbox struct {
@@ -36,7 +40,7 @@ type hiddenCredential struct {
 
 // add takes a file's limits, and its exceptions if it is the user's, which comes first.
 func (s *sandbox) add(found sandbox, file settingsFile) {
-	if file.users {
+	if file.isUsers() {
 		// Claude would run commands unconfined on a host that lacks the sandbox, and nobody would see its warning.
 		s.FailIfUnavailable = new(found.FailIfUnavailable == nil)
 		s.ExcludedCommands, s.Network.Allowed = found.ExcludedCommands, found.Network.Allowed
@@ -73,7 +77,7 @@ func (f settingsFile) anchorPath(path string) string {
 	if path == "~" || strings.HasPrefix(path, "~/") {
 		return path
 	}
-	return within(f.root, path)
+	return clisettings.Resolve(path, f.root, "")
 }
 
 func (f settingsFile) anchorPaths(paths []string) (anchored []string) {

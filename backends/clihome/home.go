@@ -5,6 +5,7 @@ package clihome
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
@@ -69,6 +70,15 @@ func Write(path string, data []byte) error {
 		return Unprepared(err)
 	}
 	return Unprepared(os.WriteFile(path, data, 0o600))
+}
+
+// WriteJSON is Write for a value to encode.
+func WriteJSON(path string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return Unprepared(err)
+	}
+	return Write(path, data)
 }
 
 // Read returns one of the user's files without its byte order mark, or nothing if there is no such file.

@@ -2,12 +2,11 @@ package codex
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/backends/internal/clisettings"
 )
 
 // systemFolder holds the machine's settings. Codex reads it by itself, but lets Turnpike's settings override it.
@@ -38,6 +37,12 @@ type layer struct {
 	Tools       table                     `toml:"tools"`
 	Features    table                     `toml:"features"`
 	Servers     map[string]serverSettings `toml:"mcp_servers"`
+	Hooks       hookSettings              `toml:"hooks"`
+	Projects    map[string]project        `toml:"projects"`
+}
+
+type project struct {
+	Trust string `toml:"trust_level"`
 }
 
 type serverSettings struct {
@@ -55,20 +60,49 @@ type serverSettings struct {
 func (u user) settingsFolders(setup backends.Setup) []string {
 	folders := []string{systemFolder, u.home}
 	workspace, err := filepath.EvalSymlinks(setup.Workspace)
-	// A model with no tool at all has nothing to be kept from.
-	if err != nil || setup.Workspace == "" || !clihome.HasTools(setup.Policy) && len(setup.MCP) == 0 {
+	if err != nil || setup.Workspace == "" {
 		return folders
 	}
-	var above []string
+	top := workspace
+	if roots := clisettings.RepositoryRoots(workspace); roots != nil {
+		top = roots[0]
+	}
+	var inRepository []string
 	for dir := workspace; ; dir = filepath.Dir(dir) {
-		above = slices.Insert(above, 0, filepath.Join(dir, ".codex"))
-		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
-			return append(folders, above...)
+		// The user's home may be the workspace, or hold it.
+		if folder := filepath.Join(dir, ".codex"); folder != clisettings.RealPath(u.home) {
+			inRepository = slices.Insert(inRepository, 0, folder)
 		}
-		if dir == filepath.Dir(dir) {
-			return append(folders, filepath.Join(workspace, ".codex"))
+		if dir == top {
+			break
 		}
 	}
+	return append(folders, inRepository...)
+}
+
+// checkTrust refuses tools in a workspace that the user has told Codex not to trust, since Codex would then have a
+// person approve each command. The entry for the workspace decides, or else the one for its repository.
+func checkTrust(layers []layer, workspace string) error {
+	workspace = clisettings.RealPath(workspace)
+	for _, dir := range append([]string{workspace}, clisettings.RepositoryRoots(workspace)...) {
+		trusted := false
+		for _, l := range layers {
+			for name, project := range l.Projects {
+				if l.inWorkspace || clisettings.RealPath(name) != dir {
+					continue
+				}
+				if project.Trust == "untrusted" {
+					return fmt.Errorf(`%s: trust_level "untrusted" for %s has a person approve each command, `+
+						`and none can be asked; trust the folder, or set tools.exec.security to "deny"`, l.path, name)
+				}
+				trusted = trusted || project.Trust == "trusted"
+			}
+		}
+		if trusted {
+			break
+		}
+	}
+	return nil
 }
 
 // readLayers reads each folder's config.toml. A profile that a file selects counts as one more layer.

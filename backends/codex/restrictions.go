@@ -20,6 +20,7 @@ type restrictions struct {
 	environment []environmentPolicy
 	rules       []rulesFile
 	servers     map[string]serverLimits
+	hooks       hooks
 	featuresOff []string
 	noLogin     bool
 	search      string
@@ -36,6 +37,10 @@ type serverLimits struct {
 
 func (u user) readRestrictions(setup backends.Setup) (restrictions, error) {
 	r := restrictions{sandbox: sandbox{mode: readOnly}, search: "disabled", servers: map[string]serverLimits{}}
+	offer := offerFor(setup)
+	if offer.IsEmpty() {
+		return r, nil
+	}
 	folders := u.settingsFolders(setup)
 	layers, err := u.readLayers(folders)
 	if err != nil {
@@ -46,8 +51,12 @@ func (u user) readRestrictions(setup backends.Setup) (restrictions, error) {
 			r.servers[name] = r.servers[name].narrowed(settings)
 		}
 	}
-	if !clihome.HasTools(setup.Policy) {
-		return r, nil
+	r.hooks, err = readHooks(layers, folders, u.home, offer)
+	if err != nil || !clihome.HasTools(setup.Policy) {
+		return r, err
+	}
+	if err := checkTrust(layers, setup.Workspace); err != nil {
+		return r, err
 	}
 	if setup.Policy == backends.PolicyFull {
 		r.search = "live"

@@ -80,11 +80,14 @@ func (s *session) furnish() (env []string, err error) {
 	if err := s.restrictions.writeRules(s.home.Dir); err != nil {
 		return nil, err
 	}
+	if err := s.restrictions.hooks.install(s.home.Dir, settings); err != nil {
+		return nil, err
+	}
 	encoded, err := toml.Marshal(settings)
 	if err != nil {
 		return nil, clihome.Unprepared(err)
 	}
-	env = append(env, "CODEX_HOME="+s.home.Dir, "CODEX_SQLITE_HOME="+s.home.Dir, "TMPDIR="+s.home.Temp, backends.TokenVariable+"="+s.launch.Token)
+	env = append(env, homeVariable+"="+s.home.Dir, "CODEX_SQLITE_HOME="+s.home.Dir, "TMPDIR="+s.home.Temp, backends.TokenVariable+"="+s.launch.Token)
 	return env, clihome.Write(filepath.Join(s.home.Dir, settingsFile), encoded)
 }
 
@@ -111,6 +114,9 @@ func startServer(ctx context.Context, host backends.Host, spec process.Spec) (*j
 
 // open starts the thread, or resumes the restored one, and connects its MCP servers.
 func (s *session) open(ctx context.Context, servers map[string]mcpServer) error {
+	if err := s.checkHooks(ctx); err != nil {
+		return err
+	}
 	skills, err := s.skillsOff(ctx)
 	if err != nil {
 		return err

@@ -33,6 +33,7 @@ var (
 	// refusedCall matches the start of what Codex tells a model whose call it did not run. What a call itself prints
 	// comes after a heading, so it cannot match.
 	refusedCall = regexp.MustCompile(`^(?:unsupported (?:custom tool )?call|No execution environment|patch rejected|` +
+		`(?:Command|Tool call) blocked by PreToolUse hook|` +
 		`exec_command failed: CreateProcess \{ message: "Rejected\()`)
 	// refusedInScript matches the output of a script that wanted a tool which it lacks.
 	refusedInScript = regexp.MustCompile(`No execution environment|patch rejected|tools\.\w+ is not a function`)

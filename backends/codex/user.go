@@ -18,6 +18,7 @@ import (
 )
 
 const (
+	homeVariable = "CODEX_HOME"
 	loginFile    = "auth.json"
 	settingsFile = "config.toml"
 )
@@ -35,7 +36,7 @@ type user struct {
 
 func readUser(config backends.Config, host backends.Host) (user, error) {
 	u := user{env: config.Environ(host.Env)}
-	home, err := filepath.Abs(cmp.Or(u.getenv("CODEX_HOME"), filepath.Join("/", u.getenv("HOME"), ".codex")))
+	home, err := filepath.Abs(cmp.Or(u.getenv(homeVariable), filepath.Join("/", u.getenv("HOME"), ".codex")))
 	if err != nil {
 		return user{}, fmt.Errorf("%w; set CODEX_HOME to a full path", err)
 	}

@@ -86,7 +86,8 @@ func (r *restrictionReader) readSettings(path string, from source) error {
 // unsupported names a setting that restricts something which the setup has on, in a way that cannot be applied.
 func (s restrictingSettings) unsupported(setup backends.Setup) string {
 	full, hasTools := setup.Policy == backends.PolicyFull, clihome.HasTools(setup.Policy)
-	guardsTool := func(h hook) bool { return hasTools || len(setup.MCP) > 0 && strings.Contains(h.Matcher, "mcp") }
+	offer := offerFor(setup)
+	guardsTool := func(h hook) bool { return offer.MayMatchPattern(h.Matcher, slices.Collect(maps.Values(toolAliases))) }
 	hooksOn := !isOff(s.HooksConfig.Enabled)
 	switch {
 	case full && s.Security.DisableYoloMode:
@@ -101,7 +102,8 @@ func (s restrictingSettings) unsupported(setup backends.Setup) string {
 		return "security.enableConseca"
 	case hooksOn && slices.ContainsFunc(s.Hooks.BeforeTool, guardsTool):
 		return "hooks.BeforeTool"
-	case hooksOn && slices.ContainsFunc(s.Hooks.BeforeToolSelection, guardsTool):
+	case hooksOn && len(s.Hooks.BeforeToolSelection) > 0:
+		// Gemini ignores the matcher of such a hook, which chooses among all the tools.
 		return "hooks.BeforeToolSelection"
 	}
 	for _, server := range setup.MCP {

@@ -79,6 +79,9 @@ const (
 
 // readRestrictions fails for a file that cannot be read, and for a restriction that cannot be applied.
 func readRestrictions(user user, setup backends.Setup) (restrictions, error) {
+	if offer := offerFor(setup); offer.IsEmpty() {
+		return restrictions{}, nil
+	}
 	r := restrictionReader{user: user, setup: setup}
 	if err := r.readAll(); err != nil {
 		return restrictions{}, backends.Reported(turn.ClassUnavailable, "%v", err)

@@ -1,6 +1,7 @@
 package gemini
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -85,7 +86,7 @@ func TestWhatCannotBeReadOrAppliedIsRefusedByName(t *testing.T) {
 	const denyAll = "[[rule]]\ntoolName = '*'\ndecision = 'deny'\n"
 	for _, c := range []struct {
 		file, text, words string
-		// harmless is a policy under which the restriction has nothing to restrict.
+		// harmless is a policy under which the restriction has nothing to restrict. Without tools, none has.
 		harmless backends.Policy
 	}{
 		{settingsFile, `{"security": {"disableYoloMode": true}}`, "disableYoloMode", backends.PolicyWorkspace},
@@ -112,8 +113,8 @@ func TestWhatCannotBeReadOrAppliedIsRefusedByName(t *testing.T) {
 		if _, err := readRestrictions(user, setup); err == nil || !strings.Contains(err.Error(), c.words) {
 			t.Errorf("%s gave %v", c.text, err)
 		}
-		setup.Policy = c.harmless
-		if _, err := readRestrictions(user, setup); (err == nil) != (c.harmless != "") {
+		setup.Policy = cmp.Or(c.harmless, backends.PolicyDeny)
+		if _, err := readRestrictions(user, setup); err != nil {
 			t.Errorf("%s under %q gave %v", c.text, c.harmless, err)
 		}
 	}
@@ -122,6 +123,34 @@ func TestWhatCannotBeReadOrAppliedIsRefusedByName(t *testing.T) {
 	driverrig.Must(t, syscall.Mkfifo(pipe, 0o600))
 	if decodeFile(pipe, nil) == nil {
 		t.Error("a pipe passes for an empty file")
+	}
+}
+
+func TestHookIsRefusedOnlyIfItCanMatchAnOfferedTool(t *testing.T) {
+	for _, c := range []struct {
+		matcher, server string
+		policy          backends.Policy
+		refused         bool
+	}{
+		{"mcp_github_.*", "", backends.PolicyWorkspace, false},
+		{"mcp_github_.*", "local", backends.PolicyFull, false},
+		{"mcp_github_.*", "github", backends.PolicyDeny, true},
+		{shellTool, "local", backends.PolicyWorkspace, false},
+		{shellTool, "", backends.PolicyFull, true},
+		{"write_.*", "", backends.PolicyWorkspace, true},
+		{"delete", "local", backends.PolicyDeny, true},
+		{"*", "local", backends.PolicyDeny, true},
+	} {
+		settings := fmt.Sprintf(`{"hooks": {"BeforeTool": [{"matcher": %q}]}}`, c.matcher)
+		user, err := readUser(backends.Config{}, hostWith(t, map[string]string{settingsFile: settings}))
+		driverrig.Must(t, err)
+		setup := backends.Setup{Policy: c.policy, Workspace: t.TempDir()}
+		if c.server != "" {
+			setup.MCP = []backends.MCPServer{{Name: c.server}}
+		}
+		if _, err := readRestrictions(user, setup); (err != nil) != c.refused {
+			t.Errorf("%+v gave %v", c, err)
+		}
 	}
 }
 

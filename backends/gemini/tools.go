@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/clisettings"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -46,6 +47,16 @@ func canonicalTool(name string) string {
 func permits(policy backends.Policy, tool string) bool {
 	return policy == backends.PolicyFull || strings.HasPrefix(tool, mcpPrefix) ||
 		policy == backends.PolicyWorkspace && slices.Contains(workspaceTools, tool)
+}
+
+// offerFor returns the tools that the model gets.
+func offerFor(setup backends.Setup) clisettings.Offer {
+	offer := clisettings.Offer{AllOwnTools: setup.Policy == backends.PolicyFull}
+	if setup.Policy == backends.PolicyWorkspace {
+		offer.Tools = slices.Clone(workspaceTools)
+	}
+	offer.AddServers(setup.MCP, mcpToolName)
+	return offer
 }
 
 // denial matches the failure of a call that the policy, we, or the bounds of the workspace turned down.
