@@ -5,24 +5,45 @@ import (
 	"net/http"
 	"strings"
 	"time"
-	"unsafe"
 
+	"github.com/turnpike/turnpike/backends/internal/classify"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // maxFailureBytes bounds a failure's message, which is stored with the turn.
 const maxFailureBytes = 2000
 
+// classification records how an Error was classified, so that this can be done again with more knowledge.
+type classification struct {
+	report classify.Report
+	result classify.Result
+}
+
 // Classify turns a CLI's or an API's own account of a failure into an Error. The status is HTTP's, or 0 if unknown.
-// It sets the class, SessionLost, Rejected, WholeLogin and, where the text gives one, RetryAt. A long message is cut.
+// It sets Class, SessionLost, Rejected, WholeLogin and, where the message gives a time, RetryAt. A long message is cut.
 //
-// The pool classifies the failure again without whatever the message quotes of the caller's text. A field that the
-// driver has set in the meantime stays, so set one only from structured data, and never from the message.
+// A message may quote the caller, so the worker classifies the failure again, with WithoutQuotes. A field that the
+// driver has changed in the meantime keeps its value. Change one only from structured data, never from the message.
 func Classify(status int, message string) *Error { return ClassifyCode(status, "", message) }
 
 // ClassifyCode is Classify for a failure that also has a structured code, such as "insufficient_quota".
-// The code and the status count for more than the message's words.
 func ClassifyCode(status int, code, message string) *Error {
+	message = storedMessage(message, code)
+	report := classify.Report{Status: status, Code: code, Message: message, At: time.Now()}
+	result := report.Classify()
+	return &Error{
+		Failure: turn.Failure{
+			Class:   result.Class,
+			Message: cmp.Or(message, http.StatusText(status), "no reason was given"),
+			RetryAt: result.RetryAt,
+		},
+		SessionLost: result.SessionLost, Rejected: result.Rejected, WholeLogin: result.WholeLogin,
+		classified: &classification{report: report, result: result},
+	}
+}
+
+// storedMessage adds the code to a message that lacks it, and cuts the middle out of a long one.
+func storedMessage(message, code string) string {
 	message = strings.TrimSpace(message)
 	if !strings.Contains(message, code) {
 		message = strings.TrimSpace(message + " (" + code + ")")
@@ -30,65 +51,43 @@ func ClassifyCode(status int, code, message string) *Error {
 	if len(message) > maxFailureBytes {
 		message = message[:maxFailureBytes/2] + " … " + message[len(message)-maxFailureBytes/2:]
 	}
-	message = strings.ToValidUTF8(message, "")
-	facts := &evidence{status: status, code: fold(code), message: message, at: time.Now()}
-	facts.verdict = facts.judge(readWording(message))
-	// A copy of its own lets isSame tell this class from an equal one that a driver assigns.
-	facts.verdict.class = turn.Class(strings.Clone(string(facts.verdict.class)))
-
-	failure := Reported(facts.verdict.class, "%s", cmp.Or(message, http.StatusText(status), "no reason was given"))
-	failure.RetryAt, failure.SessionLost = facts.verdict.retryAt, facts.verdict.sessionLost
-	failure.Rejected, failure.WholeLogin = facts.verdict.rejected, facts.verdict.wholeLogin
-	failure.evidence = facts
-	return failure
+	return strings.ToValidUTF8(message, "")
 }
 
-// evidence is what a failure was classified from.
-type evidence struct {
-	status int
-	// code is folded.
-	code, message string
-	at            time.Time
-	// verdict is what all of the message, quotes included, led to.
-	verdict verdict
-}
-
-// verdict holds the fields of an Error that follow from its evidence.
-type verdict struct {
-	class                             turn.Class
-	retryAt                           time.Time
-	sessionLost, rejected, wholeLogin bool
-}
-
-// WithoutQuotes returns the failure as it would be classified without whatever its message quotes of the given texts.
-// What a driver changed after Classify stays.
-func (e *Error) WithoutQuotes(chosen ...string) *Error {
-	if e.evidence == nil {
+// WithoutQuotes returns a copy of the failure, classified again without whatever its message may be quoting of the
+// given texts. The worker calls it with the model's name, the system prompt, the prompt and the answer so far.
+// A field that the driver changed after Classify keeps its value. A failure that Classify did not make is returned
+// as it is.
+func (e *Error) WithoutQuotes(callerTexts ...string) *Error {
+	if e.classified == nil {
 		return e
 	}
-	words := readWording(e.evidence.message).without(chosen)
-	before, after := e.evidence.verdict, e.evidence.judge(words)
-	if !isSame(e.Class, before.class) && e.Class != after.class {
-		after = e.evidence.verdictOf(e.Class, words)
+	report, before := e.classified.report, e.classified.result
+	if e.Class != before.Class {
+		report.KnownClass = e.Class
 	}
+	after := report.Classify(callerTexts...)
+
 	failure := *e
-	failure.Class = after.class
-	if e.RetryAt.Equal(before.retryAt) || after.class != e.Class && !hasWait(after.class) {
-		failure.RetryAt = after.retryAt
+	failure.classified = &classification{report: report, result: after}
+	failure.Class = after.Class
+	// A time that the driver took from a header is void too, if the failure turns out to be one that no wait cures.
+	waitIsVoid := after.Class != e.Class && !classify.MayWait(after.Class)
+	if e.RetryAt.Equal(before.RetryAt) || waitIsVoid {
+		failure.RetryAt = after.RetryAt
 	}
-	if e.Rejected == before.rejected {
-		failure.Rejected = after.rejected
+	if e.Rejected == before.Rejected {
+		failure.Rejected = after.Rejected
 	}
-	if e.WholeLogin == before.wholeLogin {
-		failure.WholeLogin = after.wholeLogin
+	if e.WholeLogin == before.WholeLogin {
+		failure.WholeLogin = after.WholeLogin
 	}
-	// A driver may have ruled a lost session out, which looks the same as leaving the field alone.
-	failure.SessionLost = e.SessionLost && (after.sessionLost || !before.sessionLost)
+	// SessionLost is never turned on here. A driver may have ruled it out, which looks the same as leaving it alone.
+	if before.SessionLost && !after.SessionLost {
+		failure.SessionLost = false
+	}
 	return &failure
 }
 
-// isSame reports whether two classes are one string in memory, and not merely equal. A driver often assigns the class
-// that the words had already given, and its structured reason must outlast the discounting of those words.
-func isSame(a, b turn.Class) bool {
-	return unsafe.StringData(string(a)) == unsafe.StringData(string(b))
-}
+// PlausibleRetry returns a vendor's reset time, or the zero time if it is past or too far off to be believed.
+func PlausibleRetry(at, now time.Time) time.Time { return classify.PlausibleRetry(at, now) }

@@ -21,8 +21,8 @@ type Error struct {
 	// Unsafe says that the CLI does not obey the policy, so that the worker must stop offering it.
 	Unsafe bool
 
-	// evidence is nil unless the failure was classified from a message.
-	evidence *evidence
+	// classified is nil unless Classify made the error.
+	classified *classification
 }
 
 // Reported returns the error of a run that ended by itself and said why.

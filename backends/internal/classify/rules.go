@@ -1,4 +1,4 @@
-package backends
+package classify
 
 import (
 	"cmp"
@@ -10,7 +10,7 @@ import (
 // statusOverloaded is Anthropic's own.
 const statusOverloaded = 529
 
-func (e *evidence) judge(words *wording) verdict {
+func (e *evidence) judge(words *wording) Result {
 	status := e.statusIn(words)
 	class, coded := classOfCode[e.code]
 	switch {
@@ -28,33 +28,33 @@ func (e *evidence) judge(words *wording) verdict {
 	// "Your session has expired, log in again" is about a login.
 	mayBeLost := class == turn.ClassUnknown || class == turn.ClassInvalid || class == turn.ClassModelNotFound
 	if mayBeLost && !coded && words.matches(lostSession()) {
-		return verdict{class: turn.ClassUnknown, sessionLost: true}
+		return Result{Class: turn.ClassUnknown, SessionLost: true}
 	}
 	return e.verdictOf(class, words)
 }
 
 // verdictOf adds what goes with a class.
-func (e *evidence) verdictOf(class turn.Class, words *wording) verdict {
-	result := verdict{class: class}
-	if hasWait(class) {
-		result.retryAt = words.retryTime(e.at)
+func (e *evidence) verdictOf(class turn.Class, words *wording) Result {
+	result := Result{Class: class}
+	if MayWait(class) {
+		result.RetryAt = words.retryTime(e.at)
 	}
 	switch class {
 	case turn.ClassRateLimit:
 		ofLogin := e.code == "usagelimitreached" || e.code == "usagelimitexceeded" || words.says(loginLimitSigns)
-		result.wholeLogin = ofLogin && !limitOfModel().MatchString(words.whole)
+		result.WholeLogin = ofLogin && !limitOfModel().MatchString(words.whole)
 	case turn.ClassInvalid:
 		status := e.statusIn(words)
 		malformed := status == http.StatusBadRequest || status == http.StatusUnprocessableEntity ||
 			status == 0 && words.says(malformedSigns)
-		result.rejected = malformed && classOfCode[e.code] != turn.ClassInvalid && !words.says(refusalSigns)
+		result.Rejected = malformed && classOfCode[e.code] != turn.ClassInvalid && !words.says(refusalSigns)
 	default:
 	}
 	return result
 }
 
-// hasWait reports whether a failure of this class may say when to try again.
-func hasWait(class turn.Class) bool { return class.Transient() || class == turn.ClassBilling }
+// MayWait reports whether a failure of this class may say when to try again.
+func MayWait(class turn.Class) bool { return class.Transient() || class == turn.ClassBilling }
 
 // statusIn returns the status that was given, or else the one that the code or the words stand for.
 func (e *evidence) statusIn(words *wording) int {

@@ -1,4 +1,4 @@
-package backends
+package classify
 
 import (
 	"encoding/json"
@@ -41,7 +41,7 @@ func TestAQuoteOfTheCallerDecidesNothing(t *testing.T) {
 		report := rapid.SampledFrom(reports).Draw(t, "report")
 		words := rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 6).Draw(t, "words")
 		text := strings.Join(words, rapid.SampledFrom([]string{" ", "\n", ". "}).Draw(t, "separator"))
-		want := outcomeOf(Classify(report.status, fmt.Sprintf(report.format, "x")))
+		want := outcomeOf(Report{Status: report.status, Message: fmt.Sprintf(report.format, "x")})
 		if report.status == 0 && want.class != turn.ClassUnknown && strings.Contains(fold(text), "logged") {
 			t.Skip("the vendor's own words are the caller's too")
 		}
@@ -51,7 +51,7 @@ func TestAQuoteOfTheCallerDecidesNothing(t *testing.T) {
 			part = text[start:rapid.IntRange(start, len(text)).Draw(t, "end")]
 		}
 		message := fmt.Sprintf(report.format, quoters[rapid.IntRange(0, len(quoters)-1).Draw(t, "quoter")](part))
-		if got := outcomeOf(Classify(report.status, message).WithoutQuotes("m", text)); got != want {
+		if got := outcomeOf(Report{Status: report.status, Message: message}, "m", text); got != want {
 			t.Fatalf("%q gave %+v, want %+v", message, got, want)
 		}
 	})
@@ -78,25 +78,8 @@ func TestDiscountingKeepsWhatTheVendorSaid(t *testing.T) {
 		{403, "No access to model o9", "No access to model o9", outcome{class: turn.ClassModelNotFound}},
 		{429, "Opus weekly limit reached", "opus", outcome{class: turn.ClassRateLimit}},
 	} {
-		if got := outcomeOf(Classify(c.status, c.message).WithoutQuotes(c.chosen)); got != c.want {
+		if got := outcomeOf(Report{Status: c.status, Message: c.message}, c.chosen); got != c.want {
 			t.Errorf("%q after %q: got %+v", c.message, c.chosen, got)
-		}
-	}
-}
-
-func TestDiscountingKeepsWhatTheDriverSet(t *testing.T) {
-	t.Parallel()
-	const text = "rate limit, retry in 23h"
-	for _, class := range []turn.Class{turn.ClassRateLimit, turn.ClassAuth} {
-		failure := Classify(0, text)
-		failure.Class = class
-		failure.Message += "; log in"
-		if got := failure.WithoutQuotes(text); got.Class != class || !got.RetryAt.IsZero() || got.Message != failure.Message {
-			t.Errorf("%s became %+v", class, got)
-		}
-		failure.RetryAt = time.Now().Add(time.Minute)
-		if got := failure.WithoutQuotes(text); !got.RetryAt.Equal(failure.RetryAt) {
-			t.Errorf("the driver's time became %v", got.RetryAt)
 		}
 	}
 }
@@ -105,7 +88,7 @@ func TestAQuoteIsFoundInMegabytes(t *testing.T) {
 	t.Parallel()
 	quote := strings.Repeat("error 429 quota retry in 9h ", 60)
 	filler := strings.Repeat("error 42 quot retry in h ", 40_000)
-	got := outcomeOf(Classify(0, "cannot handle: "+quote).WithoutQuotes(filler + quote + filler))
+	got := outcomeOf(Report{Status: 0, Message: "cannot handle: " + quote}, filler+quote+filler)
 	if got != (outcome{class: turn.ClassUnknown}) {
 		t.Errorf("got %+v", got)
 	}
