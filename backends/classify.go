@@ -20,16 +20,16 @@ type classification struct {
 }
 
 // Classify turns a CLI's or an API's own account of a failure into an Error. The status is HTTP's, or 0 if unknown.
+// The codes are the vendor's structured names for the failure, such as "insufficient_quota", the most specific first.
+// They count for more than the status, and the status for more than the message.
+//
 // It sets Class, SessionLost, Rejected, WholeLogin and, where the message gives a time, RetryAt. A long message is cut.
 //
 // A message may quote the caller, so the worker classifies the failure again, with WithoutQuotes. A field that the
 // driver has changed in the meantime keeps its value. Change one only from structured data, never from the message.
-func Classify(status int, message string) *Error { return ClassifyCode(status, "", message) }
-
-// ClassifyCode is Classify for a failure that also has a structured code, such as "insufficient_quota".
-func ClassifyCode(status int, code, message string) *Error {
-	message = storedMessage(message, code)
-	report := classify.Report{Status: status, Code: code, Message: message, At: time.Now()}
+func Classify(status int, message string, codes ...string) *Error {
+	message = storedMessage(message, cmp.Or(codes...))
+	report := classify.Report{Status: status, Codes: codes, Message: message, At: time.Now()}
 	result := report.Classify()
 	return &Error{
 		Failure: turn.Failure{
@@ -41,6 +41,9 @@ func ClassifyCode(status int, code, message string) *Error {
 		classified: &classification{report: report, result: result},
 	}
 }
+
+// ClassifyCode is Classify with one code.
+func ClassifyCode(status int, code, message string) *Error { return Classify(status, message, code) }
 
 // storedMessage adds the code to a message that lacks it, and cuts the middle out of a long one.
 func storedMessage(message, code string) string {
@@ -86,6 +89,20 @@ func (e *Error) WithoutQuotes(callerTexts ...string) *Error {
 	if before.SessionLost && !after.SessionLost {
 		failure.SessionLost = false
 	}
+	return &failure
+}
+
+// InResumedSession returns a copy of the failure for which WithoutQuotes allows for quotes of earlier turns too.
+// Their text is in the CLI's session and not at hand, so words that stand where a quote could then start no cooldown
+// of the whole login. The worker calls it; a driver need not.
+func (e *Error) InResumedSession() *Error {
+	if e.classified == nil {
+		return e
+	}
+	classified := *e.classified
+	classified.report.Resumed = true
+	failure := *e
+	failure.classified = &classified
 	return &failure
 }
 

@@ -36,6 +36,15 @@ func TestWithoutQuotesCanBeToldMoreLater(t *testing.T) {
 	}
 }
 
+func TestWordsAfterAColonRestNoLoginInAResumedSession(t *testing.T) {
+	t.Parallel()
+	failure := Classify(0, "cannot handle: out of credits")
+	resumed, fresh := failure.InResumedSession().WithoutQuotes("next"), failure.WithoutQuotes("next")
+	if resumed.Class != turn.ClassUnknown || fresh.Class != turn.ClassBilling {
+		t.Errorf("got %s in a resumed session, and %s in a new one", resumed.Class, fresh.Class)
+	}
+}
+
 func FuzzClassify(f *testing.F) {
 	f.Add(429, "try again in 1h2m, resets 3pm (Europe/Oslo)")
 	f.Fuzz(func(t *testing.T, status int, message string) {

@@ -88,7 +88,7 @@ func (c *Parser) failure(line *claudeLine) *backends.Error {
 // message, which may quote the caller.
 func (c *Parser) classify(line *claudeLine) *backends.Error {
 	message := cmp.Or(line.Result, strings.Join(line.Errors, "; "), line.Subtype)
-	failure := backends.ClassifyCode(line.APIStatus, line.APIErrorType, message)
+	failure := backends.Classify(line.APIStatus, message, line.APIErrorType)
 	class := failure.Class
 	switch coded, known := claudeClasses[c.errorCode]; {
 	case line.APIStatus == http.StatusNotFound:

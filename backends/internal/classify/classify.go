@@ -3,8 +3,11 @@
 //
 // A class such as billing puts a login into a cooldown for every account, and an error message may quote text that one
 // caller wrote. So the evidence is ranked: a structured code counts first, then the HTTP status, and the message's
-// words only choose among the causes that vendors send under that status. A phrase that points to a class is called a
-// sign, and a sign that the caller's text holds too is ignored.
+// words only choose among the causes that vendors send under that status.
+//
+// A phrase that points to a class is called a sign. Two defences keep a quoted sign from counting. A sign is ignored if
+// the caller's text holds it too (wording.go). And since a resumed session holds earlier text that the worker does not
+// have, the signs that can start a cooldown must stand at the opening of the message, before any quote (opening.go).
 package classify
 
 import (
@@ -17,11 +20,13 @@ import (
 type Report struct {
 	// Status is the HTTP status, or 0 if none came apart from the message.
 	Status int
-	// Code is the vendor's structured code, such as "insufficient_quota".
-	Code    string
+	// Codes are the vendor's structured names for the failure, such as "insufficient_quota", the most specific first.
+	Codes   []string
 	Message string
 	// At is when the failure happened. A wait such as "retry in 5s" counts from there.
 	At time.Time
+	// Resumed says that the message may quote earlier turns of a session, which are not among the caller's texts.
+	Resumed bool
 	// KnownClass, if set, is the class that the driver knows from other data. The rest of the result is made to fit it.
 	KnownClass turn.Class
 }
@@ -35,16 +40,19 @@ type Result struct {
 
 // Classify reads the report, and ignores whatever its message may be quoting of the caller's texts.
 func (r Report) Classify(callerTexts ...string) Result {
-	facts := &evidence{status: r.Status, code: fold(r.Code), at: r.At}
-	words := readWording(r.Message).without(callerTexts)
+	facts := newEvidence(r, readWording(r.Message).without(callerTexts))
 	if r.KnownClass != "" {
-		return facts.verdictOf(r.KnownClass, words)
+		return facts.resultFor(r.KnownClass)
 	}
-	return facts.judge(words)
+	class := facts.class()
+	if facts.showsLostSession(class) {
+		return Result{Class: turn.ClassUnknown, SessionLost: true}
+	}
+	if r.Resumed && facts.mayComeFromQuote(class) {
+		class = turn.ClassUnknown
+	}
+	return facts.resultFor(class)
 }
 
-type evidence struct {
-	status int
-	code   string
-	at     time.Time
-}
+// MayWait reports whether a failure of this class may say when to try again.
+func MayWait(class turn.Class) bool { return class.Transient() || class == turn.ClassBilling }

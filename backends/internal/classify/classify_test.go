@@ -101,7 +101,7 @@ func TestAStatusOrCodeBeatsAPhrase(t *testing.T) {
 	t.Parallel()
 	const talk = "What is a rate limit, a 429, a quota or a session? Is my credit balance low? Do I need an API key to log in?"
 	for _, c := range vendorFailures {
-		report := Report{Status: c.status, Code: c.code, Message: c.message}
+		report := Report{Status: c.status, Codes: []string{c.code}, Message: c.message}
 		got, discounted := outcomeOf(report), outcomeOf(report, "m", talk)
 		if got != c.want || discounted != c.want {
 			t.Errorf("%d %s %q: got %+v, and %+v after a prompt about limits", c.status, c.code, c.message, got, discounted)

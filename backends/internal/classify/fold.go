@@ -14,7 +14,8 @@ import (
 func fold(text string) string {
 	return strings.Map(func(r rune) rune {
 		// A few other letters, such as the long s and the Kelvin sign, change case to ASCII ones.
-		if r = unicode.ToLower(unicode.ToUpper(r)); r <= unicode.MaxASCII && isFolded(byte(r)) {
+		r = unicode.ToLower(unicode.ToUpper(r))
+		if r <= unicode.MaxASCII && isFolded(byte(r)) {
 			return r
 		}
 		return -1

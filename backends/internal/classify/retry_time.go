@@ -17,27 +17,38 @@ const (
 )
 
 var (
-	// resetStart matches how each of the others begins, up to its first digit.
+	// resetStart matches the beginning of each of the following forms, up to its first digit.
 	resetStart = lazyregexp.New(resetLead + `(?:[ -](?:in|after|at|on):?)? (?:[a-z]{3} )?\d|limit reached\|\d`)
-	resetWait  = lazyregexp.New(resetLead + `[ -](?:in|after):? ((?:` + waitPart + `(?:,? and |,? )?)+|\d+)(?:\W|$)`)
-	waitParts  = lazyregexp.New(waitPart)
+	// resetWait matches "retry in 1h2m".
+	resetWait = lazyregexp.New(resetLead + `[ -](?:in|after):? ((?:` + waitPart + `(?:,? and |,? )?)+|\d+)(?:\W|$)`)
+	waitParts = lazyregexp.New(waitPart)
+	// resetEpoch matches Claude's "limit reached|1798909200".
 	resetEpoch = lazyregexp.New(`limit reached\|(\d{10})\b`)
+	// resetStamp matches "resets at 2027-01-02T18:00:00Z".
 	resetStamp = lazyregexp.New(resetLead + ` (?:at|after|on) (\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d))`)
-	resetClock = lazyregexp.New(resetLead + `(?: at| on)? (?:([a-z]{3} \d\d?)(?:st|nd|rd|th)?,? (?:\d{4},? )?(?:at )?)?` +
+	// resetClock matches "try again at Jan 5th, 2027 4:30 PM" and "resets 3pm (UTC)".
+	resetClock = lazyregexp.New(resetLead + `(?: at| on)? ` +
+		`(?:([a-z]{3} \d\d?)(?:st|nd|rd|th)?,? (?:\d{4},? )?(?:at )?)?` +
 		`(\d\d?)(:\d\d)? ?([ap]m)(?: \(([\w/+-]+)\))?`)
 )
 
 // retryTimeIn returns the time at which a failure's text says to try again, or the zero time.
-func retryTimeIn(message string, now time.Time) (at time.Time) {
-	if match := resetWait().FindStringSubmatch(message); match != nil {
-		at = now.Add(spelledWait(strings.ToLower(match[1])))
-	} else if match := resetEpoch().FindStringSubmatch(message); match != nil {
-		seconds, _ := strconv.ParseInt(match[1], 10, 64) // Ten digits always fit.
+func retryTimeIn(message string, now time.Time) time.Time {
+	wait := resetWait().FindStringSubmatch(message)
+	epoch := resetEpoch().FindStringSubmatch(message)
+	stamp := resetStamp().FindStringSubmatch(message)
+	clock := resetClock().FindStringSubmatch(message)
+	var at time.Time
+	switch {
+	case wait != nil:
+		at = now.Add(spelledWait(strings.ToLower(wait[1])))
+	case epoch != nil:
+		seconds, _ := strconv.ParseInt(epoch[1], 10, 64) // Ten digits always fit.
 		at = time.Unix(seconds, 0)
-	} else if match := resetStamp().FindStringSubmatch(message); match != nil {
-		at, _ = time.Parse(time.RFC3339, match[1]) // A malformed time is the zero time.
-	} else if match := resetClock().FindStringSubmatch(message); match != nil {
-		at = nextOnClock(now, match[1], match[2], match[3], match[4], match[5])
+	case stamp != nil:
+		at, _ = time.Parse(time.RFC3339, stamp[1]) // A malformed time is the zero time.
+	case clock != nil:
+		at = nextOnClock(now, clock[1], clock[2], clock[3], clock[4], clock[5])
 	}
 	return PlausibleRetry(at, now)
 }
@@ -74,9 +85,9 @@ func nextOnClock(now time.Time, day, hour, minutes, half, zone string) time.Time
 		}
 		now = now.In(location)
 	}
-	years, days := 1, 0
-	if day == "" {
-		day, years, days = now.Format("Jan 2"), 0, 1
+	isDaily := day == ""
+	if isDaily {
+		day = now.Format("Jan 2")
 	}
 	if minutes == "" {
 		minutes = ":00"
@@ -87,8 +98,13 @@ func nextOnClock(now time.Time, day, hour, minutes, half, zone string) time.Time
 		return time.Time{}
 	}
 	// The clock shows no seconds, so the current minute has not passed yet.
-	if at = at.Add(time.Minute); !at.After(now) {
-		at = at.AddDate(years, 0, days)
+	at = at.Add(time.Minute)
+	switch {
+	case at.After(now):
+		return at
+	case isDaily:
+		return at.AddDate(0, 0, 1)
+	default:
+		return at.AddDate(1, 0, 0)
 	}
-	return at
 }

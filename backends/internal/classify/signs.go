@@ -34,6 +34,10 @@ var classOfCode = map[string]turn.Class{
 	"modelnotfound":      turn.ClassModelNotFound,
 	"deploymentnotfound": turn.ClassModelNotFound,
 
+	"contentblocked":         turn.ClassInvalid,
+	"contentfiltered":        turn.ClassInvalid,
+	"moderationerror":        turn.ClassInvalid,
+	"sensitivewordsdetected": turn.ClassInvalid,
 	"contentfilter":          turn.ClassInvalid,
 	"contentpolicyviolation": turn.ClassInvalid,
 	"moderationblocked":      turn.ClassInvalid,
@@ -55,6 +59,7 @@ var statusOfCode = map[string]int{
 	"authenticationfailed": http.StatusUnauthorized,
 	"unauthenticated":      http.StatusUnauthorized,
 	"unauthorized":         http.StatusUnauthorized,
+	"forbidden":            http.StatusForbidden,
 	"permissionerror":      http.StatusForbidden,
 	"permissiondenied":     http.StatusForbidden,
 	"notfounderror":        http.StatusNotFound,
@@ -67,14 +72,16 @@ var statusOfCode = map[string]int{
 	"internalservererror":  http.StatusInternalServerError,
 }
 
-// signs are the phrases, in lower case, that point to a class. A phrase that the caller has used is no evidence, so a
-// vendor's longer wording is listed beside the short one: a bank's bot may well speak of a credit balance.
+// signs are the phrases, in lower case, that point to a class.
+//
+// A vendor's longer wording is listed beside the short one, because a phrase that the caller has used is ignored.
+// A bank's bot may well speak of a "credit balance", and "credit balance is too low" must then still be recognised.
 type signs struct {
 	class   turn.Class
 	phrases []string
 }
 
-// These leave no doubt.
+// These signs are specific enough to overrule a vague status, such as 400 or 500.
 var (
 	overflow = signs{turn.ClassContextOverflow, []string{
 		"prompt is too long", "prompt too long", "context window", "context length", "context_length", "context size",
@@ -83,9 +90,9 @@ var (
 	}}
 	refusal      = signs{turn.ClassInvalid, refusalSigns}
 	emptyAccount = signs{turn.ClassBilling, []string{
-		"credit balance", "credit balance is too low", "too low to access the", "insufficient_quota", "insufficient credit",
-		"insufficient balance", "billing_error", "billing details", "check your plan and billing", "payment required",
-		"out of credits",
+		"credit balance", "credit balance is too low", "too low to access the", "insufficient_quota",
+		"insufficient credit", "insufficient balance", "billing_error", "billing details",
+		"check your plan and billing", "payment required", "out of credits",
 	}}
 	badKey = signs{turn.ClassAuth, []string{
 		"api key not valid", "please pass a valid api key", "api key expired", "invalid api key", "incorrect api key",
@@ -99,11 +106,11 @@ var (
 	billingOff = signs{turn.ClassBilling, []string{"billing", "requires billing to be enabled"}}
 )
 
-// These are read only when there is no status.
+// These signs are mere hints, which are read only when there is no status.
 var (
 	limitHints = signs{turn.ClassRateLimit, []string{
-		"rate limit", "rate_limit", "rate-limit", "rate_limit_error", "too many requests", "usage limit", "hit your", "quota",
-		"resource_exhausted", "been exhausted", "exhausted your", "exceeded your current quota",
+		"rate limit", "rate_limit", "rate-limit", "rate_limit_error", "too many requests", "usage limit", "hit your",
+		"quota", "resource_exhausted", "been exhausted", "exhausted your", "exceeded your current quota",
 	}}
 	loginHints = signs{turn.ClassAuth, []string{
 		"unauthorized", "unauthenticated", "authenticat", "authentication_error", "not logged in", "log in", "login",
@@ -120,7 +127,27 @@ var (
 	requestHints = signs{turn.ClassInvalid, append([]string{"input_too_large"}, malformedSigns...)}
 )
 
+// These tell whether a 403 is about the login or about one request.
 var (
+	// loginRefusedSigns name the key, its permissions, its account or the region that it is used from.
+	loginRefusedSigns = []string{
+		"api key", "api-key", "api_key", "apikey", "invalid key", "access key", "credential", "oauth", "access token",
+		"security token", "bearer token", "invalid token", "token expired", "token has expired", "token is invalid",
+		"authenticat", "unauthorized", "not authorized", "permission", "insufficient scope", "missing scope",
+		"account is suspended", "account has been", "organization has been", "has been suspended",
+		"country", "region", "territory", "location is not supported", "ip address",
+		// This is all that Anthropic says to a region that it does not serve.
+		"request not allowed",
+	}
+	// permissionCodes are folded. A gateway may give one to every 403, so they yield to blockedRequestSigns.
+	permissionCodes     = []string{"permissionerror", "permissiondenied", "accessdeniedexception"}
+	blockedRequestSigns = []string{
+		"blocked", "violat", "terms of", "harmful", "unsafe", "safety", "sensitive", "flagged", "filtered", "<html",
+	}
+)
+
+var (
+	// malformedSigns stand for a 400, and refusalSigns for a request that moderation turned down.
 	malformedSigns = []string{"invalid_request", "invalid_request_error", "invalid_argument"}
 	refusalSigns   = []string{
 		"moderation", "was flagged", "been flagged", "flagged as", "flagged for", "content filter", "content_filter",
@@ -133,13 +160,16 @@ var (
 		"hit your limit", "hit your usage limit", "hit your session limit", "hit your weekly limit",
 		"reached your usage limit", "reached your session usage limit", "reached your weekly usage limit",
 		"usage limit reached", "usage limit has been reached", "usage_limit_reached", "5-hour limit reached",
-		"session limit reached", "weekly limit reached", "specified api usage limits", "out of extra usage", "spending cap",
+		"session limit reached", "weekly limit reached", "specified api usage limits", "out of extra usage",
+		"spending cap", "specified workspace api usage limits",
 	}
 )
 
 var (
-	statusInText = lazyregexp.New(`(?:^|\b(?:status|status code|http|error|code|rejected|repeated)"?[:= (]+)([45]\d\d)\b`)
-	lostSession  = lazyregexp.New(`\b(?:session|conversation|thread)(?:[ _]id)?:?(?: \S+)?[ _](?:was |has |is )?` +
+	// statusInText matches an HTTP status that a message names, as in "API Error: 429".
+	statusInText = lazyregexp.New(`(?:^|\b(?:status|status code|http|error|code|rejected|repeated)"?[:= (]+)` +
+		`([45]\d\d)\b`)
+	lostSession = lazyregexp.New(`\b(?:session|conversation|thread)(?:[ _]id)?:?(?: \S+)?[ _](?:was |has |is )?` +
 		`(?:not[ _]found|expired|does not exist|invalid|unknown)` +
 		`|\b(?:unknown|invalid|expired|no such|could not find|couldn't find) (?:session|conversation|thread)\b` +
 		`|\bno (?:conversation|rollout|session|previous sessions) found|error resuming session`)
@@ -150,6 +180,7 @@ var (
 		`(?:\w+ )?model\b` +
 		`|\bmodel\b.{0,300}\b(?:not (?:available|allowed|enabled|permitted|accessible|supported)|unavailable|blocked)` +
 		`|\bmodel\b.{0,300}\b(?:requires a subscription|is restricted|is gated)`)
+	// limitOfModel matches a limit that leaves the login's other models usable.
 	limitOfModel = lazyregexp.New(`\b(?:opus|sonnet|haiku)\b[\w .]{0,20} limit` +
 		`|\blimit (?:reached )?for (?:the |this |all \w+ )?(?:model|gpt|gemini|claude|codex|opus|sonnet)|another model`)
 	oversizedRequest = lazyregexp.New(`request too large for .{1,300} in organization`)

@@ -48,12 +48,12 @@ func Failure(status int, body string) *backends.Error {
 		}
 	}
 	message := cmp.Or(detail.Get("message").Str, detail.Get("error").Str, detail.Get("detail").Str, body)
-	code := cmp.Or(detail.Get("code").Str, detail.Get("type").Str, detail.Get("status").Str)
+	codes := []string{detail.Get("code").Str, detail.Get("type").Str, detail.Get("status").Str}
 	inStream := status == 0
 	if number := int(detail.Get("code").Int()); inStream && number >= 400 && number < 600 {
 		status = number
 	}
-	failure := backends.ClassifyCode(status, code, message)
+	failure := backends.Classify(status, message, codes...)
 	failure.SessionLost = false
 	if !inStream {
 		failure.Message = "HTTP " + strconv.Itoa(status) + ": " + failure.Message

@@ -79,6 +79,11 @@ func TestChatCompletionsSucceedOnlyWithTheAssistantsWholeText(t *testing.T) {
 		{name: "a late error", body: events(a, stop, `{"object":"error","message":"?"}`), class: turn.ClassServerError},
 		{name: "a choice's error", body: events(a, `{"choices":[{"error":{"code":503}}]}`, stop), class: turn.ClassOverloaded},
 		{name: "Google's bad key", status: 400, body: `[{"error":{"code":400,"message":"API key not valid."}}]`, class: turn.ClassAuth},
+		{name: "a firewall", status: 403, body: "<html>Sorry, you have been blocked</html>", class: turn.ClassInvalid},
+		{name: "OpenRouter's moderation", status: 403, class: turn.ClassInvalid,
+			body: `{"error":{"message":"Provider returned error","code":403,"metadata":{"reasons":["violence"]}}}`},
+		{name: "a type beside a code", status: 403, class: turn.ClassInvalid,
+			body: `{"error":{"message":"No permission","type":"content_policy_violation","code":"forbidden"}}`},
 		{name: "moderation", status: 403, body: `{"error":{"code":403,"message":"Input was flagged"}}`, class: turn.ClassInvalid},
 	})
 }
