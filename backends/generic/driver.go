@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
@@ -26,6 +27,10 @@ type driver struct {
 	expandsPrompt bool
 	// declaresOutput says that the user has named the kind of output.
 	declaresOutput bool
+	// printsJSON says that the config shows the CLI to print JSON records, even if it does not name the output.
+	printsJSON bool
+	// exitWait is defaultExitWait, except in tests.
+	exitWait time.Duration
 	// path is the command as last found, so that a turn searches no PATH.
 	path atomic.Pointer[string]
 }
@@ -39,6 +44,8 @@ func New(backend backends.Backend, config backends.Config) (backends.Driver, err
 		config.Output = cmp.Or(config.Output, backends.OutputJSONL)
 	}
 	declaresOutput := config.Output != ""
+	// Only a record can hold the id of a session.
+	readsSessionID := config.SessionMode == backends.SessionExisting || len(config.SessionIDFields) > 0
 	config.Output = cmp.Or(config.Output, backends.OutputJSON)
 	config.ResumeOutput = cmp.Or(config.ResumeOutput, config.Output)
 	config.SessionMode = cmp.Or(config.SessionMode, backends.SessionAlways)
@@ -60,7 +67,10 @@ func New(backend backends.Backend, config backends.Config) (backends.Driver, err
 	if config.ExpandsPrompt != nil {
 		expands = *config.ExpandsPrompt
 	}
-	return &driver{backend: backend, config: config, expandsPrompt: expands, declaresOutput: declaresOutput}, nil
+	return &driver{
+		backend: backend, config: config, expandsPrompt: expands, declaresOutput: declaresOutput,
+		printsJSON: declaresOutput || readsSessionID, exitWait: defaultExitWait,
+	}, nil
 }
 
 func (d *driver) Traits() backends.Traits {

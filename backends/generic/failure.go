@@ -2,6 +2,7 @@ package generic
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -14,41 +15,97 @@ import (
 // signalledExits are how a shell or a launcher passes on SIGHUP, SIGINT, SIGABRT, SIGKILL, SIGSEGV and SIGTERM.
 var signalledExits = []int{129, 130, 134, 137, 139, 143}
 
-// failure explains a run that gave no answer, from what the parser found, the exit and stderr.
-// closed says that the CLI printed its closing record, after which it does not matter how it ends.
-func (r *cliRun) failure(found error, closed bool, prompt string, stream *backends.Stream) *backends.Error {
-	reported, isReported := errors.AsType[*backends.Error](found)
-	if isReported && closed {
+// failedRun is what is known of a run whose output holds no whole answer.
+type failedRun struct {
+	// outputErr is the parser's error: an *output.NoAnswerError, or the *backends.Error that the output reports.
+	outputErr error
+	// closed says that the CLI printed its closing record.
+	closed bool
+	// showsWork says that the output shows the model speaking or calling a tool.
+	showsWork bool
+	prompt    string
+}
+
+// explain returns the failure of a run. It also tells the stream if the run provably called no tool.
+func (r *cliRun) explain(ctx context.Context, run failedRun, stream *backends.Stream) *backends.Error {
+	missing, unexplained := errors.AsType[*output.NoAnswerError](run.outputErr)
+	if unexplained || !r.printsJSON {
+		r.awaitExit(ctx) // The failure depends on the exit status and on stderr.
+	}
+	setup, resumed := &r.launch.Setup, r.launch.Resume != nil
+	complaint := output.Complaint(r.child.Stderr(), run.prompt, setup.System, stream.MessageText())
+	onStderr := complaint.Failure().WithoutQuotes(run.prompt, setup.System, setup.Model)
+
+	failure := r.classify(run, complaint.Message, *onStderr)
+	failure.SessionLost = failure.SessionLost && resumed
+	if failure.Killed || run.showsWork {
+		return failure
+	}
+	if resumed && !unexplained && refusesSession(onStderr) && !refusesSession(failure) {
+		failure = onStderr // The error on stdout was only the consequence.
+	}
+	// A CLI that could not use its session, or gave up before its turn began, has run no tool.
+	if resumed && refusesSession(failure.WithoutQuotes(run.prompt)) || unexplained && missing.BeforeTurn {
+		stream.AllToolsReported()
+	}
+	return failure
+}
+
+// refusesSession reports whether a failure says that the session is gone, or too long to go on with.
+func refusesSession(failure *backends.Error) bool {
+	return failure.SessionLost || failure.Class == turn.ClassContextOverflow
+}
+
+// classify weighs the output, the exit and stderr. complaint is the cause in stderr, and onStderr its classification.
+func (r *cliRun) classify(run failedRun, complaint string, onStderr backends.Error) *backends.Error {
+	reported, isReported := errors.AsType[*backends.Error](run.outputErr)
+	if isReported && !r.printsJSON && r.child.Exit().Code == 0 {
+		return withoutCooldown(reported)
+	}
+	if isReported && run.closed {
 		return reported
 	}
-	exit, id := r.child.Exit(), r.backend.ID
-	complaint := output.Complaint(r.child.Stderr(), prompt, r.launch.Setup.System, stream.MessageText())
-	ended := id + " ended with " + exit.String()
-	if !closed && (exit.Code < 0 || slices.Contains(signalledExits, exit.Code)) {
-		return backends.Killed(turn.ClassUnknown, "%s", ended+afterColon(excerpt(complaint.Message)))
+	exit := r.child.Exit()
+	ended := r.backend.ID + " ended with " + exit.String()
+	if !run.closed && (exit.Code < 0 || slices.Contains(signalledExits, exit.Code)) {
+		return backends.Killed(turn.ClassUnknown, "%s", ended+afterColon(excerpt(complaint)))
 	}
 	if isReported && (exit.Code == 0 || reported.Class != turn.ClassFormat) {
 		return reported
 	}
-	missing, isMissing := errors.AsType[*output.NoAnswerError](found)
+	missing, isMissing := errors.AsType[*output.NoAnswerError](run.outputErr)
 	if !isMissing {
-		missing = &output.NoAnswerError{Problem: found.Error()}
+		missing = &output.NoAnswerError{Problem: run.outputErr.Error()}
 	}
 
-	failure := complaint.Failure().WithoutQuotes(prompt, r.launch.Setup.System, r.launch.Setup.Model)
+	failure := &onStderr
 	explained := failure.Class != turn.ClassUnknown || failure.SessionLost
 	if exit.Code <= 0 {
-		failure.Message = id + ": " + missing.Problem + afterColon(excerpt(complaint.Message))
-		if failure.Killed = missing.Cut; !explained {
+		failure.Message = r.backend.ID + ": " + missing.Problem + afterColon(excerpt(complaint))
+		failure.Killed = missing.Cut
+		if !explained {
 			failure.Class = turn.ClassFormat
 		}
 		return failure
 	}
-	words := cmp.Or(complaint.Message, strings.TrimSpace(missing.Printed))
+	words := cmp.Or(complaint, strings.TrimSpace(missing.Printed))
 	failure.Message = ended + ": " + cmp.Or(excerpt(words), "no reason was given")
-	// A CLI that stops in the middle of a turn, or without a word, has not reported what it did.
-	failure.Killed = words == "" && !closed || missing.Cut && !explained
+	// A CLI that stops without a word, or in the middle of a turn, has not reported what it did.
+	failure.Killed = words == "" && !run.closed || missing.Cut && !explained
 	return failure
+}
+
+// withoutCooldown is for an error that may be a model's answer, because the CLI exited well and may print plain text.
+// A caller could have asked for that answer, so it must not stop the backend for others.
+func withoutCooldown(failure *backends.Error) *backends.Error {
+	switch failure.Class {
+	case turn.ClassUnknown, turn.ClassFormat, turn.ClassInvalid, turn.ClassContextOverflow:
+		return failure
+	default:
+		return backends.Reported(turn.ClassUnknown,
+			`%s; if that is the CLI's error and not the model's answer, give the backend output: "json"`,
+			failure.Message)
+	}
 }
 
 func afterColon(text string) string {

@@ -19,6 +19,8 @@ import (
 const (
 	// exitGrace is how long a CLI that has printed its result may take to save its session and exit.
 	exitGrace = 5 * time.Second
+	// defaultExitWait is how long a turn waits for the exit status after a closing record that reports no success.
+	defaultExitWait = 300 * time.Millisecond
 	// outputPause is how long a parser may hold output back to see what follows it.
 	outputPause = 300 * time.Millisecond
 )
@@ -123,38 +125,44 @@ func (r *cliRun) spawn(ctx context.Context, spec process.Spec) (*process.Child, 
 	return child, nil
 }
 
-// collect reads the child's output to its closing record, or else to its end, where the exit has a say too.
+// collect reads the child's output, and returns the answer or the reason why there is none.
 func (r *cliRun) collect(ctx context.Context, prompt string, stream *backends.Stream) (backends.Result, error) {
 	parser := r.parser()
 	closed, err := r.feed(ctx, parser, stream)
 	if err != nil {
 		return backends.Result{}, err
 	}
-	if !closed {
-		select {
-		case <-r.child.Done():
-		case <-ctx.Done():
-			return backends.Result{}, context.Cause(ctx)
-		}
+	exitedWell, err := r.checkExit(ctx, closed, parser)
+	if err != nil {
+		return backends.Result{}, err
 	}
-	endedWell := closed || r.child.Exit().Code == 0
-	result, err := parser.Answer(stream, endedWell)
+	result, err := parser.Answer(stream, exitedWell)
 	if err == nil {
 		return result, r.checkGeminiEnding()
 	}
-	missing, unexplained := errors.AsType[*output.NoAnswerError](err)
-	if closed && unexplained {
-		r.awaitExit(ctx) // The reason may be on its way to stderr.
-	}
+	ended := failedRun{outputErr: err, closed: closed, prompt: prompt, showsWork: parser.ShowsWork(stream)}
+	return backends.Result{}, r.explain(ctx, ended, stream)
+}
 
-	failure := r.failure(err, closed, prompt, stream)
-	failure.SessionLost = failure.SessionLost && r.launch.Resume != nil
-	// A CLI that found no session to resume, or gave up before its turn began, has asked no model.
-	silent := unexplained && missing.Printed == "" && !stream.HasText()
-	if !failure.Killed && silent && (failure.SessionLost || missing.BeforeTurn) {
-		stream.AllToolsReported()
+// checkExit reports whether the CLI's exit, as far as the turn waits for it, leaves the answer standing.
+// Without a closing record the turn waits for the exit. After a record that reports a success it does not wait at all.
+// After any other it waits briefly, since a CLI may print its last record whatever happened, and then fail.
+func (r *cliRun) checkExit(ctx context.Context, closed bool, parser output.Parser) (exitedWell bool, err error) {
+	var waited <-chan time.Time
+	if closed {
+		if parser.ReportedSuccess() {
+			return true, nil
+		}
+		waited = time.After(r.exitWait)
 	}
-	return backends.Result{}, failure
+	select {
+	case <-r.child.Done():
+		return r.child.Exit().Code == 0, nil
+	case <-waited:
+		return !r.child.Exited() || r.child.Exit().Code == 0, nil
+	case <-ctx.Done():
+		return false, context.Cause(ctx)
+	}
 }
 
 // feed gives stdout to the parser until it ends, or the parser finds that the turn is closed.

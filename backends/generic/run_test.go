@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/generic"
 	"github.com/turnpike/turnpike/backends/internal/runtest"
 	"github.com/turnpike/turnpike/backends/registry"
 	"github.com/turnpike/turnpike/turn"
@@ -220,8 +222,49 @@ func TestACLIThatNeverExitsIsStopped(t *testing.T) {
 	<-got.Released
 }
 
+func TestAFailedExitCountsUnlessTheClosingRecordReportsASuccess(t *testing.T) {
+	t.Parallel()
+	rig := runtest.New(t)
+	for _, c := range []struct {
+		config config
+		output string
+		class  turn.Class
+	}{
+		{asJSONL, `{"text":"half"}` + "\n" + `{"type":"done"}`, turn.ClassUnknown},
+		{asJSON, `{"type":"result","result":"Error: quota exceeded"}`, turn.ClassUnknown},
+		{asClaude, `{"type":"result","result":"half"}`, turn.ClassUnknown},
+		{asJSON, `{"type":"result","subtype":"success","result":"a"}`, ""},
+		{asClaude, `{"type":"result","is_error":false,"result":"a"}`, ""},
+	} {
+		provider := scripted(t, c.config, printing(c.output+"\n")+"; exit 1")
+		generic.SetExitWait(provider.Driver, time.Hour)
+		if got := rig.Run(provider, runtest.Say("hi")); got.Class() != c.class {
+			t.Errorf("%s: got %+v", c.output, got)
+		}
+	}
+}
+
+func TestAnErrorThatMayBeTheModelsAnswerStartsNoCooldown(t *testing.T) {
+	t.Parallel()
+	rig := runtest.New(t)
+	for _, output := range (words{
+		`{"error":"insufficient_quota retry in 23h"}`,
+		`{"type":"result","is_error":true,"result":"insufficient_quota retry in 23h","session_id":"s"}`,
+	}) {
+		for exit, ambiguous := range map[string]bool{"0": true, "1": false} {
+			provider := custom(t, config{Command: "sh", Args: words{"-c", printing(output) + "; exit " + exit}})
+			got := rig.Run(provider, runtest.Say("hi")).Err
+			if got == nil || (got.Class == turn.ClassUnknown) != ambiguous || got.RetryAt.IsZero() != ambiguous {
+				t.Errorf("%s, exit %s: got %#v", output, exit, got)
+			}
+		}
+	}
+}
+
 func TestAFailureIsFreeOfSideEffectsOnlyWhenThatIsProved(t *testing.T) {
 	t.Parallel()
+	const sessionGone = "; echo No conversation found >&2; exit 1"
+	const tooLong = "; echo 400 prompt is too long >&2; exit 1"
 	rig := runtest.New(t)
 	for _, c := range []struct {
 		config         config
@@ -241,6 +284,16 @@ func TestAFailureIsFreeOfSideEffectsOnlyWhenThatIsProved(t *testing.T) {
 		{asGemini, printing(`{"type":"init"}`) + "; echo 429 >&2; exit 1", "hi", false},
 		{asText, "echo 429 >&2; exit 1", "hi", false},
 		{asText, `echo "cannot handle: $3" >&2; exit 1`, "my session has expired", false},
+		{asJSON, "echo my-cli v1.2" + sessionGone, "hi", true},
+		{asText, "echo Welcome to my CLI" + sessionGone, "hi", true},
+		{asJSONL, "echo The Best CLI Ever!" + sessionGone, "hi", true},
+		{asJSON, printing(`{"error":"it broke"}`) + sessionGone, "hi", true},
+		{asJSONL, printing(`{"type":"error","message":"No conversation found"}`) + "; exit 1", "hi", true},
+		{asJSON, "echo my-cli v1.2" + tooLong, "hi", true},
+		{asText, "echo I have removed the file." + sessionGone, "hi", false},
+		{asJSONL, printing(`{"type":"tool_call","name":"sh"}`) + sessionGone, "hi", false},
+		{asJSON, printing(`{"text":"half"}`) + tooLong, "hi", false},
+		{asJSONL, replaying("codex_fail_ctx", "1"), "hi", false},
 	} {
 		ask := runtest.Say(c.prompt)
 		ask.Resume = &backends.Resume{ID: "s"}

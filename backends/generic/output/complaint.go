@@ -23,8 +23,8 @@ func Complaint(stderr string, echoed ...string) (complaint Problem) {
 		stderr = stderr[lines[len(lines)-1][0]:]
 	}
 	complaint.Message = strings.TrimSpace(stderr)
-	for _, value := range readDocument([]byte(stderr)).records {
-		if found, reported := newRecord(value).problem(); reported {
+	for _, r := range readDocument([]byte(stderr)).records {
+		if found, ok := r.problem(); ok {
 			complaint = found
 		}
 	}

@@ -2,177 +2,144 @@ package output
 
 import (
 	"cmp"
-	"slices"
-	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
 )
 
-var (
-	goodStatuses = strings.Fields("success succeeded successful ok done complete completed finished")
-	stopFields   = strings.Fields("stop_reason stopReason finish_reason finishReason done_reason")
-	stopHolders  = strings.Fields("message delta event.delta choices.0 candidates.0 response result data metadata")
-)
-
-func isGoodStatus(status string) bool { return slices.Contains(goodStatuses, strings.ToLower(status)) }
-
-// stopReason returns the vendor's reason for ending a message, wherever the record has it.
-func (r record) stopReason() string {
-	if r.kind == "message_start" || r.kind == "message_update" { // pi fills in "stop" before it knows.
-		return ""
-	}
-	reason := cmp.Or(r.first(stopFields...), r.first("incomplete_details.reason", "response.incomplete_details.reason"))
-	for _, path := range stopHolders {
-		if holder := r.get(path); reason == "" && holder.IsObject() {
-			reason = record{fields: holder.Map()}.first(stopFields...)
-		}
-	}
-	if reason == "" && r.named("finish", "done") && !r.named("compaction") {
-		return r.first("part.reason", "reason")
-	}
-	return reason
-}
-
-// Problem is a CLI's own account of a failure.
-type Problem struct {
-	status        int
-	code, Message string
-}
-
-func (p Problem) Failure() *backends.Error { return backends.ClassifyCode(p.status, p.code, p.Message) }
-
-// stopsGemini reports whether a warning is one of those with which Gemini cuts a turn short and still reports success.
-func stopsGemini(warning string) bool {
-	return strings.HasPrefix(warning, "Loop detected") || strings.HasPrefix(warning, "Maximum session turns")
-}
-
-// problem returns the failure that the record reports.
-func (r record) problem() (found Problem, reported bool) {
-	detail, state, subtype := r.get("error"), r.first("status"), r.first("subtype")
-	hasDetail := detail.Str != "" || detail.Type == gjson.True || detail.IsObject() && len(detail.Map()) > 0
-	message := r.first("error", "error.message", "error.data.message", "errors.0", "errors.0.message", "finalError",
-		"message.errorMessage", "data.message")
-	failed := hasDetail || r.kind == "error" || r.kind == "session.error" || r.kind == "turn.failed" ||
-		r.kind == "response.failed" || r.first("message.stopReason") == "error" || r.kind == "auto_retry_end" && message != ""
-	if namesAnswer(r.words) {
-		failed = failed || state == "error" || state == "failed" || strings.HasPrefix(subtype, "error") ||
-			r.get("is_error").Bool() || r.get("success").Type == gjson.False
-	}
-	for _, warning := range r.get("warnings").Array() {
-		if !failed && stopsGemini(warning.Str) {
-			return Problem{Message: warning.Str}, true
-		}
-	}
-	if !failed || r.first("severity") == "warning" && !stopsGemini(r.first("message")) {
-		return Problem{}, false
-	}
-
-	for _, path := range []string{
-		"status", "code", "data.statusCode", "error.data.statusCode", "error.code", "error.status", "api_error_status",
-	} {
-		if status := r.get(path).Int(); status >= 400 && status < 600 {
-			found.status = int(status)
-		}
-	}
-	found.code = r.first("error.code", "error.status", "error.type", "code", "data.errorType")
-	// Where the record names what stopped the model, or is the model's message, its text is what the model had said.
-	switch {
-	case message != "":
-	case strings.HasPrefix(subtype, "error_max"):
-		message = subtype
-	case r.role() == "":
-		message = r.first("message", "result", "text", "content")
-	}
-	found.Message = cmp.Or(message, found.code, detail.Raw, subtype, "the CLI reported an error without a reason")
-	return found, true
-}
-
-// ending follows how a turn's records end, to judge whether its answer is whole.
+// ending follows the records of a turn, to judge at its end whether the answer is whole.
 type ending struct {
-	// awaitsClose says that the output is of a shape that has a closing record, and closed that one has come.
+	// awaitsClose says that this CLI is known to print a closing record, and closed that one has come.
 	awaitsClose, closed bool
-	// vouched says that a record since the last text has said that the turn is over.
-	vouched bool
+	// succeeded says that the closing record itself reported a success.
+	succeeded bool
+	// exitCode is the status that the closing record says the CLI will exit with.
+	exitCode int64
+	// spoken says that the model has said something.
+	spoken bool
 	// midMessage says that a message has begun whose stop reason is still to come.
 	midMessage bool
-	// stop is the latest stop reason, and status the latest that a record gave of itself.
+
+	// The remaining fields describe what has happened since the model last spoke.
+
+	// stop is the latest stop reason, and status the latest status of the answer or the turn.
 	stop, status string
-	// atTool says that the latest thing that the model did was to call a tool.
+	// atTool says that the model has called a tool.
 	atTool bool
-	// failure is the latest error, which was only a notice if an answer follows it.
-	failure *backends.Error
-	// exitCode is what the closing record says that the CLI will exit with.
-	exitCode int64
+	// summedUp says that a record has presented the answer as final.
+	summedUp bool
+	failure  *backends.Error
 }
 
-// spoke notes new text from the model, which shows that whatever came before was not the end.
-func (e *ending) spoke() {
-	e.stop, e.status, e.atTool, e.failure, e.vouched = "", "", false, nil, false
+// noteText notes new text from the model. It shows that whatever came before, even an error, was not the end.
+func (e *ending) noteText() {
+	*e = ending{awaitsClose: e.awaitsClose, midMessage: e.midMessage, spoken: true}
 }
 
-func (e *ending) read(r record) {
-	if r.isAside() {
+// concernsEnding reports whether the record can tell how the turn ended. A log line can, if its type says so.
+func (r record) concernsEnding() bool {
+	return !r.isFromOthers() && (!r.isLog() || r.kind != "" && r.isAboutTurn())
+}
+
+func (e *ending) read(r record, said speech) {
+	if !r.concernsEnding() {
 		return
 	}
+	if !r.isLog() {
+		e.readProgress(r)
+	}
+	// Only more text can mend a message that was cut short. A later record that reports a good ending does not.
+	if stop := r.stopReason(); stop != "" {
+		e.midMessage = false
+		if !isCutShort(e.stop) {
+			e.stop = stop
+		}
+	}
+	if found, ok := r.problem(); ok {
+		e.failure = found.Failure()
+	}
+	if r.isLog() {
+		return
+	}
+	endsTurn := r.isAboutTurn() && endWords.hasAny(r.words)
+	if (r.hasAnswerType() || endsTurn || said.text != "") && !r.isPiece() {
+		e.status = cmp.Or(r.status(), e.status)
+	}
+	e.closed = e.isClosedBy(r)
+	if e.closed || endsTurn || r.hasAnswerType() && summaryWords.hasAny(r.words) {
+		e.readSummary(r)
+	}
+	e.summedUp = e.summedUp || e.closed || r.has("result") || r.named("final")
+}
+
+// readProgress notes the records that start a turn or a message, and those that show an error to have passed.
+func (e *ending) readProgress(r record) {
 	switch {
 	case r.kind == "turn.started" || r.kind == "agent_start" || r.kind == "system" && r.first("subtype") == "init":
 		e.awaitsClose = true
 	case r.kind == "step_start":
-		e.midMessage, e.atTool = true, false
-	case r.kind == "message_start" || r.get("done").Type == gjson.False || r.first("choices.0.delta.content") != "":
+		e.midMessage = true
+		e.atTool = false
+	case r.kind == "message_start" || r.isFalse("done") || r.first("choices.0.delta.content") != "":
 		e.midMessage = true
 	case r.kind == "turn.completed" || r.kind == "result" && r.first("result") != "":
-		e.failure = nil // These would themselves report an error that lasted.
+		e.failure = nil // These records would themselves report an error that lasted.
 	}
-	if stop := r.stopReason(); stop != "" {
-		e.stop, e.midMessage = stop, false
-	}
-	if namesAnswer(r.words) && !r.isPiece() {
-		e.status = cmp.Or(r.first("status"), e.status)
-	}
-	if found, reported := r.problem(); reported {
-		e.failure = found.Failure()
-	}
-	if e.closed = e.closes(r); e.closed {
-		e.status, e.exitCode = cmp.Or(r.first("status", "subtype"), e.status), r.get("exitCode").Int()
-	}
-	if e.closed || r.named(summaryWords...) && namesAnswer(r.words) {
-		e.midMessage = false
-	}
-	e.vouched = e.vouched || e.closed || r.has("result") || r.named("final")
 }
 
-// closes reports whether the record is the last of its turn.
-func (e *ending) closes(r record) bool {
+// readSummary takes a record that ends a message or the turn.
+func (e *ending) readSummary(r record) {
+	if e.closed || r.hasAnswerType() {
+		e.midMessage = false
+	}
+	if r.status() == "" && pendingWords.has(plainName(e.status)) {
+		e.status = ""
+	}
+	if e.closed {
+		e.status = cmp.Or(r.status(), r.first("subtype"), e.status)
+		e.exitCode = r.get("exitCode").Int()
+		e.succeeded = r.reportsSuccess()
+	}
+}
+
+// isClosedBy reports whether the record is the last of its turn.
+func (e *ending) isClosedBy(r record) bool {
 	switch r.kind {
 	case "result":
-		return !r.has("tool_use_id") && !r.has("tool_call_id") && r.first("origin.kind") != "task-notification"
-	case "turn.completed", "turn.failed", "complete", "done":
+		return !r.has("tool_use_id", "tool_call_id") && r.first("origin.kind") != "task-notification"
+	case "turn.completed", "turn.failed":
 		return true
-	case "completion":
+	case "complete", "done": // Before any text, this may be the end of a step of the CLI's start.
+		return e.spoken || e.failure != nil
+	case "completion": // Droid
 		return r.has("finalText")
 	case "step_finish": // opencode takes another step after a tool, whatever reason the vendor gave.
-		return e.stop != "" && !backends.EndsAtTool(e.stop) && !e.atTool && e.stop != "unknown"
-	case "agent_end": // pi starts again after a failure that may pass.
-		mayRetry := e.failure != nil && (e.failure.Class.Transient() || e.failure.Class == turn.ClassUnknown)
-		if r.has("willRetry") {
-			mayRetry = r.get("willRetry").Bool()
-		}
-		return !mayRetry && (e.failure == nil || e.failure.Class != turn.ClassContextOverflow)
-	case "auto_retry_end":
-		return r.get("success").Type == gjson.False
-	case "": // Ollama's last record, and Gemini's only one.
-		return r.get("done").Type == gjson.True || r.has("response") && r.has("stats.models")
+		return e.stop != "" && e.stop != "unknown" && !backends.EndsAtTool(e.stop) && !e.atTool
+	case "agent_end":
+		return !e.piMayRetry(r)
+	case "auto_retry_end": // pi
+		return r.isFalse("success")
+	case "": // Ollama's last record has done.
+		return r.isTrue("done") || r.isGeminiResult()
 	}
 	return false
 }
 
+// piMayRetry reports whether pi may start again after its agent_end record. It does after a transient failure, and
+// after compacting a context that overflowed.
+func (e *ending) piMayRetry(r record) bool {
+	switch {
+	case e.failure != nil && e.failure.Class == turn.ClassContextOverflow:
+		return true
+	case r.has("willRetry"):
+		return r.isTrue("willRetry")
+	}
+	return e.failure != nil && (e.failure.Class.Transient() || e.failure.Class == turn.ClassUnknown)
+}
+
 // check returns an error unless the ending is known to be good.
 func (e *ending) check() error {
-	cut := !e.closed && (e.midMessage || e.awaitsClose && !e.vouched)
+	cut := !e.closed && (e.midMessage || e.awaitsClose && !e.summedUp)
 	switch {
 	case e.failure != nil:
 		e.failure.Killed = cut && e.stop == ""
@@ -181,16 +148,9 @@ func (e *ending) check() error {
 		return &NoAnswerError{Problem: "its output ended in the middle of the turn", Cut: true}
 	case e.exitCode != 0:
 		return &NoAnswerError{Problem: "its closing record reports a failure"}
-	case backends.EndsAtTool(e.stop) || e.atTool && !e.vouched:
-		return backends.Reported(turn.ClassFormat, "the model stopped to call a tool, and the CLI ended without its answer")
+	case backends.EndsAtTool(e.stop) || e.atTool && !e.summedUp:
+		return backends.Reported(turn.ClassFormat,
+			"the model stopped to call a tool, and the CLI ended without its answer")
 	}
-	for _, reason := range []string{e.stop, e.status} {
-		if reason == "" || isGoodStatus(reason) {
-			continue
-		}
-		if err := backends.CheckEnding(reason); err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(checkReason(e.stop), checkReason(e.status))
 }

@@ -56,7 +56,7 @@ func FuzzJSONOutputIsTheSameWhereverItIsCut(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, output string, size uint8) {
 		Complaint(output, output[:len(output)/2])
-		for _, kind := range []string{"json", "jsonl"} {
+		for _, kind := range []string{"json", "jsonl", "unset"} {
 			want, got := parseOutput(kind, output), parseOutput(kind, cutInto(output, int(size)+1)...)
 			if got != want || min(got.usage.Input, got.usage.Output, got.usage.CacheRead) < 0 {
 				t.Errorf("%s: whole %#v, cut %#v", kind, want, got)

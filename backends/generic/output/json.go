@@ -1,23 +1,17 @@
 package output
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
-	"slices"
-	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// jsonParser reads JSON records, one a line or all at the end.
+// jsonParser reads JSON records: each as its line arrives, or all at the end.
 type jsonParser struct {
-	// whole says that the output is read at its end, and streamed only once it is known to be an answer.
-	whole bool
-	// declared says that the config names the output, so that prose beside a record is no sign of a text CLI.
+	// atEnd says that the output is read at its end, and streamed only once it is known to be an answer.
+	atEnd bool
+	// declared says that the config names the output. Otherwise JSON may be part of a text CLI's answer.
 	declared bool
 	// gemini says that the output is Gemini's stream-json, which reports each tool call before it runs.
 	gemini   bool
@@ -25,201 +19,198 @@ type jsonParser struct {
 	// carry is the session's usage before this turn.
 	carry turn.Usage
 
-	// kept is all of stdout in whole mode, and otherwise the lines since the last record.
-	kept keptOutput
+	// kept is all of stdout if it is read at its end, and otherwise the lines since the last record.
+	kept    keptOutput
+	speaker speaker
+	outbox  outbox
+	ending  ending
+	tools   toolReporter
+	result  backends.Result
 
 	sawRecord bool
-	result    backends.Result
-	speaker   speaker
-	ending    ending
-	tools     toolReporter
-	// unsent is the answer in whole mode.
-	unsent []utterance
+	// worked says that the output shows the model at work.
+	worked bool
 	// askedNoModel is Gemini's only sign of a prompt that it found too large to send.
 	askedNoModel bool
 	// beforeTurn says that Codex has opened its thread, and not yet given the model anything.
 	beforeTurn bool
 }
 
-func (o *jsonParser) Feed(raw []byte, stream *backends.Stream) bool {
+func (p *jsonParser) Feed(raw []byte, stream *backends.Stream) bool {
 	line := shownLine(raw)
-	if !o.whole && isRecord(line) {
-		if o.sawRecord || o.gemini || !o.kept.around.quotes() {
-			o.kept = keptOutput{}
-			r := newRecord(gjson.ParseBytes(bytes.TrimSpace(line)))
-			said := r.speech()
-			if !r.isTokenDelta(said) {
-				stream.Line(len(raw) - len(said.text)) // Delta counts the text, if it is new.
-			}
-			o.read(r, said, stream)
-			return o.ending.closed
+	if !p.atEnd && isRecord(line) {
+		if p.sawRecord || p.gemini || !p.kept.around.quotes() {
+			p.feedRecord(parseRecord(line), len(raw), stream)
+			return p.ending.closed
 		}
-		o.whole = true
+		p.atEnd = true // The first JSON stands in the model's text, so this is a text CLI after all.
 	}
 	stream.Line(len(raw))
-	return slices.ContainsFunc(o.kept.add(raw, line), func(value gjson.Result) bool {
-		// Whether pi's agent_end closes the turn depends on the records before it.
-		r := newRecord(value)
-		closes := r.kind != "agent_end" && !r.isAside() && new(ending).closes(r)
-		return o.whole && closes && (!o.kept.around.hasProse || o.isProtocol(r))
-	})
+	records := p.kept.add(raw, line)
+	return p.atEnd && p.spotClosingRecord(records)
 }
 
-// isProtocol reports whether a record amid prose is the CLI's, and not an example in the model's text.
-func (o *jsonParser) isProtocol(r record) bool {
-	return o.declared || r.sessionID(o.idFields) != "" || r.get("usage").IsObject() || r.get("stats").IsObject()
+// feedRecord reads a record as it arrives, and counts its size against the output limits.
+func (p *jsonParser) feedRecord(r record, size int, stream *backends.Stream) {
+	p.kept = keptOutput{}
+	said := r.speech()
+	heldBefore := len(p.outbox.held)
+	p.read(r, said, stream)
+	switch {
+	case len(p.outbox.held) > heldBefore:
+		stream.Line(size)
+	case !r.isTokenDelta(said):
+		stream.Line(size - len(said.text)) // The text counts when it is streamed.
+	}
 }
 
-func (o *jsonParser) read(r record, said speech, stream *backends.Stream) {
-	o.sawRecord = true
-	o.beforeTurn = r.kind == "thread.started" || o.beforeTurn && r.first("item.type") == "error"
-	if id := r.sessionID(o.idFields); id != "" {
-		o.result.SessionID = id
+func (p *jsonParser) read(r record, said speech, stream *backends.Stream) {
+	p.sawRecord = true
+	p.beforeTurn = r.kind == "thread.started" || p.beforeTurn && r.first("item.type") == "error"
+	// Codex does not report every command, so the start of its turn is already a sign of work.
+	p.worked = p.worked || r.kind == "turn.started"
+	if id := r.sessionID(p.idFields); id != "" {
+		p.result.SessionID = id
 	}
 	if thinking := r.thinking(); thinking != "" {
+		p.worked = true
 		stream.Thinking(thinking)
 	}
 	if _, failed := r.problem(); !failed {
-		o.say(r, said, stream)
-	} else if !r.isAside() {
-		o.speaker.noteError(r)
+		p.say(r, said, stream)
+	} else if r.concernsEnding() {
+		p.speaker.noteError(r)
 	}
-	calls := r.toolCalls()
-	for _, call := range calls {
-		o.tools.report(call, stream)
+	p.readTools(r, stream)
+	p.ending.read(r, said)
+	p.speaker.continued = backends.EndsAtLength(p.ending.stop)
+	if r.kind == "message_start" || r.kind == "step_start" || r.first("event.type") == "message_start" {
+		p.speaker.startMessage()
 	}
-	if len(calls) > 0 || r.has("message.tool_calls.0") || r.has("choices.0.message.tool_calls.0") {
-		o.ending.atTool = true
-		o.speaker.endMessage()
-	}
-	switch {
-	case r.kind == "step_start" || r.kind == "step_finish" || r.kind == "turn_start" || r.kind == "turn_end":
-		o.tools.endAll(turn.ToolCompleted, stream)
-	case r.first("item.phase") == "commentary":
-		o.speaker.endMessage()
-	}
-	o.ending.read(r)
-	o.speaker.continued = backends.EndsAtLength(o.ending.stop)
-	if r.kind == "message_start" || r.first("event.type") == "message_start" {
-		o.speaker.startMessage()
-	}
-	o.readUsage(r)
+	p.readUsage(r)
 }
 
-func (o *jsonParser) say(r record, said speech, stream *backends.Stream) {
-	next := o.speaker.hear(r, said)
+// say streams what is new in a record's text, or holds it for later.
+func (p *jsonParser) say(r record, said speech, stream *backends.Stream) {
+	next := p.speaker.hear(r, said)
+	if next.joinsDoubtful {
+		p.outbox.joinDoubtful()
+	}
+	isStandby := said.form == standbySpeech && said.text != "" && !p.speaker.spoken
+	if next.text != "" || isStandby {
+		p.ending.noteText()
+		p.worked = p.worked || !said.remark
+	}
 	if next.text == "" {
 		return
 	}
-	o.ending.spoke()
 	if next.opens {
-		o.tools.endAll(turn.ToolCompleted, stream) // The model has gone on, so it has their results.
+		p.tools.endAll(turn.ToolCompleted, stream) // The model has gone on, so it has their results.
 	}
-	if o.whole {
-		o.unsent = append(o.unsent, next)
-	} else {
-		next.send(stream)
+	if p.atEnd || next.doubtful {
+		p.outbox.hold(next)
+		return
+	}
+	p.outbox.flush(stream)
+	next.send(stream)
+}
+
+func (p *jsonParser) readTools(r record, stream *backends.Stream) {
+	calls := r.toolCalls()
+	if len(calls) > 0 || r.has("tool_calls.0", "message.tool_calls.0", "choices.0.message.tool_calls.0") {
+		p.worked = true
+		p.ending.atTool = true
+		p.speaker.endMessage()
+		if !p.atEnd {
+			p.outbox.flush(stream)
+		}
+	}
+	for _, call := range calls {
+		p.tools.report(call, stream)
+	}
+	switch {
+	case r.kind == "step_start" || r.kind == "step_finish" || r.kind == "turn_start" || r.kind == "turn_end":
+		p.tools.endAll(turn.ToolCompleted, stream)
+	case r.first("item.phase") == "commentary":
+		p.speaker.endMessage()
 	}
 }
 
-func (o *jsonParser) readUsage(r record) {
+func (p *jsonParser) readUsage(r record) {
 	usage := usageInObject(r.get("usage"))
 	if stats := r.get("stats"); usage == (turn.Usage{}) && stats.IsObject() {
 		models := stats.Get("models")
-		o.askedNoModel = models.IsObject() && len(models.Map()) == 0
+		p.askedNoModel = models.IsObject() && len(models.Map()) == 0
 		usage = usageInStats(stats)
 	}
 	if usage == (turn.Usage{}) {
 		return
 	}
 	if r.kind == "turn.completed" { // Codex counts over the whole thread.
-		o.result.Carry = usage
-		usage = usageSince(o.carry, usage)
+		p.result.Carry = usage
+		usage = usageSince(p.carry, usage)
 	}
-	o.result.Usage = usage
+	p.result.Usage = usage
+	p.worked = p.worked || usage.Output > 0
 }
 
-// readWhole reads output that was kept to its end: as records, or as a plain answer.
-func (o *jsonParser) readWhole(stream *backends.Stream) (cut bool) {
-	o.whole = true
-	output := bytes.TrimSpace(bytes.TrimPrefix(o.kept.text, []byte(byteOrderMark)))
-	if !json.Valid(output) {
-		output = []byte(strings.TrimSpace(shownText(o.kept.text)))
+func (p *jsonParser) Answer(stream *backends.Stream, exitedWell bool) (backends.Result, error) {
+	p.ending.awaitsClose = p.ending.awaitsClose || p.gemini
+	cutRecord := false
+	if !p.sawRecord {
+		cutRecord = p.readKept(stream, exitedWell)
+	} else if !p.ending.closed {
+		cutRecord = readDocument(p.kept.text).cut
 	}
-	doc := readDocument(output)
-	records := make([]record, len(doc.records))
-	for i, value := range doc.records {
-		records[i] = newRecord(value)
-	}
-	isJSON := len(records) > 0 || doc.cut
-	if doc.quotes || !isJSON || doc.hasProse && !o.declared && !slices.ContainsFunc(records, o.isProtocol) {
-		o.say(record{}, speech{text: string(output)}, stream)
-		return false
-	}
-
-	// Of the records that nothing marks as messages, only the last can be the answer: the others may be a log.
-	speeches, last := make([]speech, len(records)), -1
-	for i, r := range records {
-		speeches[i] = r.speech()
-		if said := speeches[i]; said.text != "" && (last < 0 || !said.remark || speeches[last].remark) {
-			last = i
-		}
-	}
-	for i, r := range records {
-		if said := &speeches[i]; said.bare && said.form != pieceSpeech && i != last && !r.has("done") {
-			said.text = ""
-		}
-		if o.read(r, speeches[i], stream); o.ending.closed {
-			return false
-		}
-	}
-	return doc.cut
-}
-
-func (o *jsonParser) Answer(stream *backends.Stream, endedWell bool) (backends.Result, error) {
-	o.ending.awaitsClose = o.ending.awaitsClose || o.gemini
-	cut := false
-	if !o.sawRecord {
-		cut = o.readWhole(stream)
-	} else if !o.ending.closed {
-		cut = readDocument(o.kept.text).cut
-	}
-	if o.ending.closed && (o.gemini || o.askedNoModel) {
+	if p.ending.closed && (p.gemini || p.askedNoModel) {
 		stream.AllToolsReported()
 	}
-
-	err := o.ending.check()
-	switch {
-	case err != nil:
-	case o.askedNoModel && !o.speaker.hasText():
-		err = backends.Reported(turn.ClassContextOverflow,
-			"the CLI sent the model no request, as it does when the prompt is too large")
-	case !o.speaker.hasText():
-		err = &NoAnswerError{Problem: "its output holds no answer; check the backend's output setting"}
-	case cut:
-		err = &NoAnswerError{Problem: "its output ended in the middle of a record", Cut: true}
-	case !endedWell && !o.ending.closed:
-		err = &NoAnswerError{Problem: "it did not finish"}
+	if err := p.check(cutRecord, exitedWell); err != nil {
+		return backends.Result{}, p.explain(err)
 	}
-	if missing, isMissing := errors.AsType[*NoAnswerError](err); isMissing {
-		missing.BeforeTurn = o.beforeTurn || o.gemini && !o.sawRecord
-		if o.whole {
-			missing.Printed = o.speaker.latest.String()
+	p.outbox.flush(stream)
+	p.result.Text = p.speaker.summary
+	if !p.speaker.spoken && p.speaker.standby != "" {
+		utterance{text: p.speaker.standby, replaces: true}.send(stream)
+	}
+	return p.result, nil
+}
+
+// check returns an error unless the output holds a whole answer.
+func (p *jsonParser) check(cutRecord, exitedWell bool) error {
+	if err := p.ending.check(); err != nil {
+		return err
+	}
+	answered := p.speaker.hasText() || p.speaker.standby != ""
+	switch {
+	case !answered && p.askedNoModel:
+		return backends.Reported(turn.ClassContextOverflow,
+			"the CLI sent the model no request, as it does when the prompt is too large")
+	case !answered:
+		return &NoAnswerError{Problem: "its output holds no answer; check the backend's output setting"}
+	case cutRecord:
+		return &NoAnswerError{Problem: "its output ended in the middle of a record", Cut: true}
+	case !exitedWell:
+		return &NoAnswerError{Problem: unfinished}
+	}
+	return nil
+}
+
+// explain completes an error with what the rest of the output shows.
+func (p *jsonParser) explain(err error) error {
+	if missing, ok := errors.AsType[*NoAnswerError](err); ok {
+		missing.BeforeTurn = p.beforeTurn || p.gemini && !p.sawRecord
+		if p.atEnd || p.ending.closed {
+			missing.Printed = p.speaker.latest.String()
 		}
 	}
-	if err != nil {
-		return backends.Result{}, err
+	// The pool discounts quotes of the model's text, but it knows only the text that was streamed.
+	if failure, ok := errors.AsType[*backends.Error](err); ok && p.speaker.spoken {
+		return failure.WithoutQuotes(p.outbox.texts()...)
 	}
-	size := 0
-	for _, next := range o.unsent {
-		size += len(next.text)
-	}
-	if size > 0 {
-		stream.Line(-size) // The text was counted once already, in its lines.
-	}
-	for _, next := range o.unsent {
-		next.send(stream)
-	}
-	o.result.Text = o.speaker.summary
-	return o.result, nil
+	return err
 }
+
+func (p *jsonParser) ReportedSuccess() bool { return p.ending.succeeded || p.kept.succeeded }
+
+func (p *jsonParser) ShowsWork(*backends.Stream) bool { return p.worked }

@@ -42,10 +42,11 @@ func (p parsed) String() string {
 
 // parseOutput feeds pieces to the parser for a kind of output. An empty piece is a pause.
 func parseOutput(kind string, pieces ...string) (got parsed) {
-	var parser Parser = &textParser{}
-	if kind != "text" {
-		parser = &lineSplitter{parser: &jsonParser{whole: kind == "json", idFields: []string{"session_id"}}}
+	options := Options{Format: backends.Output(kind), Declared: true, SessionIDFields: []string{"session_id"}}
+	if kind == "unset" {
+		options.Format, options.Declared = backends.OutputJSON, false
 	}
+	parser := New(options)
 	openTools := map[string]bool{}
 	stream := backends.NewStream(backends.StreamOptions{Timeout: time.Hour, Abort: func(error) {}, Emit: func(event turn.Event) {
 		got.discards = got.discards || event.Type == turn.EventDiscard
@@ -162,6 +163,17 @@ func TestOnlyARunningToolSuspendsTheWatchdog(t *testing.T) {
 		{started + `{"type":"tool_result","tool_id":"1"}`, ran, false},
 		{started + `{"type":"tool_result"}`, ran, false},
 		{started + `{"text":"a"}`, ran, false},
+		{started + `{"type":"tool_end","name":"sh"}`, ran, false},
+		{started + `{"type":"tool_end","id":"event-2","name":"sh"}`, ran, false},
+		{started + `{"type":"tool_end","name":"other"}`, "<sh started ls><other completed >", true},
+		{started + `{"type":"tool_call_update","toolCallId":"1","status":"completed"}`, ran, false},
+		{started + `{"type":"tool_update","id":"1","status":"cancelled"}`, "<sh started ls><sh failed ls>", false},
+		{started + `{"type":"tool_call_update","toolCallId":"1","status":"in_progress"}`, "<sh started ls>", true},
+		{started + `{"role":"tool","tool_call_id":"1","content":"ok"}`, ran, false},
+		{started + `{"role":"user","content":[{"type":"tool_result","tool_use_id":"1"}]}`, ran, false},
+		{started + `{"type":"function_call_output","call_id":"1"}`, ran, false},
+		{`{"type":"tool_call","id":"1","toolName":"sh","result":"ok"}`, "<sh completed >", false},
+		{`{"type":"tool_use","tool_id":"1","tool_name":"sh","output":""}`, "<sh completed >", false},
 		{started + `{"type":"step_finish"}`, ran, false},
 		{`{"type":"tool_use","part":{"tool":"sh","callID":"1","state":{"status":"completed"}}}`, "<sh completed >", false},
 		{`{"type":"tool_use","name":"sh","id":"1"}`, "<sh completed >", false},

@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	escape = '\x1b'
+	escape        = '\x1b'
+	byteOrderMark = "\ufeff"
 	// longestParameters is more than any code that moves or erases needs.
 	longestParameters = 16
 )

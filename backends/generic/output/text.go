@@ -26,6 +26,8 @@ type textParser struct {
 	// space is what may yet turn out to be trailing space, of which counted bytes have counted against the limits.
 	space   []byte
 	counted int
+	// worked says that a CLI which failed had printed more than a banner.
+	worked bool
 }
 
 func (o *textParser) Feed(piece []byte, stream *backends.Stream) bool {
@@ -86,17 +88,22 @@ func (o *textParser) trim(text string, stream *backends.Stream) string {
 	return words
 }
 
-func (o *textParser) Answer(stream *backends.Stream, endedWell bool) (backends.Result, error) {
+func (o *textParser) Answer(stream *backends.Stream, exitedWell bool) (backends.Result, error) {
 	o.terminal.close()
-	if !endedWell {
+	if !exitedWell {
 		printed := o.terminal.screen.take()
 		if !o.terminal.screen.redrawn {
 			printed = stream.MessageText() + string(o.space) + printed
 		}
-		return backends.Result{}, &NoAnswerError{Problem: "it did not finish", Printed: printed}
+		o.worked = hasProse([]byte(printed))
+		return backends.Result{}, &NoAnswerError{Problem: unfinished, Printed: printed}
 	}
 	if o.send(stream, true); !stream.HasText() {
 		return backends.Result{}, &NoAnswerError{Problem: "it printed no answer"}
 	}
 	return backends.Result{Carry: o.carry}, nil
 }
+
+func (o *textParser) ReportedSuccess() bool { return false }
+
+func (o *textParser) ShowsWork(*backends.Stream) bool { return o.worked }

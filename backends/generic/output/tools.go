@@ -2,95 +2,132 @@ package output
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// harmlessTools are Codex's and Gemini's own tools that change nothing.
-var harmlessTools = []string{
-	"web_search", "read_file", "read_many_files", "list_directory", "glob", "grep_search",
-	"google_web_search", "web_fetch",
-}
+var (
+	callIDPaths = []string{
+		"tool_id", "call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "callId", "data.toolCallId",
+		"part.callID", "message.toolCallId", "message.tool_call_id", "id",
+	}
+	toolNamePaths = []string{
+		"tool_name", "toolName", "name", "tool", "data.toolName", "part.tool", "toolCall.value.name",
+	}
+	toolInputPaths = []string{
+		"parameters", "input", "args", "arguments", "data.arguments", "part.state.input", "toolCall.value.arguments",
+	}
+	toolOutputPaths = []string{"result", "output", "response", "stdout", "exit_code", "exitCode", "error"}
+)
 
-var callIDPaths = []string{
-	"tool_id", "call_id", "tool_call_id", "tool_use_id", "toolCallId", "data.toolCallId", "part.callID", "id",
-}
+// mcpToolName is how Gemini names an MCP server's tool. Codex's calls are given the same names.
+func mcpToolName(server, tool string) string { return "mcp_" + server + "_" + tool }
 
-// toolCalls returns the calls that the record starts or ends. An end may lack the name.
-// Only a shape that is known to report the end of a call reports its start, which suspends the watchdog.
+// toolCalls returns the calls that the record starts or ends. An end may lack the name or the id.
+// A start suspends the watchdog, so a call counts as started only if its record shows that an end will follow.
 func (r record) toolCalls() []turn.Tool {
 	switch {
-	case r.kind == "item.started" || r.kind == "item.completed":
+	case strings.HasPrefix(r.kind, "item."):
 		return r.codexCall()
-	case r.named("tool") && !r.named("update", "progress", "delta", "partial"):
+	case toolWords.hasAny(r.words) && r.named("update", "updated", "progress", "delta", "partial"):
+		if call := r.toolCall(); isOver(r.toolState()) {
+			return []turn.Tool{{ID: call.ID, Status: call.Status}}
+		}
+		return nil
+	case toolWords.hasAny(r.words):
 		return []turn.Tool{r.toolCall()}
+	case toolWords.hasAny(wordsOf(r.role())):
+		return []turn.Tool{{ID: r.first(callIDPaths...), Status: turn.ToolCompleted}}
 	}
-	var calls []turn.Tool
-	if content := r.get("message.content"); content.IsArray() {
-		for _, value := range content.Array() {
-			switch block := newRecord(value); block.kind {
-			case "tool_use", "toolRequest":
-				call := block.toolCall()
-				if call.ID != "" {
-					call.Status = turn.ToolStarted
-				}
-				calls = append(calls, call)
-			case "tool_result", "toolResponse":
-				calls = append(calls, block.toolCall())
+	return append(callsInBlocks(r.get("message.content")), callsInBlocks(r.get("content"))...)
+}
+
+// callsInBlocks returns the calls in a message's list of blocks.
+func callsInBlocks(content gjson.Result) (calls []turn.Tool) {
+	if !content.IsArray() {
+		return nil
+	}
+	for _, value := range content.Array() {
+		block := newRecord(value)
+		switch block.kind {
+		case "tool_use", "toolRequest":
+			call := block.toolCall()
+			if call.ID != "" && !block.has(toolOutputPaths...) && !isOver(block.toolState()) {
+				call.Status = turn.ToolStarted
 			}
+			calls = append(calls, call)
+		case "tool_result", "toolResponse":
+			calls = append(calls, block.toolCall())
 		}
 	}
 	return calls
 }
 
 func (r record) toolCall() turn.Tool {
-	call := turn.Tool{
-		ID:     r.first(callIDPaths...),
-		Name:   r.first("tool_name", "toolName", "name", "tool", "data.toolName", "part.tool", "toolCall.value.name"),
-		Status: turn.ToolCompleted,
-	}
-	for _, path := range []string{
-		"parameters", "input", "args", "arguments", "data.arguments", "part.state.input", "toolCall.value.arguments",
-	} {
+	call := turn.Tool{ID: r.first(callIDPaths...), Name: r.first(toolNamePaths...), Status: turn.ToolCompleted}
+	for _, path := range toolInputPaths {
 		call.Input = cmp.Or(call.Input, inputOf(r.get(path)))
 	}
 	// cursor-agent names the tool by a key, such as shellToolCall.
 	for key, value := range r.get("tool_call").ForEach {
-		if name, found := strings.CutSuffix(key.Str, "ToolCall"); found {
-			call.Name, call.Input = name, inputOf(value.Get("args"))
+		if name, ok := strings.CutSuffix(key.Str, "ToolCall"); ok {
+			call.Name = name
+			call.Input = inputOf(value.Get("args"))
 		}
 	}
 
-	state, refusal := r.first("part.state.status", "status", "subtype"), r.first("error.type")
-	geminiStart, droidStart := r.kind == "tool_use" && r.has("tool_id"), r.kind == "tool_call" && r.has("toolName")
+	state, refusal := r.toolState(), r.first("error.type")
 	switch {
 	case refusal == "tool_not_registered" || refusal == "policy_violation":
 		call.Status = turn.ToolDenied
-	case state == "error" || state == "failed" || r.get("is_error").Bool() || r.get("isError").Bool():
+	case failureWords.has(state) || cutWords.has(state) || r.isTrue("is_error", "isError"):
 		call.Status = turn.ToolFailed
-	case call.ID == "" || isGoodStatus(state):
-	case geminiStart || droidStart || r.named("start", "started") || state == "started" || state == "running":
+	case call.ID != "" && r.startsCall():
 		call.Status = turn.ToolStarted
 	}
 	return call
+}
+
+func (r record) toolState() string { return r.first("part.state.status", "status", "state", "subtype") }
+
+// isOver reports whether a call's state says that it has ended, well or badly.
+func isOver(state string) bool {
+	return successWords.has(state) || failureWords.has(state) || cutWords.has(state) ||
+		state == "denied" || state == "rejected" || state == "declined"
+}
+
+// startsCall reports whether a tool's record is the start of a call that is still running.
+func (r record) startsCall() bool {
+	state := r.toolState()
+	if isOver(state) || r.has("result") {
+		return false
+	}
+	if state == "started" || state == "running" {
+		return true
+	}
+	geminiStart := r.kind == "tool_use" && r.has("tool_id")
+	droidStart := r.kind == "tool_call" && r.has("toolName")
+	return (geminiStart || droidStart || r.named("start", "started")) && !r.has(toolOutputPaths...)
 }
 
 func (r record) codexCall() []turn.Tool {
 	call := turn.Tool{ID: r.first("item.id"), Name: r.first("item.type"), Status: turn.ToolCompleted}
 	switch call.Name {
 	case "mcp_tool_call":
-		call.Name, call.Input = "mcp_"+r.first("item.server")+"_"+r.first("item.tool"), inputOf(r.get("item.arguments"))
+		call.Name = mcpToolName(r.first("item.server"), r.first("item.tool"))
+		call.Input = inputOf(r.get("item.arguments"))
 	case "command_execution", "file_change", "web_search", "collab_tool_call":
 		call.Input = cmp.Or(r.first("item.command", "item.prompt"), r.get("item.changes.#.path").Raw)
 	default:
 		return nil
 	}
-	switch state := r.first("item.status"); {
+	state := r.first("item.status")
+	switch {
+	case r.kind == "item.updated" && !isOver(state):
+		return nil
 	case state == "declined" || strings.Contains(r.first("item.error.message"), "requires approval"):
 		call.Status = turn.ToolDenied
 	case state == "failed":
@@ -107,52 +144,4 @@ func inputOf(arguments gjson.Result) string {
 		return cmp.Or(arguments.Get("command").Str, arguments.Raw)
 	}
 	return arguments.Str
-}
-
-// toolReporter passes calls on to the stream, and sees to it that each one ends.
-type toolReporter struct {
-	// readOnly names the MCP tools without side effects, as mcp_server_tool.
-	readOnly []string
-	// started holds the ids of the calls since the model last went on.
-	started []string
-	// over holds the ids of the calls that have ended, so that a second record of one is not another call.
-	over map[string]bool
-}
-
-func (t *toolReporter) report(call turn.Tool, stream *backends.Stream) {
-	if call.Status != turn.ToolStarted {
-		if _, wasOpen := stream.EndTool(call.ID, call.Status); wasOpen || t.over[call.ID] && call.Name == "" {
-			t.noteOver(call.ID)
-			return
-		}
-		// An end that names no call of its own is that of whichever is open.
-		if call.Name == "" && call.Input == "" && t.endAll(call.Status, stream) {
-			return
-		}
-		t.noteOver(call.ID)
-	} else {
-		t.started = append(t.started, call.ID)
-	}
-	call.Name = cmp.Or(call.Name, "tool")
-	call.SideEffects = !slices.Contains(harmlessTools, call.Name) && !slices.Contains(t.readOnly, call.Name)
-	stream.Tool(call)
-}
-
-func (t *toolReporter) noteOver(id string) {
-	if t.over == nil {
-		t.over = map[string]bool{}
-	}
-	t.over[id] = id != ""
-}
-
-// endAll ends the open calls, and reports whether there were any.
-func (t *toolReporter) endAll(status turn.ToolStatus, stream *backends.Stream) (anyOpen bool) {
-	for _, id := range t.started {
-		if _, wasOpen := stream.EndTool(id, status); wasOpen {
-			anyOpen = true
-			t.noteOver(id)
-		}
-	}
-	t.started = t.started[:0]
-	return anyOpen
 }

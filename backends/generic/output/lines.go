@@ -1,0 +1,76 @@
+package output
+
+import (
+	"bytes"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/turn"
+)
+
+const longestLine = 64 << 20
+
+// lineParser is a Parser that is fed whole lines, and so never holds any back.
+type lineParser interface {
+	Feed(line []byte, stream *backends.Stream) (closed bool)
+	ReportedSuccess() bool
+	Answer(stream *backends.Stream, exitedWell bool) (backends.Result, error)
+	ShowsWork(stream *backends.Stream) bool
+}
+
+// lineSplitter makes a Parser of a lineParser, by cutting stdout into lines.
+type lineSplitter struct {
+	parser lineParser
+	// partial is the start of a line whose newline has not arrived.
+	partial []byte
+	// paused says that Pause has looked at partial, and nothing has arrived since.
+	paused bool
+	closed bool
+}
+
+func (s *lineSplitter) Feed(piece []byte, stream *backends.Stream) bool {
+	stream.Alive()
+	s.paused = false
+	for line := range bytes.Lines(piece) {
+		if s.closed {
+			break
+		}
+		s.partial = append(s.partial, line...)
+		if len(s.partial) > longestLine {
+			s.closed = true
+		} else if bytes.HasSuffix(line, []byte("\n")) {
+			s.endLine(stream)
+		}
+	}
+	return s.closed
+}
+
+func (s *lineSplitter) endLine(stream *backends.Stream) {
+	s.closed = s.parser.Feed(s.partial, stream)
+	s.partial = nil
+}
+
+// Undecided is true of a record that lacks only its newline. A CLI may print its last record so, and then linger.
+func (s *lineSplitter) Undecided() bool { return !s.paused && bytes.HasSuffix(s.partial, []byte("}")) }
+
+func (s *lineSplitter) Pause(stream *backends.Stream) bool {
+	s.paused = true
+	if string(s.partial) == "}" || isRecord(s.partial) {
+		s.endLine(stream)
+	}
+	return s.closed
+}
+
+func (s *lineSplitter) Answer(stream *backends.Stream, exitedWell bool) (backends.Result, error) {
+	if len(s.partial) > longestLine {
+		return backends.Result{}, backends.Killed(turn.ClassFormat,
+			"a line of the CLI's output is longer than %d MiB", longestLine>>20)
+	}
+	if len(s.partial) > 0 {
+		s.endLine(stream)
+	}
+	return s.parser.Answer(stream, exitedWell)
+}
+
+func (s *lineSplitter) ReportedSuccess() bool { return s.parser.ReportedSuccess() }
+
+func (s *lineSplitter) ShowsWork(stream *backends.Stream) bool { return s.parser.ShowsWork(stream) }
