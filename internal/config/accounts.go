@@ -1,7 +1,6 @@
 package config
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -10,41 +9,45 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-func (c *Config) AgentIDs() []string { return slices.Sorted(maps.Keys(c.Agents)) }
+// AllowsModel reports whether the account's own list of models, if it has one, admits ref.
+func (a Account) AllowsModel(ref string) bool {
+	return len(a.Models) == 0 || slices.ContainsFunc(a.Models, func(entry string) bool { return covers(entry, ref) })
+}
 
 func (l *loader) readAccounts(accounts *document.Node) {
 	l.config.Accounts = map[string]Account{}
-	for _, node := range l.Members(accounts) {
+	for _, node := range l.decoder.Members(accounts) {
 		var entry struct {
 			Agents []string `json:"agents"`
 			Models []string `json:"models"`
 		}
-		l.Strict(node, &entry)
+		l.decoder.Strict(node, &entry)
 		if err := turn.CheckAccount(node.Name); err != nil {
-			l.Failf(node, "%w", err)
+			l.failf(node, "%w", err)
 		} else if node.Name == turn.Operator {
-			l.Failf(node, "this is the operator's account, which may use everything; choose another name")
+			l.failf(node, "this is the operator's account, which may use everything; choose another name")
 		}
 		var account Account
 		for i, name := range entry.Agents {
 			id := strings.ToLower(name)
 			if _, known := l.config.Agents[id]; !known {
-				l.Failf(node.Get("agents").Index(i), "unknown agent %.80q; %s", name, document.Suggest(id, l.config.AgentIDs()))
+				suggestion := document.Suggest(id, l.config.AgentIDs())
+				l.failf(node.Get("agents").Index(i), "unknown agent %.80q; %s", name, suggestion)
 			}
 			account.Agents = append(account.Agents, id)
 		}
 		if entry.Models != nil && len(entry.Models) == 0 {
-			l.Failf(node.Get("models"), "is empty; list the account's models, or remove this key to allow all")
+			l.failf(node.Get("models"), "is empty; list the account's models, or remove this key to allow all")
 		}
 		for i, model := range entry.Models {
-			account.Models = AppendNew(account.Models, l.ref(node.Get("models").Index(i), model))
+			account.Models = AppendModel(account.Models, l.resolveModel(node.Get("models").Index(i), model))
 		}
 		l.config.Accounts[node.Name] = account
 	}
 }
 
 func (l *loader) readTokens(list *document.Node) {
-	l.Strict(list, &l.config.Tokens)
+	l.decoder.Strict(list, &l.config.Tokens)
 	seen := map[string]bool{}
 	for i, token := range l.config.Tokens {
 		node := list.Index(i)
@@ -52,13 +55,13 @@ func (l *loader) readTokens(list *document.Node) {
 		accountErr := turn.CheckAccount(token.Account)
 		switch {
 		case token.Token == "":
-			l.Failf(node.Get("token"), "is missing; give a long random secret")
+			l.failf(node.Get("token"), "is missing; give a long random secret")
 		case tokenErr != nil:
-			l.Failf(node.Get("token"), "%w", tokenErr)
+			l.failf(node.Get("token"), "%w", tokenErr)
 		case seen[token.Token]:
-			l.Failf(node.Get("token"), "an earlier entry has the same token; give each its own")
+			l.failf(node.Get("token"), "an earlier entry has the same token; give each its own")
 		case accountErr != nil:
-			l.Failf(node.Get("account"), "%w", accountErr)
+			l.failf(node.Get("account"), "%w", accountErr)
 		}
 		seen[token.Token] = true
 	}

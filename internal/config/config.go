@@ -1,7 +1,11 @@
-// Package config reads the environment's settings and the JSON5 config file.
+// Package config loads and checks the JSON5 config file, which says what Turnpike runs: providers, agents, accounts,
+// skills and MCP servers. Package policy decides from the result what a request may do.
 package config
 
 import (
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
@@ -26,15 +30,27 @@ type Config struct {
 	Reset    ResetPolicies
 	Skills   Skills
 	MCP      MCP
-	// Secrets names the environment variables that the file uses through ${NAME} in a secret's place.
-	// A child gets one only where the file gives it to that child.
+	// Secrets names the environment variables that the file uses as secrets, through ${NAME}. A child process does not
+	// inherit them; it gets one only where the file gives it to that child.
 	Secrets []string
 	// Ignored lists the file's keys that have no effect here: mostly sections that are not Turnpike's.
 	Ignored []string
 
 	root *document.Node
-	// Unconfined says, by provider, why it may use tools whatever an agent's policy says.
-	Unconfined map[string]toolSource
+	// toolSources says, by provider, why it may use tools whatever an agent's policy says.
+	toolSources map[string]ToolSource
+}
+
+// AgentIDs returns the ids of the agents, sorted.
+func (c *Config) AgentIDs() []string { return slices.Sorted(maps.Keys(c.Agents)) }
+
+// ProviderIDs returns the ids of the providers, sorted.
+func (c *Config) ProviderIDs() []string { return slices.Sorted(maps.Keys(c.Providers)) }
+
+// Truthy reports whether the file gives a dotted key, in any section, a value other than false, 0 or "".
+// A skill can make itself depend on such a key.
+func (c *Config) Truthy(key string) bool {
+	return c.root != nil && c.root.Get(strings.Split(key, ".")...).Truthy()
 }
 
 // Agent is a workspace with a policy, with agents.defaults already applied.
@@ -48,11 +64,12 @@ type Agent struct {
 	Think  turn.Think
 	// Timeout is 0 unless the file sets one.
 	Timeout time.Duration
-	// Workers, if any, are the names of the only workers that may run the agent.
+	// Workers, if there are any, pin the agent: they are the names of the only workers that may run it.
 	Workers []string
 	// Skills, unless nil, names the only skills that the agent may use.
 	Skills []string
-	// FileChars and TotalChars are the budgets for the workspace's context files.
+	// FileChars limits how much of one workspace file goes into the system prompt, and TotalChars how much of all of
+	// them together.
 	FileChars, TotalChars int
 }
 
@@ -65,7 +82,7 @@ type Model struct {
 
 // Account holds what an account other than the operator's was granted.
 type Account struct {
-	// Agents may be used even if they have tools.
+	// Agents lists the agents that the account may use even where they have tools.
 	Agents []string
 	// Models, if any, are the only ones that the account may use, as provider/model.
 	Models []string
@@ -99,6 +116,6 @@ type MCP struct {
 	Servers []backends.MCPServer
 	// ConversationTools gives the model the bridge's history and status tools.
 	ConversationTools bool
-	// SessionIdle is how long an idle process keeps its MCP servers. 0 sets no limit of its own.
+	// SessionIdle is how long an idle CLI process keeps its MCP servers. With 0, only TURNPIKE_WARM_IDLE limits that.
 	SessionIdle time.Duration
 }

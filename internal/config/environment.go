@@ -13,18 +13,21 @@ import (
 )
 
 var (
-	// secretPlacePattern matches the keys whose values go to one recipient alone.
+	// secretPlacePattern matches the config keys whose values are meant for one backend, server or skill alone.
 	secretPlacePattern = regexp.MustCompile(`(?i)\.(env|headers)[.\[]|^mcp\.servers\b|(key|token|secret|password)$`)
 	secretNamePattern  = regexp.MustCompile(`KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL`)
-	// ordinaryPattern matches what every child needs, however the file uses it.
-	ordinaryPattern = regexp.MustCompile(`^(PATH|HOME|USER|LOGNAME|HOSTNAME|SHELL|PWD|LANG|TERM|TZ|TMPDIR|NODE_EXTRA_CA_CERTS|SSL_CERT_FILE|(LC|XDG)_.*|.*_(HOME|DIR|PATH|PROXY))$`)
+	// ordinaryPattern matches the variables that every child needs. They never count as secrets.
+	ordinaryPattern = regexp.MustCompile(`^(PATH|HOME|USER|LOGNAME|HOSTNAME|SHELL|PWD|LANG|TERM|TZ|TMPDIR|` +
+		`NODE_EXTRA_CA_CERTS|SSL_CERT_FILE|(LC|XDG)_.*|.*_(HOME|DIR|PATH|PROXY))$`)
 )
 
-// secretVariables covers the ignored sections too: a chat channel's token is nothing for a CLI either.
+// secretVariables lists the variables that the file uses as secrets. It covers the ignored sections too, since a CLI
+// should not see a chat channel's token either.
 func secretVariables(root *document.Node) []string {
 	var names []string
 	for name, holder := range root.Variables() {
-		if !ordinaryPattern.MatchString(name) && (secretNamePattern.MatchString(name) || secretPlacePattern.MatchString(holder.Key())) {
+		looksSecret := secretNamePattern.MatchString(name) || secretPlacePattern.MatchString(holder.Key())
+		if looksSecret && !ordinaryPattern.MatchString(name) {
 			names = append(names, name)
 		}
 	}
@@ -32,9 +35,10 @@ func secretVariables(root *document.Node) []string {
 	return slices.Compact(names)
 }
 
-// HostEnv returns environ without Turnpike's own settings, NATS's, a bridge token and the config's secrets.
+// HostEnv returns the part of environ that a child process may inherit. It leaves out Turnpike's settings, those of
+// NATS, a bridge token and the config's secrets.
 func (c *Config) HostEnv(environ []string) []string {
-	// Never nil, which would make a child inherit everything.
+	// The result is never nil, because exec.Cmd takes a nil Env to mean the whole environment.
 	return slices.DeleteFunc(append([]string{}, environ...), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		return strings.HasPrefix(name, settings.Prefix) || strings.HasPrefix(name, "NATS_") ||
@@ -42,28 +46,31 @@ func (c *Config) HostEnv(environ []string) []string {
 	})
 }
 
-// variables returns the lookup for ${NAME}: the environment, and then the file's env section, which no child inherits.
-func (l *loader) variables(section *document.Node) func(string) string {
+// variableLookup returns the function that gives ${NAME} its value: from the environment, or else from the file's env
+// section. That section serves only these references, and no child inherits it.
+func (l *loader) variableLookup(section *document.Node) func(string) string {
 	if shell := section.Get("shellEnv"); shell.Present() {
-		l.Ignored = append(l.Ignored, shell.Key())
+		l.decoder.Ignore(shell)
 	}
 	return func(name string) string {
-		value, inline := os.Getenv(name), document.Decoder{Getenv: os.Getenv}
+		value := os.Getenv(name)
+		// References inside the env section see only the real environment, so they cannot form a cycle.
+		inline := document.Decoder{Getenv: os.Getenv}
 		for _, node := range []*document.Node{section.Get("vars", name), section.Get(name)} {
 			if value == "" {
 				inline.Strict(node, &value)
 			}
 		}
-		l.Err = cmp.Or(l.Err, inline.Err)
+		l.decoder.Err = cmp.Or(l.decoder.Err, inline.Err)
 		return value
 	}
 }
 
 // checkVariables refuses the keys of an env object that no environment can hold.
 func (l *loader) checkVariables(env *document.Node) {
-	for _, variable := range l.Members(env) {
+	for _, variable := range l.decoder.Members(env) {
 		if variable.Name == "" || strings.ContainsAny(variable.Name, "=\x00") {
-			l.Failf(variable, `is not a variable's name; write NAME: "value"`)
+			l.failf(variable, `is not a variable's name; write NAME: "value"`)
 		}
 	}
 }

@@ -15,8 +15,9 @@ import (
 	"github.com/turnpike/turnpike/internal/settings"
 )
 
-// Load reads the file at path, unless that is empty, over the registered backends. Of two with one id, the later counts.
-// An error starts with the file, line and key.
+// Load reads the config file at path, and merges it over the defaults of the registered backends. An empty path means
+// that there is no file. If two registered backends have the same id, the later one is used. An error in the file
+// starts with its name, line and key.
 func Load(path string, registered []backends.Backend) (*Config, error) {
 	root := &document.Node{}
 	if path != "" {
@@ -30,21 +31,27 @@ func Load(path string, registered []backends.Backend) (*Config, error) {
 	}
 	l := loader{config: &Config{Path: path, root: root}}
 	l.read(root, registered)
-	if l.Err != nil {
-		return nil, l.Err
+	if l.decoder.Err != nil {
+		return nil, l.decoder.Err
 	}
 	l.config.Secrets = secretVariables(root)
-	l.config.Ignored = slices.Compact(slices.Sorted(slices.Values(l.Ignored)))
+	l.config.Ignored = slices.Compact(slices.Sorted(slices.Values(l.decoder.Ignored)))
 	return l.config, nil
 }
 
-// loader builds a Config section by section. After the first error its work is thrown away.
+// loader builds a Config section by section. Its methods record an error and go on, so that they need not check each
+// step. Load returns the first error, and throws the config away.
 type loader struct {
-	document.Decoder
-	config *Config
+	decoder document.Decoder
+	config  *Config
 }
 
-// read takes the sections in an order in which each finds what it refers to.
+// failf records an error at a place in the file.
+func (l *loader) failf(at *document.Node, format string, args ...any) {
+	l.decoder.Failf(at, format, args...)
+}
+
+// read reads every section. The order matters: a section comes after those that it refers to.
 func (l *loader) read(root *document.Node, registered []backends.Backend) {
 	var file struct {
 		Agents struct {
@@ -71,9 +78,9 @@ func (l *loader) read(root *document.Node, registered []backends.Backend) {
 		Models   *document.Node `json:"models"`
 	}
 	l.refuseMisplaced(root)
-	l.Shared(root, &file)
-	l.Getenv = l.variables(file.Env)
-	l.Shared(file.Agents.Defaults, &defaults)
+	l.decoder.Shared(root, &file)
+	l.decoder.Getenv = l.variableLookup(file.Env)
+	l.decoder.Shared(file.Agents.Defaults, &defaults)
 
 	l.readProviders(registered, file.Models.Providers, defaults.Backends)
 	l.readAllowList(defaults.Models)
@@ -85,7 +92,7 @@ func (l *loader) read(root *document.Node, registered []backends.Backend) {
 	l.readSkills(file.Skills)
 }
 
-// refuseMisplaced catches our keys at a level where they would pass for another program's.
+// refuseMisplaced refuses our keys at the wrong level, where they would be ignored as keys of another program.
 func (l *loader) refuseMisplaced(root *document.Node) {
 	for _, key := range []struct{ wrong, right string }{
 		{"cliBackends", "agents.defaults.cliBackends"},
@@ -102,56 +109,53 @@ func (l *loader) refuseMisplaced(root *document.Node) {
 		{"tools.security", "tools.exec.security"},
 	} {
 		if node := root.Get(strings.Split(key.wrong, ".")...); node.Present() {
-			l.Failf(node, "has no effect here; move it to %s", key.right)
+			l.failf(node, "has no effect here; move it to %s", key.right)
 		}
 	}
 }
 
-// namePattern is what can be one token of a subject and part of a consumer's name.
+// namePattern matches an id that is valid as one token of a NATS subject and as part of a consumer's name.
 var namePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
 
-// id returns a provider's or an agent's id in lower case.
-func (l *loader) id(at *document.Node, name string) string {
+// checkID refuses a malformed id of a provider or an agent. It returns the id in lower case.
+func (l *loader) checkID(at *document.Node, name string) string {
 	id := strings.ToLower(name)
 	if !namePattern.MatchString(id) {
-		l.Failf(at, "an id is 1 to 64 letters, digits, _ and -, starting with a letter or digit")
+		l.failf(at, "an id is 1 to 64 letters, digits, _ and -, starting with a letter or digit")
 	}
 	return id
 }
 
-// path resolves a path against the folder of the file that gives it.
-func (l *loader) path(at *document.Node, path string) string {
+// resolvePath makes a path absolute, starting from the folder of the file that gives it.
+func (l *loader) resolvePath(at *document.Node, path string) string {
 	resolved, err := settings.AbsolutePath(path, filepath.Dir(at.File))
 	if err != nil {
-		l.Failf(at, "%w; give a full path", err)
+		l.failf(at, "%w; give a full path", err)
 	}
 	return resolved
 }
 
-// command resolves a command given as a path, which would otherwise be looked up in the model's workspace.
-func (l *loader) command(at *document.Node, command string) string {
+// resolveCommand makes a command absolute if it is a path. A relative one would be looked up in the workspace, where a
+// model may be able to write.
+func (l *loader) resolveCommand(at *document.Node, command string) string {
 	if !strings.Contains(command, "/") {
 		return command
 	}
-	return l.path(at, command)
+	return l.resolvePath(at, command)
 }
 
-// oneOf refuses a value that is neither empty nor one of the words.
-func (l *loader) oneOf(at *document.Node, value string, words ...string) {
+// checkOneOf refuses a value that is neither empty nor one of the words.
+func (l *loader) checkOneOf(at *document.Node, value string, words ...string) {
 	if value != "" && !slices.Contains(words, value) {
-		l.Failf(at, "%.40q is not known; %s", value, document.Suggest(value, words))
+		l.failf(at, "%.40q is not known; %s", value, document.Suggest(value, words))
 	}
 }
 
-// Truthy reports whether the file gives a dotted key, in any section, a value other than false, 0 or "".
-func (c *Config) Truthy(key string) bool {
-	return c.root != nil && c.root.Get(strings.Split(key, ".")...).Truthy()
-}
-
+// duration returns count units, and refuses a count so large that it might overflow.
 func (l *loader) duration(at *document.Node, count int, unit time.Duration) time.Duration {
 	const century = 100 * 365 * 24 * time.Hour
 	if time.Duration(count) > century/unit {
-		l.Failf(at, "is more than 100 years; check the unit")
+		l.failf(at, "is more than 100 years; check the unit")
 	}
 	return time.Duration(count) * unit
 }

@@ -30,7 +30,9 @@ func TestNoFileGivesOneTextOnlyAgent(t *testing.T) {
 	t.Parallel()
 	c, err := loadFile("")
 	check.Must(t, err)
-	check.Equal(t, c.Agents[c.DefaultAgent], config.Agent{ID: "main", Policy: backends.PolicyDeny, FileChars: 12_000, TotalChars: 60_000})
+	check.Equal(t, c.Agents[c.DefaultAgent], config.Agent{
+		ID: "main", Policy: backends.PolicyDeny, FileChars: 12_000, TotalChars: 60_000,
+	})
 	check.Equal(t, c.MCP.SessionIdle, 10*time.Minute)
 	check.Equal(t, policy.Digest(load(t, "// nothing yet\n")), policy.Digest(c))
 	_, err = loadFile(filepath.Join(t.TempDir(), "missing.json5"))
@@ -47,10 +49,13 @@ func TestTheSpecificationsExamplesLoadAsWritten(t *testing.T) {
 		examples[name] = c
 	}
 	codex := examples["command"].Providers["codex-cli"]
-	check.Equal(t, []any{codex.Config.Command, codex.Driver.Traits().Confined}, []any{"/opt/homebrew/bin/codex", true})
-	check.Equal(t, examples["fallback"].Agents["main"].Chain, []string{"anthropic/claude-opus-4-6", "codex-cli/gpt-5.5"})
+	check.Equal(t, []any{codex.Config.Command, codex.Driver.Traits().Confined},
+		[]any{"/opt/homebrew/bin/codex", true})
+	check.Equal(t, examples["fallback"].Agents["main"].Chain,
+		[]string{"anthropic/claude-opus-4-6", "codex-cli/gpt-5.5"})
 	custom := examples["custom"].Providers["my-cli"].Config
-	check.Equal(t, []any{custom.Model("claude-opus-4-6"), custom.Width(), custom.SessionMode}, []any{"opus", 1, backends.SessionExisting})
+	check.Equal(t, []any{custom.Model("claude-opus-4-6"), custom.Width(), custom.SessionMode},
+		[]any{"opus", 1, backends.SessionExisting})
 }
 
 func TestTheManualsExamplesLoad(t *testing.T) {
@@ -72,51 +77,57 @@ func TestABrokenConfigNamesLineKeyAndFix(t *testing.T) {
 	t.Parallel()
 	defaults := func(keys string) string { return "{agents: {defaults: {\n" + keys + "}}}" }
 	backend := func(keys string) string { return defaults("cliBackends: {x: {command: 'x', " + keys + "}}") }
-	for content, want := range map[string]string{
-		backend("modelArgs: '-m'"):                                                             `x.modelArgs: unknown key; did you mean "modelArg"?`,
-		backend("args: '--json'"):                                                              "x.args: must be a list",
-		backend("args: [1]"):                                                                   "x.args[0]: must be a string",
-		backend("output: 'xml'"):                                                               "x.output: ",
-		backend("maxConcurrent: 1.5"):                                                          "x.maxConcurrent: must be a whole number",
-		backend("textTransforms: {input: [{from: '('}]}"):                                      "x.textTransforms.input[0].from: ",
-		backend("env: {KEY: '${TURNPIKE_TEST_UNSET}'}"):                                        "x.env.KEY: the variable TURNPIKE_TEST_UNSET is unset",
-		defaults("cliBackends: {'a.b': {}}"):                                                   `cliBackends["a.b"]: an id is`,
-		defaults("cliBackends: {x: {}, X: {}}"):                                                "given twice",
-		defaults("cliBackend: {}"):                                                             `did you mean "cliBackends"?`,
-		defaults("model: 'claud-cli/opus'"):                                                    `did you mean "claude-cli"?`,
-		defaults("model: 'opus'"):                                                              "not written provider/model",
-		defaults("model: {fallbacks: ['echo-cli/a']}"):                                         "need a primary",
-		defaults("model: 'echo-cli/a', models: {'openai/b':{}}"):                               "not in agents.defaults.models",
-		defaults("models: {'openai/b': {agentRuntime: {}}}"):                                   "agentRuntime: ",
-		defaults("modelPolicy: {allow: []}"):                                                   "modelPolicy: ",
-		defaults("thinkingDefault: 'hard'"):                                                    "thinkingDefault: ",
-		defaults("timeoutSeconds: 1e15"):                                                       "check the unit",
-		defaults("tools: {}"):                                                                  "move it to tools",
-		defaults("model: 'groq/llama'"):                                                        "give this one a baseUrl under models.providers",
-		"{\nagents: {entries: {main: {}}}}":                                                    "move it to agents.list",
-		"{\nskills: {entries: {a: {apiKey: {source: 'exec', id: 'a'}}}}}":                      `the source "exec" cannot be read`,
-		"{\ncliBackends: {}}":                                                                  "move it to agents.defaults.cliBackends",
-		"{\ntools: {exec: {security: 'ful'}}}":                                                 `did you mean "full"?`,
-		"{\ntools: {exec: {securitty: 'deny'}}}":                                               `did you mean "security"?`,
-		"{tools: {exec: {security: 'allowlist'},\ndeny: ['x']}}":                               "tools.deny: Turnpike cannot enforce",
-		"{mcp: {servers: {a: {command: 'a'}}},\nagents: {defaults: {sandbox: {mode: 'all'}}}}": "sandbox: Turnpike cannot enforce",
-		"{agents: {defaults: {cliBackends: {x: {}}},\nlist: [{id: 'a', model: 'x/m', workers: ['w']}]}}": "list[0].workers: agent a is pinned",
-		"{agents: {list: [{id: 'a'},\n{id: 'A'}]}}":                                                      "another agent has the id a",
-		"{\naccounts: {web: {agents: ['mian']}}}":                                                        `did you mean "main"?`,
-		"{\naccounts: {web: {models: []}}}":                                                              "models: is empty",
-		"{auth: {tokens: [{token: 'hunter2', account: 'a'},\n{token: 'hunter2', account: 'b'}]}}":        "same token",
-		"{\nauth: {tokens: [{token: 'hunter2'}]}}":                                                       "tokens[0].account: ",
-		"{\nmcp: {servers: {a: {}}}}":                                                                    "either a command or a url",
-		"{\nmcp: {servers: {openclaw: {command: 'a'}}}}":                                                 "own bridge",
-		"{\nsession: {reset: {mode: 'idle'}}}":                                                           "idleMinutes: ",
-		"{\nsession: {reset: {atHour: 24}}}":                                                             "atHour: ",
-		"{\nmodels: {providers: {local: {baseUrl: 'localhost:80/hunter2'}}}}":                            "baseUrl: must be a URL",
-		"{\nmodels: {providers: {local: {api: 'anthropic-messages', apiKey: 'hunter2'}}}}":               "baseUrl: must be a URL",
-		"{\nmodels: {providers: {'claude-cli': {baseUrl: 'http://127.0.0.1'}}}}":                         "already has this id",
+	for _, test := range []struct{ content, want string }{
+		{backend("modelArgs: '-m'"), `x.modelArgs: unknown key; did you mean "modelArg"?`},
+		{backend("args: '--json'"), "x.args: must be a list"},
+		{backend("args: [1]"), "x.args[0]: must be a string"},
+		{backend("output: 'xml'"), "x.output: "},
+		{backend("maxConcurrent: 1.5"), "x.maxConcurrent: must be a whole number"},
+		{backend("textTransforms: {input: [{from: '('}]}"), "x.textTransforms.input[0].from: "},
+		{backend("env: {KEY: '${TURNPIKE_TEST_UNSET}'}"), "x.env.KEY: the variable TURNPIKE_TEST_UNSET is unset"},
+		{defaults("cliBackends: {'a.b': {}}"), `cliBackends["a.b"]: an id is`},
+		{defaults("cliBackends: {x: {}, X: {}}"), "given twice"},
+		{defaults("cliBackend: {}"), `did you mean "cliBackends"?`},
+		{defaults("model: 'claud-cli/opus'"), `did you mean "claude-cli"?`},
+		{defaults("model: 'opus'"), "not written provider/model"},
+		{defaults("model: {fallbacks: ['echo-cli/a']}"), "need a primary"},
+		{defaults("model: 'echo-cli/a', models: {'openai/b':{}}"), "not in agents.defaults.models"},
+		{defaults("models: {'openai/b': {agentRuntime: {}}}"), "agentRuntime: "},
+		{defaults("modelPolicy: {allow: []}"), "modelPolicy: "},
+		{defaults("thinkingDefault: 'hard'"), "thinkingDefault: "},
+		{defaults("timeoutSeconds: 1e15"), "check the unit"},
+		{defaults("tools: {}"), "move it to tools"},
+		{defaults("model: 'groq/llama'"), "give this one a baseUrl under models.providers"},
+		{"{\nagents: {entries: {main: {}}}}", "move it to agents.list"},
+		{"{\nskills: {entries: {a: {apiKey: {source: 'exec', id: 'a'}}}}}", `the source "exec" cannot be read`},
+		{"{\ncliBackends: {}}", "move it to agents.defaults.cliBackends"},
+		{"{\ntools: {exec: {security: 'ful'}}}", `did you mean "full"?`},
+		{"{\ntools: {exec: {securitty: 'deny'}}}", `did you mean "security"?`},
+		{"{tools: {exec: {security: 'allowlist'},\ndeny: ['x']}}", "tools.deny: Turnpike cannot enforce"},
+		{
+			"{mcp: {servers: {a: {command: 'a'}}},\nagents: {defaults: {sandbox: {mode: 'all'}}}}",
+			"sandbox: Turnpike cannot enforce",
+		},
+		{
+			"{agents: {defaults: {cliBackends: {x: {}}},\nlist: [{id: 'a', model: 'x/m', workers: ['w']}]}}",
+			"list[0].workers: agent a is pinned",
+		},
+		{"{agents: {list: [{id: 'a'},\n{id: 'A'}]}}", "another agent has the id a"},
+		{"{\naccounts: {web: {agents: ['mian']}}}", `did you mean "main"?`},
+		{"{\naccounts: {web: {models: []}}}", "models: is empty"},
+		{"{auth: {tokens: [{token: 'hunter2', account: 'a'},\n{token: 'hunter2', account: 'b'}]}}", "same token"},
+		{"{\nauth: {tokens: [{token: 'hunter2'}]}}", "tokens[0].account: "},
+		{"{\nmcp: {servers: {a: {}}}}", "either a command or a url"},
+		{"{\nmcp: {servers: {openclaw: {command: 'a'}}}}", "own bridge"},
+		{"{\nsession: {reset: {mode: 'idle'}}}", "idleMinutes: "},
+		{"{\nsession: {reset: {atHour: 24}}}", "atHour: "},
+		{"{\nmodels: {providers: {local: {baseUrl: 'localhost:80/hunter2'}}}}", "baseUrl: must be a URL"},
+		{"{\nmodels: {providers: {local: {api: 'anthropic-messages', apiKey: 'hunter2'}}}}", "baseUrl: must be a URL"},
+		{"{\nmodels: {providers: {'claude-cli': {baseUrl: 'http://127.0.0.1'}}}}", "already has this id"},
 	} {
-		path := check.Write(t, t.TempDir(), "config.json5", content)
+		path := check.Write(t, t.TempDir(), "config.json5", test.content)
 		_, err := loadFile(path)
-		check.Mentions(t, err, path+":2: ", want)
+		check.Mentions(t, err, path+":2: ", test.want)
 		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the error shows a secret: %v", err)
 		}
@@ -145,8 +156,11 @@ func TestAWholeOpenClawInstallationLoads(t *testing.T) {
 	t.Setenv("SHADOWED", "from-the-environment")
 	c, err := loadFile("testdata/openclaw.json5")
 	check.Must(t, err)
-	check.Equal(t, c.Agents["main"].Chain, []string{"anthropic/claude-opus-4-6", "router/vendor/model:free", "ollama/qwen3:8b", "codex-cli/gpt-5.5"})
-	check.Equal(t, c.Skills.Entries["weather"], config.SkillEntry{APIKey: "from-the-reference", Env: map[string]string{"A": "inline", "B": "from-the-environment"}})
+	check.Equal(t, c.Agents["main"].Chain,
+		[]string{"anthropic/claude-opus-4-6", "router/vendor/model:free", "ollama/qwen3:8b", "codex-cli/gpt-5.5"})
+	check.Equal(t, c.Skills.Entries["weather"], config.SkillEntry{
+		APIKey: "from-the-reference", Env: map[string]string{"A": "inline", "B": "from-the-environment"},
+	})
 	check.Equal(t, c.HostEnv([]string{"WEATHER=1"}), []string{})
 	install, err := c.Providers["ollama"].Driver.Probe(t.Context(), backends.Host{})
 	check.Must(t, err)
@@ -156,12 +170,17 @@ func TestAWholeOpenClawInstallationLoads(t *testing.T) {
 func TestAgentsInheritTheDefaultsButNotTheWorkspace(t *testing.T) {
 	t.Parallel()
 	c := load(t, `{agents: {
-		defaults: {workspace: "home", timeoutSeconds: 5, skills: ["a"], model: {primary: "echo-cli/a", fallbacks: ["echo-cli/b"]}},
+		defaults: {
+			workspace: "home", timeoutSeconds: 5, skills: ["a"],
+			model: {primary: "echo-cli/a", fallbacks: ["echo-cli/b"]},
+		},
 		list: [{id: "Other", model: "echo-cli/c", skills: []}, {id: "first", default: true, model: {fallbacks: []}}],
 	}}`)
 	first, other := c.Agents[c.DefaultAgent], c.Agents["other"]
-	check.Equal(t, []any{first.Workspace, first.Chain, first.Skills}, []any{filepath.Join(filepath.Dir(c.Path), "home"), []string{"echo-cli/a"}, []string{"a"}})
-	check.Equal(t, []any{other.Workspace, other.Chain, other.Skills, other.Timeout}, []any{"", []string{"echo-cli/c"}, []string{}, 5 * time.Second})
+	check.Equal(t, []any{first.Workspace, first.Chain, first.Skills},
+		[]any{filepath.Join(filepath.Dir(c.Path), "home"), []string{"echo-cli/a"}, []string{"a"}})
+	check.Equal(t, []any{other.Workspace, other.Chain, other.Skills, other.Timeout},
+		[]any{"", []string{"echo-cli/c"}, []string{}, 5 * time.Second})
 }
 
 func TestExecPolicyNeverComesOutLooserThanAsked(t *testing.T) {
@@ -179,7 +198,8 @@ func TestExecPolicyNeverComesOutLooserThanAsked(t *testing.T) {
 		{"security: 'full', ask: 'off'", "security: 'deny'", backends.PolicyDeny},
 		{"security: 'allowlist', ask: 'always'", "", backends.PolicyDeny},
 	} {
-		c := load(t, "{tools: {exec: {"+test.global+"}}, agents: {list: [{id: 'a', tools: {exec: {"+test.agent+"}}}]}}")
+		c := load(t, "{tools: {exec: {"+test.global+"}}, "+
+			"agents: {list: [{id: 'a', tools: {exec: {"+test.agent+"}}}]}}")
 		if got := c.Agents["a"].Policy; got != test.want {
 			t.Errorf("%+v gave %s", test, got)
 		}
@@ -193,10 +213,15 @@ func TestAChildInheritsNoSecretOfTheConfigs(t *testing.T) {
 	c := load(t, `{
 		channels: {telegram: {botToken: "${BOT}"}},
 		models: {providers: {openai: {apiKey: "${VENDOR}"}}},
-		agents: {defaults: {cliBackends: {x: {command: "${TOOLS}/x", env: {URL: "${DATABASE} $${KEPT} ${lower}", P: "${PATH}"}}}}},
+		agents: {defaults: {cliBackends: {
+			x: {command: "${TOOLS}/x", env: {URL: "${DATABASE} $${KEPT} ${lower}", P: "${PATH}"}},
+		}}},
 	}`)
 	check.Equal(t, c.Providers["x"].Config.Env["URL"], `a"b ${KEPT} ${lower}`)
-	environ := []string{"PATH=/bin", "TOOLS=/opt", "VENDOR=1", "DATABASE=1", "BOT=1", "TURNPIKE_HTTP_TOKEN=1", "NATS_TOKEN=1", "OPENCLAW_MCP_TOKEN=1"}
+	environ := []string{
+		"PATH=/bin", "TOOLS=/opt", "VENDOR=1", "DATABASE=1", "BOT=1",
+		"TURNPIKE_HTTP_TOKEN=1", "NATS_TOKEN=1", "OPENCLAW_MCP_TOKEN=1",
+	}
 	check.Equal(t, c.HostEnv(environ), []string{"PATH=/bin", "TOOLS=/opt"})
 }
 
@@ -206,7 +231,9 @@ func TestOnlyExplicitPoliciesReset(t *testing.T) {
 		return time.Date(2026, 3, day, hour, 0, 0, 0, time.FixedZone("", 7*3600))
 	}
 	check.Equal(t, load(t, "{}").Reset.Expired("", at(1, 0), at(30, 0)), false)
-	reset := load(t, `{session: {reset: {mode: "daily"}, resetByChannel: {Slack: {idleMinutes: 120}, mail: {mode: "none"}}}}`).Reset
+	reset := load(t, `{session: {
+		reset: {mode: "daily"}, resetByChannel: {Slack: {idleMinutes: 120}, mail: {mode: "none"}},
+	}}`).Reset
 	for _, test := range []struct {
 		channel   string
 		last, now time.Time

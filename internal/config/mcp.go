@@ -17,19 +17,24 @@ func (l *loader) readMCP(node *document.Node) {
 		ConversationTools bool           `json:"conversationTools"`
 		IdleMs            int            `json:"sessionIdleTtlMs"`
 	}{IdleMs: int(10 * time.Minute / time.Millisecond)}
-	l.Shared(node, &section)
+	l.decoder.Shared(node, &section)
 	l.config.MCP.ConversationTools = section.ConversationTools
 	l.config.MCP.SessionIdle = l.duration(node.Get("sessionIdleTtlMs"), section.IdleMs, time.Millisecond)
-	for _, entry := range l.Members(section.Servers) {
-		if server, enabled := l.readServer(entry); enabled {
+	for _, entry := range l.decoder.Members(section.Servers) {
+		server, enabled := l.readServer(entry)
+		if enabled {
 			l.config.MCP.Servers = append(l.config.MCP.Servers, server)
 		}
 	}
-	slices.SortFunc(l.config.MCP.Servers, func(a, b backends.MCPServer) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(l.config.MCP.Servers, func(a, b backends.MCPServer) int {
+		return strings.Compare(a.Name, b.Name)
+	})
 }
 
 // ParseMCPFile reads a workspace's .mcp.json. It returns the enabled servers, and an error for each broken one.
-func ParseMCPFile(path string, content []byte, getenv func(string) string) (servers []backends.MCPServer, problems []error) {
+func ParseMCPFile(
+	path string, content []byte, getenv func(string) string,
+) (servers []backends.MCPServer, problems []error) {
 	root, err := document.Parse(path, content)
 	if err != nil {
 		return nil, []error{err}
@@ -47,9 +52,10 @@ func ParseMCPFile(path string, content []byte, getenv func(string) string) (serv
 		return nil, []error{outer.Err}
 	}
 	for _, entry := range entries {
-		l := loader{Decoder: document.Decoder{Getenv: getenv}}
-		if server, enabled := l.readServer(entry); l.Err != nil {
-			problems = append(problems, l.Err)
+		l := loader{decoder: document.Decoder{Getenv: getenv}}
+		server, enabled := l.readServer(entry)
+		if l.decoder.Err != nil {
+			problems = append(problems, l.decoder.Err)
 		} else if enabled {
 			servers = append(servers, server)
 		}
@@ -57,18 +63,20 @@ func ParseMCPFile(path string, content []byte, getenv func(string) string) (serv
 	return servers, problems
 }
 
-// serverNamePattern is what all the CLIs accept, and what needs no quoting in a TOML key.
+// serverNamePattern matches the names that every CLI accepts and that need no quoting in a key of Codex's TOML.
 var serverNamePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 
-// enabled reads only an entry's switches, so that one which is off may use variables that are unset.
+// enabled reports whether a server or a skill is on. It reads only the two keys that say so, because an entry that is
+// off may refer to variables that are unset.
 func (l *loader) enabled(entry *document.Node) bool {
 	enabled, disabled := true, false
-	l.Strict(entry.Get("enabled"), &enabled)
-	l.Strict(entry.Get("disabled"), &disabled)
+	l.decoder.Strict(entry.Get("enabled"), &enabled)
+	l.decoder.Strict(entry.Get("disabled"), &disabled)
 	return enabled && !disabled
 }
 
-type switches struct {
+// enabledKeys is embedded in an entry so that its decoder knows the keys which loader.enabled has read.
+type enabledKeys struct {
 	Enabled  bool `json:"enabled"`
 	Disabled bool `json:"disabled"`
 }
@@ -78,7 +86,7 @@ func (l *loader) readServer(node *document.Node) (server backends.MCPServer, ena
 		return server, false
 	}
 	var entry struct {
-		switches
+		enabledKeys
 		Command   string            `json:"command"`
 		Args      []string          `json:"args"`
 		Env       map[string]string `json:"env"`
@@ -87,29 +95,31 @@ func (l *loader) readServer(node *document.Node) (server backends.MCPServer, ena
 		Transport string            `json:"transport"`
 		Type      string            `json:"type"`
 	}
-	l.Shared(node, &entry)
+	l.decoder.Shared(node, &entry)
 	l.checkVariables(node.Get("env"))
 	transports := []string{"stdio"}
 	switch {
 	case !serverNamePattern.MatchString(node.Name):
-		l.Failf(node, "a server's name is 1 to 64 letters, digits, _ and -, starting with a letter or digit")
+		l.failf(node, "a server's name is 1 to 64 letters, digits, _ and -, starting with a letter or digit")
 	case strings.EqualFold(node.Name, backends.BridgeName):
-		l.Failf(node, "Turnpike's own bridge has this name; choose another")
+		l.failf(node, "Turnpike's own bridge has this name; choose another")
 	case (entry.Command == "") == (entry.URL == ""):
-		l.Failf(node, "give either a command or a url")
+		l.failf(node, "give either a command or a url")
 	case entry.URL != "":
 		l.checkURL(node.Get("url"), entry.URL)
 		transports = []string{"streamable-http", "http", "sse"}
 	}
-	l.oneOf(node.Get("transport"), entry.Transport, transports...)
-	l.oneOf(node.Get("type"), entry.Type, transports...)
+	l.checkOneOf(node.Get("transport"), entry.Transport, transports...)
+	l.checkOneOf(node.Get("type"), entry.Type, transports...)
 	for _, key := range []string{"cwd", "workingDirectory", "toolFilter", "includeTools", "excludeTools"} {
 		if node.Get(key).Present() {
-			l.Failf(node.Get(key), "cannot be passed on to every CLI; remove it, and set this in the server's own arguments")
+			l.failf(node.Get(key),
+				"cannot be passed on to every CLI; remove it, and set this in the server's own arguments")
 		}
 	}
 	return backends.MCPServer{
-		Name: node.Name, Command: l.command(node.Get("command"), entry.Command), Args: entry.Args, Env: entry.Env,
+		Name: node.Name, Command: l.resolveCommand(node.Get("command"), entry.Command),
+		Args: entry.Args, Env: entry.Env,
 		URL: entry.URL, Headers: entry.Headers, SSE: cmp.Or(entry.Transport, entry.Type) == "sse",
 	}, true
 }

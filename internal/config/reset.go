@@ -22,7 +22,8 @@ type ResetPolicy struct {
 	Idle time.Duration
 }
 
-// Expired reports whether a reset fell due since the conversation's last turn. The hour is read in now's time zone.
+// Expired reports whether a reset has fallen due between last, the time of the conversation's last turn, and now. The
+// daily hour is taken in the time zone of now.
 func (p ResetPolicies) Expired(channel string, last, now time.Time) bool {
 	policy, own := p.ByChannel[strings.ToLower(channel)]
 	if !own {
@@ -36,7 +37,9 @@ func (p ResetPolicies) Expired(channel string, last, now time.Time) bool {
 	if due.After(now) {
 		due = time.Date(year, month, day-1, policy.AtHour, 0, 0, 0, now.Location())
 	}
-	return policy.Daily && last.Before(due) || policy.Idle > 0 && now.Sub(last) > policy.Idle
+	passedHour := policy.Daily && last.Before(due)
+	idleTooLong := policy.Idle > 0 && now.Sub(last) > policy.Idle
+	return passedHour || idleTooLong
 }
 
 func (l *loader) readReset(node *document.Node) {
@@ -45,13 +48,13 @@ func (l *loader) readReset(node *document.Node) {
 		ByChannel   *document.Node `json:"resetByChannel"`
 		IdleMinutes int            `json:"idleMinutes"`
 	}
-	l.Shared(node, &session)
+	l.decoder.Shared(node, &session)
 	l.config.Reset.Default = l.readResetPolicy(session.Reset)
 	if !session.Reset.Present() {
 		l.config.Reset.Default.Idle = l.duration(node.Get("idleMinutes"), session.IdleMinutes, time.Minute)
 	}
 	l.config.Reset.ByChannel = map[string]ResetPolicy{}
-	for _, channel := range l.Members(session.ByChannel) {
+	for _, channel := range l.decoder.Members(session.ByChannel) {
 		l.config.Reset.ByChannel[strings.ToLower(channel.Name)] = l.readResetPolicy(channel)
 	}
 }
@@ -63,13 +66,13 @@ func (l *loader) readResetPolicy(node *document.Node) ResetPolicy {
 		AtHour      int    `json:"atHour"`
 		IdleMinutes int    `json:"idleMinutes"`
 	}{AtHour: defaultHour}
-	l.Strict(node, &policy)
-	l.oneOf(node.Get("mode"), policy.Mode, "daily", "idle", "none")
+	l.decoder.Strict(node, &policy)
+	l.checkOneOf(node.Get("mode"), policy.Mode, "daily", "idle", "none")
 	switch {
 	case policy.AtHour > lastHour:
-		l.Failf(node.Get("atHour"), "must be an hour from 0 to %d", lastHour)
+		l.failf(node.Get("atHour"), "must be an hour from 0 to %d", lastHour)
 	case policy.Mode == "idle" && policy.IdleMinutes == 0:
-		l.Failf(node.Get("idleMinutes"), `must be above 0 with mode: "idle"`)
+		l.failf(node.Get("idleMinutes"), `must be above 0 with mode: "idle"`)
 	case policy.Mode == "none":
 		return ResetPolicy{}
 	}

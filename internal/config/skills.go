@@ -9,21 +9,21 @@ func (l *loader) readSkills(node *document.Node) {
 		} `json:"load"`
 		Entries *document.Node `json:"entries"`
 	}
-	l.Shared(node, &section)
+	l.decoder.Shared(node, &section)
 	for i, folder := range section.Load.ExtraDirs {
 		at := node.Get("load", "extraDirs").Index(i)
-		l.config.Skills.ExtraDirs = append(l.config.Skills.ExtraDirs, l.path(at, folder))
+		l.config.Skills.ExtraDirs = append(l.config.Skills.ExtraDirs, l.resolvePath(at, folder))
 	}
 	l.config.Skills.Entries = map[string]SkillEntry{}
-	for _, member := range l.Members(section.Entries) {
+	for _, member := range l.decoder.Members(section.Entries) {
 		var entry struct {
-			switches
+			enabledKeys
 			APIKey string            `json:"apiKey"`
 			Env    map[string]string `json:"env"`
 		}
 		enabled := l.enabled(member)
 		if enabled {
-			l.Shared(member, &entry)
+			l.decoder.Shared(member, &entry)
 			l.checkVariables(member.Get("env"))
 		}
 		l.config.Skills.Entries[member.Name] = SkillEntry{Disabled: !enabled, APIKey: entry.APIKey, Env: entry.Env}

@@ -7,34 +7,40 @@ import (
 	"github.com/turnpike/turnpike/backends/registry"
 )
 
-// toolSource is why a backend may use tools that no policy confines.
-type toolSource int
+// ToolSource says why a provider may use tools whatever an agent's policy says.
+type ToolSource int
 
 const (
-	// NoTools is also the source of a backend that only the workers know. They check the grant themselves.
-	NoTools toolSource = iota
-	// BundledCLI is a CLI known to have tools, run without its own driver or with the user's arguments.
+	// NoTools means that the provider has no tools, or only those that the policy allows. A dispatcher also gives it
+	// to a backend that it knows only by its id, since the worker that runs the backend checks the grant again.
+	NoTools ToolSource = iota
+	// BundledCLI is a CLI that is known to have tools, run without its own driver or with the user's arguments.
 	BundledCLI
-	// CustomCLI and pluginCLI have not said that they lack tools. An unknown CLI may be a shell.
+	// CustomCLI is a command from the config that does not say sideEffects: false. It may be a shell, for all that
+	// Turnpike knows.
 	CustomCLI
+	// PluginCLI is like CustomCLI, for a backend that a plugin registers.
 	PluginCLI
 )
 
-// toolSourceOf judges a provider, given its entry in cliBackends and the commands that are known to have tools.
-func toolSourceOf(provider registry.Provider, entry backends.Config, confinedCLIs map[string]bool) toolSource {
+// ToolSource returns why the provider may use tools whatever an agent's policy says.
+func (c *Config) ToolSource(provider string) ToolSource { return c.toolSources[provider] }
+
+// toolSourceOf classifies a provider, given its entry in cliBackends and the commands that are known to have tools.
+func toolSourceOf(provider registry.Provider, entry backends.Config, cliCommands map[string]bool) ToolSource {
 	backend, config := provider.Backend, provider.Config
-	bundled := confinedCLIs[backend.Defaults.Command]
-	plugin := backend.Defaults.Command != "" || backend.NewDriver != nil || backend.NormalizeConfig != nil
+	isBundled := cliCommands[backend.Defaults.Command]
+	isPlugin := backend.Defaults.Command != "" || backend.NewDriver != nil || backend.NormalizeConfig != nil
 	switch {
-	case bundled && hasOwnArgs(entry):
+	case isBundled && hasOwnArgs(entry):
 		return BundledCLI
 	case provider.Driver.Traits().Confined:
 		return NoTools
-	case bundled || confinedCLIs[filepath.Base(config.Command)]:
+	case isBundled || cliCommands[filepath.Base(config.Command)]:
 		return BundledCLI
 	case config.SideEffects != nil && !*config.SideEffects:
 		return NoTools
-	case plugin && entry.Command == "" && entry.SideEffects == nil:
+	case isPlugin && entry.Command == "" && entry.SideEffects == nil:
 		return PluginCLI
 	case config.Command == "" && entry.SideEffects == nil:
 		return NoTools
@@ -44,10 +50,11 @@ func toolSourceOf(provider registry.Provider, entry backends.Config, confinedCLI
 
 func hasOwnArgs(entry backends.Config) bool { return entry.Args != nil || entry.ResumeArgs != nil }
 
-// HasTools reports whether the config lets the model act on the host when the agent runs on the provider: through
-// the exec policy, mcp.servers, or a backend that no policy confines. That is a bundled CLI with explicit args or under
-// a custom id, and any custom backend that does not say sideEffects: false.
+// HasTools reports whether the config lets the model act on the host when the agent runs on the provider. It can do so
+// through the agent's exec policy, through mcp.servers, or through a provider that has a ToolSource.
 func (c *Config) HasTools(agent Agent, provider string) bool {
-	return agent.Policy == backends.PolicyWorkspace || agent.Policy == backends.PolicyFull ||
-		c.Unconfined[provider] != NoTools || len(c.MCP.Servers) > 0 && isTrue(c.Providers[provider].Config.BundleMCP)
+	byPolicy := agent.Policy == backends.PolicyWorkspace || agent.Policy == backends.PolicyFull
+	bundleMCP := c.Providers[provider].Config.BundleMCP
+	byMCP := len(c.MCP.Servers) > 0 && bundleMCP != nil && *bundleMCP
+	return byPolicy || byMCP || c.ToolSource(provider) != NoTools
 }

@@ -5,8 +5,8 @@ import (
 	"github.com/turnpike/turnpike/internal/config"
 )
 
-// LaneWidths returns how many turns each lane may run at once, 0 being any number.
-// Each provider has a lane, and so has each pinned agent, under "@" and its id.
+// LaneWidths returns how many turns each lane may run at once, where 0 means any number. Each provider has a lane that
+// is named by its id. Each pinned agent has one too, named "@" and its id.
 func LaneWidths(c *config.Config) map[string]int {
 	widths := map[string]int{}
 	for id, provider := range c.Providers {
@@ -16,9 +16,10 @@ func LaneWidths(c *config.Config) map[string]int {
 		if len(agent.Workers) == 0 {
 			continue
 		}
-		// Two turns must not write in one workspace at once.
-		if widths["@"+id] = 1; agent.Policy == backends.PolicyDeny {
+		if agent.Policy == backends.PolicyDeny {
 			widths["@"+id] = 0
+		} else {
+			widths["@"+id] = 1 // Two turns must not write in one workspace at once.
 		}
 	}
 	return widths

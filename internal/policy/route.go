@@ -2,10 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/internal/config"
@@ -13,159 +9,87 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Route picks a request's agent and its chain of provider/model. Every error is a *turn.Refusal.
+// Route picks a request's agent, and its chain: the models to try, in order, each as provider/model.
+// Every error is a *turn.Refusal.
 //
-// No model, or the agent's primary, takes the agent's fallbacks unless the request has its own. A model that the request
-// names is refused if the account may not use it; a configured one is left out of the chain.
+// A request that names no model, or names the agent's primary, gets the agent's fallbacks unless it has its own.
+// If the account may not use a model that the request names, the request is refused. If it may not use a model that
+// only the config names, that model is left out of the chain.
 func Route(c *config.Config, account string, r turn.Request) (config.Agent, []string, error) {
 	agent, known := c.Agents[strings.ToLower(cmp.Or(r.Agent, c.DefaultAgent))]
 	if !known {
-		return config.Agent{}, nil, turn.Refuse(turn.CodeInvalid, "unknown agent %.80q; %s", r.Agent, document.Suggest(r.Agent, Catalog(c, account).Agents))
+		suggestion := document.Suggest(r.Agent, Catalog(c, account).Agents)
+		return config.Agent{}, nil, turn.Refuse(turn.CodeInvalid, "unknown agent %.80q; %s", r.Agent, suggestion)
 	}
-	if r.Model == "" && len(agent.Chain) == 0 {
-		return config.Agent{}, nil, turn.Refuse(turn.CodeInvalid, "no model was given, and agents.defaults.model names none; %s", choices(c, account))
-	}
-	primary, err := c.ParseRef(cmp.Or(r.Model, first(agent.Chain)))
+	chain, err := pickChain(c, account, agent, r)
 	if err != nil {
 		return config.Agent{}, nil, err
 	}
+	return agent, chain, nil
+}
+
+func pickChain(c *config.Config, account string, agent config.Agent, r turn.Request) ([]string, error) {
+	agentPrimary := ""
+	if len(agent.Chain) > 0 {
+		agentPrimary = agent.Chain[0]
+	} else if r.Model == "" {
+		return nil, turn.Refuse(turn.CodeInvalid,
+			"no model was given, and agents.defaults.model names none; %s", suggestModels(c, account))
+	}
+	primary, err := c.ParseRef(cmp.Or(r.Model, agentPrimary))
+	if err != nil {
+		return nil, err
+	}
 
 	var chain []string
-	refusal := admit(c, account, agent, primary, r.Stateless)
-	if refusal == nil {
+	primaryErr := checkModel(c, account, agent, primary, r.Stateless)
+	if primaryErr == nil {
 		chain = append(chain, primary)
 	} else if r.Model != "" {
-		return config.Agent{}, nil, refusal
+		return nil, primaryErr
 	}
-	if r.Fallbacks == nil && strings.EqualFold(primary, first(agent.Chain)) {
+	if r.Fallbacks == nil && strings.EqualFold(primary, agentPrimary) {
 		for _, ref := range agent.Chain[1:] {
-			if admit(c, account, agent, ref, r.Stateless) == nil {
-				chain = config.AppendNew(chain, ref)
+			if checkModel(c, account, agent, ref, r.Stateless) == nil {
+				chain = config.AppendModel(chain, ref)
 			}
 		}
 	}
 	for _, fallback := range r.Fallbacks {
 		ref, err := c.ParseRef(fallback)
 		if err == nil {
-			err = admit(c, account, agent, ref, r.Stateless)
+			err = checkModel(c, account, agent, ref, r.Stateless)
 		}
 		if err != nil {
-			return config.Agent{}, nil, err
+			return nil, err
 		}
-		chain = config.AppendNew(chain, ref)
+		chain = config.AppendModel(chain, ref)
 	}
 	if len(chain) == 0 {
-		return config.Agent{}, nil, refusal
+		return nil, primaryErr
 	}
-	return agent, chain, nil
+	return chain, nil
 }
 
-func first(chain []string) string {
-	if len(chain) == 0 {
-		return ""
-	}
-	return chain[0]
-}
-
-// allowed reports whether both the allow-list and the account's own list admit ref.
-func allowed(c *config.Config, account, ref string) bool {
-	own := c.Accounts[account].Models
-	return c.Listed(ref) && (len(own) == 0 || slices.ContainsFunc(own, func(entry string) bool { return config.Covers(entry, ref) }))
-}
-
-func admit(c *config.Config, account string, agent config.Agent, ref string, stateless bool) error {
+// checkModel returns a refusal unless the account may run the agent on the model.
+func checkModel(c *config.Config, account string, agent config.Agent, ref string, stateless bool) error {
 	switch {
-	case !c.Listed(ref):
-		return turn.Refuse(turn.CodeUnknownModel, "model %s is not in agents.defaults.models; %s", ref, choices(c, account))
-	case !allowed(c, account, ref):
-		return turn.Refuse(turn.CodeForbidden, "model %s is not in accounts.%s.models; %s", ref, account, choices(c, account))
+	case !c.AllowsModel(ref):
+		return turn.Refuse(turn.CodeUnknownModel,
+			"model %s is not in agents.defaults.models; %s", ref, suggestModels(c, account))
+	case !c.Accounts[account].AllowsModel(ref):
+		return turn.Refuse(turn.CodeForbidden,
+			"model %s is not in accounts.%s.models; %s", ref, account, suggestModels(c, account))
 	}
-	return cmp.Or(Permit(c, account, agent, turn.ProviderOf(ref), stateless), c.CheckLane(agent, turn.ProviderOf(ref)))
+	provider := turn.ProviderOf(ref)
+	return cmp.Or(Permit(c, account, agent, provider, stateless), c.CheckLane(agent, provider))
 }
 
-// choices ends a refusal with what the account could ask for.
-func choices(c *config.Config, account string) string {
-	refs := slices.DeleteFunc(candidates(c, account), func(ref string) bool { return !allowed(c, account, ref) })
+// suggestModels returns the end of a refusal's message, which says what the account could ask for instead.
+func suggestModels(c *config.Config, account string) string {
+	refs := allowedModels(c, account)
 	if len(refs) == 0 {
 		return "name a model of one of the providers " + strings.Join(c.ProviderIDs(), ", ")
 	}
 	return "choose one of " + strings.Join(refs, ", ")
-}
-
-// candidates lists every model of a known provider that the config or a backend names, those in the file first.
-func candidates(c *config.Config, account string) []string {
-	var named, refs []string
-	for _, model := range c.Models {
-		named = append(named, model.Ref)
-	}
-	for _, id := range c.AgentIDs() {
-		named = append(named, c.Agents[id].Chain...)
-	}
-	named = append(named, c.Accounts[account].Models...)
-	for _, id := range c.ProviderIDs() {
-		provider := c.Providers[id]
-		names := provider.Backend.Models
-		if len(names) == 0 {
-			names = slices.Sorted(maps.Keys(provider.Config.ModelAliases))
-		}
-		for _, name := range names {
-			named = append(named, id+"/"+name)
-		}
-	}
-	for _, ref := range named {
-		if _, known := c.Providers[turn.ProviderOf(ref)]; known && !strings.HasSuffix(ref, "/"+config.AnyModel) {
-			refs = config.AppendNew(refs, ref)
-		}
-	}
-	return refs
-}
-
-// Catalog lists the agents that the account can use, and the models that it can use with one of them. Offered is left false.
-func Catalog(c *config.Config, account string) turn.Catalog {
-	catalog := turn.Catalog{Models: []turn.Model{}, Agents: []string{}}
-	for _, id := range c.AgentIDs() {
-		if slices.ContainsFunc(c.ProviderIDs(), func(provider string) bool { return Permit(c, account, c.Agents[id], provider, false) == nil }) {
-			catalog.Agents = append(catalog.Agents, id)
-		}
-	}
-	usable := func(agent, ref string) bool {
-		return allowed(c, account, ref) && admit(c, account, c.Agents[agent], ref, false) == nil
-	}
-	for _, ref := range candidates(c, account) {
-		if !slices.ContainsFunc(catalog.Agents, func(agent string) bool { return usable(agent, ref) }) {
-			continue
-		}
-		model := turn.Model{Ref: ref}
-		if i := slices.IndexFunc(c.Models, func(listed config.Model) bool { return listed.Ref == ref }); i >= 0 {
-			model.Alias = c.Models[i].Alias
-		}
-		catalog.Models = append(catalog.Models, model)
-	}
-	chain := c.Agents[c.DefaultAgent].Chain
-	if i := slices.IndexFunc(chain, func(ref string) bool { return usable(c.DefaultAgent, ref) }); i >= 0 {
-		catalog.Default = chain[i]
-	}
-	return catalog
-}
-
-// Digest is equal for configs that agree on routing, lane widths, pinning and grants. It covers no secret, command or path.
-func Digest(c *config.Config) string {
-	hash := sha256.New()
-	sorted := func(names []string) []string { return slices.Sorted(slices.Values(names)) }
-	for _, id := range c.ProviderIDs() {
-		// A dispatcher knows a plugin's backend only by name, and must not differ from its workers for that.
-		hasTools := c.Unconfined[id] != config.PluginCLI && c.HasTools(config.Agent{}, id)
-		fmt.Fprintln(hash, "provider", id, c.Providers[id].Config.Width(), hasTools)
-	}
-	for _, id := range c.AgentIDs() {
-		agent := c.Agents[id]
-		fmt.Fprintf(hash, "agent %s %t %s %q %q\n", id, id == c.DefaultAgent, agent.Policy, agent.Chain, sorted(agent.Workers))
-	}
-	for _, model := range slices.SortedFunc(slices.Values(c.Models), func(a, b config.Model) int { return strings.Compare(a.Ref, b.Ref) }) {
-		fmt.Fprintf(hash, "model %q\n", model)
-	}
-	for _, name := range slices.Sorted(maps.Keys(c.Accounts)) {
-		fmt.Fprintf(hash, "account %s %q %q\n", name, sorted(c.Accounts[name].Agents), sorted(c.Accounts[name].Models))
-	}
-	return fmt.Sprintf("%.4x", hash.Sum(nil))
 }

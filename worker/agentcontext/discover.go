@@ -65,7 +65,7 @@ func (d *draft) load(found map[string]manifest, dir string, inWorkspace bool) {
 		d.report(fmt.Errorf("%s: %w", path, err))
 	} else if _, shadowed := found[m.Name]; !shadowed {
 		// The CLIs copy or link the folder, so they get the one that was checked.
-		m.Dir = policy.Resolved(dir)
+		m.Dir = policy.FollowLinks(dir)
 		found[m.Name] = m
 	}
 }

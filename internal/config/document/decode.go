@@ -7,19 +7,22 @@ import (
 	"strings"
 )
 
-// Decoder fills Go values from nodes, by their json tags. It keeps the first error, so that a caller can read
-// a whole file and check once. What the document leaves out keeps the value that it had.
+// Decoder fills Go values from nodes, by their json tags. It keeps the first error, so that a caller can read a whole
+// file and check once. A field that the document leaves out keeps the value that it had.
 //
-// A field of type *Node receives the node undecoded, and never stays nil. A field of type Foreign is not read.
+// A field of type *Node receives the node without decoding it, and is never left nil. A field of type Foreign is not
+// read.
 type Decoder struct {
 	// Getenv gives the value of a ${NAME}.
 	Getenv func(string) string
-	Err    error
-	// Ignored lists the keys that Shared passed over.
+	// Err is the first error.
+	Err error
+	// Ignored lists the keys that are in the document but have no effect.
 	Ignored []string
 }
 
-// Foreign marks a key of another program's that would otherwise be taken for a misspelling of ours.
+// Foreign is the type of a field whose key belongs to another program, and is so close to one of ours that Shared would
+// otherwise refuse it as a misspelling.
 type Foreign struct{}
 
 // Failf records an error at n, unless there is one already.
@@ -29,15 +32,19 @@ func (d *Decoder) Failf(n *Node, format string, args ...any) {
 	}
 }
 
+// Ignore adds the key of n to Ignored.
+func (d *Decoder) Ignore(n *Node) { d.Ignored = append(d.Ignored, n.Key()) }
+
 // Strict decodes n into the value that target points to, refusing every unknown key.
 func (d *Decoder) Strict(n *Node, target any) { d.decode(n, reflect.ValueOf(target).Elem(), true) }
 
-// Shared is Strict for a section that also holds another program's keys. It refuses only those that look misspelt.
+// Shared is like Strict, for a section that also holds another program's keys. It refuses an unknown key only if it
+// looks like a misspelling of ours, and ignores the others.
 func (d *Decoder) Shared(n *Node, target any) { d.decode(n, reflect.ValueOf(target).Elem(), false) }
 
 // Members returns the values of an object, in the file's order.
 func (d *Decoder) Members(n *Node) []*Node {
-	if !d.is(n, object) {
+	if !d.expect(n, object) {
 		return nil
 	}
 	return n.children
@@ -47,8 +54,8 @@ var nameOfKind = map[kind]string{
 	text: "a string", number: "a number", boolean: "true or false", list: "a list [...]", object: "an object {...}",
 }
 
-// is reports whether n holds a value of the kind, and records an error if it holds another.
-func (d *Decoder) is(n *Node, want kind) bool {
+// expect reports whether n holds a value of the kind, and records an error if it holds another.
+func (d *Decoder) expect(n *Node, want kind) bool {
 	switch n.kind {
 	case want, absent:
 	case broken:
@@ -73,7 +80,7 @@ func (d *Decoder) decode(n *Node, target reflect.Value, strict bool) {
 			d.decode(n, target.Elem(), strict)
 		}
 	case reflect.Slice:
-		if d.is(n, list) {
+		if d.expect(n, list) {
 			target.Set(reflect.MakeSlice(target.Type(), len(n.children), len(n.children)))
 			for i, item := range n.children {
 				if !item.Present() {
@@ -83,7 +90,7 @@ func (d *Decoder) decode(n *Node, target reflect.Value, strict bool) {
 			}
 		}
 	case reflect.Map:
-		if d.is(n, object) {
+		if d.expect(n, object) {
 			target.Set(reflect.MakeMap(target.Type()))
 			for _, member := range n.children {
 				value := reflect.New(target.Type().Elem()).Elem()
@@ -100,21 +107,29 @@ func (d *Decoder) decodeScalar(n *Node, target reflect.Value) {
 	const largestExact = 1 << 53
 	switch {
 	case target.Kind() == reflect.String && n.isSecretRef():
-		target.SetString(d.resolve(n))
-	case target.Kind() == reflect.String && d.is(n, text):
-		target.SetString(d.expand(n))
-	case target.Kind() == reflect.Bool && d.is(n, boolean):
-		target.SetBool(n.boolean)
-	case target.CanFloat() && d.is(n, number):
-		if math.IsNaN(n.number) {
-			d.Failf(n, "must be a number, not NaN")
+		target.SetString(d.resolveSecretRef(n))
+	case target.Kind() == reflect.String:
+		if d.expect(n, text) {
+			target.SetString(d.expand(n))
 		}
-		target.SetFloat(n.number)
-	case target.CanInt() && d.is(n, number):
-		if n.number != math.Trunc(n.number) || n.number < 0 || n.number > largestExact {
-			d.Failf(n, "must be a whole number, not negative and below 2^53")
+	case target.Kind() == reflect.Bool:
+		if d.expect(n, boolean) {
+			target.SetBool(n.boolean)
 		}
-		target.SetInt(int64(n.number))
+	case target.CanFloat():
+		if d.expect(n, number) {
+			if math.IsNaN(n.number) {
+				d.Failf(n, "must be a number, not NaN")
+			}
+			target.SetFloat(n.number)
+		}
+	case target.CanInt():
+		if d.expect(n, number) {
+			if n.number != math.Trunc(n.number) || n.number < 0 || n.number > largestExact {
+				d.Failf(n, "must be a whole number, not negative and below 2^53")
+			}
+			target.SetInt(int64(n.number))
+		}
 	}
 }
 
@@ -122,7 +137,8 @@ func (d *Decoder) decodeStruct(n *Node, target reflect.Value, strict bool) {
 	members := d.Members(n)
 	var known, foreign []string
 	for _, field := range reflect.VisibleFields(target.Type()) {
-		switch key := keyOf(field); {
+		key := keyOf(field)
+		switch {
 		case field.Type == reflect.TypeFor[Foreign]():
 			foreign = append(foreign, key)
 		case key != "":
@@ -133,10 +149,10 @@ func (d *Decoder) decodeStruct(n *Node, target reflect.Value, strict bool) {
 	for _, member := range members {
 		switch {
 		case slices.Contains(known, member.Name):
-		case strict || !slices.Contains(foreign, member.Name) && Misspelt(member.Name, known):
+		case strict, !slices.Contains(foreign, member.Name) && Misspelt(member.Name, known):
 			d.Failf(member, "unknown key; %s", Suggest(member.Name, known))
 		default:
-			d.Ignored = append(d.Ignored, member.Key())
+			d.Ignore(member)
 		}
 	}
 }

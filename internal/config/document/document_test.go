@@ -3,7 +3,6 @@ package document_test
 import (
 	"encoding/json"
 	"flag"
-	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/turnpike/turnpike/internal/config/document"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 )
 
 // TestMain fixes the property test's seed, unless -rapid.seed gives another.
@@ -34,13 +34,7 @@ func read(t *testing.T, files map[string]string) (value sample, err error) {
 	t.Helper()
 	folder := t.TempDir()
 	for name, content := range files {
-		path := filepath.Join(folder, name)
-		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-			t.Fatal(err)
-		}
-		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		check.Write(t, folder, name, content)
 	}
 	root, err := document.Read(filepath.Join(folder, "main"))
 	if err != nil {
@@ -51,7 +45,8 @@ func read(t *testing.T, files map[string]string) (value sample, err error) {
 	return value, decoder.Err
 }
 
-const everySyntax = "// head\n{name/* c */: 'it\\'s \\\n\\u00e9 // text', \"count\": 0x10,\n lists: {khóa: ['a',], $b: null},}\n/* tail */"
+const everySyntax = "// head\n{name/* c */: 'it\\'s \\\n\\u00e9 // text', \"count\": 0x10,\n" +
+	" lists: {khóa: ['a',], $b: null},}\n/* tail */"
 
 func TestEveryWayOfSavingAFileReadsTheSame(t *testing.T) {
 	t.Parallel()
@@ -106,9 +101,15 @@ func TestErrorsNameFileLineAndKey(t *testing.T) {
 
 func TestAnyJSONReadsBackAsWritten(t *testing.T) {
 	t.Parallel()
-	text := rapid.String().Filter(func(s string) bool { return !strings.Contains(s, "\x00") && !strings.Contains(s, "${") })
+	text := rapid.String().Filter(func(s string) bool {
+		return !strings.Contains(s, "\x00") && !strings.Contains(s, "${")
+	})
 	rapid.Check(t, func(t *rapid.T) {
-		want := sample{text.Draw(t, "name"), rapid.IntRange(0, 1<<53).Draw(t, "count"), rapid.MapOf(text, rapid.SliceOf(text)).Draw(t, "lists")}
+		want := sample{
+			Name:  text.Draw(t, "name"),
+			Count: rapid.IntRange(0, 1<<53).Draw(t, "count"),
+			Lists: rapid.MapOf(text, rapid.SliceOf(text)).Draw(t, "lists"),
+		}
 		content, _ := json.MarshalIndent(want, "", "\t")
 		root, err := document.Parse("main", content)
 		if err != nil {
@@ -116,7 +117,8 @@ func TestAnyJSONReadsBackAsWritten(t *testing.T) {
 		}
 		var got sample
 		var decoder document.Decoder
-		if decoder.Strict(root, &got); decoder.Err != nil || !reflect.DeepEqual(got, want) {
+		decoder.Strict(root, &got)
+		if decoder.Err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %+v, %v", got, decoder.Err)
 		}
 	})
@@ -126,7 +128,8 @@ func FuzzParse(f *testing.F) {
 	f.Add(everySyntax)
 	f.Add(`{"a": [1e3, -0.5, +Infinity, .5, true, {}]}`)
 	f.Fuzz(func(t *testing.T, content string) {
-		if _, err := document.Parse("main", []byte(content)); err != nil && !strings.HasPrefix(err.Error(), "main:") {
+		_, err := document.Parse("main", []byte(content))
+		if err != nil && !strings.HasPrefix(err.Error(), "main:") {
 			t.Errorf("the error does not start with the file: %v", err)
 		}
 	})

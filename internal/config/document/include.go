@@ -12,17 +12,22 @@ import (
 const (
 	includeKey     = "$include"
 	deepestInclude = 10
-	// The budget covers all files together, so that files which include each other many times over cannot fill the memory.
-	mostBytes, leastBytesPerFile = 16 << 20, 4 << 10
+	// mostBytes bounds all files together, so that files which include others many times over cannot fill the memory.
+	mostBytes = 16 << 20
+	// leastBytesPerFile is what even an empty file counts for, which bounds the number of files too.
+	leastBytesPerFile = 4 << 10
 )
 
-// Read parses a file and the files that it includes. A failed $include is reported only when its place is decoded.
+// Read parses a file and the files that it includes. A failed $include is reported only when its value is decoded, so
+// one in a section that Turnpike ignores does no harm.
 func Read(path string) (*Node, error) {
 	return (&includer{budget: mostBytes}).read(path, nil)
 }
 
+// includer reads files until its budget of bytes is used up.
 type includer struct{ budget int }
 
+// read parses one file and expands its includes. The chain lists the files that led to this one.
 func (i *includer) read(path string, chain []string) (*Node, error) {
 	switch {
 	case slices.Contains(chain, path):
@@ -39,7 +44,8 @@ func (i *includer) read(path string, chain []string) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if i.budget -= max(len(content), leastBytesPerFile); i.budget < 0 {
+	i.budget -= max(len(content), leastBytesPerFile)
+	if i.budget < 0 {
 		return nil, fmt.Errorf("with %s the config passes %d MiB; check the path", path, mostBytes>>20)
 	}
 	root, err := Parse(path, content)
@@ -50,7 +56,8 @@ func (i *includer) read(path string, chain []string) (*Node, error) {
 	return root, nil
 }
 
-// expand replaces each $include at or below n with what it names, under its sibling keys.
+// expand replaces each $include at or below n with the content of its files. Keys beside the $include override that
+// content.
 func (i *includer) expand(n *Node, chain []string) {
 	for _, child := range n.children {
 		i.expand(child, chain)
@@ -105,12 +112,14 @@ func (i *includer) readAll(directive *Node, chain []string) (*Node, error) {
 	return merged, nil
 }
 
-// merge lays over on base, reusing both. Objects merge by key, lists are joined if asked, and otherwise over wins.
+// merge combines two values, and may change both. Objects are merged by key, and lists are joined if joinLists is set.
+// In every other case, over replaces base.
 func merge(base, over *Node, joinLists bool) *Node {
+	mergeable := base.kind == object || base.kind == list && joinLists
 	switch {
 	case base.kind == broken:
 		return base
-	case base.kind != over.kind || base.kind != object && (base.kind != list || !joinLists):
+	case base.kind != over.kind || !mergeable:
 		return over
 	}
 	indexOfKey := map[string]int{}
@@ -118,7 +127,8 @@ func merge(base, over *Node, joinLists bool) *Node {
 		indexOfKey[child.Name] = index
 	}
 	for _, child := range over.children {
-		if index, both := indexOfKey[child.Name]; both && base.kind == object {
+		index, inBoth := indexOfKey[child.Name]
+		if inBoth && base.kind == object {
 			base.children[index] = merge(base.children[index], child, joinLists)
 			base.children[index].parent = base
 		} else {

@@ -50,7 +50,8 @@ func (n *Node) Truthy() bool {
 	return n.kind == list || n.kind == object || n.boolean || n.number != 0 || n.text != ""
 }
 
-// Get descends by keys or indexes. What is missing comes back as a node that is not Present, on its parent's line.
+// Get descends by keys or indexes. It never returns nil: a missing value comes back as a node that is not Present and
+// has its parent's line, so that an error can still point at it.
 func (n *Node) Get(path ...string) *Node {
 	for _, name := range path {
 		if i := slices.IndexFunc(n.children, func(child *Node) bool { return child.Name == name }); i >= 0 {

@@ -21,10 +21,11 @@ var (
 	keyPattern    = regexp.MustCompile(`^[\pL_$][\pL\pN\pM_$]*$`)
 )
 
-// Parse reads one JSON5 document, leaving any $include as it is. A file of nothing but comments is empty.
-// Errors never quote a value, which may be a secret.
+// Parse reads one JSON5 document, leaving any $include as it is. A file of nothing but comments is empty. Errors never
+// quote a value, which may be a secret.
 //
-// The json5 package reads the scalars. It cannot read the structure for us: it keeps no positions and accepts repeated keys.
+// The json5 package reads only the scalars. It cannot read the structure for us, because it keeps no positions and
+// accepts repeated keys.
 func Parse(file string, content []byte) (*Node, error) {
 	content, err := Clean(content)
 	if err != nil {
@@ -56,7 +57,7 @@ type parser struct {
 	line int
 }
 
-// errorf names the parser's line, and the key of the value that it is in.
+// errorf returns an error that names the current line, and the key of the value that is being parsed.
 func (p *parser) errorf(within *Node, format string, args ...any) error {
 	here := *within
 	here.Line = p.line
@@ -72,6 +73,7 @@ func (p *parser) take(length int) []byte {
 
 func (p *parser) at(prefix string) bool { return bytes.HasPrefix(p.rest, []byte(prefix)) }
 
+// accept consumes prefix if it comes next, and reports whether it did.
 func (p *parser) accept(prefix string) bool {
 	if !p.at(prefix) {
 		return false
@@ -80,10 +82,11 @@ func (p *parser) accept(prefix string) bool {
 	return true
 }
 
-// skip passes white space and comments.
+// skip consumes white space and comments.
 func (p *parser) skip(within *Node) error {
 	for {
-		p.take(len(p.rest) - len(bytes.TrimLeftFunc(p.rest, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' })))
+		trimmed := bytes.TrimLeftFunc(p.rest, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' })
+		p.take(len(p.rest) - len(trimmed))
 		switch {
 		case p.at("//"):
 			end := bytes.IndexAny(p.rest, "\r\n")
@@ -103,7 +106,7 @@ func (p *parser) skip(within *Node) error {
 	}
 }
 
-// value fills n, and passes the space on both sides of it.
+// value parses one value into n, and consumes the white space on both sides of it.
 func (p *parser) value(n *Node, depth int) (err error) {
 	if err := p.skip(n); err != nil {
 		return err
@@ -126,17 +129,19 @@ func (p *parser) value(n *Node, depth int) (err error) {
 	return p.skip(n)
 }
 
+// members parses the content of an object or a list, up to and including its closing bracket.
 func (p *parser) members(n *Node, closer string, depth int) error {
 	lineOfKey := map[string]int{}
-	for parted := true; ; parted = p.accept(",") {
-		switch err := p.skip(n); {
-		case err != nil:
+	for separated := true; ; separated = p.accept(",") {
+		if err := p.skip(n); err != nil {
 			return err
+		}
+		switch {
 		case p.accept(closer):
 			return nil
 		case len(p.rest) == 0:
 			return n.Errorf("the bracket that opens here is never closed; add %s", closer)
-		case !parted:
+		case !separated:
 			return p.errorf(n.children[len(n.children)-1], "expected a comma or %s after this value", closer)
 		}
 		child := &Node{File: n.File, Line: p.line}
@@ -152,7 +157,8 @@ func (p *parser) members(n *Node, closer string, depth int) error {
 		}
 		lineOfKey[child.Name] = child.Line
 		if n.kind == object && !p.accept(":") {
-			return p.errorf(child, "expected a colon after this key; a key with other characters than letters, digits and _ needs quotes")
+			return p.errorf(child, "expected a colon after this key; "+
+				"a key with other characters than letters, digits and _ needs quotes")
 		}
 		if err := p.value(child, depth+1); err != nil {
 			return err
@@ -161,7 +167,8 @@ func (p *parser) members(n *Node, closer string, depth int) error {
 }
 
 func (p *parser) key(within *Node) (name string, err error) {
-	switch word := wordPattern.Find(p.rest); {
+	word := wordPattern.Find(p.rest)
+	switch {
 	case p.at(`"`) || p.at("'"):
 		if name, err = p.quoted(); err != nil {
 			return "", p.errorf(within, "%w", err)
@@ -183,8 +190,10 @@ func (p *parser) quoted() (value string, err error) {
 		return "", errors.New("this string is not closed on its line; add the closing quote")
 	case !utf8.Valid(literal):
 		return "", errors.New("this string is not UTF-8; save the file as UTF-8")
-	case json5.Unmarshal(literal, &value) != nil:
-		return "", errors.New(`this string has a bad escape or a control character; write a backslash as \\, a tab as \t and others as \u001b`)
+	}
+	if err := json5.Unmarshal(literal, &value); err != nil {
+		return "", errors.New(`this string has a bad escape or a control character; ` +
+			`write a backslash as \\, a tab as \t and others as \u001b`)
 	}
 	p.take(len(literal))
 	return value, nil
@@ -198,13 +207,15 @@ func (p *parser) scalar(n *Node) (err error) {
 		}
 		return nil
 	}
-	switch word := p.take(len(wordPattern.Find(p.rest))); string(word) {
+	word := p.take(len(wordPattern.Find(p.rest)))
+	switch string(word) {
 	case "null":
 	case "true", "false":
-		n.kind, n.boolean = boolean, word[0] == 't'
+		n.kind = boolean
+		n.boolean = word[0] == 't'
 	default:
 		n.kind = number
-		if json5.Unmarshal(word, &n.number) != nil {
+		if err := json5.Unmarshal(word, &n.number); err != nil {
 			return p.errorf(n, `expected a value; put text in straight "quotes"`)
 		}
 	}

@@ -6,9 +6,11 @@ import (
 	"strings"
 )
 
-// Suggest ends an error about an unknown word: with the near match if there is one, and otherwise with the choices.
+// Suggest returns the end of an error message about an unknown word: the nearest known word if one is near, and
+// otherwise the list of choices.
 func Suggest(word string, known []string) string {
-	if match, edits := nearest(word, known); edits <= max(len(match)/3, 1) {
+	match, edits := nearest(word, known)
+	if edits <= max(len(match)/3, 1) {
 		return fmt.Sprintf("did you mean %q?", match)
 	}
 	if len(known) == 0 {

@@ -8,6 +8,7 @@ import (
 
 var variablePattern = regexp.MustCompile(`(\$?)\$\{([A-Z_][A-Z0-9_]*)\}`)
 
+// expand returns a string with each ${NAME} replaced by its value, and each $${NAME} by the text ${NAME}.
 func (d *Decoder) expand(n *Node) string {
 	if strings.ContainsRune(n.text, 0) {
 		d.Failf(n, "holds a NUL character, which no path, argument or variable can; remove it")
@@ -30,7 +31,7 @@ func (n *Node) isSecretRef() bool {
 	return n.kind == object && n.Get("source").IsText() && n.Get("id").IsText()
 }
 
-func (d *Decoder) resolve(ref *Node) string {
+func (d *Decoder) resolveSecretRef(ref *Node) string {
 	source, name := ref.Get("source").text, ref.Get("id").text
 	if source != "env" {
 		d.Failf(ref, `a secret with the source %.40q cannot be read; put it in a variable, and write "${NAME}"`, source)

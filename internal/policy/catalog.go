@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// Catalog lists the agents that the account can use, and the models that it can use with at least one of them.
+// Each model's Offered is false, since the config cannot tell which workers are up.
+func Catalog(c *config.Config, account string) turn.Catalog {
+	catalog := turn.Catalog{Models: []turn.Model{}, Agents: []string{}}
+	for _, id := range c.AgentIDs() {
+		permitted := func(provider string) bool { return Permit(c, account, c.Agents[id], provider, false) == nil }
+		if slices.ContainsFunc(c.ProviderIDs(), permitted) {
+			catalog.Agents = append(catalog.Agents, id)
+		}
+	}
+	usable := func(agent, ref string) bool {
+		return checkModel(c, account, c.Agents[agent], ref, false) == nil
+	}
+	for _, ref := range allowedModels(c, account) {
+		if slices.ContainsFunc(catalog.Agents, func(agent string) bool { return usable(agent, ref) }) {
+			catalog.Models = append(catalog.Models, turn.Model{Ref: ref, Alias: aliasOf(c, ref)})
+		}
+	}
+	for _, ref := range c.Agents[c.DefaultAgent].Chain {
+		if usable(c.DefaultAgent, ref) {
+			catalog.Default = ref
+			break
+		}
+	}
+	return catalog
+}
+
+func aliasOf(c *config.Config, ref string) string {
+	for _, model := range c.Models {
+		if model.Ref == ref {
+			return model.Alias
+		}
+	}
+	return ""
+}
+
+// allowedModels lists the models that are known by name and that the account is allowed. Those that the config file
+// names come first, and then those that the backends name.
+func allowedModels(c *config.Config, account string) []string {
+	var named, refs []string
+	for _, model := range c.Models {
+		named = append(named, model.Ref)
+	}
+	for _, id := range c.AgentIDs() {
+		named = append(named, c.Agents[id].Chain...)
+	}
+	named = append(named, c.Accounts[account].Models...)
+	for _, id := range c.ProviderIDs() {
+		provider := c.Providers[id]
+		names := provider.Backend.Models
+		if len(names) == 0 {
+			names = slices.Sorted(maps.Keys(provider.Config.ModelAliases))
+		}
+		for _, name := range names {
+			named = append(named, id+"/"+name)
+		}
+	}
+	for _, ref := range named {
+		_, known := c.Providers[turn.ProviderOf(ref)]
+		allowed := c.AllowsModel(ref) && c.Accounts[account].AllowsModel(ref)
+		if known && allowed && !config.IsWildcard(ref) {
+			refs = config.AppendModel(refs, ref)
+		}
+	}
+	return refs
+}

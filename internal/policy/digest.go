@@ -1,0 +1,38 @@
+package policy
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/turnpike/turnpike/internal/config"
+)
+
+// Digest returns a short hash that is equal for configs that agree on routing, lane widths, pinning and grants.
+// Processes announce it, so that `turnpike status` can warn when theirs differ. It covers no secret, command or path.
+func Digest(c *config.Config) string {
+	hash := sha256.New()
+	sorted := func(names []string) []string { return slices.Sorted(slices.Values(names)) }
+	for _, id := range c.ProviderIDs() {
+		// A plugin's tools are left out. A dispatcher knows such a backend only by its id, and would otherwise always
+		// differ from its workers.
+		hasTools := c.ToolSource(id) != config.PluginCLI && c.HasTools(config.Agent{}, id)
+		fmt.Fprintln(hash, "provider", id, c.Providers[id].Config.Width(), hasTools)
+	}
+	for _, id := range c.AgentIDs() {
+		agent := c.Agents[id]
+		fmt.Fprintf(hash, "agent %s %t %s %q %q\n",
+			id, id == c.DefaultAgent, agent.Policy, agent.Chain, sorted(agent.Workers))
+	}
+	byRef := func(a, b config.Model) int { return strings.Compare(a.Ref, b.Ref) }
+	for _, model := range slices.SortedFunc(slices.Values(c.Models), byRef) {
+		fmt.Fprintf(hash, "model %q\n", model)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Accounts)) {
+		account := c.Accounts[name]
+		fmt.Fprintf(hash, "account %s %q %q\n", name, sorted(account.Agents), sorted(account.Models))
+	}
+	return fmt.Sprintf("%.4x", hash.Sum(nil))
+}
