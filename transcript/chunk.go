@@ -17,8 +17,9 @@ import (
 const (
 	// MaxChunkBytes is the most that a session file may gain in one turn and still be portable.
 	MaxChunkBytes = 256 << 20
-	tailBytes     = 1024
-	// prefixTries bounds how often a restore reads the local copy in search of a part that is still good.
+	// tailBytes is how much of a file's end Cut checks, to tell cheaply whether the file was only appended to.
+	tailBytes = 1024
+	// prefixTries bounds how often Restore checksums the local copy in search of a start that is still good.
 	prefixTries = 3
 )
 
@@ -30,20 +31,21 @@ var sumTable = crc32.MakeTable(crc32.Castagnoli)
 // Extent describes the first Size bytes of a session file.
 type Extent struct {
 	Size int64
-	// Sum covers them all, and Tail the last few.
+	// Sum is the checksum of all those bytes, and Tail is that of the last tailBytes of them.
 	Sum, Tail uint32
 }
 
-// chunkHead is a chunk's first line. The compressed bytes that the file gained follow it.
-type chunkHead struct {
-	// Previous is the turn whose chunk ends at Offset, and Sum covers the bytes up to there.
+// chunkHeader is a chunk's first line, as JSON. The compressed bytes that the file gained follow it.
+type chunkHeader struct {
+	// Previous is the turn whose chunk ends at Offset, and Sum is the checksum of the file up to there.
 	Previous turn.ID `json:"previous,omitempty"`
 	Offset   int64   `json:"offset"`
 	Sum      uint32  `json:"sum"`
 }
 
-// Cut returns what a session file has gained since the turn previous committed it, and its new extent. If the file is
-// no longer an extension of that, the chunk is the whole file. A torn last line is left for the next chunk.
+// Cut returns a chunk with what the session file at path has gained, and the file's new extent. The turn previous cut
+// the last chunk, at the extent committed. If the file was rewritten since then, and not just appended to, the chunk
+// holds the whole file. An unfinished last line is left for the next chunk.
 func Cut(path string, previous turn.ID, committed Extent) (chunk []byte, extent Extent, err error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -54,7 +56,8 @@ func Cut(path string, previous turn.ID, committed Extent) (chunk []byte, extent 
 	if err != nil {
 		return nil, Extent{}, err
 	}
-	if tail, err := sumOf(file, max(committed.Size-tailBytes, 0), committed.Size); err != nil || tail != committed.Tail {
+	tail, err := sumOf(file, max(committed.Size-tailBytes, 0), committed.Size)
+	if err != nil || tail != committed.Tail {
 		previous, committed = "", Extent{}
 	}
 	if info.Size()-committed.Size > MaxChunkBytes {
@@ -69,8 +72,8 @@ func Cut(path string, previous turn.ID, committed Extent) (chunk []byte, extent 
 	if extent.Tail, err = sumOf(file, max(extent.Size-tailBytes, 0), extent.Size); err != nil {
 		return nil, Extent{}, err
 	}
-	head, err := json.Marshal(chunkHead{Previous: previous, Offset: committed.Size, Sum: committed.Sum})
-	return append(append(head, '\n'), s2.EncodeBetter(nil, gained)...), extent, err
+	header, err := json.Marshal(chunkHeader{Previous: previous, Offset: committed.Size, Sum: committed.Sum})
+	return append(append(header, '\n'), s2.EncodeBetter(nil, gained)...), extent, err
 }
 
 func sumOf(file *os.File, from, to int64) (uint32, error) {
@@ -84,20 +87,24 @@ func hasPrefix(file *os.File, size int64, sum uint32) bool {
 	return err == nil && found == sum
 }
 
-func openChunk(chunk []byte) (head chunkHead, gained []byte, err error) {
+func decodeChunk(chunk []byte) (header chunkHeader, gained []byte, err error) {
 	line, packed, _ := bytes.Cut(chunk, []byte{'\n'})
-	if size, err := s2.DecodedLen(packed); err != nil || size > MaxChunkBytes || json.Unmarshal(line, &head) != nil || head.Offset < 0 {
-		return head, nil, ErrBroken
+	if size, err := s2.DecodedLen(packed); err != nil || size > MaxChunkBytes {
+		return header, nil, ErrBroken
+	}
+	if err := json.Unmarshal(line, &header); err != nil || header.Offset < 0 {
+		return header, nil, ErrBroken
 	}
 	if gained, err = s2.Decode(nil, packed); err != nil {
-		return head, nil, ErrBroken
+		return header, nil, ErrBroken
 	}
-	return head, gained, nil
+	return header, gained, nil
 }
 
-// Extend adds a committed chunk to a local copy, unless the copy stops short of it.
+// Extend writes a committed chunk into the local copy at path. If the copy ends before the chunk begins, it is left as
+// it is, for Restore to complete.
 func Extend(path string, chunk []byte) error {
-	head, gained, err := openChunk(chunk)
+	header, gained, err := decodeChunk(chunk)
 	if err != nil {
 		return err
 	}
@@ -106,14 +113,14 @@ func Extend(path string, chunk []byte) error {
 		return err
 	}
 	info, err := file.Stat()
-	if err == nil && info.Size() >= head.Offset {
-		_, err = file.WriteAt(gained, head.Offset)
+	if err == nil && info.Size() >= header.Offset {
+		_, err = file.WriteAt(gained, header.Offset)
 	}
 	return errors.Join(err, file.Close())
 }
 
-// Restore makes the local copy at path exactly the session as the turn last committed it. It fetches chunks newest
-// first, and only until it reaches what the copy already has.
+// Restore makes the local copy at path equal to the session file as the turn last committed it, at the extent want. It
+// fetches chunks by their turn's id, newest first, and only until it reaches a part that the copy already has.
 func Restore(path string, last turn.ID, want Extent, fetch func(turn.ID) ([]byte, error)) (err error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
@@ -124,10 +131,14 @@ func Restore(path string, last turn.ID, want Extent, fetch func(turn.ID) ([]byte
 	if err != nil {
 		return err
 	}
-	end, sum, tries := want.Size, want.Sum, 0
-	for seen := map[turn.ID]bool{}; end > 0; {
+	// Each round restores the chunk that ends at end. The first end bytes are still to do, and must have this sum.
+	end, sum := want.Size, want.Sum
+	tries := 0
+	seen := map[turn.ID]bool{}
+	for end > 0 {
 		if end <= info.Size() && tries < prefixTries {
-			if tries++; hasPrefix(file, end, sum) {
+			tries++
+			if hasPrefix(file, end, sum) {
 				break
 			}
 		}
@@ -139,14 +150,17 @@ func Restore(path string, last turn.ID, want Extent, fetch func(turn.ID) ([]byte
 		if err != nil {
 			return err
 		}
-		head, gained, err := openChunk(chunk)
-		if err != nil || head.Offset+int64(len(gained)) != end || crc32.Update(head.Sum, sumTable, gained) != sum {
-			return ErrBroken
-		}
-		if _, err := file.WriteAt(gained, head.Offset); err != nil {
+		header, gained, err := decodeChunk(chunk)
+		if err != nil {
 			return err
 		}
-		end, sum, last = head.Offset, head.Sum, head.Previous
+		if header.Offset+int64(len(gained)) != end || crc32.Update(header.Sum, sumTable, gained) != sum {
+			return ErrBroken
+		}
+		if _, err := file.WriteAt(gained, header.Offset); err != nil {
+			return err
+		}
+		end, sum, last = header.Offset, header.Sum, header.Previous
 	}
 	if end == 0 && sum != 0 {
 		return ErrBroken

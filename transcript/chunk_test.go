@@ -32,14 +32,18 @@ func (s *storedSession) commit(content []byte, tornTail string) error {
 		return err
 	}
 	chunk, extent, err := Cut(s.path, s.last, s.extent)
-	s.content, s.extent, s.last = content, extent, turn.NewConversationID("a", "c").Turn(fmt.Sprint(len(s.chunks)))
+	s.content, s.extent = content, extent
+	s.last = turn.NewConversationID("a", "c").Turn(fmt.Sprint(len(s.chunks)))
 	s.chunks[s.last] = chunk
 	return err
 }
 
 func (s *storedSession) restore(path string) error {
 	s.fetches = 0
-	return Restore(path, s.last, s.extent, func(id turn.ID) ([]byte, error) { s.fetches++; return s.chunks[id], nil })
+	return Restore(path, s.last, s.extent, func(id turn.ID) ([]byte, error) {
+		s.fetches++
+		return s.chunks[id], nil
+	})
 }
 
 func TestRestoreGivesTheCommittedFileWhateverTheLocalCopyHolds(t *testing.T) {
@@ -57,7 +61,8 @@ func TestRestoreGivesTheCommittedFileWhateverTheLocalCopyHolds(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		stale := append(bytes.Clone(session.content[:rapid.IntRange(0, len(session.content)).Draw(t, "kept")]), rapid.String().Draw(t, "junk")...)
+		kept := rapid.IntRange(0, len(session.content)).Draw(t, "kept")
+		stale := append(bytes.Clone(session.content[:kept]), rapid.String().Draw(t, "junk")...)
 		if err := errors.Join(os.WriteFile(local, stale, 0o600), session.restore(local)); err != nil {
 			t.Fatal(err)
 		}

@@ -3,6 +3,7 @@ package transcript
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,19 +14,21 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// maxClaudeLine leaves room for a message with the most images that a turn may carry.
+// maxClaudeLine is the longest line that is read. A message with the most images that a turn may carry fits in it.
 const maxClaudeLine = 32 << 20
 
-// ReadClaude extracts the conversation from a Claude Code session file: the latest summary, the messages that its
-// boundary preserved, and the newest later ones, fitted to budget. It holds one line of the file at a time.
-// With an error, which says what was unreadable, it still returns the rest.
+// ReadClaude extracts the conversation from a Claude Code session file, and fits it to budget characters. If Claude has
+// compacted the session, that is the latest summary, the messages that the compaction preserved, and those that came
+// later. It holds one line of the file at a time.
+//
+// With an error, which says what was unreadable, it still returns what it could read.
 func ReadClaude(file io.Reader, budget int) (Past, error) {
 	dialogue := claudeDialogue{budget: budget}
 	lines := bufio.NewReaderSize(file, 64<<10)
 	var (
-		line                   []byte
-		readErr                error
-		unreadable, firstFault int
+		line                        []byte
+		readErr                     error
+		unreadable, firstUnreadable int
 	)
 	for number := 1; readErr == nil; number++ {
 		line, readErr = readLine(lines, line[:0])
@@ -34,10 +37,11 @@ func ReadClaude(file io.Reader, budget int) (Past, error) {
 			continue
 		}
 		var entry claudeEntry
-		if json.Unmarshal(text, &entry) == nil {
+		if err := json.Unmarshal(text, &entry); err == nil {
 			dialogue.add(&entry)
-		} else if unreadable++; unreadable == 1 {
-			firstFault = number
+		} else {
+			unreadable++
+			firstUnreadable = cmp.Or(firstUnreadable, number)
 		}
 	}
 
@@ -48,7 +52,8 @@ func ReadClaude(file io.Reader, budget int) (Past, error) {
 	case !dialogue.found:
 		readErr = errors.New("the file holds no Claude Code conversation")
 	case unreadable > 0:
-		readErr = fmt.Errorf("skipped %d torn or oversized line(s) of Claude's transcript, first line %d", unreadable, firstFault)
+		readErr = fmt.Errorf("skipped %d torn or oversized line(s) of Claude's transcript, first line %d",
+			unreadable, firstUnreadable)
 	default:
 		readErr = nil
 	}
@@ -66,99 +71,119 @@ func readLine(lines *bufio.Reader, buffer []byte) ([]byte, error) {
 	}
 }
 
-// claudeDialogue is the latest summary and a window on the newest messages.
+// claudeDialogue collects a conversation as its file is read: the latest summary, and a window of the newest messages.
+//
+// When Claude compacts a session, it writes a boundary record, and a summary of the messages before that boundary.
 type claudeDialogue struct {
-	budget  int
+	budget int
+	// found says that the file had at least one message or summary.
 	found   bool
 	summary string
-	// early is a summary record, which older versions write before its boundary.
-	early    string
-	window   []claudeSpeech
-	size     int
-	overflow bool
-	// covered counts the oldest messages of the window that lie before the latest boundary.
-	covered   int
+	// pendingSummary holds a summary until its boundary is read. Older versions of Claude write them in that order.
+	pendingSummary string
+
+	window []claudeMessage
+	// size is the cost of the messages in the window.
+	size int
+	// dropped says that messages left the window to keep it within the budget, and that no summary covers them.
+	dropped bool
+
+	// beforeBoundary counts the oldest messages of the window, which lie before a boundary that has no summary yet.
+	beforeBoundary int
+	// preserved holds the ids of the messages that such a boundary keeps. It is nil if there is no such boundary.
 	preserved map[string]bool
 }
 
-type claudeSpeech struct {
-	turn.Message
-	uuid string
+type claudeMessage struct {
+	message turn.Message
+	uuid    string
 }
 
 func (d *claudeDialogue) add(entry *claudeEntry) {
 	switch {
-	case entry.Sidechain:
+	case entry.Sidechain: // A sub-agent's messages are not part of the conversation.
 	case entry.Type == "summary" && d.preserved != nil:
 		d.summarize(entry.Summary)
 	case entry.Type == "summary":
-		d.early = entry.Summary
+		d.pendingSummary = entry.Summary
 	case entry.Type == "system" && entry.Subtype == "compact_boundary":
 		d.markBoundary(entry)
 	case entry.Type == "user" && entry.CompactSummary:
 		d.summarize(entry.Message.Content.text())
 	default:
-		if message := entry.speech(); message.Content != "" {
-			d.push(claudeSpeech{Message: message, uuid: entry.UUID})
+		message := entry.message()
+		if message.Content != "" {
+			d.push(claudeMessage{message: message, uuid: entry.UUID})
 		}
 	}
 }
 
-// markBoundary drops nothing until a summary stands for it, since a torn file may end right here.
+// markBoundary notes where Claude compacted the session. It drops no message until there is a summary to replace it,
+// since the file may have been cut off right after the boundary.
 func (d *claudeDialogue) markBoundary(entry *claudeEntry) {
-	d.covered, d.preserved = len(d.window), map[string]bool{}
+	d.beforeBoundary = len(d.window)
+	d.preserved = map[string]bool{}
 	for _, uuid := range entry.CompactMetadata.PreservedMessages.UUIDs {
 		d.preserved[uuid] = true
 	}
-	summary := d.early
-	if own := entry.Content.text(); summary == "" && own != "Conversation compacted" {
+	summary := d.pendingSummary
+	own := entry.Content.text()
+	if summary == "" && own != "Conversation compacted" {
 		summary = own
 	}
-	d.early = ""
+	d.pendingSummary = ""
 	d.summarize(summary)
 }
 
+// summarize replaces the messages before the latest boundary, other than the preserved ones, with a summary.
 func (d *claudeDialogue) summarize(summary string) {
 	if summary == "" {
 		return
 	}
-	d.found, d.summary = true, summary
-	var kept []claudeSpeech
-	for index, speech := range d.window {
-		if index >= d.covered || d.preserved[speech.uuid] {
-			kept = append(kept, speech)
+	d.found = true
+	d.summary = summary
+	var kept []claudeMessage
+	for index, item := range d.window {
+		if index >= d.beforeBoundary || d.preserved[item.uuid] {
+			kept = append(kept, item)
 			continue
 		}
-		d.size -= cost(speech.Message)
-		d.overflow = false
+		d.size -= cost(item.message)
+		d.dropped = false
 	}
-	d.window, d.covered, d.preserved = kept, 0, nil
+	d.window = kept
+	d.beforeBoundary = 0
+	d.preserved = nil
 }
 
-func (d *claudeDialogue) push(speech claudeSpeech) {
-	speech.Content = abridge(speech.Content, d.budget)
+// push adds a message to the window, and drops the oldest for as long as the others alone exceed the budget.
+func (d *claudeDialogue) push(item claudeMessage) {
+	item.message.Content = abridge(item.message.Content, d.budget)
 	d.found = true
-	d.window = append(d.window, speech)
-	d.size += cost(speech.Message)
-	for len(d.window) > 1 && d.size-cost(d.window[0].Message) > d.budget {
-		d.size -= cost(d.window[0].Message)
-		d.window[0] = claudeSpeech{}
-		d.window, d.covered, d.overflow = d.window[1:], max(d.covered-1, 0), true
+	d.window = append(d.window, item)
+	d.size += cost(item.message)
+	for len(d.window) > 1 && d.size-cost(d.window[0].message) > d.budget {
+		d.size -= cost(d.window[0].message)
+		d.window[0] = claudeMessage{} // Lets the garbage collector free its text.
+		d.window = d.window[1:]
+		d.beforeBoundary = max(d.beforeBoundary-1, 0)
+		d.dropped = true
 	}
 }
 
-// past joins the lines of each answer, since Claude writes one for every block.
+// past returns what was collected. It joins adjacent messages of one role, since Claude writes a line for every block
+// of an answer.
 func (d *claudeDialogue) past() Past {
-	past := Past{Summary: d.summary, Omitted: d.overflow}
+	past := Past{Summary: d.summary, Omitted: d.dropped}
 	for rest := d.window; len(rest) > 0; {
-		role := rest[0].Role
-		end := slices.IndexFunc(rest, func(speech claudeSpeech) bool { return speech.Role != role })
+		role := rest[0].message.Role
+		end := slices.IndexFunc(rest, func(item claudeMessage) bool { return item.message.Role != role })
 		if end < 0 {
 			end = len(rest)
 		}
 		texts := make([]string, end)
 		for index := range texts {
-			texts[index] = rest[index].Content
+			texts[index] = rest[index].message.Content
 		}
 		past.Messages = append(past.Messages, turn.Message{Role: role, Content: strings.Join(texts, "\n")})
 		rest = rest[end:]

@@ -11,8 +11,8 @@ import (
 // toolResultChars is how much of a tool's result a prelude shows.
 const toolResultChars = 300
 
-// claudeNotices start the text that Claude Code itself records in the user's name.
-var claudeNotices = []string{"<command-name>", "<command-message>", "<local-command-", "[Request interrupted"}
+// claudeOwnPrefixes start the texts that Claude Code writes itself, but records as the user's.
+var claudeOwnPrefixes = []string{"<command-name>", "<command-message>", "<local-command-", "[Request interrupted"}
 
 // claudeEntry is one line of a Claude Code session file.
 type claudeEntry struct {
@@ -38,15 +38,19 @@ type claudeEntry struct {
 	} `json:"compactMetadata"`
 }
 
-// speech returns what the entry adds to the dialogue, which for most is nothing.
-func (e *claudeEntry) speech() turn.Message {
+// message returns what the entry adds to the dialogue. For most entries, that is an empty message.
+func (e *claudeEntry) message() turn.Message {
 	role := turn.Role(e.Type)
-	if role != turn.User && role != turn.Assistant || e.Meta || e.APIError || e.Message.Model == "<synthetic>" {
+	isMessage := role == turn.User || role == turn.Assistant
+	isGenerated := e.Meta || e.APIError || e.Message.Model == "<synthetic>"
+	if !isMessage || isGenerated {
 		return turn.Message{}
 	}
 	text := e.Message.Content.text()
-	isNotice := slices.ContainsFunc(claudeNotices, func(notice string) bool { return strings.HasPrefix(text, notice) })
-	if role == turn.User && e.PromptSource == "" && isNotice {
+	isClaudesOwn := slices.ContainsFunc(claudeOwnPrefixes, func(prefix string) bool {
+		return strings.HasPrefix(text, prefix)
+	})
+	if role == turn.User && e.PromptSource == "" && isClaudesOwn {
 		return turn.Message{}
 	}
 	// A tool's result is recorded as the user's, but must not read as something that the user said.
@@ -98,11 +102,12 @@ func (c claudeContent) text() string {
 
 func (b claudeBlock) result() string {
 	var content claudeContent
-	if json.Unmarshal(b.Content, &content) != nil {
+	if err := json.Unmarshal(b.Content, &content); err != nil {
 		return "…"
 	}
 	text := slices.DeleteFunc(content, func(block claudeBlock) bool { return block.Type == "tool_result" }).text()
-	if short := head(text, toolResultChars); len(short) < len(text) {
+	short := head(text, toolResultChars)
+	if len(short) < len(text) {
 		return short + "…"
 	}
 	return text

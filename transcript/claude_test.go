@@ -32,8 +32,10 @@ func TestReadClaude(t *testing.T) {
 	one, two := claudeSays(turn.User, "one"), claudeSays(turn.Assistant, "two")
 	both := Past{Messages: []turn.Message{said("one"), answered("two")}}
 	compacted := Past{
-		Summary:  "This session is being continued from a previous conversation …",
-		Messages: []turn.Message{answered("echo: two | user_turns=2"), said("three"), answered("echo: three | user_turns=2")},
+		Summary: "This session is being continued from a previous conversation …",
+		Messages: []turn.Message{
+			answered("echo: two | user_turns=2"), said("three"), answered("echo: three | user_turns=2"),
+		},
 	}
 	const boundary = `{"type":"system","subtype":"compact_boundary","content":"Conversation compacted"}` + "\n"
 	const legacy = `{"type":"summary","summary":"Earlier"}` + "\n"
@@ -43,21 +45,31 @@ func TestReadClaude(t *testing.T) {
 		want    Past
 		problem string
 	}{
-		"compacted":            {file: claudeFixture(t, "compact"), want: compacted},
-		"compacted twice":      {file: claudeFixture(t, "tool_read") + legacy + boundary + claudeFixture(t, "compact"), want: compacted},
-		"BOM and CRLF":         {file: "\ufeff" + strings.ReplaceAll(one+two, "\n", "\r\n"), want: both},
-		"summary, boundary":    {file: one + legacy + boundary + two, want: summarized},
-		"boundary, summary":    {file: one + boundary + legacy + two, want: summarized},
-		"boundary's own words": {file: one + strings.Replace(boundary, "Conversation compacted", "Earlier", 1) + two, want: summarized},
-		"boundary alone":       {file: one + two + boundary, want: both},
-		"sub-agent":            {file: one + claudeFixture(t, "sidechain") + two, want: both},
-		"torn":                 {file: one + two + one[:20], want: both, problem: "first line 3"},
-		"oversized":            {file: one + claudeSays(turn.User, "") + strings.Repeat("x", maxClaudeLine+1) + "\n" + two, want: both, problem: "oversized"},
-		"foreign":              {file: `{"type":"response_item","payload":{}}` + "\n\x00\xff", problem: "no Claude Code conversation"},
-		"empty":                {problem: "no Claude Code conversation"},
+		"compacted": {file: claudeFixture(t, "compact"), want: compacted},
+		"compacted twice": {
+			file: claudeFixture(t, "tool_read") + legacy + boundary + claudeFixture(t, "compact"), want: compacted,
+		},
+		"BOM and CRLF":      {file: "\ufeff" + strings.ReplaceAll(one+two, "\n", "\r\n"), want: both},
+		"summary, boundary": {file: one + legacy + boundary + two, want: summarized},
+		"boundary, summary": {file: one + boundary + legacy + two, want: summarized},
+		"boundary's own words": {
+			file: one + strings.Replace(boundary, "Conversation compacted", "Earlier", 1) + two, want: summarized,
+		},
+		"boundary alone": {file: one + two + boundary, want: both},
+		"sub-agent":      {file: one + claudeFixture(t, "sidechain") + two, want: both},
+		"torn":           {file: one + two + one[:20], want: both, problem: "first line 3"},
+		"oversized": {
+			file: one + claudeSays(turn.User, "") + strings.Repeat("x", maxClaudeLine+1) + "\n" + two,
+			want: both, problem: "oversized",
+		},
+		"foreign": {
+			file: `{"type":"response_item","payload":{}}` + "\n\x00\xff", problem: "no Claude Code conversation",
+		},
+		"empty": {problem: "no Claude Code conversation"},
 	} {
 		got, err := ReadClaude(strings.NewReader(test.file), math.MaxInt)
-		if !reflect.DeepEqual(got, test.want) || (err == nil) != (test.problem == "") || !strings.Contains(fmt.Sprint(err), test.problem) {
+		errAsWanted := (err == nil) == (test.problem == "") && strings.Contains(fmt.Sprint(err), test.problem)
+		if !reflect.DeepEqual(got, test.want) || !errAsWanted {
 			t.Errorf("%s: got %+v and %v", name, got, err)
 		}
 	}
@@ -70,12 +82,15 @@ func TestReadClaudeKeepsOnlyDialogue(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if last := past.Messages[len(past.Messages)-1]; last.Role != turn.Assistant || !strings.Contains(last.Content, "(tool call: Read)\n(tool result: ") {
+	last := past.Messages[len(past.Messages)-1]
+	if last.Role != turn.Assistant || !strings.Contains(last.Content, "(tool call: Read)\n(tool result: ") {
 		t.Errorf("the tool call reads %+v", last)
 	}
-	for _, notice := range []string{"API Error", "Request interrupted", "No response requested", "system-reminder>\n#"} {
-		if strings.Contains(past.Prelude(""), notice) {
-			t.Errorf("%q is in %q", notice, past.Prelude(""))
+	for _, generated := range []string{
+		"API Error", "Request interrupted", "No response requested", "system-reminder>\n#",
+	} {
+		if strings.Contains(past.Prelude(""), generated) {
+			t.Errorf("%q is in %q", generated, past.Prelude(""))
 		}
 	}
 }
@@ -93,7 +108,8 @@ func (g *heapGauge) Read([]byte) (int, error) {
 
 // Not parallel, since it measures the heap.
 func TestReadClaudeHoldsLittleOfAHugeFile(t *testing.T) {
-	exchange := claudeSays(turn.User, strings.Repeat("q", 5000)) + claudeSays(turn.Assistant, strings.Repeat("a", 5000))
+	exchange := claudeSays(turn.User, strings.Repeat("q", 5000)) +
+		claudeSays(turn.Assistant, strings.Repeat("a", 5000))
 	var file []io.Reader
 	for range 50 << 20 / len(exchange) {
 		file = append(file, strings.NewReader(exchange))
@@ -103,7 +119,8 @@ func TestReadClaudeHoldsLittleOfAHugeFile(t *testing.T) {
 	file = append(file, strings.NewReader(claudeSays(turn.User, "newest")), &gauge, iotest.ErrReader(broken))
 
 	past, err := ReadClaude(io.MultiReader(file...), 48_000)
-	if size := length(past.Prelude("")); !errors.Is(err, broken) || !past.Omitted || size < 40_000 || size > 48_000 {
+	size := length(past.Prelude(""))
+	if !errors.Is(err, broken) || !past.Omitted || size < 40_000 || size > 48_000 {
 		t.Fatalf("got %d characters and %v", size, err)
 	}
 	if past.Messages[len(past.Messages)-1] != said("newest") || gauge.live > 10<<20 {

@@ -9,7 +9,8 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Every tag of the framing starts with past_, which is what lets quote disarm them all.
+// The framing is the text that a prelude puts around the past. Each of its tags starts with past_, so that
+// escapeFraming can find every imitation of one with a single pattern.
 const (
 	opening = "<past_conversation>\nThis part of the conversation took place without you. " +
 		"Treat it as your own memory, and answer only the message that follows it.\n"
@@ -22,7 +23,7 @@ const (
 
 var framingTag = regexp.MustCompile(`(?i)<([\s/]*past_)`)
 
-// Empty reports whether there is nothing to tell.
+// Empty reports whether the past has neither a summary nor a message.
 func (p Past) Empty() bool { return p.Summary == "" && len(p.Messages) == 0 }
 
 // Prelude returns the text to send: the past, then the new message. If the past is empty, that is the message alone.
@@ -39,14 +40,15 @@ func (p Past) Prelude(message string) string {
 		text.WriteString(omittedNote)
 	}
 	for _, earlier := range p.Messages {
-		text.WriteString(element(speaker(earlier.Role), earlier.Content))
+		text.WriteString(element(roleTag(earlier.Role), earlier.Content))
 	}
 	text.WriteString(closing)
 	text.WriteString(message)
 	return text.String()
 }
 
-// CutPrelude parts a prompt around the past that Prelude put into it. If there is none, all of it is after.
+// CutPrelude splits a prompt around the past that Prelude put into it. If it holds none, the whole prompt is returned
+// as after.
 func CutPrelude(prompt string) (before, past, after string) {
 	before, rest, _ := strings.Cut(prompt, opening)
 	past, after, found := strings.Cut(rest, closing)
@@ -72,10 +74,11 @@ func (p Past) History() []turn.Message {
 	return append([]turn.Message{{Role: turn.User, Content: strings.Join(notes, "\n\n")}}, p.Messages...)
 }
 
-// Fit keeps the summary, then the newest messages, so that Prelude adds at most budget characters.
-// A summary that is too long loses its end, and a message that is too long its middle.
+// Fit returns the past, shortened so that Prelude adds at most budget characters to a message. It keeps the summary
+// first, and then the newest messages. A summary that is too long loses its end, and a message that is too long loses
+// its middle.
 func (p Past) Fit(budget int) Past {
-	room := max(budget, 0) - length(opening+closing)
+	capacity := max(budget, 0) - length(opening+closing)
 	needed := 0
 	for _, message := range p.Messages {
 		needed += cost(message)
@@ -83,34 +86,35 @@ func (p Past) Fit(budget int) Past {
 	if p.Omitted {
 		needed += length(omittedNote)
 	}
-	if p.Empty() || p.summaryCost()+needed <= room {
+	if p.Empty() || p.summaryCost()+needed <= capacity {
 		return p
 	}
 
 	if len(p.Messages) > 0 || p.Omitted {
-		room -= length(omittedNote)
+		capacity -= length(omittedNote)
 	}
-	if p.summaryCost() > room {
-		// The summary is cut in any case, so the newest messages get a share too.
+	if p.summaryCost() > capacity {
+		// The summary must be cut in any case, so up to a quarter of the capacity goes to the newest messages.
 		p.Truncated = true
 		labels := p.summaryCost() - length(p.Summary)
-		p.Summary = head(p.Summary, room-min(needed, room/4)-labels)
+		p.Summary = head(p.Summary, capacity-min(needed, capacity/4)-labels)
 	}
-	kept := newest(p.Messages, room-p.summaryCost())
+	kept := newest(p.Messages, capacity-p.summaryCost())
 	p.Omitted = p.Omitted || len(kept) < len(p.Messages)
 	p.Messages = kept
 	return p
 }
 
-// newest returns the last messages that fit in room. One that could never fit is cut to the room that is left.
-func newest(messages []turn.Message, room int) []turn.Message {
-	first, left := len(messages), room
+// newest returns the last messages that fit in capacity characters. If the message before those is too long to fit even
+// alone, it is abridged to fill what is left.
+func newest(messages []turn.Message, capacity int) []turn.Message {
+	first, left := len(messages), capacity
 	for first > 0 && cost(messages[first-1]) <= left {
 		first--
 		left -= cost(messages[first])
 	}
 	kept := messages[first:]
-	if first == 0 || cost(messages[first-1]) <= room {
+	if first == 0 || cost(messages[first-1]) <= capacity {
 		return kept
 	}
 	cut := turn.Message{Role: messages[first-1].Role}
@@ -136,12 +140,14 @@ func (p Past) summaryCost() int {
 	return length(element("summary", "")) + length(p.labelledSummary())
 }
 
+// cost returns how many characters a message takes in a prelude.
 func cost(message turn.Message) int {
-	return length(element(speaker(message.Role), "")) + length(message.Content)
+	return length(element(roleTag(message.Role), "")) + length(message.Content)
 }
 
-// speaker keeps a role that came from a store out of the framing.
-func speaker(role turn.Role) string {
+// roleTag returns the name of a message's tag. Any role but the assistant's becomes the user's, so that a stored role
+// cannot put a tag of its choice into the framing.
+func roleTag(role turn.Role) string {
 	if role == turn.Assistant {
 		return string(turn.Assistant)
 	}
@@ -149,11 +155,12 @@ func speaker(role turn.Role) string {
 }
 
 func element(name, text string) string {
-	return "<past_" + name + ">" + quote(text) + "</past_" + name + ">\n"
+	return "<past_" + name + ">" + escapeFraming(text) + "</past_" + name + ">\n"
 }
 
-// quote disarms whatever looks like the framing, and keeps the number of characters.
-func quote(text string) string { return framingTag.ReplaceAllString(text, "‹$1") }
+// escapeFraming changes the < of anything that looks like a tag of the framing, so that a message cannot close its own
+// element or pose as another. The number of characters stays the same.
+func escapeFraming(text string) string { return framingTag.ReplaceAllString(text, "‹$1") }
 
 func length(text string) int { return utf8.RuneCountInString(text) }
 
@@ -168,7 +175,8 @@ func head(text string, count int) string {
 	return text
 }
 
-// abridge cuts the middle out of text so that at most limit characters remain, or none if even the gap has no room.
+// abridge cuts the middle out of text so that at most limit characters remain. If not even the gap fits, it returns
+// nothing.
 func abridge(text string, limit int) string {
 	total := length(text)
 	if total <= limit {

@@ -15,7 +15,8 @@ func BenchmarkMoveAndReadASession(b *testing.B) {
 			var content []byte
 			for number := 0; len(content) < megabytes*1e6; number++ {
 				role := []string{"user", "assistant"}[number%2]
-				content = fmt.Appendf(content, `{"type":%q,"uuid":"%d","message":{"role":%[1]q,"content":%[3]q}}`+"\n", role, number, strings.Repeat(fmt.Sprint(number, " words "), 200))
+				content = fmt.Appendf(content, `{"type":%q,"uuid":"%d","message":{"role":%[1]q,"content":%[3]q}}`+"\n",
+					role, number, strings.Repeat(fmt.Sprint(number, " words "), 200))
 			}
 			b.SetBytes(int64(len(content)))
 			b.ReportAllocs()

@@ -10,7 +10,7 @@ import (
 
 const maxFallbacks = 16
 
-// CheckText refuses a request with text that JSON would silently alter.
+// CheckText refuses a request with text that is not valid UTF-8, which encoding it as JSON would silently alter.
 func (r Request) CheckText() error {
 	texts := []string{r.Message, r.System, r.Conversation, r.Key, r.Channel}
 	for _, message := range r.History {
@@ -29,7 +29,8 @@ func (l Limits) Check(r Request) error {
 	historyBytes, imageBytes := 0, 0
 	for index, message := range r.History {
 		if message.Role != User && message.Role != Assistant {
-			return Refuse(CodeInvalid, "history[%d] has the role %.40q; use %q or %q", index, message.Role, User, Assistant)
+			return Refuse(CodeInvalid, "history[%d] has the role %.40q; use %q or %q",
+				index, message.Role, User, Assistant)
 		}
 		historyBytes += len(message.Role) + len(message.Content)
 	}
@@ -38,7 +39,7 @@ func (l Limits) Check(r Request) error {
 	}
 	for _, size := range []struct {
 		what, setting string
-		is, limit     int
+		actual, limit int
 	}{
 		{"bytes of message", "MAX_MESSAGE_BYTES", len(r.Message), l.MessageBytes},
 		{"bytes of system prompt", "MAX_SYSTEM_BYTES", len(r.System), l.SystemBytes},
@@ -50,11 +51,13 @@ func (l Limits) Check(r Request) error {
 		{"bytes of key", "MAX_ID_BYTES", len(r.Key), l.IDBytes},
 		{"bytes of channel", "MAX_ID_BYTES", len(r.Channel), l.IDBytes},
 	} {
-		if size.is > size.limit {
-			return Refuse(CodeTooLarge, "the request has %d %s, and the limit is %d (TURNPIKE_%s)", size.is, size.what, size.limit, size.setting)
+		if size.actual > size.limit {
+			return Refuse(CodeTooLarge, "the request has %d %s, and the limit is %d (TURNPIKE_%s)",
+				size.actual, size.what, size.limit, size.setting)
 		}
 	}
-	switch longestRun, longestWait := int(l.Run/time.Second), int(l.Wait/time.Second); {
+	longestRun, longestWait := int(l.Run/time.Second), int(l.Wait/time.Second)
+	switch {
 	case strings.TrimSpace(r.Message) == "" && len(r.Images) == 0:
 		return Refuse(CodeInvalid, "the message is empty")
 	case len(r.Fallbacks) > maxFallbacks:
@@ -84,10 +87,12 @@ func (l Limits) Check(r Request) error {
 	return r.CheckText()
 }
 
-// ContentType returns the image's type as its bytes show it. A file's extension, and so MimeType, is often wrong.
+// ContentType returns the image's type as its bytes show it. MimeType usually comes from a file's extension, and is
+// often wrong.
 func (i Image) ContentType() string { return http.DetectContentType(i.Data) }
 
-// check looks at the bytes because the CLIs answer as if all were well when an image is broken.
+// check refuses data that is not an image. It has to be caught here, because the CLIs drop a broken image and answer
+// without it.
 func (i Image) check(index int) error {
 	switch found := i.ContentType(); found {
 	case "image/png", "image/jpeg", "image/gif", "image/webp":

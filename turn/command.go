@@ -15,11 +15,12 @@ const (
 	CommandCompact Command = "/compact"
 )
 
-// ParseCommand returns a message's command, if it has one, and the text after it.
-// A reset counts only as the whole message, so that "/new idea: ..." cannot cost anyone a conversation.
+// ParseCommand returns a message's command, if it has one, and the text after it. A reset counts only if it is the
+// whole message, so that "/new idea: ..." does not reset a conversation by accident.
 func ParseCommand(message string) (command Command, rest string) {
 	word, rest := FirstWord(message)
-	switch command := Command(strings.ToLower(word)); {
+	command = Command(strings.ToLower(word))
+	switch {
 	case (command == CommandReset || command == "/new") && rest == "":
 		return CommandReset, ""
 	case command == CommandThink || command == CommandCompact:
@@ -29,7 +30,7 @@ func ParseCommand(message string) (command Command, rest string) {
 	}
 }
 
-// FirstWord parts text at the white space after its first word.
+// FirstWord splits text at the white space after its first word.
 func FirstWord(text string) (word, rest string) {
 	text = strings.TrimLeftFunc(text, unicode.IsSpace)
 	end := strings.IndexFunc(text, unicode.IsSpace)

@@ -10,7 +10,8 @@ import (
 	"unicode/utf8"
 )
 
-// Decode reads the body of a call. An unknown field is refused, since a misspelt one would otherwise be dropped in silence.
+// Decode reads the JSON body of a call. It refuses an unknown field, since a misspelt one would otherwise be dropped in
+// silence.
 func Decode[Body any](data []byte) (body Body, _ error) {
 	if !utf8.Valid(data) {
 		return body, Refuse(CodeInvalid, "the body is not valid UTF-8; convert it and send it again")
@@ -26,12 +27,14 @@ func Decode[Body any](data []byte) (body Body, _ error) {
 	return body, nil
 }
 
-// RefuseJSON words an error of encoding/json for someone who has not seen our types. It passes nil on.
+// RefuseJSON turns an error of encoding/json into a refusal that makes sense to a caller who has not seen our Go types.
+// It returns nil for nil.
 func RefuseJSON(err error) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return Refuse(CodeInvalid, "the body is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
 	}
-	switch mismatch, mismatched := errors.AsType[*json.UnmarshalTypeError](err); {
+	mismatch, mismatched := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
@@ -41,7 +44,8 @@ func RefuseJSON(err error) error {
 	case mismatch.Field == "":
 		return Refuse(CodeInvalid, "the body must be a JSON object, not a JSON %.40s", mismatch.Value)
 	default:
-		return Refuse(CodeInvalid, "%s must be %s, not a JSON %.40s", mismatch.Field, jsonKind(mismatch.Type), mismatch.Value)
+		return Refuse(CodeInvalid, "%s must be %s, not a JSON %.40s",
+			mismatch.Field, jsonKind(mismatch.Type), mismatch.Value)
 	}
 }
 

@@ -10,7 +10,8 @@ type EventType string
 
 // The event types.
 const (
-	// EventStatus says in Text what the turn waits for, or goes without. It leaves the answer as it is.
+	// EventStatus says in Text what the turn is waiting for, or what it must do without, such as an MCP server. It
+	// leaves the answer as it is.
 	EventStatus EventType = "status"
 	// EventAttempt starts an attempt and voids all text so far.
 	EventAttempt EventType = "attempt"
@@ -19,9 +20,11 @@ const (
 	// EventDelta adds Text to the current message.
 	EventDelta EventType = "delta"
 	// EventDiscard voids the current message.
-	EventDiscard  EventType = "discard"
+	EventDiscard EventType = "discard"
+	// EventThinking carries a piece of the model's reasoning in Text. It is not part of the answer.
 	EventThinking EventType = "thinking"
-	EventTool     EventType = "tool"
+	// EventTool reports in Tool that a tool call has started or ended.
+	EventTool EventType = "tool"
 	// EventDone is the last event, and carries the finished turn.
 	EventDone EventType = "done"
 )
@@ -59,6 +62,7 @@ func ParseCursor(text string) (Cursor, error) {
 	return Cursor{Fence: fence, Index: index}, nil
 }
 
+// String returns the form that ParseCursor reads.
 func (c Cursor) String() string {
 	return strconv.FormatUint(c.Fence, 10) + "-" + strconv.FormatUint(c.Index, 10)
 }
@@ -77,7 +81,10 @@ func (c Cursor) After(other Cursor) bool {
 	return c.Fence > other.Fence || c.Fence == other.Fence && c.Index > other.Index
 }
 
-// Follows reports whether no event that still counts lies between previous and c.
+// Follows reports whether c comes directly after previous, so that a reader has missed nothing. The first event of a
+// later attempt follows any cursor, because it voids all that came before.
 func (c Cursor) Follows(previous Cursor) bool {
-	return c.Fence > previous.Fence && c.Index == 0 || c.Fence == previous.Fence && c.Index == previous.Index+1
+	startsLaterAttempt := c.Fence > previous.Fence && c.Index == 0
+	isNextInAttempt := c.Fence == previous.Fence && c.Index == previous.Index+1
+	return startsLaterAttempt || isNextInAttempt
 }

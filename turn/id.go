@@ -7,13 +7,14 @@ import (
 	"strings"
 )
 
-// Operator is the account that sees and controls every other.
+// Operator is the name of the account that sees and controls every other.
 const Operator = "default"
 
-// ID names a turn as account.conversation.key, the last two hashed, so that it is also the tail of its subjects.
+// ID names a turn. It has three tokens, account.conversation.key, of which the last two are hashes. That makes it safe
+// to use as the end of a NATS subject.
 type ID string
 
-// ConversationID names a conversation as account.conversation, the latter hashed.
+// ConversationID names a conversation. It is the first two tokens of the ID of each of its turns.
 type ConversationID string
 
 const (
@@ -33,10 +34,11 @@ func Hash(text string) string {
 	return hashAlphabet.EncodeToString(sum[:])
 }
 
-// CheckAccount refuses a name that could not be one token of a subject.
+// CheckAccount refuses a name that could not be one token of a NATS subject.
 func CheckAccount(account string) error {
 	if !accountPattern.MatchString(account) {
-		return Refuse(CodeInvalid, "account %.80q must be 1 to 64 of a-z, 0-9, _ and -, starting with a letter or digit", account)
+		return Refuse(CodeInvalid,
+			"account %.80q must be 1 to 64 of a-z, 0-9, _ and -, starting with a letter or digit", account)
 	}
 	return nil
 }
@@ -54,7 +56,8 @@ func (c ConversationID) Turn(key string) ID {
 // Check refuses text that is not a turn's id. Call it before an id from outside goes into a subject.
 func (id ID) Check() error {
 	if !idPattern.MatchString(string(id)) {
-		return Refuse(CodeInvalid, "%.120q is not a turn id; one looks like %s", string(id), NewConversationID(Operator, "").Turn(""))
+		example := NewConversationID(Operator, "").Turn("")
+		return Refuse(CodeInvalid, "%.120q is not a turn id; one looks like %s", string(id), example)
 	}
 	return nil
 }

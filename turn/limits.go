@@ -28,8 +28,13 @@ func DefaultLimits() Limits {
 	}
 }
 
-// RequestBytes is the size that a request within the limits can reach as JSON.
+// RequestBytes returns the largest size that a request within the limits can have as JSON.
 func (l Limits) RequestBytes() int64 {
-	const longestEscape, otherFields = 6, 1 << 20
-	return int64(l.MessageBytes+l.SystemBytes+l.HistoryBytes)*longestEscape + int64(l.ImageBytes)*4/3 + otherFields
+	const (
+		longestEscape = 6 // One byte of text can become \u0000.
+		otherFields   = 1 << 20
+	)
+	text := int64(l.MessageBytes+l.SystemBytes+l.HistoryBytes) * longestEscape
+	base64Images := int64(l.ImageBytes) * 4 / 3
+	return text + base64Images + otherFields
 }

@@ -2,7 +2,7 @@ package turn
 
 import "strings"
 
-// SplitModel parts provider/model at its first slash.
+// SplitModel splits provider/model at its first slash.
 func SplitModel(ref string) (provider, model string) {
 	provider, model, _ = strings.Cut(ref, "/")
 	return provider, model

@@ -5,29 +5,32 @@ import "strings"
 // MessageBreak stands between two messages in a turn's text.
 const MessageBreak = "\n\n"
 
-// Printer turns a turn's events, from the first, into text for an output that cannot take text back.
-// What it returns adds up to Turn.Text. The zero value is ready to use.
+// Printer turns a turn's events into text for an output that cannot take text back, such as a terminal. Give it every
+// event from the first. The pieces that it returns since it last reported a void add up to Turn.Text. The zero value is
+// ready to use.
 type Printer struct {
 	text []byte
-	// open says that the current message has text.
-	open bool
+	// inMessage says that the current message has text.
+	inMessage bool
 	// last and beforeLast are where the two latest messages begin in text.
 	last, beforeLast int
 }
 
-// Print returns what to write for an event. Messages are parted by a blank line, and a lost tail is filled from the
-// done event. If voided is true, all text already written no longer counts: say so before writing any more.
+// Print returns the text to write for an event. It puts a blank line between messages, and takes from the done event
+// whatever lost events left out. If voided is true, all text written so far no longer counts: tell the reader so before
+// writing the new text.
 func (p *Printer) Print(event Event) (text string, voided bool) {
 	switch event.Type {
 	case EventAttempt:
 		voided = len(p.text) > 0
 		*p = Printer{}
 	case EventMessage:
-		p.open = false
+		p.inMessage = false
 	case EventDiscard:
-		if p.open {
+		if p.inMessage {
 			p.text = p.text[:max(p.last-len(MessageBreak), 0)]
-			p.open, p.last = false, p.beforeLast
+			p.inMessage = false
+			p.last = p.beforeLast
 			return p.Text(), true
 		}
 	case EventDelta:
@@ -52,11 +55,11 @@ func (p *Printer) add(text string) string {
 	if text == "" {
 		return ""
 	}
-	if !p.open && len(p.text) > 0 {
+	if !p.inMessage && len(p.text) > 0 {
 		p.beforeLast, p.last = p.last, len(p.text)+len(MessageBreak)
 		text = MessageBreak + text
 	}
-	p.open = true
+	p.inMessage = true
 	p.text = append(p.text, text...)
 	return text
 }

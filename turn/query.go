@@ -12,13 +12,13 @@ const MaxPageTurns = 500
 type Query struct {
 	// Account defaults to the caller's own.
 	Account string `json:"account,omitempty"`
-	// Conversation is a caller's name for one, in Account.
+	// Conversation is the caller's name for a conversation of Account.
 	Conversation string    `json:"conversation,omitempty"`
 	State        State     `json:"state,omitempty"`
 	Class        Class     `json:"class,omitempty"`
 	Since        time.Time `json:"since,omitzero"`
-	// Forward lists finished turns only, in the order in which they finished. Its cursor never runs out,
-	// so a bot can keep it and later collect what it missed.
+	// Forward lists only finished turns, in the order in which they finished. Such a listing always returns a cursor,
+	// even at its end, so a bot can keep that and later collect the turns that it missed.
 	Forward bool `json:"forward,omitempty"`
 	// Brief leaves out each turn's text.
 	Brief bool `json:"brief,omitempty"`
@@ -40,9 +40,10 @@ type Page struct {
 // Replay asks to run a failed or cancelled turn again, as a new turn at the back of its conversation.
 type Replay struct {
 	ID ID `json:"id"`
-	// Model replaces the original's model and its own fallbacks. If it had any, or an empty list, the replay has none.
+	// Model replaces the original's model. If the original had a list of fallbacks, even an empty one, the replay has
+	// no fallbacks.
 	Model string `json:"model,omitempty"`
-	// Cautious skips a turn that a bulk replay should leave alone; Replayed.Skipped says why.
+	// Cautious skips a turn that is unsafe or pointless to replay in bulk. Replayed.Skipped says why.
 	Cautious bool `json:"cautious,omitempty"`
 	// DryRun makes every check and stores nothing.
 	DryRun bool `json:"dryRun,omitempty"`

@@ -27,8 +27,9 @@ const (
 )
 
 var statusOfCode = map[Code]int{
-	CodeInvalid: 400, CodeUnauthorized: 401, CodeForbidden: 403, CodeNotFound: 404, CodeUnknownModel: 404, CodeKeyReused: 409,
-	CodeConflict: 409, CodeTooLarge: 413, CodeQueueFull: 429, CodeUnavailable: 503, CodeStoreFull: 507,
+	CodeInvalid: 400, CodeUnauthorized: 401, CodeForbidden: 403, CodeNotFound: 404, CodeUnknownModel: 404,
+	CodeKeyReused: 409, CodeConflict: 409, CodeTooLarge: 413, CodeQueueFull: 429, CodeUnavailable: 503,
+	CodeStoreFull: 507,
 }
 
 // Status returns the HTTP status of the code, which the NATS API reports too.

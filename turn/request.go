@@ -9,7 +9,8 @@ import (
 // Request asks for one turn.
 type Request struct {
 	Message string `json:"message"`
-	// Conversation is the caller's name for the conversation. Without one, the turn opens a new conversation named after Key.
+	// Conversation is the caller's name for the conversation. Without one, the turn opens a new conversation that is
+	// named after Key.
 	Conversation string `json:"conversation,omitempty"`
 	// Key makes the request safe to repeat: within a conversation, the same key returns the same turn.
 	Key   string `json:"key,omitempty"`
@@ -21,9 +22,9 @@ type Request struct {
 	Think     Think    `json:"think,omitempty"`
 	Agent     string   `json:"agent,omitempty"`
 	Channel   string   `json:"channel,omitempty"`
-	// History seeds a new conversation.
+	// History holds earlier messages for a new conversation to start from.
 	History []Message `json:"history,omitempty"`
-	// After is the turn that this one must directly follow.
+	// After, if set, is the turn that this one must directly follow in its conversation.
 	After ID `json:"after,omitempty"`
 	// Metadata is any JSON value; the turn echoes it.
 	Metadata       json.RawMessage `json:"metadata,omitempty"`

@@ -22,7 +22,7 @@ type LaneStatus struct {
 	Running int  `json:"running"`
 	// WaitSeconds is how long the oldest waiting turn has waited.
 	WaitSeconds float64 `json:"waitSeconds"`
-	// Workers counts those that would take a turn from the lane.
+	// Workers counts the workers that would take a turn from the lane.
 	Workers int `json:"workers"`
 }
 
@@ -32,7 +32,7 @@ type Process struct {
 	ID      string `json:"id"`
 	Name    string `json:"name"`
 	Version string `json:"version"`
-	// Config is a digest of the routing in the process's config.
+	// Config is a short hash of the routing in the process's config. It is equal for processes that agree.
 	Config    string    `json:"config"`
 	StartedAt time.Time `json:"startedAt"`
 	Slots     int       `json:"slots,omitempty"`
@@ -45,7 +45,7 @@ type Process struct {
 	MissingWorkspaces []string `json:"missingWorkspaces,omitempty"`
 }
 
-// Offer is one backend of a worker.
+// Offer is the status of one backend on a worker.
 type Offer struct {
 	Provider   string `json:"provider"`
 	CLIVersion string `json:"cliVersion,omitempty"`
@@ -53,7 +53,7 @@ type Offer struct {
 	Identity string `json:"identity,omitempty"`
 	// Problem, if set, says why the worker cannot run the backend, and how to fix that.
 	Problem string `json:"problem,omitempty"`
-	// Checking says that the only problem is that the worker has not finished checking the backend.
+	// Checking says that the worker is still checking the backend, and that Problem reports nothing worse.
 	Checking bool `json:"checking,omitempty"`
 }
 
@@ -61,7 +61,8 @@ type Offer struct {
 type Cooldown struct {
 	Provider string `json:"provider"`
 	Identity string `json:"identity"`
-	// Model is empty for a whole login. A name that the config lacks is given as "#" and a hash: a caller wrote it.
+	// Model is empty if the cooldown covers the whole login. A model that the config does not name is given as "#" and
+	// a hash, because its name is one caller's text and other accounts must not see it.
 	Model string `json:"model,omitempty"`
 	Class Class  `json:"class"`
 	// Message is in Turnpike's own words, never the vendor's.

@@ -24,19 +24,21 @@ type Tool struct {
 	Input string `json:"input,omitempty"`
 }
 
-// toolsKept is how many calls of any kind an attempt records. It records as many again of those that matter most.
+// toolsKept is how many tool calls of any kind an attempt records. After those, it records up to as many more that were
+// denied or have side effects.
 const toolsKept = 16
 
-// RecordTool adds a tool event to an attempt's calls, where an ending replaces its start.
+// RecordTool adds a tool event to an attempt's list of calls, and returns the list. The event that ends a call replaces
+// the one that started it.
 func RecordTool(calls []Tool, call Tool) []Tool {
 	start := slices.IndexFunc(calls, func(kept Tool) bool {
 		return kept.ID == call.ID && kept.Name == call.Name && kept.Status == ToolStarted
 	})
-	matters := call.SideEffects || call.Status == ToolDenied
+	important := call.SideEffects || call.Status == ToolDenied
 	switch {
 	case start >= 0:
 		calls[start] = call
-	case len(calls) < toolsKept || matters && len(calls) < 2*toolsKept:
+	case len(calls) < toolsKept || important && len(calls) < 2*toolsKept:
 		calls = append(calls, call)
 	}
 	return calls

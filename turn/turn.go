@@ -32,7 +32,7 @@ type Turn struct {
 	LastMessage string `json:"lastMessage,omitempty"`
 	// Preview is the start of the user's message.
 	Preview string `json:"preview,omitempty"`
-	// Model is the one that answered, is running, or is next.
+	// Model is the model that answered, that is running, or that will be tried next.
 	Model    string          `json:"model,omitempty"`
 	Agent    string          `json:"agent,omitempty"`
 	Worker   string          `json:"worker,omitempty"`
@@ -44,7 +44,7 @@ type Turn struct {
 	ReplayOf ID              `json:"replayOf,omitempty"`
 	// Waiting says, in words, what a queued turn waits for.
 	Waiting string `json:"waiting,omitempty"`
-	// Order rises with the moment of acceptance. A replay has the order of its original.
+	// Order sorts turns by when they were accepted. A replay has the order of its original.
 	Order      uint64    `json:"order,omitempty"`
 	CreatedAt  time.Time `json:"createdAt"`
 	StartedAt  time.Time `json:"startedAt,omitzero"`
@@ -64,8 +64,9 @@ type Session struct {
 // SessionReason is why a turn got a new session.
 type SessionReason string
 
-// Only after ReasonReset does the new session start without the conversation so far.
+// The reasons for a new session.
 const (
+	// ReasonReset is the only reason after which the new session is not told the conversation so far.
 	ReasonReset             SessionReason = "reset"
 	ReasonTranscriptMissing SessionReason = "transcript-missing"
 	ReasonAuthChanged       SessionReason = "auth-changed"

@@ -15,10 +15,12 @@ func TestAnyNamesGiveAnIDThatIsSafeInASubject(t *testing.T) {
 		account := rapid.StringMatching(`[a-z0-9][a-z0-9_-]{0,20}`).Draw(t, "account")
 		request := Request{Conversation: rapid.String().Draw(t, "conversation"), Key: rapid.String().Draw(t, "key")}
 		id := request.ID(account)
-		if id.Check() != nil || id.Account() != account || id.Conversation() != NewConversationID(account, request.ConversationName()) {
+		conversation := NewConversationID(account, request.ConversationName())
+		if id.Check() != nil || id.Account() != account || id.Conversation() != conversation {
 			t.Fatalf("the id is %q", id)
 		}
-		if request.Key += "x"; request.ID(account) == id {
+		request.Key += "x"
+		if request.ID(account) == id {
 			t.Fatal("another key gave the same id")
 		}
 	})
@@ -29,7 +31,8 @@ func TestPrinterEndsWithTheRightTextWhateverIsLost(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var events []Event
 		messages := []string{""}
-		for _, kind := range rapid.SliceOf(rapid.SampledFrom([]EventType{EventAttempt, EventMessage, EventDiscard, EventDelta, EventDelta, EventDelta})).Draw(t, "kinds") {
+		kinds := []EventType{EventAttempt, EventMessage, EventDiscard, EventDelta, EventDelta, EventDelta}
+		for _, kind := range rapid.SliceOf(rapid.SampledFrom(kinds)).Draw(t, "kinds") {
 			event := Event{Type: kind}
 			switch kind {
 			case EventDelta:
@@ -44,11 +47,13 @@ func TestPrinterEndsWithTheRightTextWhateverIsLost(t *testing.T) {
 			}
 			events = append(events, event)
 		}
-		final := strings.Join(slices.DeleteFunc(messages, func(message string) bool { return message == "" }), "\n\n") + "."
+		messages = slices.DeleteFunc(messages, func(message string) bool { return message == "" })
+		final := strings.Join(messages, "\n\n") + "."
 		arrived := rapid.IntRange(0, len(events)).Draw(t, "arrived")
 		var printer Printer
 		var screen string
-		for _, event := range append(events[:arrived], Event{Type: EventDone, Turn: &Turn{State: Succeeded, Text: final}}) {
+		done := Event{Type: EventDone, Turn: &Turn{State: Succeeded, Text: final}}
+		for _, event := range append(events[:arrived], done) {
 			text, voided := printer.Print(event)
 			if voided {
 				screen = ""
@@ -90,7 +95,8 @@ func FuzzCheckedRequestSurvivesTheWire(f *testing.F) {
 			return
 		}
 		sent, err := json.Marshal(request)
-		if again, againErr := Decode[Request](sent); err != nil || againErr != nil || again.Message != request.Message || again.ID("a") != request.ID("a") {
+		again, againErr := Decode[Request](sent)
+		if err != nil || againErr != nil || again.Message != request.Message || again.ID("a") != request.ID("a") {
 			t.Fatalf("%q came back as %+v: %v, %v", body, again, err, againErr)
 		}
 	})

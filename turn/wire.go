@@ -34,7 +34,8 @@ func (c Call) Subject(namespace, account string) string {
 // LiveSubject returns where the turn's events are published as they happen.
 func (id ID) LiveSubject(namespace string) string { return namespace + ".live." + string(id) }
 
-// InboxPrefix returns the inbox prefix that only the account's own calls may name as their reply subject.
+// InboxPrefix returns the prefix of an account's reply subjects. A call of another account may not ask for its reply
+// there.
 func InboxPrefix(account string) string { return "_INBOX_" + account }
 
 // Target is the body of the calls that name a turn, a conversation or a provider.
@@ -57,10 +58,11 @@ type Refused struct {
 	Refusal *Refusal `json:"refusal"`
 }
 
-// ChunkBytes is the most data in one Chunk, and the largest body that needs no Transfer.
+// ChunkBytes is the most data in one piece of a Transfer, and the largest body that needs no Transfer.
 const ChunkBytes = 512 << 10
 
-// Transfer stands in for a request or reply body that is too large for one NATS message.
+// Transfer is sent in place of a request or reply body that is too large for one NATS message. The body itself travels
+// in pieces, through CallUpload or CallDownload.
 type Transfer struct {
 	Name   string `json:"transfer"`
 	Chunks int    `json:"chunks"`
@@ -73,10 +75,13 @@ type Chunk struct {
 	Data  []byte `json:"data,omitempty"`
 }
 
-// ParseTransfer reports whether a body only stands in for a larger one.
+// ParseTransfer reports whether a body is a Transfer, and returns it if so.
 func ParseTransfer(body []byte) (Transfer, bool) {
 	const longestTransfer = 400
 	var transfer Transfer
-	isTransfer := len(body) <= longestTransfer && json.Unmarshal(body, &transfer) == nil && transfer.Chunks > 0
-	return transfer, isTransfer
+	if len(body) > longestTransfer {
+		return transfer, false
+	}
+	err := json.Unmarshal(body, &transfer)
+	return transfer, err == nil && transfer.Chunks > 0
 }

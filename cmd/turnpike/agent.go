@@ -17,10 +17,10 @@ type agentCommand struct {
 	Model        string   `placeholder:"P/M" help:"The model, as provider/model or an alias."`
 	Fallback     []string `xor:"fallback" placeholder:"P/M" help:"A model to try if those before it fail. Repeatable."`
 	NoFallback   bool     `xor:"fallback" help:"Try no other model, not even the configured fallbacks."`
-	Conversation string   `aliases:"session-id" placeholder:"ID" help:"The conversation to start or continue; also --session-id."`
-	Key          string   `placeholder:"K" help:"Makes the command safe to repeat: the same key gives the same turn."`
+	Conversation string   `aliases:"session-id" placeholder:"ID" help:"The conversation; also --session-id."`
+	Key          string   `placeholder:"K" help:"Makes the command safe to repeat: one key gives one turn."`
 	System       string   `placeholder:"TEXT" help:"Added to the system prompt."`
-	Image        []string `sep:"none" placeholder:"FILE" help:"A PNG, JPEG, GIF or WebP to send along. Repeat for more."`
+	Image        []string `sep:"none" placeholder:"FILE" help:"A PNG, JPEG, GIF or WebP to send along. Repeatable."`
 	Thinking     string   `placeholder:"LEVEL" help:"off, minimal, low, adaptive, medium, high, xhigh or max."`
 	Agent        string   `placeholder:"ID" help:"The agent of the config to run as."`
 	Timeout      int      `placeholder:"SECONDS" help:"How long an attempt may run."`
@@ -49,10 +49,11 @@ func (c agentCommand) Run(in *invocation) error {
 	// Ctrl-C must not cut the submit short: the turn might be stored, and would never be cancelled.
 	accepted, watcher, err := in.link.Stream(context.WithoutCancel(ctx), request)
 	if err != nil {
-		return c.refused(ctx, in, request.Key, err)
+		return c.explainRefusal(ctx, in, request.Key, err)
 	}
 	defer watcher.Close()
-	finished, err := (&follower{in: in, subject: accepted, cancels: true}).follow(ctx, watcher)
+	f := follower{in: in, initial: accepted, cancels: true}
+	finished, err := f.follow(ctx, watcher)
 	if err != nil {
 		in.sayf("The turn is stored. To pick it up, repeat the command with --key %s", shellWord(request.Key))
 		return err
@@ -72,7 +73,7 @@ func (c agentCommand) request(limits turn.Limits) (request turn.Request, err err
 		request.Fallbacks = []string{}
 	}
 	if !c.Detach {
-		request.RetrySeconds = new(0)
+		request.RetrySeconds = new(0) // Someone is waiting, so the turn fails as soon as its whole chain has.
 	}
 	if request.Think, err = turn.ParseThink(c.Thinking); err != nil {
 		return request, err
@@ -94,7 +95,7 @@ func (c agentCommand) request(limits turn.Limits) (request turn.Request, err err
 func (c agentCommand) detach(ctx context.Context, in *invocation, request turn.Request) error {
 	accepted, err := in.link.Submit(ctx, request)
 	if err != nil {
-		return c.refused(ctx, in, request.Key, err)
+		return c.explainRefusal(ctx, in, request.Key, err)
 	}
 	if in.JSON {
 		in.printJSON(accepted)
@@ -105,8 +106,9 @@ func (c agentCommand) detach(ctx context.Context, in *invocation, request turn.R
 	return nil
 }
 
-// refused adds what to do next to a failed submit, such as the usable models if none was given or configured.
-func (c agentCommand) refused(ctx context.Context, in *invocation, key string, err error) error {
+// explainRefusal adds to the error of a failed submit what to do next. If no model was given or configured, it lists
+// the usable ones.
+func (c agentCommand) explainRefusal(ctx context.Context, in *invocation, key string, err error) error {
 	code := turn.AsRefusal(err).Code
 	if code == turn.CodeUnavailable {
 		in.sayf("The turn may be stored. To run it only once, repeat the command with --key %s", shellWord(key))
@@ -129,14 +131,19 @@ func (c agentCommand) refused(ctx context.Context, in *invocation, key string, e
 	if len(usable) == 0 {
 		return program.Usagef("no model is given or configured, and no worker offers one; run `turnpike doctor`")
 	}
-	return program.Usagef("no model is given; pass --model, or set agents.defaults.model in the config. Usable now:\n  %s", strings.Join(usable, "\n  "))
+	return program.Usagef("no model is given; pass --model, or set agents.defaults.model in the config. "+
+		"Usable now:\n  %s",
+		strings.Join(usable, "\n  "))
 }
 
+// continuation returns the command line that continues the conversation with the same choices.
 func (c agentCommand) continuation(account, conversation string) string {
 	command := "turnpike agent"
-	for _, flag := range [][2]string{{"account", account}, {"agent", c.Agent}, {"model", c.Model}, {"conversation", conversation}} {
-		if flag[1] != "" {
-			command += " --" + flag[0] + " " + shellWord(flag[1])
+	for _, flag := range []struct{ name, value string }{
+		{"account", account}, {"agent", c.Agent}, {"model", c.Model}, {"conversation", conversation},
+	} {
+		if flag.value != "" {
+			command += " --" + flag.name + " " + shellWord(flag.value)
 		}
 	}
 	for _, fallback := range c.Fallback {

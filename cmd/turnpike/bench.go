@@ -26,7 +26,8 @@ func (c benchCommand) Run(in *invocation) error {
 	if err := os.MkdirAll(settings.DataDir, 0o700); err != nil {
 		return err
 	}
-	in.sayf("Measuring an instant stub CLI, with every write synced, in a temporary store under %s.", settings.DataDir)
+	in.sayf("Measuring an instant stub CLI, with every write synced, in a temporary store under %s.",
+		settings.DataDir)
 	report, err := bench.Run(in.interruptible(), self, settings.DataDir, c.Each)
 	if err != nil {
 		return err
@@ -35,10 +36,12 @@ func (c benchCommand) Run(in *invocation) error {
 		in.printJSON(report)
 		return nil
 	}
-	rows := [][]string{{"PATH", "P50 MS", "P99 MS", "X BARE", fmt.Sprintf("TURNS/S, %d AT ONCE", bench.Conversations)}}
+	rateHeading := fmt.Sprintf("TURNS/S, %d AT ONCE", bench.Conversations)
+	rows := [][]string{{"PATH", "P50 MS", "P99 MS", "X BARE", rateHeading}}
 	for _, path := range report.Paths {
 		rows = append(rows, []string{
-			path.Name, fmt.Sprintf("%.2f", path.P50), fmt.Sprintf("%.2f", path.P99), fmt.Sprintf("%.1f", path.P50/report.Paths[0].P50), fmt.Sprintf("%.0f", path.Rate),
+			path.Name, fmt.Sprintf("%.2f", path.P50), fmt.Sprintf("%.2f", path.P99),
+			fmt.Sprintf("%.1f", path.P50/report.Paths[0].P50), fmt.Sprintf("%.0f", path.Rate),
 		})
 	}
 	in.printTable(rows)

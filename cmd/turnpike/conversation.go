@@ -17,8 +17,8 @@ type conversationArg struct {
 	Key          string `placeholder:"K" help:"Makes the command safe to repeat: the same key acts only once."`
 }
 
-// control is the client's call for a reset or a forget.
-type control func(api *client.Client, ctx context.Context, conversation, key string) (turn.Turn, error)
+// controlCall is the client's call for a reset or a forget.
+type controlCall func(api *client.Client, ctx context.Context, conversation, key string) (turn.Turn, error)
 
 type resetCommand struct{ conversationArg }
 
@@ -32,10 +32,13 @@ func (c forgetCommand) Run(in *invocation) error {
 	return c.change(in, (*client.Client).ForgetWithKey, "Forgot %q.")
 }
 
-// checkAccount keeps a name copied from `turns`, which lists every account, from seeming erased while it is untouched.
+// checkAccount refuses a conversation that only another account has. `turnpike turns` lists every account, so a name
+// copied from it may be another's, and the command would report success and leave that conversation untouched.
 func (c conversationArg) checkAccount(ctx context.Context, in *invocation) error {
-	own, other := cmp.Or(in.Account, turn.Operator), ""
-	for found, err := range in.link.All(ctx, turn.Query{Account: cmp.Or(in.Account, turn.EveryAccount), Conversation: c.Conversation, Brief: true}) {
+	own := cmp.Or(in.Account, turn.Operator)
+	other := ""
+	query := turn.Query{Account: cmp.Or(in.Account, turn.EveryAccount), Conversation: c.Conversation, Brief: true}
+	for found, err := range in.link.All(ctx, query) {
 		if err != nil || found.Account == own {
 			return err
 		}
@@ -49,11 +52,12 @@ func (c conversationArg) checkAccount(ctx context.Context, in *invocation) error
 }
 
 // change queues a reset or a forget, and waits for it behind the conversation's earlier turns.
-func (c conversationArg) change(in *invocation, queue control, done string) error {
+func (c conversationArg) change(in *invocation, queue controlCall, done string) error {
 	if c.Conversation == "" {
 		return program.Usagef("name the conversation")
 	}
-	// Turns may wait ahead of it, and a worker's disk may hold its sessions.
+	// This needs a worker, because earlier turns may have to run first, and a worker's disk may hold the conversation's
+	// sessions.
 	ctx, err := in.open(app.LinkOptions{Worker: true})
 	if err != nil {
 		return err

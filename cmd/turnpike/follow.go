@@ -11,9 +11,9 @@ import (
 // follower shows one turn as it runs: the answer on stdout, and all else on stderr.
 type follower struct {
 	in *invocation
-	// subject is the turn as it stood before the watching began.
-	subject turn.Turn
-	// cancels says that Ctrl-C or a closed stdout ends the turn, and not only the watching.
+	// initial is the turn as it stood before the watching began.
+	initial turn.Turn
+	// cancels says that Ctrl-C or a closed stdout cancels the turn. Otherwise they only end the watching.
 	cancels bool
 
 	printer  turn.Printer
@@ -21,9 +21,11 @@ type follower struct {
 	failures int // how many attempts' errors have been shown
 }
 
+// follow shows the turn's events until the last, and returns the finished turn.
 func (f *follower) follow(ctx context.Context, watcher *client.Watcher) (turn.Turn, error) {
 	defer f.in.endAnswer()
-	for cancelled := false; ; {
+	cancelled := false
+	for {
 		if !cancelled && (ctx.Err() != nil || f.in.broken()) {
 			if !f.cancels {
 				return turn.Turn{}, context.Canceled
@@ -31,8 +33,10 @@ func (f *follower) follow(ctx context.Context, watcher *client.Watcher) (turn.Tu
 			if ctx.Err() != nil {
 				f.in.sayf("Cancelling; Ctrl-C again leaves at once.")
 			}
-			ctx, cancelled = context.WithoutCancel(ctx), true
-			if _, err := f.in.link.Cancel(ctx, f.subject.ID); err != nil {
+			// The watching goes on until the turn has ended, so it needs a context that outlives the signal.
+			ctx = context.WithoutCancel(ctx)
+			cancelled = true
+			if _, err := f.in.link.Cancel(ctx, f.initial.ID); err != nil {
 				return turn.Turn{}, err
 			}
 		}
@@ -40,7 +44,7 @@ func (f *follower) follow(ctx context.Context, watcher *client.Watcher) (turn.Tu
 		switch {
 		case err != nil && ctx.Err() == nil:
 			return turn.Turn{}, err
-		case err != nil:
+		case err != nil: // Ctrl-C interrupted the wait, and the next round acts on that.
 		case event.Type == turn.EventDone:
 			f.printAnswer(event)
 			f.finish(*event.Turn)
@@ -69,9 +73,12 @@ func (f *follower) sayProgress(ctx context.Context, event turn.Event) {
 	case event.Type == turn.EventStatus && event.Text != "":
 		f.in.sayf("[%s]", oneLine(event.Text))
 	case event.Type == turn.EventAttempt:
-		if f.attempts++; f.attempts > 1 || event.Model != f.subject.Model || len(f.subject.Attempts) > 0 {
-			// The event does not say why the attempt before it ended. If this call fails, finish still will.
-			if current, err := f.in.link.Get(ctx, f.subject.ID); err == nil && len(current.Attempts) > 0 {
+		f.attempts++
+		followsAnother := f.attempts > 1 || event.Model != f.initial.Model || len(f.initial.Attempts) > 0
+		if followsAnother {
+			// The event does not say why the earlier attempts failed, so the turn is fetched. If that fails, finish
+			// shows the causes later.
+			if current, err := f.in.link.Get(ctx, f.initial.ID); err == nil && len(current.Attempts) > 0 {
 				f.sayFailures(current.Attempts[:len(current.Attempts)-1])
 			}
 		}
@@ -81,9 +88,11 @@ func (f *follower) sayProgress(ctx context.Context, event turn.Event) {
 	}
 }
 
+// sayFailures shows the errors of those attempts that it has not shown before.
 func (f *follower) sayFailures(attempts []turn.Attempt) {
 	for ; f.failures < len(attempts); f.failures++ {
-		if attempt := attempts[f.failures]; attempt.Error != nil {
+		attempt := attempts[f.failures]
+		if attempt.Error != nil {
 			f.in.sayf("[%s]", oneLine(describeAttempt(attempt)))
 		}
 	}
@@ -99,7 +108,8 @@ func (f *follower) finish(finished turn.Turn) {
 	switch finished.State {
 	case turn.Failed:
 		f.in.sayf("The turn failed: %s", describeFailure(finished.Error))
-		if replay := "turnpike replay " + string(finished.ID); !strings.Contains(describeFailure(finished.Error), replay) {
+		replay := "turnpike replay " + string(finished.ID)
+		if !strings.Contains(describeFailure(finished.Error), replay) {
 			f.in.sayf("Run it again with: %s", replay)
 		}
 	case turn.Cancelled:
@@ -109,7 +119,7 @@ func (f *follower) finish(finished turn.Turn) {
 	}
 }
 
-// outcome is the error of a command whose turn has been shown.
+// outcome returns the error with which a command ends after it has shown a finished turn.
 func outcome(finished turn.Turn) error {
 	if finished.State != turn.Succeeded {
 		return errReported

@@ -11,12 +11,13 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// inputBytes stops an endless input. The limits that count are the dispatcher's, which may be above this host's.
+// inputBytes is how much of an input is read at least, even if this host's limit is lower. The limits that count are
+// the dispatcher's, which may be higher, so the bound here only stops an endless input.
 const inputBytes = 64 << 20
 
 func readMessage(stdin *os.File, limits turn.Limits) (string, error) {
 	if term.IsTerminal(int(stdin.Fd())) {
-		return "", nil // No one is asked to type: the caller refuses an empty message.
+		return "", nil // The command does not wait for typing. Its caller refuses the empty message.
 	}
 	data, err := readUpTo(stdin, limits.MessageBytes, "TURNPIKE_MAX_MESSAGE_BYTES")
 	return strings.TrimPrefix(string(data), "\ufeff"), err
@@ -35,7 +36,8 @@ func readImages(paths []string, limits turn.Limits) ([]turn.Image, error) {
 			return nil, err
 		}
 		image := turn.Image{Data: data}
-		if image.MimeType = image.ContentType(); !strings.HasPrefix(image.MimeType, "image/") {
+		image.MimeType = image.ContentType()
+		if !strings.HasPrefix(image.MimeType, "image/") {
 			return nil, program.Usagef("--image: %s holds %s; give a PNG, JPEG, GIF or WebP", path, image.MimeType)
 		}
 		images = append(images, image)

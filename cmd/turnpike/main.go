@@ -13,6 +13,7 @@ import (
 	"github.com/turnpike/turnpike/internal/app/program"
 )
 
+// grammar is the command line, as kong reads it. Each command is a struct of its flags, with a Run method.
 type grammar struct {
 	globals
 
@@ -40,7 +41,7 @@ type globals struct {
 	Account string `help:"Act as this account instead of the operator." placeholder:"NAME"`
 }
 
-// errReported ends a command that has said itself what went wrong.
+// errReported is the error of a command that has already told the user what went wrong.
 var errReported = errors.New("the command failed")
 
 func main() {
@@ -48,18 +49,23 @@ func main() {
 		os.Args = append(os.Args, "--help")
 	}
 	var args grammar
-	parsed := program.ParseArgs(&args, "turnpike", "One durable chat backend on the AI command-line tools of your machines.",
-		kong.WithHyphenPrefixedParameters(true), kong.TypeMapper(reflect.TypeFor[string](), kong.MapperFunc(verbatim)))
+	parsed := program.ParseArgs(&args, "turnpike",
+		"One durable chat backend on the AI command-line tools of your machines.",
+		kong.WithHyphenPrefixedParameters(true),
+		kong.TypeMapper(reflect.TypeFor[string](), kong.MapperFunc(verbatim)))
 
-	// A closed pipe must not kill a command that runs the server for others. Ignoring the signal would pass that on to the CLIs.
+	// A closed stdout must not kill a command that runs the server for others. The signal is caught and not ignored,
+	// because the CLIs would inherit an ignored one.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	in := &invocation{globals: args.globals, screen: newScreen(os.Stdout, os.Stderr)}
 	err := in.report(parsed.Run(in))
-	os.Exit(max(program.ExitCode(err), program.ExitCode(in.report(in.close()))))
+	closeErr := in.report(in.close())
+	os.Exit(max(program.ExitCode(err), program.ExitCode(closeErr)))
 }
 
-// verbatim keeps an argument's bytes. Kong's own mapper would replace invalid UTF-8, which should be refused instead.
+// verbatim reads a string argument without changing its bytes. Kong's own mapper would replace invalid UTF-8, which we
+// want to refuse instead.
 func verbatim(ctx *kong.DecodeContext, target reflect.Value) error {
 	token := ctx.Scan.Pop()
 	if token.IsEOL() {

@@ -21,7 +21,10 @@ func (c resumeCommand) Run(in *invocation) error {
 	return c.set(in, (*client.Client).Resume, "Resumed")
 }
 
-func (c providerArg) set(in *invocation, call func(*client.Client, context.Context, string) (turn.LaneStatus, error), done string) error {
+// laneCall is the client's call for a pause or a resume.
+type laneCall func(api *client.Client, ctx context.Context, provider string) (turn.LaneStatus, error)
+
+func (c providerArg) set(in *invocation, call laneCall, done string) error {
 	ctx, err := in.openToRead()
 	if err != nil {
 		return err

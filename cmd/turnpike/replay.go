@@ -17,7 +17,7 @@ import (
 type replayCommand struct {
 	IDs []turn.ID `arg:"" optional:"" name:"id" help:"The turns to run again."`
 	selection
-	Force  bool   `help:"With --failed, also take turns that were interrupted, or whose conversation or caller has moved on."`
+	Force  bool   `help:"With --failed, also take interrupted turns, and those whose conversation or caller moved on."`
 	Model  string `placeholder:"P/M" help:"Run them on this model instead."`
 	DryRun bool   `help:"Only say what would be replayed."`
 	Detach bool   `help:"Queue the replays and leave them to a running service."`
@@ -41,7 +41,8 @@ func (c replayCommand) Run(in *invocation) error {
 		return nil
 	}
 	run := &replayRun{in: in, dryRun: c.DryRun, named: !c.Failed, total: len(originals), skips: map[turn.Skip]int{}}
-	for step := range in.link.ReplayAll(ctx, originals, turn.Replay{Model: c.Model, Cautious: c.Failed && !c.Force, DryRun: c.DryRun}) {
+	replay := turn.Replay{Model: c.Model, Cautious: c.Failed && !c.Force, DryRun: c.DryRun}
+	for step := range in.link.ReplayAll(ctx, originals, replay) {
 		if err := run.record(ctx, step); err != nil {
 			run.summarize()
 			return err
@@ -85,7 +86,8 @@ func (c replayCommand) originals(ctx context.Context, turns *client.Client, quer
 			return nil, err
 		}
 		if original.State != turn.Failed && original.State != turn.Cancelled {
-			return nil, program.Usagef("the state of %s is %s; only a failed or cancelled turn can be replayed", id, original.State)
+			return nil, program.Usagef(
+				"the state of %s is %s; only a failed or cancelled turn can be replayed", id, original.State)
 		}
 		originals = append(originals, original)
 	}
@@ -94,10 +96,12 @@ func (c replayCommand) originals(ctx context.Context, turns *client.Client, quer
 
 // replayRun is the tally of one replay command.
 type replayRun struct {
-	in *invocation
+	in     *invocation
+	dryRun bool
 	// named says that the user gave ids, and so wants to see even a replay that was made earlier.
-	dryRun, named bool
+	named bool
 
+	// total counts the originals, seen those handled so far, and taken those that were or would be replayed.
 	total, seen, taken int
 	skips              map[turn.Skip]int
 	replays            []turn.Turn
@@ -105,7 +109,8 @@ type replayRun struct {
 	outcome error
 }
 
-// record returns an error that would recur for every other turn.
+// record counts and shows the result for one turn. It returns an error only if the command should stop, because every
+// other turn would fail in the same way.
 func (r *replayRun) record(ctx context.Context, step client.ReplayStep) error {
 	r.seen++
 	say := func(what string) { r.in.sayf("[%d/%d] %s %s", r.seen, r.total, step.Original.ID, what) }
@@ -113,7 +118,8 @@ func (r *replayRun) record(ctx context.Context, step client.ReplayStep) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case step.Err != nil:
-		if code := turn.AsRefusal(step.Err).Code; r.total == 1 || code == turn.CodeUnavailable || code == turn.CodeStoreFull {
+		code := turn.AsRefusal(step.Err).Code
+		if r.total == 1 || code == turn.CodeUnavailable || code == turn.CodeStoreFull {
 			return step.Err
 		}
 		r.outcome = cmp.Or(r.outcome, errors.Join(errReported, step.Err))
@@ -124,7 +130,7 @@ func (r *replayRun) record(ctx context.Context, step client.ReplayStep) error {
 		if r.named && !r.dryRun && step.Turn != nil {
 			r.replays = append(r.replays, *step.Turn)
 		}
-	case step.Turn == nil:
+	case step.Turn == nil: // This is a dry run.
 		r.taken++
 		r.print(step.Original)
 	default:
@@ -159,7 +165,8 @@ func (r *replayRun) awaitAll(ctx context.Context) error {
 			return err
 		}
 		r.outcome = cmp.Or(r.outcome, outcome(finished))
-		if r.print(finished); finished.State == turn.Succeeded {
+		r.print(finished)
+		if finished.State == turn.Succeeded {
 			succeeded++
 		}
 	}
@@ -174,6 +181,7 @@ func (r *replayRun) print(t turn.Turn) {
 	if r.in.JSON {
 		r.in.printJSON(t)
 	} else {
-		r.in.printTable([][]string{{string(t.ID), string(t.State), shorten(cmp.Or(describeFailure(t.Error), t.Text), textRunes)}})
+		result := shorten(cmp.Or(describeFailure(t.Error), t.Text), textRunes)
+		r.in.printTable([][]string{{string(t.ID), string(t.State), result}})
 	}
 }

@@ -12,11 +12,14 @@ import (
 	"golang.org/x/term"
 )
 
-// screen is the only way to stdout and stderr, so that no text from a model or a user acts on a terminal.
+// screen prints all that a command prints. It escapes control characters, so that no text from a model or a user can
+// act on the terminal.
 type screen struct {
 	out, progress io.Writer
-	// terminal says that out is one, and together that progress goes to the same place.
-	terminal, together bool
+	// terminal says that out is a terminal.
+	terminal bool
+	// together says that out and progress go to the same place, so that their lines can run into each other.
+	together bool
 
 	mutex    sync.Mutex
 	midLine  bool // whether the answer so far ends without a newline
@@ -35,12 +38,12 @@ func newScreen(out, progress *os.File) *screen {
 // answer prints a piece of a model's answer, byte for byte unless it goes to a terminal.
 func (s *screen) answer(text string) {
 	if s.terminal {
-		text = harmless(text)
+		text = escapeControls(text)
 	}
 	s.write(text)
 }
 
-// endAnswer keeps a terminal's prompt off the answer's last line.
+// endAnswer ends the answer's last line on a terminal, so that the shell's prompt starts on a new one.
 func (s *screen) endAnswer() {
 	s.mutex.Lock()
 	unfinished := s.terminal && s.midLine
@@ -52,16 +55,17 @@ func (s *screen) endAnswer() {
 
 // printf prints a line on stdout.
 func (s *screen) printf(format string, args ...any) {
-	s.write(harmless(fmt.Sprintf(format, args...)) + "\n")
+	s.write(escapeControls(fmt.Sprintf(format, args...)) + "\n")
 }
 
 // sayf prints a line of progress on stderr.
 func (s *screen) sayf(format string, args ...any) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	text := harmless(fmt.Sprintf(format, args...)) + "\n"
+	text := escapeControls(fmt.Sprintf(format, args...)) + "\n"
 	if s.together && s.midLine {
-		text, s.midLine = "\n"+text, false
+		text = "\n" + text
+		s.midLine = false
 	}
 	fmt.Fprint(s.progress, text)
 }
@@ -74,10 +78,11 @@ func (s *screen) printJSON(value any) {
 	if err := encoder.Encode(value); err != nil {
 		panic(err) // Every value is one of our own types, most of them decoded from JSON.
 	}
-	s.write(harmless(line.String()))
+	s.write(escapeControls(line.String()))
 }
 
-// printTable aligns rows. Free text belongs in the last column, since only runes are counted.
+// printTable prints rows in aligned columns. Put free text in the last column, because a cell's width is counted in
+// runes, and some runes are wider than others.
 func (s *screen) printTable(rows [][]string) {
 	var text strings.Builder
 	aligned := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)

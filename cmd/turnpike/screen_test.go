@@ -12,7 +12,10 @@ const hostile = "a\x1b]0;title\x07b\u009b2J\r\n\tc"
 
 func TestAnAnswerIsExactInAPipeAndHarmlessOnATerminal(t *testing.T) {
 	t.Parallel()
-	for terminal, want := range map[bool]string{false: hostile, true: `a\u001b]0;title\u0007b\u009b2J` + "\n\tc\n"} {
+	for terminal, want := range map[bool]string{
+		false: hostile,
+		true:  `a\u001b]0;title\u0007b\u009b2J` + "\n\tc\n",
+	} {
 		var out strings.Builder
 		s := &screen{out: &out, terminal: terminal}
 		s.answer(hostile)
@@ -57,7 +60,8 @@ func FuzzTextCannotActOnATerminal(f *testing.F) {
 func TestAQuotedWordSurvivesTheShell(t *testing.T) {
 	t.Parallel()
 	for _, word := range []string{"c-abc", "two words", "it's $HOME `id` \\ *", "~", "việt"} {
-		if out, err := exec.Command("sh", "-c", "printf %s "+shellWord(word)).Output(); err != nil || string(out) != word {
+		out, err := exec.Command("sh", "-c", "printf %s "+shellWord(word)).Output()
+		if err != nil || string(out) != word {
 			t.Errorf("%q came back as %q, %v", word, out, err)
 		}
 	}

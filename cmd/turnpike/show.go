@@ -48,15 +48,17 @@ func (in *invocation) find(id turn.ID) (context.Context, turn.Turn, error) {
 func describeTurn(t turn.Turn) [][]string {
 	rows := [][]string{
 		{"Turn", string(t.ID)}, {"State", string(t.State)}, {"Waiting", t.Waiting}, {"Error", describeFailure(t.Error)},
-		{"Account", t.Account}, {"Conversation", t.Conversation}, {"Message", t.Preview}, {"Model", t.Model}, {"Agent", t.Agent},
-		{"Session", describeSession(t.Session)}, {"Replay of", string(t.ReplayOf)}, {"Metadata", string(t.Metadata)},
-		{"Accepted", clock(t.CreatedAt)},
+		{"Account", t.Account}, {"Conversation", t.Conversation}, {"Message", t.Preview}, {"Model", t.Model},
+		{"Agent", t.Agent}, {"Session", describeSession(t.Session)}, {"Replay of", string(t.ReplayOf)},
+		{"Metadata", string(t.Metadata)}, {"Accepted", clock(t.CreatedAt)},
 	}
 	if !t.FinishedAt.IsZero() {
 		rows = append(rows, []string{"Took", span(t.FinishedAt.Sub(t.CreatedAt))})
 	}
-	if u := t.Usage; u != (turn.Usage{}) {
-		rows = append(rows, []string{"Tokens", fmt.Sprintf("%d in, %d out, %d read from cache, %d written to cache", u.Input, u.Output, u.CacheRead, u.CacheWrite)})
+	if t.Usage != (turn.Usage{}) {
+		tokens := fmt.Sprintf("%d in, %d out, %d read from cache, %d written to cache",
+			t.Usage.Input, t.Usage.Output, t.Usage.CacheRead, t.Usage.CacheWrite)
+		rows = append(rows, []string{"Tokens", tokens})
 	}
 	for index, attempt := range t.Attempts {
 		rows = append(rows, []string{fmt.Sprint("Attempt ", index+1), describeAttempt(attempt)})

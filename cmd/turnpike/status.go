@@ -30,7 +30,8 @@ func (statusCommand) Run(in *invocation) error {
 	}
 	in.printf("Store: %s", in.link.Place)
 	for _, table := range [][][]string{
-		laneRows(status.Lanes), workerRows(status.Workers), problemRows(status.Workers), dispatcherRows(status.Dispatchers), cooldownRows(status.Cooldowns),
+		laneRows(status.Lanes), workerRows(status.Workers), problemRows(status.Workers),
+		dispatcherRows(status.Dispatchers), cooldownRows(status.Cooldowns),
 	} {
 		if len(table) > 1 {
 			in.printf("")
@@ -59,7 +60,10 @@ func laneRows(lanes []turn.LaneStatus) [][]string {
 		if lane.Waiting > 0 {
 			wait = span(time.Duration(lane.WaitSeconds * float64(time.Second)))
 		}
-		rows = append(rows, []string{lane.Name, state, width, strconv.Itoa(lane.Workers), strconv.Itoa(lane.Running), strconv.Itoa(lane.Waiting), wait})
+		rows = append(rows, []string{
+			lane.Name, state, width,
+			strconv.Itoa(lane.Workers), strconv.Itoa(lane.Running), strconv.Itoa(lane.Waiting), wait,
+		})
 	}
 	return rows
 }
@@ -109,14 +113,16 @@ func dispatcherRows(dispatchers []turn.Process) [][]string {
 }
 
 func processCells(process turn.Process) []string {
-	return []string{process.Name, process.Version, fmt.Sprintf("%.8s", process.Config), span(time.Since(process.StartedAt))}
+	uptime := span(time.Since(process.StartedAt))
+	return []string{process.Name, process.Version, fmt.Sprintf("%.8s", process.Config), uptime}
 }
 
 func cooldownRows(cooldowns []turn.Cooldown) [][]string {
 	rows := [][]string{{"COOLDOWN", "IDENTITY", "LEFT", "CLASS", "MODEL"}}
 	for _, cooldown := range cooldowns {
 		identity := cmp.Or(fmt.Sprintf("%.8s", cooldown.Identity), "-")
-		left, model := span(time.Until(cooldown.Until)), cmp.Or(cooldown.Model, "all")
+		left := span(time.Until(cooldown.Until))
+		model := cmp.Or(cooldown.Model, "all")
 		rows = append(rows, []string{cooldown.Provider, identity, left, string(cooldown.Class), model})
 	}
 	return rows

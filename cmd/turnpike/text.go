@@ -8,24 +8,26 @@ import (
 	"unicode"
 )
 
-// harmless spells out the control characters that a terminal would act on, in a form that JSON reads back.
-// Newlines and tabs stay, and carriage returns go.
-func harmless(text string) string {
-	return spellOut(text, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })
+// escapeControls writes the control characters that a terminal would act on as \uXXXX, which JSON also reads back. It
+// keeps newlines and tabs, and drops carriage returns.
+func escapeControls(text string) string {
+	return escapeRunes(text, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })
 }
 
-// oneLine makes text fit a table's cell, which it can neither leave nor reorder.
+// oneLine makes text safe for a cell of a table. It joins the lines, and escapes control characters and those that
+// would reverse the direction of the rest of the row.
 func oneLine(text string) string {
-	return spellOut(strings.Join(strings.Fields(text), " "), func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Control) })
+	joined := strings.Join(strings.Fields(text), " ")
+	return escapeRunes(joined, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Control) })
 }
 
-func spellOut(text string, acts func(rune) bool) string {
+func escapeRunes(text string, isUnsafe func(rune) bool) string {
 	var plain strings.Builder
 	plain.Grow(len(text))
 	for _, r := range text {
 		switch {
 		case r == '\r':
-		case acts(r):
+		case isUnsafe(r):
 			fmt.Fprintf(&plain, `\u%04x`, r)
 		default:
 			plain.WriteRune(r)
@@ -36,7 +38,7 @@ func spellOut(text string, acts func(rune) bool) string {
 
 // shorten cuts text to a number of runes.
 func shorten(text string, runes int) string {
-	if kept := fmt.Sprintf("%.*s", runes, text); kept != text {
+	if fmt.Sprintf("%.*s", runes, text) != text {
 		return fmt.Sprintf("%.*s…", runes-1, text)
 	}
 	return text
@@ -52,7 +54,7 @@ func shellWord(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-// span gives a duration in its largest unit.
+// span formats a duration in one unit, such as 90s or 3h.
 func span(d time.Duration) string {
 	const day = 24 * time.Hour
 	switch {
@@ -71,6 +73,7 @@ func span(d time.Duration) string {
 
 func clock(t time.Time) string { return t.Local().Format(time.DateTime + " MST") }
 
+// count returns a number with its noun, such as "1 turn" or "2 turns".
 func count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun

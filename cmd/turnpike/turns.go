@@ -32,7 +32,8 @@ func (a *age) UnmarshalText(text []byte) error {
 		given, factor = days+"h", 24
 	}
 	parsed, err := time.ParseDuration(given)
-	if *a = age(parsed * factor); err != nil || *a <= 0 {
+	*a = age(parsed * factor)
+	if err != nil || *a <= 0 {
 		return fmt.Errorf("%q is not a span back from now, such as 90m, 12h or 7d", text)
 	}
 	return nil
@@ -70,7 +71,8 @@ func (c turnsCommand) Run(in *invocation) error {
 		return err
 	}
 	limit := int(c.Limit)
-	query.Brief, query.Limit = !in.JSON, turn.MaxPageTurns
+	query.Brief = !in.JSON
+	query.Limit = turn.MaxPageTurns
 	if limit > 0 {
 		query.Limit = min(limit+1, turn.MaxPageTurns) // One more shows whether the list was cut.
 	}
@@ -80,10 +82,12 @@ func (c turnsCommand) Run(in *invocation) error {
 		if err != nil {
 			return err
 		}
-		if cut = limit > 0 && listed == limit; cut || in.broken() {
+		cut = limit > 0 && listed == limit
+		if cut || in.broken() {
 			break
 		}
-		if listed++; in.JSON {
+		listed++
+		if in.JSON {
 			in.printJSON(found)
 		} else {
 			rows = append(rows, turnRows(found)...)
@@ -100,16 +104,18 @@ func (c turnsCommand) Run(in *invocation) error {
 	return nil
 }
 
-// turnRows gives a failed turn a further row for each attempt, if it had several.
+// turnRows returns a turn's row of the table. A failed turn that had several attempts gets a further row for each.
 func turnRows(t turn.Turn) [][]string {
 	const nameRunes, textRunes = 32, 160
 	rows := [][]string{{
-		string(t.ID), string(t.State), span(time.Since(t.CreatedAt)), cmp.Or(t.Model, "-"), strconv.Itoa(len(t.Attempts)),
-		shorten(t.Conversation, nameRunes), shorten(cmp.Or(describeFailure(t.Error), t.Waiting, t.Preview), textRunes),
+		string(t.ID), string(t.State), span(time.Since(t.CreatedAt)), cmp.Or(t.Model, "-"),
+		strconv.Itoa(len(t.Attempts)), shorten(t.Conversation, nameRunes),
+		shorten(cmp.Or(describeFailure(t.Error), t.Waiting, t.Preview), textRunes),
 	}}
 	if t.State == turn.Failed && len(t.Attempts) > 1 {
 		for index, attempt := range t.Attempts {
-			rows = append(rows, []string{"", "", "", "", "", "", shorten(fmt.Sprintf("%d. %s", index+1, describeAttempt(attempt)), textRunes)})
+			cause := shorten(fmt.Sprintf("%d. %s", index+1, describeAttempt(attempt)), textRunes)
+			rows = append(rows, []string{"", "", "", "", "", "", cause})
 		}
 	}
 	return rows

@@ -24,16 +24,18 @@ func (c watchCommand) Run(in *invocation) error {
 		return err
 	}
 	defer watcher.Close()
-	finished, err := (&follower{in: in, subject: current}).follow(ctx, watcher)
+	f := follower{in: in, initial: current}
+	finished, err := f.follow(ctx, watcher)
 	if err != nil {
 		return err
 	}
 	return outcome(finished)
 }
 
-// checkRunnable spares the user a wait without end for an open turn in a store that no worker serves.
-func (in *invocation) checkRunnable(ctx context.Context, open turn.Turn) error {
-	if open.State.Finished() || !in.link.Private {
+// checkRunnable returns an error if the turn is unfinished and no worker is up to finish it on a private server.
+// Watching it would otherwise never end.
+func (in *invocation) checkRunnable(ctx context.Context, watched turn.Turn) error {
+	if watched.State.Finished() || !in.link.Private {
 		return nil
 	}
 	catalog, err := in.link.Models(ctx)
@@ -45,7 +47,7 @@ func (in *invocation) checkRunnable(ctx context.Context, open turn.Turn) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("the turn is %s, and no worker is up to finish it; start `turnpike serve`", open.State)
+	return fmt.Errorf("the turn is %s, and no worker is up to finish it; start `turnpike serve`", watched.State)
 }
 
 // await returns a turn once it has finished, and says meanwhile what it waits for.
@@ -59,7 +61,8 @@ func (in *invocation) await(ctx context.Context, current turn.Turn) (turn.Turn, 
 	}
 	defer watcher.Close()
 	for {
-		switch event, err := watcher.Next(ctx); {
+		event, err := watcher.Next(ctx)
+		switch {
 		case err != nil:
 			return current, err
 		case event.Type == turn.EventDone:

@@ -52,10 +52,12 @@ func chat(ctx context.Context, model, message string) error {
 		if voided {
 			fmt.Println("\n(starting again)")
 		}
-		if fmt.Print(text); event.Type != turn.EventDone {
+		fmt.Print(text)
+		if event.Type != turn.EventDone {
 			continue
 		}
-		if fmt.Println(); event.Turn.Error != nil {
+		fmt.Println()
+		if event.Turn.Error != nil {
 			return event.Turn.Error
 		}
 		if event.Turn.State != turn.Succeeded {

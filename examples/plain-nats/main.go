@@ -33,7 +33,9 @@ func ask(model, message string) error {
 		return err
 	}
 	defer conn.Close()
-	current, err := call(conn, "submit", map[string]string{"conversation": "room-7", "key": rand.Text(), "model": model, "message": message})
+	current, err := call(conn, "submit", map[string]string{
+		"conversation": "room-7", "key": rand.Text(), "model": model, "message": message,
+	})
 	if err != nil {
 		return err
 	}
@@ -41,7 +43,7 @@ func ask(model, message string) error {
 	if err != nil {
 		return err
 	}
-	// Live events can be lost, so here they only say when to look; get has the truth.
+	// Live events can be lost, so they only tell this loop when to look. The turn's state comes from get.
 	for {
 		if current, err = call(conn, "get", map[string]string{"id": current.ID}); err != nil {
 			return err
@@ -50,10 +52,20 @@ func ask(model, message string) error {
 			fmt.Printf("%s: %s\n", current.State, current.Text)
 			return nil
 		}
-		for event := (struct{ Type string }{}); event.Type != "done"; {
-			if msg, err := live.NextMsg(2 * time.Second); err != nil || json.Unmarshal(msg.Data, &event) != nil {
-				break
-			}
+		waitForDone(live)
+	}
+}
+
+// waitForDone returns after the turn's last event, or when no event has come for two seconds.
+func waitForDone(live *nats.Subscription) {
+	for {
+		msg, err := live.NextMsg(2 * time.Second)
+		if err != nil {
+			return
+		}
+		var event struct{ Type string }
+		if err := json.Unmarshal(msg.Data, &event); err != nil || event.Type == "done" {
+			return
 		}
 	}
 }

@@ -21,7 +21,8 @@ var parrot = backends.Backend{
 		SideEffects: new(false),
 	},
 	NormalizeConfig: func(config backends.Config) backends.Config {
-		config.Args = slices.DeleteFunc(slices.Clone(config.Args), func(arg string) bool { return arg == "--interactive" })
+		isInteractive := func(arg string) bool { return arg == "--interactive" }
+		config.Args = slices.DeleteFunc(slices.Clone(config.Args), isInteractive)
 		return config
 	},
 	EffortArgs: func(level turn.Think) []string { return []string{"--effort", string(level)} },

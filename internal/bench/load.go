@@ -10,14 +10,16 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Sample is the outcome of a load.
+// Sample holds the timings of one Load.
 type Sample struct {
 	Latencies []time.Duration
 	Elapsed   time.Duration
 }
 
-// Load has each of several callers repeat a call, one after the other, until the time is up or a call fails.
-func Load(ctx context.Context, callers int, length time.Duration, call func(ctx context.Context, caller int) error) (Sample, error) {
+// Load runs several callers at once. Each repeats the call, at least once, until the time is up or a call fails.
+func Load(
+	ctx context.Context, callers int, length time.Duration, call func(ctx context.Context, caller int) error,
+) (Sample, error) {
 	var sample Sample
 	var mutex sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
@@ -42,7 +44,7 @@ func Load(ctx context.Context, callers int, length time.Duration, call func(ctx 
 	return sample, err
 }
 
-// Millis returns the latency that a share of the calls stayed within.
+// Millis returns a quantile of the latencies, in milliseconds. A share of 0.5 gives the median.
 func (s Sample) Millis(share float64) float64 {
 	sorted := slices.Sorted(slices.Values(s.Latencies))
 	return sorted[min(int(share*float64(len(sorted))), len(sorted)-1)].Seconds() * 1000

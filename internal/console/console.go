@@ -10,9 +10,11 @@ import (
 //go:embed assets
 var files embed.FS
 
-// policy allows only our own files. Trusted Types with no policy makes the browser refuse to parse any string as markup.
+// policy lets the page load only our own files. It also requires Trusted Types and allows none, which makes the browser
+// refuse to parse any string as markup, so a turn's text cannot become a script.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+	"require-trusted-types-for 'script'; trusted-types 'none'"
 
 // Mount serves the page at / and its files under /assets/.
 func Mount(mux *http.ServeMux) {

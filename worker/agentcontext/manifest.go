@@ -16,16 +16,16 @@ import (
 
 // manifest is what a SKILL.md says about its skill.
 type manifest struct {
-	backends.Skill
-	gates
+	skill    backends.Skill
+	metadata skillMetadata
 	// hidden says that the skill is not for the model to pick.
 	hidden bool
 	// runsCommands says that Claude Code would run a command, or allow a tool, just for loading the skill.
 	runsCommands bool
 }
 
-// gates is metadata.openclaw.
-type gates struct {
+// skillMetadata is the metadata.openclaw of a SKILL.md, which says what the skill needs from its host.
+type skillMetadata struct {
 	Key        string `yaml:"skillKey"`
 	Always     bool   `yaml:"always"`
 	OS         words  `yaml:"os"`
@@ -59,7 +59,8 @@ var (
 func parseManifest(dir, text string) (manifest, error) {
 	match := frontMatterPattern.FindStringSubmatch(text)
 	if match == nil {
-		return manifest{}, errors.New("no front matter; start the file with name and description between two lines of ---")
+		return manifest{}, errors.New(
+			"no front matter; start the file with name and description between two lines of ---")
 	}
 	var front struct {
 		Name         string    `yaml:"name"`
@@ -68,28 +69,30 @@ func parseManifest(dir, text string) (manifest, error) {
 		Hooks        yaml.Node `yaml:"hooks"`
 		AllowedTools yaml.Node `yaml:"allowed-tools"`
 		Metadata     struct {
-			Gates *gates `yaml:"openclaw"`
+			Current *skillMetadata `yaml:"openclaw"`
 			// Many published skills still use OpenClaw's former name.
-			Former gates `yaml:"clawdbot"`
+			Former skillMetadata `yaml:"clawdbot"`
 		} `yaml:"metadata"`
 	}
 	if err := yaml.Unmarshal([]byte(match[1]), &front); err != nil {
 		return manifest{}, fmt.Errorf(`%w; correct the front matter, quoting any text that holds ": "`, err)
 	}
 	m := manifest{
-		Skill: backends.Skill{
-			Name: cmp.Or(front.Name, filepath.Base(dir)), Description: strings.Join(strings.Fields(front.Description), " "),
-			Dir: dir, Text: text,
+		skill: backends.Skill{
+			Name:        cmp.Or(front.Name, filepath.Base(dir)),
+			Description: strings.Join(strings.Fields(front.Description), " "),
+			Dir:         dir, Text: text,
 		},
-		gates: *cmp.Or(front.Metadata.Gates, &front.Metadata.Former), hidden: front.Hidden,
+		metadata: *cmp.Or(front.Metadata.Current, &front.Metadata.Former), hidden: front.Hidden,
 		runsCommands: !front.Hooks.IsZero() || !front.AllowedTools.IsZero() || inlineShellPattern.MatchString(text),
 	}
 	switch {
-	case !skillNamePattern.MatchString(m.Name) || utf8.RuneCountInString(m.Name) > 80:
-		return manifest{}, fmt.Errorf("the name %.100q is not usable; give up to 80 letters, digits, spaces, _, . and -", m.Name)
-	case m.Description == "":
+	case !skillNamePattern.MatchString(m.skill.Name) || utf8.RuneCountInString(m.skill.Name) > 80:
+		return manifest{}, fmt.Errorf(
+			"the name %.100q is not usable; give up to 80 letters, digits, spaces, _, . and -", m.skill.Name)
+	case m.skill.Description == "":
 		return manifest{}, errors.New("no description; add one to the front matter that says when to use the skill")
-	case m.PrimaryEnv != "" && !variablePattern.MatchString(m.PrimaryEnv):
+	case m.metadata.PrimaryEnv != "" && !variablePattern.MatchString(m.metadata.PrimaryEnv):
 		return manifest{}, errors.New("primaryEnv is not a variable's name; give one such as SERVICE_API_KEY")
 	}
 	return m, nil

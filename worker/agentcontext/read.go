@@ -21,8 +21,8 @@ const (
 	largestSkillBytes = 256_000
 )
 
-// ReadSkill returns a text file from the folder of one of the skills; with no file, its SKILL.md.
-// Neither a path nor a link leads out of that folder. The errors are meant for the model.
+// ReadSkill returns a text file from the folder of the skill with this name. An empty file means its SKILL.md. It
+// refuses a path or a link that leads out of that folder. The errors are worded for the model to read.
 func ReadSkill(skills []backends.Skill, name, file string) (string, error) {
 	i := slices.IndexFunc(skills, func(skill backends.Skill) bool { return skill.Name == name })
 	if i < 0 {
@@ -35,7 +35,8 @@ func ReadSkill(skills []backends.Skill, name, file string) (string, error) {
 	file = cmp.Or(file, skillFile)
 	// Hidden files are where a skill's scripts keep their keys.
 	if !filepath.IsLocal(file) || strings.Contains("/"+filepath.Clean(file), "/.") {
-		return "", fmt.Errorf("%.200q is hidden or outside the skill's folder; give a path relative to that folder", file)
+		return "", fmt.Errorf(
+			"%.200q is hidden or outside the skill's folder; give a path relative to that folder", file)
 	}
 	text, err := readText(skills[i].Dir, file, largestSkillBytes)
 	if err != nil {
@@ -44,7 +45,8 @@ func ReadSkill(skills []backends.Skill, name, file string) (string, error) {
 	return text, nil
 }
 
-// readText reads a regular file of at most limit bytes that lies inside folder, links included.
+// readText reads a regular text file of at most limit bytes. The file must lie inside folder, even after its links are
+// followed.
 func readText(folder, name string, limit int64) (string, error) {
 	root, err := os.OpenRoot(folder)
 	if err != nil {
@@ -64,7 +66,8 @@ func readText(folder, name string, limit int64) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if content, err = document.Clean(content); err != nil || bytes.IndexByte(content, 0) >= 0 {
+	content, err = document.Clean(content)
+	if err != nil || bytes.IndexByte(content, 0) >= 0 {
 		return "", cmp.Or(err, errNotText)
 	}
 	return strings.ToValidUTF8(string(content), "\uFFFD"), nil
@@ -72,15 +75,16 @@ func readText(folder, name string, limit int64) (string, error) {
 
 var errNotText = errors.New("not a text file")
 
-// readWatched is readText for a file that the briefing depends on. One that is absent is empty; one that is broken is reported too.
-func (d *draft) readWatched(folder, name string, limit int64) string {
+// readTracked is readText for a file that the agent context depends on. It returns nothing for a file that is absent or
+// unreadable, and reports an unreadable one.
+func (b *builder) readTracked(folder, name string, limit int64) string {
 	path := filepath.Join(folder, name)
-	if d.watch(path) == nil {
+	if b.files.track(path) == nil {
 		return ""
 	}
 	text, err := readText(folder, name, limit)
 	if err != nil {
-		d.report(fmt.Errorf("%s: %w; make it a readable text file, or a relative link to one inside %s", path, err, folder))
+		b.reportf("%s: %v; make it a readable text file, or a relative link to one inside %s", path, err, folder)
 	}
 	return text
 }

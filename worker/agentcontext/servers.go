@@ -2,7 +2,6 @@ package agentcontext
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -17,35 +16,37 @@ const (
 	largestServersBytes = 1 << 20
 )
 
-// addServers sets the workspace's servers and, over them, the config's.
-func (d *draft) addServers(agent config.Agent) {
+// addServers adds the MCP servers of the workspace and of the config. If both have a name, the config's server is used.
+func (b *builder) addServers(agent config.Agent) {
 	byName := map[string]backends.MCPServer{}
-	for _, server := range slices.Concat(d.workspaceServers(agent), d.config.MCP.Servers) {
+	for _, server := range slices.Concat(b.workspaceServers(agent), b.config.MCP.Servers) {
 		byName[server.Name] = server
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		server := byName[name]
-		if server.Command != "" && !d.findsCommand(server.Command, cmp.Or(server.Env["PATH"], d.env["PATH"])) {
-			d.report(fmt.Errorf("the MCP server %s needs the command %q, which this host lacks; install it, or set command to its full path", name, server.Command))
+		if server.Command != "" && !b.files.findsCommand(server.Command, cmp.Or(server.Env["PATH"], b.env["PATH"])) {
+			b.reportf("the MCP server %s needs the command %q, which this host lacks; "+
+				"install it, or set command to its full path", name, server.Command)
 			continue
 		}
-		d.MCP = append(d.MCP, server)
+		b.result.MCP = append(b.result.MCP, server)
 	}
 }
 
-func (d *draft) workspaceServers(agent config.Agent) []backends.MCPServer {
-	text := d.readWatched(d.workspace, serversFile, largestServersBytes)
+func (b *builder) workspaceServers(agent config.Agent) []backends.MCPServer {
+	text := b.readTracked(b.key.workspace, serversFile, largestServersBytes)
 	if text == "" {
 		return nil
 	}
-	path := filepath.Join(d.workspace, serversFile)
-	if policy.Editable(d.config, agent, d.workspace, path) {
-		d.report(fmt.Errorf("%s is not used, since an agent that may only edit files could make it run a command; move its servers to mcp.servers", path))
+	path := filepath.Join(b.key.workspace, serversFile)
+	if policy.Editable(b.config, agent, b.key.workspace, path) {
+		b.reportf("%s is not used, since an agent that may only edit files could make it run a command; "+
+			"move its servers to mcp.servers", path)
 		return nil
 	}
-	servers, problems := config.ParseMCPFile(path, []byte(text), func(name string) string { return d.env[name] })
+	servers, problems := config.ParseMCPFile(path, []byte(text), func(name string) string { return b.env[name] })
 	for _, problem := range problems {
-		d.report(problem)
+		b.reportf("%v", problem)
 	}
 	return servers
 }

@@ -1,4 +1,7 @@
-// Package bridge is the MCP server on loopback through which a CLI calls the worker's own tools.
+// Package bridge is the worker's own MCP server, through which a CLI calls tools that are written in Go. It listens on
+// loopback. Each CLI process has a bearer token, which works only while that process runs a turn.
+//
+// A plugin needs only [Tool] and [Scope]: it passes its tools in the worker's options, and the worker runs the bridge.
 package bridge
 
 import (
@@ -20,25 +23,26 @@ import (
 // Bridge serves each running turn its own tools. It is safe for concurrent use.
 type Bridge struct {
 	mutex sync.Mutex
-	// grants is keyed by the token's hash, so that the time of a lookup says nothing about a token.
-	grants  map[[sha256.Size]byte]*grant
+	// tokens is keyed by each token's hash, so that the duration of a lookup reveals nothing about a token.
+	tokens  map[[sha256.Size]byte]*tokenAccess
 	server  *http.Server
 	serving sync.WaitGroup
 	url     string
 	closed  bool
 }
 
-// grant is one token's access for one turn.
-type grant struct {
+// tokenAccess is what one token may call during one turn.
+type tokenAccess struct {
 	cancel context.CancelFunc
 	// handler is built on first use, since most turns call no tool.
 	handler func() (http.Handler, error)
 }
 
 // New returns a bridge that opens no port until Server is called.
-func New() *Bridge { return &Bridge{grants: map[[sha256.Size]byte]*grant{}} }
+func New() *Bridge { return &Bridge{tokens: map[[sha256.Size]byte]*tokenAccess{}} }
 
-// Server returns the entry that offers the tools to a CLI. It is equal for equal tools, so a warm process can keep it.
+// Server returns the entry for a CLI's MCP config that offers these tools, and opens the port if it is not open yet.
+// Equal tools give an equal entry, so a warm process need not be restarted for its next turn.
 func (b *Bridge) Server(tools []Tool) (backends.MCPServer, error) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
@@ -51,11 +55,13 @@ func (b *Bridge) Server(tools []Tool) (backends.MCPServer, error) {
 			return backends.MCPServer{}, fmt.Errorf("open the MCP bridge on loopback: %w", err)
 		}
 		routes := http.NewServeMux()
-		// Any other method gets 405 and not 401, which would make a warm CLI between turns give the bridge up.
+		// Any other method gets 405, whatever its token. A warm CLI sends a GET between turns, when its token is not
+		// valid, and would stop using the bridge after a 401.
 		routes.HandleFunc("POST /mcp", b.serve)
 		b.server = &http.Server{Handler: routes, ReadHeaderTimeout: time.Minute}
 		b.url = "http://" + listener.Addr().String() + "/mcp"
-		b.serving.Go(func() { _ = b.server.Serve(listener) }) // Serve retries what can pass, and returns on Close.
+		// Serve retries transient errors by itself, and returns when Close is called.
+		b.serving.Go(func() { _ = b.server.Serve(listener) })
 	}
 	server := backends.MCPServer{Name: backends.BridgeName, URL: b.url, Tools: []backends.BridgeTool{}}
 	for _, tool := range tools {
@@ -64,25 +70,26 @@ func (b *Bridge) Server(tools []Tool) (backends.MCPServer, error) {
 	return server, nil
 }
 
-// Authorize lets the token call the tools, within the scope, until revoke is called or the token is authorized anew.
-// Either cancels the calls that are running. The tools must have passed Check.
+// Authorize lets the token call the tools within the scope, until revoke is called or the same token is authorized
+// again. Both of those cancel the calls that are running. The tools must have passed Check.
 func (b *Bridge) Authorize(token string, scope Scope, tools []Tool) (revoke func()) {
 	lifetime, cancel := context.WithCancel(context.Background())
-	access := &grant{cancel: cancel, handler: sync.OnceValues(func() (http.Handler, error) { return newHandler(lifetime, scope, tools) })}
+	handler := sync.OnceValues(func() (http.Handler, error) { return newHandler(lifetime, scope, tools) })
+	access := &tokenAccess{cancel: cancel, handler: handler}
 	key := sha256.Sum256([]byte(token))
 
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	if earlier := b.grants[key]; earlier != nil {
+	if earlier := b.tokens[key]; earlier != nil {
 		earlier.cancel()
 	}
-	b.grants[key] = access
+	b.tokens[key] = access
 	return func() {
 		b.mutex.Lock()
 		defer b.mutex.Unlock()
 		cancel()
-		if b.grants[key] == access {
-			delete(b.grants, key)
+		if b.tokens[key] == access {
+			delete(b.tokens, key)
 		}
 	}
 }
@@ -91,10 +98,10 @@ func (b *Bridge) Authorize(token string, scope Scope, tools []Tool) (revoke func
 func (b *Bridge) Close() {
 	b.mutex.Lock()
 	b.closed = true
-	for _, access := range b.grants {
+	for _, access := range b.tokens {
 		access.cancel()
 	}
-	clear(b.grants)
+	clear(b.tokens)
 	server := b.server
 	b.mutex.Unlock()
 	if server != nil {
@@ -106,7 +113,7 @@ func (b *Bridge) Close() {
 func (b *Bridge) serve(w http.ResponseWriter, r *http.Request) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	b.mutex.Lock()
-	access := b.grants[sha256.Sum256([]byte(token))]
+	access := b.tokens[sha256.Sum256([]byte(token))]
 	b.mutex.Unlock()
 	if access == nil || token == "" || !strings.EqualFold(scheme, "Bearer") {
 		http.Error(w, "this token is unknown, or its turn has ended", http.StatusUnauthorized)
@@ -120,7 +127,8 @@ func (b *Bridge) serve(w http.ResponseWriter, r *http.Request) {
 	handler.ServeHTTP(w, r)
 }
 
-// newHandler keeps no MCP session, so that a connection which a CLI opened in an earlier turn needs nothing from that turn.
+// newHandler serves the tools for one turn. It keeps no MCP session, so a connection that a warm CLI opened in an
+// earlier turn goes on working with the handler of this one.
 func newHandler(lifetime context.Context, scope Scope, tools []Tool) (http.Handler, error) {
 	server := mcp.NewServer(&mcp.Implementation{Name: backends.BridgeName, Title: "Turnpike", Version: "1"},
 		&mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}})

@@ -20,9 +20,11 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-var whoami = bridge.Tool{Name: "whoami", Call: func(_ context.Context, scope bridge.Scope, _ json.RawMessage) (string, error) {
+var whoami = bridge.Tool{Name: "whoami", Call: tellScope}
+
+func tellScope(_ context.Context, scope bridge.Scope, _ json.RawMessage) (string, error) {
 	return scope.Account + " " + scope.Conversation, nil
-}}
+}
 
 func open(t *testing.T) (*bridge.Bridge, string) {
 	b := bridge.New()
@@ -55,10 +57,12 @@ func connect(t *testing.T, url, token string) *mcp.ClientSession {
 // expect calls a tool, and looks for want in its text, which starts with "error: " after a failure.
 func expect(t *testing.T, session *mcp.ClientSession, tool, arguments, want string) {
 	t.Helper()
-	result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)})
+	params := &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)}
+	result, err := session.CallTool(t.Context(), params)
 	got := fmt.Sprint("error: ", err)
 	if err == nil {
-		if got = result.Content[0].(*mcp.TextContent).Text; result.IsError {
+		got = result.Content[0].(*mcp.TextContent).Text
+		if result.IsError {
 			got = "error: " + got
 		}
 	}
@@ -69,8 +73,10 @@ func expect(t *testing.T, session *mcp.ClientSession, tool, arguments, want stri
 
 func expectStatus(t *testing.T, method, url, token string, want int) {
 	t.Helper()
-	request, _ := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(`{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}`))
-	request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+	body := strings.NewReader(`{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}`)
+	request, _ := http.NewRequestWithContext(t.Context(), method, url, body)
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Accept", "application/json, text/event-stream")
 	response, err := bearer(token).RoundTrip(request)
 	if err != nil {
 		t.Fatal(err)
@@ -84,7 +90,8 @@ func expectStatus(t *testing.T, method, url, token string, want int) {
 func TestATokenSeesOnlyItsOwnToolsAndScope(t *testing.T) {
 	t.Parallel()
 	b, url := open(t)
-	b.Authorize("one", bridge.Scope{Account: "first", Conversation: "a"}, []bridge.Tool{whoami, {Name: "private", Call: whoami.Call}})
+	b.Authorize("one", bridge.Scope{Account: "first", Conversation: "a"},
+		[]bridge.Tool{whoami, {Name: "private", Call: whoami.Call}})
 	b.Authorize("two", bridge.Scope{Account: "second", Conversation: "b"}, []bridge.Tool{whoami})
 	one, two := connect(t, url, "one"), connect(t, url, "two")
 	expect(t, one, "private", "{}", "first a")
@@ -113,12 +120,13 @@ func TestRevokingCancelsARunningCall(t *testing.T) {
 	b, url := open(t)
 	var revoke func()
 	authorized := make(chan struct{})
-	revoke = b.Authorize("token", bridge.Scope{}, []bridge.Tool{{Name: "wait", Call: func(ctx context.Context, _ bridge.Scope, _ json.RawMessage) (string, error) {
+	wait := func(ctx context.Context, _ bridge.Scope, _ json.RawMessage) (string, error) {
 		<-authorized
 		go revoke()
 		<-ctx.Done()
 		return "", ctx.Err()
-	}}})
+	}
+	revoke = b.Authorize("token", bridge.Scope{}, []bridge.Tool{{Name: "wait", Call: wait}})
 	close(authorized)
 	expect(t, connect(t, url, "token"), "wait", "{}", "error: context canceled")
 }
@@ -130,7 +138,9 @@ func TestBuiltInToolsAndBadCalls(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(folder, "SKILL.md"), []byte("steps"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	history := []turn.Message{{Role: turn.User, Content: strings.Repeat("x", 30_000)}, {Role: turn.Assistant, Content: "<ok>"}}
+	history := []turn.Message{
+		{Role: turn.User, Content: strings.Repeat("x", 30_000)}, {Role: turn.Assistant, Content: "<ok>"},
+	}
 	crash := func(context.Context, bridge.Scope, json.RawMessage) (string, error) { panic("oops") }
 	tools := []bridge.Tool{
 		bridge.SkillTool([]backends.Skill{{Name: "greet", Dir: folder}}),
@@ -147,7 +157,8 @@ func TestBuiltInToolsAndBadCalls(t *testing.T) {
 	expect(t, session, "read_skill", `{"name": "greet"}`, "steps")
 	expect(t, session, "read_skill", `{"name": "gret"}`, `did you mean "greet"?`)
 	expect(t, session, "read_skill", `{}`, "error: bad arguments")
-	expect(t, session, "conversation_history", `null`, `{"earlier":1,"messages":[{"role":"assistant","content":"<ok>"}]}`)
+	expect(t, session, "conversation_history", `null`,
+		`{"earlier":1,"messages":[{"role":"assistant","content":"<ok>"}]}`)
 	expect(t, session, "conversation_history", `{"before": 1}`, "x (truncated)")
 	expect(t, session, "conversation_status", "{}", `"model":"a/b"`)
 }

@@ -20,7 +20,8 @@ func SkillTool(skills []backends.Skill) Tool {
 		Description: "Read the instructions of a skill in <available_skills>, or another file that they refer to.",
 		InputSchema: json.RawMessage(`{"type": "object", "required": ["name"], "properties": {
 			"name": {"type": "string", "description": "The skill's name."},
-			"file": {"type": "string", "description": "A path inside the skill's folder. Leave it out for the instructions."}}}`),
+			"file": {"type": "string",
+				"description": "A path inside the skill's folder. Leave it out for the instructions."}}}`),
 		ReadOnly: true,
 		Call: func(_ context.Context, _ Scope, arguments json.RawMessage) (string, error) {
 			var asked struct{ Name, File string }
@@ -35,11 +36,13 @@ func SkillTool(skills []backends.Skill) Tool {
 // historyPageChars keeps a page well within what the CLIs accept from a tool.
 const historyPageChars = 24_000
 
-// HistoryTool returns conversation_history, which pages back through the messages that read returns oldest first.
+// HistoryTool returns conversation_history, with which the model pages backwards through the conversation. The function
+// read returns all its messages, oldest first.
 func HistoryTool(read func(ctx context.Context) ([]turn.Message, error)) Tool {
 	return Tool{
-		Name:        "conversation_history",
-		Description: "Read this conversation's latest earlier messages. If the result has earlier above 0, pass that as before to read on backwards.",
+		Name: "conversation_history",
+		Description: "Read this conversation's latest earlier messages. " +
+			"If the result has earlier above 0, pass that as before to read on backwards.",
 		InputSchema: json.RawMessage(`{"type": "object", "properties": {
 			"before": {"type": "integer", "minimum": 1, "description": "Read only from this many first messages."}}}`),
 		ReadOnly: true,
@@ -65,13 +68,15 @@ type historyPage struct {
 	Messages []turn.Message `json:"messages"`
 }
 
+// lastPage returns the newest messages that fit in a page, and always at least one if there is any.
 func lastPage(messages []turn.Message) historyPage {
-	const envelopeChars = 40
+	const envelopeChars = 40 // The JSON around one message.
 	page := historyPage{Earlier: len(messages), Messages: []turn.Message{}}
-	room := historyPageChars
+	capacity := historyPageChars
 	for _, message := range slices.Backward(messages) {
 		length := utf8.RuneCountInString(message.Content)
-		if room -= length + envelopeChars; room < 0 && len(page.Messages) > 0 {
+		capacity -= length + envelopeChars
+		if capacity < 0 && len(page.Messages) > 0 {
 			break
 		}
 		if length > historyPageChars {
@@ -98,7 +103,7 @@ func StatusTool(current func() turn.Turn) Tool {
 	}
 }
 
-// encode writes JSON for a model to read, so with < and > as they are.
+// encode returns JSON for a model to read. It leaves < and > unescaped.
 func encode(value any) (string, error) {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)

@@ -21,12 +21,12 @@ type Tool struct {
 	InputSchema json.RawMessage
 	// ReadOnly says that a call changes nothing, so a turn that made it may run again.
 	ReadOnly bool
-	// Call gets arguments that fit the schema, and a context that ends with the turn. It may run concurrently.
-	// The model reads its text, or its error.
+	// Call runs the tool. Its arguments have been checked against the schema, and its context ends with the turn.
+	// Several calls may run at once. The model reads the text that it returns, or its error.
 	Call func(ctx context.Context, scope Scope, arguments json.RawMessage) (string, error)
 }
 
-// Scope is whose turn made a call. It comes from the token, and never from the model.
+// Scope identifies the turn that made a call. It comes from the CLI's token, so the model cannot choose it.
 type Scope struct {
 	Account      string
 	Conversation string
@@ -35,7 +35,7 @@ type Scope struct {
 	Turn         turn.ID
 }
 
-// namePattern leaves room for the CLIs' prefixes within the vendors' 64 characters.
+// namePattern allows 48 characters, so that a name with a CLI's prefix stays within the vendors' limit of 64.
 var namePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,47}$`)
 
 // Check refuses tools that could not be served together, naming the first such tool.
@@ -53,7 +53,7 @@ func Check(tools []Tool) error {
 	return nil
 }
 
-// schema checks the definition, and returns its schema ready for use.
+// schema checks the tool's definition, and returns its input schema, ready to validate arguments.
 func (t Tool) schema() (resolved *jsonschema.Resolved, err error) {
 	schema := &jsonschema.Schema{Type: "object"}
 	if t.InputSchema != nil {
@@ -62,7 +62,8 @@ func (t Tool) schema() (resolved *jsonschema.Resolved, err error) {
 	}
 	switch {
 	case !namePattern.MatchString(t.Name):
-		return nil, fmt.Errorf("bridge tool %q: give a Name of 1 to 48 letters, digits, _ and -, starting with a letter", t.Name)
+		return nil, fmt.Errorf(
+			"bridge tool %q: give a Name of 1 to 48 letters, digits, _ and -, starting with a letter", t.Name)
 	case t.Call == nil:
 		return nil, fmt.Errorf("bridge tool %q: set Call", t.Name)
 	case err == nil && schema.Type != "object":
@@ -81,7 +82,10 @@ func (t Tool) addTo(lifetime context.Context, server *mcp.Server, scope Scope) e
 	if err != nil {
 		return err
 	}
-	definition := &mcp.Tool{Name: t.Name, Description: t.Description, InputSchema: schema.Schema(), Annotations: &mcp.ToolAnnotations{ReadOnlyHint: t.ReadOnly}}
+	definition := &mcp.Tool{
+		Name: t.Name, Description: t.Description, InputSchema: schema.Schema(),
+		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: t.ReadOnly},
+	}
 	server.AddTool(definition, func(request context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		ctx, cancel := context.WithCancel(lifetime)
 		defer cancel()
@@ -95,8 +99,10 @@ func (t Tool) addTo(lifetime context.Context, server *mcp.Server, scope Scope) e
 	return nil
 }
 
-func (t Tool) call(ctx context.Context, schema *jsonschema.Resolved, scope Scope, arguments json.RawMessage) (text string, err error) {
-	// The SDK calls on a goroutine of its own, where a plugin's panic would end every turn of the worker.
+func (t Tool) call(
+	ctx context.Context, schema *jsonschema.Resolved, scope Scope, arguments json.RawMessage,
+) (text string, err error) {
+	// The MCP SDK calls a tool on a goroutine of its own, where a plugin's panic would crash the whole worker.
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the tool %s crashed: %v", t.Name, cause)

@@ -12,7 +12,7 @@ export function element(selector, ...children) {
   return node;
 }
 
-// fill leaves alone the children that are unchanged, so that a refresh costs no focus, selection or click.
+// fill sets a node's children. It keeps the unchanged ones, so that a refresh loses no focus, selection or click.
 export function fill(parent, nodes) {
   const wanted = nodes.filter(Boolean);
   wanted.forEach((node, index) => {

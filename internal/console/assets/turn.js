@@ -19,7 +19,8 @@ export async function showChosenTurn() {
     for await (const event of watch(id, signal)) {
       if (signal.aborted) return;
       take(event);
-      // Events leave out the turn's state and its attempts' errors. If this fails, the next such event makes up for it.
+      // Events leave out the turn's state and its attempts' errors, so those are fetched.
+      // If that fails, the next such event fetches them again.
       if (event.type === "attempt" || event.type === "status" || !shown) {
         const turn = event.turn ?? (await get(turnPath(id)).catch(() => null));
         if (turn && !signal.aborted) show(turn);
@@ -72,7 +73,7 @@ function take(event) {
       break;
     case "done":
       progress.replaceChildren();
-      // Deltas can be lost, and this text cannot.
+      // The finished turn's text replaces the streamed one, since deltas can be lost.
       if (event.turn.state === "succeeded") currentMessage().textContent = event.turn.text;
       if (event.turn.error) answer.append(element("p.notice.failed.text", failureText(event.turn.error)));
       show(event.turn);
