@@ -43,3 +43,11 @@ func Write(t testing.TB, folder, name, content string) string {
 	Must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
+
+// Value returns the result of a call that cannot fail unless the test itself is broken, and panics on an error.
+func Value[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}

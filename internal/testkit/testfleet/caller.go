@@ -1,6 +1,7 @@
 package testfleet
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/turnpike/turnpike/client"
@@ -75,4 +76,65 @@ func (c Caller) Status() turn.Status {
 	status, err := c.Client.Status(check.Context(c.t))
 	check.Must(c.t, err)
 	return status
+}
+
+// Cancel asks for a turn to be cancelled, and does not wait for it to end.
+func (c Caller) Cancel(id turn.ID) {
+	c.t.Helper()
+	_, err := c.Client.Cancel(check.Context(c.t), id)
+	check.Must(c.t, err)
+}
+
+// Replay returns the turn that replays a failed one.
+func (c Caller) Replay(replay turn.Replay) turn.Turn {
+	c.t.Helper()
+	replayed, err := c.Client.Replay(check.Context(c.t), replay)
+	check.Must(c.t, err)
+	return replayed.Turn
+}
+
+// Forget erases a conversation, and returns once that is done.
+func (c Caller) Forget(conversation string) {
+	c.t.Helper()
+	accepted, err := c.Client.Forget(check.Context(c.t), conversation)
+	check.Must(c.t, err)
+	c.Succeeds(accepted.ID)
+}
+
+// Pause holds a provider's lane.
+func (c Caller) Pause(provider string) {
+	c.t.Helper()
+	_, err := c.Client.Pause(check.Context(c.t), provider)
+	check.Must(c.t, err)
+}
+
+// Resume ends a provider's pause and its cooldowns.
+func (c Caller) Resume(provider string) {
+	c.t.Helper()
+	_, err := c.Client.Resume(check.Context(c.t), provider)
+	check.Must(c.t, err)
+}
+
+// Previews returns the preview of every turn that a query lists, from all of its pages.
+func (c Caller) Previews(query turn.Query) (previews []string) {
+	c.t.Helper()
+	for listed, err := range c.Client.All(check.Context(c.t), query) {
+		check.Must(c.t, err)
+		previews = append(previews, listed.Preview)
+	}
+	return previews
+}
+
+// AwaitWaiting returns once a turn's reason for waiting holds these words.
+func (c Caller) AwaitWaiting(id turn.ID, words string) {
+	c.t.Helper()
+	check.Eventually(c.t, "the turn to say "+words, func() bool { return strings.Contains(c.Get(id).Waiting, words) })
+}
+
+// SubmitIntoCooldown submits a turn, and returns once it waits for a cooldown to end.
+func (c Caller) SubmitIntoCooldown(request turn.Request) turn.ID {
+	c.t.Helper()
+	id := c.Submit(request).ID
+	c.AwaitWaiting(id, "again at")
+	return id
 }

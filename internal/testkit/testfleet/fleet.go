@@ -42,9 +42,6 @@ const (
 // connectTimeout is generous because tests share busy machines.
 const connectTimeout = 30 * time.Second
 
-// Setting changes the default settings, as a TURNPIKE_ variable would.
-type Setting func(*settings.Settings)
-
 // Options configures dispatchers and workers. The zero value gives the defaults, with the bundled backends and two that
 // run the stub CLI: stub-cli, which is parallel and safe to run twice, and serial-cli, which has a custom backend's
 // defaults.
@@ -94,7 +91,7 @@ func Open(options Options) (*Fleet, error) {
 		return nil, errors.Join(err, f.Close())
 	}
 	f.server, err = embedded.Start(embedded.Options{
-		Addr: "127.0.0.1:0", StoreDir: filepath.Join(dir, "store"), Token: NATSToken, Log: zerolog.Nop(),
+		Addr: "127.0.0.1:0", StoreDir: f.StoreDir(), Token: NATSToken, Log: zerolog.Nop(),
 	})
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
@@ -136,6 +133,9 @@ func (f *Fleet) onClose(stop func() error) {
 	defer f.mutex.Unlock()
 	f.stops = append(f.stops, stop)
 }
+
+// StoreDir returns the folder in which the NATS server keeps its streams.
+func (f *Fleet) StoreDir() string { return filepath.Join(f.Dir, "store") }
 
 // NATSURL returns the server's address on loopback. A connection to it needs NATSToken.
 func (f *Fleet) NATSURL() string { return f.server.URL() }

@@ -96,3 +96,47 @@ func (s Stub) Break(providerOrWorker, message string) {
 	s.t.Helper()
 	check.Must(s.t, s.Folder.Break(providerOrWorker, message))
 }
+
+// RateLimit starts a long cooldown of a model, by having one turn meet a rate limit on whichever worker takes it. The
+// vendor's message ends with suffix.
+func (s Stub) RateLimit(api Caller, model, suffix string) {
+	s.t.Helper()
+	provider, _, _ := strings.Cut(model, "/")
+	s.Break(provider, "429 Too Many Requests: please try again in 8m0s"+suffix)
+	got := api.Finish(turn.Request{Model: model, Message: "hi", RetrySeconds: new(0)})
+	if got.Error == nil || got.Error.Class != turn.ClassRateLimit {
+		s.t.Fatalf("the limited turn is %s", check.Dump(got))
+	}
+	s.Break(provider, "")
+}
+
+// WantStarts requires that the stub has started exactly this often on a line that holds text.
+func (s Stub) WantStarts(text string, want int) {
+	s.t.Helper()
+	got := len(s.Steps("start", text))
+	if got != want {
+		s.t.Errorf("%q ran %d times, want %d", text, got, want)
+	}
+}
+
+// WantResumed requires that the stub's first run on line resumed a session, and got nothing but that line.
+func (s Stub) WantResumed(line string) {
+	s.t.Helper()
+	step := s.Started(line, 1)
+	if !step.Resumed || strings.TrimSpace(step.Prompt) != line {
+		s.t.Errorf("%q did not extend a session: resumed=%t with %.600q", line, step.Resumed, step.Prompt)
+	}
+}
+
+// WantNewSession requires that the stub's latest run on line began a session, with each of the texts in its prompt.
+// It returns that prompt.
+func (s Stub) WantNewSession(line string, texts ...string) string {
+	s.t.Helper()
+	step := s.Started(line, max(1, len(s.Steps("start", line))))
+	missing := slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(step.Prompt, text) })
+	if step.Resumed || missing {
+		s.t.Errorf("%q did not begin a session with %.100q: resumed=%t with %.600q",
+			line, texts, step.Resumed, step.Prompt)
+	}
+	return step.Prompt
+}
