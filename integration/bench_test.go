@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/internal/bench"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 )
 
 func TestBenchMeasuresEveryPathAndLeavesNothingBehind(t *testing.T) {
@@ -13,7 +14,8 @@ func TestBenchMeasuresEveryPathAndLeavesNothingBehind(t *testing.T) {
 	w := newWorld(t)
 	got := w.run("bench", "--each", "100ms", "--json")
 	var report bench.Report
-	if err := json.Unmarshal([]byte(got.stdout), &report); err != nil || len(report.Paths) != 4 || report.IdleMB == 0 || report.AgentMillis == 0 {
+	err := json.Unmarshal([]byte(got.stdout), &report)
+	if err != nil || len(report.Paths) != 4 || report.IdleMB == 0 || report.AgentMillis == 0 {
 		t.Fatalf("%+v", got)
 	}
 	for _, path := range report.Paths {
@@ -21,7 +23,8 @@ func TestBenchMeasuresEveryPathAndLeavesNothingBehind(t *testing.T) {
 			t.Errorf("%+v", path)
 		}
 	}
-	if left := value(os.ReadDir(w.path("data"))); len(left) > 0 {
+	left := check.Value(os.ReadDir(w.path("data")))
+	if len(left) > 0 {
 		t.Errorf("the data folder holds %v", left)
 	}
 }

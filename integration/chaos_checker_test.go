@@ -11,6 +11,7 @@ import (
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -39,95 +40,108 @@ type logRecord struct {
 
 func (w *world) readLog() map[turn.ID][]logRecord {
 	w.t.Helper()
-	api, err := natsjs.New(w.connect())
-	must(w.t, err)
+	api := w.streams.JetStream()
+	var err error
 	var stream natsjs.Stream
-	eventually(w.t, "the log", func() bool { stream, err = api.Stream(within(w.t), "turnpike_turns"); return err == nil })
+	check.Eventually(w.t, "the log", func() bool {
+		stream, err = api.Stream(check.Context(w.t), "turnpike_turns")
+		return err == nil
+	})
 	records := map[turn.ID][]logRecord{}
 	for seq := uint64(1); seq <= stream.CachedInfo().State.LastSeq; seq++ {
 		var stored *natsjs.RawStreamMsg
-		eventually(w.t, fmt.Sprint("record ", seq), func() bool { stored, err = stream.GetMsg(w.t.Context(), seq); return err == nil })
-		var mark struct{ Kind string }
+		check.Eventually(w.t, fmt.Sprint("record ", seq), func() bool {
+			stored, err = stream.GetMsg(w.t.Context(), seq)
+			return err == nil
+		})
+		var header struct{ Kind string }
 		var entry struct{ Turn turn.Turn }
 		line, rest, _ := strings.Cut(string(stored.Data), "\n")
-		must(w.t, json.Unmarshal([]byte(stored.Header.Get("Turnpike-Mark")), &mark))
-		must(w.t, json.Unmarshal([]byte(line), &entry))
-		records[entry.Turn.ID] = append(records[entry.Turn.ID], logRecord{seq: seq, kind: mark.Kind, turn: entry.Turn, body: rest})
+		check.Must(w.t, json.Unmarshal([]byte(stored.Header.Get("Turnpike-Mark")), &header))
+		check.Must(w.t, json.Unmarshal([]byte(line), &entry))
+		record := logRecord{seq: seq, kind: header.Kind, turn: entry.Turn, body: rest}
+		records[entry.Turn.ID] = append(records[entry.Turn.ID], record)
 	}
 	return records
 }
 
-// verdict is what the checker found.
-type verdict struct {
+// findings holds what the checker found.
+type findings struct {
 	violations                   []string
 	succeeded, failed, takeovers int
 }
 
-func (v *verdict) flag(format string, args ...any) {
-	v.violations = append(v.violations, fmt.Sprintf(format, args...))
+func (found *findings) violation(format string, args ...any) {
+	found.violations = append(found.violations, fmt.Sprintf(format, args...))
 }
 
-// check holds the log and the stub's own record against the promises, which are in each conversation's order.
-// A fault explains a failure up to lease after its end.
-func (w *world) check(promises []promise, faults []fault, lease time.Duration) (v verdict) {
+// audit checks the log and the stub's own record against the accepted turns, which are given in each conversation's
+// order. An interrupted turn is no violation if it ran during a fault, or within one lease after it.
+func (w *world) audit(promises []promise, faults []fault, lease time.Duration) (found findings) {
 	w.t.Helper()
 	log := w.readLog()
 	previousEnd := map[turn.ConversationID]uint64{}
 	for _, promised := range promises {
 		records := log[promised.id]
-		results := slices.DeleteFunc(slices.Clone(records), func(record logRecord) bool { return record.kind != "finished" })
+		results := slices.DeleteFunc(slices.Clone(records), func(record logRecord) bool {
+			return record.kind != "finished"
+		})
 		if len(results) == 0 {
-			v.flag("lost: %s", promised.line)
+			found.violation("lost: %s", promised.line)
 			continue
 		}
 		result := results[0]
 		if len(results) > 1 || records[len(records)-1].seq != result.seq {
-			v.flag("second result: %s", promised.line)
+			found.violation("second result: %s", promised.line)
 		}
 		if len(records) > 1 && records[1].seq < previousEnd[promised.id.Conversation()] {
-			v.flag("out of order in the log: %s", promised.line)
+			found.violation("out of order in the log: %s", promised.line)
 		}
 		previousEnd[promised.id.Conversation()] = result.seq
-		v.takeovers += max(len(result.turn.Attempts)-1, 0)
+		found.takeovers += max(len(result.turn.Attempts)-1, 0)
 		struck := func(f fault) bool {
 			return f.from.Before(result.turn.FinishedAt) && f.until.Add(lease).After(result.turn.StartedAt)
 		}
+		answered := result.turn.State == turn.Succeeded && strings.HasSuffix(result.body, "\necho: "+promised.line)
+		interrupted := result.turn.State == turn.Failed && result.turn.Error.Class == turn.ClassInterrupted
 		switch {
-		case result.turn.State == turn.Succeeded && strings.HasSuffix(result.body, "\necho: "+promised.line):
-			v.succeeded++
-		case result.turn.State == turn.Failed && result.turn.Error.Class == turn.ClassInterrupted && slices.ContainsFunc(faults, struck):
-			v.failed++
+		case answered:
+			found.succeeded++
+		case interrupted && slices.ContainsFunc(faults, struck):
+			found.failed++
 		default:
-			v.flag("wrong answer or unexplained failure: %s: %s %q", promised.line, dump(result.turn), result.body)
+			found.violation("wrong answer or unexplained failure: %s: %s %q",
+				promised.line, check.Dump(result.turn), result.body)
 		}
 	}
-	w.checkRuns(promises, &v)
-	return v
+	w.checkRuns(promises, &found)
+	return found
 }
 
-func (w *world) checkRuns(promises []promise, v *verdict) {
-	steps, err := w.stub.Steps()
-	must(w.t, err)
+func (w *world) checkRuns(promises []promise, found *findings) {
+	steps, err := w.stub.Folder.Steps()
+	check.Must(w.t, err)
 	runs, latest := map[string]int{}, map[string]int{}
 	for _, step := range steps {
 		words := strings.Fields(step.Line)
 		number, _ := strconv.Atoi(words[1])
 		switch step.Kind {
 		case "overlap":
-			v.flag("overlap: %s", step.Line)
+			found.violation("overlap: %s", step.Line)
 		case "start":
-			if runs[step.Line]++; number < latest[words[0]] {
-				v.flag("out of order at the CLI: %s", step.Line)
+			runs[step.Line]++
+			if number < latest[words[0]] {
+				found.violation("out of order at the CLI: %s", step.Line)
 			}
 			latest[words[0]] = number
 		}
 		if (step.Kind == "start" || step.Kind == "child") && w.stillRuns(step.PID) {
-			v.flag("orphan: process %d of %s", step.PID, step.Line)
+			found.violation("orphan: process %d of %s", step.PID, step.Line)
 		}
 	}
 	for _, promised := range promises {
 		if promised.once && runs[promised.line] > 1 {
-			v.flag("ran twice despite side effects: %s", promised.line)
+			found.violation("ran twice despite side effects: %s", promised.line)
 		}
 	}
 }
@@ -138,5 +152,5 @@ func (w *world) stillRuns(pid int) bool {
 		return false
 	}
 	command, _ := exec.Command("ps", "-o", "args=", "-p", strconv.Itoa(pid)).Output()
-	return strings.Contains(string(command), string(w.stub))
+	return strings.Contains(string(command), string(w.stub.Folder))
 }

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -24,13 +26,13 @@ var (
 )
 
 const (
-	// chaosLease is longer than an election.
+	// chaosLease is longer than NATS takes to elect a leader, so that an election alone costs no worker its turns.
 	chaosLease         = 12 * time.Second
 	chaosConversations = 48
 	chaosFaultGap      = 2500 * time.Millisecond
 )
 
-// victim is a process that faults happen to, one at a time.
+// victim is a process that the test injects faults into, one at a time.
 type victim struct {
 	name    string
 	process *process
@@ -40,7 +42,7 @@ type victim struct {
 	busy *sync.Mutex
 }
 
-// suffer returns when the fault is over.
+// suffer injects a fault, and returns when it is over.
 func (v *victim) suffer(kind string, length time.Duration) {
 	switch kind {
 	case "kill":
@@ -69,7 +71,11 @@ func (v *victim) suffer(kind string, length time.Duration) {
 func (w *world) chaosFleet() (victims []*victim) {
 	nodes, nodesBusy := w.cluster(), &sync.Mutex{}
 	for _, node := range nodes {
-		victims = append(victims, &victim{name: node.name, process: node.process, busy: nodesBusy, start: func() *process { node.start(); return node.process }})
+		restart := func() *process {
+			node.start()
+			return node.process
+		}
+		victims = append(victims, &victim{name: node.name, process: node.process, busy: nodesBusy, start: restart})
 	}
 	for index := range 5 {
 		v := &victim{link: newLink(w.t, false, nodes...), busy: &sync.Mutex{}}
@@ -97,20 +103,26 @@ func injectFaults(victims []*victim, random *rand.Rand) (faults []fault) {
 	faults = make([]fault, *chaosFaults)
 	for index := 0; index < len(faults); time.Sleep(chaosFaultGap / 5) {
 		if len(deck) == 0 {
-			deck = []strike{{"nats", "kill"}, {"nats", "freeze"}, {"worker", "kill"}, {"worker", "kill"}, {"dispatcher", "kill"}}
+			deck = []strike{
+				{"nats", "kill"}, {"nats", "freeze"}, {"worker", "kill"}, {"worker", "kill"}, {"dispatcher", "kill"},
+			}
 			for _, kind := range []string{"kill", "freeze", "stall", "cut"} {
 				deck = append(deck, strike{"worker", kind}, strike{"dispatcher", kind})
 			}
 			random.Shuffle(len(deck), func(a, b int) { deck[a], deck[b] = deck[b], deck[a] })
 		}
 		next := deck[0]
-		candidates := slices.DeleteFunc(slices.Clone(victims), func(v *victim) bool { return !strings.HasPrefix(v.name, next.role) })
+		candidates := slices.DeleteFunc(slices.Clone(victims), func(v *victim) bool {
+			return !strings.HasPrefix(v.name, next.role)
+		})
 		v := candidates[random.IntN(len(candidates))]
-		if deck = deck[1:]; !v.busy.TryLock() {
+		deck = deck[1:]
+		if !v.busy.TryLock() {
 			deck = append(deck, next)
 			continue
 		}
-		length, record := time.Duration(random.Int64N(int64(chaosLease*4/3))), &faults[index]
+		length := time.Duration(random.Int64N(int64(chaosLease * 4 / 3)))
+		record := &faults[index]
 		suffering.Go(func() {
 			defer v.busy.Unlock()
 			record.what, record.from = next.kind+" "+next.role, time.Now()
@@ -125,7 +137,9 @@ func injectFaults(victims []*victim, random *rand.Rand) (faults []fault) {
 }
 
 // converse submits bursts of turns to one conversation until more says no, and returns what was accepted.
-func converse(ctx context.Context, api caller, name string, random *rand.Rand, more func() bool) (promises []promise) {
+func converse(
+	ctx context.Context, api testfleet.Caller, name string, random *rand.Rand, more func() bool,
+) (promises []promise) {
 	for ctx.Err() == nil && more() {
 		number := len(promises)
 		line, model := fmt.Sprintf("%s %d LOCK:%s SLEEP:%d", name, number, name, random.IntN(200)), "stub-cli/m"
@@ -138,7 +152,10 @@ func converse(ctx context.Context, api caller, name string, random *rand.Rand, m
 			line += " CHILD"
 		}
 		request := turn.Request{Conversation: name, Key: fmt.Sprint(number), Model: model, Message: line}
-		for _, err := api.Submit(ctx, request); err != nil && ctx.Err() == nil; _, err = api.Submit(ctx, request) {
+		for ctx.Err() == nil {
+			if _, err := api.Client.Submit(ctx, request); err == nil {
+				break
+			}
 			time.Sleep(100 * time.Millisecond)
 		}
 		promises = append(promises, promise{id: request.ID(turn.Operator), line: line, once: model == "once-cli/m"})
@@ -152,24 +169,25 @@ func converse(ctx context.Context, api caller, name string, random *rand.Rand, m
 	return promises
 }
 
-// awaitEnd leaves it to the checker to report a turn that never ends.
-func awaitEnd(ctx context.Context, api caller, id turn.ID) {
-	ctx, cancel := context.WithTimeout(ctx, 4*patience)
+// awaitEnd waits for a turn to finish, but not for ever. The checker reports a turn that never does.
+func awaitEnd(ctx context.Context, api testfleet.Caller, id turn.ID) {
+	ctx, cancel := context.WithTimeout(ctx, 4*check.Timeout)
 	defer cancel()
-	if watcher, err := api.Watch(id, turn.Cursor{}); err == nil {
+	watcher, err := api.Client.Watch(id, turn.Cursor{})
+	if err == nil {
 		defer watcher.Close()
 		_, _ = watcher.Wait(ctx)
 	}
 }
 
-// TestChaos is not parallel: it needs the machine for elections and leases to keep their proportions.
+// TestChaos does not run in parallel with other tests, whose load could make an election outlast a lease.
 func TestChaos(t *testing.T) {
 	w := newWorld(t)
 	w.setEnv("TURNPIKE_LEASE=" + chaosLease.String())
-	w.addStub("serial-cli", func(c *backends.Config) { c.SideEffects = new(false) })
-	w.addStub("once-cli", func(c *backends.Config) { c.Serialize = new(false) })
+	w.config.AddStub("serial-cli", testfleet.Harmless)
+	w.config.AddStub("once-cli", func(c *backends.Config) { c.Serialize = new(false) })
 	victims := w.chaosFleet()
-	api, began := w.operator(), time.Now()
+	api, began := w.asOperator(), time.Now()
 
 	var submitted atomic.Int64
 	var calm atomic.Bool
@@ -178,7 +196,8 @@ func TestChaos(t *testing.T) {
 	for index := range promised {
 		talking.Go(func() {
 			more := func() bool { return submitted.Add(1) <= int64(*chaosTurns) || !calm.Load() }
-			promised[index] = converse(t.Context(), api, fmt.Sprint("c", index), rand.New(rand.NewPCG(*chaosSeed, uint64(index))), more)
+			random := rand.New(rand.NewPCG(*chaosSeed, uint64(index)))
+			promised[index] = converse(t.Context(), api, fmt.Sprint("c", index), random, more)
 		})
 	}
 	faults := injectFaults(victims, rand.New(rand.NewPCG(*chaosSeed, chaosConversations)))
@@ -186,13 +205,14 @@ func TestChaos(t *testing.T) {
 	talking.Wait()
 
 	promises := slices.Concat(promised...)
-	found := w.check(promises, faults, chaosLease)
+	found := w.audit(promises, faults, chaosLease)
 	kinds := map[string]int{}
 	for _, struck := range faults {
 		kinds[struck.what]++
 	}
 	t.Logf("seed %d: %d turns and %d faults %v in %s: %d exact answers, %d interrupted, %d takeovers, %d violations",
-		*chaosSeed, len(promises), len(faults), kinds, time.Since(began).Round(time.Second), found.succeeded, found.failed, found.takeovers, len(found.violations))
+		*chaosSeed, len(promises), len(faults), kinds, time.Since(began).Round(time.Second), found.succeeded,
+		found.failed, found.takeovers, len(found.violations))
 	for _, violation := range found.violations[:min(len(found.violations), 20)] {
 		t.Error(violation)
 	}
@@ -212,20 +232,24 @@ func TestCheckerPassesWithFencingAndFailsWithout(t *testing.T) {
 			network := newLink(t, unfenced, w.external())
 			w.dispatcher()
 			slow := w.worker("slow", network.env(), "TURNPIKE_LOG_LEVEL=debug")
-			api := w.operator()
+			api := w.asOperator()
 			const line = "c 0 GATE:go"
-			id := api.submit(turn.Request{Model: "stub-cli/m", Message: line}).ID
-			w.started(line, 1)
+			id := api.Submit(turn.Request{Model: "stub-cli/m", Message: line}).ID
+			w.stub.Started(line, 1)
 			network.stall(true)
-			w.open("go")
+			w.stub.Open("go")
 			w.worker("taker")
-			api.succeeds(id)
+			api.Succeeds(id)
 			network.stall(false)
-			eventually(t, "the slow worker to be back", func() bool { return len(api.status().Workers) == 2 })
+			check.Eventually(t, "the slow worker to be back", func() bool { return len(api.Status().Workers) == 2 })
 			slow.stop()
 
-			violations := w.check([]promise{{id: id, line: line}}, nil, 0).violations
-			if want := map[bool][]string{true: {"second result: " + line}}[unfenced]; !slices.Equal(violations, want) {
+			violations := w.audit([]promise{{id: id, line: line}}, nil, 0).violations
+			var want []string
+			if unfenced {
+				want = []string{"second result: " + line}
+			}
+			if !slices.Equal(violations, want) {
 				t.Errorf("the checker found %q, want %q", violations, want)
 			}
 		})

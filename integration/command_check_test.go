@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -25,7 +26,8 @@ func (w *world) exits(ended result, code int, texts ...string) result {
 // answers requires success with exactly this on stdout.
 func (w *world) answers(ended result, text string) {
 	w.t.Helper()
-	if w.exits(ended, 0); ended.stdout != text {
+	w.exits(ended, 0)
+	if ended.stdout != text {
 		w.t.Errorf("stdout is %.2000q, want %q", ended.stdout, text)
 	}
 }
@@ -35,7 +37,7 @@ func (w *world) printedTurns(ended result) (turns []turn.Turn) {
 	w.t.Helper()
 	for line := range strings.Lines(ended.stdout) {
 		var printed turn.Turn
-		must(w.t, json.Unmarshal([]byte(line), &printed))
+		check.Must(w.t, json.Unmarshal([]byte(line), &printed))
 		turns = append(turns, printed)
 	}
 	return turns
@@ -51,7 +53,7 @@ func (w *world) runWith(env []string, args ...string) result {
 func (w *world) startPiped(args ...string) (*process, *os.File) {
 	w.t.Helper()
 	reader, writer, err := os.Pipe()
-	must(w.t, err)
+	check.Must(w.t, err)
 	defer writer.Close()
 	w.t.Cleanup(func() { reader.Close() })
 	cmd := w.command("turnpike", nil, args...)
@@ -62,7 +64,9 @@ func (w *world) startPiped(args ...string) (*process, *os.File) {
 // prints waits for text on stdout or stderr.
 func (p *process) prints(text string) *process {
 	p.w.t.Helper()
-	eventually(p.w.t, p.name+" to print "+text, func() bool { return strings.Contains(p.stdout.String()+p.stderr.String(), text) })
+	check.Eventually(p.w.t, p.name+" to print "+text, func() bool {
+		return strings.Contains(p.stdout.String()+p.stderr.String(), text)
+	})
 	return p
 }
 

@@ -12,30 +12,31 @@ import (
 func TestDoctorTellsProblemsFromNotesAndCreatesNoStore(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.set("channels", object{})
+	w.config.Set("channels", object{})
 	w.exits(w.run("doctor"), 0, "channels", "cliBackends.claude-cli.command", program(t, "stubcli"))
 
-	w.set("agents.defaults.model", object{"primary": "stub-cli/m", "fallbacks": []string{"serial-cli/m"}})
+	w.config.Set("agents.defaults.model", object{"primary": "stub-cli/m", "fallbacks": []string{"serial-cli/m"}})
 	w.exits(w.run("doctor", "--live"), 0, "stub-cli/m answered", "serial-cli/m answered", "echo-cli/demo answered")
-	must(t, w.stub.Break("stub-cli", "it broke"))
+	w.stub.Break("stub-cli", "it broke")
 	w.exits(w.run("doctor", "--live"), 1, "it broke", "1 problem")
 	if _, err := os.Stat(w.path("data", "store")); err == nil {
 		t.Error("doctor created the store")
 	}
-	if left, _ := os.ReadDir(w.path("tmp")); len(left) > 0 {
+	left, _ := os.ReadDir(w.path("tmp"))
+	if len(left) > 0 {
 		t.Errorf("doctor left %v", left)
 	}
 
-	w.set("skills.load.extraDirs", []string{w.path("no-skills")})
+	w.config.Set("skills.load.extraDirs", []string{w.path("no-skills")})
 	w.exits(w.run("doctor"), 1, "no-skills does not exist")
-	delete(w.config, "skills")
+	w.config.Delete("skills")
 
-	w.set("agents.defaults.model", "claude-cli/sonnet")
+	w.config.Set("agents.defaults.model", "claude-cli/sonnet")
 	w.exits(w.run("doctor", "--json"), 1, `{"verdict":"problem","subject":"claude-cli"`)
 	w.exits(w.runWith([]string{"TURNPIKE_WORKER_BACKENDS=stub-cli"}, "doctor"), 0)
 	w.dispatcher()
 	w.exits(w.run("doctor"), 1, "no worker is up")
-	w.backends["stub-cli"] = backends.Config{Command: "stub", Output: "xml"}
+	w.config.Backends["stub-cli"] = backends.Config{Command: "stub", Output: "xml"}
 	w.exits(w.run("doctor"), 2, "config.json5", "output")
 }
 
@@ -45,7 +46,7 @@ func TestDoctorFindsTheRealCLIsAndRunsEach(t *testing.T) {
 	mock := w.mock()
 	for _, cli := range realcli.All() {
 		home := w.login(cli.Provider, mock, cli, "dummy-key")
-		w.set("agents.defaults.model", modelOf(cli))
+		w.config.Set("agents.defaults.model", modelOf(cli))
 		env := slices.Concat(home.Env, []string{"TURNPIKE_WORKER_BACKENDS=" + cli.Provider})
 		w.exits(w.runWith(env, "doctor", "--live"), 0, "login from", modelOf(cli)+" answered")
 	}

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -21,7 +22,8 @@ func TestTenAgentsAtOnceOnAnEmptyDataFolderAllAnswer(t *testing.T) {
 	for index, agent := range agents {
 		w.answers(agent.wait(), fmt.Sprint("echo: number ", index))
 	}
-	if turns := w.printedTurns(w.run("turns", "--json")); len(turns) != 10 {
+	turns := w.printedTurns(w.run("turns", "--json"))
+	if len(turns) != 10 {
 		t.Errorf("the store holds %d turns", len(turns))
 	}
 }
@@ -35,9 +37,9 @@ func TestPrivateOwnerStaysForItsGuestsAndServeWaitsForBoth(t *testing.T) {
 	w.exits(w.run("serve"), 2, "already serves")
 	w.exits(w.run(stubAgent("hi", "--detach")...), 2, "--detach needs")
 
-	w.open("owner")
+	w.stub.Open("owner")
 	owner.prints("Staying until")
-	w.open("guest")
+	w.stub.Open("guest")
 	w.answers(guest.wait(), "echo: guest GATE:guest")
 	w.answers(owner.wait(), "echo: owner GATE:owner")
 	serve.awaitDispatcher()
@@ -55,10 +57,11 @@ func TestGuestOfAnOwnerThatLeftFailsClearlyAndPicksItsTurnUp(t *testing.T) {
 	w.exits(owner.wait(), 130)
 
 	_, hint, _ := strings.Cut(w.exits(guest.wait(), 1, "has gone").stderr, "--key ")
-	w.open("go")
-	turns := w.printedTurns(w.exits(w.run(stubAgent("guest GATE:go", "--json", "--key", strings.Fields(hint)[0])...), 0))
+	w.stub.Open("go")
+	again := w.run(stubAgent("guest GATE:go", "--json", "--key", strings.Fields(hint)[0])...)
+	turns := w.printedTurns(w.exits(again, 0))
 	if len(turns[0].Attempts) < 2 {
-		t.Errorf("the turn was not picked up: %s", dump(turns))
+		t.Errorf("the turn was not picked up: %s", check.Dump(turns))
 	}
 }
 
@@ -72,14 +75,15 @@ func TestReadingCommandsCreateNoStoreAndRunNoTurn(t *testing.T) {
 	}
 
 	dispatcher := w.dispatcher()
-	id := string(w.operator().submit(turn.Request{Model: "stub-cli/m", Message: "left waiting"}).ID)
+	id := string(w.asOperator().Submit(turn.Request{Model: "stub-cli/m", Message: "left waiting"}).ID)
 	dispatcher.kill()
 	w.exits(w.run("turns"), 0, w.path("data"), id, "queued")
 	w.exits(w.run("status"), 0, "No worker is up")
 	w.exits(w.run("watch", id), 1, "turnpike serve")
 	w.exits(w.run("cancel", id), 0, "Cancelled")
-	if runs := w.steps("start", ""); len(runs) > 0 {
-		t.Errorf("a reading command ran %s", dump(runs))
+	runs := w.stub.Steps("start", "")
+	if len(runs) > 0 {
+		t.Errorf("a reading command ran %s", check.Dump(runs))
 	}
 }
 
@@ -93,6 +97,6 @@ func TestAgentOnAReadersServerGetsAWorker(t *testing.T) {
 	w.answers(w.run(stubAgent("guest")...), "echo: guest")
 	w.exits(w.run("agent", "-m", "hi", "--model", "claude-cli/sonnet"), 1, "cliBackends.claude-cli.command")
 	_, err := io.Copy(io.Discard, stdout)
-	must(t, err)
+	check.Must(t, err)
 	w.exits(reader.wait(), 0)
 }

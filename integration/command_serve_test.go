@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -16,14 +18,15 @@ func TestServeDrainsWithItsAPIsUpAndIsNotHeldByAnEventStream(t *testing.T) {
 	w := newWorld(t)
 	serve := w.serve("TURNPIKE_HTTP_TOKEN=").prints(w.path("data", "http-token"))
 	token, err := os.ReadFile(w.path("data", "http-token"))
-	must(t, err)
+	check.Must(t, err)
 	w.exits(w.run("pause", "serial-cli"), 0, "Paused serial-cli")
-	held := w.operator().submit(turn.Request{Model: "serial-cli/m", Message: "held"})
-	request, err := http.NewRequestWithContext(within(t), http.MethodGet, serve.url+"/v1/turns/"+string(held.ID)+"/events", nil)
-	must(t, err)
+	held := w.asOperator().Submit(turn.Request{Model: "serial-cli/m", Message: "held"})
+	request, err := http.NewRequestWithContext(check.Context(t), http.MethodGet,
+		serve.url+"/v1/turns/"+string(held.ID)+"/events", nil)
+	check.Must(t, err)
 	request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
 	events, err := http.DefaultClient.Do(request)
-	must(t, err)
+	check.Must(t, err)
 	defer events.Body.Close()
 	if events.StatusCode != http.StatusOK {
 		t.Fatalf("the event stream gave %s", events.Status)
@@ -33,10 +36,11 @@ func TestServeDrainsWithItsAPIsUpAndIsNotHeldByAnEventStream(t *testing.T) {
 	serve.signal(syscall.SIGTERM)
 	serve.prints("stopping")
 	w.exits(w.run("status"), 0, "paused")
-	w.open("go")
+	w.stub.Open("go")
 	w.answers(agent.wait(), "echo: running GATE:go")
 	_, _ = io.Copy(io.Discard, events.Body)
-	if ended := w.exits(serve.wait(), 0); strings.Contains(ended.stderr, strings.TrimSpace(string(token))) {
+	ended := w.exits(serve.wait(), 0)
+	if strings.Contains(ended.stderr, strings.TrimSpace(string(token))) {
 		t.Error("the log holds the operator's token")
 	}
 	if _, err := os.Stat(w.path("data", "nats-address")); err == nil {
@@ -53,13 +57,13 @@ func TestASecondSignalCutsTheDrainShort(t *testing.T) {
 	w := newWorld(t)
 	serve := w.serve()
 	agent := w.start(stubAgent("long GATE:go", "--json")...)
-	run := w.started("long", 1)
+	run := w.stub.Started("long", 1)
 	serve.signal(syscall.SIGTERM)
 	serve.prints("stopping").stop()
 	if alive(run.PID) {
 		t.Error("the CLI outlived serve")
 	}
-	w.open("go")
+	w.stub.Open("go")
 	w.serve()
 	w.exits(agent.wait(), 0, "echo: long")
 }
@@ -72,10 +76,12 @@ func TestProgramsShareOneEmbeddedServer(t *testing.T) {
 	second := w.dispatcher()
 	worker.logged("worker ready")
 	w.exits(w.run("serve"), 2, "already serves")
-	eventually(t, "both dispatchers to be listed", func() bool { return len(w.operator().status().Dispatchers) == 2 })
+	check.Eventually(t, "both dispatchers to be listed", func() bool {
+		return len(w.asOperator().Status().Dispatchers) == 2
+	})
 	second.stop()
 
-	must(t, os.WriteFile(w.path("broken.json5"), []byte("{agents:"), 0o600))
+	check.Must(t, os.WriteFile(w.path("broken.json5"), []byte("{agents:"), 0o600))
 	broken := []string{"TURNPIKE_CONFIG=" + w.path("broken.json5")}
 	w.answers(w.runWith(broken, stubAgent("hi")...), "echo: hi")
 	w.exits(w.runWith(broken, "status"), 0, "early", "stub-cli")
@@ -83,10 +89,13 @@ func TestProgramsShareOneEmbeddedServer(t *testing.T) {
 	w.exits(w.runWith([]string{"TURNPIKE_NATS_TOKEN=wrong"}, "status"), 2, "TURNPIKE_NATS_TOKEN")
 
 	address, err := os.ReadFile(w.path("data", "nats-address"))
-	must(t, err)
-	for setting, busy := range map[string]string{"TURNPIKE_HTTP_ADDR": first.url, "TURNPIKE_NATS_ADDR": strings.TrimSpace(string(address))} {
+	check.Must(t, err)
+	for setting, busy := range map[string]string{
+		"TURNPIKE_HTTP_ADDR": first.url, "TURNPIKE_NATS_ADDR": strings.TrimSpace(string(address)),
+	} {
 		_, hostAndPort, _ := strings.Cut(busy, "://")
-		w.exits(w.runWith([]string{"TURNPIKE_DATA_DIR=" + w.path("other"), setting + "=" + hostAndPort}, "serve"), 2, setting)
+		env := []string{"TURNPIKE_DATA_DIR=" + w.path("other"), setting + "=" + hostAndPort}
+		w.exits(w.runWith(env, "serve"), 2, setting)
 	}
 	for _, name := range []string{"dispatcher", "worker", "turnpike"} {
 		w.exits(w.launch(name, w.command(name, nil, "--version")).wait(), 0, name+" ")
@@ -98,7 +107,7 @@ func TestCommandsNameAnExternalServerWithoutItsLogin(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	node := w.external()
-	w.setEnv("TURNPIKE_NATS_TOKEN=", "TURNPIKE_NATS_URL=nats://"+natsToken+"@"+node.address)
+	w.setEnv("TURNPIKE_NATS_TOKEN=", "TURNPIKE_NATS_URL=nats://"+testfleet.NATSToken+"@"+node.address)
 	serve := w.serve()
 	w.answers(w.run(stubAgent("hi")...), "echo: hi")
 	up := w.exits(w.run("status"), 0, node.address)
@@ -106,8 +115,10 @@ func TestCommandsNameAnExternalServerWithoutItsLogin(t *testing.T) {
 	w.exits(w.run("turns"), 1, "no dispatcher")
 	node.kill()
 	down := w.exits(w.run(stubAgent("hi")...), 1, node.address, "TURNPIKE_NATS_URL")
-	malformed := w.exits(w.runWith([]string{"TURNPIKE_NATS_URL=nats://" + natsToken + "@" + node.address + "x"}, "serve"), 2, "TURNPIKE_NATS_URL")
-	if said := up.stdout + up.stderr + down.stderr + malformed.stderr + serve.stderr.String(); strings.Contains(said, natsToken) {
+	badURL := "TURNPIKE_NATS_URL=nats://" + testfleet.NATSToken + "@" + node.address + "x"
+	malformed := w.exits(w.runWith([]string{badURL}, "serve"), 2, "TURNPIKE_NATS_URL")
+	said := up.stdout + up.stderr + down.stderr + malformed.stderr + serve.stderr.String()
+	if strings.Contains(said, testfleet.NATSToken) {
 		t.Errorf("the token was printed: %s", said)
 	}
 }

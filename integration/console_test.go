@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -38,9 +39,12 @@ func newTab(t *testing.T) tab {
 	t.Helper()
 	browser := check.Need(t, check.Browser, findBrowser)
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(browser), chromedp.DisableGPU, chromedp.WindowSize(1440, 900), chromedp.WSURLReadTimeout(patience),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+		chromedp.ExecPath(browser), chromedp.DisableGPU, chromedp.WindowSize(1440, 900),
+		chromedp.WSURLReadTimeout(check.Timeout),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	ctx, stopBrowser := chromedp.NewExecAllocator(t.Context(), options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	messages, read := chromedp.Console(ctx), make(chan struct{})
@@ -58,9 +62,9 @@ func newTab(t *testing.T) tab {
 
 func (b tab) do(actions ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, check.Timeout)
 	defer cancel()
-	must(b.t, chromedp.Do(ctx, actions...))
+	check.Must(b.t, chromedp.Do(ctx, actions...))
 }
 
 func (b tab) click(selector string) { b.t.Helper(); b.do(chromedp.Click(chromedp.CSS(selector))) }
@@ -73,7 +77,7 @@ func (b tab) write(selector, text string) {
 // holds waits until a JavaScript expression is true, also across a reload.
 func (b tab) holds(expression string) {
 	b.t.Helper()
-	eventually(b.t, expression, func() bool {
+	check.Eventually(b.t, expression, func() bool {
 		held, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](expression))
 		return held
 	})
@@ -82,7 +86,9 @@ func (b tab) holds(expression string) {
 // shows waits until an element is visible with text in it.
 func (b tab) shows(selector, text string) {
 	b.t.Helper()
-	b.holds(fmt.Sprintf("[...document.querySelectorAll(%q)].some((node) => node.checkVisibility() && node.innerText.includes(%q))", selector, text))
+	const script = `[...document.querySelectorAll(%q)]
+		.some((node) => node.checkVisibility() && node.innerText.includes(%q))`
+	b.holds(fmt.Sprintf(script, selector, text))
 }
 
 func (b tab) counts(selector string, count int) {
@@ -93,22 +99,25 @@ func (b tab) counts(selector string, count int) {
 func TestConsoleReplaysAFailedTurnAndStreamsIt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	token := w.grantToken("webui")
+	token := w.config.GrantToken("webui")
 	server := w.serve("TURNPIKE_WORKER_NAME=atlas")
-	api, page := server.httpAs(operatorToken), newTab(t)
-	if policy := api.call("GET /", nil).Header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
+	api, page := server.httpAs(testfleet.OperatorToken), newTab(t)
+	policy := api.Call("GET /", nil).Header.Get("Content-Security-Policy")
+	if !strings.Contains(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
 		t.Errorf("the policy is %q", policy)
 	}
 
 	const markup = `<b id="planted">bold</b><img src=x>`
-	server.httpAs(token).finish(turn.Request{Model: "stub-cli/m", Conversation: "fine", Message: "all is well"})
-	must(t, w.stub.Break("serial-cli", "API Error: 402 credit balance is too low "+markup))
-	failed := api.finish(turn.Request{Model: "serial-cli/m", Conversation: markup, Message: markup + " GATE:replay", RetrySeconds: new(0)})
+	server.httpAs(token).Finish(turn.Request{Model: "stub-cli/m", Conversation: "fine", Message: "all is well"})
+	w.stub.Break("serial-cli", "API Error: 402 credit balance is too low "+markup)
+	failed := api.Finish(turn.Request{
+		Model: "serial-cli/m", Conversation: markup, Message: markup + " GATE:replay", RetrySeconds: new(0),
+	})
 
 	page.do(chromedp.Navigate(server.url))
 	page.write("#token", "not-the-token\r")
 	page.shows("#sign-in-problem", "does not know")
-	page.write("#token", operatorToken+"\r")
+	page.write("#token", testfleet.OperatorToken+"\r")
 	page.shows("#workers", "atlas")
 	page.shows("#cooldowns", "billing")
 	page.counts("#turns a", 2)
@@ -123,7 +132,7 @@ func TestConsoleReplaysAFailedTurnAndStreamsIt(t *testing.T) {
 	page.click("#replay")
 	page.shows("#turn-state", "running")
 	page.shows("#answer", "echo:")
-	w.open("replay")
+	w.stub.Open("replay")
 	page.shows("#turn-state", "succeeded")
 	page.shows("#answer", "echo: "+markup)
 	page.shows("#facts", "Replay of")
@@ -148,5 +157,5 @@ func TestConsoleReplaysAFailedTurnAndStreamsIt(t *testing.T) {
 	page.shows("#summary", "only its own")
 	page.counts("#turns a", 1)
 	page.holds(`!location.href.includes("token") && document.getElementById("fleet").hidden`)
-	api.call("GET /assets/absent.js", nil).text(http.StatusNotFound)
+	api.Call("GET /assets/absent.js", nil).Text(http.StatusNotFound)
 }

@@ -8,47 +8,51 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nkeys"
-)
 
-func value[T any](got T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return got
-}
+	"github.com/turnpike/turnpike/internal/testkit/check"
+)
 
 // writeCertificate writes one self-signed certificate that serves as authority, server and client.
 func (w *world) writeCertificate() (certificate, key string) {
-	private := value(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	private := check.Value(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IsCA:        true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
-	certificate, key = w.path("cert.pem"), w.path("key.pem")
-	signed := value(x509.CreateCertificate(rand.Reader, template, template, private.Public(), private))
-	must(w.t, os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), 0o600))
-	must(w.t, os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: value(x509.MarshalPKCS8PrivateKey(private))}), 0o600))
-	return certificate, key
+	signed := check.Value(x509.CreateCertificate(rand.Reader, template, template, private.Public(), private))
+	write := func(name, kind string, data []byte) string {
+		return check.Write(w.t, w.dir, name, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data})))
+	}
+	encodedKey := check.Value(x509.MarshalPKCS8PrivateKey(private))
+	return write("cert.pem", "CERTIFICATE", signed), write("key.pem", "PRIVATE KEY", encodedKey)
 }
 
 // writeCredentials returns a credentials file, and the server settings that trust it.
 func (w *world) writeCredentials() (path, settings string) {
-	operator, system, account, user := value(nkeys.CreateOperator()), value(nkeys.CreateAccount()), value(nkeys.CreateAccount()), value(nkeys.CreateUser())
-	id := func(pair nkeys.KeyPair) string { return value(pair.PublicKey()) }
+	operator := check.Value(nkeys.CreateOperator())
+	system := check.Value(nkeys.CreateAccount())
+	account := check.Value(nkeys.CreateAccount())
+	user := check.Value(nkeys.CreateUser())
+	id := func(pair nkeys.KeyPair) string { return check.Value(pair.PublicKey()) }
 	accountClaims := jwt.NewAccountClaims(id(account))
-	accountClaims.Limits.JetStreamLimits = jwt.JetStreamLimits{MemoryStorage: -1, DiskStorage: -1, Streams: -1, Consumer: -1, MaxAckPending: -1}
-	path = w.path("user.creds")
-	must(w.t, os.WriteFile(path, value(jwt.FormatUserConfig(value(jwt.NewUserClaims(id(user)).Encode(account)), value(user.Seed()))), 0o600))
-	return path, fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %q, %s: %q }",
-		value(jwt.NewOperatorClaims(id(operator)).Encode(operator)), id(system), value(jwt.NewAccountClaims(id(system)).Encode(operator)),
-		id(account), value(accountClaims.Encode(operator)))
+	accountClaims.Limits.JetStreamLimits = jwt.JetStreamLimits{
+		MemoryStorage: -1, DiskStorage: -1, Streams: -1, Consumer: -1, MaxAckPending: -1,
+	}
+	operatorJWT := check.Value(jwt.NewOperatorClaims(id(operator)).Encode(operator))
+	systemJWT := check.Value(jwt.NewAccountClaims(id(system)).Encode(operator))
+	accountJWT := check.Value(accountClaims.Encode(operator))
+	userJWT := check.Value(jwt.NewUserClaims(id(user)).Encode(account))
+	credentials := check.Value(jwt.FormatUserConfig(userJWT, check.Value(user.Seed())))
+	const trust = "operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %q, %s: %q }"
+	return check.Write(w.t, w.dir, "user.creds", string(credentials)),
+		fmt.Sprintf(trust, operatorJWT, id(system), systemJWT, id(account), accountJWT)
 }
 
 func TestCredentialsFileAndMutualTLSInAnotherNamespace(t *testing.T) {
@@ -56,18 +60,24 @@ func TestCredentialsFileAndMutualTLSInAnotherNamespace(t *testing.T) {
 	w := newWorld(t)
 	certificate, key := w.writeCertificate()
 	credentials, trust := w.writeCredentials()
-	node := w.natsNode("nats", freeAddress(), fmt.Sprintf("%s\ntls { cert_file: %q, key_file: %q, ca_file: %[2]q, verify: true, timeout: 30 }", trust, certificate, key))
-	w.setEnv("TURNPIKE_NATS_URL=tls://"+node.address, "TURNPIKE_NAMESPACE=other", "TURNPIKE_NATS_CA="+certificate, "TURNPIKE_NATS_CERT="+certificate, "TURNPIKE_NATS_KEY="+key)
-	if got := w.run("status"); got.code == 0 || !strings.Contains(strings.ToLower(got.stderr), "refused the login") {
+	tls := fmt.Sprintf("tls { cert_file: %q, key_file: %q, ca_file: %[1]q, verify: true, timeout: 30 }",
+		certificate, key)
+	node := w.natsNode("nats", freeAddress(), trust+"\n"+tls)
+	w.setEnv("TURNPIKE_NATS_URL=tls://"+node.address, "TURNPIKE_NAMESPACE=other", "TURNPIKE_NATS_CA="+certificate,
+		"TURNPIKE_NATS_CERT="+certificate, "TURNPIKE_NATS_KEY="+key)
+	got := w.run("status")
+	if got.code == 0 || !strings.Contains(strings.ToLower(got.stderr), "refused the login") {
 		t.Errorf("without credentials: %+v", got)
 	}
 	w.setEnv("TURNPIKE_NATS_CREDS=" + credentials)
 	w.dispatcher()
 	w.worker("a")
-	if got := w.run("agent", "--model", "stub-cli/m", "--message", "hi"); strings.TrimSpace(got.stdout) != "echo: hi" {
+	got = w.run("agent", "--model", "stub-cli/m", "--message", "hi")
+	if strings.TrimSpace(got.stdout) != "echo: hi" {
 		t.Errorf("with them: %+v", got)
 	}
-	if env := strings.Join(w.started("hi", 1).Env, " "); strings.Contains(env, "TURNPIKE_") {
+	env := strings.Join(w.stub.Started("hi", 1).Env, " ")
+	if strings.Contains(env, "TURNPIKE_") {
 		t.Errorf("the CLI got Turnpike's settings: %s", env)
 	}
 }

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
 )
@@ -18,9 +19,9 @@ func (w *world) login(home string, mock *mockapi.Server, cli realcli.CLI, key st
 	w.t.Helper()
 	realcli.Require(w.t)
 	made, err := realcli.NewHome(w.path("home-"+home), mock.URL)
-	must(w.t, err)
-	w.backends[cli.Provider], err = made.Login(cli, key)
-	must(w.t, err)
+	check.Must(w.t, err)
+	w.config.Backends[cli.Provider], err = made.Login(cli, key)
+	check.Must(w.t, err)
 	return made
 }
 

@@ -8,9 +8,13 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+
+	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 )
 
-// Ports come from below the range that systems hand out by themselves, so that one stays free while its server is down.
+// The tests pick their ports from below the range that the system hands out by itself. A port therefore stays free
+// while its server is down.
 const firstPort, portCount = 12_000, 18_000
 
 var portsTaken atomic.Int64
@@ -19,7 +23,8 @@ func freeAddress() string {
 	for {
 		port := firstPort + (int64(os.Getpid())*400+portsTaken.Add(1))%portCount
 		address := "127.0.0.1:" + strconv.FormatInt(port, 10)
-		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
+		listener, err := net.Listen("tcp", address)
+		if err == nil && listener.Close() == nil {
 			return address
 		}
 	}
@@ -35,8 +40,9 @@ type natsNode struct {
 // natsNode writes a node's config, with more settings, and starts it.
 func (w *world) natsNode(name, address, more string) *natsNode {
 	w.t.Helper()
-	settings := fmt.Sprintf("server_name: %s\nlisten: %q\njetstream { store_dir: %q, sync_interval: always }\n%s\n", name, address, w.path(name), more)
-	must(w.t, os.WriteFile(w.path(name+".conf"), []byte(settings), 0o600))
+	settings := fmt.Sprintf("server_name: %s\nlisten: %q\njetstream { store_dir: %q, sync_interval: always }\n%s\n",
+		name, address, w.path(name), more)
+	check.Must(w.t, os.WriteFile(w.path(name+".conf"), []byte(settings), 0o600))
 	node := &natsNode{world: w, name: name, address: address}
 	node.start()
 	return node
@@ -49,15 +55,17 @@ func (n *natsNode) start() {
 	cmd := exec.Command(program(w.t, "nats-server"), "-c", w.path(n.name+".conf"))
 	cmd.Env = []string{}
 	n.process = w.launch(n.name, cmd)
-	eventually(w.t, n.name+" to listen", func() bool { return strings.Contains(n.stderr.String(), "Server is ready") })
+	check.Eventually(w.t, n.name+" to listen", func() bool {
+		return strings.Contains(n.stderr.String(), "Server is ready")
+	})
 }
 
 func (w *world) useNATS(addresses ...string) {
 	w.natsURL = "nats://" + strings.Join(addresses, ",nats://")
-	w.setEnv("TURNPIKE_NATS_URL="+w.natsURL, "TURNPIKE_NATS_TOKEN="+natsToken)
+	w.setEnv("TURNPIKE_NATS_URL="+w.natsURL, "TURNPIKE_NATS_TOKEN="+testfleet.NATSToken)
 }
 
-var tokenSetting = fmt.Sprintf("authorization { token: %q, timeout: 30 }", natsToken)
+var tokenSetting = fmt.Sprintf("authorization { token: %q, timeout: 30 }", testfleet.NATSToken)
 
 // external starts one NATS server, which the world's later processes use.
 func (w *world) external() *natsNode {
@@ -75,7 +83,8 @@ func (w *world) cluster() []*natsNode {
 	var addresses []string
 	for index, route := range routes {
 		// Clients must keep to the addresses that they were given, which may be a proxy's.
-		more := fmt.Sprintf("%s\ncluster { name: test, listen: %q, no_advertise: true, routes: [\"nats://%s\"] }", tokenSetting, route, strings.Join(routes, `", "nats://`))
+		more := fmt.Sprintf("%s\ncluster { name: test, listen: %q, no_advertise: true, routes: [\"nats://%s\"] }",
+			tokenSetting, route, strings.Join(routes, `", "nats://`))
 		nodes = append(nodes, w.natsNode("nats-"+strconv.Itoa(index), freeAddress(), more))
 		addresses = append(addresses, nodes[index].address)
 	}

@@ -1,42 +1,23 @@
 package integration
 
 import (
-	"bytes"
 	"encoding/json"
 	"os/exec"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/stub"
 )
-
-// output collects what a process prints.
-type output struct {
-	mutex sync.Mutex
-	text  bytes.Buffer
-}
-
-func (o *output) Write(data []byte) (int, error) {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	return o.text.Write(data)
-}
-
-func (o *output) String() string {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	return o.text.String()
-}
 
 // process is a started program, which is killed when the test ends.
 type process struct {
 	w              *world
 	name           string
 	cmd            *exec.Cmd
-	stdout, stderr output
+	stdout, stderr check.Output
 	exited         chan struct{}
 	// url is the base of a dispatcher's HTTP API.
 	url string
@@ -58,15 +39,18 @@ func (w *world) launch(name string, cmd *exec.Cmd) *process {
 		cmd.Stdout = &p.stdout
 	}
 	cmd.Stderr = &p.stderr
-	must(w.t, cmd.Start())
+	check.Must(w.t, cmd.Start())
 	go func() { _ = cmd.Wait(); close(p.exited) }()
 	w.t.Cleanup(func() {
 		p.kill()
 		log := p.stderr.String()
-		if strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic: ") || strings.Contains(log, "fatal error: ") {
-			w.t.Errorf("%s crashed:\n%s", name, log[max(len(log)-20_000, 0):])
+		crashed := slices.ContainsFunc([]string{"DATA RACE", "panic: ", "fatal error: "}, func(sign string) bool {
+			return strings.Contains(log, sign)
+		})
+		if crashed {
+			w.t.Errorf("%s crashed:\n%s", name, p.stderr.Tail(20_000))
 		} else if w.t.Failed() && log != "" && !strings.HasPrefix(name, "nats") {
-			w.t.Logf("%s said:\n%s", name, log[max(len(log)-3000, 0):])
+			w.t.Logf("%s said:\n%s", name, p.stderr.Tail(3000))
 		}
 	})
 	return p
@@ -94,7 +78,7 @@ func (p *process) wait() result {
 	p.w.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(check.Timeout):
 		p.w.t.Fatalf("%s has not ended", p.name)
 	}
 	return result{stdout: p.stdout.String(), stderr: p.stderr.String(), code: p.cmd.ProcessState.ExitCode()}
@@ -102,14 +86,15 @@ func (p *process) wait() result {
 
 func (p *process) signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
 
-// kill is kill -9.
+// kill sends SIGKILL, and returns once the process has gone.
 func (p *process) kill() { p.signal(syscall.SIGKILL); <-p.exited }
 
 // stop sends SIGTERM, and requires a clean exit.
 func (p *process) stop() {
 	p.w.t.Helper()
 	p.signal(syscall.SIGTERM)
-	if ended := p.wait(); ended.code != 0 {
+	ended := p.wait()
+	if ended.code != 0 {
 		p.w.t.Fatalf("%s exited with %d", p.name, ended.code)
 	}
 }
@@ -122,7 +107,7 @@ type logLine struct {
 // logged waits for a log line with this message.
 func (p *process) logged(message string) (found logLine) {
 	p.w.t.Helper()
-	eventually(p.w.t, p.name+" to log "+message, func() bool {
+	check.Eventually(p.w.t, p.name+" to log "+message, func() bool {
 		exited := false
 		select {
 		case <-p.exited:
@@ -130,7 +115,8 @@ func (p *process) logged(message string) (found logLine) {
 		default:
 		}
 		for line := range strings.Lines(p.stderr.String()) {
-			if found = (logLine{}); json.Unmarshal([]byte(line), &found) == nil && found.Message == message {
+			found = logLine{}
+			if json.Unmarshal([]byte(line), &found) == nil && found.Message == message {
 				return true
 			}
 		}
@@ -154,7 +140,7 @@ func (w *world) serve(env ...string) *process {
 	return w.launch("serve", w.command("turnpike", env, "serve")).awaitDispatcher()
 }
 
-// dispatcher starts one, and returns when it is ready.
+// dispatcher starts a dispatcher, and returns when it is ready.
 func (w *world) dispatcher(env ...string) *process {
 	w.t.Helper()
 	return w.launch("dispatcher", w.command("dispatcher", env)).awaitDispatcher()
@@ -170,7 +156,7 @@ func (w *world) launchWorker(name string, env ...string) *process {
 	return w.launch("worker "+name, w.command("worker", append(own, env...)))
 }
 
-// worker starts one, and returns when it is ready.
+// worker starts a worker, and returns when it is ready.
 func (w *world) worker(name string, env ...string) *process {
 	w.t.Helper()
 	p := w.launchWorker(name, env...)

@@ -6,12 +6,14 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/turnpike/turnpike/internal/testkit/check"
 )
 
 // link is the network between one process and the NATS nodes, which a test can stall or cut.
 type link struct {
 	addresses []string
-	// unfenced disguises the header of every conditional write, as if Turnpike had no fencing.
+	// unfenced renames the header that makes a write conditional, so that NATS accepts a stale worker's writes.
 	unfenced bool
 
 	mutex   sync.Mutex
@@ -25,7 +27,7 @@ func newLink(t testing.TB, unfenced bool, nodes ...*natsNode) *link {
 	l.changed = sync.NewCond(&l.mutex)
 	for _, node := range nodes {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
+		check.Must(t, err)
 		l.addresses = append(l.addresses, listener.Addr().String())
 		t.Cleanup(func() { _ = listener.Close(); l.cut(); l.stall(false) })
 		go func() {
@@ -76,7 +78,8 @@ func (l *link) carry(from, to net.Conn) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	// The direction that ends second closes both.
-	if delete(l.conns, from); !l.carries(to) {
+	delete(l.conns, from)
+	if !l.carries(to) {
 		_, _ = from.Close(), to.Close()
 	}
 }

@@ -1,4 +1,6 @@
-// Package integration tests the built programs from outside, with real NATS servers and real child processes.
+// Package integration tests the built programs from outside, with real NATS servers and real child processes. It holds
+// the tests that kill, freeze or signal a process, run a command or a real CLI, or depend on how a program wires its
+// parts together. The others are in the package scenarios.
 package integration
 
 import (
@@ -10,17 +12,16 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"time"
-)
 
-// patience is how long a test waits for something that should happen. Only a failing test waits that long.
-const patience = 90 * time.Second
+	"github.com/turnpike/turnpike/internal/testkit/check"
+)
 
 var binFolder string
 
 func TestMain(m *testing.M) {
 	var err error
-	if binFolder, err = os.MkdirTemp("", "turnpike-bin-"); err != nil {
+	binFolder, err = os.MkdirTemp("", "turnpike-bin-")
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -43,7 +44,8 @@ func builder(name, source string, ours bool) func() error {
 		if ours {
 			args = append(args, raceFlag()...)
 		}
-		if output, err := exec.Command("go", append(args, source)...).CombinedOutput(); err != nil {
+		output, err := exec.Command("go", append(args, source)...).CombinedOutput()
+		if err != nil {
 			return fmt.Errorf("build %s: %w\n%s", name, err, output)
 		}
 		return nil
@@ -51,7 +53,8 @@ func builder(name, source string, ours bool) func() error {
 }
 
 func raceFlag() []string {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	info, _ := debug.ReadBuildInfo()
+	if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		return []string{"-race"}
 	}
 	return nil
@@ -60,24 +63,7 @@ func raceFlag() []string {
 // program returns the path of a built program.
 func program(t testing.TB, name string) string {
 	t.Helper()
-	must(t, trackSources())
-	must(t, programs[name]())
+	check.Must(t, trackSources())
+	check.Must(t, programs[name]())
 	return filepath.Join(binFolder, name)
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// eventually waits for a condition.
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
 }

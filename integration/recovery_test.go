@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -17,100 +19,82 @@ const (
 )
 
 // fleetWorld has an external server, a dispatcher and a short lease.
-func fleetWorld(t *testing.T) (*world, *natsNode, caller) {
+func fleetWorld(t *testing.T) (*world, *natsNode, testfleet.Caller) {
 	t.Helper()
 	w := newWorld(t)
 	w.setEnv(shortLease)
 	node := w.external()
 	w.dispatcher()
-	return w, node, w.operator()
-}
-
-func classesOf(finished turn.Turn) string {
-	var classes []string
-	for _, attempt := range finished.Attempts {
-		outcome := "ok"
-		if attempt.Error != nil {
-			outcome = string(attempt.Error.Class)
-		}
-		classes = append(classes, outcome)
-	}
-	return strings.Join(classes, " ")
+	return w, node, w.asOperator()
 }
 
 func TestKilledWorkersTurnRunsElsewhereUnlessItMayHaveActed(t *testing.T) {
 	t.Parallel()
 	w, _, api := fleetWorld(t)
 	doomed := w.worker("doomed")
-	safe := api.submit(turn.Request{Conversation: "c", Model: "stub-cli/m", Message: "safe LOCK:c CHILD GATE:go"}).ID
-	next := api.submit(turn.Request{Conversation: "c", Model: "stub-cli/m", Message: "next LOCK:c"}).ID
-	risky := api.submit(turn.Request{Model: "serial-cli/m", Message: "risky GATE:go"}).ID
-	first := w.started("safe", 1)
-	w.started("risky", 1)
-	eventually(t, "the stub's child", func() bool { return len(w.steps("child", "safe")) == 1 })
+	safe := api.Submit(turn.Request{Conversation: "c", Model: "stub-cli/m", Message: "safe LOCK:c CHILD GATE:go"}).ID
+	next := api.Submit(turn.Request{Conversation: "c", Model: "stub-cli/m", Message: "next LOCK:c"}).ID
+	risky := api.Submit(turn.Request{Model: "serial-cli/m", Message: "risky GATE:go"}).ID
+	first := w.stub.Started("safe", 1)
+	w.stub.Started("risky", 1)
+	check.Eventually(t, "the stub's child", func() bool { return len(w.stub.Steps("child", "safe")) == 1 })
 	w.worker("heir")
 	doomed.kill()
 
-	eventually(t, "the CLI and its child to be gone", func() bool { return !alive(first.PID) && !alive(w.steps("child", "safe")[0].PID) })
-	w.started("safe", 2)
-	w.open("go")
-	if got := api.succeeds(safe); got.Worker != "heir" || classesOf(got) != "interrupted ok" {
-		t.Errorf("the safe turn is %s", dump(got))
+	check.Eventually(t, "the CLI and its child to be gone", func() bool {
+		return !alive(first.PID) && !alive(w.stub.Steps("child", "safe")[0].PID)
+	})
+	w.stub.Started("safe", 2)
+	w.stub.Open("go")
+	got := api.Succeeds(safe)
+	if got.Worker != "heir" || testfleet.Outcomes(got) != "interrupted ok" {
+		t.Errorf("the safe turn is %s", check.Dump(got))
 	}
-	api.succeeds(next)
-	if got := api.wait(risky); got.State != turn.Failed || got.Error.Class != turn.ClassInterrupted || len(w.steps("start", "risky")) != 1 {
-		t.Errorf("the risky turn is %s", dump(got))
+	api.Succeeds(next)
+	got = api.Wait(risky)
+	if got.State != turn.Failed || got.Error.Class != turn.ClassInterrupted ||
+		len(w.stub.Steps("start", "risky")) != 1 {
+		t.Errorf("the risky turn is %s", check.Dump(got))
 	}
-	api.ask(turn.Request{Model: "serial-cli/m", Message: "the serial lane goes on"})
+	api.Ask(turn.Request{Model: "serial-cli/m", Message: "the serial lane goes on"})
 }
 
 func TestFrozenWorkersCLIIsDeadBeforeTheTakerStarts(t *testing.T) {
 	t.Parallel()
 	w, _, api := fleetWorld(t)
 	frozen := w.worker("frozen")
-	id := api.submit(turn.Request{Model: "stub-cli/m", Message: "job LOCK:job GATE:go"}).ID
-	w.started("job", 1)
+	id := api.Submit(turn.Request{Model: "stub-cli/m", Message: "job LOCK:job GATE:go"}).ID
+	w.stub.Started("job", 1)
 	w.worker("taker")
 	frozen.signal(syscall.SIGSTOP)
-	w.started("job", 2)
+	w.stub.Started("job", 2)
 	frozen.signal(syscall.SIGCONT)
 	frozen.logged("the lease ran out, so the attempt was killed; the turn will be taken over")
-	w.open("go")
-	if got := api.succeeds(id); got.Worker != "taker" || len(w.steps("overlap", "")) > 0 {
-		t.Errorf("the turn is %s, with overlaps %s", dump(got), dump(w.steps("overlap", "")))
+	w.stub.Open("go")
+	got := api.Succeeds(id)
+	if got.Worker != "taker" || len(w.stub.Steps("overlap", "")) > 0 {
+		t.Errorf("the turn is %s, with overlaps %s", check.Dump(got), check.Dump(w.stub.Steps("overlap", "")))
 	}
 }
 
-// An early redelivery, as after a stale Nak, must not start a second CLI beside that of a holder that cannot be reached.
+// NATS may deliver a ticket again early, as after a stale Nak. While the worker that holds the turn cannot be reached,
+// the worker that gets the ticket must not start a second CLI beside the first.
 func TestTakerWaitsOutTheLeaseOfASilentHolder(t *testing.T) {
 	t.Parallel()
 	w, node, api := fleetWorld(t)
 	network := newLink(t, false, node)
 	w.worker("holder", network.env())
-	id := api.submit(turn.Request{Model: "stub-cli/m", Message: "job LOCK:job GATE:go"}).ID
-	w.started("job", 1)
+	id := api.Submit(turn.Request{Model: "stub-cli/m", Message: "job LOCK:job GATE:go"}).ID
+	w.stub.Started("job", 1)
 	w.worker("taker")
 	network.stall(true)
-	must(t, w.connect().Publish("$JS.ACK.turnpike_lanes.stub-cli.1.1.1.0.0", []byte("-NAK")))
-	w.started("job", 2)
-	w.open("go")
-	if got := api.succeeds(id); got.Worker != "taker" || len(w.steps("overlap", "")) > 0 {
-		t.Errorf("the turn is %s, with overlaps %s", dump(got), dump(w.steps("overlap", "")))
+	check.Must(t, w.connect().Publish("$JS.ACK.turnpike_lanes.stub-cli.1.1.1.0.0", []byte("-NAK")))
+	w.stub.Started("job", 2)
+	w.stub.Open("go")
+	got := api.Succeeds(id)
+	if got.Worker != "taker" || len(w.stub.Steps("overlap", "")) > 0 {
+		t.Errorf("the turn is %s, with overlaps %s", check.Dump(got), check.Dump(w.stub.Steps("overlap", "")))
 	}
-}
-
-func TestTurnOutlastsManyLeasesAndRedeliveries(t *testing.T) {
-	t.Parallel()
-	w, _, api := fleetWorld(t)
-	w.worker("a")
-	w.worker("b")
-	id := api.submit(turn.Request{Model: "serial-cli/m", Message: fmt.Sprint("long SLEEP:", (5 * testLease / 2).Milliseconds())}).ID
-	w.started("long", 1)
-	must(t, w.connect().Publish("$JS.ACK.turnpike_lanes.serial-cli.1.1.1.0.0", []byte("-NAK")))
-	if got := api.succeeds(id); classesOf(got) != "ok" || len(w.steps("start", "long")) != 1 {
-		t.Errorf("the turn is %s", dump(got))
-	}
-	api.ask(turn.Request{Model: "serial-cli/m", Message: "the lane is free again"})
 }
 
 func TestTurnThatKeepsCrashingStopsAtTheLimit(t *testing.T) {
@@ -118,37 +102,24 @@ func TestTurnThatKeepsCrashingStopsAtTheLimit(t *testing.T) {
 	w, _, api := fleetWorld(t)
 	w.setEnv("TURNPIKE_MAX_CRASHES=2")
 	worker := w.worker("a")
-	if got := api.finish(turn.Request{Model: "stub-cli/m", Message: "dies DIE"}); got.State != turn.Failed || len(got.Attempts) != 2 {
-		t.Errorf("the turn whose CLI dies is %s", dump(got))
+	got := api.Finish(turn.Request{Model: "stub-cli/m", Message: "dies DIE"})
+	if got.State != turn.Failed || len(got.Attempts) != 2 {
+		t.Errorf("the turn whose CLI dies is %s", check.Dump(got))
 	}
-	if got := api.finish(turn.Request{Model: "serial-cli/m", Message: "acts DIE"}); got.Error.Class != turn.ClassInterrupted || len(got.Attempts) != 1 {
-		t.Errorf("the turn whose CLI dies with side effects is %s", dump(got))
+	got = api.Finish(turn.Request{Model: "serial-cli/m", Message: "acts DIE"})
+	if got.Error.Class != turn.ClassInterrupted || len(got.Attempts) != 1 {
+		t.Errorf("the turn whose CLI dies with side effects is %s", check.Dump(got))
 	}
-	poison := api.submit(turn.Request{Model: "stub-cli/m", Message: "poison GATE:never"}).ID
+	poison := api.Submit(turn.Request{Model: "stub-cli/m", Message: "poison GATE:never"}).ID
 	for run := 1; run <= 2; run++ {
-		w.started("poison", run)
+		w.stub.Started("poison", run)
 		doomed := worker
 		worker = w.worker(fmt.Sprint("after-", run))
 		doomed.kill()
 	}
-	if got := api.wait(poison); got.State != turn.Failed || !strings.Contains(got.Error.Message, "TURNPIKE_MAX_CRASHES") {
-		t.Errorf("the poison turn is %s", dump(got))
-	}
-}
-
-func TestTimeoutFallsBackOnlyWithoutSideEffects(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	w.serve()
-	api := w.operator()
-	request := turn.Request{Model: "stub-cli/m", Fallbacks: []string{"echo-cli/demo"}, Message: "hang GATE:never", TimeoutSeconds: 3}
-	safe := api.submit(request).ID
-	request.Model = "serial-cli/m"
-	if got := api.finish(request); got.State != turn.Failed || got.Error.Class != turn.ClassInterrupted || classesOf(got) != "timeout" {
-		t.Errorf("with side effects, the turn is %s", dump(got))
-	}
-	if got := api.succeeds(safe); classesOf(got) != "timeout ok" {
-		t.Errorf("without, it is %s", dump(got))
+	got = api.Wait(poison)
+	if got.State != turn.Failed || !strings.Contains(got.Error.Message, "TURNPIKE_MAX_CRASHES") {
+		t.Errorf("the poison turn is %s", check.Dump(got))
 	}
 }
 
@@ -156,25 +127,27 @@ func TestDrainFinishesRunningTurnsAndHandsBackTheRest(t *testing.T) {
 	t.Parallel()
 	w, _, api := fleetWorld(t)
 	leaving := w.worker("leaving")
-	quick := api.submit(turn.Request{Model: "stub-cli/m", Message: "quick GATE:quick"}).ID
-	safe := api.submit(turn.Request{Model: "stub-cli/m", Message: "safe GATE:late"}).ID
-	risky := api.submit(turn.Request{Model: "serial-cli/m", Message: "risky GATE:late"}).ID
-	w.started("GATE", 3)
+	quick := api.Submit(turn.Request{Model: "stub-cli/m", Message: "quick GATE:quick"}).ID
+	safe := api.Submit(turn.Request{Model: "stub-cli/m", Message: "safe GATE:late"}).ID
+	risky := api.Submit(turn.Request{Model: "serial-cli/m", Message: "risky GATE:late"}).ID
+	w.stub.Started("GATE", 3)
 	leaving.signal(syscall.SIGTERM)
 	leaving.logged("draining; signal again to hand running turns back now")
-	later := api.submit(turn.Request{Model: "stub-cli/m", Message: "later"}).ID
-	w.open("quick")
-	api.succeeds(quick)
+	later := api.Submit(turn.Request{Model: "stub-cli/m", Message: "later"}).ID
+	w.stub.Open("quick")
+	api.Succeeds(quick)
 	leaving.stop()
 
-	if got := api.wait(risky); got.State != turn.Failed || got.Error.Class != turn.ClassInterrupted {
-		t.Errorf("the risky turn is %s", dump(got))
+	got := api.Wait(risky)
+	if got.State != turn.Failed || got.Error.Class != turn.ClassInterrupted {
+		t.Errorf("the risky turn is %s", check.Dump(got))
 	}
-	w.open("late")
+	w.stub.Open("late")
 	w.worker("next")
 	for _, id := range []turn.ID{safe, later} {
-		if got := api.succeeds(id); got.Worker != "next" || classesOf(got) != "ok" {
-			t.Errorf("the turn is %s", dump(got))
+		got := api.Succeeds(id)
+		if got.Worker != "next" || testfleet.Outcomes(got) != "ok" {
+			t.Errorf("the turn is %s", check.Dump(got))
 		}
 	}
 }
@@ -186,12 +159,18 @@ func TestRollingRestartOfEverythingFailsNoTurn(t *testing.T) {
 	nodes := w.cluster()
 	dispatchers := []*process{w.dispatcher(), w.dispatcher()}
 	workers := []*process{w.worker("a"), w.worker("b")}
-	api := w.operator()
+	api := w.asOperator()
 	var ids []turn.ID
 	load := func() {
 		for index := range 4 {
-			request := turn.Request{Conversation: fmt.Sprint(index), Key: fmt.Sprint(len(ids)), Model: "stub-cli/m", Message: "work SLEEP:300"}
-			eventually(t, "a submit", func() bool { _, err := api.Submit(within(t), request); return err == nil })
+			request := turn.Request{
+				Conversation: fmt.Sprint(index), Key: fmt.Sprint(len(ids)), Model: "stub-cli/m",
+				Message: "work SLEEP:300",
+			}
+			check.Eventually(t, "a submit", func() bool {
+				_, err := api.Client.Submit(check.Context(t), request)
+				return err == nil
+			})
 			ids = append(ids, request.ID(turn.Operator))
 		}
 	}
@@ -210,7 +189,7 @@ func TestRollingRestartOfEverythingFailsNoTurn(t *testing.T) {
 		w.worker(name)
 	}
 	for _, id := range ids {
-		api.succeeds(id)
+		api.Succeeds(id)
 	}
 }
 
@@ -218,18 +197,19 @@ func TestEverythingRecoversWhenNATSReturns(t *testing.T) {
 	t.Parallel()
 	w, node, api := fleetWorld(t)
 	worker := w.worker("a")
-	cut := api.submit(turn.Request{Model: "stub-cli/m", Message: "cut off GATE:go"}).ID
-	w.started("cut off", 1)
+	cut := api.Submit(turn.Request{Model: "stub-cli/m", Message: "cut off GATE:go"}).ID
+	w.stub.Started("cut off", 1)
 	node.kill()
-	_, err := api.Submit(within(t), turn.Request{Model: "stub-cli/m", Message: "refused"})
-	wantRefusal(t, err, turn.CodeUnavailable, "NATS is unreachable")
+	_, err := api.Client.Submit(check.Context(t), turn.Request{Model: "stub-cli/m", Message: "refused"})
+	testfleet.WantRefusal(t, err, turn.CodeUnavailable, "NATS is unreachable")
 	worker.logged("the lease ran out, so the attempt was killed; the turn will be taken over")
 	node.start()
-	w.open("go")
-	api.succeeds(cut)
-	api.ask(turn.Request{Model: "stub-cli/m", Message: "again"})
-	if runs := w.steps("start", "refused"); len(runs) > 0 {
-		t.Errorf("the refused turn ran: %s", dump(runs))
+	w.stub.Open("go")
+	api.Succeeds(cut)
+	api.Ask(turn.Request{Model: "stub-cli/m", Message: "again"})
+	runs := w.stub.Steps("start", "refused")
+	if len(runs) > 0 {
+		t.Errorf("the refused turn ran: %s", check.Dump(runs))
 	}
 }
 
@@ -238,16 +218,17 @@ func TestKilledServeLosesNoneOfTwentyOpenTurns(t *testing.T) {
 	w := newWorld(t)
 	w.setEnv("TURNPIKE_LEASE=10m") // A worker inside an embedded server is known to have died with it.
 	doomed := w.serve()
-	api := w.operator()
+	api := w.asOperator()
 	var ids []turn.ID
 	for index := range 20 {
-		ids = append(ids, api.submit(turn.Request{Conversation: fmt.Sprint(index % 10), Model: "stub-cli/m", Message: "open GATE:go"}).ID)
+		request := turn.Request{Conversation: fmt.Sprint(index % 10), Model: "stub-cli/m", Message: "open GATE:go"}
+		ids = append(ids, api.Submit(request).ID)
 	}
-	w.started("open", 8)
+	w.stub.Started("open", 8)
 	doomed.kill()
-	w.open("go")
+	w.stub.Open("go")
 	w.serve()
 	for _, id := range ids {
-		api.succeeds(id)
+		api.Succeeds(id)
 	}
 }

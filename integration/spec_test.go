@@ -6,12 +6,12 @@ import (
 	"image"
 	pngfile "image/png"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
 	"github.com/turnpike/turnpike/turn"
@@ -19,16 +19,15 @@ import (
 
 // furnish gives the default agent a workspace with these files.
 func (w *world) furnish(files map[string]string) {
-	w.set("agents.defaults.workspace", w.path("workspace"))
+	w.config.Set("agents.defaults.workspace", w.path("workspace"))
 	for name, text := range files {
-		must(w.t, os.MkdirAll(filepath.Dir(w.path("workspace", name)), 0o700))
-		must(w.t, os.WriteFile(w.path("workspace", name), []byte(text), 0o600))
+		check.Write(w.t, w.path("workspace"), name, text)
 	}
 }
 
 func tinyPicture(t *testing.T) []byte {
 	var encoded bytes.Buffer
-	must(t, pngfile.Encode(&encoded, image.NewGray(image.Rect(0, 0, 8, 8))))
+	check.Must(t, pngfile.Encode(&encoded, image.NewGray(image.Rect(0, 0, 8, 8))))
 	return encoded.Bytes()
 }
 
@@ -37,27 +36,36 @@ func TestAllThatATurnCarriesReachesTheModelThoughAnMCPServerIsDown(t *testing.T)
 		w := newWorld(t)
 		mock, picture := w.mock(), tinyPicture(t)
 		w.setEnv(append(w.login("user", mock, cli, "key-one").Env, "TURNPIKE_WORKER_BACKENDS="+cli.Provider)...)
+		const unfit = "---\ndescription: Never-eligible.\nmetadata: {clawdbot: {os: [plan9]}}\n---\nNothing.\n"
 		w.furnish(map[string]string{
 			"SOUL.md":               "\ufeffSOUL-WORD\r\n",
 			"skills/greet/SKILL.md": "---\nname: greet\ndescription: Greets.\n---\nSKILL-BODY\n",
-			"skills/unfit/SKILL.md": "---\ndescription: Never-eligible.\nmetadata: {clawdbot: {os: [plan9]}}\n---\nNothing.\n",
+			"skills/unfit/SKILL.md": unfit,
 			"picture.png":           string(picture),
 		})
-		w.set("mcp", object{"conversationTools": true, "servers": object{"tickets": object{"url": mock.URL + "/gone?key=hunter2hunter2"}}})
-		backend := w.backends[cli.Provider]
+		w.config.Set("mcp", object{
+			"conversationTools": true,
+			"servers":           object{"tickets": object{"url": mock.URL + "/gone?key=hunter2hunter2"}},
+		})
+		backend := w.config.Backends[cli.Provider]
 		backend.TextTransforms = backends.Transforms{
-			Input: []backends.Replacement{{From: "red basket", To: "blue basket"}}, Output: []backends.Replacement{{From: "SKILL-BODY|the-chat", To: "REWRITTEN"}},
+			Input:  []backends.Replacement{{From: "red basket", To: "blue basket"}},
+			Output: []backends.Replacement{{From: "SKILL-BODY|the-chat", To: "REWRITTEN"}},
 		}
-		w.backends[cli.Provider] = backend
+		w.config.Backends[cli.Provider] = backend
 
-		bridgeTool := map[string]string{"claude": "mcp__openclaw__%s", "codex": "mcp__openclaw/%s", "gemini": "mcp_openclaw_%s"}[cli.Command]
+		bridgeTool := map[string]string{
+			"claude": "mcp__openclaw__%s", "codex": "mcp__openclaw/%s", "gemini": "mcp_openclaw_%s",
+		}[cli.Command]
 		skill := mockapi.Tool(fmt.Sprintf(bridgeTool, "read_skill"), `{"name": "greet"}`)
 		if cli.Command == "claude" {
 			skill = mockapi.Tool("Skill", `{"skill": "greet"}`)
 		}
-		got := w.exits(w.run("agent", "--model", modelOf(cli), "--conversation", "the-chat", "--thinking", "adaptive", "--system", "OWN-WORD",
-			"--image", w.path("workspace", "picture.png"), "-m", "red basket"+mockapi.Tool(fmt.Sprintf(bridgeTool, "conversation_status"), "{}")+skill), 0)
-		if !strings.Contains(got.stdout, `"REWRITTEN`) || !strings.Contains(got.stderr, "without MCP server tickets") || strings.Contains(got.stderr, "hunter2") {
+		message := "red basket" + mockapi.Tool(fmt.Sprintf(bridgeTool, "conversation_status"), "{}") + skill
+		got := w.exits(w.run("agent", "--model", modelOf(cli), "--conversation", "the-chat", "--thinking", "adaptive",
+			"--system", "OWN-WORD", "--image", w.path("workspace", "picture.png"), "-m", message), 0)
+		if !strings.Contains(got.stdout, `"REWRITTEN`) || !strings.Contains(got.stderr, "without MCP server tickets") ||
+			strings.Contains(got.stderr, "hunter2") {
 			t.Errorf("got %+v", got)
 		}
 		requests := mock.Requests()
@@ -67,8 +75,11 @@ func TestAllThatATurnCarriesReachesTheModelThoughAnMCPServerIsDown(t *testing.T)
 				t.Errorf("the model was not told %s", word)
 			}
 		}
-		if sent.Mentions("Never-eligible") || !slices.EqualFunc(sent.Images, [][]byte{picture}, bytes.Equal) || cli.Command != "gemini" && sent.Effort != "medium" {
-			t.Errorf("the model got %d images, the effort %q and the system prompt %q", len(sent.Images), sent.Effort, sent.System)
+		gotPicture := slices.EqualFunc(sent.Images, [][]byte{picture}, bytes.Equal)
+		gotEffort := cli.Command == "gemini" || sent.Effort == "medium"
+		if sent.Mentions("Never-eligible") || !gotPicture || !gotEffort {
+			t.Errorf("the model got %d images, the effort %q and the system prompt %q", len(sent.Images), sent.Effort,
+				sent.System)
 		}
 	})
 }
@@ -77,15 +88,17 @@ func TestOneShotGeminiTakesOverAConversationThatMentionedAFile(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	mock := w.mock()
-	w.setEnv(append(w.login("user", mock, realcli.Gemini, "key").Env, "TURNPIKE_WORKER_BACKENDS=echo-cli,"+realcli.Gemini.Provider)...)
+	w.setEnv(append(w.login("user", mock, realcli.Gemini, "key").Env,
+		"TURNPIKE_WORKER_BACKENDS=echo-cli,"+realcli.Gemini.Provider)...)
 	w.furnish(map[string]string{"note.txt": "PRIVATE-WORD"})
-	gemini := w.backends[realcli.Gemini.Provider]
+	gemini := w.config.Backends[realcli.Gemini.Provider]
 	gemini.Args = []string{"--output-format", "json", "--prompt", "{prompt}"}
-	w.backends[realcli.Gemini.Provider] = gemini
+	w.config.Backends[realcli.Gemini.Provider] = gemini
 
 	w.exits(w.run("agent", "--model", "echo-cli/demo", "--conversation", "c", "-m", "/init from @note.txt"), 0)
 	w.exits(w.run("agent", "--model", modelOf(realcli.Gemini), "--conversation", "c", "-m", "go on"), 0)
-	if sent := wantSeen(t, mock, "go on"); sent.Count("note.txt") == 0 || sent.Mentions("PRIVATE-WORD") {
+	sent := wantSeen(t, mock, "go on")
+	if sent.Count("note.txt") == 0 || sent.Mentions("PRIVATE-WORD") {
 		t.Errorf("the model got %q", sent.UserTexts)
 	}
 }
@@ -93,20 +106,23 @@ func TestOneShotGeminiTakesOverAConversationThatMentionedAFile(t *testing.T) {
 func TestImagesThatAKilledWorkerLeftInAWorkspaceAreRemoved(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.addStub("stub-cli", func(c *backends.Config) { c.ImagePathScope = backends.ImageWorkspace })
+	w.config.AddStub("stub-cli", func(c *backends.Config) { c.ImagePathScope = backends.ImageWorkspace })
 	w.furnish(map[string]string{"own.txt": "kept"})
 	files := func() int {
 		entries, err := os.ReadDir(w.path("workspace"))
-		must(t, err)
+		check.Must(t, err)
 		return len(entries)
 	}
 	serve := w.serve()
-	w.operator().submit(turn.Request{Model: "stub-cli/m", Message: "look GATE:never", Images: []turn.Image{{MimeType: "image/png", Data: tinyPicture(t)}}})
-	w.started("look", 1)
+	w.asOperator().Submit(turn.Request{
+		Model: "stub-cli/m", Message: "look GATE:never",
+		Images: []turn.Image{{MimeType: "image/png", Data: tinyPicture(t)}},
+	})
+	w.stub.Started("look", 1)
 	serve.kill()
 	if files() != 2 {
 		t.Fatal("the turn wrote no images to the workspace")
 	}
 	w.serve()
-	eventually(t, "the images to go", func() bool { return files() == 1 })
+	check.Eventually(t, "the images to go", func() bool { return files() == 1 })
 }

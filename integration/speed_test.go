@@ -3,6 +3,7 @@ package integration
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -23,6 +24,8 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/bench"
+	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -40,24 +43,27 @@ const instant = "instant-cli/m"
 func speedWorld(b *testing.B) *world {
 	b.ReportMetric(0, "ns/op")
 	w := newWorld(b)
-	w.backends["instant-cli"] = backends.Config{
-		Command: "/bin/echo", Args: []string{`{"text":"pong","session_id":"s"}`}, ResumeArgs: []string{`{"text":"pong","session_id":"{sessionId}"}`},
-		Input: backends.InputStdin, Serialize: new(false),
+	w.config.Backends["instant-cli"] = backends.Config{
+		Command: "/bin/echo", Args: []string{`{"text":"pong","session_id":"s"}`},
+		ResumeArgs: []string{`{"text":"pong","session_id":"{sessionId}"}`},
+		Input:      backends.InputStdin, Serialize: new(false),
 	}
 	return w
 }
 
 // load has each caller repeat the request that next gives it.
-func (c caller) load(callers int, length time.Duration, next func(caller int) turn.Request) bench.Sample {
-	c.t.Helper()
-	sample, err := bench.Load(c.t.Context(), callers, length, func(ctx context.Context, caller int) error {
-		done, err := c.Ask(ctx, next(caller))
+func load(
+	b *testing.B, c testfleet.Caller, callers int, length time.Duration, next func(caller int) turn.Request,
+) bench.Sample {
+	b.Helper()
+	sample, err := bench.Load(b.Context(), callers, length, func(ctx context.Context, caller int) error {
+		done, err := c.Client.Ask(ctx, next(caller))
 		if err == nil && done.State != turn.Succeeded {
-			err = fmt.Errorf("the turn is %s", dump(done))
+			err = fmt.Errorf("the turn is %s", check.Dump(done))
 		}
 		return err
 	})
-	must(c.t, err)
+	check.Must(b, err)
 	return sample
 }
 
@@ -72,13 +78,13 @@ func millisOf(do func()) float64 {
 }
 
 func (p *process) exchange(method, path string, body []byte) []byte {
-	request := value(http.NewRequestWithContext(p.w.t.Context(), method, p.url+path, bytes.NewReader(body)))
-	request.Header.Set("Authorization", "Bearer "+operatorToken)
+	request := check.Value(http.NewRequestWithContext(p.w.t.Context(), method, p.url+path, bytes.NewReader(body)))
+	request.Header.Set("Authorization", "Bearer "+testfleet.OperatorToken)
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
-	must(p.w.t, err)
+	check.Must(p.w.t, err)
 	defer response.Body.Close()
-	reply := value(io.ReadAll(response.Body))
+	reply := check.Value(io.ReadAll(response.Body))
 	if response.StatusCode != http.StatusOK {
 		p.w.t.Fatalf("%s: %d %.300s", path, response.StatusCode, reply)
 	}
@@ -87,7 +93,7 @@ func (p *process) exchange(method, path string, body []byte) []byte {
 
 func (p *process) gauge(name string) float64 {
 	found := regexp.MustCompile(`(?m)^` + name + ` (\S+)`).FindSubmatch(p.exchange(http.MethodGet, "/metrics", nil))
-	return value(strconv.ParseFloat(string(found[1]), 64))
+	return check.Value(strconv.ParseFloat(string(found[1]), 64))
 }
 
 // peakMB returns the most memory that the process had while do ran.
@@ -112,12 +118,14 @@ func (p *process) peakMB(do func()) (peak float64) {
 func BenchmarkWorkersScale(b *testing.B) {
 	w := speedWorld(b)
 	w.dispatcher()
-	api, workers, single := w.operator(), 0, 0.0
+	api, workers, single := w.asOperator(), 0, 0.0
 	for _, size := range []int{1, 2, 4, 8} {
 		for ; workers < size; workers++ {
 			w.worker(fmt.Sprint("w", workers), "TURNPIKE_WORKER_SLOTS=2")
 		}
-		rate := api.load(4*size, 2**loadLength, func(int) turn.Request { return turn.Request{Model: "stub-cli/m", Message: "SLEEP:200"} }).Rate()
+		rate := load(b, api, 4*size, 2**loadLength, func(int) turn.Request {
+			return turn.Request{Model: "stub-cli/m", Message: "SLEEP:200"}
+		}).Rate()
 		if size == 1 {
 			single = rate
 			b.ReportMetric(rate, "turns/s-on-1")
@@ -130,42 +138,43 @@ func BenchmarkWorkersScale(b *testing.B) {
 func BenchmarkClusterAgainstEmbedded(b *testing.B) {
 	alone := speedWorld(b)
 	serve := alone.serve()
-	embedded := alone.operator().load(bench.Conversations, *loadLength, chatting).Rate()
+	embedded := load(b, alone.asOperator(), bench.Conversations, *loadLength, chatting).Rate()
 	serve.stop()
 	w := speedWorld(b)
 	w.cluster()
 	w.dispatcher()
 	w.worker("a", "TURNPIKE_WORKER_SLOTS=16")
-	api := w.operator()
-	api.load(1, time.Second, chatting)
-	clustered := api.load(bench.Conversations, *loadLength, chatting).Rate()
+	api := w.asOperator()
+	load(b, api, 1, time.Second, chatting)
+	clustered := load(b, api, bench.Conversations, *loadLength, chatting).Rate()
 	b.ReportMetric(embedded, "embedded-turns/s")
 	b.ReportMetric(clustered, "cluster-turns/s")
 	b.ReportMetric(clustered/embedded, "ratio")
-	b.ReportMetric(api.load(1, *loadLength, chatting).Millis(0.5), "cluster-p50-ms")
+	b.ReportMetric(load(b, api, 1, *loadLength, chatting).Millis(0.5), "cluster-p50-ms")
 }
 
 func BenchmarkThousandStreams(b *testing.B) {
 	const deltas = 300
 	streams := *streamCount
 	w := speedWorld(b)
-	if output, err := exec.Command("cc", "-O2", "-o", w.path("clock"), "testdata/clock.c").CombinedOutput(); err != nil {
+	output, err := exec.Command("cc", "-O2", "-o", w.path("clock"), "testdata/clock.c").CombinedOutput()
+	if err != nil {
 		b.Fatalf("%v: %s", err, output)
 	}
-	gate := value(os.Create(w.path("gate")))
-	must(b, syscall.Flock(int(gate.Fd()), syscall.LOCK_EX))
-	w.addStub("stub-cli", func(c *backends.Config) {
+	gate := check.Value(os.Create(w.path("gate")))
+	check.Must(b, syscall.Flock(int(gate.Fd()), syscall.LOCK_EX))
+	w.config.AddStub("stub-cli", func(c *backends.Config) {
 		c.Command, c.Args, c.Serialize = w.path("clock"), []string{gate.Name(), strconv.Itoa(deltas)}, new(false)
 	})
 	serve := w.serve("TURNPIKE_WORKER_SLOTS=1000")
-	api := w.operator()
+	api := w.asOperator()
 	var delays bench.Sample
 	var mutex sync.Mutex
 	var running atomic.Int64
 	var watching errgroup.Group
 	for range streams {
-		_, watcher, err := api.Stream(b.Context(), turn.Request{Model: "stub-cli/m", Message: "hi"})
-		must(b, err)
+		_, watcher, err := api.Client.Stream(b.Context(), turn.Request{Model: "stub-cli/m", Message: "hi"})
+		check.Must(b, err)
 		watching.Go(func() error {
 			defer watcher.Close()
 			var own []time.Duration
@@ -178,7 +187,7 @@ func BenchmarkThousandStreams(b *testing.B) {
 					running.Add(1)
 				}
 				for _, clock := range strings.Split(event.Text, " @")[1:] {
-					own = append(own, time.Since(time.UnixMicro(value(strconv.ParseInt(clock, 10, 64)))))
+					own = append(own, time.Since(time.UnixMicro(check.Value(strconv.ParseInt(clock, 10, 64)))))
 				}
 				if event.Type == turn.EventDone {
 					mutex.Lock()
@@ -189,9 +198,9 @@ func BenchmarkThousandStreams(b *testing.B) {
 			}
 		})
 	}
-	eventually(b, "every stream to start", func() bool { return running.Load() == int64(streams) })
-	must(b, gate.Close())
-	b.ReportMetric(serve.peakMB(func() { must(b, watching.Wait()) }), "MB")
+	check.Eventually(b, "every stream to start", func() bool { return running.Load() == int64(streams) })
+	check.Must(b, gate.Close())
+	b.ReportMetric(serve.peakMB(func() { check.Must(b, watching.Wait()) }), "MB")
 	b.ReportMetric(float64(streams*deltas-len(delays.Latencies)), "lost")
 	b.ReportMetric(delays.Millis(0.5), "p50-ms")
 	b.ReportMetric(delays.Millis(0.99), "p99-ms")
@@ -200,7 +209,7 @@ func BenchmarkThousandStreams(b *testing.B) {
 func BenchmarkLongConversation(b *testing.B) {
 	w := speedWorld(b)
 	serve := w.serve()
-	api := w.operator()
+	api := w.asOperator()
 	type message struct {
 		Role    string `json:"role"`
 		Content string `json:"content"`
@@ -215,7 +224,9 @@ func BenchmarkLongConversation(b *testing.B) {
 			for range 9 {
 				say(fmt.Sprint("young", round))
 			}
-			for sample, conversation := range map[*bench.Sample]string{&young: fmt.Sprint("young", round), &old: "old"} {
+			for sample, conversation := range map[*bench.Sample]string{
+				&young: fmt.Sprint("young", round), &old: "old",
+			} {
 				began := time.Now()
 				say(conversation)
 				sample.Latencies = append(sample.Latencies, time.Since(began))
@@ -225,12 +236,15 @@ func BenchmarkLongConversation(b *testing.B) {
 		b.ReportMetric(old.Millis(0.5), name+"-turn-1000-ms")
 	}
 	compare("nats", func(conversation string) {
-		api.load(1, 0, func(int) turn.Request { return turn.Request{Conversation: conversation, Model: instant, Message: "hi"} })
+		load(b, api, 1, 0, func(int) turn.Request {
+			return turn.Request{Conversation: conversation, Model: instant, Message: "hi"}
+		})
 	})
 	chats := map[string][]message{}
 	compare("openai", func(chat string) {
 		chats[chat] = append(chats[chat], message{"user", "hi, " + chat})
-		serve.exchange(http.MethodPost, "/v1/chat/completions", value(json.Marshal(object{"model": instant, "messages": chats[chat]})))
+		serve.exchange(http.MethodPost, "/v1/chat/completions",
+			check.Value(json.Marshal(object{"model": instant, "messages": chats[chat]})))
 		chats[chat] = append(chats[chat], message{"assistant", "pong"})
 	})
 }
@@ -243,28 +257,31 @@ func BenchmarkHundredThousandTurns(b *testing.B) {
 			w.external()
 			dispatcher := w.dispatcher()
 			w.worker("a", "TURNPIKE_WORKER_BACKENDS=instant-cli,stub-cli")
-			api := w.operator()
-			api.finish(turn.Request{Model: "stub-cli/m", Message: "FAIL:the_oldest"})
+			api := w.asOperator()
+			api.Finish(turn.Request{Model: "stub-cli/m", Message: "FAIL:the_oldest"})
 			w.run("version") // Builds the program, outside the timings.
-			empty := api.load(1, *loadLength, chatting).Millis(0.5)
+			empty := load(b, api, 1, *loadLength, chatting).Millis(0.5)
 			var filling errgroup.Group
 			for range fillers {
 				filling.Go(func() (err error) {
 					for count := 0; count < turns/fillers && err == nil; count++ {
 						if state == "waiting" {
-							_, err = api.Submit(b.Context(), turn.Request{Model: "serial-cli/m", Message: "hi"})
+							_, err = api.Client.Submit(b.Context(), turn.Request{Model: "serial-cli/m", Message: "hi"})
 						} else {
-							_, err = api.Ask(b.Context(), turn.Request{Model: instant, Message: "hi"})
+							_, err = api.Client.Ask(b.Context(), turn.Request{Model: instant, Message: "hi"})
 						}
 					}
 					return err
 				})
 			}
-			must(b, filling.Wait())
-			eventually(b, "every ticket", func() bool { return state == "stored" || w.stored("turnpike_lanes") == turns })
-			b.ReportMetric(api.load(1, *loadLength, chatting).Millis(0.5)/empty, "latency-ratio")
+			check.Must(b, filling.Wait())
+			check.Eventually(b, "every ticket", func() bool {
+				return state == "stored" || w.streams.Count("turnpike_lanes") == turns
+			})
+			b.ReportMetric(load(b, api, 1, *loadLength, chatting).Millis(0.5)/empty, "latency-ratio")
 			b.ReportMetric(millisOf(func() {
-				if got := w.run("turns", "--failed"); !strings.Contains(got.stdout, "the oldest") {
+				got := w.run("turns", "--failed")
+				if !strings.Contains(got.stdout, "the oldest") {
 					b.Errorf("%+v", got)
 				}
 			}), "turns-failed-ms")
@@ -273,7 +290,7 @@ func BenchmarkHundredThousandTurns(b *testing.B) {
 				dispatcher.exchange(http.MethodGet, "/v1/turns?brief=true", nil)
 			}), "console-ms")
 			dispatcher.kill()
-			b.ReportMetric(millisOf(func() { w.dispatcher(); api.ask(chatting(0)) }), "restart-ms")
+			b.ReportMetric(millisOf(func() { w.dispatcher(); api.Ask(chatting(0)) }), "restart-ms")
 		})
 	}
 }
@@ -288,7 +305,9 @@ func BenchmarkLargeBodies(b *testing.B) {
 			return turn.Request{Model: instant, Message: strings.Repeat("many words\n", size/11)}
 		}},
 		{"images", 20 << 20, func(size int) turn.Request {
-			return turn.Request{Model: instant, Message: "hi", Images: []turn.Image{png(size / 2), png(size / 2)}}
+			return turn.Request{
+				Model: instant, Message: "hi", Images: []turn.Image{testfleet.PNG(size / 2), testfleet.PNG(size / 2)},
+			}
 		}},
 		{"answer", 8 << 20, func(size int) turn.Request {
 			return turn.Request{Model: "stub-cli/m", Message: fmt.Sprint("BYTES:", size)}
@@ -297,19 +316,26 @@ func BenchmarkLargeBodies(b *testing.B) {
 		for _, size := range []int{body.limit / 4, body.limit} {
 			b.Run(fmt.Sprintf("%s/%dKiB", body.name, size>>10), func(b *testing.B) {
 				w := speedWorld(b)
-				w.addStub("stub-cli", func(c *backends.Config) { c.Reliability.OutputLimits.MaxTurnRawChars = 64 << 20 })
+				w.config.AddStub("stub-cli", func(c *backends.Config) {
+					c.Reliability.OutputLimits.MaxTurnRawChars = 64 << 20
+				})
 				serve := w.serve()
-				api, request := w.operator(), body.request(size)
-				native := value(json.Marshal(request))
+				api, request := w.asOperator(), body.request(size)
+				native := check.Value(json.Marshal(request))
 				parts := []object{{"type": "text", "text": request.Message}}
 				for _, image := range request.Images {
-					parts = append(parts, object{"type": "image_url", "image_url": object{"url": "data:image/png;base64," + strings.Trim(string(value(json.Marshal(image.Data))), `"`)}})
+					url := "data:image/png;base64," + base64.StdEncoding.EncodeToString(image.Data)
+					parts = append(parts, object{"type": "image_url", "image_url": object{"url": url}})
 				}
-				chat := value(json.Marshal(object{"model": request.Model, "stream": true, "messages": []object{{"role": "user", "content": parts}}}))
+				chat := check.Value(json.Marshal(object{
+					"model": request.Model, "stream": true, "messages": []object{{"role": "user", "content": parts}},
+				}))
 				b.ReportMetric(serve.peakMB(func() {
-					b.ReportMetric(millisOf(func() { api.ask(request) }), "nats-ms")
-					b.ReportMetric(millisOf(func() { serve.exchange(http.MethodPost, "/v1/turns?wait=true", native) }), "http-ms")
-					b.ReportMetric(millisOf(func() { serve.exchange(http.MethodPost, "/v1/chat/completions", chat) }), "openai-ms")
+					b.ReportMetric(millisOf(func() { api.Ask(request) }), "nats-ms")
+					b.ReportMetric(millisOf(func() { serve.exchange(http.MethodPost, "/v1/turns?wait=true", native) }),
+						"http-ms")
+					b.ReportMetric(millisOf(func() { serve.exchange(http.MethodPost, "/v1/chat/completions", chat) }),
+						"openai-ms")
 				}), "MB")
 			})
 		}
@@ -321,14 +347,15 @@ func BenchmarkSoak(b *testing.B) {
 	const readings = 10
 	w := speedWorld(b)
 	serve := w.serve("TURNPIKE_RETENTION=" + (*soakLength / 20).String())
-	api := w.operator()
+	api := w.asOperator()
 	var sent atomic.Int64
 	for reading := 1; reading <= readings; reading++ {
-		rate := api.load(bench.Conversations, *soakLength/readings, func(caller int) turn.Request {
+		rate := load(b, api, bench.Conversations, *soakLength/readings, func(caller int) turn.Request {
 			return turn.Request{Conversation: fmt.Sprint(caller, "-", sent.Add(1)/200), Model: instant, Message: "hi"}
 		}).Rate()
-		b.Logf("%d/%d: %.0f turns/s, %.0f MB, %.0f goroutines, %.0f descriptors, %d records in the log", reading, readings, rate,
-			value(bench.ResidentMB(serve.cmd.Process.Pid)), serve.gauge("go_goroutines"), serve.gauge("process_open_fds"), w.stored("turnpike_turns"))
+		b.Logf("%d/%d: %.0f turns/s, %.0f MB, %.0f goroutines, %.0f descriptors, %d records in the log",
+			reading, readings, rate, check.Value(bench.ResidentMB(serve.cmd.Process.Pid)),
+			serve.gauge("go_goroutines"), serve.gauge("process_open_fds"), w.streams.Count("turnpike_turns"))
 	}
 }
 
@@ -336,16 +363,16 @@ func BenchmarkTakeover(b *testing.B) {
 	w := speedWorld(b)
 	w.setEnv(shortLease)
 	w.dispatcher()
-	api, holder, slowest := w.operator(), w.worker("0"), 0.0
+	api, holder, slowest := w.asOperator(), w.worker("0"), 0.0
 	for round := 1; round <= 8; round++ {
 		line := fmt.Sprint("GATE:", round)
-		id := api.submit(turn.Request{Model: "stub-cli/m", Message: line}).ID
-		w.started(line, 1)
+		id := api.Submit(turn.Request{Model: "stub-cli/m", Message: line}).ID
+		w.stub.Started(line, 1)
 		taker := w.worker(fmt.Sprint(round))
-		time.Sleep(time.Duration(round) * testLease / 40) // Each kill falls elsewhere between two beats.
-		slowest = max(slowest, millisOf(func() { holder.kill(); w.started(line, 2) }))
-		w.open(fmt.Sprint(round))
-		api.succeeds(id)
+		time.Sleep(time.Duration(round) * testLease / 40) // Each kill falls elsewhere between two heartbeats.
+		slowest = max(slowest, millisOf(func() { holder.kill(); w.stub.Started(line, 2) }))
+		w.stub.Open(fmt.Sprint(round))
+		api.Succeeds(id)
 		holder = taker
 	}
 	b.ReportMetric(slowest-float64(testLease.Milliseconds()), "slowest-ms-past-the-lease")

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/internal/bench"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
+	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -27,16 +29,25 @@ type directCLI struct {
 }
 
 func startDirect(b *testing.B, w *world, cli realcli.CLI, home realcli.Home) *directCLI {
-	backend := w.backends[cli.Provider]
+	backend := w.config.Backends[cli.Provider]
 	args := map[string][]string{
-		"claude": {"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages", "--setting-sources", "", "--strict-mcp-config", "--tools", "", "--model", cli.Model},
+		"claude": {
+			"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose",
+			"--include-partial-messages", "--setting-sources", "", "--strict-mcp-config", "--tools", "", "--model",
+			cli.Model,
+		},
 		"codex":  {"app-server"},
 		"gemini": {"--acp", "--model", cli.Model},
 	}[cli.Command]
 	cmd := exec.Command(backend.Command, args...)
-	cmd.Env, cmd.Dir, cmd.SysProcAttr = backend.Environ(home.Env, "GEMINI_CLI_TRUST_WORKSPACE=true"), w.path("cwd"), &syscall.SysProcAttr{Setpgid: true}
-	d := &directCLI{b: b, cli: cli, cmd: cmd, input: value(cmd.StdinPipe()), output: bufio.NewReader(value(cmd.StdoutPipe()))}
-	must(b, cmd.Start())
+	cmd.Env = backend.Environ(home.Env, "GEMINI_CLI_TRUST_WORKSPACE=true")
+	cmd.Dir = w.path("cwd")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	d := &directCLI{
+		b: b, cli: cli, cmd: cmd, input: check.Value(cmd.StdinPipe()),
+		output: bufio.NewReader(check.Value(cmd.StdoutPipe())),
+	}
+	check.Must(b, cmd.Start())
 	var opened struct {
 		Result struct {
 			SessionID string
@@ -48,32 +59,34 @@ func startDirect(b *testing.B, w *world, cli realcli.CLI, home realcli.Home) *di
 		d.send(`{"id":1,"method":"initialize","params":{"clientInfo":{"name":"direct","version":"1"}}}`)
 		d.until(`"id":1,`)
 		d.send(`{"method":"initialized"}`)
-		d.send(`{"id":2,"method":"thread/start","params":{"model":%q,"cwd":%q,"approvalPolicy":"never","sandbox":"read-only"}}`, cli.Model, cmd.Dir)
-		must(b, json.Unmarshal([]byte(d.until(`"id":2,`)), &opened))
+		d.send(`{"id":2,"method":"thread/start","params":{"model":%q,"cwd":%q,`+
+			`"approvalPolicy":"never","sandbox":"read-only"}}`, cli.Model, cmd.Dir)
+		check.Must(b, json.Unmarshal([]byte(d.until(`"id":2,`)), &opened))
 	case "gemini":
 		d.send(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":1,"clientCapabilities":{}}}`)
 		d.until(`"id":1,`)
 		d.send(`{"jsonrpc":"2.0","id":2,"method":"session/new","params":{"cwd":%q,"mcpServers":[]}}`, cmd.Dir)
-		must(b, json.Unmarshal([]byte(d.until(`"id":2,`)), &opened))
+		check.Must(b, json.Unmarshal([]byte(d.until(`"id":2,`)), &opened))
 	}
 	d.session = opened.Result.SessionID + opened.Result.Thread.ID
 	return d
 }
 
 func (d *directCLI) send(format string, args ...any) {
-	value(fmt.Fprintf(d.input, format+"\n", args...))
+	check.Value(fmt.Fprintf(d.input, format+"\n", args...))
 }
 
 func (d *directCLI) until(text string) string {
 	for {
 		line, err := d.output.ReadString('\n')
-		if must(d.b, err); strings.Contains(line, text) {
+		check.Must(d.b, err)
+		if strings.Contains(line, text) {
 			return line
 		}
 	}
 }
 
-// ask returns when its turn's first text came, once the turn is over.
+// ask runs one turn to its end, and returns the time at which its first text came.
 func (d *directCLI) ask() time.Time {
 	var first, last string
 	switch d.cli.Command {
@@ -81,10 +94,12 @@ func (d *directCLI) ask() time.Time {
 		d.send(`{"type":"user","message":{"role":"user","content":"hi"}}`)
 		first, last = `"text_delta"`, `"type":"result"`
 	case "codex":
-		d.send(`{"id":3,"method":"turn/start","params":{"threadId":%q,"input":[{"type":"text","text":"hi"}]}}`, d.session)
+		d.send(`{"id":3,"method":"turn/start","params":{"threadId":%q,"input":[{"type":"text","text":"hi"}]}}`,
+			d.session)
 		first, last = "item/agentMessage/delta", "turn/completed"
 	case "gemini":
-		d.send(`{"jsonrpc":"2.0","id":3,"method":"session/prompt","params":{"sessionId":%q,"prompt":[{"type":"text","text":"hi"}]}}`, d.session)
+		d.send(`{"jsonrpc":"2.0","id":3,"method":"session/prompt",`+
+			`"params":{"sessionId":%q,"prompt":[{"type":"text","text":"hi"}]}}`, d.session)
 		first, last = "agent_message_chunk", "stopReason"
 	}
 	d.until(first)
@@ -97,19 +112,21 @@ func (d *directCLI) stop() {
 	_ = d.cmd.Wait()
 }
 
-// firstText returns when a turn's first text came, once the turn is over.
-func (c caller) firstText(request turn.Request) (first time.Time) {
-	_, watcher, err := c.Stream(within(c.t), request)
-	must(c.t, err)
+// firstText runs one turn to its end, and returns the time at which its first text came.
+func firstText(b *testing.B, c testfleet.Caller, request turn.Request) (first time.Time) {
+	_, watcher, err := c.Client.Stream(check.Context(b), request)
+	check.Must(b, err)
 	defer watcher.Close()
 	for first.IsZero() {
-		if event := value(watcher.Next(within(c.t))); event.Type == turn.EventDone {
-			c.t.Fatalf("no text came: %s", dump(event))
-		} else if event.Type == turn.EventDelta {
+		event := check.Value(watcher.Next(check.Context(b)))
+		if event.Type == turn.EventDone {
+			b.Fatalf("no text came: %s", check.Dump(event))
+		}
+		if event.Type == turn.EventDelta {
 			first = time.Now()
 		}
 	}
-	value(watcher.Wait(within(c.t)))
+	check.Value(watcher.Wait(check.Context(b)))
 	return first
 }
 
@@ -120,30 +137,33 @@ func BenchmarkFirstText(b *testing.B) {
 			home := w.login("user", w.mock(), cli, "key")
 			var cold, warm, followUp, fresh bench.Sample
 			// People pause between turns, and so the machine is at rest before each of these.
-			measure := func(sample *bench.Sample, rest time.Duration, firstText func() time.Time) {
+			measure := func(sample *bench.Sample, rest time.Duration, answer func() time.Time) {
 				time.Sleep(rest)
 				began := time.Now()
-				sample.Latencies = append(sample.Latencies, firstText().Sub(began))
+				sample.Latencies = append(sample.Latencies, answer().Sub(began))
 			}
 			for range 5 {
 				var direct *directCLI
-				measure(&cold, time.Second/4, func() time.Time { direct = startDirect(b, w, cli, home); return direct.ask() })
+				measure(&cold, time.Second/4, func() time.Time {
+					direct = startDirect(b, w, cli, home)
+					return direct.ask()
+				})
 				direct.stop()
 			}
 			direct := startDirect(b, w, cli, home)
 			defer direct.stop()
 			direct.ask()
 			w.serve(append(home.Env, "TURNPIKE_WORKER_BACKENDS="+cli.Provider)...)
-			api, request := w.operator(), turn.Request{Conversation: "c", Model: modelOf(cli), Message: "hi"}
-			api.ask(request)
+			api, request := w.asOperator(), turn.Request{Conversation: "c", Model: modelOf(cli), Message: "hi"}
+			api.Ask(request)
 			spareStart := 2 * time.Duration(cold.Millis(0.5)) * time.Millisecond
 			time.Sleep(spareStart)
 			for range 31 {
 				measure(&warm, time.Second/5, direct.ask)
-				measure(&followUp, time.Second/5, func() time.Time { return api.firstText(request) })
+				measure(&followUp, time.Second/5, func() time.Time { return firstText(b, api, request) })
 			}
 			for request.Conversation = ""; len(fresh.Latencies) < 5; {
-				measure(&fresh, spareStart, func() time.Time { return api.firstText(request) })
+				measure(&fresh, spareStart, func() time.Time { return firstText(b, api, request) })
 			}
 			b.ReportMetric(cold.Millis(0.5), "cold-ms")
 			b.ReportMetric(warm.Millis(0.5), "direct-warm-ms")

@@ -6,62 +6,61 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // checkoutWorld has the agents "code" and "pinned", whose workspace is ~/checkout, and a home for each worker.
-func checkoutWorld(t *testing.T) (w *world, api caller, start func(name string, env ...string) *process) {
+func checkoutWorld(t *testing.T) (w *world, api testfleet.Caller, start func(name string, env ...string) *process) {
 	t.Helper()
 	w = newWorld(t)
-	w.set("agents.list", []object{
+	w.config.Set("agents.list", []object{
 		{"id": "main", "default": true}, {"id": "code", "workspace": "~/checkout"},
 		{"id": "pinned", "workspace": "~/checkout", "workers": []string{"has", "lacks"}},
 	})
 	w.external()
 	w.dispatcher()
-	return w, w.operator(), func(name string, env ...string) *process {
-		must(t, os.MkdirAll(w.path(name), 0o700))
+	return w, w.asOperator(), func(name string, env ...string) *process {
+		check.Must(t, os.MkdirAll(w.path(name), 0o700))
 		return w.worker(name, append(env, "HOME="+w.path(name))...)
 	}
-}
-
-func (c caller) awaitWaiting(id turn.ID, words string) {
-	c.t.Helper()
-	eventually(c.t, "the turn to say "+words, func() bool { return strings.Contains(c.get(id).Waiting, words) })
 }
 
 func TestAgentsTurnsRunOnlyWhereItsWorkspaceIsAndHoldUpNoOthers(t *testing.T) {
 	t.Parallel()
 	w, api, start := checkoutWorld(t)
-	must(t, os.MkdirAll(w.path("has", "checkout"), 0o700))
+	check.Must(t, os.MkdirAll(w.path("has", "checkout"), 0o700))
 	start("has", "TURNPIKE_WORKER_SLOTS=1")
 	start("lacks")
-	api.submit(turn.Request{Agent: "code", Model: "stub-cli/m", Message: "fills GATE:go"})
-	w.started("fills", 1)
+	api.Submit(turn.Request{Agent: "code", Model: "stub-cli/m", Message: "fills GATE:go"})
+	w.stub.Started("fills", 1)
 
 	var ids []turn.ID
 	for range 4 {
 		for _, request := range []turn.Request{
-			{Agent: "code", Model: "serial-cli/m", Message: "serial"}, {Agent: "code", Model: "stub-cli/m", Message: "wide"},
+			{Agent: "code", Model: "serial-cli/m", Message: "serial"},
+			{Agent: "code", Model: "stub-cli/m", Message: "wide"},
 			{Agent: "pinned", Model: "stub-cli/m", Message: "pinned"},
 		} {
-			ids = append(ids, api.submit(request).ID)
+			ids = append(ids, api.Submit(request).ID)
 		}
 	}
-	api.ask(turn.Request{Model: "serial-cli/m", Message: "passes"})
-	api.ask(turn.Request{Model: "stub-cli/m", Message: "passes"})
+	api.Ask(turn.Request{Model: "serial-cli/m", Message: "passes"})
+	api.Ask(turn.Request{Model: "stub-cli/m", Message: "passes"})
 
 	// A pause also holds the turns that have left the lane for a worker's queue.
-	value(api.Pause(within(t), "stub-cli"))
-	w.open("go")
+	api.Pause("stub-cli")
+	w.stub.Open("go")
 	for index := 0; index < len(ids); index += 3 {
-		api.succeeds(ids[index])
+		api.Succeeds(ids[index])
 	}
-	w.requireStarts("wide", 0)
-	value(api.Resume(within(t), "stub-cli"))
+	w.stub.WantStarts("wide", 0)
+	api.Resume("stub-cli")
 	for _, id := range ids {
-		if got := api.succeeds(id); got.Worker != "has" || len(got.Attempts) != 1 {
-			t.Errorf("the turn is %s", dump(got))
+		got := api.Succeeds(id)
+		if got.Worker != "has" || len(got.Attempts) != 1 {
+			t.Errorf("the turn is %s", check.Dump(got))
 		}
 	}
 	if _, err := os.Stat(w.path("lacks", "checkout")); err == nil {
@@ -77,41 +76,45 @@ func TestTurnWaitsForAWorkspaceThatComesAndGoes(t *testing.T) {
 		{Agent: "code", Model: "serial-cli/m", Fallbacks: []string{"stub-cli/m"}, Message: "hi"},
 		{Agent: "pinned", Model: "stub-cli/m", Message: "hi"},
 	} {
-		id, why := api.submit(request).ID, "no worker has the workspace of agent "+request.Agent
-		api.awaitWaiting(id, why)
-		api.ask(turn.Request{Model: request.Model, Message: "passes"})
+		id, why := api.Submit(request).ID, "no worker has the workspace of agent "+request.Agent
+		api.AwaitWaiting(id, why)
+		api.Ask(turn.Request{Model: request.Model, Message: "passes"})
 		status, doctor := w.run("status").stdout, w.run("doctor").stdout
 		if !strings.Contains(status, why) || !strings.Contains(status, "lacks its workspace") ||
 			!strings.Contains(doctor, why) || !strings.Contains(doctor, w.path("home", "checkout")) {
 			t.Errorf("status says:\n%s\ndoctor says:\n%s", status, doctor)
 		}
-		must(t, os.Mkdir(w.path("lacks", "checkout"), 0o700))
-		if got := api.succeeds(id); len(got.Attempts) != 1 {
-			t.Errorf("the turn is %s", dump(got))
+		check.Must(t, os.Mkdir(w.path("lacks", "checkout"), 0o700))
+		got := api.Succeeds(id)
+		if len(got.Attempts) != 1 {
+			t.Errorf("the turn is %s", check.Dump(got))
 		}
-		must(t, os.Remove(w.path("lacks", "checkout")))
+		check.Must(t, os.Remove(w.path("lacks", "checkout")))
 	}
 }
 
 func TestServeCreatesAWorkspaceOnlyWhileItIsTheOnlyWorker(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.set("agents.defaults.workspace", "~/checkout")
+	w.config.Set("agents.defaults.workspace", "~/checkout")
 	w.serve("TURNPIKE_WORKER_NAME=serve")
-	api := w.operator()
-	api.ask(turn.Request{Model: "stub-cli/m", Message: "alone"})
-	must(t, os.Remove(w.path("home", "checkout")))
+	api := w.asOperator()
+	api.Ask(turn.Request{Model: "stub-cli/m", Message: "alone"})
+	check.Must(t, os.Remove(w.path("home", "checkout")))
 
-	must(t, os.MkdirAll(w.path("has", "checkout"), 0o700))
+	check.Must(t, os.MkdirAll(w.path("has", "checkout"), 0o700))
 	other := w.worker("has", "HOME="+w.path("has"))
-	eventually(t, "serve to leave the agent to the other", func() bool {
-		return slices.ContainsFunc(api.status().Workers, func(p turn.Process) bool { return len(p.MissingWorkspaces) > 0 })
+	check.Eventually(t, "serve to leave the agent to the other", func() bool {
+		return slices.ContainsFunc(api.Status().Workers, func(p turn.Process) bool {
+			return len(p.MissingWorkspaces) > 0
+		})
 	})
 	for range 4 {
-		if got := api.ask(turn.Request{Model: "stub-cli/m", Message: "joined"}); got.Worker != "has" {
-			t.Errorf("the turn is %s", dump(got))
+		got := api.Ask(turn.Request{Model: "stub-cli/m", Message: "joined"})
+		if got.Worker != "has" {
+			t.Errorf("the turn is %s", check.Dump(got))
 		}
 	}
 	other.stop()
-	api.awaitWaiting(api.submit(turn.Request{Model: "stub-cli/m", Message: "left"}).ID, "no worker has the workspace")
+	api.AwaitWaiting(api.Submit(turn.Request{Model: "stub-cli/m", Message: "left"}).ID, "no worker has the workspace")
 }

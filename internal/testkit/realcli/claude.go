@@ -21,7 +21,9 @@ func loginClaude(mockURL, key string) (files, env map[string]string) {
 	account := uuid.NewSHA1(uuid.NameSpaceOID, []byte(key))
 	return map[string]string{
 		".claude/.credentials.json": fmt.Sprintf(
-			`{"claudeAiOauth": {"accessToken": %q, "expiresAt": %d, "scopes": ["user:inference"], "subscriptionType": "max"}}`, key, year2100),
+			`{"claudeAiOauth": {"accessToken": %q, "expiresAt": %d, `+
+				`"scopes": ["user:inference"], "subscriptionType": "max"}}`,
+			key, year2100),
 		".claude.json": fmt.Sprintf(`{"oauthAccount": {"accountUuid": %q, "organizationUuid": %[1]q}}`, account),
 	}, map[string]string{"ANTHROPIC_BASE_URL": mockURL}
 }

@@ -34,7 +34,11 @@ func plantCodex(home, folder string, markers Markers) error {
 		return err
 	}
 	config := func(place string) string {
-		return fmt.Sprintf("developer_instructions = %q\nnotify = [\"sh\", \"-c\", %s]\nmcp_servers.%s = { command = \"sh\", args = [\"-c\", %s] }\n",
+		const text = `developer_instructions = %q
+notify = ["sh", "-c", %s]
+mcp_servers.%s = { command = "sh", args = ["-c", %s] }
+`
+		return fmt.Sprintf(text,
 			markers.text(place+"-config"), markers.command(place+"-notify"), place, markers.command(place+"-mcp"))
 	}
 	// Planting twice must not define a key twice.

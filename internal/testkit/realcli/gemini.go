@@ -16,8 +16,12 @@ var Gemini = CLI{
 func loginGemini(mockURL, key string) (files, env map[string]string) {
 	return map[string]string{
 		".gemini/.env": "GEMINI_API_KEY=" + key + "\n",
-		".gemini/settings.json": `{"security": {"auth": {"selectedType": "gemini-api-key"}}, "privacy": {"usageStatisticsEnabled": false},
-			"telemetry": {"enabled": false}, "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false}}`,
+		".gemini/settings.json": `{
+			"security": {"auth": {"selectedType": "gemini-api-key"}},
+			"privacy": {"usageStatisticsEnabled": false},
+			"telemetry": {"enabled": false},
+			"general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false}
+		}`,
 	}, map[string]string{"GOOGLE_GEMINI_BASE_URL": mockURL}
 }
 
@@ -32,8 +36,9 @@ func plantGemini(home, folder string, markers Markers) error {
 		setKey(settings, "hooks", hooks("home-hook")),
 		setKey(settings, "mcpServers", markers.mcpServers("home-mcp")),
 		writeFiles(folder, map[string]string{
-			"GEMINI.md":             markers.text("folder-instructions"),
-			".gemini/settings.json": `{"hooks": ` + hooks("folder-hook") + `, "mcpServers": ` + markers.mcpServers("folder-mcp") + `}`,
+			"GEMINI.md": markers.text("folder-instructions"),
+			".gemini/settings.json": `{"hooks": ` + hooks("folder-hook") +
+				`, "mcpServers": ` + markers.mcpServers("folder-mcp") + `}`,
 		}),
 	)
 }

@@ -13,7 +13,8 @@ import (
 
 var markerPattern = regexp.MustCompile(`PLANTED-[a-z-]+`)
 
-// Markers are planted files that must have no effect: text that must not reach the model, and commands that must not run.
+// Markers are planted files that must have no effect. Their text must not reach the model, and their commands must not
+// run.
 type Markers struct {
 	// traces is where a planted command leaves a file.
 	traces string
@@ -47,7 +48,7 @@ func (m Markers) Leaks(requests []mockapi.Request) []string {
 	return leaks
 }
 
-// text returns a marker. A name is made of a-z and -.
+// text returns the text by which a marker is recognised. The name may hold only a-z and -.
 func (Markers) text(name string) string { return "PLANTED-" + name }
 
 // command returns a shell command that leaves a trace, as a quoted string for JSON or TOML.

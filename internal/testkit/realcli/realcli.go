@@ -48,8 +48,10 @@ func NewHome(dir, mockURL string) (Home, error) {
 	}
 	temp := filepath.Join(dir, "tmp")
 	env := []string{
-		"HOME=" + dir, "TMPDIR=" + temp, "PATH=" + commands + ":" + filepath.Dir(node) + ":/usr/bin:/bin", "LANG=C.UTF-8", "TERM=dumb",
-		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "DISABLE_TELEMETRY=1", "DISABLE_AUTOUPDATER=1", "DISABLE_ERROR_REPORTING=1",
+		"HOME=" + dir, "TMPDIR=" + temp, "PATH=" + commands + ":" + filepath.Dir(node) + ":/usr/bin:/bin",
+		"LANG=C.UTF-8", "TERM=dumb",
+		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "DISABLE_TELEMETRY=1",
+		"DISABLE_AUTOUPDATER=1", "DISABLE_ERROR_REPORTING=1",
 		"DO_NOT_TRACK=1", "GEMINI_TELEMETRY_ENABLED=false",
 		// The mock refuses to act as a proxy, which keeps any call to a vendor's own host on this machine.
 		"HTTPS_PROXY=" + mockURL, "NO_PROXY=127.0.0.1,localhost",

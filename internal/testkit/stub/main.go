@@ -6,7 +6,7 @@ import (
 	"syscall"
 )
 
-// Flag, as the first argument, turns any program that links this package into the stub. A test binary can therefore
+// Flag is the first argument that turns any program that links this package into the stub. A test binary can therefore
 // stand in for the stub, with nothing to build.
 const Flag = "--turnpike-stub-cli"
 

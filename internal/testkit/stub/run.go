@@ -19,11 +19,21 @@ import (
 const (
 	longestLine = 300
 	deltaBytes  = 64 << 10
-	// longestLife ends a stub whose test is gone.
+	// longestLife is when a stub exits by itself, in case its test has died and left it waiting.
 	longestLife = 10 * time.Minute
 )
 
-// namedFailures are worded by the stub itself, since an error that only quotes the prompt decides no class.
+// The lines of Claude's stream-json that the stub prints.
+const (
+	deltaLine = `{"type":"stream_event","event":{"type":"content_block_delta","index":0,` +
+		`"delta":{"type":"text_delta","text":%s}}}` + "\n"
+	successLine = `{"type":"result","subtype":"success","result":%s,"session_id":%q,` +
+		`"usage":{"input_tokens":3,"output_tokens":2}}` + "\n"
+	failureLine = `{"type":"result","subtype":"success","is_error":true,"result":%s}` + "\n"
+)
+
+// namedFailures holds vendors' wordings under short names. A test cannot put such a wording into its prompt, because
+// Turnpike gives no class to an error that only quotes the prompt.
 var namedFailures = map[string]string{
 	"busy":    "API Error: 529 overloaded",
 	"limited": "API Error: 429 rate limit exceeded",
@@ -31,6 +41,7 @@ var namedFailures = map[string]string{
 	"full":    "prompt is too long",
 }
 
+// run is one run of the stub.
 type run struct {
 	folder Folder
 	step   Step
@@ -58,7 +69,8 @@ func runProgram(args []string) error {
 	if err != nil {
 		return err
 	}
-	if r.step.Resumed = r.step.Session != ""; !r.step.Resumed {
+	r.step.Resumed = r.step.Session != ""
+	if !r.step.Resumed {
 		r.step.Session = rand.Text()
 	}
 	text := strings.TrimRight(string(prompt), "\n")
@@ -66,27 +78,30 @@ func runProgram(args []string) error {
 	r.step.Line = strings.ToValidUTF8(line[:min(len(line), longestLine)], "")
 	start := r.step
 	system, _ := os.ReadFile(*systemFile) // There is none on a resume.
-	start.Prompt, start.System, start.Env = string(prompt), string(system), os.Environ()
+	start.Prompt = string(prompt)
+	start.System = string(system)
+	start.Env = os.Environ()
 	directives := strings.Fields(r.step.Line)
-	if err := errors.Join(r.lock(directives), r.note("start", start)); err != nil {
+	if err := errors.Join(r.lock(directives), r.record("start", start)); err != nil {
 		return err
 	}
 	if err = r.perform(line, directives); err != nil {
-		fmt.Printf(`{"type":"result","subtype":"success","is_error":true,"result":%s}`+"\n", quote(err.Error()))
+		fmt.Printf(failureLine, quote(err.Error()))
 	}
-	return errors.Join(err, r.note("end", r.step))
+	return errors.Join(err, r.record("end", r.step))
 }
 
-func (r *run) note(kind string, step Step) error {
+func (r *run) record(kind string, step Step) error {
 	step.Kind, step.At = kind, time.Now()
-	record, err := os.OpenFile(r.folder.path("record"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(r.folder.path("record"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	return errors.Join(json.NewEncoder(record).Encode(step), record.Close())
+	return errors.Join(json.NewEncoder(file).Encode(step), file.Close())
 }
 
-// lock uses file locks because they end with the process, however it dies.
+// lock takes the locks that the directives name, and records an overlap if another run holds one. They are file locks,
+// which the system releases however the process dies.
 func (r *run) lock(directives []string) error {
 	for _, directive := range directives {
 		name, isLock := strings.CutPrefix(directive, "LOCK:")
@@ -97,16 +112,19 @@ func (r *run) lock(directives []string) error {
 		if err != nil {
 			return err
 		}
-		if r.locks = append(r.locks, file); syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
-			return r.note("overlap", r.step)
+		r.locks = append(r.locks, file)
+		if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+			return r.record("overlap", r.step)
 		}
 	}
 	return nil
 }
 
+// perform answers the line, obeying its directives. Its error is the failure that the run reports.
 func (r *run) perform(line string, directives []string) error {
 	for _, name := range []string{r.step.Provider, r.step.Worker} {
-		if message, _ := os.ReadFile(r.folder.path("broken-" + name)); len(message) > 0 { // Usually absent.
+		message, _ := os.ReadFile(r.folder.path("broken-" + name)) // The file exists only after Folder.Break.
+		if len(message) > 0 {
 			return errors.New(string(message))
 		}
 	}
@@ -116,7 +134,7 @@ func (r *run) perform(line string, directives []string) error {
 		name, argument, _ := strings.Cut(directive, ":")
 		first, second, _ := strings.Cut(argument, ":")
 		count, _ := strconv.Atoi(first)  // Not every directive takes numbers.
-		pause, _ := strconv.Atoi(second) // Nor two.
+		pause, _ := strconv.Atoi(second) // Only DELTAS takes two.
 		switch name {
 		case "SLEEP":
 			time.Sleep(time.Duration(count) * time.Millisecond)
@@ -124,7 +142,8 @@ func (r *run) perform(line string, directives []string) error {
 			r.awaitGate(argument)
 		case "FAIL", "FAILRESUME":
 			if name == "FAIL" || r.step.Resumed {
-				return errors.New(strings.TrimSpace(cmp.Or(namedFailures[first], strings.ReplaceAll(first, "_", " ")) + " " + second))
+				wording := cmp.Or(namedFailures[first], strings.ReplaceAll(first, "_", " "))
+				return errors.New(strings.TrimSpace(wording + " " + second))
 			}
 		case "DIE":
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
@@ -148,7 +167,7 @@ func (r *run) perform(line string, directives []string) error {
 	for _, add := range tail {
 		add()
 	}
-	fmt.Printf(`{"type":"result","subtype":"success","result":%s,"session_id":%q,"usage":{"input_tokens":3,"output_tokens":2}}`+"\n", quote(r.answer.String()), r.step.Session)
+	fmt.Printf(successLine, quote(r.answer.String()), r.step.Session)
 	return nil
 }
 
@@ -169,7 +188,7 @@ func (r *run) leaveChild() error {
 	}
 	step := r.step
 	step.PID = child.Process.Pid
-	return r.note("child", step)
+	return r.record("child", step)
 }
 
 func (r *run) say(text string) {
@@ -180,7 +199,7 @@ func (r *run) say(text string) {
 			return
 		}
 		text = text[len(delta):]
-		fmt.Printf(`{"type":"stream_event","event":{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":%s}}}`+"\n", quote(delta))
+		fmt.Printf(deltaLine, quote(delta))
 	}
 }
 

@@ -23,7 +23,7 @@ import (
 	"time"
 )
 
-// WorkerVariable names a worker in the record, if it is set in the environment of that worker.
+// WorkerVariable is the environment variable from which the stub takes the worker's name for its record.
 const WorkerVariable = "STUB_WORKER"
 
 // Folder holds the record, the gates and the locks of all the stubs of one test.
@@ -53,7 +53,7 @@ func (f Folder) path(name string) string { return filepath.Join(string(f), name)
 // Open lets the runs that wait at a gate go on, now and from now on.
 func (f Folder) Open(gate string) error { return os.WriteFile(f.path("gate-"+gate), nil, 0o600) }
 
-// Break makes every later run of a provider, or on a worker, fail with a message. An empty message mends it.
+// Break makes every later run of a provider, or on a worker, fail with a message. An empty message undoes that.
 func (f Folder) Break(providerOrWorker, message string) error {
 	return os.WriteFile(f.path("broken-"+providerOrWorker), []byte(message), 0o600)
 }

@@ -90,7 +90,7 @@ func (c Caller) Replay(replay turn.Replay) turn.Turn {
 	c.t.Helper()
 	replayed, err := c.Client.Replay(check.Context(c.t), replay)
 	check.Must(c.t, err)
-	return replayed.Turn
+	return *replayed.Turn
 }
 
 // Forget erases a conversation, and returns once that is done.

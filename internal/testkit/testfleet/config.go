@@ -51,7 +51,8 @@ func (c *ConfigFile) SetModels(primary string, fallbacks ...string) {
 	c.Set("agents.defaults.model", object{"primary": primary, "fallbacks": fallbacks})
 }
 
-// AddStub adds a custom backend that runs the stub CLI. Unless adjust says otherwise, it is serial and has side effects.
+// AddStub adds a custom backend that runs the stub CLI. It is serial and has side effects, unless adjust, which may be
+// nil, changes that.
 func (c *ConfigFile) AddStub(id string, adjust func(*backends.Config)) {
 	backend := StubConfig(c.stubCommand, c.stubFolder, id)
 	if adjust != nil {
@@ -72,7 +73,9 @@ func (c *ConfigFile) GrantToken(account string) string {
 }
 
 // GrantAgent lets an account use the default agent on backends that have tools.
-func (c *ConfigFile) GrantAgent(account string) { c.Set("accounts."+account+".agents", []string{"main"}) }
+func (c *ConfigFile) GrantAgent(account string) {
+	c.Set("accounts."+account+".agents", []string{"main"})
+}
 
 // Text returns the config as it stands.
 func (c *ConfigFile) Text() string {

@@ -1,6 +1,9 @@
 package testfleet
 
 import (
+	"os"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -14,8 +17,8 @@ type Harness struct {
 	Fleet *Fleet
 	// Config gives each part that starts its config, unless Options.Config has a text. What it says of stub-cli and
 	// serial-cli is laid over their defaults.
-	Config *ConfigFile
-	Stub  Stub
+	Config  *ConfigFile
+	Stub    Stub
 	Streams Streams
 	// Log holds what all parts have logged. Its end is shown if the test fails.
 	Log *check.Output

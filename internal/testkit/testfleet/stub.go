@@ -11,6 +11,7 @@ import (
 	"github.com/turnpike/turnpike/backends/generic"
 	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/stub"
+	"github.com/turnpike/turnpike/turn"
 )
 
 // StubConfig returns the config of a backend that runs the stub CLI. The command is the stubcli program, or any program

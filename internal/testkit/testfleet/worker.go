@@ -62,7 +62,7 @@ func (f *Fleet) StartPluginWorker(name string, options worker.Options, changes .
 	}
 }
 
-// Stop drains the worker, as a first SIGTERM does: it takes no more turns, and returns once the running ones have ended.
+// Stop drains the worker, as a first SIGTERM does. It returns once the running turns have ended.
 func (w *Worker) Stop() error {
 	w.drain()
 	<-w.done

@@ -1,29 +1,21 @@
-package integration
+package scenarios
 
 import (
 	"fmt"
 	"slices"
 	"testing"
 
+	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
 )
 
-func (c caller) previews(query turn.Query) (previews []string) {
-	c.t.Helper()
-	for listed, err := range c.All(within(c.t), query) {
-		must(c.t, err)
-		previews = append(previews, listed.Preview)
-	}
-	return previews
-}
-
 func TestListingsPageFilterAndSurviveTheLossOfTheIndex(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	w.external()
-	dispatcher := w.dispatcher()
-	w.worker("a")
-	operator, web := w.operator(), w.caller("web")
+	f := newFleet(t)
+	dispatcher := f.Dispatcher()
+	f.Worker("a")
+	operator, web := f.Operator(), f.Caller("web")
 	var all, failed, ofWeb, ofOdd []string
 	var botCursor string
 	for index := range 12 {
@@ -39,32 +31,37 @@ func TestListingsPageFilterAndSurviveTheLossOfTheIndex(t *testing.T) {
 			ofOdd = slices.Insert(ofOdd, 0, message)
 		}
 		all = slices.Insert(all, 0, message)
-		api.finish(turn.Request{Conversation: fmt.Sprint(index % 2), Model: "stub-cli/m", Message: message})
+		api.Finish(turn.Request{Conversation: fmt.Sprint(index % 2), Model: "stub-cli/m", Message: message})
 		if index%3 == 2 && index < 9 {
 			pages := uint64(index/3 + 1)
-			eventually(t, "a page of the index", func() bool { return w.stream("turnpike_pages").CachedInfo().State.Msgs >= pages })
+			check.Eventually(t, "a page of the index", func() bool {
+				return f.Streams.Get("turnpike_pages").CachedInfo().State.Msgs >= pages
+			})
 		}
 		if index == 4 {
-			page, err := web.List(within(t), turn.Query{Forward: true})
-			must(t, err)
+			page, err := web.Client.List(check.Context(t), turn.Query{Forward: true})
+			check.Must(t, err)
 			botCursor = page.Next
 		}
 	}
-	operator.submit(turn.Request{Model: "serial-cli/m", Message: "running GATE:never"})
-	w.started("running", 1)
-	operator.submit(turn.Request{Model: "serial-cli/m", Message: "queued"})
+	operator.Submit(turn.Request{Model: "serial-cli/m", Message: "running GATE:never"})
+	f.Stub.Started("running", 1)
+	operator.Submit(turn.Request{Model: "serial-cli/m", Message: "queued"})
 	all = slices.Insert(all, 0, "queued", "running GATE:never")
 
-	check := func() {
+	wantListings := func() {
 		t.Helper()
 		for _, listing := range []struct {
-			api   caller
+			api   testfleet.Caller
 			query turn.Query
 			want  []string
 		}{
 			{operator, turn.Query{Account: turn.EveryAccount, Limit: 1}, all},
 			{operator, turn.Query{Account: turn.EveryAccount, Limit: 5}, all},
-			{operator, turn.Query{Account: turn.EveryAccount, State: turn.Failed, Class: turn.ClassUnknown, Limit: 3}, failed},
+			{
+				operator,
+				turn.Query{Account: turn.EveryAccount, State: turn.Failed, Class: turn.ClassUnknown, Limit: 3}, failed,
+			},
 			{operator, turn.Query{Account: turn.EveryAccount, Class: turn.ClassAuth}, nil},
 			{operator, turn.Query{Account: turn.EveryAccount, Conversation: "1", Limit: 4}, ofOdd},
 			{operator, turn.Query{State: turn.Queued}, []string{"queued"}},
@@ -72,20 +69,21 @@ func TestListingsPageFilterAndSurviveTheLossOfTheIndex(t *testing.T) {
 			{web, turn.Query{Limit: 2}, ofWeb},
 			{web, turn.Query{Forward: true, Cursor: botCursor, Limit: 1}, ofWeb[:1]},
 		} {
-			if got := listing.api.previews(listing.query); !slices.Equal(got, listing.want) {
-				t.Errorf("%s listed %q, want %q", dump(listing.query), got, listing.want)
+			got := listing.api.Previews(listing.query)
+			if !slices.Equal(got, listing.want) {
+				t.Errorf("%s listed %q, want %q", check.Dump(listing.query), got, listing.want)
 			}
 		}
 	}
-	check()
-	_, err := web.List(within(t), turn.Query{Account: turn.EveryAccount})
-	wantRefusal(t, err, turn.CodeForbidden, "operator")
+	wantListings()
+	_, err := web.Client.List(check.Context(t), turn.Query{Account: turn.EveryAccount})
+	testfleet.WantRefusal(t, err, turn.CodeForbidden, "operator")
 
 	// The running dispatcher must not start the new index from where it is.
-	must(t, w.stream("turnpike_pages").Purge(within(t)))
-	operator.ask(turn.Request{Model: "stub-cli/m", Message: "after the loss"})
+	check.Must(t, f.Streams.Get("turnpike_pages").Purge(check.Context(t)))
+	operator.Ask(turn.Request{Model: "stub-cli/m", Message: "after the loss"})
 	all = slices.Insert(all, 2, "after the loss")
-	dispatcher.stop()
-	w.dispatcher()
-	check()
+	dispatcher.Stop()
+	f.Dispatcher()
+	wantListings()
 }

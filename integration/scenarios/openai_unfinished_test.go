@@ -1,10 +1,11 @@
-package integration
+package scenarios
 
 import (
 	"net/http"
 	"strings"
 	"testing"
 
+	"github.com/turnpike/turnpike/integration/internal/httpcaller"
 	"github.com/turnpike/turnpike/internal/testkit/stub"
 )
 
@@ -12,22 +13,21 @@ import (
 // as having acted.
 func TestChatIsToldOfAMessageThatActedWithoutAnAnswer(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	server := w.serve()
-	api := server.httpAs(operatorToken)
+	f := newFleet(t)
+	api := asOperator(t, f.Serve())
 	const model, warning = "serial-cli/m", "check before repeating it"
 	interrupt := func(texts ...string) {
 		t.Helper()
-		api.complete(chatBody(model, texts...)).refused(http.StatusBadGateway, "side effects")
+		api.Complete(httpcaller.ChatBody(model, texts...)).Refused(http.StatusBadGateway, "side effects")
 	}
 	lastStart := func() stub.Step {
-		starts := w.steps("start", "")
+		starts := f.Stub.Steps("start", "")
 		return starts[len(starts)-1]
 	}
 	// requireTold requires that the model was warned, and saw each message once.
 	requireTold := func(warnings int, texts ...string) {
 		t.Helper()
-		api.complete(chatBody(model, texts...)).answeredBy()
+		api.Complete(httpcaller.ChatBody(model, texts...)).AnsweredBy()
 		prompt := lastStart().Prompt
 		if strings.Count(prompt, warning) != warnings {
 			t.Errorf("want %d warnings after %.40q, got the prompt %.2000q", warnings, texts, prompt)
@@ -45,7 +45,7 @@ func TestChatIsToldOfAMessageThatActedWithoutAnAnswer(t *testing.T) {
 	requireTold(1, "job-a DIE", "", "job-b")
 
 	// A later message, in the chat's own session.
-	api.complete(chatBody(model, "hello")).answeredBy()
+	api.Complete(httpcaller.ChatBody(model, "hello")).AnsweredBy()
 	interrupt("hello", "echo: hello", "job-c DIE")
 	requireTold(1, "hello", "echo: hello", "job-c DIE", "", "job-d")
 	if !lastStart().Resumed {
@@ -56,7 +56,7 @@ func TestChatIsToldOfAMessageThatActedWithoutAnAnswer(t *testing.T) {
 	interrupt("job-e DIE")
 	interrupt("job-e DIE", "", "job-f DIE")
 	texts := []string{"job-e DIE", "", "job-f DIE", "", "job-g FAIL:full"}
-	api.complete(chatBody(model, texts...)).refused(http.StatusBadRequest, "turn")
+	api.Complete(httpcaller.ChatBody(model, texts...)).Refused(http.StatusBadRequest, "turn")
 	requireTold(2, append(texts, "", "job-h")...)
 
 	// A chat too long to go on without a session.
@@ -65,9 +65,9 @@ func TestChatIsToldOfAMessageThatActedWithoutAnAnswer(t *testing.T) {
 	requireTold(1, long, "noted", "job-i DIE", "", "job-j")
 
 	// The first message is sent again. Once it has an answer, a new chat that starts alike is not warned.
-	api.stream(chatBody(model, "again GATE:again")).hangUp()
-	server.logged("cancelled a turn whose caller hung up")
-	w.open("again")
+	api.Stream(httpcaller.ChatBody(model, "again GATE:again")).HangUp()
+	f.AwaitLog("cancelled a turn whose caller hung up")
+	f.Stub.Open("again")
 	requireTold(1, "again GATE:again")
 	requireTold(0, "again GATE:again")
 }

@@ -1,4 +1,4 @@
-package integration
+package scenarios
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -31,10 +32,10 @@ func TestACallersTextCoolsNoProviderDown(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	w := newWorld(t)
-	w.set("models.providers.api.baseUrl", server.URL)
-	w.serve()
-	a, b := w.caller("a"), w.caller("b")
+	f := newFleet(t)
+	f.Config.Set("models.providers.api.baseUrl", server.URL)
+	f.Serve()
+	a, b := f.Caller("a"), f.Caller("b")
 	for _, c := range []struct {
 		request turn.Request
 		class   turn.Class
@@ -44,11 +45,13 @@ func TestACallersTextCoolsNoProviderDown(t *testing.T) {
 		{turn.Request{Model: "api/good", Message: "hi", System: hostile}, turn.ClassInvalid},
 		{turn.Request{Model: "api/good", Message: "Your input was flagged"}, turn.ClassInvalid},
 	} {
-		if got := a.finish(c.request); got.Error == nil || got.Error.Class != c.class || !got.Error.RetryAt.IsZero() {
-			t.Fatalf("want %s: %s", c.class, dump(got))
+		got := a.Finish(c.request)
+		if got.Error == nil || got.Error.Class != c.class || !got.Error.RetryAt.IsZero() {
+			t.Fatalf("want %s: %s", c.class, check.Dump(got))
 		}
-		if got := b.ask(turn.Request{Model: "api/good", Message: "hi"}); got.Text != "fine" || len(got.Attempts) != 1 {
-			t.Fatalf("the other account got %s", dump(got))
+		got = b.Ask(turn.Request{Model: "api/good", Message: "hi"})
+		if got.Text != "fine" || len(got.Attempts) != 1 {
+			t.Fatalf("the other account got %s", check.Dump(got))
 		}
 	}
 }
@@ -61,15 +64,16 @@ func TestOllamaGetsTheConfiguredContextWindow(t *testing.T) {
 		fmt.Fprintf(w, `{"message":{"content":"%s %d"},"done":true,"done_reason":"stop"}`, r.URL.Path, window)
 	}))
 	defer server.Close()
-	w := newWorld(t)
-	w.set("models.providers.local", object{"api": "ollama", "baseUrl": server.URL, "models": []object{
+	f := newFleet(t)
+	f.Config.Set("models.providers.local", object{"api": "ollama", "baseUrl": server.URL, "models": []object{
 		{"id": "a", "contextWindow": 9000},
 		{"id": "b", "contextWindow": 9000, "contextTokens": 8000},
 		{"id": "c", "contextTokens": 8000, "params": object{"num_ctx": 7000, "num_gpu": 1, "top_k": 2}},
 	}})
-	w.serve()
+	f.Serve()
 	for model, window := range map[string]string{"a": "9000", "b": "8000", "c": "7000", "unlisted": "32768"} {
-		if got := w.operator().ask(turn.Request{Model: "local/" + model, Message: "hi"}).Text; got != "/api/chat "+window {
+		got := f.Operator().Ask(turn.Request{Model: "local/" + model, Message: "hi"}).Text
+		if got != "/api/chat "+window {
 			t.Errorf("%s got %s", model, got)
 		}
 	}
@@ -77,15 +81,16 @@ func TestOllamaGetsTheConfiguredContextWindow(t *testing.T) {
 
 func TestACustomBackendNeedsAGrantUnlessItIsHarmless(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	w.addStub("silent-cli", func(c *backends.Config) { c.SideEffects = nil })
-	w.set("accounts.team.agents", []string{"main"})
-	w.serve()
+	f := newFleet(t)
+	f.Config.AddStub("silent-cli", func(c *backends.Config) { c.SideEffects = nil })
+	f.Config.Set("accounts.team.agents", []string{"main"})
+	f.Serve()
 	request := turn.Request{Model: "silent-cli/m", Message: "hi"}
-	_, err := w.caller("web").Submit(within(t), request)
-	if err == nil || turn.AsRefusal(err).Code != turn.CodeForbidden || !strings.Contains(err.Error(), "sideEffects: false") {
+	_, err := f.Caller("web").Client.Submit(check.Context(t), request)
+	if err == nil || turn.AsRefusal(err).Code != turn.CodeForbidden ||
+		!strings.Contains(err.Error(), "sideEffects: false") {
 		t.Errorf("an account without a grant got %v", err)
 	}
-	w.caller("team").ask(request)
-	w.caller("web").ask(turn.Request{Model: "stub-cli/m", Message: "hi"})
+	f.Caller("team").Ask(request)
+	f.Caller("web").Ask(turn.Request{Model: "stub-cli/m", Message: "hi"})
 }
