@@ -1,3 +1,4 @@
+// Package logs gives the log lines about a turn the same fields in every process.
 package logs
 
 import (

@@ -10,99 +10,114 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Availability is how a route's turns stand to be served.
+// Availability says which workers could take a route's turns now, and what stops the others.
 type Availability struct {
-	// Ready lists the workers that would take a turn now, and Logins the identities among them.
-	Ready  []turn.Process
+	// Ready lists the workers that would take a turn, whether or not they have a free slot.
+	Ready []turn.Process
+	// Logins lists the different identities that the ready workers are logged in with.
 	Logins []string
-	// Probing counts those among them that would take just one, to probe a cooldown.
+	// Probing counts the ready workers that would take just one turn, as the probe of a cooldown.
 	Probing int
-	// Cooling is the first cooldown to end, among the workers that are held back by one.
+	// Cooling is the cooldown whose end first makes another worker ready. It is nil if none holds a worker back.
 	Cooling *Cooldown
-	// Problem is why some worker cannot run the provider.
+	// Problem is why some worker cannot run the provider, such as a missing CLI.
 	Problem string
-	// Checking says that some worker will soon know whether it can.
+	// Checking says that some worker is still finding out whether it can run the provider.
 	Checking bool
-	// LacksWorkspace says that some worker of the provider lacks the agent's workspace, and NoWorkspace that the
-	// workers of every provider do.
-	LacksWorkspace, NoWorkspace bool
-	// Unoffered is how long this process has been listening without any worker offering the route.
+	// LacksWorkspace says that some worker could run the provider but lacks the agent's workspace.
+	LacksWorkspace bool
+	// NoWorkspace says that every worker, of whichever provider, lacks the agent's workspace.
+	NoWorkspace bool
+	// Unoffered is how long no worker has offered the route. Time in which this process was cut off does not count.
 	Unoffered time.Duration
 }
 
-// Availability returns the prospects of a route.
-func (f *View) Availability(route lanes.Route) Availability {
+// Availability returns how a route stands, going by the latest heartbeats.
+func (v *View) Availability(route lanes.Route) Availability {
 	now := time.Now()
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	var outlook Availability
-	someHave, someLack := false, false
-	for _, heard := range f.beats {
-		if !heard.alive(now) || !heard.takes(route.Pinned) {
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	var availability Availability
+	var someHaveWorkspace, someLackWorkspace bool
+	for _, process := range v.processes {
+		worker := process.heartbeat
+		if !process.alive(now) || !worker.takesTurns(route.Pinned) {
 			continue
 		}
-		lacks := heard.lacks(route.Agent)
-		someHave, someLack = someHave || !lacks, someLack || lacks
-		offer, offered := heard.offer(route)
+		lacksWorkspace := worker.lacksWorkspace(route.Agent)
+		someHaveWorkspace = someHaveWorkspace || !lacksWorkspace
+		someLackWorkspace = someLackWorkspace || lacksWorkspace
+		offer, offered := worker.offerFor(route)
 		switch {
 		case !offered:
-		case lacks:
-			outlook.LacksWorkspace = outlook.LacksWorkspace || offer.Problem == ""
+		case lacksWorkspace:
+			availability.LacksWorkspace = availability.LacksWorkspace || offer.Problem == ""
 		case offer.Checking:
-			outlook.Checking = true
+			availability.Checking = true
 		case offer.Problem != "":
-			outlook.Problem = offer.Problem
+			availability.Problem = offer.Problem
 		default:
-			cooling, probing := f.holdsBack(heard.ID, offer, route, now)
-			outlook.add(heard.Process, offer, cooling, probing)
+			cooldown, probing := v.blockingCooldown(worker.ID, offer, route, now)
+			if cooldown != nil {
+				availability.addCooling(cooldown)
+			} else {
+				availability.addReady(worker.Process, offer.Identity, probing)
+			}
 		}
 	}
-	outlook.NoWorkspace = someLack && !someHave
-	if len(outlook.Ready) == 0 && outlook.Cooling == nil && now.Before(f.deafAt) {
-		outlook.Unoffered = min(now.Sub(f.listeningSince), now.Sub(f.lastOffered(route)))
+	availability.NoWorkspace = someLackWorkspace && !someHaveWorkspace
+	unoffered := len(availability.Ready) == 0 && availability.Cooling == nil
+	if unoffered && now.Before(v.connectedUntil) {
+		availability.Unoffered = min(now.Sub(v.connectedSince), now.Sub(v.lastOffered(route)))
 	}
-	return outlook
+	return availability
 }
 
-func (o *Availability) add(worker turn.Process, offer turn.Offer, cooling *Cooldown, probing bool) {
-	if cooling != nil {
-		if o.Cooling == nil || cooling.Until.Before(o.Cooling.Until) {
-			o.Cooling = cooling
-		}
-		return
+func (a *Availability) addCooling(cooldown *Cooldown) {
+	if a.Cooling == nil || cooldown.Until.Before(a.Cooling.Until) {
+		a.Cooling = cooldown
 	}
-	o.Ready = append(o.Ready, worker)
+}
+
+func (a *Availability) addReady(worker turn.Process, login string, probing bool) {
+	a.Ready = append(a.Ready, worker)
 	if probing {
-		o.Probing++
+		a.Probing++
 	}
-	if !slices.Contains(o.Logins, offer.Identity) {
-		o.Logins = append(o.Logins, offer.Identity)
+	if !slices.Contains(a.Logins, login) {
+		a.Logins = append(a.Logins, login)
 	}
 }
 
-// holdsBack returns the last to end of the cooldowns that keep a worker from a route, or nil. A cooldown of the
-// worker's own that is due for a probe does not, and then probing is true.
-func (f *View) holdsBack(worker string, offer turn.Offer, route lanes.Route, now time.Time) (last *Cooldown, probing bool) {
-	for keeper, cooldown := range f.inForce(now) {
+// blockingCooldown returns the cooldown that keeps a worker from a route the longest, or nil. A cooldown applies to
+// all workers with the same login, whichever of them owns it. If it is due for a probe it does not block its owner,
+// and then probing is true.
+func (v *View) blockingCooldown(
+	worker string, offer turn.Offer, route lanes.Route, now time.Time,
+) (longest *Cooldown, probing bool) {
+	for owner, cooldown := range v.cooldownsInForce(now) {
 		switch {
 		case !cooldown.covers(offer, route):
-		case keeper == worker && cooldown.probeDue(now):
+		case owner == worker && cooldown.probeDue(now):
 			probing = true
-		case last == nil || cooldown.Until.After(last.Until):
-			last = cooldown
+		case longest == nil || cooldown.Until.After(longest.Until):
+			longest = cooldown
 		}
 	}
-	return last, probing
+	return longest, probing
 }
 
-// inForce yields the cooldowns, each with the id of the worker that keeps it.
-func (f *View) inForce(now time.Time) iter.Seq2[string, *Cooldown] {
+// cooldownsInForce yields the cooldowns of the running workers, each with the id of the worker that owns it.
+func (v *View) cooldownsInForce(now time.Time) iter.Seq2[string, *Cooldown] {
 	return func(yield func(string, *Cooldown) bool) {
-		for _, keeper := range f.keepers {
-			heard := f.beats[keeper]
-			for index := range heard.Cooldowns {
-				cooldown := &heard.Cooldowns[index]
-				if cooldown.Until.After(now) && heard.alive(now) && !yield(keeper, cooldown) {
+		for _, owner := range v.cooldownOwners {
+			process := v.processes[owner]
+			for index := range process.heartbeat.Cooldowns {
+				cooldown := &process.heartbeat.Cooldowns[index]
+				if !cooldown.Until.After(now) || !process.alive(now) {
+					continue
+				}
+				if !yield(owner, cooldown) {
 					return
 				}
 			}
@@ -111,34 +126,35 @@ func (f *View) inForce(now time.Time) iter.Seq2[string, *Cooldown] {
 }
 
 // Ready reports whether one worker would take a turn on the route.
-func (f *View) Ready(worker string, route lanes.Route) bool {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	heard := f.beats[worker]
-	offer, offered := heard.offer(route)
-	cooling, _ := f.holdsBack(worker, offer, route, time.Now())
-	return offered && offer.Problem == "" && !heard.lacks(route.Agent) && cooling == nil
+func (v *View) Ready(worker string, route lanes.Route) bool {
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	heartbeat := v.processes[worker].heartbeat
+	offer, offered := heartbeat.offerFor(route)
+	cooldown, _ := v.blockingCooldown(worker, offer, route, time.Now())
+	return offered && offer.Problem == "" && !heartbeat.lacksWorkspace(route.Agent) && cooldown == nil
 }
 
-// Outlasted reports whether another worker keeps a cooldown of the same scope that ends later. Ids break a tie.
-func (f *View) Outlasted(worker string, own Cooldown) bool {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	for keeper, other := range f.inForce(time.Now()) {
-		later := cmp.Or(other.Until.Compare(own.Until), cmp.Compare(keeper, worker)) > 0
-		if keeper != worker && other.scope() == own.scope() && later {
+// Outlasted reports whether another worker owns a cooldown for the same login and model that ends later than the given
+// worker's own. If they end together, the worker with the higher id wins.
+func (v *View) Outlasted(worker string, own Cooldown) bool {
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	for owner, other := range v.cooldownsInForce(time.Now()) {
+		later := cmp.Or(other.Until.Compare(own.Until), cmp.Compare(owner, worker)) > 0
+		if owner != worker && other.scope() == own.scope() && later {
 			return true
 		}
 	}
 	return false
 }
 
-// Cooldowns returns those in force, the latest to end first.
-func (f *View) Cooldowns() []turn.Cooldown {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
+// Cooldowns returns the fleet's cooldowns that are in force, as a status shows them. The last to end comes first.
+func (v *View) Cooldowns() []turn.Cooldown {
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
 	cooldowns := []turn.Cooldown{}
-	for _, cooldown := range f.inForce(time.Now()) {
+	for _, cooldown := range v.cooldownsInForce(time.Now()) {
 		cooldowns = append(cooldowns, cooldown.status())
 	}
 	slices.SortFunc(cooldowns, func(a, b turn.Cooldown) int { return b.Until.Compare(a.Until) })

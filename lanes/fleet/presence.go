@@ -10,58 +10,66 @@ import (
 	"github.com/turnpike/turnpike/lanes"
 )
 
-// Roster stores the latest beat of each process.
+// Roster stores the latest heartbeat of each process.
 type Roster interface {
-	Announce(ctx context.Context, beat Heartbeat) error
-	// Heartbeat returns a process's latest beat and the store's time for it.
+	// Announce stores a heartbeat in place of its process's earlier one, and passes it on to all who listen.
+	Announce(ctx context.Context, heartbeat Heartbeat) error
+	// Heartbeat returns a process's latest heartbeat and when it was stored, by the store's clock.
 	Heartbeat(ctx context.Context, id string) (Heartbeat, time.Time, error)
-	// Roll reports every stored beat, with its age relative to that of self.
+	// Roll calls hear for the stored heartbeat of every process but self, with how much older it is than self's.
 	Roll(ctx context.Context, self string, hear func(Heartbeat, time.Duration)) error
 }
 
-// Presence keeps a process announced.
+// Presence sends a process's heartbeats, and keeps the process's view complete across outages. Set Roster, Fleet and
+// Describe before use.
 type Presence struct {
-	Roster   Roster
-	Fleet    *View
+	Roster Roster
+	Fleet  *View
+	// Describe returns the heartbeat to send now.
 	Describe func() Heartbeat
-	// Stored, if set, is told when each stored beat was sent.
-	Stored func(beat Heartbeat, sent time.Time)
+	// Stored, if set, is called for each heartbeat that was stored, with the time at which it was sent.
+	Stored func(heartbeat Heartbeat, sent time.Time)
 
-	// mutex keeps the beats in order.
+	// mutex keeps the heartbeats in order.
 	mutex    sync.Mutex
 	lastSent time.Time
 }
 
-// Announce stores a beat now.
+// Announce stores a heartbeat now.
 func (p *Presence) Announce(ctx context.Context) (Heartbeat, error) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	beat, sent := p.Describe(), time.Now()
-	ctx, cancel := context.WithTimeout(ctx, min(beat.Lease/4, 2*time.Second))
+	heartbeat := p.Describe()
+	sent := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, min(heartbeat.Lease/4, 2*time.Second))
 	defer cancel()
-	// The process knows its own news, such as a cooldown, even if the store is away.
-	p.Fleet.Hear(beat, 0)
-	if err := p.Roster.Announce(ctx, beat); err != nil {
-		return beat, err
+	// The process must act on its own news, such as a cooldown, even if the store is unreachable.
+	p.Fleet.Hear(heartbeat, 0)
+	if err := p.Roster.Announce(ctx, heartbeat); err != nil {
+		return heartbeat, err
 	}
 	if p.Stored != nil {
-		p.Stored(beat, sent)
+		p.Stored(heartbeat, sent)
 	}
-	p.Fleet.inTouch(beat.Lease)
-	if sent.Sub(p.lastSent) > beat.Lease/2 {
-		if err := p.Roster.Roll(ctx, beat.ID, p.Fleet.Hear); err != nil {
-			return beat, err
+	p.Fleet.confirmConnected(heartbeat.Lease)
+	// At the start, and after an outage, the view has missed heartbeats and reads the stored ones.
+	if sent.Sub(p.lastSent) > heartbeat.Lease/2 {
+		if err := p.Roster.Roll(ctx, heartbeat.ID, p.Fleet.Hear); err != nil {
+			return heartbeat, err
 		}
 	}
 	p.lastSent = sent
-	return beat, nil
+	return heartbeat, nil
 }
 
-// Keep announces the process until ctx ends.
+// Keep sends heartbeats until ctx ends, and tries again sooner after one that failed. The lease sets only the first
+// wait; after that, each heartbeat's own lease does.
 func (p *Presence) Keep(ctx context.Context, lease time.Duration) {
-	for wait := HeartbeatInterval(lease); retry.Sleep(ctx, wait); {
-		beat, err := p.Announce(ctx)
-		if wait = HeartbeatInterval(beat.Lease); err != nil {
+	wait := HeartbeatInterval(lease)
+	for retry.Sleep(ctx, wait) {
+		heartbeat, err := p.Announce(ctx)
+		wait = HeartbeatInterval(heartbeat.Lease)
+		if err != nil {
 			wait /= 10
 		}
 	}
@@ -73,13 +81,13 @@ func (p *Presence) Leave() {
 	defer p.mutex.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	beat := p.Describe()
-	beat.Gone = true
-	_ = p.Roster.Announce(ctx, beat) // Without it, the others notice within a lease.
+	heartbeat := p.Describe()
+	heartbeat.Gone = true
+	_ = p.Roster.Announce(ctx, heartbeat) // Without it, the others notice within a lease.
 }
 
-// LeaseLeft returns how long another worker's CLIs may still be running. It compares two of the store's own
-// timestamps, so the hosts' clocks need not agree.
+// LeaseLeft returns how long another worker's CLIs may still be running; zero or less means that they have stopped. It
+// stores a heartbeat of its own in order to learn the store's time, so the hosts' clocks need not agree.
 func (p *Presence) LeaseLeft(ctx context.Context, worker string) (time.Duration, error) {
 	own, err := p.Announce(ctx)
 	if err != nil {
@@ -93,5 +101,5 @@ func (p *Presence) LeaseLeft(ctx context.Context, worker string) (time.Duration,
 	if errors.Is(err, lanes.ErrAbsent) || errors.Is(err, lanes.ErrMalformed) || theirs.Gone {
 		return 0, nil
 	}
-	return lapse(theirs.Lease) - now.Sub(at), err
+	return deadAfter(theirs.Lease) - now.Sub(at), err
 }

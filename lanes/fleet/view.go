@@ -9,180 +9,174 @@ import (
 
 	"github.com/turnpike/turnpike/internal/wake"
 	"github.com/turnpike/turnpike/lanes"
-	"github.com/turnpike/turnpike/turn"
 )
 
-// Heartbeat is what a process says about itself, several times a lease.
-type Heartbeat struct {
-	turn.Process
-	Worker bool          `json:"worker,omitempty"`
-	Lease  time.Duration `json:"lease"`
-	// Gone is set on a process's last beat, when it runs nothing any more.
-	Gone bool `json:"gone,omitempty"`
-	// Resident is the id of the NATS server in whose process this one runs, if it does, and which it cannot outlive.
-	Resident string `json:"resident,omitempty"`
-	// Cooldowns are those that this worker ran into.
-	Cooldowns []Cooldown `json:"cooldowns,omitempty"`
+// forgetAfterLeases is how many of its leases a silent process stays in a view.
+const forgetAfterLeases = 10
+
+// heard is a process's latest heartbeat, with the time at which it was stored, by this process's clock.
+type heard struct {
+	heartbeat Heartbeat
+	at        time.Time
 }
 
-// A worker's CLIs die at term after its last stored beat. Others count on that a little later, to allow for clocks.
-func LeaseTerm(lease time.Duration) time.Duration         { return lease * 8 / 10 }
-func lapse(lease time.Duration) time.Duration             { return lease * 9 / 10 }
-func HeartbeatInterval(lease time.Duration) time.Duration { return min(lease/6, 5*time.Second) }
-
-type heardHeartbeat struct {
-	Heartbeat
-	at time.Time
+func (h heard) alive(now time.Time) bool {
+	return !h.heartbeat.Gone && now.Sub(h.at) < deadAfter(h.heartbeat.Lease)
 }
 
-func (h heardHeartbeat) alive(now time.Time) bool { return !h.Gone && now.Sub(h.at) < lapse(h.Lease) }
-
-// takes reports whether the process takes turns, and those of a pinned agent if one is named.
-func (b Heartbeat) takes(pinned string) bool {
-	return b.Worker && !b.Draining && !b.Gone && (pinned == "" || slices.Contains(b.Agents, pinned))
-}
-
-func (b Heartbeat) lacks(agent string) bool { return slices.Contains(b.MissingWorkspaces, agent) }
-
-// offer returns the worker's offer for a route, which may have a problem.
-func (b Heartbeat) offer(route lanes.Route) (turn.Offer, bool) {
-	index := slices.IndexFunc(b.Offers, func(offer turn.Offer) bool { return offer.Provider == route.Provider })
-	if index < 0 || !b.takes(route.Pinned) {
-		return turn.Offer{}, false
-	}
-	return b.Offers[index], true
-}
-
-// View is one process's view of all the others. It is safe for concurrent use.
+// View is what one process knows of the fleet, itself included. It is safe for concurrent use.
 type View struct {
+	// Changed is raised for each heartbeat that the view takes in. It can wake only one loop.
+	Changed wake.Signal
+
 	mutex sync.Mutex
-	beats map[string]heardHeartbeat
-	// keepers lists the workers whose beats have cooldowns.
-	keepers []string
-	// offeredAt is when each route was last on offer. It names an agent only if that is in lackedAt.
+	// processes is keyed by process id.
+	processes map[string]heard
+	// cooldownOwners lists the workers whose heartbeats have cooldowns, so that a search for those skips the rest.
+	cooldownOwners []string
+	// offeredAt is when some worker last offered each route. Its keys have no model key. They name an agent only if
+	// that is in lackedAt, since for any other agent the time is that of the route without an agent.
 	offeredAt map[lanes.Route]time.Time
 	// lackedAt is when each agent's workspace was first found missing on some worker.
 	lackedAt map[string]time.Time
-	// names holds the name of every worker ever heard of, but for those that an embedded server hosted.
-	names map[string]bool
-	// listeningSince restarts after an outage, during which nobody could be heard.
-	listeningSince time.Time
-	deafAt         time.Time
-	Changed        wake.Signal
+	// workerNames holds the name of every worker ever heard of, except those in the process of an embedded server.
+	workerNames map[string]bool
+	// This process has been in touch with the store without a break from connectedSince, and counts as being so until
+	// connectedUntil. Outside that time, silence says nothing about the others.
+	connectedSince, connectedUntil time.Time
 }
 
 // NewView returns a view that has heard nothing yet.
 func NewView() *View {
 	return &View{
-		beats: map[string]heardHeartbeat{}, offeredAt: map[lanes.Route]time.Time{}, lackedAt: map[string]time.Time{},
-		names: map[string]bool{}, Changed: wake.NewSignal(),
+		Changed:     wake.NewSignal(),
+		processes:   map[string]heard{},
+		offeredAt:   map[lanes.Route]time.Time{},
+		lackedAt:    map[string]time.Time{},
+		workerNames: map[string]bool{},
 	}
 }
 
-// Hear takes in a beat that was stored age ago.
-func (f *View) Hear(beat Heartbeat, age time.Duration) {
+// Hear takes in a heartbeat that was stored age ago. It ignores one that is older than the process's latest, or that
+// comes after the process has left.
+func (v *View) Hear(heartbeat Heartbeat, age time.Duration) {
 	at := time.Now().Add(-age)
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	if known, ok := f.beats[beat.ID]; ok && (known.Gone || known.at.After(at)) {
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	if known, ok := v.processes[heartbeat.ID]; ok && (known.heartbeat.Gone || known.at.After(at)) {
 		return
 	}
-	f.beats[beat.ID] = heardHeartbeat{Heartbeat: beat, at: at}
-	f.keepers = slices.DeleteFunc(f.keepers, func(id string) bool { return id == beat.ID || f.beats[id].ID == "" })
-	if len(beat.Cooldowns) > 0 {
-		f.keepers = append(f.keepers, beat.ID)
+	v.processes[heartbeat.ID] = heard{heartbeat: heartbeat, at: at}
+	v.cooldownOwners = slices.DeleteFunc(v.cooldownOwners, func(id string) bool {
+		_, known := v.processes[id]
+		return !known || id == heartbeat.ID
+	})
+	if len(heartbeat.Cooldowns) > 0 {
+		v.cooldownOwners = append(v.cooldownOwners, heartbeat.ID)
 	}
-	if beat.Worker && beat.Resident == "" {
-		f.names[beat.Name] = true
+	if heartbeat.Worker && heartbeat.Resident == "" {
+		v.workerNames[heartbeat.Name] = true
 	}
-	f.noteOffers(beat, at)
-	f.Changed.Raise()
+	v.recordOffers(heartbeat, at)
+	v.Changed.Raise()
 }
 
-func (f *View) noteOffers(beat Heartbeat, at time.Time) {
-	for _, agent := range beat.MissingWorkspaces {
-		f.lackedAt[agent] = cmp.Or(f.lackedAt[agent], at)
+// recordOffers brings lackedAt and offeredAt up to date with a heartbeat.
+func (v *View) recordOffers(heartbeat Heartbeat, at time.Time) {
+	for _, agent := range heartbeat.MissingWorkspaces {
+		v.lackedAt[agent] = cmp.Or(v.lackedAt[agent], at)
 	}
-	agents := slices.DeleteFunc(append(slices.Collect(maps.Keys(f.lackedAt)), ""), beat.lacks)
-	for _, offer := range beat.Offers {
-		if offer.Problem != "" || !beat.takes("") {
+	// The empty name stands for every agent whose workspace no worker has lacked.
+	agents := append(slices.Collect(maps.Keys(v.lackedAt)), "")
+	agents = slices.DeleteFunc(agents, heartbeat.lacksWorkspace)
+	for _, offer := range heartbeat.Offers {
+		if offer.Problem != "" || !heartbeat.takesTurns("") {
 			continue
 		}
-		for _, pinned := range append([]string{""}, beat.Agents...) {
+		for _, pinned := range append([]string{""}, heartbeat.Agents...) {
 			for _, agent := range agents {
 				route := lanes.Route{Provider: offer.Provider, Pinned: pinned, Agent: agent}
-				if at.After(f.offeredAt[route]) {
-					f.offeredAt[route] = at
+				if at.After(v.offeredAt[route]) {
+					v.offeredAt[route] = at
 				}
 			}
 		}
 	}
 }
 
-func (f *View) lastOffered(route lanes.Route) time.Time {
+// lastOffered returns when some worker last offered a route. An agent's routes are tracked only from the moment that
+// its workspace is first found missing, so they count as offered until then.
+func (v *View) lastOffered(route lanes.Route) time.Time {
 	route.ModelKey = ""
-	lackedAt, lacked := f.lackedAt[route.Agent]
+	lackedAt, lacked := v.lackedAt[route.Agent]
 	if !lacked {
 		route.Agent = ""
 	}
-	return slices.MaxFunc([]time.Time{f.offeredAt[route], lackedAt}, time.Time.Compare)
+	return slices.MaxFunc([]time.Time{v.offeredAt[route], lackedAt}, time.Time.Compare)
 }
 
-// inTouch notes that this process's own beat was stored, and drops those of processes that are long gone.
-func (f *View) inTouch(lease time.Duration) {
+// confirmConnected records that this process's own heartbeat was stored, and drops processes that are long gone.
+func (v *View) confirmConnected(lease time.Duration) {
 	now := time.Now()
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	if now.After(f.deafAt) {
-		f.listeningSince = now
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	if now.After(v.connectedUntil) {
+		v.connectedSince = now
 	}
-	f.deafAt = now.Add(lease / 2)
-	maps.DeleteFunc(f.beats, func(_ string, heard heardHeartbeat) bool { return now.Sub(heard.at) > 10*heard.Lease })
+	v.connectedUntil = now.Add(lease / 2)
+	maps.DeleteFunc(v.processes, func(_ string, process heard) bool {
+		return now.Sub(process.at) > forgetAfterLeases*process.heartbeat.Lease
+	})
 }
 
-// Alive returns the beats of the running processes, by name.
-func (f *View) Alive() []Heartbeat {
+// Alive returns the heartbeats of the running processes, sorted by name.
+func (v *View) Alive() []Heartbeat {
 	now := time.Now()
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	var beats []Heartbeat
-	for _, heard := range f.beats {
-		if heard.alive(now) {
-			beats = append(beats, heard.Heartbeat)
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	var alive []Heartbeat
+	for _, process := range v.processes {
+		if process.alive(now) {
+			alive = append(alive, process.heartbeat)
 		}
 	}
-	slices.SortFunc(beats, func(a, b Heartbeat) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
-	return beats
+	slices.SortFunc(alive, func(a, b Heartbeat) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+	})
+	return alive
 }
 
-// Only reports whether a worker has the fleet to itself. One under another name counts even after it has stopped,
-// since its host may come back.
-func (f *View) Only(id, name string) bool {
+// Only reports whether the worker with this id and name is the only one that the fleet has had. A worker with another
+// name counts even after it has stopped, since its host may come back.
+func (v *View) Only(id, name string) bool {
 	now := time.Now()
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	for _, heard := range f.beats {
-		if heard.Worker && heard.ID != id && heard.alive(now) {
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	for other, process := range v.processes {
+		if other != id && process.heartbeat.Worker && process.alive(now) {
 			return false
 		}
 	}
-	return len(f.names) == 0 || len(f.names) == 1 && f.names[name]
+	return len(v.workerNames) == 0 || len(v.workerNames) == 1 && v.workerNames[name]
 }
 
-func (f *View) Gone(id string) bool {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	return f.beats[id].Gone
+// Gone reports whether a process is known to have ended. One that is merely silent is not gone.
+func (v *View) Gone(id string) bool {
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	return v.processes[id].heartbeat.Gone
 }
 
-// SoleWorker reports whether one worker is running, and no other has been heard of lately.
-func (f *View) SoleWorker() bool {
+// SoleWorker reports whether exactly one worker is running or has been heard from within its lease. One that has just
+// stopped counts, since it may be restarting.
+func (v *View) SoleWorker() bool {
 	now := time.Now()
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
 	workers := 0
-	for _, heard := range f.beats {
-		if heard.Worker && (heard.alive(now) || heard.at.After(f.listeningSince) && now.Sub(heard.at) < heard.Lease) {
+	for _, process := range v.processes {
+		heardLately := process.at.After(v.connectedSince) && now.Sub(process.at) < process.heartbeat.Lease
+		if process.heartbeat.Worker && (process.alive(now) || heardLately) {
 			workers++
 		}
 	}

@@ -8,58 +8,83 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// load is what the log says that one worker runs.
-type load struct {
-	running int
-	// latest is the sequence of the latest of those turns' entries.
-	latest uint64
+// A head is held off its lane while it waits for a cooldown to end, and while it is set aside because no worker that
+// can run it had a free slot. This file decides when such heads go on.
+
+func (o *OpenTurn) awaitsCooldown(now time.Time) bool {
+	return len(o.Awaits) > 0 && o.NotBefore.After(now)
 }
 
-// wakeResting lets the turns that wait for a cooldown go on once it has ended, and one of them when it takes a probe.
-func (r *pass) wakeResting(heads []*OpenTurn) {
+func (o *OpenTurn) awaitsSlot(now time.Time) bool {
+	return o.Aside && o.Waiting() && !o.NotBefore.After(now)
+}
+
+// wakeAfterCooldown requeues the heads for which a cooldown has ended early. Where a cooldown is only due for a probe,
+// it requeues just the oldest head, to be that probe.
+func (p *pass) wakeAfterCooldown(heads []*OpenTurn) {
+	s := p.scheduler
 	slices.SortFunc(heads, byRunnable)
-	probed := map[lanes.Route]bool{}
+	woken := map[lanes.Route]bool{}
 	for _, head := range heads {
-		// The entry may have come here ahead of the beat that tells of its cooldown.
-		if r.now.Sub(head.seen) < passInterval {
+		// The entry may have arrived ahead of the heartbeat that announces its cooldown, which would look like its end.
+		if p.now.Sub(head.coolingSeenAt) < passInterval {
 			continue
 		}
 		for _, route := range head.Awaits {
-			route.Pinned, route.Agent = head.Pinned, head.Agent
-			outlook := r.outlook(route)
-			if len(outlook.Ready) > outlook.Probing || outlook.Probing > 0 && !probed[route] {
-				probed[route] = true
-				r.startTask(head, r.recall)
+			route.Pinned = head.Pinned
+			route.Agent = head.Agent
+			availability := p.availability(route)
+			ended := len(availability.Ready) > availability.Probing
+			needsProbe := availability.Probing > 0 && !woken[route]
+			if ended || needsProbe {
+				woken[route] = true
+				s.startTask(head, s.requeueNow)
 				break
 			}
 		}
 	}
 }
 
-// returnAside gives tickets to turns that were set aside, oldest first, and to no more at a time than the workers
-// that can run them have slots.
-func (r *pass) returnAside(heads []*OpenTurn, loads map[string]load) {
+// workerLoad is what one worker runs, according to the log.
+type workerLoad struct {
+	running int
+	// latest is the highest sequence among the entries of those turns.
+	latest uint64
+}
+
+func (l workerLoad) with(running *OpenTurn) workerLoad {
+	return workerLoad{running: l.running + 1, latest: max(l.latest, running.Seq)}
+}
+
+// returnAside gives tickets to heads that were set aside, oldest first. For each route, no more of them have a ticket
+// at a time than the workers that can run them have slots.
+func (p *pass) returnAside(heads []*OpenTurn, loads map[string]workerLoad) {
 	slices.SortFunc(heads, byRunnable)
-	out := map[lanes.Route]int{}
+	places := map[lanes.Route]int{}
 	for _, head := range heads {
-		ready, slots := r.outlook(head.Route).Ready, 0
-		for _, worker := range ready {
+		slots := 0
+		for _, worker := range p.availability(head.Route).Ready {
 			slots += worker.Slots
 		}
-		// On a lane of limited width, a ticket that waits in a worker holds up the others. That is worth it only
-		// once the worker has given a slot to a later turn.
-		due := r.Lane(head.Lane()).Width == 0 || slices.ContainsFunc(ready, func(worker turn.Process) bool {
-			return loads[worker.ID].running < worker.Slots || loads[worker.ID].latest > head.Seq
-		})
-		out[head.Route]++
-		if head.handled.IsZero() && !head.hasTask && due && out[head.Route] <= slots && r.servable(head) {
-			r.issues = append(r.issues, head)
+		places[head.Route]++
+		if places[head.Route] > slots || head.handled() || head.hasTask {
+			continue
+		}
+		if p.dueToReturn(head, loads) && p.mayHaveTicket(head) {
+			p.toIssue = append(p.toIssue, head)
 		}
 	}
 }
 
-func (o *OpenTurn) resting(now time.Time) bool { return len(o.Awaits) > 0 && o.NotBefore.After(now) }
-
-func (o *OpenTurn) aside(now time.Time) bool {
-	return o.Aside && o.Waiting() && !o.NotBefore.After(now)
+// dueToReturn reports whether a head that was set aside should have a ticket again. If its workers are still busy, the
+// ticket will wait in one of them, and on a lane of limited width that holds up the other tickets. So there the head
+// returns only when a worker has a free slot, or has given a slot to a later turn, which could otherwise starve it.
+func (p *pass) dueToReturn(head *OpenTurn, loads map[string]workerLoad) bool {
+	if p.scheduler.options.Lane(head.Lane()).Width == 0 {
+		return true
+	}
+	return slices.ContainsFunc(p.availability(head.Route).Ready, func(worker turn.Process) bool {
+		load := loads[worker.ID]
+		return load.running < worker.Slots || load.latest > head.Seq
+	})
 }

@@ -11,86 +11,104 @@ import (
 )
 
 const (
-	recordEvery = time.Second
-	maxPageRows = 2000
+	indexInterval = time.Second
+	maxPageRows   = 2000
 )
 
-// indexBuffer holds what the releaser has seen but the index does not have yet.
+// indexBuffer holds the finished turns that the scheduler has seen and the stored index does not have yet.
 type indexBuffer struct {
+	// checkpoint is the latest that this scheduler knows to be stored.
 	checkpoint lanes.Checkpoint
-	rows       []lanes.Row
-	// unsaved holds the sequences of the memories that are not in the bucket yet.
+	// rows has the turns that finished after the checkpoint, oldest first.
+	rows []lanes.Row
+	// unsaved holds the sequences of the entries whose conversation state is not in the sessions bucket yet. The
+	// checkpoint must not pass them, or no scheduler would save them after a crash.
 	unsaved map[uint64]struct{}
-	// outdated says that the log has entries in a later format, which only a later dispatcher can index.
-	outdated bool
+	// newerFormat says that the log has entries in a later format, which only a later release can index.
+	newerFormat bool
 }
 
-func (l *indexBuffer) add(note lanes.LogEvent) {
-	l.outdated = l.outdated || note.Newer
-	if note.Kind == lanes.Finished && note.Seq > l.checkpoint.Through {
-		l.rows = append(l.rows, note.Row())
+func (b *indexBuffer) add(event lanes.LogEvent) {
+	b.newerFormat = b.newerFormat || event.Newer
+	if event.Kind == lanes.Finished && event.Seq > b.checkpoint.Through {
+		b.rows = append(b.rows, event.Row())
 	}
-	if note.Conversation != nil {
-		l.unsaved[note.Seq] = struct{}{}
-	}
-}
-
-func (l *indexBuffer) rowsThrough(seq uint64) int {
-	return sort.Search(len(l.rows), func(index int) bool { return l.rows[index].Seq > seq })
-}
-
-// Unindexed returns a checkpoint and the turns that finished after it, oldest first.
-func (r *Scheduler) Unindexed() (lanes.Checkpoint, []lanes.Row) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	return r.index.checkpoint, slices.Clone(r.index.rows)
-}
-
-func (r *Scheduler) keepRecording() {
-	for retry.Sleep(r.ctx, recordEvery) {
-		r.record(r.ctx)
+	if event.Conversation != nil {
+		b.unsaved[event.Seq] = struct{}{}
 	}
 }
 
-// record brings the index up to date. What it cannot write now stays for the next time.
-func (r *Scheduler) record(ctx context.Context) {
-	for more := true; more; {
-		next, rows, outdated := r.nextPage()
-		var err error
-		switch {
-		case outdated:
-			next, err = r.Store.Checkpoint(ctx)
-		case len(rows) == 0:
-			return
-		default:
-			next, err = r.Store.Record(ctx, next, rows)
-		}
-		r.mutex.Lock()
-		// An index that has gone backwards was lost. Only a dispatcher that starts now reads enough to rebuild it.
-		if err != nil || next.Through < r.index.checkpoint.Through {
-			r.mutex.Unlock()
+// countThrough returns how many rows lie at or before a sequence.
+func (b *indexBuffer) countThrough(seq uint64) int {
+	return sort.Search(len(b.rows), func(index int) bool { return b.rows[index].Seq > seq })
+}
+
+// Unindexed returns a checkpoint and the turns that finished after it, oldest first. Together with the stored index up
+// to that checkpoint, they are all the finished turns.
+func (s *Scheduler) Unindexed() (lanes.Checkpoint, []lanes.Row) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.index.checkpoint, slices.Clone(s.index.rows)
+}
+
+func (s *Scheduler) keepIndexing() {
+	for retry.Sleep(s.ctx, indexInterval) {
+		s.flushIndex(s.ctx)
+	}
+}
+
+// flushIndex brings the stored index up to date. What it cannot write now stays in the buffer for the next time.
+func (s *Scheduler) flushIndex(ctx context.Context) {
+	for {
+		next, rows, newerFormat := s.nextPage()
+		if newerFormat {
+			// A later release writes the index, and this scheduler only drops the rows that it has written.
+			if stored, err := s.store.Checkpoint(ctx); err == nil {
+				s.advanceCheckpoint(stored)
+			}
 			return
 		}
-		r.index.checkpoint = next
-		r.index.rows = slices.Clone(r.index.rows[r.index.rowsThrough(next.Through):])
-		r.mutex.Unlock()
-		more = len(rows) == maxPageRows && !outdated
+		if len(rows) == 0 {
+			return
+		}
+		stored, err := s.store.Record(ctx, next, rows)
+		if err != nil {
+			return
+		}
+		advanced := s.advanceCheckpoint(stored)
+		if !advanced || len(rows) < maxPageRows {
+			return
+		}
 	}
 }
 
-func (r *Scheduler) nextPage() (next lanes.Checkpoint, rows []lanes.Row, outdated bool) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	next = lanes.Checkpoint{Page: r.index.checkpoint.Page, Through: r.position}
-	for seq := range r.index.unsaved {
+// advanceCheckpoint drops the rows that a stored checkpoint covers. It refuses a checkpoint that has gone backwards.
+// That means that the index was lost, and only a scheduler that starts afresh reads enough of the log to rebuild it.
+func (s *Scheduler) advanceCheckpoint(stored lanes.Checkpoint) bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if stored.Through < s.index.checkpoint.Through {
+		return false
+	}
+	s.index.checkpoint = stored
+	s.index.rows = slices.Clone(s.index.rows[s.index.countThrough(stored.Through):])
+	return true
+}
+
+// nextPage returns the checkpoint and the rows of the index page to write next.
+func (s *Scheduler) nextPage() (next lanes.Checkpoint, rows []lanes.Row, newerFormat bool) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	next = lanes.Checkpoint{Page: s.index.checkpoint.Page, Through: s.position}
+	for seq := range s.index.unsaved {
 		next.Through = min(next.Through, seq-1)
 	}
-	rows = r.index.rows[:min(r.index.rowsThrough(next.Through), maxPageRows)]
+	rows = s.index.rows[:min(s.index.countThrough(next.Through), maxPageRows)]
 	if len(rows) == maxPageRows {
 		next.Through = rows[len(rows)-1].Seq
 	}
 	if len(rows) > 0 {
-		next.Oldest = r.queue.oldest(next.Through + 1)
+		next.Oldest = s.queue.oldest(next.Through + 1)
 	}
-	return next, rows, r.index.outdated
+	return next, rows, s.index.newerFormat
 }

@@ -8,44 +8,50 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// carryOut performs a turn that has an Op.
-func (r *Scheduler) carryOut(last lanes.Entry) error {
-	id := last.Turn.ID.Conversation()
-	err := lanes.CheckPlace(r.ctx, r.Store, last.Turn.ID, last.Plan)
+// carryOutOp performs a turn that goes to no model: a reset, a change of the thinking level, a forget or an expiry.
+// Several schedulers may do so at once, or again after a crash, so every step here can be repeated.
+func (s *Scheduler) carryOutOp(last lanes.Entry) error {
+	err := lanes.CheckPlace(s.ctx, s.store, last.Turn.ID, last.Plan)
 	if _, refused := errors.AsType[*turn.Refusal](err); refused {
-		_, err = lanes.Reject(r.ctx, r.Store, last, err)
+		_, err = lanes.Reject(s.ctx, s.store, last, err)
 		return err
 	} else if err != nil {
 		return err
 	}
+	id := last.Turn.ID.Conversation()
 	if last.Op == lanes.OpExpire {
-		next, err := r.Store.Next(r.ctx, id, last.Plan.IdleSince)
+		// The conversation is still idle only if this expiry is its first entry since the sweep looked at it.
+		first, err := s.store.Next(s.ctx, id, last.Plan.IdleSince)
 		if err != nil {
 			return err
 		}
-		if next.Turn.ID != last.Turn.ID {
-			return r.replace(last, last.RequestCancel(time.Now()), nil)
+		if first.Turn.ID != last.Turn.ID {
+			return s.replace(last, last.RequestCancel(time.Now()), nil)
 		}
 	}
-	memory, err := r.Store.Conversation(r.ctx, id)
+	state, err := s.store.Conversation(s.ctx, id)
 	if err != nil {
 		return err
 	}
-	var text string
+	var answer string
 	switch last.Op {
 	case lanes.OpThink:
-		memory.Think, text = last.Plan.Think, "Thinking level set to "+string(last.Plan.Think)+"."
+		state.Think = last.Plan.Think
+		answer = "Thinking level set to " + string(last.Plan.Think) + "."
 	case lanes.OpReset:
-		memory, text = memory.Cut(last), "Conversation reset."
+		state = state.Cut(last)
+		answer = "Conversation reset."
 	case lanes.OpForget, lanes.OpExpire:
-		memory, text = memory.Cut(last), "Conversation forgotten."
-		memory.Forgotten = true
-		if err := r.Store.Erase(r.ctx, id, last.Plan.Accepted, last.Op == lanes.OpForget); err != nil {
+		secure := last.Op == lanes.OpForget
+		if err := s.store.Erase(s.ctx, id, last.Plan.Accepted, secure); err != nil {
 			return err
 		}
-		r.Store.Notify(lanes.Broadcast{Forget: id})
+		s.store.Notify(lanes.Broadcast{Forget: id})
+		state = state.Cut(last)
+		state.Forgotten = true
+		answer = "Conversation forgotten."
 	}
 	next := last.Finish(turn.Succeeded, nil, time.Now())
-	next.Conversation = &memory
-	return r.replace(last, next, &lanes.Payload{Text: text})
+	next.Conversation = &state
+	return s.replace(last, next, &lanes.Payload{Text: answer})
 }

@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/turnpike/turnpike/internal/retry"
@@ -12,224 +11,184 @@ import (
 )
 
 const (
-	parallelIssues = 8
-	// reissuesPerLane bounds how many tickets are issued again at a time, in case a lane has lost them.
-	reissuesPerLane = 16
+	// passInterval is the usual gap between two passes over all conversations.
+	passInterval = 500 * time.Millisecond
+	// passRestFactor is how many times its own length a full pass is followed by rest. Every heartbeat asks for a
+	// pass, and a large queue in a large fleet must not be walked for each.
+	passRestFactor = 50
 )
 
-// pass looks at conversations' heads with one reading of the clock and of the fleet. The releaser is locked.
+// pass is one look at some heads, with one reading of the clock and of the fleet. The scheduler is locked throughout,
+// so a pass only decides: all that touches the store is left to task queues.
 type pass struct {
-	*Scheduler
-	now      time.Time
-	outlooks map[lanes.Route]fleet.Availability
-	issues   []*OpenTurn
+	scheduler *Scheduler
+	now       time.Time
+	// availabilities caches the fleet's answer for each route.
+	availabilities map[lanes.Route]fleet.Availability
+	// toIssue collects the heads that get a ticket at the end of the pass.
+	toIssue []*OpenTurn
 }
 
-func (r *Scheduler) newPass() *pass {
-	return &pass{Scheduler: r, now: time.Now(), outlooks: map[lanes.Route]fleet.Availability{}}
+func (s *Scheduler) newPass() *pass {
+	return &pass{scheduler: s, now: time.Now(), availabilities: map[lanes.Route]fleet.Availability{}}
 }
 
-func (r *Scheduler) scheduleConversation(id turn.ConversationID) {
-	if head := r.queue[id].head(); head != nil {
-		review := r.newPass()
-		review.consider(head)
-		review.issue()
-		if head.Aside {
-			r.Fleet.Changed.Raise() // Only a review of all knows whose turn it is among those set aside.
-		}
+// scheduleConversation makes a pass over one conversation, after the log has changed it. The scheduler is locked.
+func (s *Scheduler) scheduleConversation(id turn.ConversationID) {
+	head := s.queue[id].head()
+	if head == nil {
+		return
+	}
+	p := s.newPass()
+	p.consider(head)
+	p.issueTickets()
+	if head.Aside {
+		// Ask for a full pass, since only that can tell which of the turns that were set aside is next.
+		s.options.Fleet.Changed.Raise()
 	}
 }
 
-// keepScheduling acts on what time and the fleet change, as opposed to the log.
-func (r *Scheduler) keepScheduling() {
+// keepScheduling makes full passes, to act on what changes without an entry in the log: the time and the fleet.
+func (s *Scheduler) keepScheduling() {
 	ticker := time.NewTicker(passInterval)
 	defer ticker.Stop()
-	for reissueAt := time.Now().Add(r.Lease); ; {
+	reissueAt := time.Now().Add(s.options.Lease)
+	for {
 		began := time.Now()
 		reissue := began.After(reissueAt)
 		if reissue {
-			reissueAt = began.Add(r.Lease)
+			reissueAt = began.Add(s.options.Lease)
 		}
-		r.scheduleAll(reissue)
-		// A large queue in a large fleet must not be walked once for every beat.
-		retry.Sleep(r.ctx, 50*time.Since(began))
+		s.scheduleAll(reissue)
+		retry.Sleep(s.ctx, passRestFactor*time.Since(began))
 		select {
-		case <-r.ctx.Done():
+		case <-s.ctx.Done():
 			return
 		case <-ticker.C:
-		case <-r.Fleet.Changed:
+		case <-s.options.Fleet.Changed:
 		}
 	}
 }
 
-func (r *Scheduler) scheduleAll(reissue bool) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	review := r.newPass()
-	var stale, resting, aside []*OpenTurn
-	loads := map[string]load{}
-	for _, line := range r.queue {
-		for _, open := range line.turns {
-			if open.Waiting() && open.Op == "" && review.now.Sub(open.At) > r.Limits.Wait {
-				review.startTask(open, r.giveUp)
-			}
-		}
-		head := line.head()
+// scheduleAll makes a pass over every conversation. With reissue, it also issues old tickets again.
+func (s *Scheduler) scheduleAll(reissue bool) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	p := s.newPass()
+	var stale, cooling, aside []*OpenTurn
+	loads := map[string]workerLoad{}
+	for _, conversation := range s.queue {
+		p.giveUpOverdue(conversation)
+		head := conversation.head()
 		if head == nil {
 			continue
 		}
-		review.consider(head)
-		if reissue && head.Op == "" && !head.handled.IsZero() && review.now.Sub(head.handled) > r.Lease {
+		p.consider(head)
+		if reissue && p.ticketIsStale(head) {
 			stale = append(stale, head)
 		}
 		switch {
 		case head.Kind == lanes.Started:
-			before := loads[head.Holder]
-			loads[head.Holder] = load{running: before.running + 1, latest: max(before.latest, head.Seq)}
-		case head.resting(review.now):
-			resting = append(resting, head)
-		case head.aside(review.now):
+			loads[head.Holder] = loads[head.Holder].with(head)
+		case head.awaitsCooldown(p.now):
+			cooling = append(cooling, head)
+		case head.awaitsSlot(p.now):
 			aside = append(aside, head)
 		}
 	}
-	review.wakeResting(resting)
-	review.returnAside(aside, loads)
-	slices.SortFunc(stale, byRunnable)
-	perLane := map[string]int{}
-	for _, head := range stale {
-		if perLane[head.Lane()]++; perLane[head.Lane()] <= reissuesPerLane {
-			review.issues = append(review.issues, head)
+	p.wakeAfterCooldown(cooling)
+	p.returnAside(aside, loads)
+	p.reissue(stale)
+	p.issueTickets()
+}
+
+// giveUpOverdue fails the conversation's turns, heads or not, that have waited too long since their latest entry.
+func (p *pass) giveUpOverdue(c *conversation) {
+	s := p.scheduler
+	for _, open := range c.turns {
+		if open.Waiting() && open.Op == "" && p.now.Sub(open.At) > s.options.Limits.Wait {
+			s.startTask(open, s.giveUp)
 		}
 	}
-	review.issue()
 }
 
-func byRunnable(a, b *OpenTurn) int { return cmp.Compare(a.runnable, b.runnable) }
-
-func (r *pass) outlook(route lanes.Route) fleet.Availability {
-	outlook, known := r.outlooks[route]
-	if !known {
-		outlook = r.Fleet.Availability(route)
-		r.outlooks[route] = outlook
-	}
-	return outlook
-}
-
-func (r *pass) consider(head *OpenTurn) {
+// consider decides what a head needs now, if anything.
+func (p *pass) consider(head *OpenTurn) {
+	s := p.scheduler
 	switch {
-	case head.resting(r.now):
-		head.seen = cmp.Or(head.seen, r.now)
-	case head.delayedByOldRelease(r.now):
-		r.startTask(head, r.completeHeader)
-	case head.hasTask || head.NotBefore.After(r.now):
+	case head.awaitsCooldown(p.now):
+		head.coolingSeenAt = cmp.Or(head.coolingSeenAt, p.now)
+	case head.delayedByOldRelease(p.now):
+		s.startTask(head, s.completeHeader)
+	case head.hasTask || head.NotBefore.After(p.now):
+		// A later pass comes back to it.
 	case head.Op != "":
-		r.startTask(head, r.carryOut)
+		s.startTask(head, s.carryOutOp)
 	case head.Kind == lanes.Started:
-		r.considerRunning(head)
+		p.considerRunning(head)
 	default:
-		r.considerWaiting(head)
+		p.considerWaiting(head)
 	}
 }
 
-// considerRunning leaves a turn to the lane's redelivery, which keeps its place, unless no worker would get that.
-func (r *pass) considerRunning(head *OpenTurn) {
-	if head.handled.IsZero() {
-		if head.handled = r.now; r.Fleet.Gone(head.Holder) {
-			r.startTask(head, r.redeliver)
+// considerRunning checks on the holder of a running turn. When a holder dies, the lane normally delivers its ticket to
+// another worker, which keeps the turn's place. The scheduler takes the turn back itself only if no worker would get
+// that ticket, or if the turn is cancelled and its holder has not stopped.
+func (p *pass) considerRunning(head *OpenTurn) {
+	s := p.scheduler
+	if !head.handled() {
+		head.handledAt = p.now
+		if s.options.Fleet.Gone(head.Holder) {
+			s.startTask(head, s.redeliver)
 			return
 		}
 	}
-	unserved := len(r.outlook(head.Route).Ready) == 0 || r.Lane(head.Provider).Paused
-	if since := r.now.Sub(head.handled); head.Cancel && since > passInterval || unserved && since > fleet.HeartbeatInterval(r.Lease) {
-		head.handled = r.now
-		r.startTask(head, r.reclaim)
+	sinceCheck := p.now.Sub(head.handledAt)
+	cancelOverdue := head.Cancel && sinceCheck > passInterval
+	noRedelivery := !p.ready(head) || p.paused(head)
+	if cancelOverdue || noRedelivery && sinceCheck > fleet.HeartbeatInterval(s.options.Lease) {
+		head.handledAt = p.now
+		s.startTask(head, s.reclaim)
 	}
 }
 
-func (r *pass) considerWaiting(head *OpenTurn) {
-	if setback, skipped := r.reasonToSkip(head); skipped {
-		r.startTask(head, func(last lanes.Entry) error { return r.skip(last, setback) })
+// considerWaiting moves a waiting head on to its next model, gives it a ticket, or takes its ticket away.
+func (p *pass) considerWaiting(head *OpenTurn) {
+	s := p.scheduler
+	if failure, skip := p.reasonToSkip(head); skip {
+		s.startTask(head, func(last lanes.Entry) error { return s.skipModel(last, failure) })
 		return
 	}
-	switch servable := r.servable(head); {
-	case head.handled.IsZero() && servable && !head.Aside:
-		r.issues = append(r.issues, head)
-	case !head.handled.IsZero() && !servable:
-		r.startTask(head, r.recall)
-	}
-}
-
-// servable reports whether the turn may have a ticket. One that the lane's workers pull but cannot serve would block
-// the rest, as on a pinned lane, which carries several providers.
-func (r *pass) servable(head *OpenTurn) bool {
-	outlook := r.outlook(head.Route)
-	if head.Pinned != "" {
-		return len(outlook.Ready) > 0 && !r.Lane(head.Provider).Paused
-	}
-	return len(outlook.Ready) > 0 || !outlook.LacksWorkspace
-}
-
-func (r *pass) reasonToSkip(head *OpenTurn) (lanes.AttemptFailure, bool) {
-	outlook := r.outlook(head.Route)
-	// Without a workspace anywhere, the next candidate would fare no better.
-	if len(outlook.Ready) > 0 || outlook.Checking || outlook.NoWorkspace || r.Lane(head.Provider).Paused {
-		return lanes.AttemptFailure{}, false
-	}
-	if outlook.Cooling != nil {
-		return lanes.AttemptFailure{Failure: outlook.Cooling.Failure(), Cooling: true}, true
-	}
-	// A turn from before this start may be waiting for a worker that has yet to reconnect.
-	alone := r.Alone && head.Accepted > r.backlogEnd && r.Fleet.SoleWorker()
+	allowed := p.mayHaveTicket(head)
 	switch {
-	case alone && outlook.Problem != "":
-		return lanes.AttemptFailure{Failure: *turn.Fail(turn.ClassUnavailable, "%s", outlook.Problem)}, true
-	case !head.Final && (alone || outlook.Unoffered >= r.Lease):
-		return lanes.AttemptFailure{Failure: *turn.Fail(turn.ClassUnavailable, "%s", Unserved(head.Route, outlook))}, true
-	default:
-		return lanes.AttemptFailure{}, false
+	case allowed && !head.handled() && !head.Aside:
+		p.toIssue = append(p.toIssue, head)
+	case !allowed && head.handled():
+		s.startTask(head, s.requeueNow)
 	}
 }
 
-// Unserved says in words that no worker offers a route.
-func Unserved(route lanes.Route, outlook fleet.Availability) string {
-	if outlook.NoWorkspace {
-		return "no worker has the workspace of agent " + route.Agent + "; `turnpike doctor` on a worker names the folder"
+// mayHaveTicket reports whether the turn's ticket may be on its lane. A ticket may wait on a lane that nobody pulls.
+// But it must stay off a lane whose workers would pull it and be unable to run it, where it would block the tickets
+// behind it. That happens when they lack the agent's workspace, and on a pinned lane, which carries several providers.
+func (p *pass) mayHaveTicket(head *OpenTurn) bool {
+	if head.Pinned != "" {
+		return p.ready(head) && !p.paused(head)
 	}
-	text := "no worker offers " + route.Provider
-	if outlook.LacksWorkspace {
-		text += " and has the workspace of agent " + route.Agent
-	} else if route.Pinned != "" {
-		text += " for agent " + route.Pinned
-	}
-	if outlook.Problem != "" {
-		text += " (" + outlook.Problem + ")"
-	}
-	return text
+	return p.ready(head) || !p.availability(head.Route).LacksWorkspace
 }
 
-// issue publishes the tickets in the order in which their turns became runnable. On a lane of limited width each is
-// confirmed before the next, which keeps that order however many dispatchers do the same.
-func (r *pass) issue() {
-	slices.SortFunc(r.issues, byRunnable)
-	releaser := r.Scheduler
-	for _, head := range r.issues {
-		head.handled = r.now
-		ticket := head.ticket()
-		if r.tickets[ticket.Lane] == nil {
-			r.tickets[ticket.Lane] = &taskQueue{ctx: r.ctx, group: &r.group, width: 1}
-			if r.Lane(ticket.Lane).Width == 0 {
-				r.tickets[ticket.Lane].width = parallelIssues
-			}
-		}
-		r.tickets[ticket.Lane].add(func() { releaser.publish(ticket) })
-	}
-}
+// ready reports whether some worker would take the turn now.
+func (p *pass) ready(head *OpenTurn) bool { return len(p.availability(head.Route).Ready) > 0 }
 
-func (r *Scheduler) publish(ticket lanes.Ticket) {
-	_, _ = retry.Value(r.ctx, func() (struct{}, error) { // It fails only when the releaser stops.
-		if r.Spent(ticket) {
-			return struct{}{}, nil
-		}
-		return struct{}{}, r.Store.Issue(r.ctx, ticket)
-	})
+// paused reports whether the turn's provider is paused, which also holds back its turns on pinned lanes.
+func (p *pass) paused(head *OpenTurn) bool { return p.scheduler.options.Lane(head.Provider).Paused }
+
+func (p *pass) availability(route lanes.Route) fleet.Availability {
+	availability, known := p.availabilities[route]
+	if !known {
+		availability = p.scheduler.options.Fleet.Availability(route)
+		p.availabilities[route] = availability
+	}
+	return availability
 }

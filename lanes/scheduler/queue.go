@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -8,24 +9,42 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// OpenTurn is an unfinished turn.
+// OpenTurn is a turn that has not finished, as the header of its latest entry describes it.
 type OpenTurn struct {
 	ID turn.ID
 	lanes.Header
-	// Seq and Accepted are the sequences of its latest and first entries, and At is the time of the latest.
-	Seq, Accepted uint64
-	At            time.Time
+	// Seq and At are the sequence and the time of the turn's latest entry.
+	Seq uint64
+	At  time.Time
+	// Accepted is the sequence of its first entry.
+	Accepted uint64
 
-	newer bool
-	// runnable is the sequence at which it last became its conversation's waiting head.
+	// newerFormat says that a later release wrote the latest entry. This scheduler leaves the conversation alone.
+	newerFormat bool
+	// runnable is the sequence at which the turn last became a waiting head. Tickets are issued in this order, which
+	// depends on the log alone and so is the same in every scheduler.
 	runnable uint64
-	// handled is when its ticket or chore was last set going, for this Seq.
-	handled time.Time
-	// seen is when a review first found it waiting for a cooldown, for this Seq.
-	seen    time.Time
+
+	// The fields below are what this scheduler has done about the latest entry. The turn's next entry clears them.
+
+	// handledAt is when the ticket was last issued, or for a running turn when its holder was last checked.
+	handledAt time.Time
+	// coolingSeenAt is when a pass first found the turn waiting for a cooldown.
+	coolingSeenAt time.Time
+	// hasTask says that a task for the turn is queued or running.
 	hasTask bool
 }
 
+func newOpenTurn(event lanes.LogEvent, accepted uint64) *OpenTurn {
+	return &OpenTurn{
+		ID: event.ID, Header: event.Header, Seq: event.Seq, At: event.At, Accepted: accepted,
+		newerFormat: event.Newer, runnable: event.Seq,
+	}
+}
+
+func (o *OpenTurn) handled() bool { return !o.handledAt.IsZero() }
+
+// ticket returns the ticket that a waiting turn is due, or the one with which a running turn was claimed.
 func (o *OpenTurn) ticket() lanes.Ticket {
 	if o.Kind == lanes.Started {
 		return lanes.Ticket{Turn: o.ID, Seq: o.Ticket, Lane: o.Lane()}
@@ -33,49 +52,26 @@ func (o *OpenTurn) ticket() lanes.Ticket {
 	return lanes.Ticket{Turn: o.ID, Seq: o.Seq, Lane: o.Lane()}
 }
 
+func byRunnable(a, b *OpenTurn) int { return cmp.Compare(a.runnable, b.runnable) }
+
+// conversation holds one conversation's open turns, in the order in which they were accepted.
 type conversation struct {
 	turns []*OpenTurn
-	// unsaved counts the memories on their way to the bucket. The next turn must not start without them.
+	// unsaved counts the conversation states that are on their way to the sessions bucket. The next turn must wait
+	// for them, because its worker reads the state from there.
 	unsaved int
 }
 
-// queue is the log folded into each conversation's open turns.
-type queue map[turn.ConversationID]*conversation
-
-// apply folds in one note, and returns the turn as it was before, if it was open.
-func (q queue) apply(note lanes.LogEvent) (before OpenTurn, wasOpen bool) {
-	id := note.ID.Conversation()
-	line := q[id]
-	if line == nil {
-		line = &conversation{}
-		q[id] = line
+// head returns the conversation's turn that may run now, or nil.
+func (c *conversation) head() *OpenTurn {
+	if c == nil || len(c.turns) == 0 || c.unsaved > 0 || c.turns[0].newerFormat {
+		return nil
 	}
-	index := slices.IndexFunc(line.turns, func(open *OpenTurn) bool { return open.ID == note.ID })
-	if wasOpen = index >= 0; wasOpen {
-		before = *line.turns[index]
-	}
-	switch {
-	case !wasOpen && (note.Kind == lanes.Accepted || note.Newer):
-		line.turns = append(line.turns, &OpenTurn{ID: note.ID, Header: note.Header, Seq: note.Seq, Accepted: note.Seq, At: note.At, newer: note.Newer, runnable: note.Seq})
-	case !wasOpen && note.Kind == lanes.Finished:
-		// The turn was accepted before the point from which this scheduler reads, so it was ahead of all the others.
-		line.remove(0, 0, note.Seq)
-	case !wasOpen:
-	case note.Erased():
-		// A reader that lagged may never see the erased turns finish.
-		line.remove(0, index+1, note.Seq)
-	case note.Kind == lanes.Finished:
-		line.remove(index, index+1, note.Seq)
-	default:
-		*line.turns[index] = OpenTurn{ID: note.ID, Header: note.Header, Seq: note.Seq, Accepted: before.Accepted, At: note.At, newer: note.Newer, runnable: note.Seq}
-	}
-	if note.Conversation != nil {
-		line.unsaved++
-	}
-	q.tidy(id)
-	return before, wasOpen
+	return c.turns[0]
 }
 
+// remove takes out turns[from:to], which the entry at seq has ended. If they were at the front, the turn behind them
+// becomes runnable with that entry.
 func (c *conversation) remove(from, to int, seq uint64) {
 	c.turns = slices.Delete(c.turns, from, to)
 	if from == 0 && len(c.turns) > 0 {
@@ -83,42 +79,79 @@ func (c *conversation) remove(from, to int, seq uint64) {
 	}
 }
 
-func (q queue) saved(id turn.ConversationID) {
-	q[id].unsaved--
-	q.tidy(id)
+// queue is the log folded into each conversation's open turns. An idle conversation is not in it.
+type queue map[turn.ConversationID]*conversation
+
+// apply folds in one event, and returns the turn as it was before, if it was open.
+func (q queue) apply(event lanes.LogEvent) (before OpenTurn, wasOpen bool) {
+	id := event.ID.Conversation()
+	c := q[id]
+	if c == nil {
+		c = &conversation{}
+		q[id] = c
+	}
+	index := slices.IndexFunc(c.turns, func(open *OpenTurn) bool { return open.ID == event.ID })
+	wasOpen = index >= 0
+	if wasOpen {
+		before = *c.turns[index]
+	}
+	switch {
+	case !wasOpen && (event.Kind == lanes.Accepted || event.Newer):
+		c.turns = append(c.turns, newOpenTurn(event, event.Seq))
+	case !wasOpen && event.Kind == lanes.Finished:
+		// The turn was accepted before the point from which this scheduler reads, so it was ahead of all the others.
+		c.remove(0, 0, event.Seq)
+	case !wasOpen:
+		// This is an earlier entry of such a turn. The checkpoint vouches that the turn has finished since.
+	case event.Erased():
+		// The turns ahead of a forget go with it. Their last entries may be erased before a slow reader gets to them.
+		c.remove(0, index+1, event.Seq)
+	case event.Kind == lanes.Finished:
+		c.remove(index, index+1, event.Seq)
+	default:
+		*c.turns[index] = *newOpenTurn(event, before.Accepted)
+	}
+	if event.Conversation != nil {
+		c.unsaved++
+	}
+	q.dropIfIdle(id)
+	return before, wasOpen
 }
 
-func (q queue) tidy(id turn.ConversationID) {
-	if line := q[id]; len(line.turns) == 0 && line.unsaved == 0 {
+// saved records that one of the conversation's states has reached the sessions bucket.
+func (q queue) saved(id turn.ConversationID) {
+	q[id].unsaved--
+	q.dropIfIdle(id)
+}
+
+func (q queue) dropIfIdle(id turn.ConversationID) {
+	if c := q[id]; len(c.turns) == 0 && c.unsaved == 0 {
 		delete(q, id)
 	}
 }
 
-// head returns the conversation's turn that may run now, or nil.
-func (c *conversation) head() *OpenTurn {
-	if c == nil || len(c.turns) == 0 || c.unsaved > 0 || c.turns[0].newer {
-		return nil
+func (q queue) turnsOf(id turn.ConversationID) []*OpenTurn {
+	if c := q[id]; c != nil {
+		return c.turns
 	}
-	return c.turns[0]
+	return nil
 }
 
 // find returns the open turn, or nil.
 func (q queue) find(id turn.ID) *OpenTurn {
-	if line := q[id.Conversation()]; line != nil {
-		for _, open := range line.turns {
-			if open.ID == id {
-				return open
-			}
+	for _, open := range q.turnsOf(id.Conversation()) {
+		if open.ID == id {
+			return open
 		}
 	}
 	return nil
 }
 
-// oldest returns the sequence from which a new reader would find every open turn, at most limit.
+// oldest returns the sequence from which a new reader would find every open turn, or limit if that is lower.
 func (q queue) oldest(limit uint64) uint64 {
-	for _, line := range q {
-		if len(line.turns) > 0 {
-			limit = min(limit, line.turns[0].Accepted)
+	for _, c := range q {
+		if len(c.turns) > 0 {
+			limit = min(limit, c.turns[0].Accepted)
 		}
 	}
 	return limit

@@ -89,7 +89,7 @@ func TestCheckpointStopsJustBeforeAnUnsavedConversationState(t *testing.T) {
 	conversation := turn.NewConversationID("a", "c")
 	other := turn.NewConversationID("a", "other").Turn("x")
 	accepted, finished := lanes.Header{Kind: lanes.Accepted}, lanes.Header{Kind: lanes.Finished}
-	s := &Scheduler{queue: queue{}, index: indexBuffer{unsaved: map[uint64]struct{}{}}}
+	s := newScheduler(t.Context(), Options{})
 	for _, event := range []lanes.LogEvent{
 		{Seq: 1, ID: other, Header: accepted},
 		{Seq: 2, ID: other, Header: finished},

@@ -1,305 +1,145 @@
+// Package scheduler is the dispatcher's side of the lanes: it decides which turns may run now, and issues their
+// tickets.
+//
+// A Scheduler follows the log and folds it, entry by entry, into a queue of open turns for each conversation. The
+// first turn of a queue is its head, and only a head may run. A pass looks at heads. It either issues a head's ticket
+// or starts a task, which changes the turn in the log: it skips a model, gives up, takes the turn from a dead worker,
+// or carries out an op such as a reset. The scheduler learns of its own changes as of any other, from the log.
+//
+// Any number of schedulers may run at once. They issue the same tickets, of which a lane keeps one each, and the log's
+// compare-and-set accepts one of their identical changes.
 package scheduler
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
 
-	"github.com/turnpike/turnpike/internal/logs"
 	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/lanes/fleet"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Store is what a dispatcher needs of the store.
-type Store interface {
-	lanes.Log
-	fleet.Roster
-	lanes.Messenger
-	lanes.Index
-	// Follow calls apply for each entry from a sequence on, in order, until ctx ends.
-	Follow(ctx context.Context, from uint64, apply func(lanes.LogEvent))
-	// End returns the log's last sequence.
-	End(ctx context.Context) (uint64, error)
-	// SaveConversation stores a finished entry's memory, unless a later entry's is there.
-	SaveConversation(ctx context.Context, conversation turn.ConversationID, memory lanes.ConversationState, seq uint64) error
-	// Issue puts a ticket on its lane, unless it is there.
-	Issue(ctx context.Context, ticket lanes.Ticket) error
-	// Withdraw removes a spent ticket from its lane.
-	Withdraw(ctx context.Context, ticket lanes.Ticket) error
-	Nak(delivery lanes.Delivery, delay time.Duration)
-	// Erase removes what the conversation stored before a log sequence; thoroughly also overwrites it on disk.
-	Erase(ctx context.Context, conversation turn.ConversationID, before uint64, thoroughly bool) error
-	// EraseStrays removes what was written late for the turns that a forget has erased. It spares all later turns.
-	EraseStrays(ctx context.Context, conversation turn.ConversationID, before uint64) error
-	Notify(notice lanes.Broadcast)
-}
-
-// Options configures a Releaser.
+// Options configures a Scheduler.
 type Options struct {
-	Store  Store
-	Fleet  *fleet.View
+	Store Store
+	// Fleet is this process's view of the workers. The caller feeds it the heartbeats of other processes.
+	Fleet *fleet.View
+	// Self describes this dispatcher in its heartbeats.
 	Self   turn.Process
 	Lease  time.Duration
 	Limits turn.Limits
-	// Alone says that no worker is expected but the one in this process.
+	// Alone says that no worker is expected but the one in this process, so that a turn need not wait for others.
 	Alone bool
-	// Passive makes the releaser only follow the log. It moves no turn on, except one that its caller cancels.
+	// Passive makes the scheduler only follow the log. It moves no turn on, except one that its caller cancels.
 	Passive bool
-	// Lane returns a lane as last read.
+	// Lane returns a lane's width and pause as last read. It must not block.
 	Lane func(name string) lanes.Lane
-	// Observe is told of each new entry, with the turn as it was before.
-	Observe func(note lanes.LogEvent, before OpenTurn)
+	// Observe is told of each new entry, with the turn as it was before. The scheduler is locked during the call.
+	Observe func(event lanes.LogEvent, before OpenTurn)
 	Log     zerolog.Logger
 }
 
-// Scheduler is a dispatcher's share of the scheduling. Any number may run at once: they issue the same tickets, and
-// the log picks one of their identical changes. Its memory is only a cache of the log.
+// Scheduler is one dispatcher's scheduler. All that it holds is a cache of the log, so it may stop at any moment.
 type Scheduler struct {
-	Options
+	store    Store
+	options  Options
 	presence fleet.Presence
-	ctx      context.Context
-	group    sync.WaitGroup
-	saves    taskQueue
-	tasks    taskQueue
-	forgets  forgets
+	// ctx ends when the scheduler is to stop, and group counts its goroutines.
+	ctx   context.Context
+	group sync.WaitGroup
+	// saves copies conversation states to the sessions bucket, and tasks makes all other changes but issuing tickets.
+	saves, tasks *taskQueue
+	forgets      recentForgets
+	// endAtStart is where the log ended when this scheduler started.
+	endAtStart uint64
 
-	mutex   sync.Mutex
-	queue   queue
-	tickets map[string]*taskQueue
+	// mutex guards the fields below it, and every OpenTurn in the queue.
+	mutex sync.Mutex
+	queue queue
+	// issuers has, for each lane, the task queue that publishes its tickets.
+	issuers map[string]*taskQueue
 	index   indexBuffer
-	// position is the last sequence folded in, and moved is closed at the next change.
+	// position is the sequence of the last log event that was folded in.
 	position uint64
-	moved    chan struct{}
-	// backlogEnd is where the log ended when this process started. Nothing is released before that is folded in.
-	backlogEnd uint64
-	releasing  bool
+	// changed is closed at the next change of the queue. It is nil while nobody waits for one.
+	changed chan struct{}
+	// scheduling is false until the log is folded in up to endAtStart. Before that, a turn that looks open may have
+	// finished long ago.
+	scheduling bool
 }
 
 const (
-	passInterval = 500 * time.Millisecond
-	saveWidth    = 32
-	taskWidth    = 16
+	parallelSaves = 32
+	parallelTasks = 16
 )
 
-// Start returns once the releaser has caught up with the log. It runs until ctx ends; then call Wait.
+// Start returns once the scheduler has caught up with the log. It runs until ctx ends; then call Wait.
 func Start(ctx context.Context, options Options) (*Scheduler, error) {
-	r := &Scheduler{Options: options, ctx: ctx, queue: queue{}, tickets: map[string]*taskQueue{}}
-	r.saves = taskQueue{ctx: ctx, group: &r.group, width: saveWidth}
-	r.tasks = taskQueue{ctx: ctx, group: &r.group, width: taskWidth}
-	r.presence = fleet.Presence{Roster: r.Store, Fleet: r.Fleet, Describe: func() fleet.Heartbeat { return fleet.Heartbeat{Process: r.Self, Lease: r.Lease} }}
-	checkpoint, err := retry.Value(ctx, func() (lanes.Checkpoint, error) { return r.Store.Checkpoint(ctx) })
+	s := newScheduler(ctx, options)
+	checkpoint, err := retry.Value(ctx, func() (lanes.Checkpoint, error) { return s.store.Checkpoint(ctx) })
 	if err != nil {
 		return nil, err
 	}
-	if r.backlogEnd, err = retry.Value(ctx, func() (uint64, error) { return r.Store.End(ctx) }); err != nil {
+	s.endAtStart, err = retry.Value(ctx, func() (uint64, error) { return s.store.End(ctx) })
+	if err != nil {
 		return nil, err
 	}
-	if !r.Passive {
-		if _, err := retry.Value(ctx, func() (fleet.Heartbeat, error) { return r.presence.Announce(ctx) }); err != nil {
+	if !options.Passive {
+		if _, err := retry.Value(ctx, func() (fleet.Heartbeat, error) { return s.presence.Announce(ctx) }); err != nil {
 			return nil, err
 		}
-		r.group.Go(func() { r.presence.Keep(ctx, r.Lease) })
+		s.group.Go(func() { s.presence.Keep(ctx, options.Lease) })
 	}
 	from := max(checkpoint.Oldest, 1)
-	r.index, r.position = indexBuffer{checkpoint: checkpoint, unsaved: map[uint64]struct{}{}}, from-1
-	r.group.Go(func() { r.Store.Follow(ctx, from, r.apply) })
-	if err := r.reach(ctx, r.backlogEnd); err != nil {
-		r.Wait()
+	s.index.checkpoint = checkpoint
+	s.position = from - 1
+	s.group.Go(func() { s.store.Follow(ctx, from, s.apply) })
+	if err := s.awaitPosition(ctx, s.endAtStart); err != nil {
+		s.Wait()
 		return nil, err
 	}
-	if r.Passive {
-		return r, nil
+	if options.Passive {
+		return s, nil
 	}
-	r.mutex.Lock()
-	r.releasing = true
-	r.mutex.Unlock()
-	r.group.Go(r.keepScheduling)
-	r.group.Go(r.keepRecording)
-	r.group.Go(r.keepErasingStrays)
-	return r, nil
+	s.mutex.Lock()
+	s.scheduling = true
+	s.mutex.Unlock()
+	s.group.Go(s.keepScheduling)
+	s.group.Go(s.keepIndexing)
+	s.group.Go(s.keepErasingStrays)
+	return s, nil
 }
 
-// Wait returns when the releaser has stopped.
-func (r *Scheduler) Wait() {
-	r.group.Wait()
-	if r.Passive {
+func newScheduler(ctx context.Context, options Options) *Scheduler {
+	heartbeat := fleet.Heartbeat{Process: options.Self, Lease: options.Lease}
+	s := &Scheduler{
+		store:   options.Store,
+		options: options,
+		presence: fleet.Presence{
+			Roster: options.Store, Fleet: options.Fleet, Describe: func() fleet.Heartbeat { return heartbeat },
+		},
+		ctx:     ctx,
+		queue:   queue{},
+		issuers: map[string]*taskQueue{},
+		index:   indexBuffer{unsaved: map[uint64]struct{}{}},
+	}
+	s.saves = s.newTaskQueue(parallelSaves)
+	s.tasks = s.newTaskQueue(parallelTasks)
+	return s
+}
+
+// Wait returns when the scheduler has stopped, written what it can of the index, and left the fleet.
+func (s *Scheduler) Wait() {
+	s.group.Wait()
+	if s.options.Passive {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	r.record(ctx)
-	r.presence.Leave()
-}
-
-// Sync returns once the releaser has seen everything that was written before the call.
-func (r *Scheduler) Sync(ctx context.Context) error {
-	end, err := r.Store.End(ctx)
-	if err != nil {
-		return err
-	}
-	return r.reach(ctx, end)
-}
-
-// Settle is Sync, and also waits until the sessions bucket has the conversation's latest memory.
-func (r *Scheduler) Settle(ctx context.Context, id turn.ConversationID) error {
-	if err := r.Sync(ctx); err != nil {
-		return err
-	}
-	return r.await(ctx, func() bool { return r.queue[id] == nil || r.queue[id].unsaved == 0 })
-}
-
-func (r *Scheduler) wake() {
-	if r.moved != nil {
-		close(r.moved)
-		r.moved = nil
-	}
-}
-
-func (r *Scheduler) reach(ctx context.Context, seq uint64) error {
-	return r.await(ctx, func() bool { return r.position >= seq })
-}
-
-// await returns once a condition on the locked releaser holds.
-func (r *Scheduler) await(ctx context.Context, holds func() bool) error {
-	for {
-		r.mutex.Lock()
-		if holds() {
-			r.mutex.Unlock()
-			return nil
-		}
-		if r.moved == nil {
-			r.moved = make(chan struct{})
-		}
-		moved := r.moved
-		r.mutex.Unlock()
-		select {
-		case <-moved:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-}
-
-func (r *Scheduler) apply(note lanes.LogEvent) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	r.position = note.Seq
-	r.wake()
-	if note.ID == "" {
-		return
-	}
-	if note.Seq <= r.index.checkpoint.Through {
-		note.Conversation = nil // The checkpoint never passes a memory that is not saved.
-	}
-	if r.Passive {
-		r.watch(note)
-		return
-	}
-	r.index.add(note)
-	before, wasOpen := r.queue.apply(note)
-	if wasOpen && note.Op == lanes.OpForget && note.Erased() {
-		r.forgets.add(note.ID.Conversation(), before.Accepted)
-	}
-	if note.Conversation != nil {
-		r.saves.add(func() { r.save(note) })
-	}
-	if !r.releasing {
-		return
-	}
-	r.Observe(note, before)
-	if wasOpen && before.Waiting() && (note.Kind == lanes.Requeued || note.Kind == lanes.Finished) && before.Op == "" && !before.handled.IsZero() {
-		// No worker may ever pull this lane, so its spent tickets cannot be left to them.
-		r.tasks.add(func() { _ = r.Store.Withdraw(r.ctx, before.ticket()) }) // The sweep removes any that are missed.
-	}
-	r.scheduleConversation(note.ID.Conversation())
-}
-
-// watch is apply for a passive releaser.
-func (r *Scheduler) watch(note lanes.LogEvent) {
-	note.Conversation = nil
-	r.index.add(note)
-	r.queue.apply(note)
-	// The turn's worker stopped with the last service, so it will not answer the cancel.
-	if open := r.queue.find(note.ID); open != nil && note.Cancel && note.Seq > r.backlogEnd {
-		r.newPass().startTask(open, r.reclaim)
-	}
-}
-
-func (r *Scheduler) save(note lanes.LogEvent) {
-	id := note.ID.Conversation()
-	err := retry.Do(r.ctx, func() error { return r.Store.SaveConversation(r.ctx, id, *note.Conversation, note.Seq) })
-	if err != nil {
-		if r.ctx.Err() == nil {
-			logs.ForTurn(r.Log, note.ID).Error().Err(err).Msg("leaving a conversation to another dispatcher")
-		}
-		return
-	}
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	delete(r.index.unsaved, note.Seq)
-	r.queue.saved(id)
-	r.wake()
-	if r.releasing {
-		r.scheduleConversation(id)
-	}
-}
-
-// OpenBefore returns the ids of a conversation's open turns that were accepted before a sequence, in order.
-func (r *Scheduler) OpenBefore(id turn.ConversationID, seq uint64) (ids []turn.ID) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	if line := r.queue[id]; line != nil {
-		for _, open := range line.turns {
-			if open.Accepted < seq {
-				ids = append(ids, open.ID)
-			}
-		}
-	}
-	return ids
-}
-
-// ErasesAfter reports whether a conversation has an open forget or expiry that was accepted after a sequence.
-func (r *Scheduler) ErasesAfter(id turn.ConversationID, seq uint64) bool {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	erases := func(open *OpenTurn) bool { return open.Op.Erases() && open.Accepted > seq }
-	return r.queue[id] != nil && slices.ContainsFunc(r.queue[id].turns, erases)
-}
-
-// EachOpen calls visit for every open turn, in no order. Scheduling stands still meanwhile.
-func (r *Scheduler) EachOpen(visit func(*OpenTurn)) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	for _, line := range r.queue {
-		for _, open := range line.turns {
-			visit(open)
-		}
-	}
-}
-
-// Spent reports whether the releaser has seen the ticket's turn move past it.
-func (r *Scheduler) Spent(ticket lanes.Ticket) bool {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	open := r.queue.find(ticket.Turn)
-	return ticket.Seq <= r.position && (open == nil || !open.newer && open.ticket() != ticket)
-}
-
-// WaitingIn counts a conversation's turns that wait.
-func (r *Scheduler) WaitingIn(id turn.ConversationID) int {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	line := r.queue[id]
-	if line == nil || len(line.turns) == 0 {
-		return 0
-	}
-	if line.turns[0].Waiting() {
-		return len(line.turns)
-	}
-	return len(line.turns) - 1
+	s.flushIndex(ctx)
+	s.presence.Leave()
 }

@@ -8,61 +8,66 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
+// A stray is a write that was on its way while a forget erased its conversation, such as the last events of a
+// superseded worker. Only the log can refuse a late write; the other streams accept it. So after a forget every
+// scheduler checks for strays, at intervals that double.
+
 const (
-	firstStrayLook = 500 * time.Millisecond
-	// lastStrayLook is how long after a forget the dispatchers stop looking. Later strays are left to the sweep.
-	lastStrayLook = time.Hour
+	firstStrayCheck = 500 * time.Millisecond
+	// lastStrayCheck is how long after a forget the checks end. Later strays are left to the dispatcher's sweep.
+	lastStrayCheck = time.Hour
 )
 
-// forgets holds the recent forgets, by the sequence at which each was accepted. A stray is a write that was on its way
-// when a forget erased its conversation, such as the last events of a superseded worker. Only the log can refuse
-// those, so dispatchers look for them, at intervals that double.
-type forgets struct {
-	mutex  sync.Mutex
-	recent map[uint64]*forget
+// recentForgets holds the forgets that are still checked for strays. The zero value is ready to use.
+type recentForgets struct {
+	mutex sync.Mutex
+	// byAccepted is keyed by the sequence at which each forget was accepted.
+	byAccepted map[uint64]*forget
 }
 
 type forget struct {
 	conversation turn.ConversationID
 	at           time.Time
-	// nextLook is counted from at.
-	nextLook time.Duration
+	// nextCheck is the age at which the forget is checked next.
+	nextCheck time.Duration
 }
 
-func (f *forgets) add(conversation turn.ConversationID, accepted uint64) {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	if f.recent == nil {
-		f.recent = map[uint64]*forget{}
+func (r *recentForgets) add(conversation turn.ConversationID, accepted uint64) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.byAccepted == nil {
+		r.byAccepted = map[uint64]*forget{}
 	}
-	f.recent[accepted] = &forget{conversation: conversation, at: time.Now(), nextLook: firstStrayLook}
+	r.byAccepted[accepted] = &forget{conversation: conversation, at: time.Now(), nextCheck: firstStrayCheck}
 }
 
-// due returns the forgets to look after now, and sets their next looks.
-func (f *forgets) due() map[uint64]turn.ConversationID {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
+// takeDue returns the forgets to check now, and plans their next checks.
+func (r *recentForgets) takeDue() map[uint64]turn.ConversationID {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
 	due := map[uint64]turn.ConversationID{}
-	for accepted, forget := range f.recent {
+	for accepted, forget := range r.byAccepted {
 		age := time.Since(forget.at)
-		if age >= forget.nextLook {
-			due[accepted], forget.nextLook = forget.conversation, min(2*age, lastStrayLook)
+		if age >= forget.nextCheck {
+			due[accepted] = forget.conversation
+			forget.nextCheck = min(2*age, lastStrayCheck)
 		}
-		if age >= lastStrayLook {
-			delete(f.recent, accepted)
+		if age >= lastStrayCheck {
+			delete(r.byAccepted, accepted)
 		}
 	}
 	return due
 }
 
-func (r *Scheduler) keepErasingStrays() {
-	for retry.Sleep(r.ctx, firstStrayLook) {
-		for accepted, conversation := range r.forgets.due() {
-			err := r.Store.EraseStrays(r.ctx, conversation, accepted)
-			if r.ctx.Err() != nil {
+func (s *Scheduler) keepErasingStrays() {
+	for retry.Sleep(s.ctx, firstStrayCheck) {
+		for accepted, id := range s.forgets.takeDue() {
+			err := s.store.EraseStrays(s.ctx, id, accepted)
+			if s.ctx.Err() != nil {
 				return
-			} else if err != nil {
-				r.Log.Warn().Err(err).Str("conversation", string(conversation)).Msg("could not look for late writes")
+			}
+			if err != nil {
+				s.options.Log.Warn().Err(err).Str("conversation", string(id)).Msg("could not look for late writes")
 			}
 		}
 	}

@@ -5,42 +5,49 @@ import (
 	"sync"
 )
 
-// taskQueue runs jobs in the order given, a few at a time, without ever making the giver wait.
+// taskQueue starts functions in the order given, at most limit at a time. Adding one never blocks, so it can be done
+// with the scheduler locked. It has goroutines only while it has work, and drops what is left when ctx ends.
 type taskQueue struct {
 	ctx   context.Context
 	group *sync.WaitGroup
-	width int
+	limit int
 
 	mutex   sync.Mutex
-	jobs    []func()
+	pending []func()
 	running int
 }
 
-func (b *taskQueue) add(job func()) {
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	b.jobs = append(b.jobs, job)
-	if b.running < b.width {
-		b.running++
-		b.group.Go(b.work)
+func (s *Scheduler) newTaskQueue(limit int) *taskQueue {
+	return &taskQueue{ctx: s.ctx, group: &s.group, limit: limit}
+}
+
+func (q *taskQueue) add(run func()) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	q.pending = append(q.pending, run)
+	if q.running < q.limit {
+		q.running++
+		q.group.Go(q.work)
 	}
 }
 
-func (b *taskQueue) work() {
-	for job := b.next(); job != nil; job = b.next() {
-		job()
+func (q *taskQueue) work() {
+	for run := q.next(); run != nil; run = q.next() {
+		run()
 	}
 }
 
-func (b *taskQueue) next() func() {
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	if len(b.jobs) == 0 || b.ctx.Err() != nil {
-		b.jobs = nil
-		b.running--
+// next returns the next function to run, or nil if the calling goroutine is to end.
+func (q *taskQueue) next() func() {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	if len(q.pending) == 0 || q.ctx.Err() != nil {
+		q.pending = nil
+		q.running--
 		return nil
 	}
-	job := b.jobs[0]
-	b.jobs[0], b.jobs = nil, b.jobs[1:]
-	return job
+	run := q.pending[0]
+	q.pending[0] = nil // Otherwise the slice's array would keep the function alive.
+	q.pending = q.pending[1:]
+	return run
 }

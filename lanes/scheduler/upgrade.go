@@ -17,14 +17,14 @@ func (o *OpenTurn) delayedByOldRelease(now time.Time) bool {
 
 // completeHeader requeues such a turn with the same delay and the header that this release would have written, so
 // that it goes on as soon as one of its cooldowns ends. A turn that is only backing off gets no cooldown to wait for.
-func (r *Scheduler) completeHeader(last lanes.Entry) error {
+func (s *Scheduler) completeHeader(last lanes.Entry) error {
 	next := last.Enqueue(lanes.Requeued, last.NotBefore)
 	for _, model := range last.Plan.Chain {
 		if fleet.StartsCooldown(latestFailure(last.Turn.Attempts, model)) {
 			next.Awaits = append(next.Awaits, lanes.RouteTo(model))
 		}
 	}
-	return r.replace(last, next, nil)
+	return s.replace(last, next, nil)
 }
 
 // latestFailure returns the class of the latest failed attempt on a model, or "" if there is none.

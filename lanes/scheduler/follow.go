@@ -1,0 +1,138 @@
+package scheduler
+
+import (
+	"context"
+
+	"github.com/turnpike/turnpike/internal/logs"
+	"github.com/turnpike/turnpike/internal/retry"
+	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// apply folds in the next event of the log, and schedules the conversation that it belongs to.
+func (s *Scheduler) apply(event lanes.LogEvent) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.position = event.Seq
+	s.wakeWaiters()
+	if event.ID == "" {
+		return
+	}
+	// A passive scheduler saves no conversation state, and every state up to the checkpoint is saved already.
+	if s.options.Passive || event.Seq <= s.index.checkpoint.Through {
+		event.Conversation = nil
+	}
+	s.index.add(event)
+	before, wasOpen := s.queue.apply(event)
+	if s.options.Passive {
+		s.finishCancelled(event)
+		return
+	}
+	if wasOpen && event.Op == lanes.OpForget && event.Erased() {
+		s.forgets.add(event.ID.Conversation(), before.Accepted)
+	}
+	if event.Conversation != nil {
+		s.saves.add(func() { s.saveConversation(event) })
+	}
+	if !s.scheduling {
+		return
+	}
+	s.options.Observe(event, before)
+	if wasOpen {
+		s.withdrawUnclaimed(before, event)
+	}
+	s.scheduleConversation(event.ID.Conversation())
+}
+
+// withdrawUnclaimed removes the ticket of a turn that has moved on without a claim, as when it is cancelled or skips a
+// model. A worker would drop the ticket too, but it may be that no worker ever pulls this lane.
+func (s *Scheduler) withdrawUnclaimed(before OpenTurn, event lanes.LogEvent) {
+	hadTicket := before.Waiting() && before.Op == "" && before.handled()
+	movedOn := event.Kind == lanes.Requeued || event.Kind == lanes.Finished
+	if hadTicket && movedOn {
+		// The dispatcher's sweep removes the tickets for which this fails.
+		s.tasks.add(func() { _ = s.store.Withdraw(s.ctx, before.ticket()) })
+	}
+}
+
+// finishCancelled lets a passive scheduler end a running turn that its caller has just cancelled. The turn's worker
+// stopped with the last service, so nobody else would.
+func (s *Scheduler) finishCancelled(event lanes.LogEvent) {
+	if !event.Cancel || event.Seq <= s.endAtStart {
+		return
+	}
+	if open := s.queue.find(event.ID); open != nil {
+		s.startTask(open, s.reclaim)
+	}
+}
+
+// saveConversation copies a finished entry's conversation state to the sessions bucket, and then lets the
+// conversation's next turn run.
+func (s *Scheduler) saveConversation(event lanes.LogEvent) {
+	id := event.ID.Conversation()
+	err := retry.Do(s.ctx, func() error { return s.store.SaveConversation(s.ctx, id, *event.Conversation, event.Seq) })
+	if err != nil {
+		if s.ctx.Err() == nil {
+			logs.ForTurn(s.options.Log, event.ID).Error().Err(err).Msg("leaving a conversation to another dispatcher")
+		}
+		return
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	delete(s.index.unsaved, event.Seq)
+	s.queue.saved(id)
+	s.wakeWaiters()
+	if s.scheduling {
+		s.scheduleConversation(id)
+	}
+}
+
+// Sync returns once the scheduler has seen everything that was written to the log before the call.
+func (s *Scheduler) Sync(ctx context.Context) error {
+	end, err := s.store.End(ctx)
+	if err != nil {
+		return err
+	}
+	return s.awaitPosition(ctx, end)
+}
+
+// Settle does what Sync does, and then waits until the sessions bucket has the conversation's latest state.
+func (s *Scheduler) Settle(ctx context.Context, id turn.ConversationID) error {
+	if err := s.Sync(ctx); err != nil {
+		return err
+	}
+	return s.await(ctx, func() bool { return s.queue[id] == nil || s.queue[id].unsaved == 0 })
+}
+
+func (s *Scheduler) awaitPosition(ctx context.Context, seq uint64) error {
+	return s.await(ctx, func() bool { return s.position >= seq })
+}
+
+// await returns once the condition is true. It calls the condition with the scheduler locked, after every change.
+func (s *Scheduler) await(ctx context.Context, condition func() bool) error {
+	for {
+		s.mutex.Lock()
+		if condition() {
+			s.mutex.Unlock()
+			return nil
+		}
+		if s.changed == nil {
+			s.changed = make(chan struct{})
+		}
+		changed := s.changed
+		s.mutex.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// wakeWaiters makes every call of await check its condition again.
+func (s *Scheduler) wakeWaiters() {
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
+}

@@ -1,0 +1,67 @@
+package scheduler
+
+import (
+	"slices"
+
+	"github.com/turnpike/turnpike/internal/retry"
+	"github.com/turnpike/turnpike/lanes"
+)
+
+const (
+	// parallelIssues is how many tickets are published at once to a lane of unlimited width, where order matters little.
+	parallelIssues = 8
+	// reissuesPerLane bounds how many of a lane's tickets one pass issues again.
+	reissuesPerLane = 16
+)
+
+// ticketIsStale reports whether a head's ticket was issued more than a lease ago. Most likely it is still on its lane,
+// and issuing it again does nothing. But if the lane has lost it, the turn would otherwise never run.
+func (p *pass) ticketIsStale(head *OpenTurn) bool {
+	return head.Op == "" && head.handled() && p.now.Sub(head.handledAt) > p.scheduler.options.Lease
+}
+
+// reissue picks the oldest stale tickets of each lane to be issued again.
+func (p *pass) reissue(stale []*OpenTurn) {
+	slices.SortFunc(stale, byRunnable)
+	picked := map[string]int{}
+	for _, head := range stale {
+		if picked[head.Lane()] < reissuesPerLane {
+			picked[head.Lane()]++
+			p.toIssue = append(p.toIssue, head)
+		}
+	}
+}
+
+// issueTickets publishes the pass's tickets in the order in which their turns became runnable.
+func (p *pass) issueTickets() {
+	s := p.scheduler
+	slices.SortFunc(p.toIssue, byRunnable)
+	for _, head := range p.toIssue {
+		head.handledAt = p.now
+		ticket := head.ticket()
+		s.issuer(ticket.Lane).add(func() { s.publish(ticket) })
+	}
+}
+
+// issuer returns the task queue that publishes a lane's tickets. On a lane of limited width each ticket is confirmed
+// before the next is sent, which keeps their order however many schedulers do the same.
+func (s *Scheduler) issuer(lane string) *taskQueue {
+	if s.issuers[lane] == nil {
+		limit := 1
+		if s.options.Lane(lane).Width == 0 {
+			limit = parallelIssues
+		}
+		s.issuers[lane] = s.newTaskQueue(limit)
+	}
+	return s.issuers[lane]
+}
+
+// publish tries until the ticket is on its lane, the ticket is spent, or the scheduler stops.
+func (s *Scheduler) publish(ticket lanes.Ticket) {
+	_ = retry.Do(s.ctx, func() error { // It fails only when the scheduler stops.
+		if s.Spent(ticket) {
+			return nil
+		}
+		return s.store.Issue(s.ctx, ticket)
+	})
+}
