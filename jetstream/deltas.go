@@ -10,11 +10,13 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// eventHeader is shared, since there are thousands of events a second.
+// eventHeader is made once and shared by all events, since there are thousands a second.
 var eventHeader = record("", nil).Header
 
-// Publish implements lanes.Log. A done event too large for one message goes without its turn, which watchers then fetch.
+// Publish implements lanes.Log. A done event that is too large for one message is sent without its turn, and watchers
+// then fetch the turn.
 func (s *Store) Publish(id turn.ID, event turn.Event) {
+	// The first check only saves encoding a turn that is plainly too large.
 	if event.Turn != nil && len(event.Turn.Text)+len(event.Turn.LastMessage) > turn.ChunkBytes {
 		event.Turn = nil
 	}
@@ -23,14 +25,17 @@ func (s *Store) Publish(id turn.ID, event turn.Event) {
 		event.Turn = nil
 		data = encode(event)
 	}
-	_ = s.conn.PublishMsg(&nats.Msg{Subject: s.subject(deltaArea, string(id)), Header: eventHeader, Data: data}) // The finished entry has the whole text.
+	msg := &nats.Msg{Subject: s.subject(deltaArea, string(id)), Header: eventHeader, Data: data}
+	_ = s.conn.PublishMsg(msg) // A lost event loses no text, since the finished entry has all of it.
 }
 
-// Events returns the events of one attempt that are still stored, from an index on, up to the first gap.
-// It leaves out the done event.
+// Events returns the stored events of the attempt that a cursor names, from that cursor on, up to the first that is
+// missing. It leaves out the done event.
 func (s *Store) Events(ctx context.Context, id turn.ID, from turn.Cursor) ([]turn.Event, error) {
-	last, err := decode[turn.Event](s.peek(ctx, deltaArea, selector{Last: s.subject(deltaArea, string(id))}))
-	if errors.Is(err, lanes.ErrAbsent) || err == nil && last.Cursor.Fence == from.Fence && from.After(last.Cursor) {
+	// Most watchers have missed nothing, and one read of the last event shows that without a scan.
+	last, err := decode[turn.Event](s.getFromReplica(ctx, deltaArea, selector{Last: s.subject(deltaArea, string(id))}))
+	upToDate := err == nil && last.Cursor.Fence == from.Fence && from.After(last.Cursor)
+	if upToDate || errors.Is(err, lanes.ErrAbsent) {
 		return nil, nil
 	}
 	var events []turn.Event

@@ -9,49 +9,52 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Erase implements lanes.ReleaserStore. The objects go before the log, which tells whose they are. The preludes go
-// after it, since a worker saves none for a session that the log lacks.
-func (s *Store) Erase(ctx context.Context, conversation turn.ConversationID, before uint64, thoroughly bool) error {
-	everyTurn := string(conversation) + ".*"
-	if err := s.eraseByTurn(ctx, objectArea, everyTurn, thoroughly, orderedBefore(before)); err != nil {
+// Erase implements scheduler.Store. The order matters. Objects go before the log's entries, because the entries tell
+// which objects belong to the erased turns. Preludes go after the entries, because a worker stops saving a session's
+// prelude once the log lacks the session's turn.
+func (s *Store) Erase(ctx context.Context, conversation turn.ConversationID, before uint64, secure bool) error {
+	everyTurn := turnsOf(conversation)
+	if err := s.eraseByTurn(ctx, objectArea, everyTurn, secure, objectsBefore(before)); err != nil {
 		return err
 	}
 	if err := s.purge(ctx, deltaArea, everyTurn, 0); err != nil {
 		return err
 	}
-	if err := s.remove(ctx, turnArea, everyTurn, before, thoroughly); err != nil {
+	if err := s.remove(ctx, turnArea, everyTurn, before, secure); err != nil {
 		return err
 	}
 	if err := s.eraseLaterEntries(ctx, conversation, before); err != nil {
 		return err
 	}
-	if !thoroughly {
+	if !secure {
 		return s.purge(ctx, preludeArea, string(conversation), 0)
 	}
-	return s.shredPreludes(ctx, conversation, before)
+	return s.secureDeletePreludes(ctx, conversation, before)
 }
 
-// EraseStrays implements lanes.ReleaserStore.
+// EraseStrays implements scheduler.Store.
 func (s *Store) EraseStrays(ctx context.Context, conversation turn.ConversationID, before uint64) error {
 	return errors.Join(
 		s.eraseLaterEntries(ctx, conversation, before),
-		s.eraseByTurn(ctx, objectArea, string(conversation)+".*", true, orderedBefore(before)),
+		s.eraseByTurn(ctx, objectArea, turnsOf(conversation), true, objectsBefore(before)),
 		s.eraseDeltas(ctx, conversation, before),
-		s.shredPreludes(ctx, conversation, before),
+		s.secureDeletePreludes(ctx, conversation, before),
 	)
 }
 
-// eraseLaterEntries removes what lies beyond a forget in the log and belongs before it: the last entries of the turns
-// that it cancelled, and the replays of earlier turns.
+// eraseLaterEntries removes entries that were appended after a forget was accepted, yet belong to what it erases. Those
+// are the last entries of the turns that it cancelled, and replays of earlier turns.
 func (s *Store) eraseLaterEntries(ctx context.Context, conversation turn.ConversationID, before uint64) error {
-	for found, err := range s.walk(ctx, turnArea, string(conversation)+".*", before) {
+	for found, err := range s.walk(ctx, turnArea, turnsOf(conversation), before) {
 		if err != nil {
 			return err
 		}
-		switch later, unsound := s.entry(found); {
-		case unsound != nil || later.Turn.Order >= before:
+		later, parseErr := s.entry(found)
+		switch {
+		case parseErr != nil || later.Turn.Order >= before:
+			// The record is not known to belong before the forget, so it stays.
 		case later.Plan.Accepted < before:
-			err = s.shredMessage(ctx, turnArea, found)
+			err = s.secureDeleteKeepingOutcome(ctx, turnArea, found)
 		case later.Turn.ReplayOf != "":
 			err = s.EraseReplay(ctx, later.Turn.ID)
 		}
@@ -62,7 +65,8 @@ func (s *Store) eraseLaterEntries(ctx context.Context, conversation turn.Convers
 	return nil
 }
 
-// EraseReplay removes a replay that was stored behind the forget of its original, and leaves a blank cancelled turn.
+// EraseReplay erases a replay that was accepted after the forget of its original. It leaves a blank, cancelled turn in
+// its place.
 func (s *Store) EraseReplay(ctx context.Context, id turn.ID) error {
 	blank, err := lanes.Blank(ctx, s, id)
 	if errors.Is(err, lanes.ErrAbsent) {
@@ -76,19 +80,21 @@ func (s *Store) EraseReplay(ctx context.Context, id turn.ID) error {
 	return s.remove(ctx, turnArea, string(id), blank.Seq, true)
 }
 
-// eraseDeltas removes the events of a conversation's turns that are gone, or belong before a sequence.
+// eraseDeltas removes the events of those of a conversation's turns that no longer exist, or whose place in the
+// conversation is before a sequence.
 func (s *Store) eraseDeltas(ctx context.Context, conversation turn.ConversationID, before uint64) error {
-	return s.eraseByTurn(ctx, deltaArea, string(conversation)+".*", false, func(_ message, last *lanes.Entry) bool {
+	return s.eraseByTurn(ctx, deltaArea, turnsOf(conversation), false, func(_ message, last *lanes.Entry) bool {
 		return last == nil || last.Turn.Order < before
 	})
 }
 
-// verdict says whether to erase a turn's messages, given the newest of them and its last entry, which is nil if the
-// turn does not exist.
-type verdict func(newest message, last *lanes.Entry) (doomed bool)
+// eraseRule says whether to erase a turn's messages in some stream. It is given the newest of those messages and the
+// turn's last entry, which is nil if the log lacks the turn.
+type eraseRule func(newest message, last *lanes.Entry) bool
 
-// orderedBefore dooms the objects of the turns that a forget erases. It spares those of a turn still being submitted.
-func orderedBefore(seq uint64) verdict {
+// objectsBefore returns the rule that erases the objects of the turns before a forget. If the log lacks the turn, the
+// piece's own header tells its place. A turn that is still being submitted has no place yet, and is spared.
+func objectsBefore(seq uint64) eraseRule {
 	return func(piece message, last *lanes.Entry) bool {
 		if last != nil {
 			return last.Turn.Order < seq
@@ -98,8 +104,8 @@ func orderedBefore(seq uint64) verdict {
 	}
 }
 
-// eraseByTurn removes the messages of each doomed turn from a stream whose subjects are turns' ids.
-func (s *Store) eraseByTurn(ctx context.Context, area area, filter string, thoroughly bool, doomed verdict) error {
+// eraseByTurn applies a rule to each turn that has messages in a stream whose subjects end in turn ids.
+func (s *Store) eraseByTurn(ctx context.Context, area area, filter string, secure bool, shouldErase eraseRule) error {
 	stream, err := s.open(ctx, area)
 	if err != nil || stream.CachedInfo().State.Msgs == 0 {
 		return err
@@ -117,29 +123,37 @@ func (s *Store) eraseByTurn(ctx context.Context, area area, filter string, thoro
 			return err
 		}
 		last, err := s.Last(ctx, id)
+		var erase bool
 		switch {
+		case err == nil:
+			erase = shouldErase(newest, &last)
+		case errors.Is(err, lanes.ErrAbsent):
+			erase = shouldErase(newest, nil)
 		case errors.Is(err, lanes.ErrNewer):
-		case err == nil && doomed(newest, &last), errors.Is(err, lanes.ErrAbsent) && doomed(newest, nil):
-			if err := s.remove(ctx, area, string(id), newest.seq+1, thoroughly); err != nil {
-				return err
-			}
-		case err != nil && !errors.Is(err, lanes.ErrAbsent):
+			// The turn is left to a later release.
+		default:
+			return err
+		}
+		if !erase {
+			continue
+		}
+		if err := s.remove(ctx, area, string(id), newest.seq+1, secure); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// SweepObjects removes the objects of turns that do not exist, once no submit can still be writing them.
-// They are overwritten, since their conversation may have been forgotten.
+// SweepObjects removes the objects of turns that the log lacks. It spares young ones, whose turn may still be being
+// submitted. It overwrites them on disk, since their conversation may have been forgotten.
 func (s *Store) SweepObjects(ctx context.Context, olderThan time.Duration) error {
 	return s.eraseByTurn(ctx, objectArea, ">", true, func(piece message, last *lanes.Entry) bool {
 		return last == nil && time.Since(piece.at) > olderThan
 	})
 }
 
-// DeleteTombstone removes the last traces of an erased conversation: its log up to a sequence, its tombstone, and any prelude
-// that came late.
+// DeleteTombstone removes the last traces of an erased conversation. Those are its log up to a sequence, any prelude
+// that came late, and its tombstone, which is the value in the sessions bucket that says that it was forgotten.
 func (s *Store) DeleteTombstone(ctx context.Context, conversation turn.ConversationID, through uint64) error {
 	stored, err := s.conversation(ctx, conversation)
 	if err == nil && stored.Revision > 0 && stored.Seq <= through {
@@ -151,5 +165,5 @@ func (s *Store) DeleteTombstone(ctx context.Context, conversation turn.Conversat
 	if err != nil {
 		return err
 	}
-	return s.purge(ctx, turnArea, string(conversation)+".*", through+1)
+	return s.purge(ctx, turnArea, turnsOf(conversation), through+1)
 }

@@ -19,13 +19,15 @@ func TestErasureTakesLateReplaysAndWritesAndSparesLaterTurns(t *testing.T) {
 		return must(store.Append(ctx, entry, &lanes.Payload{Request: &turn.Request{Message: large(word)}}, 0))
 	}
 	original := submit(accepted("original"), "swordfish")
-	conversation, forget := original.Turn.ID.Conversation(), must(store.Append(ctx, accepted("forget"), nil, 0))
+	conversation := original.Turn.ID.Conversation()
+	forget := must(store.Append(ctx, accepted("forget"), nil, 0))
 	replay := func(key string) lanes.Entry {
 		entry := accepted(key)
 		entry.Turn.ReplayOf, entry.Turn.Order = original.Turn.ID, original.Turn.Order
 		return submit(entry, "swordfish")
 	}
-	early, later := replay("before the erasure"), submit(accepted("later"), "harmless")
+	early := replay("before the erasure")
+	later := submit(accepted("later"), "harmless")
 	// This submit has stored its object, and not yet its entry.
 	submitting := &lanes.Payload{Request: &turn.Request{Message: large("harmless")}}
 	if _, err := store.Append(ctx, accepted("submitting"), submitting, 1); !errors.Is(err, lanes.ErrConflict) {
@@ -35,7 +37,8 @@ func TestErasureTakesLateReplaysAndWritesAndSparesLaterTurns(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	late, result := replay("after the erasure"), original
+	late := replay("after the erasure")
+	result := original
 	result.Kind, result.State = lanes.Finished, turn.Succeeded
 	_, readErr := store.Request(ctx, late)
 	_, resultErr := store.Append(ctx, result, &lanes.Payload{Text: large("swordfish")}, original.Seq)
@@ -50,6 +53,7 @@ func TestErasureTakesLateReplaysAndWritesAndSparesLaterTurns(t *testing.T) {
 	if err := store.SavePrelude(ctx, conversation, later.Seq, transcript.Past{}); err != nil {
 		t.Fatal(err)
 	}
+	// Events are published without a confirmation, so wait until both are stored.
 	for must(store.info(ctx, deltaArea)).State.Msgs < 2 {
 	}
 	if err := store.EraseStrays(ctx, conversation, forget.Seq); err != nil {

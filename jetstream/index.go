@@ -12,20 +12,22 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
+// pageTail ends the one subject that all pages of the index share.
 const pageTail = "finished"
 
 // page is one record of the index: the turns that finished since the page before, in the log's order.
 type page struct {
 	lanes.Checkpoint
 	Rows []lanes.Row `json:"rows"`
-	// Earlier has, for each shelf, the latest page before this one with a row on it. A listing hops along these.
+	// Earlier has, for each key, the latest page before this one that has a row with that key. A filtered listing
+	// follows these links, and so reads no page without a match.
 	Earlier map[indexKey]uint64 `json:"earlier"`
 }
 
-// indexKey is "account state class".
+// indexKey is all that a listing can filter a row by, as "account state class".
 type indexKey string
 
-func shelfOf(row lanes.Row) indexKey {
+func indexKeyOf(row lanes.Row) indexKey {
 	return indexKey(row.ID.Account() + " " + string(row.State) + " " + string(row.Class))
 }
 
@@ -37,24 +39,27 @@ type RowFilter struct {
 }
 
 // Matches reports whether a listing with the filter shows the row.
-func (f RowFilter) Matches(row lanes.Row) bool { return !row.Hidden && f.covers(shelfOf(row)) }
+func (f RowFilter) Matches(row lanes.Row) bool { return !row.Hidden && f.covers(indexKeyOf(row)) }
 
-func (f RowFilter) covers(shelf indexKey) bool {
-	account, rest, _ := strings.Cut(string(shelf), " ")
+func (f RowFilter) covers(key indexKey) bool {
+	account, rest, _ := strings.Cut(string(key), " ")
 	state, class, _ := strings.Cut(rest, " ")
-	return (f.Account == "" || f.Account == account) && (f.State == "" || string(f.State) == state) && (f.Class == "" || string(f.Class) == class)
+	return (f.Account == "" || f.Account == account) &&
+		(f.State == "" || string(f.State) == state) &&
+		(f.Class == "" || string(f.Class) == class)
 }
 
-func (s *Store) page(found message, err error) (page, error) {
+// decodePage decodes the result of a read. The page has its sequence even if it is malformed.
+func decodePage(found message, err error) (page, error) {
 	read, err := decode[page](found, err)
 	read.Page = found.seq
 	return read, err
 }
 
-// pageFrom returns the first sound page at or after a sequence.
+// pageFrom returns the first readable page at or after a sequence.
 func (s *Store) pageFrom(ctx context.Context, seq uint64) (page, error) {
 	for {
-		read, err := s.page(s.get(ctx, indexArea, selector{Seq: max(seq, 1), Next: s.subject(indexArea, pageTail)}))
+		read, err := decodePage(s.get(ctx, indexArea, selector{Seq: max(seq, 1), Next: s.subject(indexArea, pageTail)}))
 		if !errors.Is(err, lanes.ErrMalformed) {
 			return read, err
 		}
@@ -62,10 +67,10 @@ func (s *Store) pageFrom(ctx context.Context, seq uint64) (page, error) {
 	}
 }
 
-// pageUpTo returns the last sound page at or before a sequence, or an empty one.
+// pageUpTo returns the last readable page at or before a sequence, or an empty one.
 func (s *Store) pageUpTo(ctx context.Context, seq uint64) (page, error) {
 	for ; seq > 0; seq-- {
-		read, err := s.page(s.getFixed(ctx, indexArea, selector{Seq: seq}))
+		read, err := decodePage(s.getImmutable(ctx, indexArea, selector{Seq: seq}))
 		if errors.Is(err, lanes.ErrAbsent) {
 			break
 		} else if !errors.Is(err, lanes.ErrMalformed) {
@@ -77,11 +82,12 @@ func (s *Store) pageUpTo(ctx context.Context, seq uint64) (page, error) {
 
 // Checkpoint implements lanes.Index.
 func (s *Store) Checkpoint(ctx context.Context) (lanes.Checkpoint, error) {
-	last, err := s.page(s.get(ctx, indexArea, selector{Last: s.subject(indexArea, pageTail)}))
+	last, err := decodePage(s.getLast(ctx, indexArea, pageTail))
 	if errors.Is(err, lanes.ErrAbsent) {
 		return lanes.Checkpoint{}, nil
 	} else if errors.Is(err, lanes.ErrMalformed) {
 		s.log.Warn().Err(err).Msg("setting a page of the index aside")
+		// The checkpoint is the last readable one, but the next page must still be written after the malformed one.
 		tip := last.Page
 		last, err = s.pageUpTo(ctx, tip)
 		last.Page = tip
@@ -98,7 +104,7 @@ func (s *Store) Record(ctx context.Context, next lanes.Checkpoint, rows []lanes.
 	earlier := map[indexKey]uint64{}
 	maps.Copy(earlier, previous.Earlier)
 	for _, row := range previous.Rows {
-		earlier[shelfOf(row)] = previous.Page
+		earlier[indexKeyOf(row)] = previous.Page
 	}
 	body := encode(page{Checkpoint: next, Rows: rows, Earlier: earlier})
 	next.Page, err = s.put(ctx, expecting(next.Page, record(s.subject(indexArea, pageTail), body)))
@@ -108,10 +114,11 @@ func (s *Store) Record(ctx context.Context, next lanes.Checkpoint, rows []lanes.
 	return next, err
 }
 
-// pageOf returns the sequence of the first page that reaches a log sequence, or else that of the head.
-func (s *Store) pageOf(ctx context.Context, head lanes.Checkpoint, seq uint64) (uint64, error) {
-	low, high := uint64(1), head.Page
-	for low < high && seq <= head.Through {
+// pageOf finds, by binary search, the first page whose checkpoint has reached a log sequence. If none has, it returns
+// the given checkpoint's page.
+func (s *Store) pageOf(ctx context.Context, checkpoint lanes.Checkpoint, seq uint64) (uint64, error) {
+	low, high := uint64(1), checkpoint.Page
+	for low < high && seq <= checkpoint.Through {
 		middle := low + (high-low)/2
 		read, err := s.pageFrom(ctx, middle)
 		if err != nil && !errors.Is(err, lanes.ErrAbsent) {
@@ -126,10 +133,12 @@ func (s *Store) pageOf(ctx context.Context, head lanes.Checkpoint, seq uint64) (
 	return high, nil
 }
 
-// RowsBefore yields the matching rows below a log sequence, newest first, from the pages up to head.
-func (s *Store) RowsBefore(ctx context.Context, head lanes.Checkpoint, filter RowFilter, before uint64) iter.Seq2[lanes.Row, error] {
+// RowsBefore yields the matching rows below a log sequence, newest first, from the pages up to the checkpoint.
+func (s *Store) RowsBefore(
+	ctx context.Context, checkpoint lanes.Checkpoint, filter RowFilter, before uint64,
+) iter.Seq2[lanes.Row, error] {
 	return func(yield func(lanes.Row, error) bool) {
-		seq, err := s.pageOf(ctx, head, before)
+		seq, err := s.pageOf(ctx, checkpoint, before)
 		for err == nil && seq > 0 {
 			var read page
 			read, err = s.pageUpTo(ctx, seq)
@@ -139,8 +148,8 @@ func (s *Store) RowsBefore(ctx context.Context, head lanes.Checkpoint, filter Ro
 				}
 			}
 			seq = 0
-			for shelf, earlier := range read.Earlier {
-				if filter.covers(shelf) && earlier < read.Page {
+			for key, earlier := range read.Earlier {
+				if filter.covers(key) && earlier < read.Page {
 					seq = max(seq, earlier)
 				}
 			}
@@ -151,16 +160,19 @@ func (s *Store) RowsBefore(ctx context.Context, head lanes.Checkpoint, filter Ro
 	}
 }
 
-// RowsAfter yields every row above a log sequence, oldest first, from the pages up to head.
-func (s *Store) RowsAfter(ctx context.Context, head lanes.Checkpoint, after uint64) iter.Seq2[lanes.Row, error] {
+// RowsAfter yields every row above a log sequence, oldest first, from the pages up to the checkpoint.
+func (s *Store) RowsAfter(
+	ctx context.Context, checkpoint lanes.Checkpoint, after uint64,
+) iter.Seq2[lanes.Row, error] {
 	return func(yield func(lanes.Row, error) bool) {
-		if after >= head.Through {
+		if after >= checkpoint.Through {
 			return
 		}
-		seq, err := s.pageOf(ctx, head, after+1)
-		for err == nil && seq <= head.Page {
+		seq, err := s.pageOf(ctx, checkpoint, after+1)
+		for err == nil && seq <= checkpoint.Page {
 			var read page
-			if read, err = s.pageFrom(ctx, seq); err != nil || read.Page > head.Page {
+			read, err = s.pageFrom(ctx, seq)
+			if err != nil || read.Page > checkpoint.Page {
 				break
 			}
 			for _, row := range read.Rows {
@@ -177,23 +189,24 @@ func (s *Store) RowsAfter(ctx context.Context, head lanes.Checkpoint, after uint
 }
 
 // TrimIndex removes the pages that lie wholly at or below a log sequence, but never the one with the checkpoint.
-func (s *Store) TrimIndex(ctx context.Context, head lanes.Checkpoint, through uint64) error {
-	keep, err := s.pageOf(ctx, head, through+1)
+func (s *Store) TrimIndex(ctx context.Context, checkpoint lanes.Checkpoint, through uint64) error {
+	keep, err := s.pageOf(ctx, checkpoint, through+1)
 	if err != nil || keep == 0 {
 		return err
 	}
 	return s.purge(ctx, indexArea, ">", keep)
 }
 
-// ConversationRows returns the rows of a conversation's finished turns, oldest first. Its account may be "*".
+// ConversationRows returns the rows of a conversation's finished turns, oldest first. It reads the log rather than the
+// index. The account in the id may be "*", for any account.
 func (s *Store) ConversationRows(ctx context.Context, conversation turn.ConversationID) ([]lanes.Row, error) {
 	var rows []lanes.Row
-	for found, err := range s.scan(ctx, turnArea, string(conversation)+".*", 0) {
+	for found, err := range s.scan(ctx, turnArea, turnsOf(conversation), 0) {
 		if err != nil {
 			return nil, err
 		}
-		if note, err := s.note(found); err == nil && note.Kind == lanes.Finished {
-			rows = append(rows, note.Row())
+		if event, err := s.logEvent(found); err == nil && event.Kind == lanes.Finished {
+			rows = append(rows, event.Row())
 		}
 	}
 	return rows, nil

@@ -7,27 +7,29 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// NoteKey records, as durably as a turn, which of the account's turns a key names.
+// NoteKey records which of the account's turns an idempotency key names. The record is as durable as a turn.
 func (s *Store) NoteKey(ctx context.Context, account, key string, id turn.ID) error {
-	_, err := s.put(ctx, record(s.subject(keyArea, scratchTail(account, key)), encode(id)))
+	_, err := s.put(ctx, record(s.subject(keyArea, accountTail(account, key)), encode(id)))
 	return err
 }
 
-// Find returns what NoteKey recorded last, or lanes.ErrAbsent.
+// Find returns the turn that was last recorded for an idempotency key, or lanes.ErrAbsent.
 func (s *Store) Find(ctx context.Context, account, key string) (turn.ID, error) {
-	return decode[turn.ID](s.get(ctx, keyArea, selector{Last: s.subject(keyArea, scratchTail(account, key))}))
+	return decode[turn.ID](s.getLast(ctx, keyArea, accountTail(account, key)))
 }
 
-// Outcome is what is kept of a reset or a forget that a later forget has erased. It holds no name or text.
+// Outcome is what is kept of a reset or a forget that a later forget has erased. Without it, a repeat of that request
+// would look new and wipe the conversation again. It holds no name or text.
 type Outcome struct {
 	Op   lanes.Op  `json:"op"`
 	Turn turn.Turn `json:"turn"`
 }
 
-// keepOutcome stores the outcome that a record of the log holds, if it ends a reset or a forget.
+// keepOutcome stores an Outcome if the record of the log is the finished entry of a reset or a forget.
 func (s *Store) keepOutcome(ctx context.Context, found message) error {
-	entry, unsound := s.entry(found)
-	if unsound != nil || entry.Kind != lanes.Finished || entry.Op != lanes.OpReset && entry.Op != lanes.OpForget {
+	entry, parseErr := s.entry(found)
+	resetsOrForgets := entry.Op == lanes.OpReset || entry.Op == lanes.OpForget
+	if parseErr != nil || entry.Kind != lanes.Finished || !resetsOrForgets {
 		return nil //nolint:nilerr // A record that cannot be read has no outcome.
 	}
 	ended := entry.Turn
@@ -39,7 +41,7 @@ func (s *Store) keepOutcome(ctx context.Context, found message) error {
 	return err
 }
 
-// Outcome returns that of an erased reset or forget, for one retention, or lanes.ErrAbsent.
+// Outcome returns how an erased reset or forget ended, or lanes.ErrAbsent. An outcome is kept for one retention.
 func (s *Store) Outcome(ctx context.Context, id turn.ID) (Outcome, error) {
-	return decode[Outcome](s.get(ctx, keyArea, selector{Last: s.subject(keyArea, string(id))}))
+	return decode[Outcome](s.getLast(ctx, keyArea, string(id)))
 }

@@ -18,6 +18,7 @@ import (
 )
 
 const (
+	// laneNameKey is the key, in a consumer's metadata, of the lane's name. The consumer's own name may be a hash.
 	laneNameKey = "turnpike.lane"
 	// pauseYears stands for "until resumed".
 	pauseYears = 100
@@ -25,7 +26,8 @@ const (
 
 var plainLaneName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,47}$`)
 
-// laneToken names a lane's consumer and is a token of its subjects. A hashed one starts with "_", as no plain one does.
+// laneToken returns a form of a lane's name that is safe as the name of its consumer and as a token of a subject. A
+// name that is not plain is hashed. The hash gets the prefix "_", so that it cannot equal a plain name.
 func laneToken(name string) string {
 	if plainLaneName.MatchString(name) {
 		return name
@@ -46,8 +48,10 @@ func (s *Store) SetLanes(ctx context.Context, widths map[string]int, lease time.
 		if !wanted {
 			width = lane.Width
 		}
-		if changes[lane.Name] = width; width == lane.Width && lease == lane.Lease {
+		if width == lane.Width && lease == lane.Lease {
 			delete(changes, lane.Name)
+		} else {
+			changes[lane.Name] = width
 		}
 	}
 	var group errgroup.Group
@@ -73,7 +77,8 @@ func (s *Store) setLane(ctx context.Context, name string, width int, lease time.
 	return nil
 }
 
-// Lanes returns the lanes by name. One whose consumer is electing a leader is returned as it was last seen.
+// Lanes reads the lanes, sorted by name. A lane whose consumer is electing a leader is returned as it was last seen.
+// The call also refreshes what the store knows about whether its streams are replicated.
 func (s *Store) Lanes(ctx context.Context) ([]lanes.Lane, error) {
 	stream, err := s.open(ctx, laneArea)
 	if err != nil {
@@ -87,7 +92,8 @@ func (s *Store) Lanes(ctx context.Context) ([]lanes.Lane, error) {
 	for info := range listing.Info() {
 		if name := info.Config.Metadata[laneNameKey]; name != "" {
 			paused := info.Config.PauseUntil != nil && info.Config.PauseUntil.After(time.Now())
-			seen[name] = lanes.Lane{Name: name, Width: max(info.Config.MaxAckPending, 0), Lease: info.Config.AckWait, Paused: paused}
+			width := max(info.Config.MaxAckPending, 0)
+			seen[name] = lanes.Lane{Name: name, Width: width, Lease: info.Config.AckWait, Paused: paused}
 		}
 	}
 	if err := listing.Err(); err != nil {
@@ -96,7 +102,8 @@ func (s *Store) Lanes(ctx context.Context) ([]lanes.Lane, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	maps.Copy(s.knownLanes, seen)
-	return slices.SortedFunc(maps.Values(s.knownLanes), func(a, b lanes.Lane) int { return cmp.Compare(a.Name, b.Name) }), nil
+	byName := func(a, b lanes.Lane) int { return cmp.Compare(a.Name, b.Name) }
+	return slices.SortedFunc(maps.Values(s.knownLanes), byName), nil
 }
 
 // Lane returns a lane as Lanes last saw it, or the zero lane.
@@ -125,16 +132,19 @@ func (s *Store) SetPaused(ctx context.Context, name string, paused bool) (err er
 	return nil
 }
 
-// pause makes the lane if no dispatcher has yet. The next that runs turns gives it its width and lease.
+// pause pauses a lane, and first creates it if no dispatcher has yet. The width and lease that it then gives the lane
+// are placeholders, which the next dispatcher that runs turns replaces.
 func (s *Store) pause(ctx context.Context, name string) error {
 	_, err := s.api.Consumer(ctx, s.stream(laneArea), laneToken(name))
 	if errors.Is(err, natsjs.ErrConsumerNotFound) {
-		if err = s.setLane(ctx, name, 1, time.Minute); err == nil {
-			_, err = s.Lanes(ctx)
+		err = s.setLane(ctx, name, 1, time.Minute)
+		if err == nil {
+			_, err = s.Lanes(ctx) // This adds the new lane to knownLanes.
 		}
 	}
 	if err == nil {
-		_, err = s.api.PauseConsumer(ctx, s.stream(laneArea), laneToken(name), time.Now().AddDate(pauseYears, 0, 0))
+		until := time.Now().AddDate(pauseYears, 0, 0)
+		_, err = s.api.PauseConsumer(ctx, s.stream(laneArea), laneToken(name), until)
 	}
 	return err
 }

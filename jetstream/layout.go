@@ -11,23 +11,25 @@ import (
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/turnpike/turnpike/turn"
 )
 
-// area is one stream or bucket. Its name is the second token of its subjects.
+// area is one stream or key-value bucket. The names of the stream and of its subjects are made from it.
 type area string
 
 const (
-	turnArea     area = "turn"
-	laneArea     area = "lane"
-	deltaArea    area = "live"
-	objectArea   area = "object"
-	indexArea    area = "page"
-	beatArea     area = "beat"
-	transferArea area = "transfer"
-	hintArea     area = "hint"
-	keyArea      area = "key"
-	sessionArea  area = "session"
-	preludeArea  area = "prelude"
+	turnArea      area = "turn"
+	laneArea      area = "lane"
+	deltaArea     area = "live"
+	objectArea    area = "object"
+	indexArea     area = "page"
+	heartbeatArea area = "beat"
+	transferArea  area = "transfer"
+	hintArea      area = "hint"
+	keyArea       area = "key"
+	sessionArea   area = "session"
+	preludeArea   area = "prelude"
 )
 
 const (
@@ -35,10 +37,13 @@ const (
 	deltaAge    = time.Hour
 	hintBytes   = 32 << 20
 	transferAge = 5 * time.Minute
+
+	hashedNameLength = 32
 )
 
 func (a area) isBucket() bool { return a == sessionArea || a == preludeArea }
 
+// name returns the name of the stream or bucket, as docs/storage.md lists it.
 func (s *Store) name(area area) string {
 	if area == deltaArea {
 		return s.namespace + "_deltas"
@@ -46,6 +51,7 @@ func (s *Store) name(area area) string {
 	return s.namespace + "_" + string(area) + "s"
 }
 
+// stream returns the name of the stream. NATS keeps a bucket in a stream with a prefix to its name.
 func (s *Store) stream(area area) string {
 	if area.isBucket() {
 		return "KV_" + s.name(area)
@@ -53,6 +59,7 @@ func (s *Store) stream(area area) string {
 	return s.name(area)
 }
 
+// subject returns the subject in an area that ends in tail, which may have wildcards.
 func (s *Store) subject(area area, tail string) string {
 	if area.isBucket() {
 		return "$KV." + s.name(area) + "." + tail
@@ -60,13 +67,23 @@ func (s *Store) subject(area area, tail string) string {
 	return s.namespace + "." + string(area) + "." + tail
 }
 
+// tail is the inverse of subject.
 func (s *Store) tail(area area, subject string) string {
 	return strings.TrimPrefix(subject, s.subject(area, ""))
 }
 
+// accountTail returns the end of the subject for a name that a caller chose. The name is hashed, so it can hold any
+// text, and the account comes first, so no account can reach another's names.
+func accountTail(account, name string) string {
+	return account + "." + turn.Hash(name)[:hashedNameLength]
+}
+
+// turnsOf returns the end of a subject filter that matches every turn of a conversation.
+func turnsOf(conversation turn.ConversationID) string { return string(conversation) + ".*" }
+
 // Layout is what the settings decide about the streams.
 type Layout struct {
-	// Replicas 0 means 3 on a cluster, else 1.
+	// Replicas is the number of copies of each stream. 0 means 3 on a cluster, and 1 otherwise.
 	Replicas  int
 	Lease     time.Duration
 	Retention time.Duration
@@ -98,7 +115,7 @@ func (s *Store) Retention(ctx context.Context) (time.Duration, error) {
 	return keys.Config.MaxAge, nil
 }
 
-// CheckConnection returns why NATS does not answer, such as a refused login.
+// CheckConnection returns nil if NATS answers, and otherwise the reason, such as a refused login.
 func (s *Store) CheckConnection() error {
 	if err := s.conn.FlushTimeout(requestWait); err != nil || !s.conn.IsConnected() {
 		return fmt.Errorf("NATS is unreachable: %w", cmp.Or(s.conn.LastError(), nats.ErrDisconnected))
@@ -108,12 +125,13 @@ func (s *Store) CheckConnection() error {
 
 // Prepare creates the streams and buckets, or brings them in line with the layout.
 func (s *Store) Prepare(ctx context.Context, layout Layout) error {
-	// The server's cluster is known only once it has answered.
+	// Whether the server is part of a cluster is known only once it has answered.
 	if err := s.CheckConnection(); err != nil {
 		return err
 	}
 	if layout.Replicas == 0 {
-		if layout.Replicas = 1; s.conn.ConnectedClusterName() != "" {
+		layout.Replicas = 1
+		if s.conn.ConnectedClusterName() != "" {
 			layout.Replicas = 3
 		}
 	}
@@ -121,35 +139,38 @@ func (s *Store) Prepare(ctx context.Context, layout Layout) error {
 	if layout.Replicas == 1 {
 		hints.PersistMode = natsjs.AsyncPersistMode // A lost hint loses no data.
 	}
-	heard := &natsjs.RePublish{Source: s.subject(beatArea, ">"), Destination: s.namespace + ".heard.>"}
+	heard := &natsjs.RePublish{Source: s.subject(heartbeatArea, ">"), Destination: s.heardSubject(">")}
 	streams := map[area]natsjs.StreamConfig{
-		turnArea:     {Discard: natsjs.DiscardNew},
-		objectArea:   {Discard: natsjs.DiscardNew},
-		indexArea:    {Discard: natsjs.DiscardNew},
-		laneArea:     {Retention: natsjs.WorkQueuePolicy},
-		transferArea: {MaxAge: transferAge, MaxMsgsPerSubject: 1},
-		hintArea:     hints,
-		keyArea:      {MaxMsgsPerSubject: 1, MaxAge: layout.Retention},
-		deltaArea:    {Storage: natsjs.MemoryStorage, MaxBytes: deltaBytes, MaxAge: deltaAge},
-		beatArea:     {MaxMsgsPerSubject: 1, MaxAge: max(10*time.Minute, 2*layout.Lease), RePublish: heard},
-		// This is what makes a stream a key-value bucket. Sessions hold no text, so they need no overwriting.
+		turnArea:      {Discard: natsjs.DiscardNew},
+		objectArea:    {Discard: natsjs.DiscardNew},
+		indexArea:     {Discard: natsjs.DiscardNew},
+		laneArea:      {Retention: natsjs.WorkQueuePolicy},
+		transferArea:  {MaxAge: transferAge, MaxMsgsPerSubject: 1},
+		hintArea:      hints,
+		keyArea:       {MaxMsgsPerSubject: 1, MaxAge: layout.Retention},
+		deltaArea:     {Storage: natsjs.MemoryStorage, MaxBytes: deltaBytes, MaxAge: deltaAge},
+		heartbeatArea: {MaxMsgsPerSubject: 1, MaxAge: max(10*time.Minute, 2*layout.Lease), RePublish: heard},
+		// These are the settings of a key-value bucket. It may deny deletes, since it holds no text to overwrite.
 		sessionArea: {MaxMsgsPerSubject: 1, AllowRollup: true, DenyDelete: true, Discard: natsjs.DiscardNew},
 	}
-	// A cluster that is still forming swallows requests, so the caller's next try must come soon.
+	// A cluster that is still forming drops requests without an answer. Give up soon, so that the caller tries again.
 	ctx, cancel := context.WithTimeout(ctx, 2*requestWait)
 	defer cancel()
 	var group errgroup.Group
 	for area, config := range streams {
-		group.Go(func() error { return s.prepareStream(ctx, s.placed(area, config, layout.Replicas), layout.OnlyMissing) })
+		config = s.withCommonConfig(area, config, layout.Replicas)
+		group.Go(func() error { return s.prepareStream(ctx, config, layout.OnlyMissing) })
 	}
 	group.Go(func() error { return s.prepareStream(ctx, s.preludeBucket(layout.Replicas), layout.OnlyMissing) })
 	return group.Wait()
 }
 
-// placed returns a stream's config with what all of ours have in common.
-func (s *Store) placed(area area, config natsjs.StreamConfig, replicas int) natsjs.StreamConfig {
-	config.Name, config.Subjects = s.stream(area), []string{s.subject(area, ">")}
-	config.Replicas, config.AllowDirect = replicas, true
+// withCommonConfig completes a stream's config with its name, its subjects and the settings that all our streams share.
+func (s *Store) withCommonConfig(area area, config natsjs.StreamConfig, replicas int) natsjs.StreamConfig {
+	config.Name = s.stream(area)
+	config.Subjects = []string{s.subject(area, ">")}
+	config.Replicas = replicas
+	config.AllowDirect = true
 	return config
 }
 

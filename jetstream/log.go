@@ -11,35 +11,40 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// An entry's mark and memory are headers, since dispatchers follow the log without bodies.
-// The body is the rest of the entry as one line of JSON, then its stowage.
+// An entry's header and conversation state are stored as NATS headers, because schedulers follow the log without the
+// bodies. The body is the rest of the entry as one line of JSON, followed by its encoded payload.
 const (
-	markHeader   = "Turnpike-Mark"
-	memoryHeader = "Turnpike-Memory"
-	// unfinishedHeader stands in for memoryHeader when the memory only adds an unfinished turn. A dispatcher that
-	// knows nothing of those would take such a memory for the whole, and drop the conversation's sessions.
+	entryHeader = "Turnpike-Mark"
+	stateHeader = "Turnpike-Memory"
+	// unfinishedHeader takes the place of stateHeader when the state only adds an unfinished turn. An earlier release
+	// would mistake such an addition for the whole state and drop the conversation's sessions; this name it ignores.
 	unfinishedHeader = "Turnpike-Unfinished"
 )
 
 // Append implements lanes.Log.
-func (s *Store) Append(ctx context.Context, entry lanes.Entry, cargo *lanes.Payload, tip uint64) (_ lanes.Entry, err error) {
-	if cargo == nil {
-		cargo = &lanes.Payload{}
+func (s *Store) Append(
+	ctx context.Context, entry lanes.Entry, payload *lanes.Payload, tip uint64,
+) (lanes.Entry, error) {
+	if payload == nil {
+		payload = &lanes.Payload{}
 	}
-	if cargo.EncodedPayload == nil {
-		if cargo.EncodedPayload, err = s.writePayload(ctx, entry, *cargo); err != nil {
+	if payload.EncodedPayload == nil {
+		encoded, err := s.writePayload(ctx, entry, *payload)
+		if err != nil {
 			return entry, err
 		}
+		payload.EncodedPayload = encoded
 	}
-	entry.EncodedPayload = cargo.EncodedPayload
-	msg := record(s.subject(turnArea, string(entry.Turn.ID)), append(append(encode(entry), '\n'), entry.EncodedPayload...))
-	msg.Header.Set(markHeader, string(encode(entry.Header)))
+	entry.EncodedPayload = payload.EncodedPayload
+	body := append(append(encode(entry), '\n'), entry.EncodedPayload...)
+	msg := record(s.subject(turnArea, string(entry.Turn.ID)), body)
+	msg.Header.Set(entryHeader, string(encode(entry.Header)))
 	switch {
 	case entry.Conversation == nil:
 	case entry.State != turn.Succeeded && entry.Conversation.Seed == 0:
 		msg.Header.Set(unfinishedHeader, string(encode(entry.Conversation)))
 	default:
-		msg.Header.Set(memoryHeader, string(encode(entry.Conversation)))
+		msg.Header.Set(stateHeader, string(encode(entry.Conversation)))
 	}
 	seq, err := s.put(ctx, expecting(tip, msg))
 	return entry.Placed(seq), err
@@ -56,23 +61,23 @@ func (s *Store) Last(ctx context.Context, id turn.ID) (lanes.Entry, error) {
 	if !errors.Is(err, lanes.ErrMalformed) {
 		return entry, err
 	}
-	// Something else wrote to the subject: the turn is what its last sound entry says.
-	sound := lanes.Entry{}
+	// Something other than Turnpike wrote the last record. The turn is then what its last readable entry says.
+	readable := lanes.Entry{}
 	for {
-		next, err := s.next(ctx, subject, sound.Seq)
-		if errors.Is(err, lanes.ErrAbsent) && sound.Seq > 0 {
-			sound.Tip = max(sound.Seq, last.seq)
-			return sound, nil
+		next, err := s.next(ctx, subject, readable.Seq)
+		if errors.Is(err, lanes.ErrAbsent) && readable.Seq > 0 {
+			readable.Tip = max(readable.Seq, last.seq)
+			return readable, nil
 		} else if err != nil {
 			return lanes.Entry{Tip: last.seq}, err
 		}
-		sound = next
+		readable = next
 	}
 }
 
 // At returns the entry at a sequence.
 func (s *Store) At(ctx context.Context, seq uint64) (lanes.Entry, error) {
-	found, err := s.getFixed(ctx, turnArea, selector{Seq: seq})
+	found, err := s.getImmutable(ctx, turnArea, selector{Seq: seq})
 	if err != nil {
 		return lanes.Entry{}, err
 	}
@@ -87,9 +92,10 @@ func (s *Store) CheckStored(ctx context.Context, seq uint64) error {
 
 // Next implements lanes.Log.
 func (s *Store) Next(ctx context.Context, conversation turn.ConversationID, after uint64) (lanes.Entry, error) {
-	return s.next(ctx, s.subject(turnArea, string(conversation)+".*"), after)
+	return s.next(ctx, s.subject(turnArea, turnsOf(conversation)), after)
 }
 
+// next returns the first readable entry after a sequence whose subject matches the filter.
 func (s *Store) next(ctx context.Context, filter string, after uint64) (lanes.Entry, error) {
 	for {
 		found, err := s.get(ctx, turnArea, selector{Seq: after + 1, Next: filter})
@@ -103,17 +109,17 @@ func (s *Store) next(ctx context.Context, filter string, after uint64) (lanes.En
 	}
 }
 
-// Latest returns the note of a conversation's latest record, whose mark is empty if the record is malformed.
+// Latest returns the log event of a conversation's latest record. Its header is empty if the record is malformed.
 func (s *Store) Latest(ctx context.Context, conversation turn.ConversationID) (lanes.LogEvent, error) {
-	found, err := s.get(ctx, turnArea, selector{Last: s.subject(turnArea, string(conversation)+".*")})
+	found, err := s.getLast(ctx, turnArea, turnsOf(conversation))
 	if err != nil {
 		return lanes.LogEvent{}, err
 	}
-	note, _ := s.note(found)
-	return note, nil
+	event, _ := s.logEvent(found)
+	return event, nil
 }
 
-// End implements lanes.ReleaserStore.
+// End implements scheduler.Store.
 func (s *Store) End(ctx context.Context) (uint64, error) {
 	info, err := s.info(ctx, turnArea)
 	if err != nil {
@@ -122,46 +128,52 @@ func (s *Store) End(ctx context.Context) (uint64, error) {
 	return info.State.LastSeq, nil
 }
 
-// note reads a record's headers. With an error, it still has the sequence and time.
-func (s *Store) note(m message) (lanes.LogEvent, error) {
+// logEvent reads a record's headers. Even with an error, the event has the record's sequence and time, so that a
+// follower can move past it.
+func (s *Store) logEvent(m message) (lanes.LogEvent, error) {
 	bare := lanes.LogEvent{Seq: m.seq, At: m.at}
-	note := bare
-	note.ID = turn.ID(s.tail(turnArea, m.subject))
-	if err := note.ID.Check(); err != nil {
+	event := bare
+	event.ID = turn.ID(s.tail(turnArea, m.subject))
+	if err := event.ID.Check(); err != nil {
 		return bare, m.malformed(errors.New("its subject names no turn"))
 	}
 	if err := m.check(); errors.Is(err, lanes.ErrNewer) {
-		note.Newer = true
-		return note, err
+		event.Newer = true
+		return event, err
 	} else if err != nil {
 		return bare, err
 	}
-	if err := json.Unmarshal([]byte(m.header.Get(markHeader)), &note.Header); err != nil {
+	if err := json.Unmarshal([]byte(m.header.Get(entryHeader)), &event.Header); err != nil {
 		return bare, m.malformed(err)
 	}
-	if memory := cmp.Or(m.header.Get(memoryHeader), m.header.Get(unfinishedHeader)); memory != "" {
-		if err := json.Unmarshal([]byte(memory), &note.Conversation); err != nil {
+	state := cmp.Or(m.header.Get(stateHeader), m.header.Get(unfinishedHeader))
+	if state != "" {
+		if err := json.Unmarshal([]byte(state), &event.Conversation); err != nil {
 			return bare, m.malformed(err)
 		}
 	}
-	if err := note.Check(); err != nil {
+	if err := event.Check(); err != nil {
 		return bare, m.malformed(err)
 	}
-	return note, nil
+	return event, nil
 }
 
+// entry reads a whole record of the log.
 func (s *Store) entry(m message) (lanes.Entry, error) {
-	note, err := s.note(m)
+	event, err := s.logEvent(m)
 	if err != nil {
 		return lanes.Entry{}, err
 	}
-	line, stowage, _ := bytes.Cut(m.data, []byte{'\n'})
+	line, encodedPayload, _ := bytes.Cut(m.data, []byte{'\n'})
 	var entry lanes.Entry
 	if err := json.Unmarshal(line, &entry); err != nil {
 		return lanes.Entry{}, m.malformed(err)
 	}
-	entry.Header, entry.Conversation, entry.EncodedPayload = note.Header, note.Conversation, stowage
-	if entry.Turn.ID != note.ID || entry.Kind == lanes.Started && len(entry.Turn.Attempts) == 0 {
+	entry.Header = event.Header
+	entry.Conversation = event.Conversation
+	entry.EncodedPayload = encodedPayload
+	startedWithoutAttempt := entry.Kind == lanes.Started && len(entry.Turn.Attempts) == 0
+	if entry.Turn.ID != event.ID || startedWithoutAttempt {
 		return lanes.Entry{}, m.malformed(errors.New("its body does not match its headers"))
 	}
 	return entry.Placed(m.seq), nil

@@ -19,6 +19,7 @@ const (
 	formatVersion = 1
 	versionHeader = "Turnpike-Version"
 
+	// codeWriteInFlight is a cluster's answer to a conditional write while another to the subject is being replicated.
 	codeWriteInFlight natsjs.ErrorCode = 10164
 )
 
@@ -31,9 +32,15 @@ type message struct {
 	data    []byte
 }
 
+// received returns a message that came through a subscription, and so has no sequence or time.
+func received(msg *nats.Msg) message {
+	return message{subject: msg.Subject, header: msg.Header, data: msg.Data}
+}
+
 // check returns lanes.ErrNewer or lanes.ErrMalformed unless the message is in this format.
 func (m message) check() error {
-	switch version, _ := strconv.Atoi(m.header.Get(versionHeader)); {
+	version, _ := strconv.Atoi(m.header.Get(versionHeader)) // Anything but a number counts as 0.
+	switch {
 	case version == formatVersion:
 		return nil
 	case version > formatVersion:
@@ -47,7 +54,8 @@ func (m message) malformed(cause error) error {
 	return fmt.Errorf("%.200s at %d: %w: %w", m.subject, m.seq, lanes.ErrMalformed, cause)
 }
 
-// decode passes err on, or reads a record that is one JSON value.
+// decode parses a record that is one JSON value. It takes both results of a read, so that it can wrap the call, and
+// returns the read's error if there is one.
 func decode[T any](m message, err error) (value T, _ error) {
 	if err == nil {
 		err = m.check()
@@ -61,11 +69,13 @@ func decode[T any](m message, err error) (value T, _ error) {
 	return value, nil
 }
 
+// record returns a message to store, stamped with the format version.
 func record(subject string, data []byte) *nats.Msg {
 	return &nats.Msg{Subject: subject, Data: data, Header: nats.Header{versionHeader: {strconv.Itoa(formatVersion)}}}
 }
 
-// encode is for our own record types, which always have a JSON form.
+// encode returns the JSON of one of our own record types. Those can always be encoded, so a failure is a bug and
+// panics.
 func encode[T any](value T) []byte {
 	data, err := json.Marshal(value)
 	if err != nil {
@@ -74,7 +84,7 @@ func encode[T any](value T) []byte {
 	return data
 }
 
-// expecting makes a write conditional on the subject's last sequence, which is 0 if it has none.
+// expecting makes a write succeed only if the subject's last message is at seq. With 0, the subject must be empty.
 func expecting(seq uint64, msg *nats.Msg) *nats.Msg {
 	msg.Header.Set(natsjs.ExpectedLastSubjSeqHeader, strconv.FormatUint(seq, 10))
 	return msg
@@ -82,7 +92,7 @@ func expecting(seq uint64, msg *nats.Msg) *nats.Msg {
 
 var errWriteInFlight = errors.New("another write to the subject is in flight")
 
-// put stores a message and returns its sequence.
+// put stores a message and returns its sequence. If a conditional write loses, the error is lanes.ErrConflict.
 func (s *Store) put(ctx context.Context, msg *nats.Msg) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestWait)
 	defer cancel()
@@ -95,7 +105,7 @@ func (s *Store) put(ctx context.Context, msg *nats.Msg) (uint64, error) {
 		case natsjs.JSErrCodeStreamWrongLastSequence:
 			return 0, lanes.ErrConflict
 		case codeWriteInFlight:
-			// That write may still fail, so this is no answer yet.
+			// The other write may yet fail, so this is not a conflict. The caller tries again.
 			return 0, errWriteInFlight
 		default:
 		}

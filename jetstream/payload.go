@@ -14,12 +14,13 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// inlineBytes is the most that travels inside an entry. Larger cargo is an object: pieces in a stream of their own,
-// under the turn's id, written before the entry that names them.
+// inlineBytes is the size up to which a part of a payload is stored inside its entry. A larger part is stored as an
+// object: in pieces, in a stream of their own, under the turn's id. The pieces are written before the entry that lists
+// them.
 const inlineBytes = 96 << 10
 
-// orderHeader has the order of a piece's turn, which tells a forget that the piece is its own once the turn is gone.
-// It is 0 while a new turn is being submitted.
+// orderHeader holds the Turn.Order of a piece's turn. Once the turn's entries are gone, this is how a forget can tell
+// whether the piece is one that it must erase. It is 0 while a new turn is being submitted.
 const orderHeader = "Turnpike-Order"
 
 func orderOf(piece message) uint64 {
@@ -27,32 +28,36 @@ func orderOf(piece message) uint64 {
 	return order
 }
 
-// manifest is the first line of an entry's stowage. The inline parts follow it, in the order of these fields.
+// manifest is the first line of an encoded payload. The parts that are inline follow it, in the order of these fields.
 type manifest struct {
 	Request part `json:"request,omitzero"`
 	Text    part `json:"text,omitzero"`
 	Chunk   part `json:"chunk,omitzero"`
-	// Exact says that the request tells empty fallbacks from none given. The first release stored both alike.
+	// Exact says that the stored request distinguishes an empty contents of fallbacks from a missing one. The first
+	// release stored both as missing.
 	Exact bool `json:"exact,omitempty"`
 }
 
+// part locates one part of a payload. Pieces has the sequences of an object's pieces, and is empty for an inline part.
 type part struct {
 	Size   int      `json:"size"`
 	Pieces []uint64 `json:"pieces,omitempty"`
 }
 
-func (s *Store) writePayload(ctx context.Context, entry lanes.Entry, cargo lanes.Payload) ([]byte, error) {
+// writePayload stores the payload's large parts as objects, and returns the encoded payload, to be stored in the entry.
+func (s *Store) writePayload(ctx context.Context, entry lanes.Entry, payload lanes.Payload) ([]byte, error) {
 	var request []byte
-	if cargo.Request != nil {
-		request = encode(cargo.Request)
+	if payload.Request != nil {
+		request = encode(payload.Request)
 	}
-	list := manifest{Exact: cargo.Request != nil}
+	contents := manifest{Exact: payload.Request != nil}
 	var inline []byte
 	for _, item := range []struct {
 		part *part
 		data []byte
-	}{{&list.Request, request}, {&list.Text, []byte(cargo.Text)}, {&list.Chunk, cargo.Chunk}} {
-		if item.part.Size = len(item.data); item.part.Size <= inlineBytes {
+	}{{&contents.Request, request}, {&contents.Text, []byte(payload.Text)}, {&contents.Chunk, payload.Chunk}} {
+		item.part.Size = len(item.data)
+		if item.part.Size <= inlineBytes {
 			inline = append(inline, item.data...)
 			continue
 		}
@@ -64,7 +69,7 @@ func (s *Store) writePayload(ctx context.Context, entry lanes.Entry, cargo lanes
 			item.part.Pieces = append(item.part.Pieces, seq)
 		}
 	}
-	return append(append(encode(list), '\n'), inline...), nil
+	return append(append(encode(contents), '\n'), inline...), nil
 }
 
 // putPiece stores a piece of an object, or returns lanes.ErrAbsent if its turn has been erased.
@@ -80,25 +85,26 @@ func (s *Store) putPiece(ctx context.Context, entry lanes.Entry, piece []byte) (
 }
 
 // readManifest returns an entry's manifest and the inline parts that follow it.
-func readManifest(entry lanes.Entry) (list manifest, inline []byte, _ error) {
+func readManifest(entry lanes.Entry) (contents manifest, inline []byte, _ error) {
 	line, inline, _ := bytes.Cut(entry.EncodedPayload, []byte{'\n'})
-	if json.Unmarshal(line, &list) != nil {
-		return list, nil, fmt.Errorf("the manifest of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
+	if json.Unmarshal(line, &contents) != nil {
+		return contents, nil, fmt.Errorf("the manifest of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
 	}
-	return list, inline, nil
+	return contents, inline, nil
 }
 
-// readPayload returns the part of an entry's cargo that pick chooses.
+// readPayload returns the part of an entry's payload that pick chooses.
 func (s *Store) readPayload(ctx context.Context, entry lanes.Entry, pick func(*manifest) *part) ([]byte, error) {
-	malformed := fmt.Errorf("the cargo of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
-	list, inline, err := readManifest(entry)
+	malformed := fmt.Errorf("the payload of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
+	contents, inline, err := readManifest(entry)
 	if err != nil {
 		return nil, err
 	}
-	wanted := pick(&list)
-	for _, part := range []*part{&list.Request, &list.Text, &list.Chunk} {
+	wanted := pick(&contents)
+	for _, part := range []*part{&contents.Request, &contents.Text, &contents.Chunk} {
 		switch {
 		case len(part.Pieces) > 0:
+			// An object takes up none of the inline bytes.
 		case part.Size < 0 || part.Size > len(inline):
 			return nil, malformed
 		case part == wanted:
@@ -109,8 +115,9 @@ func (s *Store) readPayload(ctx context.Context, entry lanes.Entry, pick func(*m
 	}
 	data := make([]byte, 0, min(max(wanted.Size, 0), len(wanted.Pieces)*turn.ChunkBytes))
 	for _, seq := range wanted.Pieces {
-		piece, err := s.getFixed(ctx, objectArea, selector{Seq: seq})
-		if errors.Is(err, lanes.ErrAbsent) || err == nil && piece.subject != s.subject(objectArea, string(entry.Turn.ID)) {
+		piece, err := s.getImmutable(ctx, objectArea, selector{Seq: seq})
+		ofAnotherTurn := err == nil && piece.subject != s.subject(objectArea, string(entry.Turn.ID))
+		if ofAnotherTurn || errors.Is(err, lanes.ErrAbsent) {
 			return nil, malformed
 		} else if err != nil {
 			return nil, err
@@ -128,11 +135,11 @@ func (s *Store) Turn(ctx context.Context, entry lanes.Entry) (turn.Turn, error) 
 	if entry.State != turn.Succeeded {
 		return entry.Turn, nil
 	}
-	text, err := s.readPayload(ctx, entry, func(list *manifest) *part { return &list.Text })
+	text, err := s.readPayload(ctx, entry, func(contents *manifest) *part { return &contents.Text })
 	return entry.WithText(string(text)), err
 }
 
-// Chunk returns what a finished entry's turn added to its portable session.
+// Chunk returns the session chunk of a finished entry: the bytes that its turn added to the CLI's session file.
 func (s *Store) Chunk(ctx context.Context, entry lanes.Entry) ([]byte, error) {
-	return s.readPayload(ctx, entry, func(list *manifest) *part { return &list.Chunk })
+	return s.readPayload(ctx, entry, func(contents *manifest) *part { return &contents.Chunk })
 }

@@ -25,7 +25,8 @@ const (
 	batchBytes    = 2 << 20
 )
 
-// selector picks messages of a stream, in the terms of JetStream's get request.
+// selector is the body of JetStream's get request. Seq alone picks that message. Last picks the last message of a
+// subject. Next picks the first message at or after Seq that matches a filter, and Batch asks for that many of them.
 type selector struct {
 	Seq      uint64 `json:"seq,omitempty"`
 	Last     string `json:"last_by_subj,omitempty"`
@@ -44,10 +45,11 @@ func (s *Store) request(ctx context.Context, subject string, body []byte) (*nats
 	return reply, nil
 }
 
-// get reads one message from the stream's leader. A follower may not have the write that was just acknowledged.
+// get reads one message from the stream's leader, since another replica may not yet have a write that was just
+// acknowledged. It returns lanes.ErrAbsent if there is no such message.
 func (s *Store) get(ctx context.Context, area area, which selector) (message, error) {
 	if s.unreplicated.Load() {
-		return s.peek(ctx, area, which)
+		return s.getFromReplica(ctx, area, which)
 	}
 	reply, err := s.request(ctx, "$JS.API.STREAM.MSG.GET."+s.stream(area), encode(which))
 	if err != nil {
@@ -77,8 +79,13 @@ func (s *Store) get(ctx context.Context, area area, which selector) (message, er
 	return message{subject: stored.Subject, seq: stored.Seq, at: stored.Time, header: header, data: stored.Data}, nil
 }
 
-// peek reads one message from any replica.
-func (s *Store) peek(ctx context.Context, area area, which selector) (message, error) {
+// getLast reads, from the leader, the last message of the area's subject that ends in tail.
+func (s *Store) getLast(ctx context.Context, area area, tail string) (message, error) {
+	return s.get(ctx, area, selector{Last: s.subject(area, tail)})
+}
+
+// getFromReplica reads one message from any replica. That is cheaper than get, but may miss the latest writes.
+func (s *Store) getFromReplica(ctx context.Context, area area, which selector) (message, error) {
 	reply, err := s.request(ctx, s.directSubject(area), encode(which))
 	if err != nil {
 		return message{}, err
@@ -86,9 +93,10 @@ func (s *Store) peek(ctx context.Context, area area, which selector) (message, e
 	return directMessage(reply)
 }
 
-// getFixed reads a message that never changes, sparing the leader where a replica has it.
-func (s *Store) getFixed(ctx context.Context, area area, which selector) (message, error) {
-	found, err := s.peek(ctx, area, which)
+// getImmutable reads a message that never changes once it is written. Any replica's copy will do, so it asks the leader
+// only if the replica has none.
+func (s *Store) getImmutable(ctx context.Context, area area, which selector) (message, error) {
+	found, err := s.getFromReplica(ctx, area, which)
 	if err != nil && !s.unreplicated.Load() {
 		return s.get(ctx, area, which)
 	}
@@ -97,6 +105,7 @@ func (s *Store) getFixed(ctx context.Context, area area, which selector) (messag
 
 func (s *Store) directSubject(area area) string { return "$JS.API.DIRECT.GET." + s.stream(area) }
 
+// directMessage parses a replica's reply to a direct get.
 func directMessage(reply *nats.Msg) (message, error) {
 	switch status := reply.Header.Get(statusHeader); status {
 	case "":
@@ -112,29 +121,36 @@ func directMessage(reply *nats.Msg) (message, error) {
 	}
 	seq, seqErr := strconv.ParseUint(last(natsjs.SequenceHeader), 10, 64)
 	at, timeErr := time.Parse(time.RFC3339Nano, last(natsjs.TimeStampHeaer))
-	return message{subject: last(natsjs.SubjectHeader), seq: seq, at: at, header: reply.Header, data: reply.Data}, cmp.Or(seqErr, timeErr)
+	found := message{subject: last(natsjs.SubjectHeader), seq: seq, at: at, header: reply.Header, data: reply.Data}
+	return found, cmp.Or(seqErr, timeErr)
 }
 
-// scan yields the messages that match a filter, from a sequence on, as any replica has them. It stops after an error.
+// scan yields the messages that match a filter, from a sequence on. It reads in batches from any replica, so it is fast
+// but may miss the latest writes. It stops after an error.
 func (s *Store) scan(ctx context.Context, area area, filter string, from uint64) iter.Seq2[message, error] {
 	return func(yield func(message, error) bool) {
-		for more := true; more; {
-			var batch []message
-			var err error
-			if batch, more, err = s.batch(ctx, area, selector{Seq: max(from, 1), Next: s.subject(area, filter), Batch: batchMessages, MaxBytes: batchBytes}); err != nil {
+		which := selector{Seq: max(from, 1), Next: s.subject(area, filter), Batch: batchMessages, MaxBytes: batchBytes}
+		for {
+			batch, more, err := s.getBatch(ctx, area, which)
+			if err != nil {
 				yield(message{}, fmt.Errorf("scan %s: %w", s.stream(area), err))
 				return
 			}
 			for _, found := range batch {
-				if from = found.seq + 1; !yield(found, nil) {
+				if !yield(found, nil) {
 					return
 				}
+				which.Seq = found.seq + 1
+			}
+			if !more {
+				return
 			}
 		}
 	}
 }
 
-func (s *Store) batch(ctx context.Context, area area, which selector) (batch []message, more bool, err error) {
+// getBatch reads one batch from any replica, and reports whether more messages match.
+func (s *Store) getBatch(ctx context.Context, area area, which selector) (batch []message, more bool, err error) {
 	replies := make(chan *nats.Msg, which.Batch+1)
 	inbox, err := s.conn.ChanSubscribe(s.conn.NewInbox(), replies)
 	if err != nil {
@@ -166,13 +182,17 @@ func (s *Store) batch(ctx context.Context, area area, which selector) (batch []m
 	}
 }
 
-// walk yields the messages that match a filter and lie after a sequence, as the leader has them. It stops after an
-// error.
+// walk yields the messages that match a filter and lie after a sequence. It reads them one by one from the leader, so
+// it is slower than scan but misses nothing. It stops after an error.
 func (s *Store) walk(ctx context.Context, area area, filter string, after uint64) iter.Seq2[message, error] {
 	return func(yield func(message, error) bool) {
 		for {
 			found, err := s.get(ctx, area, selector{Seq: after + 1, Next: s.subject(area, filter)})
-			if errors.Is(err, lanes.ErrAbsent) || !yield(found, err) || err != nil {
+			if errors.Is(err, lanes.ErrAbsent) {
+				return
+			}
+			wantsMore := yield(found, err)
+			if !wantsMore || err != nil {
 				return
 			}
 			after = found.seq

@@ -16,9 +16,10 @@ import (
 // purge removes the messages that match a filter and lie before a sequence, or all of them if that is 0.
 func (s *Store) purge(ctx context.Context, area area, filter string, before uint64) error {
 	if before == 1 {
-		return nil // The server would take this for "all".
+		return nil // Nothing lies before 1, and the server would take it to mean all messages.
 	}
-	return s.manage(ctx, "PURGE", area, encode(natsjs.StreamPurgeRequest{Subject: s.subject(area, filter), Sequence: before}))
+	request := natsjs.StreamPurgeRequest{Subject: s.subject(area, filter), Sequence: before}
+	return s.requestRemoval(ctx, "PURGE", area, encode(request))
 }
 
 // secureDelete removes one message and overwrites it on disk.
@@ -29,22 +30,23 @@ func (s *Store) secureDelete(ctx context.Context, area area, seq uint64) error {
 // deletion is the server's request to remove one message.
 type deletion struct {
 	Seq uint64 `json:"seq"`
-	// KeepBytes spares the server overwriting the message, for which it writes a whole block again.
+	// KeepBytes leaves the message's bytes on disk. Overwriting them makes the server rewrite a whole block.
 	KeepBytes bool `json:"no_erase,omitempty"`
 }
 
-// deleteMessage succeeds also if the message is gone already.
+// deleteMessage removes one message. It is no error if the message is gone already.
 func (s *Store) deleteMessage(ctx context.Context, area area, which deletion) error {
-	err := s.manage(ctx, "MSG.DELETE", area, encode(which))
+	err := s.requestRemoval(ctx, "MSG.DELETE", area, encode(which))
 	if err != nil {
-		if _, gone := s.get(ctx, area, selector{Seq: which.Seq}); errors.Is(gone, lanes.ErrAbsent) {
+		if _, readErr := s.get(ctx, area, selector{Seq: which.Seq}); errors.Is(readErr, lanes.ErrAbsent) {
 			return nil
 		}
 	}
 	return err
 }
 
-func (s *Store) manage(ctx context.Context, action string, area area, body []byte) error {
+// requestRemoval sends a purge or a delete to the server's stream API.
+func (s *Store) requestRemoval(ctx context.Context, action string, area area, body []byte) error {
 	reply, err := s.request(ctx, "$JS.API.STREAM."+action+"."+s.stream(area), body)
 	if err != nil {
 		return err
@@ -52,7 +54,8 @@ func (s *Store) manage(ctx context.Context, action string, area area, body []byt
 	var response struct {
 		Error *natsjs.APIError `json:"error"`
 	}
-	if err = json.Unmarshal(reply.Data, &response); err == nil && response.Error != nil {
+	err = json.Unmarshal(reply.Data, &response)
+	if err == nil && response.Error != nil {
 		err = response.Error
 	}
 	if err != nil {
@@ -69,24 +72,26 @@ func subjectsOf(ctx context.Context, stream natsjs.Stream, filter string) ([]str
 	return slices.Collect(maps.Keys(info.State.Subjects)), nil
 }
 
-// remove is purge, or if thoroughly overwrites each message on disk. A purge alone leaves the bytes in their file.
-func (s *Store) remove(ctx context.Context, area area, filter string, before uint64, thoroughly bool) error {
-	if !thoroughly {
+// remove removes the same messages as purge. If secure, it also overwrites each on disk, where a purge would leave its
+// bytes.
+func (s *Store) remove(ctx context.Context, area area, filter string, before uint64, secure bool) error {
+	if !secure {
 		return s.purge(ctx, area, filter, before)
 	}
 	for found, err := range s.walk(ctx, area, filter, 0) {
 		if err != nil || before > 0 && found.seq >= before {
 			return err
 		}
-		if err := s.shredMessage(ctx, area, found); err != nil {
+		if err := s.secureDeleteKeepingOutcome(ctx, area, found); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// shredMessage is shred, but first keeps the outcome of a reset or forget, whose key must go on holding.
-func (s *Store) shredMessage(ctx context.Context, area area, found message) error {
+// secureDeleteKeepingOutcome overwrites a message. If that ends a reset or a forget, it first stores the Outcome, so
+// that a repeat of the request is still recognised.
+func (s *Store) secureDeleteKeepingOutcome(ctx context.Context, area area, found message) error {
 	if area == turnArea {
 		if err := s.keepOutcome(ctx, found); err != nil {
 			return err

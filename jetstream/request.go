@@ -9,8 +9,8 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Request returns the request of the turn that any entry belongs to. That of a replay whose original was forgotten is
-// lanes.ErrAbsent, so it reaches no model in the moments before it is erased too.
+// Request returns a turn's request, given any of its entries. For a replay whose original has been forgotten it returns
+// lanes.ErrAbsent, so that the text reaches no model in the moments before the replay is erased too.
 func (s *Store) Request(ctx context.Context, entry lanes.Entry) (request turn.Request, err error) {
 	if entry.Turn.ReplayOf != "" {
 		if err := s.CheckStored(ctx, entry.Turn.Order); err != nil {
@@ -21,9 +21,9 @@ func (s *Store) Request(ctx context.Context, entry lanes.Entry) (request turn.Re
 		return request, err
 	}
 	var exact bool
-	data, err := s.readPayload(ctx, entry, func(list *manifest) *part {
-		exact = list.Exact
-		return &list.Request
+	data, err := s.readPayload(ctx, entry, func(contents *manifest) *part {
+		exact = contents.Exact
+		return &contents.Request
 	})
 	if err != nil {
 		return request, err
@@ -31,21 +31,22 @@ func (s *Store) Request(ctx context.Context, entry lanes.Entry) (request turn.Re
 	if json.Unmarshal(data, &request) != nil {
 		return request, fmt.Errorf("the request of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
 	}
-	// Where the request cannot tell, its chain shows that it was to stay on one model.
+	// The first release dropped an empty contents of fallbacks. A chain of one model shows that the turn was to have none.
 	if !exact && request.Fallbacks == nil && len(entry.Plan.Chain) == 1 {
 		request.Fallbacks = []string{}
 	}
 	return request, nil
 }
 
-// LostEmptyFallbacks reports whether an entry's turn was stored by a release that took empty fallbacks for none given.
+// LostEmptyFallbacks reports whether a turn's request was stored by the first release, which stored an empty list of
+// fallbacks as a missing one.
 func (s *Store) LostEmptyFallbacks(ctx context.Context, entry lanes.Entry) (bool, error) {
 	entry, err := s.accepted(ctx, entry)
 	if err != nil {
 		return false, err
 	}
-	list, _, err := readManifest(entry)
-	return !list.Exact, err
+	contents, _, err := readManifest(entry)
+	return !contents.Exact, err
 }
 
 // accepted returns the first entry of an entry's turn.

@@ -10,13 +10,13 @@ import (
 
 // storedConversation is a value of the sessions bucket.
 type storedConversation struct {
-	// Seq is the finished entry that the memory came from. Only a higher one replaces it.
+	// Seq is the sequence of the finished entry that the state came from. Only a later entry's state replaces it.
 	Seq uint64 `json:"seq"`
 	lanes.ConversationState
 }
 
 func (s *Store) conversation(ctx context.Context, conversation turn.ConversationID) (storedConversation, error) {
-	found, err := s.get(ctx, sessionArea, selector{Last: s.subject(sessionArea, string(conversation))})
+	found, err := s.getLast(ctx, sessionArea, string(conversation))
 	if errors.Is(err, lanes.ErrAbsent) {
 		return storedConversation{}, nil
 	}
@@ -29,13 +29,15 @@ func (s *Store) conversation(ctx context.Context, conversation turn.Conversation
 	return stored, err
 }
 
-func (s *Store) conversationInLog(ctx context.Context, conversation turn.ConversationID) (stored storedConversation, _ error) {
-	for found, err := range s.scan(ctx, turnArea, string(conversation)+".*", 0) {
+// conversationInLog rebuilds a conversation's state from its entries, for when the bucket's value is unreadable.
+func (s *Store) conversationInLog(ctx context.Context, conversation turn.ConversationID) (storedConversation, error) {
+	var stored storedConversation
+	for found, err := range s.scan(ctx, turnArea, turnsOf(conversation), 0) {
 		if err != nil {
 			return stored, err
 		}
-		if note, err := s.note(found); err == nil && note.Conversation != nil {
-			stored.ConversationState, _ = note.Conversation.Over(stored.ConversationState)
+		if event, err := s.logEvent(found); err == nil && event.Conversation != nil {
+			stored.ConversationState, _ = event.Conversation.Over(stored.ConversationState)
 		}
 	}
 	return stored, nil
@@ -47,12 +49,17 @@ func (s *Store) Conversation(ctx context.Context, conversation turn.Conversation
 	return stored.ConversationState, err
 }
 
-// SaveConversation implements lanes.ReleaserStore.
-func (s *Store) SaveConversation(ctx context.Context, conversation turn.ConversationID, memory lanes.ConversationState, seq uint64) error {
-	value := storedConversation{Seq: seq, ConversationState: memory}
-	for revision := memory.Revision; ; {
-		value.Revision = 0
-		_, err := s.put(ctx, expecting(revision, record(s.subject(sessionArea, string(conversation)), encode(value))))
+// SaveConversation implements scheduler.Store. It first assumes that the bucket still has the value from which the
+// state was derived, which saves a read. If that is wrong, it reads the value and applies the state over it.
+func (s *Store) SaveConversation(
+	ctx context.Context, conversation turn.ConversationID, state lanes.ConversationState, seq uint64,
+) error {
+	value := storedConversation{Seq: seq, ConversationState: state}
+	subject := s.subject(sessionArea, string(conversation))
+	revision := state.Revision
+	for {
+		value.Revision = 0 // A value's revision is its sequence in the bucket, so it is not stored inside it.
+		_, err := s.put(ctx, expecting(revision, record(subject, encode(value))))
 		if !errors.Is(err, lanes.ErrConflict) {
 			return err
 		}
@@ -60,10 +67,11 @@ func (s *Store) SaveConversation(ctx context.Context, conversation turn.Conversa
 		if err != nil || stored.Seq >= seq {
 			return err
 		}
-		next, changed := memory.Over(stored.ConversationState)
+		next, changed := state.Over(stored.ConversationState)
 		if !changed {
 			return nil
 		}
-		value.ConversationState, revision = next, stored.Revision
+		value.ConversationState = next
+		revision = stored.Revision
 	}
 }

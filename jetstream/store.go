@@ -1,4 +1,5 @@
-// Package jetstream keeps Turnpike's state in NATS JetStream. Every subject, stream and record format is defined here.
+// Package jetstream keeps Turnpike's state in NATS JetStream. Every subject, stream and record format is defined here,
+// and docs/storage.md describes them. Store implements the interfaces that the scheduler and the claimer declare.
 package jetstream
 
 import (
@@ -16,10 +17,12 @@ import (
 	"github.com/turnpike/turnpike/lanes"
 )
 
-// requestWait is short so that a request which a dying leader swallowed is soon sent to the next.
+// requestWait is how long a request to NATS may take. It is short, so that a request which a dying leader never answers
+// is soon sent to the next leader.
 const requestWait = 2 * time.Second
 
-// Connect returns a connection for a dispatcher or a worker. It does not wait for the server, and never gives up on it.
+// Connect returns a connection for a dispatcher or a worker. It does not wait for the server to be up, and it
+// reconnects for ever.
 func Connect(url, namespace string, log zerolog.Logger, options ...nats.Option) (*nats.Conn, error) {
 	var refusedOnce sync.Once
 	conn, err := nats.Connect(url, append([]nats.Option{
@@ -45,7 +48,7 @@ func Connect(url, namespace string, log zerolog.Logger, options ...nats.Option) 
 		}),
 		nats.ReconnectHandler(func(*nats.Conn) { log.Info().Msg("reconnected to NATS") }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			// Watchers are made to lose live events and fetch them again.
+			// A slow watcher is expected to lose live events. It fetches them again.
 			if !errors.Is(err, nats.ErrSlowConsumer) {
 				log.Warn().Err(err).Msg("NATS reported an error")
 			}
@@ -66,6 +69,7 @@ type Store struct {
 	// unreplicated says that the only copy of each stream is the leader's, so the cheaper direct reads are exact.
 	unreplicated atomic.Bool
 
+	// mutex guards knownLanes, which has each lane as it was last read.
 	mutex      sync.Mutex
 	knownLanes map[string]lanes.Lane
 }

@@ -16,15 +16,19 @@ import (
 
 const (
 	receiptPrefix = "$JS.ACK."
-	// newerTicketDelay leaves a ticket in a later format to the workers that can read it.
+	// newerTicketDelay is how long a ticket in a later format stays on its lane after this worker has returned it.
 	newerTicketDelay = time.Second
 )
 
+// isReceipt reports whether a subject is one on which JetStream takes the acknowledgement of a delivery.
+func isReceipt(subject string) bool { return strings.HasPrefix(subject, receiptPrefix) }
+
+// ticketTail gives each ticket a subject of its own, which lets the lane refuse a second copy.
 func ticketTail(ticket lanes.Ticket) string {
 	return laneToken(ticket.Lane) + "." + strconv.FormatUint(ticket.Seq, 10)
 }
 
-// Issue implements lanes.ReleaserStore.
+// Issue implements scheduler.Store.
 func (s *Store) Issue(ctx context.Context, ticket lanes.Ticket) error {
 	_, err := s.put(ctx, expecting(0, record(s.subject(laneArea, ticketTail(ticket)), encode(ticket))))
 	if errors.Is(err, lanes.ErrConflict) {
@@ -33,10 +37,10 @@ func (s *Store) Issue(ctx context.Context, ticket lanes.Ticket) error {
 	return err
 }
 
-// Withdraw implements lanes.ReleaserStore. It deletes the one message, because a purge of its subject makes the lane's
+// Withdraw implements scheduler.Store. It deletes the one message, because a purge of its subject makes the lane's
 // consumer ignore the return of other tickets, and forget those that were due to be delivered again.
 func (s *Store) Withdraw(ctx context.Context, ticket lanes.Ticket) error {
-	found, err := s.get(ctx, laneArea, selector{Last: s.subject(laneArea, ticketTail(ticket))})
+	found, err := s.getLast(ctx, laneArea, ticketTail(ticket))
 	if errors.Is(err, lanes.ErrAbsent) {
 		return nil
 	} else if err != nil {
@@ -53,13 +57,14 @@ func (s *Store) ticket(m message) (lanes.Ticket, error) {
 	return ticket, err
 }
 
-// SweepTickets removes the malformed tickets and those that spent says are.
+// SweepTickets removes the tickets that are malformed, and those for which spent returns true.
 func (s *Store) SweepTickets(ctx context.Context, spent func(lanes.Ticket) bool) error {
 	for found, err := range s.scan(ctx, laneArea, ">", 0) {
 		if err != nil {
 			return err
 		}
-		if ticket, err := s.ticket(found); errors.Is(err, lanes.ErrMalformed) || err == nil && spent(ticket) {
+		ticket, err := s.ticket(found)
+		if errors.Is(err, lanes.ErrMalformed) || err == nil && spent(ticket) {
 			if err := s.secureDelete(ctx, laneArea, found.seq); err != nil {
 				return err
 			}
@@ -68,8 +73,9 @@ func (s *Store) SweepTickets(ctx context.Context, spent func(lanes.Ticket) bool)
 	return nil
 }
 
-// lanePuller keeps its inbox subscribed between pulls, so that a late delivery is seen. The client library's consumers are
-// no use here: they fetch ahead.
+// lanePuller asks a lane for one ticket at a time. The client library's consumers do not suit, because they fetch ahead
+// and would hold tickets that the worker has no slot for. The inbox stays subscribed between pulls, so that a late
+// delivery is still seen.
 type lanePuller struct {
 	conn    *nats.Conn
 	inbox   *nats.Subscription
@@ -78,27 +84,28 @@ type lanePuller struct {
 	closed  chan struct{}
 }
 
-// OpenPuller implements lanes.WorkerStore.
+// OpenPuller implements claimer.Store.
 func (s *Store) OpenPuller(lane string, arrive func(*lanes.Delivery)) (claimer.LanePuller, error) {
 	inbox, err := s.conn.Subscribe(s.conn.NewInbox(), func(msg *nats.Msg) { arrive(s.delivery(msg)) })
 	if err != nil {
 		return nil, fmt.Errorf("listen to the lane of %s: %w", lane, err)
 	}
-	t := &lanePuller{
+	p := &lanePuller{
 		conn: s.conn, inbox: inbox, closed: make(chan struct{}),
 		next:    "$JS.API.CONSUMER.MSG.NEXT." + s.stream(laneArea) + "." + laneToken(lane),
 		request: fmt.Appendf(nil, `{"batch":1,"expires":%d}`, claimer.PullExpiry),
 	}
-	inbox.SetClosedHandler(func(string) { close(t.closed) })
-	return t, nil
+	inbox.SetClosedHandler(func(string) { close(p.closed) })
+	return p, nil
 }
 
-// delivery returns nil for a status, and for a ticket that it has dealt with because no worker could.
+// delivery parses the answer to a pull. It returns nil if that is a status, such as the pull's expiry, or a ticket that
+// it cannot read. Such a ticket goes back to its lane if a later release could read it, and is otherwise dropped.
 func (s *Store) delivery(msg *nats.Msg) *lanes.Delivery {
-	if !strings.HasPrefix(msg.Reply, receiptPrefix) {
+	if !isReceipt(msg.Reply) {
 		return nil
 	}
-	ticket, err := s.ticket(message{subject: msg.Subject, header: msg.Header, data: msg.Data})
+	ticket, err := s.ticket(received(msg))
 	delivery := lanes.Delivery{Ticket: ticket, Receipt: msg.Reply}
 	if err == nil {
 		return &delivery
@@ -112,30 +119,31 @@ func (s *Store) delivery(msg *nats.Msg) *lanes.Delivery {
 	return nil
 }
 
-func (t *lanePuller) Pull() {
-	_ = t.conn.PublishRequest(t.next, t.inbox.Subject, t.request) // A pull that is not answered is sent again.
+func (p *lanePuller) Pull() {
+	_ = p.conn.PublishRequest(p.next, p.inbox.Subject, p.request) // A pull that is not answered is sent again.
 }
 
-func (t *lanePuller) Close() {
-	if !t.conn.IsConnected() || t.inbox.Drain() != nil {
-		_ = t.inbox.Unsubscribe() // Nothing can be on its way.
+// Close waits for deliveries that are on their way, so that none is left with a worker that has stopped listening.
+func (p *lanePuller) Close() {
+	if !p.conn.IsConnected() || p.inbox.Drain() != nil {
+		_ = p.inbox.Unsubscribe() // Nothing can be on its way.
 		return
 	}
 	select {
-	case <-t.closed:
+	case <-p.closed:
 	case <-time.After(requestWait):
 	}
 }
 
-// Ack implements lanes.WorkerStore.
+// Ack implements claimer.Store.
 func (s *Store) Ack(ctx context.Context, delivery lanes.Delivery) error {
 	_, err := s.request(ctx, delivery.Receipt, []byte("+ACK"))
 	return err
 }
 
-// Nak implements lanes.WorkerStore.
+// Nak implements claimer.Store.
 func (s *Store) Nak(delivery lanes.Delivery, delay time.Duration) {
-	if !strings.HasPrefix(delivery.Receipt, receiptPrefix) {
+	if !isReceipt(delivery.Receipt) {
 		return
 	}
 	body := []byte("-NAK")
@@ -147,7 +155,7 @@ func (s *Store) Nak(delivery lanes.Delivery, delay time.Duration) {
 	}
 }
 
-// Keep implements lanes.WorkerStore.
+// Keep implements claimer.Store. It tells the lane that the work is in progress, which restarts the ticket's lease.
 func (s *Store) Keep(delivery lanes.Delivery) {
 	if err := s.conn.Publish(delivery.Receipt, []byte("+WPI")); err != nil {
 		s.log.Debug().Err(err).Msg("a ticket may be delivered again; its receiver will ask this worker first")

@@ -14,11 +14,11 @@ func TestWithdrawingATicketLeavesTheOthersToBeReturned(t *testing.T) {
 		t.Fatal(err)
 	}
 	answers := make(chan *lanes.Delivery, 1)
-	tap := must(store.OpenPuller("p", func(delivery *lanes.Delivery) { answers <- delivery }))
-	defer tap.Close()
+	puller := must(store.OpenPuller("p", func(delivery *lanes.Delivery) { answers <- delivery }))
+	defer puller.Close()
 	pull := func() lanes.Delivery {
 		for range 30 {
-			tap.Pull()
+			puller.Pull()
 			if delivery := <-answers; delivery != nil {
 				return *delivery
 			}

@@ -9,7 +9,8 @@ import (
 
 // serverLog writes the server's log into ours. Its routine notices are only of use when debugging.
 type serverLog struct {
-	log   zerolog.Logger
+	log zerolog.Logger
+	// fatal holds the text of the latest fatal error.
 	fatal atomic.Value
 }
 

@@ -19,7 +19,7 @@ import (
 type Options struct {
 	// Addr is host:port. Port 0 picks a free one.
 	Addr string
-	// StoreDir is created if it is missing. The caller sees to it that no other server uses it.
+	// StoreDir is created if it is missing. The caller must make sure that no other server uses it.
 	StoreDir string
 	// Token is what every client must present, also on loopback.
 	Token string
@@ -45,7 +45,8 @@ func Start(options Options) (*Server, error) {
 	inner, err := server.NewServer(&server.Options{
 		ServerName: "turnpike", Host: host, Port: port, Authorization: options.Token, NoSigs: true,
 		JetStream: true, StoreDir: options.StoreDir, SyncAlways: true,
-		// The server would refuse a stream whose limit is above the free space. Dispatchers watch DiskFree instead.
+		// By default the server limits its store by the disk space that is free at its start, and refuses streams that
+		// could outgrow that. This lifts the limit; dispatchers watch DiskFree instead.
 		JetStreamMaxStore: math.MaxInt64 / 4,
 	})
 	if err != nil {
@@ -108,7 +109,8 @@ func (s *Server) DiskFree() int64 {
 
 // Close returns once the store is closed and another server may open it.
 func (s *Server) Close() {
-	// With JetStream still up, Shutdown sleeps 50 ms to warn open pulls, whose connections it then closes anyway.
+	// Stopping JetStream first saves 50 ms. Shutdown would spend them warning open pulls, whose connections it then
+	// closes anyway.
 	if err := s.nats.ShutdownJetStream(); err != nil {
 		s.options.Log.Warn().Err(err).Msg("stop JetStream")
 	}

@@ -9,7 +9,10 @@ import (
 
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/goleak"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func freeOptions(t *testing.T) Options {
 	return Options{Addr: "127.0.0.1:0", StoreDir: filepath.Join(t.TempDir(), "store"), Token: "secret"}
