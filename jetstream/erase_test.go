@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/transcript"
@@ -55,6 +56,7 @@ func TestErasureTakesLateReplaysAndWritesAndSparesLaterTurns(t *testing.T) {
 	}
 	// Events are published without a confirmation, so wait until both are stored.
 	for must(store.info(ctx, deltaArea)).State.Msgs < 2 {
+		time.Sleep(time.Millisecond)
 	}
 	if err := store.EraseStrays(ctx, conversation, forget.Seq); err != nil {
 		t.Fatal(err)

@@ -31,7 +31,7 @@ func (s *Store) Request(ctx context.Context, entry lanes.Entry) (request turn.Re
 	if json.Unmarshal(data, &request) != nil {
 		return request, fmt.Errorf("the request of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
 	}
-	// The first release dropped an empty contents of fallbacks. A chain of one model shows that the turn was to have none.
+	// The first release dropped an empty contents of fallbacks. A chain of one model shows that there were to be none.
 	if !exact && request.Fallbacks == nil && len(entry.Plan.Chain) == 1 {
 		request.Fallbacks = []string{}
 	}

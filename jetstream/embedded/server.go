@@ -73,7 +73,8 @@ func splitAddr(addr string) (host string, port int, err error) {
 	number, parseErr := strconv.ParseUint(portText, 10, 16)
 	switch {
 	case splitErr != nil || parseErr != nil:
-		return "", 0, fmt.Errorf("%q is not an address; set TURNPIKE_NATS_ADDR to host:port, such as 127.0.0.1:4222", addr)
+		const advice = "set TURNPIKE_NATS_ADDR to host:port, such as 127.0.0.1:4222"
+		return "", 0, fmt.Errorf("%q is not an address; %s", addr, advice)
 	case number == 0:
 		return host, server.RANDOM_PORT, nil
 	default:

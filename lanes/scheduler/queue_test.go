@@ -69,8 +69,9 @@ func TestFoldFromAnyCheckpointFindsTheSameOpenTurnsInOrder(t *testing.T) {
 			checkpoints = append(checkpoints, whole.oldest(event.Seq+1))
 		}
 		want := places(whole)
+		isOf := func(p place, id turn.ID) bool { return p.ticket.Turn == id }
 		for conversation, ids := range openIDs {
-			if !slices.EqualFunc(want[conversation], ids, func(p place, id turn.ID) bool { return p.ticket.Turn == id }) {
+			if !slices.EqualFunc(want[conversation], ids, isOf) {
 				t.Fatalf("the queue has %v, want %v", want[conversation], ids)
 			}
 		}

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// parallelIssues is how many tickets are published at once to a lane of unlimited width, where order matters little.
+	// parallelIssues is how many tickets are published at once to a lane of unlimited width.
 	parallelIssues = 8
 	// reissuesPerLane bounds how many of a lane's tickets one pass issues again.
 	reissuesPerLane = 16
