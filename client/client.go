@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/turnpike/turnpike/internal/watch"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -27,6 +28,15 @@ type Client struct {
 	account   string
 	namespace string
 }
+
+// Watcher yields one turn's events in order, each once, through reconnects and lost messages. If deltas are lost for
+// good it skips the rest of them, and the done event still has the whole text. It is not safe for concurrent use.
+// Its methods are:
+//
+//	Next(ctx) (turn.Event, error)  returns the next event, or io.EOF after the done event
+//	Wait(ctx) (turn.Turn, error)   skips to the done event and returns its turn
+//	Close()                        stops watching; the turn goes on
+type Watcher = watch.Watcher
 
 // New returns a client on a connection that stays the caller's to close. Where NATS permissions confine the account,
 // connect with nats.CustomInboxPrefix(turn.InboxPrefix(account)).
@@ -159,8 +169,8 @@ func (c *Client) Resume(ctx context.Context, provider string) (turn.LaneStatus, 
 	return call[turn.LaneStatus](ctx, c, turn.CallResume, turn.Target{Provider: provider})
 }
 
-func (c *Client) feed() Feed {
-	return Feed{Conn: c.conn, Namespace: c.namespace, Fetch: func(ctx context.Context, id turn.ID, cursor turn.Cursor) ([]turn.Event, error) {
+func (c *Client) feed() watch.Feed {
+	return watch.Feed{Conn: c.conn, Namespace: c.namespace, Fetch: func(ctx context.Context, id turn.ID, cursor turn.Cursor) ([]turn.Event, error) {
 		reply, err := call[turn.Events](ctx, c, turn.CallEvents, turn.Target{ID: id, Cursor: cursor})
 		return reply.Events, err
 	}}

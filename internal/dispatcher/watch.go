@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/turnpike/turnpike/client"
 	"github.com/turnpike/turnpike/internal/logs"
+	"github.com/turnpike/turnpike/internal/watch"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/lanes/scheduler"
 	"github.com/turnpike/turnpike/turn"
@@ -98,7 +98,7 @@ func (s *Service) Events(ctx context.Context, account string, id turn.ID, cursor
 }
 
 // Watch follows a turn from just after cursor. Close the watcher.
-func (s *Service) Watch(ctx context.Context, account string, id turn.ID, cursor turn.Cursor) (*client.Watcher, error) {
+func (s *Service) Watch(ctx context.Context, account string, id turn.ID, cursor turn.Cursor) (*watch.Watcher, error) {
 	if _, err := s.entry(ctx, account, id); err != nil {
 		return nil, err
 	}
@@ -106,13 +106,13 @@ func (s *Service) Watch(ctx context.Context, account string, id turn.ID, cursor 
 }
 
 // Stream submits a turn and watches it from its first event. Close the watcher.
-func (s *Service) Stream(ctx context.Context, account string, request turn.Request) (turn.Turn, *client.Watcher, error) {
+func (s *Service) Stream(ctx context.Context, account string, request turn.Request) (turn.Turn, *watch.Watcher, error) {
 	request = withKey(request)
 	return s.feed(account).Start(request.ID(account), func() (turn.Turn, error) { return s.Submit(ctx, account, request) })
 }
 
-func (s *Service) feed(account string) client.Feed {
-	return client.Feed{Conn: s.options.Conn, Namespace: s.options.Settings.Namespace, Fetch: func(ctx context.Context, id turn.ID, cursor turn.Cursor) ([]turn.Event, error) {
+func (s *Service) feed(account string) watch.Feed {
+	return watch.Feed{Conn: s.options.Conn, Namespace: s.options.Settings.Namespace, Fetch: func(ctx context.Context, id turn.ID, cursor turn.Cursor) ([]turn.Event, error) {
 		return s.Events(ctx, account, id, cursor)
 	}}
 }

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/turnpike/turnpike/client"
 	"github.com/turnpike/turnpike/internal/logs"
+	"github.com/turnpike/turnpike/internal/watch"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -132,7 +132,7 @@ func (c *chat) answer() (turn.Turn, error) {
 	return ended, err
 }
 
-func (c *chat) relay(started turn.Turn, watcher *client.Watcher) (turn.Turn, string, error) {
+func (c *chat) relay(started turn.Turn, watcher *watch.Watcher) (turn.Turn, string, error) {
 	defer watcher.Close()
 	c.writer.Header().Set("X-Request-Id", string(started.ID))
 	ended, text, err := c.reply.relay(c.ctx, started, watcher)

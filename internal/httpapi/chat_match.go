@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/turnpike/turnpike/client"
 	"github.com/turnpike/turnpike/internal/logs"
+	"github.com/turnpike/turnpike/internal/watch"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -78,7 +78,7 @@ func (c *chat) candidates() []match {
 
 // start extends the conversation that the messages lead to. If there is none, or it has gone on since, as after an
 // edit or a regenerate, it seeds a new one.
-func (c *chat) start() (turn.Turn, *client.Watcher, error) {
+func (c *chat) start() (turn.Turn, *watch.Watcher, error) {
 	seed := c.dialogue
 	if c.base.Stateless {
 		return c.seed(seed)
@@ -111,7 +111,7 @@ func (c *chat) start() (turn.Turn, *client.Watcher, error) {
 	return c.seed(seed)
 }
 
-func (c *chat) seed(whole dialogue) (turn.Turn, *client.Watcher, error) {
+func (c *chat) seed(whole dialogue) (turn.Turn, *watch.Watcher, error) {
 	request, omitted, err := whole.seed(c.base, c.Limits)
 	if omitted > 0 {
 		c.writer.Header().Set("X-Turnpike-Omitted-Images", strconv.Itoa(omitted))
@@ -146,7 +146,7 @@ func (c *chat) wouldBeCut(last hint) bool {
 	return c.overflowsPrelude(c.dialogue.past) || len(c.dialogue.pastImages()) > 0
 }
 
-func (c *chat) store(request turn.Request, err error) (turn.Turn, *client.Watcher, error) {
+func (c *chat) store(request turn.Request, err error) (turn.Turn, *watch.Watcher, error) {
 	if err == nil && c.keyed {
 		// A hint would not do: the conversation in the turn's id cannot be derived from the request.
 		err = c.Service.NoteKey(c.ctx, c.account, request)

@@ -5,14 +5,14 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/turnpike/turnpike/client"
+	"github.com/turnpike/turnpike/internal/watch"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // chatReply is one of the two ways to answer a chat request. It may relay a second turn if it sent nothing of the first.
 type chatReply interface {
 	// relay follows a turn to its end, and returns it with the text that the caller gets for it.
-	relay(ctx context.Context, started turn.Turn, watcher *client.Watcher) (ended turn.Turn, text string, err error)
+	relay(ctx context.Context, started turn.Turn, watcher *watch.Watcher) (ended turn.Turn, text string, err error)
 	// finish ends the response of a turn that succeeded.
 	finish(ended turn.Turn) error
 	// abort ends the response with err, or returns err if that can still be the response.
@@ -73,7 +73,7 @@ func newUsage(counted turn.Usage) *usage {
 // wholeReply sends nothing until the turn has ended.
 type wholeReply struct{ response }
 
-func (wholeReply) relay(ctx context.Context, _ turn.Turn, watcher *client.Watcher) (turn.Turn, string, error) {
+func (wholeReply) relay(ctx context.Context, _ turn.Turn, watcher *watch.Watcher) (turn.Turn, string, error) {
 	ended, err := watcher.Wait(ctx)
 	return ended, ended.Text, err
 }

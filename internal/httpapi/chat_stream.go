@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/turnpike/turnpike/client"
+	"github.com/turnpike/turnpike/internal/watch"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -24,7 +24,7 @@ type streamedReply struct {
 	reasoned, parted bool
 }
 
-func (s *streamedReply) relay(ctx context.Context, started turn.Turn, watcher *client.Watcher) (turn.Turn, string, error) {
+func (s *streamedReply) relay(ctx context.Context, started turn.Turn, watcher *watch.Watcher) (turn.Turn, string, error) {
 	s.id = started.ID
 	if !s.stream.begun {
 		s.chunk = newCompletion("chat.completion.chunk", started)

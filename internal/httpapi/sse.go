@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/turnpike/turnpike/client"
+	"github.com/turnpike/turnpike/internal/watch"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -48,7 +48,7 @@ func (e *eventStream) flush() error {
 }
 
 // follow hands each event to take, calls tick at every keepAlive, and returns the finished turn.
-func follow(ctx context.Context, watcher *client.Watcher, take func(turn.Event) error, tick func() error) (turn.Turn, error) {
+func follow(ctx context.Context, watcher *watch.Watcher, take func(turn.Event) error, tick func() error) (turn.Turn, error) {
 	for {
 		finished, ticked, err := followUntilTick(ctx, watcher, take)
 		if !ticked {
@@ -60,7 +60,7 @@ func follow(ctx context.Context, watcher *client.Watcher, take func(turn.Event) 
 	}
 }
 
-func followUntilTick(ctx context.Context, watcher *client.Watcher, take func(turn.Event) error) (finished turn.Turn, ticked bool, err error) {
+func followUntilTick(ctx context.Context, watcher *watch.Watcher, take func(turn.Event) error) (finished turn.Turn, ticked bool, err error) {
 	interval, stop := context.WithTimeout(ctx, keepAlive)
 	defer stop()
 	for {
