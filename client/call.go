@@ -2,46 +2,47 @@ package client
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
 
+	"github.com/turnpike/turnpike/internal/retry"
+	"github.com/turnpike/turnpike/internal/transfer"
 	"github.com/turnpike/turnpike/turn"
 )
 
 const (
 	// replyWait outlasts a leader election, through which a dispatcher keeps trying.
 	replyWait = 12 * time.Second
-	// chunkWait is added for each chunk of a large request, which must not be sent again while it is still being stored.
-	chunkWait = 4 * time.Second
+	// pieceWait is added for each piece of a large request, so that it is not sent again while it is being stored.
+	pieceWait = 4 * time.Second
 	// absenceWait bridges a reconnect or a dispatcher's restart, and still reports an outage quickly.
 	absenceWait = 2 * time.Second
 	retryPause  = 50 * time.Millisecond
 )
 
-// call sends one request, moving either body in chunks if it is large.
-func call[Reply, Request any](ctx context.Context, c *Client, name turn.Call, request Request) (reply Reply, err error) {
+// call sends one request and decodes its reply. Either of them travels in pieces if it is large.
+func call[Reply, Request any](ctx context.Context, c *Client, name turn.Call, request Request) (Reply, error) {
+	var reply Reply
 	body, err := json.Marshal(request)
 	if err != nil {
 		return reply, turn.Refuse(turn.CodeInvalid, "encode the request: %v", err)
 	}
-	patience := replyWait + time.Duration(len(body)/turn.ChunkBytes)*chunkWait
+	retryWindow := replyWait + time.Duration(len(body)/turn.ChunkBytes)*pieceWait
 	if len(body) > turn.ChunkBytes {
 		if body, err = c.upload(ctx, body); err != nil {
 			return reply, err
 		}
 	}
-	if body, err = c.exchange(ctx, name, body, patience); err != nil {
+	if body, err = c.exchange(ctx, name, body, retryWindow); err != nil {
 		return reply, err
 	}
-	if transfer, isTransfer := turn.ParseTransfer(body); isTransfer {
-		if body, err = c.download(ctx, transfer); err != nil {
+	if stored, ok := turn.ParseTransfer(body); ok {
+		if body, err = c.download(ctx, stored); err != nil {
 			return reply, err
 		}
 	}
@@ -51,63 +52,73 @@ func call[Reply, Request any](ctx context.Context, c *Client, name turn.Call, re
 	return reply, nil
 }
 
-// upload stores body and returns what to send in its place.
+// upload stores body in pieces, and returns what to send in its place.
 func (c *Client) upload(ctx context.Context, body []byte) ([]byte, error) {
-	transfer := turn.Transfer{Name: rand.Text()}
-	for data := range slices.Chunk(body, turn.ChunkBytes) {
-		if _, err := c.exchangeChunk(ctx, turn.CallUpload, turn.Chunk{Name: transfer.Name, Index: transfer.Chunks, Data: data}); err != nil {
-			return nil, err
-		}
-		transfer.Chunks++
+	uploaded, err := transfer.Split(body, func(piece turn.Chunk) error {
+		_, err := c.exchangePiece(ctx, turn.CallUpload, piece)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	return json.Marshal(transfer)
+	return json.Marshal(uploaded)
 }
 
-func (c *Client) download(ctx context.Context, transfer turn.Transfer) ([]byte, error) {
-	var body []byte
-	for index := range transfer.Chunks {
-		chunk, err := c.exchangeChunk(ctx, turn.CallDownload, turn.Chunk{Name: transfer.Name, Index: index})
-		if err != nil {
-			return nil, err
-		}
-		body = append(body, chunk.Data...)
-	}
-	return body, nil
+func (c *Client) download(ctx context.Context, stored turn.Transfer) ([]byte, error) {
+	return transfer.Join(stored, func(wanted turn.Chunk) ([]byte, error) {
+		piece, err := c.exchangePiece(ctx, turn.CallDownload, wanted)
+		return piece.Data, err
+	})
 }
 
-func (c *Client) exchangeChunk(ctx context.Context, name turn.Call, chunk turn.Chunk) (reply turn.Chunk, err error) {
-	body, err := json.Marshal(chunk)
-	if err == nil {
-		body, err = c.exchange(ctx, name, body, replyWait)
+// exchangePiece is call for one piece, which is never cut again.
+func (c *Client) exchangePiece(ctx context.Context, name turn.Call, piece turn.Chunk) (turn.Chunk, error) {
+	body, err := json.Marshal(piece)
+	if err != nil {
+		return turn.Chunk{}, err
 	}
-	if err == nil {
-		err = json.Unmarshal(body, &reply)
+	if body, err = c.exchange(ctx, name, body, replyWait); err != nil {
+		return turn.Chunk{}, err
 	}
+	var reply turn.Chunk
+	err = json.Unmarshal(body, &reply)
 	return reply, err
 }
 
-// exchange asks again when a dispatcher dies or stalls with the request; every call is safe to repeat.
-func (c *Client) exchange(ctx context.Context, name turn.Call, body []byte, patience time.Duration) ([]byte, error) {
+// exchange sends one message and returns the body of its reply. Since every call is safe to repeat, it asks again
+// within retryWindow if a dispatcher dies or stalls, and waits twice as long each time.
+func (c *Client) exchange(ctx context.Context, name turn.Call, body []byte, retryWindow time.Duration) ([]byte, error) {
 	started := time.Now()
-	for wait := patience / 4; ; {
+	wait := retryWindow / 4
+	for {
 		reply, err := c.request(ctx, name, body, wait)
-		timedOut := errors.Is(err, context.DeadlineExceeded)
-		switch waited := time.Since(started); {
+		waited := time.Since(started)
+		switch {
 		case err == nil:
 			return replyBody(reply)
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
-		case timedOut && waited < patience:
-			wait = min(2*wait, patience-waited)
+		case errors.Is(err, context.DeadlineExceeded) && waited < retryWindow:
+			wait = min(2*wait, retryWindow-waited)
 		case waited < absenceWait && !c.conn.IsClosed():
-			time.Sleep(retryPause)
-		case !c.conn.IsConnected():
-			return nil, turn.Refuse(turn.CodeUnavailable, "NATS is unreachable; check that it runs and that TURNPIKE_NATS_URL is right")
-		case errors.Is(err, nats.ErrNoResponders):
-			return nil, turn.Refuse(turn.CodeUnavailable, "no dispatcher serves the namespace %q; start one", c.namespace)
+			retry.Sleep(ctx, retryPause)
 		default:
-			return nil, turn.Refuse(turn.CodeUnavailable, "no reply to %s (%v); check the dispatcher, and that this NATS user may call it as %q", name, err, c.account)
+			return nil, c.explainNoReply(name, err)
 		}
+	}
+}
+
+func (c *Client) explainNoReply(name turn.Call, err error) error {
+	switch {
+	case !c.conn.IsConnected():
+		return turn.Refuse(turn.CodeUnavailable,
+			"NATS is unreachable; check that it runs and that TURNPIKE_NATS_URL is right")
+	case errors.Is(err, nats.ErrNoResponders):
+		return turn.Refuse(turn.CodeUnavailable, "no dispatcher serves the namespace %q; start one", c.namespace)
+	default:
+		return turn.Refuse(turn.CodeUnavailable,
+			"no reply to %s (%v); check the dispatcher, and that this NATS user may call it as %q",
+			name, err, c.account)
 	}
 }
 

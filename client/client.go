@@ -1,13 +1,12 @@
 // Package client talks to Turnpike's dispatchers over NATS.
 //
-// A call that was not carried out returns a *turn.Refusal. With turn.CodeUnavailable its outcome is unknown, and it is
-// safe to repeat: a submit, a reset or a forget with the same key.
+// A call that was not carried out returns a *turn.Refusal. The exception is turn.CodeUnavailable, after which the
+// outcome is unknown. Any call is then safe to repeat, provided that a submit, a reset or a forget has the same key.
 package client
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"iter"
 
 	"github.com/nats-io/nats.go"
@@ -54,12 +53,12 @@ func (c *Client) Submit(ctx context.Context, request turn.Request) (turn.Turn, e
 	if err := request.CheckText(); err != nil {
 		return turn.Turn{}, err
 	}
-	return call[turn.Turn](ctx, c, turn.CallSubmit, withKey(request))
+	return call[turn.Turn](ctx, c, turn.CallSubmit, request.WithKey())
 }
 
 // Stream submits a turn and watches it from its first event. Close the watcher.
 func (c *Client) Stream(ctx context.Context, request turn.Request) (turn.Turn, *Watcher, error) {
-	request = withKey(request)
+	request = request.WithKey()
 	return c.feed().Start(request.ID(c.account), func() (turn.Turn, error) { return c.Submit(ctx, request) })
 }
 
@@ -92,7 +91,7 @@ func (c *Client) List(ctx context.Context, query turn.Query) (turn.Page, error) 
 // All yields the turns of every page, and stops after an error.
 func (c *Client) All(ctx context.Context, query turn.Query) iter.Seq2[turn.Turn, error] {
 	return func(yield func(turn.Turn, error) bool) {
-		for more := true; more; {
+		for {
 			page, err := c.List(ctx, query)
 			if err != nil {
 				yield(turn.Turn{}, err)
@@ -103,7 +102,10 @@ func (c *Client) All(ctx context.Context, query turn.Query) iter.Seq2[turn.Turn,
 					return
 				}
 			}
-			query.Cursor, more = page.Next, page.More
+			if !page.More {
+				return
+			}
+			query.Cursor = page.Next
 		}
 	}
 }
@@ -126,7 +128,7 @@ func (c *Client) Reset(ctx context.Context, conversation string) (turn.Turn, err
 
 // ResetWithKey is Reset, carried out once however often it is called with the key.
 func (c *Client) ResetWithKey(ctx context.Context, conversation, key string) (turn.Turn, error) {
-	return c.control(ctx, turn.CallReset, conversation, key)
+	return c.callOnConversation(ctx, turn.CallReset, conversation, key)
 }
 
 // Forget cancels the conversation's open turns, and queues a turn that erases it everywhere. A second call also erases
@@ -137,12 +139,12 @@ func (c *Client) Forget(ctx context.Context, conversation string) (turn.Turn, er
 
 // ForgetWithKey is Forget, carried out once however often it is called with the key.
 func (c *Client) ForgetWithKey(ctx context.Context, conversation, key string) (turn.Turn, error) {
-	return c.control(ctx, turn.CallForget, conversation, key)
+	return c.callOnConversation(ctx, turn.CallForget, conversation, key)
 }
 
-// control makes up a key if there is none, since the call may be sent more than once.
-func (c *Client) control(ctx context.Context, name turn.Call, conversation, key string) (turn.Turn, error) {
-	request := withKey(turn.Request{Conversation: conversation, Key: key})
+// callOnConversation sends a reset or a forget. It makes up a key if there is none, since it may send the call twice.
+func (c *Client) callOnConversation(ctx context.Context, name turn.Call, conversation, key string) (turn.Turn, error) {
+	request := turn.Request{Conversation: conversation, Key: key}.WithKey()
 	if err := request.CheckText(); err != nil {
 		return turn.Turn{}, err
 	}
@@ -170,15 +172,9 @@ func (c *Client) Resume(ctx context.Context, provider string) (turn.LaneStatus, 
 }
 
 func (c *Client) feed() watch.Feed {
-	return watch.Feed{Conn: c.conn, Namespace: c.namespace, Fetch: func(ctx context.Context, id turn.ID, cursor turn.Cursor) ([]turn.Event, error) {
+	fetch := func(ctx context.Context, id turn.ID, cursor turn.Cursor) ([]turn.Event, error) {
 		reply, err := call[turn.Events](ctx, c, turn.CallEvents, turn.Target{ID: id, Cursor: cursor})
 		return reply.Events, err
-	}}
-}
-
-func withKey(request turn.Request) turn.Request {
-	if request.Key == "" {
-		request.Key = rand.Text()
 	}
-	return request
+	return watch.Feed{Conn: c.conn, Namespace: c.namespace, Fetch: fetch}
 }

@@ -19,7 +19,9 @@ type ReplayStep struct {
 
 // Failures returns the failed turns that match query, without their text.
 func (c *Client) Failures(ctx context.Context, query turn.Query) ([]turn.Turn, error) {
-	query.State, query.Brief, query.Limit = turn.Failed, true, turn.MaxPageTurns
+	query.State = turn.Failed
+	query.Brief = true
+	query.Limit = turn.MaxPageTurns
 	var failures []turn.Turn
 	for failure, err := range c.All(ctx, query) {
 		if err != nil {
@@ -30,14 +32,17 @@ func (c *Client) Failures(ctx context.Context, query turn.Query) ([]turn.Turn, e
 	return failures, nil
 }
 
-// ReplayAll replays turns in the order in which their originals were accepted, as replay says apart from its ID.
+// ReplayAll replays turns in the order in which they were first accepted, and yields what became of each. replay holds
+// the options for all of them; its ID is ignored.
 func (c *Client) ReplayAll(ctx context.Context, turns []turn.Turn, replay turn.Replay) iter.Seq[ReplayStep] {
-	ordered := slices.SortedFunc(slices.Values(turns), func(a, b turn.Turn) int { return cmp.Compare(a.Order, b.Order) })
+	byOrder := func(a, b turn.Turn) int { return cmp.Compare(a.Order, b.Order) }
+	ordered := slices.SortedFunc(slices.Values(turns), byOrder)
 	return func(yield func(ReplayStep) bool) {
 		for _, original := range ordered {
 			replay.ID = original.ID
 			replayed, err := c.Replay(ctx, replay)
-			if !yield(ReplayStep{Original: original, Replayed: replayed, Err: err}) || ctx.Err() != nil {
+			step := ReplayStep{Original: original, Replayed: replayed, Err: err}
+			if !yield(step) || ctx.Err() != nil {
 				return
 			}
 		}

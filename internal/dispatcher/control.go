@@ -1,7 +1,6 @@
 package dispatcher
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -25,14 +24,14 @@ func (s *Service) Cancel(ctx context.Context, account string, id turn.ID) (turn.
 	return s.present(ctx, entry)
 }
 
-func (s *Service) cancel(ctx context.Context, account string, id turn.ID, patience time.Duration) (lanes.Entry, error) {
-	entry, err := s.entry(ctx, account, id)
+func (s *Service) cancel(ctx context.Context, account string, id turn.ID, wait time.Duration) (lanes.Entry, error) {
+	entry, err := s.lastEntry(ctx, account, id)
 	if err != nil {
 		return entry, err
 	}
 	ctx, stop := context.WithTimeout(ctx, callWait)
 	defer stop()
-	return s.releaser.Cancel(ctx, entry, patience)
+	return s.scheduler.Cancel(ctx, entry, wait)
 }
 
 // Reset queues a turn after which the target's conversation starts blank.
@@ -50,63 +49,71 @@ func (s *Service) Forget(ctx context.Context, account string, target turn.Target
 	if err != nil {
 		return turn.Turn{}, err
 	}
-	if earlier, done, err := s.carriedOut(ctx, request.ID(account), lanes.OpForget, ""); err != nil || done {
+	earlier, done, err := s.alreadyDone(ctx, request.ID(account), lanes.OpForget, "")
+	if err != nil || done {
 		earlier.Conversation = target.Conversation
 		return earlier, err
 	}
 	entry, err := s.queueErasure(ctx, request.ID(account), lanes.OpForget, lanes.Plan{})
-	if err = cmp.Or(err, s.sync(ctx)); err != nil {
+	if err != nil {
 		return turn.Turn{}, err
 	}
-	// The waiting turns go first, so that none of them starts when the running one stops.
-	earlier := s.releaser.OpenBefore(entry.Turn.ID.Conversation(), entry.Plan.Accepted)
-	for _, ids := range [][]turn.ID{earlier[min(len(earlier), 1):], earlier[:min(len(earlier), 1)]} {
-		var cancels errgroup.Group
-		cancels.SetLimit(loadWidth)
-		for _, id := range slices.Backward(ids) {
-			cancels.Go(func() error {
-				if _, err := s.cancel(context.WithoutCancel(ctx), account, id, 0); err != nil && !errors.Is(err, lanes.ErrAbsent) && turn.AsRefusal(err).Code != turn.CodeNotFound {
-					return err
-				}
-				return nil
-			})
-		}
-		if err := cancels.Wait(); err != nil {
-			return turn.Turn{}, err
-		}
+	if err := s.cancelTurnsBefore(ctx, account, entry); err != nil {
+		return turn.Turn{}, err
 	}
-	// The stored turn outlives the conversation, so only the reply has its name.
+	// The stored turn outlives the conversation, so it must not hold its name. Only the reply does.
 	entry.Turn.Conversation = target.Conversation
 	return s.present(ctx, entry)
 }
 
-// controlRequest returns a checked request that resets the target's conversation.
+// cancelTurnsBefore cancels the open turns that are ahead of entry in its conversation.
+func (s *Service) cancelTurnsBefore(ctx context.Context, account string, entry lanes.Entry) error {
+	if err := s.sync(ctx); err != nil {
+		return err
+	}
+	open := s.scheduler.OpenBefore(entry.Turn.ID.Conversation(), entry.Plan.Accepted)
+	if len(open) == 0 {
+		return nil
+	}
+	// Only the first can be running. The others go before it, so that none of them starts when it stops.
+	ctx = context.WithoutCancel(ctx)
+	if err := s.cancelAll(ctx, account, open[1:]); err != nil {
+		return err
+	}
+	return s.cancelAll(ctx, account, open[:1])
+}
+
+// cancelAll cancels turns, the last first, and does not wait for them to stop. A turn that has gone is no error.
+func (s *Service) cancelAll(ctx context.Context, account string, ids []turn.ID) error {
+	var cancels errgroup.Group
+	cancels.SetLimit(callsAtOnce)
+	for _, id := range slices.Backward(ids) {
+		cancels.Go(func() error {
+			_, err := s.cancel(ctx, account, id, 0)
+			if errors.Is(err, lanes.ErrAbsent) || hasCode(err, turn.CodeNotFound) {
+				return nil
+			}
+			return err
+		})
+	}
+	return cancels.Wait()
+}
+
+// controlRequest checks the target of a reset or a forget, and returns it as a request. The request's message is the
+// reset command; a forget uses only its id.
 func (s *Service) controlRequest(account string, target turn.Target) (turn.Request, error) {
-	request := withKey(turn.Request{Conversation: target.Conversation, Key: target.Key, Message: string(turn.CommandReset)})
+	request := turn.Request{
+		Conversation: target.Conversation, Key: target.Key, Message: string(turn.CommandReset),
+	}.WithKey()
 	if target.Conversation == "" {
 		return request, turn.Refuse(turn.CodeInvalid, "name the conversation")
 	}
-	return request, cmp.Or(turn.CheckAccount(account), s.options.Settings.Limits.Check(request))
+	return request, s.checkRequest(account, request)
 }
 
+// queueErasure stores the turn of a forget or an expiry.
 func (s *Service) queueErasure(ctx context.Context, id turn.ID, op lanes.Op, plan lanes.Plan) (lanes.Entry, error) {
 	erasure := turn.Turn{ID: id, Account: id.Account(), Preview: "(" + string(op) + ")", CreatedAt: time.Now()}
 	entry, _, err := s.accept(ctx, lanes.Accept(erasure, plan, op, ""), nil, nil)
 	return entry, err
-}
-
-// sync returns once this dispatcher has seen everything that was written before the call.
-func (s *Service) sync(ctx context.Context) error {
-	_, err := persist(ctx, s, func(ctx context.Context) (struct{}, error) { return struct{}{}, s.releaser.Sync(ctx) })
-	return err
-}
-
-// SetHint keeps a small value for the account, fleet-wide, until newer ones push it out. It is not synced to disk.
-func (s *Service) SetHint(ctx context.Context, account, name string, value []byte) error {
-	return s.store.SetHint(ctx, account, name, value)
-}
-
-// Hint returns what SetHint kept, or nil.
-func (s *Service) Hint(ctx context.Context, account, name string) ([]byte, error) {
-	return s.store.Hint(ctx, account, name)
 }

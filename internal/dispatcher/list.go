@@ -18,35 +18,60 @@ const (
 	defaultPageTurns = 50
 	// pageTextBytes ends a page early, so that a page of long answers stays small.
 	pageTextBytes = 1 << 20
-	loadWidth     = 8
+)
+
+// phase is a stage of a listing. Its value is the first letter of a cursor.
+type phase byte
+
+// A listing goes through the open turns and then the finished ones, each newest first. A forward listing has only the
+// finished turns, oldest first.
+const (
+	amongOpen     phase = 'o'
+	amongFinished phase = 'f'
+	goingForward  phase = 'a'
 )
 
 // position is a listing's cursor: a phase, and a log sequence within it.
 type position struct {
-	phase byte
+	phase phase
 	seq   uint64
 }
 
-const (
-	amongOpen     = 'o'
-	amongFinished = 'f'
-	goingForward  = 'a'
-)
+func (p position) String() string { return string(rune(p.phase)) + strconv.FormatUint(p.seq, 10) }
 
-func (p position) String() string { return string(p.phase) + strconv.FormatUint(p.seq, 10) }
+// parsePosition returns where a query's page starts.
+func parsePosition(query turn.Query) (position, error) {
+	start := position{amongOpen, endOfLog}
+	phases := []phase{amongOpen, amongFinished}
+	if query.Forward {
+		start = position{goingForward, 0}
+		phases = []phase{goingForward}
+	}
+	if query.Cursor == "" {
+		return start, nil
+	}
+	given := phase(query.Cursor[0])
+	seq, err := strconv.ParseUint(query.Cursor[1:], 10, 63)
+	if err != nil || !slices.Contains(phases, given) {
+		return position{}, turn.Refuse(turn.CodeInvalid,
+			"%.40q is not a cursor of this listing; pass the next of the page before", query.Cursor)
+	}
+	return position{given, seq}, nil
+}
 
-// listed is a turn that belongs on a page, with the cursor that leads past it.
+// listed is a turn that belongs on a page.
 type listed struct {
-	id   turn.ID
-	past position
+	id turn.ID
+	// after is where the next page would start if this turn were the last of its page.
+	after position
 }
 
 // listing is a checked query.
 type listing struct {
-	*Service
-	query  turn.Query
-	filter jetstream.RowFilter
-	from   position
+	service *Service
+	query   turn.Query
+	filter  jetstream.RowFilter
+	from    position
 	// conversation has "*" for its account when every account is listed.
 	conversation turn.ConversationID
 }
@@ -57,8 +82,8 @@ func (s *Service) List(ctx context.Context, account string, query turn.Query) (t
 	if err != nil {
 		return turn.Page{}, err
 	}
-	return persist(ctx, s, func(ctx context.Context) (turn.Page, error) {
-		if err := s.releaser.Sync(ctx); err != nil {
+	return retryValue(ctx, s, func(ctx context.Context) (turn.Page, error) {
+		if err := s.scheduler.Sync(ctx); err != nil {
 			return turn.Page{}, err
 		}
 		turns, next, more, err := listing.choose(ctx)
@@ -69,13 +94,15 @@ func (s *Service) List(ctx context.Context, account string, query turn.Query) (t
 		if more || query.Forward {
 			page.Next = next.String()
 		}
-		return page, listing.load(ctx, turns, &page)
+		err = listing.load(ctx, turns, &page)
+		return page, err
 	})
 }
 
 func (s *Service) checkQuery(account string, query turn.Query) (listing, error) {
-	query.Account, query.Limit = cmp.Or(query.Account, account), cmp.Or(query.Limit, defaultPageTurns)
-	l := listing{Service: s, query: query, filter: jetstream.RowFilter{State: query.State, Class: query.Class}, from: position{amongOpen, endOfLog}}
+	query.Account = cmp.Or(query.Account, account)
+	query.Limit = cmp.Or(query.Limit, defaultPageTurns)
+	l := listing{service: s, query: query, filter: jetstream.RowFilter{State: query.State, Class: query.Class}}
 	if query.Account != account {
 		if err := operatorOnly(account, "list another account's turns"); err != nil {
 			return l, err
@@ -90,21 +117,17 @@ func (s *Service) checkQuery(account string, query turn.Query) (listing, error) 
 	if query.Conversation != "" {
 		l.conversation = turn.NewConversationID(query.Account, query.Conversation)
 	}
-	phases := []byte{amongOpen, amongFinished}
-	if query.Forward {
-		phases, l.from = []byte{goingForward}, position{goingForward, 0}
+	var err error
+	if l.from, err = parsePosition(query); err != nil {
+		return l, err
 	}
-	if query.Cursor != "" {
-		seq, err := strconv.ParseUint(query.Cursor[1:], 10, 63)
-		if l.from = (position{query.Cursor[0], seq}); err != nil || !slices.Contains(phases, l.from.phase) {
-			return l, turn.Refuse(turn.CodeInvalid, "%.40q is not a cursor of this listing; pass the next of the page before", query.Cursor)
-		}
-	}
-	switch state := query.State; {
+	knownState := query.State == turn.Queued || query.State == turn.Running || query.State.Finished()
+	switch {
 	case query.Limit < 0 || query.Limit > turn.MaxPageTurns:
 		return l, turn.Refuse(turn.CodeInvalid, "limit must be between 1 and %d", turn.MaxPageTurns)
-	case state != "" && state != turn.Queued && state != turn.Running && !state.Finished():
-		return l, turn.Refuse(turn.CodeInvalid, "state %.40q is not one of queued, running, succeeded, failed and cancelled", state)
+	case query.State != "" && !knownState:
+		return l, turn.Refuse(turn.CodeInvalid,
+			"state %.40q is not one of queued, running, succeeded, failed and cancelled", query.State)
 	case query.Class != "" && !slices.Contains(turn.Classes(), query.Class):
 		return l, turn.Refuse(turn.CodeInvalid, "class %.40q is not one of %v", query.Class, turn.Classes())
 	default:
@@ -112,47 +135,60 @@ func (s *Service) checkQuery(account string, query turn.Query) (listing, error) 
 	}
 }
 
-// load fills the page with the chosen turns, leaving out those that have changed or gone meanwhile.
+// load fills the page with the chosen turns, leaving out those that have changed or gone since they were chosen.
 func (l listing) load(ctx context.Context, chosen []listed, page *turn.Page) error {
-	entries := make([]lanes.Entry, len(chosen))
-	var loads errgroup.Group
-	loads.SetLimit(loadWidth)
-	for index, item := range chosen {
-		loads.Go(func() (err error) {
-			if item.past.phase == amongOpen {
-				entries[index], err = l.store.Last(ctx, item.id)
-			} else {
-				entries[index], err = l.store.At(ctx, item.past.seq)
+	entries, err := l.readEntries(ctx, chosen)
+	if err != nil {
+		return err
+	}
+	page.Turns = []turn.Turn{}
+	// A turn that finishes during the listing may have been chosen both as open and as finished.
+	shown := map[turn.ID]bool{}
+	textBytes := 0
+	for index, entry := range entries {
+		gone := entry.Turn.ID != chosen[index].id
+		tooOld := entry.Kind != lanes.Finished && entry.Turn.CreatedAt.Before(l.query.Since)
+		otherState := l.query.State != "" && entry.Turn.State != l.query.State
+		if gone || tooOld || otherState || shown[entry.Turn.ID] {
+			continue
+		}
+		if textBytes > pageTextBytes {
+			page.Next = chosen[index-1].after.String()
+			page.More = true
+			break
+		}
+		next := entry.Turn
+		if !l.query.Brief || entry.Kind != lanes.Finished {
+			next, err = l.service.present(ctx, entry)
+			if err != nil && !errors.Is(err, lanes.ErrMalformed) {
+				return err
 			}
-			if errors.Is(err, lanes.ErrAbsent) || errors.Is(err, lanes.ErrMalformed) || errors.Is(err, lanes.ErrNewer) {
+		}
+		page.Turns = append(page.Turns, next)
+		shown[next.ID] = true
+		textBytes += len(next.Text) + len(next.LastMessage)
+	}
+	return nil
+}
+
+// readEntries returns the last entry of each chosen turn. An entry that has gone or is unreadable is no error.
+func (l listing) readEntries(ctx context.Context, chosen []listed) ([]lanes.Entry, error) {
+	entries := make([]lanes.Entry, len(chosen))
+	var reads errgroup.Group
+	reads.SetLimit(callsAtOnce)
+	for index, item := range chosen {
+		reads.Go(func() (err error) {
+			if item.after.phase == amongOpen {
+				entries[index], err = l.service.store.Last(ctx, item.id)
+			} else {
+				entries[index], err = l.service.store.At(ctx, item.after.seq)
+			}
+			unreadable := errors.Is(err, lanes.ErrMalformed) || errors.Is(err, lanes.ErrNewer)
+			if unreadable || errors.Is(err, lanes.ErrAbsent) {
 				return nil
 			}
 			return err
 		})
 	}
-	if err := loads.Wait(); err != nil {
-		return err
-	}
-	page.Turns = []turn.Turn{}
-	shown, textBytes := map[turn.ID]bool{}, 0
-	for index, entry := range entries {
-		tooOld := entry.Kind != lanes.Finished && entry.Turn.CreatedAt.Before(l.query.Since)
-		if entry.Turn.ID != chosen[index].id || shown[entry.Turn.ID] || tooOld || l.query.State != "" && entry.Turn.State != l.query.State {
-			continue
-		}
-		if textBytes > pageTextBytes {
-			page.Next, page.More = chosen[index-1].past.String(), true
-			break
-		}
-		listed := entry.Turn
-		if !l.query.Brief || entry.Kind != lanes.Finished {
-			var err error
-			if listed, err = l.present(ctx, entry); err != nil && !errors.Is(err, lanes.ErrMalformed) {
-				return err
-			}
-		}
-		page.Turns, shown[listed.ID] = append(page.Turns, listed), true
-		textBytes += len(listed.Text) + len(listed.LastMessage)
-	}
-	return nil
+	return entries, reads.Wait()
 }

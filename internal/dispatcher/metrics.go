@@ -19,42 +19,56 @@ type metrics struct {
 func newMetrics() *metrics {
 	return &metrics{
 		finished: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "turnpike_turns_total", Help: "Finished turns, by the last provider tried, state and failure class.",
+			Name: "turnpike_turns_total",
+			Help: "Finished turns, by the last provider tried, state and failure class.",
 		}, []string{"provider", "state", "class"}),
 		fallbacks: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "turnpike_fallbacks_total", Help: "Turns that were queued again: for another provider, or for the same.",
+			Name: "turnpike_fallbacks_total",
+			Help: "Turns that were queued again: for another provider, or for the same.",
 		}, []string{"from", "to"}),
 		waits: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "turnpike_queue_wait_seconds", Help: "Time from being queued to being claimed.", Buckets: prometheus.ExponentialBuckets(0.002, 4, 11),
+			Name:    "turnpike_queue_wait_seconds",
+			Help:    "Time from being queued to being claimed.",
+			Buckets: prometheus.ExponentialBuckets(0.002, 4, 11),
 		}, []string{"lane"}),
 	}
 }
 
 func (m *metrics) register(registry prometheus.Registerer, service *Service) error {
-	return errors.Join(registry.Register(m.finished), registry.Register(m.fallbacks), registry.Register(m.waits), registry.Register(laneGauges{service}))
+	return errors.Join(
+		registry.Register(m.finished), registry.Register(m.fallbacks), registry.Register(m.waits),
+		registry.Register(laneGauges{service}),
+	)
 }
 
-func (m *metrics) observe(note lanes.LogEvent, before scheduler.OpenTurn) {
+// observe counts one event of the log. before is its turn as it was until then.
+func (m *metrics) observe(event lanes.LogEvent, before scheduler.OpenTurn) {
 	switch {
-	case note.Op != "":
-	case note.Kind == lanes.Started && before.Waiting():
-		m.waits.WithLabelValues(note.Lane()).Observe(note.At.Sub(before.At).Seconds())
-	case note.Kind == lanes.Requeued && before.Waiting() && before.Route == note.Route && note.Awaits == nil:
-		// The turn has only given up its ticket or its delay.
-	case note.Kind == lanes.Requeued:
-		m.fallbacks.WithLabelValues(before.Provider, note.Provider).Inc()
-	case note.Kind == lanes.Finished:
-		m.finished.WithLabelValues(note.Provider, string(note.State), string(note.Class)).Inc()
+	case event.Op != "":
+		// Resets, forgets and other commands run on no provider.
+	case event.Kind == lanes.Started && before.Waiting():
+		m.waits.WithLabelValues(event.Lane()).Observe(event.At.Sub(before.At).Seconds())
+	case event.Kind == lanes.Requeued && before.Waiting() && before.Route == event.Route && event.Awaits == nil:
+		// This is no fallback: a waiting turn has only lost its ticket or its delay.
+	case event.Kind == lanes.Requeued:
+		m.fallbacks.WithLabelValues(before.Provider, event.Provider).Inc()
+	case event.Kind == lanes.Finished:
+		m.finished.WithLabelValues(event.Provider, string(event.State), string(event.Class)).Inc()
 	}
 }
 
 var (
-	depthGauge   = prometheus.NewDesc("turnpike_queue_depth", "Turns waiting.", []string{"lane"}, nil)
-	oldestGauge  = prometheus.NewDesc("turnpike_queue_oldest_seconds", "How long the oldest waiting turn has waited.", []string{"lane"}, nil)
-	runningGauge = prometheus.NewDesc("turnpike_turns_running", "Turns running.", []string{"lane"}, nil)
-	workersGauge = prometheus.NewDesc("turnpike_workers_ready", "Workers that would take a turn.", []string{"lane"}, nil)
+	depthGauge   = laneGauge("turnpike_queue_depth", "Turns waiting.")
+	oldestGauge  = laneGauge("turnpike_queue_oldest_seconds", "How long the oldest waiting turn has waited.")
+	runningGauge = laneGauge("turnpike_turns_running", "Turns running.")
+	workersGauge = laneGauge("turnpike_workers_ready", "Workers that would take a turn.")
 )
 
+func laneGauge(name, help string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, []string{"lane"}, nil)
+}
+
+// laneGauges is a collector that reads the lanes' status at each scrape.
 type laneGauges struct{ service *Service }
 
 func (laneGauges) Describe(descriptions chan<- *prometheus.Desc) {

@@ -12,8 +12,8 @@ import (
 	"github.com/turnpike/turnpike/lanes"
 )
 
-// prepare makes the streams and the lanes, waiting for NATS if need be. For a reader of a namespace that has no log,
-// it returns jetstream.ErrNoLog.
+// prepare makes the streams and the lanes, waiting for NATS if need be. A Reader does not create a new store:
+// it gets jetstream.ErrNoLog instead.
 func (s *Service) prepare(ctx context.Context) error {
 	if s.options.Role == Reader {
 		if err := s.store.CheckLog(ctx); err != nil {
@@ -35,8 +35,10 @@ func (s *Service) prepare(ctx context.Context) error {
 	return err
 }
 
+// layOut is one try at making the streams and the lanes.
 func (s *Service) layOut(ctx context.Context) error {
-	role, settings := s.options.Role, s.options.Settings
+	role := s.options.Role
+	settings := s.options.Settings
 	if err := s.store.CheckConnection(); err != nil {
 		return err
 	}
@@ -55,7 +57,7 @@ func (s *Service) layOut(ctx context.Context) error {
 }
 
 // retention returns what the store's retention is to be. stored is 0 for a new store.
-// Only a service that was told to ever makes it shorter than it was, or than the default.
+// A shorter retention erases conversations, so only a Keeper whose settings name a retention may shorten it.
 func retention(role Role, given settings.Settings, stored time.Duration) time.Duration {
 	switch {
 	case role != Keeper:

@@ -15,13 +15,20 @@ import (
 // noFallbacks ends the digest of a request whose fallbacks are empty, as opposed to not given.
 const noFallbacks = "-alone"
 
-// digest leaves out the fields that say only how the caller waits.
+// digest sums up what a request asks for, so that a repeat can be told from another request with the same key.
+// It leaves out the fields that only say how the caller waits.
 func digest(request turn.Request) string {
-	sum, images, suffix := sha256.New(), request.Images, ""
-	request.Images, request.RetrySeconds, request.Attended = nil, nil, false
+	request.RetrySeconds = nil
+	request.Attended = false
+	// Images are hashed by themselves, which saves encoding them.
+	images := request.Images
+	request.Images = nil
+	suffix := ""
 	if request.Fallbacks != nil && len(request.Fallbacks) == 0 {
-		request.Fallbacks, suffix = nil, noFallbacks
+		request.Fallbacks = nil
+		suffix = noFallbacks
 	}
+	sum := sha256.New()
 	_ = json.NewEncoder(sum).Encode(request) // A checked request has a JSON form, and a hash takes every write.
 	for _, image := range images {
 		imageSum := sha256.Sum256(image.Data)
@@ -40,7 +47,8 @@ func (s *Service) checkRepeat(ctx context.Context, drafted, stored lanes.Entry) 
 	case stored.Plan.Digest:
 		return nil
 	case stored.Plan.Digest + noFallbacks:
-		lossy, err := persist(ctx, s, func(ctx context.Context) (bool, error) {
+		// An older release stored empty fallbacks as none given, so its turn may be the same request after all.
+		lossy, err := retryValue(ctx, s, func(ctx context.Context) (bool, error) {
 			return s.store.LostEmptyFallbacks(ctx, stored)
 		})
 		if err != nil || lossy {
@@ -50,11 +58,12 @@ func (s *Service) checkRepeat(ctx context.Context, drafted, stored lanes.Entry) 
 	return keyReused(stored.Turn.ID)
 }
 
-// carriedOut returns the turn of a reset or forget that has already ended under this id, even if a later forget has
-// erased it. To carry it out again would wipe the turns that have come since.
-func (s *Service) carriedOut(ctx context.Context, id turn.ID, op lanes.Op, digest string) (turn.Turn, bool, error) {
-	outcome, err := persist(ctx, s, func(ctx context.Context) (jetstream.Outcome, error) {
-		// A forget keeps the outcome before it erases the turn, so in this order one of the reads finds it.
+// alreadyDone returns the turn of a reset or forget that has already ended under this id, even if a later forget has
+// erased it. Carrying it out again would wipe the turns that have come since.
+func (s *Service) alreadyDone(ctx context.Context, id turn.ID, op lanes.Op, digest string) (turn.Turn, bool, error) {
+	outcome, err := retryValue(ctx, s, func(ctx context.Context) (jetstream.Outcome, error) {
+		// A forget first saves the turn's outcome and then erases the turn. Reading in the opposite order is therefore
+		// sure to find one of the two.
 		last, err := s.store.Last(ctx, id)
 		switch {
 		case errors.Is(err, lanes.ErrAbsent):

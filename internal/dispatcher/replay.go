@@ -11,43 +11,61 @@ import (
 
 // Replay runs a failed or cancelled turn again. The replay's key derives from the original, so there is at most one.
 func (s *Service) Replay(ctx context.Context, account string, replay turn.Replay) (turn.Replayed, error) {
-	original, err := s.entry(ctx, account, replay.ID)
+	original, err := s.lastEntry(ctx, account, replay.ID)
 	if err != nil {
 		return turn.Replayed{}, err
 	}
-	if original.State != turn.Failed && original.State != turn.Cancelled || original.Op.Erases() {
-		return turn.Replayed{}, turn.Refuse(turn.CodeConflict, "turn %s is %s; only a failed or cancelled message can be replayed", replay.ID, original.Turn.State)
+	unanswered := original.State == turn.Failed || original.State == turn.Cancelled
+	if !unanswered || original.Op.Erases() {
+		return turn.Replayed{}, turn.Refuse(turn.CodeConflict,
+			"turn %s is %s; only a failed or cancelled message can be replayed", replay.ID, original.Turn.State)
 	}
-	if err := s.checkRemembered(ctx, original); err != nil {
+	if err := s.checkNotForgotten(ctx, original); err != nil {
 		return turn.Replayed{}, err
 	}
 	key := "replay of " + string(replay.ID)
 	earlier, err := s.Get(ctx, account, replay.ID.Conversation().Turn(key))
 	if err == nil {
 		return turn.Replayed{Turn: &earlier, Skipped: turn.SkipReplayed}, nil
-	} else if turn.AsRefusal(err).Code != turn.CodeNotFound {
+	}
+	if !hasCode(err, turn.CodeNotFound) {
 		return turn.Replayed{}, err
 	}
 	if replay.Cautious {
-		if skip, err := s.reasonToSkip(ctx, original); err != nil || skip != "" {
+		skip, err := s.reasonToSkip(ctx, original)
+		if err != nil || skip != "" {
 			return turn.Replayed{Skipped: skip}, err
 		}
 	}
-	request, err := persist(ctx, s, func(ctx context.Context) (turn.Request, error) { return s.store.Request(ctx, original) })
+	return s.storeReplay(ctx, original, replay, key)
+}
+
+// storeReplay submits the original's request again under key. For a dry run it only checks that this would work.
+func (s *Service) storeReplay(
+	ctx context.Context, original lanes.Entry, replay turn.Replay, key string,
+) (turn.Replayed, error) {
+	request, err := retryValue(ctx, s, func(ctx context.Context) (turn.Request, error) {
+		return s.store.Request(ctx, original)
+	})
 	if err != nil {
 		// A forget may have begun meanwhile.
-		return turn.Replayed{}, cmp.Or(s.checkRemembered(ctx, original), absentAsForgotten(err, original))
+		return turn.Replayed{}, cmp.Or(s.checkNotForgotten(ctx, original), absentAsForgotten(err, original))
 	}
 	request = replayOf(request, original.Turn, replay.Model)
 	request.Key = key
-	// The stored message has had its command read already.
-	entry, err := s.draft(original.Turn.Account, &request, func(*turn.Request) (lanes.Op, error) { return original.Op, nil })
+	// Any command was taken out of the message when the original was stored, so it is not parsed again.
+	originalOp := func(*turn.Request) (lanes.Op, error) { return original.Op, nil }
+	entry, err := s.draft(original.Turn.Account, &request, originalOp)
 	if err != nil || replay.DryRun {
 		return turn.Replayed{}, err
 	}
-	entry.Turn.ReplayOf, entry.Turn.Order, entry.Turn.Preview, entry.Plan.Seeds = replay.ID, original.Turn.Order, original.Turn.Preview, false
+	entry.Turn.ReplayOf = replay.ID
+	entry.Turn.Order = original.Turn.Order
+	entry.Turn.Preview = original.Turn.Preview
+	entry.Plan.Seeds = false
 	entry, created, err := s.accept(ctx, entry, &request, nil)
-	if refusal, refused := errors.AsType[*turn.Refusal](err); err != nil && (!refused || refusal.Code != turn.CodeKeyReused) {
+	// A reused key means that another caller has just replayed the turn on another model. entry is then that replay.
+	if err != nil && !hasCode(err, turn.CodeKeyReused) {
 		return turn.Replayed{}, err
 	}
 	if err := s.withdrawIfForgotten(context.WithoutCancel(ctx), original, entry); err != nil {
@@ -60,14 +78,17 @@ func (s *Service) Replay(ctx context.Context, account string, replay turn.Replay
 	return turn.Replayed{Turn: &replayed}, err
 }
 
-// replayOf returns the stored request as its replay asks it: on the model, unless that is empty.
+// replayOf turns the original's stored request into its replay's. A model that is not empty replaces the original's.
 func replayOf(request turn.Request, original turn.Turn, model string) turn.Request {
-	request.Conversation, request.Agent, request.After = original.Conversation, original.Agent, ""
-	// An attended turn's patience was that of its caller, who has gone.
+	request.Conversation = original.Conversation
+	request.Agent = original.Agent
+	request.After = ""
+	// An attended turn's retry window was chosen for its waiting caller, who has gone.
 	if request.Attended {
-		request.Attended, request.RetrySeconds = false, nil
+		request.Attended = false
+		request.RetrySeconds = nil
 	}
-	// The original's history stays the start of its conversation. A stateless turn has no conversation to rely on.
+	// The conversation already starts with the original's history, so only a stateless turn must bring it again.
 	if !request.Stateless {
 		request.History = nil
 	}
@@ -81,44 +102,47 @@ func replayOf(request turn.Request, original turn.Turn, model string) turn.Reque
 	return request
 }
 
-// checkRemembered refuses a turn that a forget has erased, or is queued to.
-func (s *Service) checkRemembered(ctx context.Context, original lanes.Entry) error {
+// checkNotForgotten refuses a turn that a forget has erased, or that a queued forget will erase.
+func (s *Service) checkNotForgotten(ctx context.Context, original lanes.Entry) error {
 	if err := s.sync(ctx); err != nil {
 		return err
 	}
-	// A forget is open until the turn is gone, so in this order one of the checks finds it.
-	if s.releaser.ErasesAfter(original.Turn.ID.Conversation(), original.Turn.Order) {
+	// A forget stays open until it has erased the turn. Looking for an open forget first and for the turn second is
+	// therefore sure to notice it.
+	if s.scheduler.ErasesAfter(original.Turn.ID.Conversation(), original.Turn.Order) {
 		return absentAsForgotten(lanes.ErrAbsent, original)
 	}
-	_, err := persist(ctx, s, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, s.store.CheckStored(ctx, original.Plan.Accepted)
+	err := s.retry(ctx, func(ctx context.Context) error {
+		return s.store.CheckStored(ctx, original.Plan.Accepted)
 	})
 	return absentAsForgotten(err, original)
 }
 
 func absentAsForgotten(err error, original lanes.Entry) error {
 	if errors.Is(err, lanes.ErrAbsent) {
-		return turn.Refuse(turn.CodeNotFound, "the conversation of turn %s was forgotten, or has expired", original.Turn.ID)
+		return turn.Refuse(turn.CodeNotFound,
+			"the conversation of turn %s was forgotten, or has expired", original.Turn.ID)
 	}
 	return err
 }
 
 // withdrawIfForgotten erases a stored replay if a forget of its original came in while it was being stored.
 func (s *Service) withdrawIfForgotten(ctx context.Context, original, replay lanes.Entry) error {
-	refusal := s.checkRemembered(ctx, original)
-	if refusal == nil || turn.AsRefusal(refusal).Code != turn.CodeNotFound {
+	refusal := s.checkNotForgotten(ctx, original)
+	if !hasCode(refusal, turn.CodeNotFound) {
 		return refusal
 	}
-	// One that lies ahead of the forget may be running, and the forget sees to it.
-	if s.releaser.ErasesAfter(replay.Turn.ID.Conversation(), replay.Plan.Accepted) {
+	// A replay that was stored ahead of the forget may be running already. The forget will cancel and erase it.
+	if s.scheduler.ErasesAfter(replay.Turn.ID.Conversation(), replay.Plan.Accepted) {
 		return refusal
 	}
-	_, err := persist(ctx, s, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, s.store.EraseReplay(ctx, replay.Turn.ID)
+	err := s.retry(ctx, func(ctx context.Context) error {
+		return s.store.EraseReplay(ctx, replay.Turn.ID)
 	})
 	return cmp.Or(err, refusal)
 }
 
+// reasonToSkip returns why a cautious replay leaves the turn alone, or "" if it does not.
 func (s *Service) reasonToSkip(ctx context.Context, failed lanes.Entry) (turn.Skip, error) {
 	if failed.Class == turn.ClassInterrupted {
 		return turn.SkipInterrupted, nil
@@ -127,14 +151,14 @@ func (s *Service) reasonToSkip(ctx context.Context, failed lanes.Entry) (turn.Sk
 		return turn.SkipCallerGone, nil
 	}
 	conversation := failed.Turn.ID.Conversation()
-	memory, err := persist(ctx, s, func(ctx context.Context) (lanes.ConversationState, error) {
-		if err := s.releaser.Settle(ctx, conversation); err != nil {
+	state, err := retryValue(ctx, s, func(ctx context.Context) (lanes.ConversationState, error) {
+		if err := s.scheduler.Settle(ctx, conversation); err != nil {
 			return lanes.ConversationState{}, err
 		}
 		return s.store.Conversation(ctx, conversation)
 	})
 	// Replays keep their originals' order, so the replay of an earlier failure does not count as moving on.
-	if memory.Order > failed.Turn.Order {
+	if state.Order > failed.Turn.Order {
 		return turn.SkipSuperseded, err
 	}
 	return "", err

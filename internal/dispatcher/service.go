@@ -1,7 +1,10 @@
-// Package dispatcher validates, routes, lists and replays turns. The NATS and HTTP APIs are thin faces on its Service.
+// Package dispatcher carries out callers' requests: it checks, routes and stores new turns, and reads, lists, cancels
+// and replays stored ones. It also runs a scheduler, and erases conversations that have outlived the retention.
+// The NATS and HTTP APIs are thin layers over its Service.
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -16,7 +19,6 @@ import (
 
 	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/policy"
-	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/internal/version"
 	"github.com/turnpike/turnpike/jetstream"
@@ -26,22 +28,16 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-const (
-	// callWait outlasts a leader election.
-	callWait = 10 * time.Second
-	// largeCallWait also leaves a busy host the time to store tens of megabytes.
-	largeCallWait = time.Minute
-)
-
-// Role is how much say a dispatcher has over the store.
+// Role says what a dispatcher may change in the store of its own accord.
 type Role int
 
 const (
-	// Keeper is a service. It alone sets the store's retention.
+	// Keeper is the role of a long-running service. It alone sets the store's retention.
 	Keeper Role = iota
-	// Runner is a command that runs turns on a private server. It sweeps by the store's retention.
+	// Runner is the role of a command that runs turns on a private server. It erases expired conversations, going by
+	// the retention that the store already has.
 	Runner
-	// Reader is a command that runs none. It changes only what a call asks for: its settings decide nothing.
+	// Reader is the role of a command that runs no turns. It changes only what a call asks for, whatever its settings.
 	Reader
 )
 
@@ -62,19 +58,19 @@ type Options struct {
 
 // Service is one dispatcher. Its methods take the caller's account, and are safe for concurrent use.
 type Service struct {
-	options  Options
-	store    *jetstream.Store
-	fleet    *fleet.View
-	releaser *scheduler.Scheduler
-	metrics  *metrics
-	// full is the refusal that new turns get while the store has no room.
+	options   Options
+	store     *jetstream.Store
+	fleet     *fleet.View
+	scheduler *scheduler.Scheduler
+	metrics   *metrics
+	// full is the refusal that new turns get while the store is at its capacity, and otherwise nil.
 	full atomic.Pointer[turn.Refusal]
 
 	stop       func()
 	background sync.WaitGroup
 }
 
-// Start returns once the dispatcher serves, however long NATS takes to come. ctx bounds only that wait.
+// Start returns once the dispatcher serves, however long it has to wait for NATS. ctx bounds only that wait.
 func Start(ctx context.Context, options Options) (*Service, error) {
 	settings := options.Settings
 	store, err := jetstream.New(options.Conn, settings.Namespace, options.Log)
@@ -85,24 +81,32 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	if err := s.prepare(ctx); err != nil {
 		return nil, err
 	}
-	self := turn.Process{ID: rand.Text(), Name: settings.WorkerName, Version: version.String(), Config: policy.Digest(options.Config), StartedAt: time.Now()}
+	self := turn.Process{
+		ID: rand.Text(), Name: settings.WorkerName, Version: version.String(),
+		Config: policy.Digest(options.Config), StartedAt: time.Now(),
+	}
 	stopListening, err := store.Listen(self.ID, s.fleet)
 	if err != nil {
 		return nil, err
 	}
 	running, stopRunning := context.WithCancel(context.WithoutCancel(ctx))
-	s.stop = func() { stopRunning(); stopListening() }
-	outliveStart := context.AfterFunc(ctx, stopRunning)
-	s.releaser, err = scheduler.Start(running, scheduler.Options{
+	s.stop = func() {
+		stopRunning()
+		stopListening()
+	}
+	// The end of ctx stops the scheduler only while it is starting.
+	detach := context.AfterFunc(ctx, stopRunning)
+	s.scheduler, err = scheduler.Start(running, scheduler.Options{
 		Store: store, Fleet: s.fleet, Self: self, Lease: settings.Lease, Limits: settings.Limits, Alone: options.Alone,
 		Passive: options.Role == Reader, Lane: store.Lane, Observe: s.metrics.observe, Log: options.Log,
 	})
-	if outliveStart(); err != nil {
+	detach()
+	if err != nil {
 		s.stop()
 		return nil, fmt.Errorf("read the log: %w", err)
 	}
-	s.checkRoom(running)
-	s.background.Go(func() { s.keepWatch(running) })
+	s.updateCapacity(running)
+	s.background.Go(func() { s.keepRefreshing(running) })
 	if options.Role != Reader {
 		s.background.Go(func() { s.keepSweeping(running) })
 	}
@@ -115,11 +119,11 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	return s, nil
 }
 
-// Close stops the dispatcher. Turns that are open stay so, for any other.
+// Close stops the dispatcher. Open turns stay in the store, where any other dispatcher carries on with them.
 func (s *Service) Close() {
 	s.stop()
 	s.background.Wait()
-	s.releaser.Wait()
+	s.scheduler.Wait()
 }
 
 // Ready returns why the dispatcher cannot serve now, or nil.
@@ -130,36 +134,34 @@ func (s *Service) Ready() error {
 	return nil
 }
 
-// persist repeats a read through an election, but gives up at once when NATS is away altogether.
-func persist[T any](ctx context.Context, s *Service, call func(context.Context) (T, error)) (T, error) {
-	return persistFor(ctx, s, callWait, call)
-}
-
-func persistFor[T any](ctx context.Context, s *Service, patience time.Duration, call func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	return retry.Value(ctx, func() (value T, err error) {
-		if err := s.Ready(); err != nil {
-			return value, err
-		}
-		return call(ctx)
-	})
-}
-
-// entry returns the last entry of a turn that the account may see. Another account's turn looks like none.
-func (s *Service) entry(ctx context.Context, account string, id turn.ID) (lanes.Entry, error) {
+// lastEntry returns the last entry of a turn. Another account's turn is reported as absent, except to the operator.
+func (s *Service) lastEntry(ctx context.Context, account string, id turn.ID) (lanes.Entry, error) {
 	if err := id.Check(); err != nil {
 		return lanes.Entry{}, err
 	}
-	entry, err := lanes.Entry{}, lanes.ErrAbsent
+	var entry lanes.Entry
+	err := lanes.ErrAbsent
 	if account == turn.Operator || account == id.Account() {
-		entry, err = persist(ctx, s, func(ctx context.Context) (lanes.Entry, error) { return s.store.Last(ctx, id) })
+		entry, err = retryValue(ctx, s, func(ctx context.Context) (lanes.Entry, error) {
+			return s.store.Last(ctx, id)
+		})
 	}
 	if errors.Is(err, lanes.ErrAbsent) {
-		return entry, turn.Refuse(turn.CodeNotFound, "there is no turn %s; it may have been forgotten, or have expired", id)
+		return entry, turn.Refuse(turn.CodeNotFound,
+			"there is no turn %s; it may have been forgotten, or have expired", id)
 	}
 	return entry, err
 }
+
+// sync returns once this dispatcher has seen everything that was written to the log before the call.
+func (s *Service) sync(ctx context.Context) error { return s.retry(ctx, s.scheduler.Sync) }
+
+// checkRequest refuses a bad account name, and a request that is malformed or past a limit.
+func (s *Service) checkRequest(account string, request turn.Request) error {
+	return cmp.Or(turn.CheckAccount(account), s.options.Settings.Limits.Check(request))
+}
+
+func hasCode(err error, code turn.Code) bool { return err != nil && turn.AsRefusal(err).Code == code }
 
 func operatorOnly(account, action string) error {
 	if account != turn.Operator {

@@ -23,13 +23,17 @@ func (s *Service) Status(ctx context.Context, account string) (turn.Status, erro
 	if err := s.sync(ctx); err != nil {
 		return turn.Status{}, err
 	}
-	_, _ = s.store.Lanes(ctx) // Failing that, the lanes as last seen will do.
+	_, _ = s.store.Lanes(ctx) // If this fails, the lanes as last seen will do.
 	return s.status(), nil
 }
 
 func (s *Service) status() turn.Status {
-	status := turn.Status{Workers: []turn.Process{}, Dispatchers: []turn.Process{}, Cooldowns: s.fleet.Cooldowns(), Warnings: []string{}}
-	byName, running, now := map[string]*turn.LaneStatus{}, map[string]int{}, time.Now()
+	status := turn.Status{
+		Workers: []turn.Process{}, Dispatchers: []turn.Process{}, Cooldowns: s.fleet.Cooldowns(), Warnings: []string{},
+	}
+	now := time.Now()
+	runningByWorker := map[string]int{}
+	byName := map[string]*turn.LaneStatus{}
 	laneNamed := func(name string) *turn.LaneStatus {
 		if byName[name] == nil {
 			lane := s.store.Lane(name)
@@ -40,28 +44,29 @@ func (s *Service) status() turn.Status {
 	for name := range policy.LaneWidths(s.options.Config) {
 		laneNamed(name)
 	}
-	s.releaser.EachOpen(func(open *scheduler.OpenTurn) {
+	s.scheduler.EachOpen(func(open *scheduler.OpenTurn) {
 		if open.Provider == "" {
 			return
 		}
-		if lane := laneNamed(open.Lane()); open.Waiting() {
+		lane := laneNamed(open.Lane())
+		if open.Waiting() {
 			lane.Waiting++
 			lane.WaitSeconds = max(lane.WaitSeconds, now.Sub(open.At).Seconds())
 		} else {
 			lane.Running++
-			running[open.Holder]++
+			runningByWorker[open.Holder]++
 		}
 	})
-	beats := s.fleet.Alive()
-	for _, beat := range beats {
-		if !beat.Worker {
-			status.Dispatchers = append(status.Dispatchers, beat.Process)
+	heartbeats := s.fleet.Alive()
+	for _, heartbeat := range heartbeats {
+		if !heartbeat.Worker {
+			status.Dispatchers = append(status.Dispatchers, heartbeat.Process)
 			continue
 		}
-		beat.Running = running[beat.ID]
-		status.Workers = append(status.Workers, beat.Process)
-		for _, agent := range beat.Agents {
-			if !beat.Draining && !slices.Contains(beat.MissingWorkspaces, agent) {
+		heartbeat.Running = runningByWorker[heartbeat.ID]
+		status.Workers = append(status.Workers, heartbeat.Process)
+		for _, agent := range heartbeat.Agents {
+			if !heartbeat.Draining && !slices.Contains(heartbeat.MissingWorkspaces, agent) {
 				laneNamed(lanes.Route{Pinned: agent}.Lane()).Workers++
 			}
 		}
@@ -69,17 +74,27 @@ func (s *Service) status() turn.Status {
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		lane := byName[name]
 		lane.Workers += len(s.fleet.Availability(lanes.Route{Provider: name}).Ready)
-		if status.Lanes = append(status.Lanes, *lane); lane.Waiting > 0 && lane.Workers == 0 {
-			status.Warnings = append(status.Warnings, fmt.Sprintf("%d waiting on %s, which no worker is taking", lane.Waiting, name))
+		status.Lanes = append(status.Lanes, *lane)
+		if lane.Waiting > 0 && lane.Workers == 0 {
+			warning := fmt.Sprintf("%d waiting on %s, which no worker is taking", lane.Waiting, name)
+			status.Warnings = append(status.Warnings, warning)
 		}
 	}
-	status.Warnings = append(status.Warnings, s.missingWorkspaces()...)
-	status.Warnings = append(status.Warnings, disagreement("configs", beats, func(beat fleet.Heartbeat) string { return beat.Config })...)
-	status.Warnings = append(status.Warnings, disagreement("versions", beats, func(beat fleet.Heartbeat) string { return beat.Version })...)
-	if full := s.full.Load(); full != nil {
-		status.Warnings = append(status.Warnings, full.Message)
-	}
+	status.Warnings = append(status.Warnings, s.fleetWarnings(heartbeats)...)
 	return status
+}
+
+// fleetWarnings returns the warnings that are not about one lane.
+func (s *Service) fleetWarnings(heartbeats []fleet.Heartbeat) []string {
+	warnings := slices.Concat(
+		s.missingWorkspaces(),
+		disagreement("configs", heartbeats, func(heartbeat fleet.Heartbeat) string { return heartbeat.Config }),
+		disagreement("versions", heartbeats, func(heartbeat fleet.Heartbeat) string { return heartbeat.Version }),
+	)
+	if err := s.CheckCapacity(); err != nil {
+		warnings = append(warnings, err.Error())
+	}
+	return warnings
 }
 
 // missingWorkspaces returns a warning for each agent whose workspace no worker has.
@@ -89,22 +104,23 @@ func (s *Service) missingWorkspaces() (warnings []string) {
 		if len(s.options.Config.Agents[id].Workers) > 0 {
 			route.Pinned = id
 		}
-		if outlook := s.fleet.Availability(route); outlook.NoWorkspace {
-			warnings = append(warnings, scheduler.Unserved(route, outlook))
+		availability := s.fleet.Availability(route)
+		if availability.NoWorkspace {
+			warnings = append(warnings, scheduler.Unserved(route, availability))
 		}
 	}
 	return warnings
 }
 
-// disagreement returns a warning if the processes differ in something.
-func disagreement(what string, beats []fleet.Heartbeat, value func(fleet.Heartbeat) string) []string {
+// disagreement returns a warning if value is not the same for all processes. what names the value, in the plural.
+func disagreement(what string, heartbeats []fleet.Heartbeat, value func(fleet.Heartbeat) string) []string {
 	names := map[string][]string{}
-	for _, beat := range beats {
+	for _, heartbeat := range heartbeats {
 		role := "dispatcher "
-		if beat.Worker {
+		if heartbeat.Worker {
 			role = "worker "
 		}
-		names[value(beat)] = append(names[value(beat)], role+beat.Name)
+		names[value(heartbeat)] = append(names[value(heartbeat)], role+heartbeat.Name)
 	}
 	if len(names) < 2 {
 		return nil
@@ -114,49 +130,4 @@ func disagreement(what string, beats []fleet.Heartbeat, value func(fleet.Heartbe
 		groups = append(groups, value+" on "+strings.Join(names[value], ", "))
 	}
 	return []string{what + " differ: " + strings.Join(groups, "; ")}
-}
-
-// Models returns what the account may ask for.
-func (s *Service) Models(_ context.Context, account string) (turn.Catalog, error) {
-	if err := turn.CheckAccount(account); err != nil {
-		return turn.Catalog{}, err
-	}
-	catalog := policy.Catalog(s.options.Config, account)
-	for index, model := range catalog.Models {
-		provider, _ := turn.SplitModel(model.Ref)
-		outlook := s.fleet.Availability(lanes.Route{Provider: provider})
-		catalog.Models[index].Offered = len(outlook.Ready) > 0 || outlook.Cooling != nil || outlook.Checking
-	}
-	return catalog, nil
-}
-
-// Pause holds a provider's waiting turns until Resume. Running ones finish.
-func (s *Service) Pause(ctx context.Context, account, provider string) (turn.LaneStatus, error) {
-	return s.setPaused(ctx, account, provider, true)
-}
-
-// Resume undoes Pause, and ends the provider's cooldowns.
-func (s *Service) Resume(ctx context.Context, account, provider string) (turn.LaneStatus, error) {
-	return s.setPaused(ctx, account, provider, false)
-}
-
-func (s *Service) setPaused(ctx context.Context, account, provider string, paused bool) (turn.LaneStatus, error) {
-	if err := operatorOnly(account, "pause or resume a provider"); err != nil {
-		return turn.LaneStatus{}, err
-	}
-	provider = strings.ToLower(provider)
-	if _, known := s.options.Config.Providers[provider]; !known {
-		names := strings.Join(slices.Sorted(maps.Keys(s.options.Config.Providers)), ", ")
-		return turn.LaneStatus{}, turn.Refuse(turn.CodeUnknownModel, "there is no provider %.80q; the known ones are %s", provider, names)
-	}
-	if _, err := persist(ctx, s, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, s.store.SetPaused(ctx, provider, paused)
-	}); err != nil {
-		return turn.LaneStatus{}, err
-	}
-	if !paused {
-		s.store.Notify(lanes.Broadcast{EndCooldowns: provider})
-	}
-	all := s.status().Lanes
-	return all[slices.IndexFunc(all, func(lane turn.LaneStatus) bool { return lane.Name == provider })], nil
 }

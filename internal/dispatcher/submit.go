@@ -3,8 +3,6 @@ package dispatcher
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -16,21 +14,20 @@ import (
 )
 
 const (
-	defaultPatience = 600 * time.Second
-	previewBytes    = 200
-	// nearlyFull is how close to its limit a conversation's queue gets before it is counted exactly.
-	nearlyFull = 64
+	defaultRetryWindow = 600 * time.Second
+	previewBytes       = 200
 )
 
 // Submit returns once the turn is stored. A request without a key gets a random one.
 func (s *Service) Submit(ctx context.Context, account string, request turn.Request) (turn.Turn, error) {
-	request = withKey(request)
-	if err := cmp.Or(turn.CheckAccount(account), s.options.Settings.Limits.Check(request)); err != nil {
+	request = request.WithKey()
+	if err := s.checkRequest(account, request); err != nil {
 		return turn.Turn{}, err
 	}
 	entry, refusal := s.draft(account, &request, readCommand)
 	if entry.Op == lanes.OpReset {
-		if earlier, done, err := s.carriedOut(ctx, entry.Turn.ID, entry.Op, entry.Plan.Digest); err != nil || done {
+		earlier, done, err := s.alreadyDone(ctx, entry.Turn.ID, entry.Op, entry.Plan.Digest)
+		if err != nil || done {
 			earlier.Conversation = entry.Turn.Conversation
 			return earlier, err
 		}
@@ -42,23 +39,19 @@ func (s *Service) Submit(ctx context.Context, account string, request turn.Reque
 	return s.present(ctx, entry)
 }
 
-func withKey(request turn.Request) turn.Request {
-	if request.Key == "" {
-		request.Key = rand.Text()
-	}
-	return request
-}
-
-// draft returns a checked request's first entry, and puts the request in the form that workers get.
-// With a refusal, the entry still has its id and digest.
-func (s *Service) draft(account string, request *turn.Request, readOp func(*turn.Request) (lanes.Op, error)) (lanes.Entry, error) {
+// draft routes a checked request and returns its first log entry. It also puts the request in the form that workers
+// get. If it refuses the request, the entry still has its id and digest, so that accept can recognise a repeat.
+func (s *Service) draft(
+	account string, request *turn.Request, readOp func(*turn.Request) (lanes.Op, error),
+) (lanes.Entry, error) {
 	drafted := turn.Turn{
-		ID: request.ID(account), Account: account, Conversation: request.ConversationName(), Metadata: request.Metadata,
-		Preview: clip.Text(request.Message, previewBytes), CreatedAt: time.Now(),
+		ID: request.ID(account), Account: account, Conversation: request.ConversationName(),
+		Metadata: request.Metadata, Preview: clip.Text(request.Message, previewBytes), CreatedAt: time.Now(),
 	}
 	plan := lanes.Plan{
-		Digest: digest(*request), RetryWindow: defaultPatience, After: request.After, Seeds: len(request.History) > 0,
-		Opens: request.Conversation == "", Stateless: request.Stateless, Attended: request.Attended,
+		Digest: digest(*request), RetryWindow: defaultRetryWindow, After: request.After,
+		Seeds: len(request.History) > 0, Opens: request.Conversation == "",
+		Stateless: request.Stateless, Attended: request.Attended,
 	}
 	refused := lanes.Entry{Turn: drafted, Plan: plan}
 	if request.After != "" && request.After.Conversation() != drafted.ID.Conversation() {
@@ -77,8 +70,10 @@ func (s *Service) draft(account string, request *turn.Request, readOp func(*turn
 		return refused, err
 	}
 	longestRun := s.options.Settings.Limits.Run
-	drafted.Agent, plan.Chain = agent.ID, chain
-	plan.Timeout = min(cmp.Or(time.Duration(request.TimeoutSeconds)*time.Second, agent.Timeout, longestRun), longestRun)
+	drafted.Agent = agent.ID
+	plan.Chain = chain
+	askedTimeout := time.Duration(request.TimeoutSeconds) * time.Second
+	plan.Timeout = min(cmp.Or(askedTimeout, agent.Timeout, longestRun), longestRun)
 	if request.RetrySeconds != nil {
 		plan.RetryWindow = time.Duration(*request.RetrySeconds) * time.Second
 	}
@@ -93,7 +88,8 @@ func (s *Service) draft(account string, request *turn.Request, readOp func(*turn
 	return lanes.Accept(drafted, plan, "", pinned), nil
 }
 
-// readCommand returns the op that a message asks for. A "/think LEVEL" before other text sets the level for that text.
+// readCommand returns the operation that a message asks for, or "" if it is for the model. A "/think LEVEL" before
+// other text is no operation: it is taken out of the message, and sets the level for this request alone.
 func readCommand(request *turn.Request) (lanes.Op, error) {
 	request.Think = turn.Think(strings.ToLower(string(request.Think)))
 	command, rest := turn.ParseCommand(request.Message)
@@ -110,90 +106,11 @@ func readCommand(request *turn.Request) (lanes.Op, error) {
 	case err != nil && rest == "":
 		return "", err
 	case err == nil && rest != "":
-		request.Think, request.Message = level, rest
+		request.Think = level
+		request.Message = rest
 	case err == nil && alone:
 		request.Think = level
 		return lanes.OpThink, nil
 	}
 	return "", nil
-}
-
-// accept stores a turn's first entry, and reports whether this call is the one that did. If the turn exists, it returns
-// its last entry, even when a new turn would now be refused: a caller that repeats itself must learn that it was accepted.
-func (s *Service) accept(ctx context.Context, entry lanes.Entry, request *turn.Request, refusal error) (_ lanes.Entry, created bool, _ error) {
-	// A caller that hangs up must not leave the outcome open.
-	ctx, id := context.WithoutCancel(ctx), entry.Turn.ID
-	if refusal == nil {
-		refusal = s.admit(ctx, entry)
-	}
-	// A large request is looked for first, since trying to append it stores its bulk.
-	tip, tried, cargo := uint64(0), refusal != nil || isLarge(request), &lanes.Payload{Request: request}
-	patience := callWait
-	if isLarge(request) {
-		patience = largeCallWait
-	}
-	last, err := persistFor(ctx, s, patience, func(ctx context.Context) (lanes.Entry, error) {
-		for ; ; tried = true {
-			if tried {
-				last, err := s.store.Last(ctx, id)
-				if !errors.Is(err, lanes.ErrAbsent) {
-					return last, err
-				}
-				if tip = last.Tip; refusal != nil {
-					return last, refusal
-				}
-			}
-			placed, err := s.store.Append(ctx, entry, cargo, tip)
-			if !errors.Is(err, lanes.ErrConflict) {
-				tried = true
-				return placed, err
-			}
-		}
-	})
-	if err != nil {
-		return last, false, err
-	}
-	if err := s.checkRepeat(ctx, entry, last); err != nil {
-		return last, false, err
-	}
-	if created = last.Turn.CreatedAt.Equal(entry.Turn.CreatedAt); !created {
-		return last, false, nil
-	}
-	// Of two turns that raced for one place, the log's order has now picked the winner.
-	err = lanes.CheckPlace(ctx, s.store, id, entry.Plan)
-	if _, lost := errors.AsType[*turn.Refusal](err); lost {
-		rejecting, cancel := context.WithTimeout(ctx, callWait)
-		defer cancel()
-		_, _ = lanes.Reject(rejecting, s.store, last, err) // Failing that, a worker makes the same check.
-		return last, false, err
-	}
-	return last, true, nil
-}
-
-func isLarge(request *turn.Request) bool {
-	const largeText = 8 << 10
-	return request != nil && (len(request.Message)+len(request.System) > largeText || len(request.Images)+len(request.History) > 0)
-}
-
-// admit refuses a turn that there is no room or no place for. There is always room to forget.
-func (s *Service) admit(ctx context.Context, entry lanes.Entry) error {
-	if entry.Op.Erases() {
-		return nil
-	}
-	if full := s.full.Load(); full != nil {
-		return full
-	}
-	conversation, limit := entry.Turn.ID.Conversation(), s.options.Settings.Limits.WaitingTurns
-	_, err := persist(ctx, s, func(ctx context.Context) (none struct{}, _ error) {
-		if s.releaser.WaitingIn(conversation) >= limit-nearlyFull {
-			if err := s.releaser.Sync(ctx); err != nil {
-				return none, err
-			}
-			if s.releaser.WaitingIn(conversation) >= limit {
-				return none, turn.Refuse(turn.CodeQueueFull, "the conversation has %d turns waiting, which is the limit (TURNPIKE_MAX_WAITING_TURNS)", limit)
-			}
-		}
-		return none, lanes.CheckPlace(ctx, s.store, entry.Turn.ID, entry.Plan)
-	})
-	return err
 }

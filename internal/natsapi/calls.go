@@ -4,17 +4,17 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/turnpike/turnpike/internal/dispatcher"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // handler is one call, from JSON to JSON.
 type handler struct {
 	run func(ctx context.Context, account string, body []byte) ([]byte, error)
-	// chunked says that the reply is itself a piece of a transfer.
-	chunked bool
+	// repliesWithPiece says that the reply is itself a piece of a transfer, and so must not be cut again.
+	repliesWithPiece bool
 }
 
+// handle adapts a method of the dispatcher, which takes the caller's account and a request.
 func handle[Request, Reply any](call func(context.Context, string, Request) (Reply, error)) handler {
 	return handler{run: func(ctx context.Context, account string, body []byte) ([]byte, error) {
 		request, err := turn.Decode[Request](body)
@@ -30,17 +30,20 @@ func handle[Request, Reply any](call func(context.Context, string, Request) (Rep
 }
 
 // handleTarget adapts a call that takes one field of a turn.Target.
-func handleTarget[Field, Reply any](field func(turn.Target) Field, call func(context.Context, string, Field) (Reply, error)) handler {
+func handleTarget[Field, Reply any](
+	field func(turn.Target) Field, call func(context.Context, string, Field) (Reply, error),
+) handler {
 	return handle(func(ctx context.Context, account string, target turn.Target) (Reply, error) {
 		return call(ctx, account, field(target))
 	})
 }
 
-func handlers(service *dispatcher.Service) map[turn.Call]handler {
+func (s *server) handlers() map[turn.Call]handler {
+	service := s.service
 	id := func(target turn.Target) turn.ID { return target.ID }
 	provider := func(target turn.Target) string { return target.Provider }
-	download := handle(service.Download)
-	download.chunked = true
+	download := handle(s.download)
+	download.repliesWithPiece = true
 	return map[turn.Call]handler{
 		turn.CallSubmit:   handle(service.Submit),
 		turn.CallList:     handle(service.List),
@@ -52,9 +55,7 @@ func handlers(service *dispatcher.Service) map[turn.Call]handler {
 		turn.CallPause:    handleTarget(provider, service.Pause),
 		turn.CallResume:   handleTarget(provider, service.Resume),
 		turn.CallDownload: download,
-		turn.CallUpload: handle(func(ctx context.Context, account string, chunk turn.Chunk) (turn.Chunk, error) {
-			return turn.Chunk{Name: chunk.Name, Index: chunk.Index}, service.Upload(ctx, account, chunk)
-		}),
+		turn.CallUpload:   handle(s.upload),
 		turn.CallEvents: handle(func(ctx context.Context, account string, target turn.Target) (turn.Events, error) {
 			events, err := service.Events(ctx, account, target.ID, target.Cursor)
 			return turn.Events{Events: events}, err

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -29,64 +28,77 @@ const (
 	callsAtOnce = 128
 	// largeCallsAtOnce bounds the memory that uploaded bodies take.
 	largeCallsAtOnce = 4
-	drainWait        = time.Second
+	flushWait        = time.Second
 )
 
 type server struct {
-	conn       *nats.Conn
-	service    *dispatcher.Service
-	log        zerolog.Logger
+	conn            *nats.Conn
+	service         *dispatcher.Service
+	log             zerolog.Logger
+	maxRequestBytes int64
+	// largeCalls is a semaphore for the calls whose body was uploaded in pieces.
 	largeCalls chan struct{}
 
+	// mutex guards stopped, so that no call is added to calls once stop waits for them.
 	mutex   sync.Mutex
 	stopped bool
 	calls   sync.WaitGroup
 }
 
 // Serve answers calls until stop, which returns once the calls under way are answered.
-func Serve(conn *nats.Conn, service *dispatcher.Service, settings settings.Settings, log zerolog.Logger) (stop func(), err error) {
-	// The library stops a service when one of its subscriptions overflows; a dispatcher must outlast a flood.
+func Serve(
+	conn *nats.Conn, service *dispatcher.Service, settings settings.Settings, log zerolog.Logger,
+) (stop func(), err error) {
+	// The library installs an error handler that stops the service when a subscription overflows. A dispatcher must
+	// outlast a flood, so the connection gets its own handler back.
 	reportError := conn.ErrorHandler()
 	api, err := micro.AddService(conn, micro.Config{
-		Name: settings.Namespace, Version: apiVersion, Description: "Turnpike's dispatcher", Metadata: map[string]string{"release": version.String()},
+		Name: settings.Namespace, Version: apiVersion, Description: "Turnpike's dispatcher",
+		Metadata: map[string]string{"release": version.String()},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("offer the NATS API: %w", err)
 	}
 	conn.SetErrorHandler(reportError)
-	s := &server{conn: conn, service: service, log: log, largeCalls: make(chan struct{}, largeCallsAtOnce)}
-	for call, handle := range handlers(service) {
-		err = errors.Join(err, api.AddEndpoint(string(call), s.endpoint(handle), micro.WithEndpointSubject(call.Subject(settings.Namespace, "*"))))
+
+	s := &server{
+		conn: conn, service: service, log: log, maxRequestBytes: settings.Limits.RequestBytes(),
+		largeCalls: make(chan struct{}, largeCallsAtOnce),
 	}
-	stop = func() {
-		if api.Stop() == nil {
-			_ = conn.FlushTimeout(drainWait) // Callers repeat a call that goes unanswered.
+	for call, handler := range s.handlers() {
+		subject := micro.WithEndpointSubject(call.Subject(settings.Namespace, "*"))
+		if err := api.AddEndpoint(string(call), s.endpoint(handler), subject); err != nil {
+			s.stop(api)
+			return nil, fmt.Errorf("offer the NATS API: %w", err)
 		}
-		s.mutex.Lock()
-		s.stopped = true
-		s.mutex.Unlock()
-		s.calls.Wait()
 	}
-	if err != nil {
-		stop()
-		return nil, fmt.Errorf("offer the NATS API: %w", err)
-	}
-	_ = conn.FlushTimeout(drainWait) // The subscriptions follow a reconnect too.
-	return stop, nil
+	_ = conn.FlushTimeout(flushWait) // If NATS is away, the subscriptions are made when it reconnects.
+	return func() { s.stop(api) }, nil
 }
 
-func (s *server) endpoint(handle handler) micro.HandlerFunc {
-	places := make(chan struct{}, callsAtOnce)
+func (s *server) stop(api micro.Service) {
+	if err := api.Stop(); err == nil {
+		_ = s.conn.FlushTimeout(flushWait) // A call that is missed here is repeated by its caller.
+	}
+	s.mutex.Lock()
+	s.stopped = true
+	s.mutex.Unlock()
+	s.calls.Wait()
+}
+
+// endpoint answers each request in a goroutine of its own, since NATS delivers a subscription's messages one by one.
+func (s *server) endpoint(handler handler) micro.HandlerFunc {
+	semaphore := make(chan struct{}, callsAtOnce)
 	return func(request micro.Request) {
-		account := strings.Split(request.Subject(), ".")[2]
+		account := strings.Split(request.Subject(), ".")[2] // The subject is NAMESPACE.api.ACCOUNT.CALL.
 		if !mayReplyTo(request.Reply(), account) {
 			s.log.Warn().Str("account", account).Msg("ignoring a call whose reply subject is not the caller's inbox")
 			return
 		}
-		places <- struct{}{}
+		semaphore <- struct{}{}
 		answer := func() {
-			defer func() { <-places }()
-			s.answer(request, account, handle)
+			defer func() { <-semaphore }()
+			s.answer(request, account, handler)
 		}
 		s.mutex.Lock()
 		defer s.mutex.Unlock()
@@ -98,49 +110,55 @@ func (s *server) endpoint(handle handler) micro.HandlerFunc {
 	}
 }
 
-// mayReplyTo keeps a caller from using the dispatcher's rights to write where it has none. A call with no reply
-// subject is carried out and not answered.
+// mayReplyTo reports whether the reply subject is an inbox of the caller's. With any other subject, a caller could have
+// the dispatcher publish where the caller itself may not. A call with no reply subject is carried out and not answered.
 func mayReplyTo(reply, account string) bool {
-	return reply == "" || strings.HasPrefix(reply, nats.InboxPrefix) || strings.HasPrefix(reply, turn.InboxPrefix(account)+".")
+	return reply == "" || strings.HasPrefix(reply, nats.InboxPrefix) ||
+		strings.HasPrefix(reply, turn.InboxPrefix(account)+".")
 }
 
-func (s *server) answer(request micro.Request, account string, handle handler) {
-	body, err := s.call(context.Background(), account, request.Data(), handle)
-	var headers micro.Headers
-	if err != nil {
-		refusal := turn.AsRefusal(err)
-		body, _ = json.Marshal(turn.Refused{Refusal: refusal}) // Two strings always have a JSON form.
-		headers = micro.Headers{micro.ErrorCodeHeader: {strconv.Itoa(refusal.Code.Status())}, micro.ErrorHeader: {string(refusal.Code)}}
-	}
+func (s *server) answer(request micro.Request, account string, handler handler) {
+	body, err := s.call(context.Background(), account, request.Data(), handler)
 	if request.Reply() == "" {
 		if err != nil {
-			s.log.Warn().Str("subject", request.Subject()).Str("code", string(turn.AsRefusal(err).Code)).Msg("refused a call that has no reply subject")
+			s.log.Warn().Str("subject", request.Subject()).Str("code", string(turn.AsRefusal(err).Code)).
+				Msg("refused a call that has no reply subject")
 		}
-	} else if err := s.conn.PublishMsg(&nats.Msg{Subject: request.Reply(), Header: nats.Header(headers), Data: body}); err != nil {
+		return
+	}
+	reply := &nats.Msg{Subject: request.Reply(), Data: body}
+	if err != nil {
+		refusal := turn.AsRefusal(err)
+		reply.Data, _ = json.Marshal(turn.Refused{Refusal: refusal}) // Two strings always have a JSON form.
+		reply.Header = nats.Header{
+			micro.ErrorCodeHeader: {strconv.Itoa(refusal.Code.Status())},
+			micro.ErrorHeader:     {string(refusal.Code)},
+		}
+	}
+	if err := s.conn.PublishMsg(reply); err != nil {
 		s.log.Debug().Err(err).Msg("could not reply to a call")
 	}
 }
 
-func (s *server) call(ctx context.Context, account string, body []byte, handle handler) (_ []byte, err error) {
-	if err := turn.CheckAccount(account); err != nil {
+// call runs a handler, joining its request and cutting its reply if they travel in pieces.
+func (s *server) call(ctx context.Context, account string, body []byte, handler handler) ([]byte, error) {
+	err := turn.CheckAccount(account)
+	if err != nil {
 		return nil, err
 	}
-	if transfer, isTransfer := turn.ParseTransfer(body); isTransfer {
+	if uploaded, ok := turn.ParseTransfer(body); ok {
 		s.largeCalls <- struct{}{}
 		defer func() { <-s.largeCalls }()
-		if body, err = s.service.Gather(ctx, account, transfer); err != nil {
+		if body, err = s.joinRequest(ctx, account, uploaded); err != nil {
 			return nil, err
 		}
 	}
 	if len(bytes.TrimSpace(body)) == 0 {
 		body = []byte("{}")
 	}
-	if body, err = handle.run(ctx, account, body); err != nil || len(body) <= turn.ChunkBytes || handle.chunked {
-		return body, err
+	reply, err := handler.run(ctx, account, body)
+	if err != nil || len(reply) <= turn.ChunkBytes || handler.repliesWithPiece {
+		return reply, err
 	}
-	transfer, err := s.service.Scatter(ctx, account, body)
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(transfer)
+	return s.splitReply(ctx, account, reply)
 }

@@ -1,3 +1,5 @@
+// Package watch follows a turn's events as they happen. It joins the live events, which NATS may lose, with the stored
+// ones, so that a reader gets each event once and in order. The client and the dispatcher both use it.
 package watch
 
 import (
@@ -10,11 +12,15 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
+// liveBufferBytes bounds the live events that wait for a stalled reader. What overflows it is fetched from the store.
+const liveBufferBytes = 2 << 20
+
 // Feed is where watchers get events: the live subjects, which may lose some, and a way to fetch what is stored.
 type Feed struct {
 	Conn      *nats.Conn
 	Namespace string
-	// Fetch returns the events after cursor with no gap among them, and ends with a status or done event where one applies.
+	// Fetch returns the stored events after cursor, with no gap among them. They end with a status event if the turn
+	// waits, and with a done event if it has finished.
 	Fetch func(ctx context.Context, id turn.ID, cursor turn.Cursor) ([]turn.Event, error)
 }
 
@@ -23,7 +29,10 @@ func (f Feed) Watch(id turn.ID, cursor turn.Cursor) (*Watcher, error) {
 	if err := id.Check(); err != nil {
 		return nil, err
 	}
-	w := &Watcher{feed: f, id: id, cursor: cursor, pollEvery: firstPoll, arrived: make(chan []byte), closed: make(chan struct{}), timer: time.NewTimer(0)}
+	w := &Watcher{
+		feed: f, id: id, cursor: cursor, pollEvery: firstPoll, timer: time.NewTimer(0),
+		arrived: make(chan []byte), closed: make(chan struct{}),
+	}
 	var err error
 	// A synchronous subscription would cost half a megabyte for each watcher.
 	w.live, err = f.Conn.Subscribe(id.LiveSubject(f.Namespace), func(message *nats.Msg) {
@@ -33,7 +42,7 @@ func (f Feed) Watch(id turn.ID, cursor turn.Cursor) (*Watcher, error) {
 		}
 	})
 	if err == nil {
-		err = w.live.SetPendingLimits(-1, liveBacklogBytes)
+		err = w.live.SetPendingLimits(-1, liveBufferBytes)
 	}
 	if err != nil {
 		return nil, turn.AsRefusal(fmt.Errorf("subscribe to the turn's events: %w", err))
@@ -41,7 +50,8 @@ func (f Feed) Watch(id turn.ID, cursor turn.Cursor) (*Watcher, error) {
 	return w, nil
 }
 
-// Start listens before it submits, which spares a new turn the first fetch.
+// Start calls submit, and watches the turn with this id from its first event. It subscribes before it submits, so a
+// new turn has no earlier events that would need to be fetched.
 func (f Feed) Start(id turn.ID, submit func() (turn.Turn, error)) (turn.Turn, *Watcher, error) {
 	watcher, err := f.Watch(id, turn.Cursor{})
 	if err != nil {

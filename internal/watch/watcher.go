@@ -12,12 +12,11 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
+// A watcher that hears nothing polls the store, in case live events were lost. The pause doubles up to slowestPoll.
 const (
 	firstPoll   = 300 * time.Millisecond
 	usualPoll   = time.Second
 	slowestPoll = 3 * time.Second
-	// liveBacklog bounds what a stalled reader holds. What overflows it is fetched again.
-	liveBacklogBytes = 2 << 20
 )
 
 // Watcher yields one turn's events in order, each once, through reconnects and lost messages. If deltas are lost for
@@ -26,20 +25,23 @@ type Watcher struct {
 	feed Feed
 	id   turn.ID
 
-	live    *nats.Subscription
-	arrived chan []byte
-	closed  chan struct{}
-	close   sync.Once
-	timer   *time.Timer
+	live      *nats.Subscription
+	arrived   chan []byte
+	closed    chan struct{}
+	closeOnce sync.Once
+	timer     *time.Timer
 
-	cursor turn.Cursor // of the last event put in ready
+	// ready holds the events that Next has yet to return, and cursor is that of the last one added.
 	ready  []turn.Event
+	cursor turn.Cursor
+	// status is the text of the latest status event, which is not reported twice in a row.
 	status string
 	ended  bool
 
 	pollAt    time.Time
 	pollEvery time.Duration
-	// gapFetched keeps a gap that fetching cannot close from costing a fetch for each later delta.
+	// gapFetched says that the present gap in the live events has already caused a fetch. If the missing events are
+	// lost for good, each later delta would otherwise cause another.
 	gapFetched bool
 }
 
@@ -82,7 +84,7 @@ func (w *Watcher) Wait(ctx context.Context) (turn.Turn, error) {
 
 // Close stops watching. The turn goes on.
 func (w *Watcher) Close() {
-	w.close.Do(func() { close(w.closed) })
+	w.closeOnce.Do(func() { close(w.closed) })
 	_ = w.live.Unsubscribe() // Fails only if the subscription has ended already.
 }
 
@@ -98,17 +100,23 @@ func (w *Watcher) listen(ctx context.Context) {
 		return
 	}
 	var event turn.Event
-	whole := json.Unmarshal(data, &event) == nil && (event.Type != turn.EventDone || event.Turn != nil)
+	err := json.Unmarshal(data, &event)
+	// A done event that was too large for NATS comes without its turn.
+	whole := err == nil && (event.Type != turn.EventDone || event.Turn != nil)
+	newGap := event.Cursor.After(w.cursor) && !w.gapFetched
 	switch {
 	case whole && event.Cursor.Follows(w.cursor):
 		w.take(event)
-		w.gapFetched, w.pollEvery = false, usualPoll
+		w.gapFetched = false
+		w.pollEvery = usualPoll
 		w.pollAt = time.Now().Add(usualPoll)
-	case event.Type == turn.EventDone || event.Cursor.After(w.cursor) && !w.gapFetched:
-		w.pollAt, w.gapFetched = time.Time{}, true
+	case event.Type == turn.EventDone || newGap:
+		w.gapFetched = true
+		w.pollAt = time.Time{} // Fetch at once.
 	}
 }
 
+// fetch takes the stored events. An outage becomes a status event, since the turn outlasts it.
 func (w *Watcher) fetch(ctx context.Context) error {
 	events, err := w.feed.Fetch(ctx, w.id, w.cursor)
 	if err != nil {

@@ -15,16 +15,17 @@ import (
 
 const (
 	endOfLog = math.MaxInt64
-	// forwardRows bounds how many rows one page of a forward listing looks through.
-	forwardRows = 20_000
+	// maxRowsPerPage bounds how many rows of the index are looked through for one page, which may then be short.
+	maxRowsPerPage = 20_000
 )
 
 // choose returns the turns of the listing's next page, the position after them, and whether more may follow.
 func (l listing) choose(ctx context.Context) (chosen []listed, next position, more bool, _ error) {
 	next = l.from
 	if next.phase == amongOpen {
-		if chosen = l.openTurns(); len(chosen) > l.query.Limit {
-			return chosen[:l.query.Limit], chosen[l.query.Limit-1].past, true, nil
+		chosen = l.openTurns()
+		if len(chosen) > l.query.Limit {
+			return chosen[:l.query.Limit], chosen[l.query.Limit-1].after, true, nil
 		}
 		next = position{amongFinished, endOfLog}
 	}
@@ -41,11 +42,14 @@ func (l listing) choose(ctx context.Context) (chosen []listed, next position, mo
 			break
 		}
 		wanted := l.filter.Matches(row) && !tooOld
-		if looked++; wanted && len(chosen) == l.query.Limit || looked > forwardRows {
+		looked++
+		pageOverflows := wanted && len(chosen) == l.query.Limit
+		if pageOverflows || looked > maxRowsPerPage {
 			return chosen, next, true, nil
 		}
-		if next.seq = row.Seq; wanted {
-			chosen = append(chosen, listed{id: row.ID, past: next})
+		next.seq = row.Seq
+		if wanted {
+			chosen = append(chosen, listed{id: row.ID, after: next})
 		}
 	}
 	return chosen, next, false, nil
@@ -57,23 +61,29 @@ func (l listing) openTurns() []listed {
 		return nil
 	}
 	var chosen []listed
-	oldest := uint64(0)
+	// The open turns come in no order. To bound the memory, chosen is cut to size whenever it has doubled, and turns
+	// no newer than the oldest that was kept are then skipped.
+	var oldest uint64
 	keepNewest := func() {
-		slices.SortFunc(chosen, func(a, b listed) int { return cmp.Compare(b.past.seq, a.past.seq) })
+		slices.SortFunc(chosen, func(a, b listed) int { return cmp.Compare(b.after.seq, a.after.seq) })
 		if len(chosen) > l.query.Limit {
 			chosen = chosen[:l.query.Limit+1]
-			oldest = chosen[l.query.Limit].past.seq
+			oldest = chosen[l.query.Limit].after.seq
 		}
 	}
 	_, conversationHash, _ := strings.Cut(string(l.conversation), ".")
-	l.releaser.EachOpen(func(open *scheduler.OpenTurn) {
-		if open.Accepted <= oldest || open.Accepted >= l.from.seq || open.Op == lanes.OpExpire ||
-			l.query.State != "" && open.Waiting() != (l.query.State == turn.Queued) ||
-			l.filter.Account != "" && open.ID.Account() != l.filter.Account ||
-			!strings.HasSuffix(string(open.ID.Conversation()), conversationHash) {
+	l.service.scheduler.EachOpen(func(open *scheduler.OpenTurn) {
+		inRange := oldest < open.Accepted && open.Accepted < l.from.seq
+		if !inRange || open.Op == lanes.OpExpire {
 			return
 		}
-		if chosen = append(chosen, listed{id: open.ID, past: position{amongOpen, open.Accepted}}); len(chosen) > 2*l.query.Limit {
+		otherState := l.query.State != "" && open.Waiting() != (l.query.State == turn.Queued)
+		otherAccount := l.filter.Account != "" && open.ID.Account() != l.filter.Account
+		if otherState || otherAccount || !strings.HasSuffix(string(open.ID.Conversation()), conversationHash) {
+			return
+		}
+		chosen = append(chosen, listed{id: open.ID, after: position{amongOpen, open.Accepted}})
+		if len(chosen) > 2*l.query.Limit {
 			keepNewest()
 		}
 	})
@@ -82,19 +92,21 @@ func (l listing) openTurns() []listed {
 }
 
 // rows yields the finished turns beyond a position, in the listing's direction. Some may not match its filter.
+// The older rows come from the stored index, and the most recent from the scheduler, which has yet to write them.
+// The rows of a single conversation all come from the log.
 func (l listing) rows(ctx context.Context, from position) iter.Seq2[lanes.Row, error] {
 	return func(yield func(lanes.Row, error) bool) {
-		head, recent := l.releaser.Unindexed()
+		head, recent := l.service.scheduler.Unindexed()
 		if l.conversation != "" {
 			var err error
-			if recent, err = l.store.ConversationRows(ctx, l.conversation); err != nil {
+			if recent, err = l.service.store.ConversationRows(ctx, l.conversation); err != nil {
 				yield(lanes.Row{}, err)
 				return
 			}
 			head = lanes.Checkpoint{}
 		}
 		if l.query.Forward {
-			for row, err := range l.store.RowsAfter(ctx, head, from.seq) {
+			for row, err := range l.service.store.RowsAfter(ctx, head, from.seq) {
 				if !yield(row, err) {
 					return
 				}
@@ -111,6 +123,6 @@ func (l listing) rows(ctx context.Context, from position) iter.Seq2[lanes.Row, e
 				return
 			}
 		}
-		l.store.RowsBefore(ctx, head, l.filter, from.seq)(yield)
+		l.service.store.RowsBefore(ctx, head, l.filter, from.seq)(yield)
 	}
 }

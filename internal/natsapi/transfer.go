@@ -1,0 +1,59 @@
+package natsapi
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/turnpike/turnpike/internal/transfer"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// upload keeps one piece of a large request for a few minutes, and returns it without its data.
+func (s *server) upload(ctx context.Context, account string, piece turn.Chunk) (turn.Chunk, error) {
+	if err := s.service.CheckCapacity(); err != nil {
+		return turn.Chunk{}, err
+	}
+	if piece.Name == "" || piece.Index < 0 || len(piece.Data) == 0 || len(piece.Data) > turn.ChunkBytes {
+		return turn.Chunk{}, turn.Refuse(turn.CodeInvalid,
+			"a chunk needs a transfer name, an index from 0, and 1 to %d bytes of data", turn.ChunkBytes)
+	}
+	// A sender may cut pieces as small as a quarter of the largest size, and so need four times as many.
+	if int64(piece.Index) > 4*s.maxRequestBytes/turn.ChunkBytes {
+		return turn.Chunk{}, s.tooLarge()
+	}
+	return turn.Chunk{Name: piece.Name, Index: piece.Index}, s.service.PutPiece(ctx, account, piece)
+}
+
+// download returns the named piece with its data.
+func (s *server) download(ctx context.Context, account string, piece turn.Chunk) (turn.Chunk, error) {
+	data, err := s.service.Piece(ctx, account, piece)
+	piece.Data = data
+	return piece, err
+}
+
+// joinRequest returns the body that an uploaded transfer stands for.
+func (s *server) joinRequest(ctx context.Context, account string, uploaded turn.Transfer) ([]byte, error) {
+	var size int64
+	return transfer.Join(uploaded, func(piece turn.Chunk) ([]byte, error) {
+		data, err := s.service.Piece(ctx, account, piece)
+		size += int64(len(data))
+		if size > s.maxRequestBytes {
+			return nil, s.tooLarge()
+		}
+		return data, err
+	})
+}
+
+// splitReply stores a large reply for the account to download, and returns what to send in its place.
+func (s *server) splitReply(ctx context.Context, account string, body []byte) ([]byte, error) {
+	stored, err := transfer.Split(body, func(piece turn.Chunk) error { return s.service.PutPiece(ctx, account, piece) })
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(stored)
+}
+
+func (s *server) tooLarge() error {
+	return turn.Refuse(turn.CodeTooLarge,
+		"the request is larger than the %d bytes that the TURNPIKE_MAX_* limits add up to", s.maxRequestBytes)
+}

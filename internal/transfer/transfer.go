@@ -1,0 +1,35 @@
+// Package transfer cuts a body that is too large for one NATS message into pieces, and joins them again. The client
+// does so for requests and replies on its side, and the NATS API on the other.
+package transfer
+
+import (
+	"crypto/rand"
+	"slices"
+
+	"github.com/turnpike/turnpike/turn"
+)
+
+// Split gives put the pieces of body in order, under a new random name, and returns the transfer that stands for them.
+func Split(body []byte, put func(turn.Chunk) error) (turn.Transfer, error) {
+	transfer := turn.Transfer{Name: rand.Text()}
+	for data := range slices.Chunk(body, turn.ChunkBytes) {
+		if err := put(turn.Chunk{Name: transfer.Name, Index: transfer.Chunks, Data: data}); err != nil {
+			return turn.Transfer{}, err
+		}
+		transfer.Chunks++
+	}
+	return transfer, nil
+}
+
+// Join returns the body that a transfer stands for. get is given each piece's name and index, and returns its data.
+func Join(transfer turn.Transfer, get func(turn.Chunk) ([]byte, error)) ([]byte, error) {
+	var body []byte
+	for index := range transfer.Chunks {
+		data, err := get(turn.Chunk{Name: transfer.Name, Index: index})
+		if err != nil {
+			return nil, err
+		}
+		body = append(body, data...)
+	}
+	return body, nil
+}
