@@ -1,28 +1,32 @@
 package httpapi
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/turnpike/turnpike/internal/httpapi/httpio"
+)
 
 type health struct {
 	Status string `json:"status"`
 }
 
-func healthy(x *exchange) error { return x.reply(http.StatusOK, health{"ok"}, nil) }
+func healthy(x *httpio.Exchange) error { return x.Reply(http.StatusOK, health{"ok"}, nil) }
 
-func (s *server) ready(x *exchange) error {
-	return x.reply(http.StatusOK, health{"ok"}, s.Service.Ready())
+func (s *server) ready(x *httpio.Exchange) error {
+	return x.Reply(http.StatusOK, health{"ok"}, s.service.Ready())
 }
 
-func (s *server) status(x *exchange) error {
-	status, err := s.Service.Status(x.request.Context(), x.account)
-	return x.reply(http.StatusOK, status, err)
+func (s *server) status(x *httpio.Exchange) error {
+	status, err := s.service.Status(x.Request.Context(), x.Account)
+	return x.Reply(http.StatusOK, status, err)
 }
 
-func (s *server) pause(x *exchange) error {
-	lane, err := s.Service.Pause(x.request.Context(), x.account, x.request.PathValue("name"))
-	return x.reply(http.StatusOK, lane, err)
+func (s *server) pause(x *httpio.Exchange) error {
+	lane, err := s.service.Pause(x.Request.Context(), x.Account, x.Request.PathValue("name"))
+	return x.Reply(http.StatusOK, lane, err)
 }
 
-func (s *server) resume(x *exchange) error {
-	lane, err := s.Service.Resume(x.request.Context(), x.account, x.request.PathValue("name"))
-	return x.reply(http.StatusOK, lane, err)
+func (s *server) resume(x *httpio.Exchange) error {
+	lane, err := s.service.Resume(x.Request.Context(), x.Account, x.Request.PathValue("name"))
+	return x.Reply(http.StatusOK, lane, err)
 }

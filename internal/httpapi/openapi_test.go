@@ -11,6 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/turnpike/turnpike/internal/httpapi/httpio"
+	"github.com/turnpike/turnpike/internal/httpapi/openai"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -43,7 +45,7 @@ func readDocument(t *testing.T) (doc document) {
 func TestOpenAPIListsEveryRouteWithItsAccess(t *testing.T) {
 	t.Parallel()
 	served, described := map[string]access{}, map[string]access{}
-	for path, methods := range (&server{Options: Options{Metrics: prometheus.NewRegistry()}}).routes() {
+	for path, methods := range (&server{metrics: prometheus.NewRegistry()}).routes() {
 		for method, route := range methods {
 			served[strings.ToLower(method)+" "+strings.ReplaceAll(path, "...", "")] = route.access
 		}
@@ -67,14 +69,16 @@ func TestOpenAPIListsEveryRouteWithItsAccess(t *testing.T) {
 func TestOpenAPISchemasHaveTheFieldsOfTheirTypes(t *testing.T) {
 	t.Parallel()
 	doc := readDocument(t)
-	for name, value := range map[string]any{
+	bodies := map[string]any{
 		"Request": turn.Request{}, "Event": turn.Event{}, "Page": turn.Page{}, "ReplayOptions": replayOptions{},
-		"Replayed": turn.Replayed{}, "Status": turn.Status{}, "Health": health{}, "Error": problemBody{},
-		"ChatRequest": chatRequest{}, "Completion": completion{}, "ModelList": modelList{},
-	} {
+		"Replayed": turn.Replayed{}, "Status": turn.Status{}, "Health": health{}, "Error": httpio.ProblemBody{},
+	}
+	maps.Copy(bodies, openai.Bodies())
+	for name, value := range bodies {
 		doc.compare(t, name, doc.Components.Schemas[name], reflect.TypeOf(value))
 	}
-	if listed := doc.Components.Schemas["Class"].Enum; !slices.EqualFunc(listed, turn.Classes(), func(a string, b turn.Class) bool { return a == string(b) }) {
+	listed := doc.Components.Schemas["Class"].Enum
+	if !slices.EqualFunc(listed, turn.Classes(), func(a string, b turn.Class) bool { return a == string(b) }) {
 		t.Errorf("the file has the classes %v, want %v", listed, turn.Classes())
 	}
 }
@@ -88,7 +92,8 @@ func (d document) compare(t *testing.T, path string, described schema, actual re
 		actual = actual.Elem()
 	}
 	kind := map[reflect.Kind]string{
-		reflect.String: "string", reflect.Bool: "boolean", reflect.Int: "integer", reflect.Int64: "integer", reflect.Uint64: "integer",
+		reflect.String: "string", reflect.Bool: "boolean",
+		reflect.Int: "integer", reflect.Int64: "integer", reflect.Uint64: "integer",
 		reflect.Float64: "number", reflect.Slice: "array", reflect.Struct: "object",
 	}[actual.Kind()]
 	if actual.Implements(reflect.TypeFor[encoding.TextMarshaler]()) || actual == reflect.TypeFor[[]byte]() {
@@ -103,7 +108,7 @@ func (d document) compare(t *testing.T, path string, described schema, actual re
 		left := maps.Clone(described.Properties)
 		for field := range actual.Fields() {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			if property, listed := left[name]; listed {
+			if property, ok := left[name]; ok {
 				d.compare(t, path+"."+name, property, field.Type)
 			} else if field.IsExported() {
 				t.Errorf("%s.%s is missing from the file", path, name)

@@ -7,10 +7,12 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/turnpike/turnpike/internal/httpapi/httpio"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// checkParameters refuses an unknown one, since a misspelt filter or account would reach the wrong turns.
+// checkParameters refuses an unknown query parameter, since a misspelt filter or account would reach the wrong
+// turns.
 func checkParameters(values url.Values, known ...string) error {
 	for name := range values {
 		if !slices.Contains(known, name) {
@@ -20,17 +22,18 @@ func checkParameters(values url.Values, known ...string) error {
 	return nil
 }
 
-// subject returns the account that a call is about: the caller's, or the one that the operator names.
-// others are the call's other parameters.
-func (x *exchange) subject(others ...string) (string, error) {
-	values := x.request.URL.Query()
+// targetAccount returns the account that a call is about: the caller's, or the one that the operator names. It refuses
+// any parameter but "account" and the others that it is given.
+func targetAccount(x *httpio.Exchange, others ...string) (string, error) {
+	values := x.Request.URL.Query()
 	if err := checkParameters(values, append(others, "account")...); err != nil {
 		return "", err
 	}
-	switch named := values.Get("account"); {
-	case named == "" || named == x.account:
-		return x.account, nil
-	case x.account != turn.Operator:
+	named := values.Get("account")
+	switch {
+	case named == "" || named == x.Account:
+		return x.Account, nil
+	case x.Account != turn.Operator:
 		return "", turn.Refuse(turn.CodeForbidden, "only the operator's token may name another account")
 	default:
 		return named, turn.CheckAccount(named)
@@ -38,21 +41,27 @@ func (x *exchange) subject(others ...string) (string, error) {
 }
 
 func parseQuery(values url.Values) (query turn.Query, err error) {
-	if err := checkParameters(values, "account", "conversation", "cursor", "state", "class", "since", "limit", "forward", "brief"); err != nil {
+	known := []string{"account", "conversation", "cursor", "state", "class", "since", "limit", "forward", "brief"}
+	if err := checkParameters(values, known...); err != nil {
 		return query, err
 	}
 	query = turn.Query{
 		Account: values.Get("account"), Conversation: values.Get("conversation"), Cursor: values.Get("cursor"),
 		State: turn.State(values.Get("state")), Class: turn.Class(values.Get("class")),
 	}
-	if text := values.Get("since"); text != "" {
-		if query.Since, err = time.Parse(time.RFC3339, text); err != nil {
-			return query, turn.Refuse(turn.CodeInvalid, "since must be a time like 2030-01-31T09:00:00Z, not %.40q", text)
+	since := values.Get("since")
+	if since != "" {
+		if query.Since, err = time.Parse(time.RFC3339, since); err != nil {
+			return query, turn.Refuse(turn.CodeInvalid,
+				"since must be a time like 2030-01-31T09:00:00Z, not %.40q", since)
 		}
 	}
-	if text := values.Get("limit"); text != "" {
-		if query.Limit, err = strconv.Atoi(text); err != nil || query.Limit < 1 || query.Limit > turn.MaxPageTurns {
-			return query, turn.Refuse(turn.CodeInvalid, "limit must be between 1 and %d, not %.40q", turn.MaxPageTurns, text)
+	limit := values.Get("limit")
+	if limit != "" {
+		query.Limit, err = strconv.Atoi(limit)
+		if err != nil || query.Limit < 1 || query.Limit > turn.MaxPageTurns {
+			return query, turn.Refuse(turn.CodeInvalid,
+				"limit must be between 1 and %d, not %.40q", turn.MaxPageTurns, limit)
 		}
 	}
 	if query.Forward, err = flag(values, "forward"); err == nil {
@@ -61,6 +70,7 @@ func parseQuery(values url.Values) (query turn.Query, err error) {
 	return query, err
 }
 
+// flag reads a boolean parameter. One that is given with no value is true.
 func flag(values url.Values, name string) (bool, error) {
 	if !values.Has(name) {
 		return false, nil

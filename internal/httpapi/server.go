@@ -1,5 +1,5 @@
-// Package httpapi is the dispatcher's HTTP face: the native API, the OpenAI-compatible endpoint, health checks,
-// metrics and the console.
+// Package httpapi routes and authorizes the dispatcher's HTTP requests, and serves the native API, the health checks
+// and the metrics. Each chat format is a subpackage, and httpio holds what all of them share.
 package httpapi
 
 import (
@@ -13,9 +13,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/rs/zerolog"
 
+	"github.com/turnpike/turnpike/internal/chat"
 	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/console"
 	"github.com/turnpike/turnpike/internal/dispatcher"
+	"github.com/turnpike/turnpike/internal/httpapi/httpio"
+	"github.com/turnpike/turnpike/internal/httpapi/openai"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -34,8 +37,16 @@ type Options struct {
 }
 
 // New returns the handler of every path. It sets its own write deadlines, so give the server no WriteTimeout.
+// To stop without cancelling the turns of waiting chats, end the requests' context with http.ErrServerClosed.
 func New(options Options) http.Handler {
-	s := &server{Options: options, tokens: newTokens(options.OperatorToken, options.Config.Tokens)}
+	chats := &chat.Service{
+		Dispatcher: options.Service, Config: options.Config, Limits: options.Limits, Log: options.Log,
+		Stopping: http.ErrServerClosed,
+	}
+	s := &server{
+		service: options.Service, openai: openai.API{Chat: chats}, limits: options.Limits, metrics: options.Metrics,
+		tokens: newTokens(options.OperatorToken, options.Config.Tokens), log: options.Log,
+	}
 	mux := http.NewServeMux()
 	for path, methods := range s.routes() {
 		for method, route := range methods {
@@ -49,27 +60,25 @@ func New(options Options) http.Handler {
 }
 
 type server struct {
-	Options
-	tokens tokens
+	service *dispatcher.Service
+	openai  openai.API
+	limits  turn.Limits
+	metrics prometheus.Gatherer
+	tokens  tokens
+	log     zerolog.Logger
 }
 
-// exchange is one request and its response.
-type exchange struct {
-	response
-	request *http.Request
-	account string
-}
-
-// route is one operation. The error that serve returns becomes the response, so it returns none once it has written.
+// route is one operation. The error that serve returns becomes the response, so it must return nil once
+// it has written anything.
 type route struct {
 	access access
-	serve  func(*exchange) error
+	serve  func(*httpio.Exchange) error
 }
 
 // routes holds the operations by path and method, exactly as openapi.yaml lists them.
 func (s *server) routes() map[string]map[string]route {
 	const get, post = http.MethodGet, http.MethodPost
-	metrics := promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{})
+	metrics := promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{})
 	return map[string]map[string]route{
 		"/v1/turns":                    {post: {anyAccount, s.submit}, get: {anyAccount, s.list}},
 		"/v1/turns/{id}":               {get: {anyAccount, s.get}},
@@ -78,17 +87,17 @@ func (s *server) routes() map[string]map[string]route {
 		"/v1/turns/{id}/replay":        {post: {anyAccount, s.replay}},
 		"/v1/conversations/{id}":       {http.MethodDelete: {anyAccount, s.forget}},
 		"/v1/conversations/{id}/reset": {post: {anyAccount, s.reset}},
-		"/v1/chat/completions":         {post: {anyAccount, s.complete}},
-		"/v1/models":                   {get: {anyAccount, s.models}},
-		"/v1/models/{id...}":           {get: {anyAccount, s.model}},
+		"/v1/chat/completions":         {post: {anyAccount, s.openai.Complete}},
+		"/v1/models":                   {get: {anyAccount, s.openai.Models}},
+		"/v1/models/{id...}":           {get: {anyAccount, s.openai.Model}},
 		"/v1/status":                   {get: {operator, s.status}},
 		"/v1/lanes/{name}/pause":       {post: {operator, s.pause}},
 		"/v1/lanes/{name}/resume":      {post: {operator, s.resume}},
 		"/healthz":                     {get: {anyone, healthy}},
 		"/readyz":                      {get: {anyone, s.ready}},
 		"/openapi.yaml":                {get: {anyAccount, describe}},
-		"/metrics": {get: {operator, func(x *exchange) error {
-			metrics.ServeHTTP(x.writer, x.request)
+		"/metrics": {get: {operator, func(x *httpio.Exchange) error {
+			metrics.ServeHTTP(x.Writer, x.Request)
 			return nil
 		}}},
 	}
@@ -96,19 +105,19 @@ func (s *server) routes() map[string]map[string]route {
 
 func (s *server) handle(route route) http.HandlerFunc {
 	return func(writer http.ResponseWriter, request *http.Request) {
-		x := &exchange{response: newResponse(writer), request: request}
+		x := httpio.NewExchange(writer, request)
 		var err error
-		if x.account, err = s.tokens.admit(request, route.access); err == nil {
+		if x.Account, err = s.tokens.authorize(request, route.access); err == nil {
 			err = route.serve(x)
 		}
 		if err == nil {
 			return
 		}
-		failure := asProblem(err)
+		failure := httpio.AsProblem(err)
 		// The message stays out of the log, since it may quote the request.
-		s.Log.Debug().Str("route", request.Pattern).Str("account", x.account).Str("turn", string(failure.Turn)).
-			Int("status", failure.status).Str("code", failure.Code).Msg("answered with an error")
-		x.fail(failure)
+		s.log.Debug().Str("route", request.Pattern).Str("account", x.Account).Str("turn", string(failure.Turn)).
+			Int("status", failure.Status).Str("code", failure.Code).Msg("answered with an error")
+		x.Fail(failure)
 	}
 }
 
@@ -116,19 +125,21 @@ func wrongMethod(allowed []string) http.HandlerFunc {
 	allow := strings.Join(allowed, ", ")
 	return func(writer http.ResponseWriter, request *http.Request) {
 		writer.Header().Set("Allow", allow)
-		failure := asProblem(turn.Refuse(turn.CodeInvalid, "this path takes %s, not %.20s", allow, request.Method))
-		failure.status = http.StatusMethodNotAllowed
-		newResponse(writer).fail(failure)
+		refusal := turn.Refuse(turn.CodeInvalid, "this path takes %s, not %.20s", allow, request.Method)
+		failure := httpio.AsProblem(refusal)
+		failure.Status = http.StatusMethodNotAllowed
+		httpio.NewExchange(writer, request).Fail(failure)
 	}
 }
 
-func unknownPath(x *exchange) error {
+func unknownPath(x *httpio.Exchange) error {
 	return turn.Refuse(turn.CodeNotFound,
-		"there is nothing at %.200q; an OpenAI client needs a base URL that ends in /v1, and must use Chat Completions, not Responses",
-		x.request.URL.Path)
+		"there is nothing at %.200q; an OpenAI client needs a base URL that ends in /v1, "+
+			"and must use Chat Completions, not Responses",
+		x.Request.URL.Path)
 }
 
-func describe(x *exchange) error {
-	x.send(http.StatusOK, "application/yaml", openAPI)
+func describe(x *httpio.Exchange) error {
+	x.Send(http.StatusOK, "application/yaml", openAPI)
 	return nil
 }

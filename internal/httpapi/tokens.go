@@ -29,22 +29,26 @@ func newTokens(operatorToken string, others []config.Token) tokens {
 	return known
 }
 
-// admit returns the caller's account.
-func (t tokens) admit(request *http.Request, needed access) (string, error) {
+// authorize returns the caller's account, or refuses a caller that lacks the needed access.
+func (t tokens) authorize(request *http.Request, needed access) (string, error) {
 	if needed == anyone {
 		return "", nil
 	}
 	scheme, token, _ := strings.Cut(request.Header.Get("Authorization"), " ")
-	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
+	token = strings.TrimSpace(token)
+	if token == "" || !strings.EqualFold(scheme, "Bearer") {
 		return "", turn.Refuse(turn.CodeUnauthorized,
-			`send the header "Authorization: Bearer TOKEN", with the operator's token or one from auth.tokens in the config`)
+			`send the header "Authorization: Bearer TOKEN", `+
+				`with the operator's token or one from auth.tokens in the config`)
 	}
-	switch account, known := t[sha256.Sum256([]byte(token))]; {
+	account, known := t[sha256.Sum256([]byte(token))]
+	switch {
 	case !known:
 		return "", turn.Refuse(turn.CodeUnauthorized,
 			"this dispatcher does not know the token; use the operator's, or one from auth.tokens in its config")
 	case needed == operator && account != turn.Operator:
-		return "", turn.Refuse(turn.CodeForbidden, "this path needs the operator's token, and yours is for the account %q", account)
+		return "", turn.Refuse(turn.CodeForbidden,
+			"this path needs the operator's token, and yours is for the account %q", account)
 	default:
 		return account, nil
 	}

@@ -5,21 +5,20 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/turnpike/turnpike/internal/httpapi/httpio"
 	"github.com/turnpike/turnpike/turn"
 )
 
-const keyHeader = "Idempotency-Key"
-
-func (s *server) submit(x *exchange) error {
-	account, err := x.subject("wait")
+func (s *server) submit(x *httpio.Exchange) error {
+	account, err := targetAccount(x, "wait")
 	if err != nil {
 		return err
 	}
-	wait, err := flag(x.request.URL.Query(), "wait")
+	wait, err := flag(x.Request.URL.Query(), "wait")
 	if err != nil {
 		return err
 	}
-	body, err := x.body(s.Limits.RequestBytes())
+	body, err := x.Body(s.limits.RequestBytes())
 	if err != nil {
 		return err
 	}
@@ -27,41 +26,44 @@ func (s *server) submit(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	request.Key = cmp.Or(request.Key, x.request.Header.Get(keyHeader))
+	request.Key = cmp.Or(request.Key, x.Request.Header.Get(httpio.KeyHeader))
 
-	ctx := x.request.Context()
+	ctx := x.Request.Context()
 	if !wait {
-		return x.accepted(s.Service.Submit(ctx, account, request))
+		stored, err := s.service.Submit(ctx, account, request)
+		return replyAccepted(x, stored, err)
 	}
-	accepted, watcher, err := s.Service.Stream(ctx, account, request)
+	accepted, watcher, err := s.service.Stream(ctx, account, request)
 	if err != nil {
 		return err
 	}
 	defer watcher.Close()
-	x.locate(accepted.ID)
+	setLocation(x, accepted.ID)
 	finished, err := watcher.Wait(ctx)
-	return x.reply(http.StatusOK, finished, err)
+	return x.Reply(http.StatusOK, finished, err)
 }
 
-func (x *exchange) locate(id turn.ID) { x.writer.Header().Set("Location", "/v1/turns/"+string(id)) }
+func setLocation(x *httpio.Exchange, id turn.ID) {
+	x.Writer.Header().Set("Location", "/v1/turns/"+string(id))
+}
 
-func (x *exchange) accepted(stored turn.Turn, err error) error {
+func replyAccepted(x *httpio.Exchange, stored turn.Turn, err error) error {
 	if err == nil {
-		x.locate(stored.ID)
+		setLocation(x, stored.ID)
 	}
-	return x.reply(http.StatusAccepted, stored, err)
+	return x.Reply(http.StatusAccepted, stored, err)
 }
 
-func (x *exchange) turnID() turn.ID { return turn.ID(x.request.PathValue("id")) }
+func turnID(x *httpio.Exchange) turn.ID { return turn.ID(x.Request.PathValue("id")) }
 
-func (s *server) get(x *exchange) error {
-	found, err := s.Service.Get(x.request.Context(), x.account, x.turnID())
-	return x.reply(http.StatusOK, found, err)
+func (s *server) get(x *httpio.Exchange) error {
+	found, err := s.service.Get(x.Request.Context(), x.Account, turnID(x))
+	return x.Reply(http.StatusOK, found, err)
 }
 
-func (s *server) cancel(x *exchange) error {
-	cancelled, err := s.Service.Cancel(x.request.Context(), x.account, x.turnID())
-	return x.reply(http.StatusOK, cancelled, err)
+func (s *server) cancel(x *httpio.Exchange) error {
+	cancelled, err := s.service.Cancel(x.Request.Context(), x.Account, turnID(x))
+	return x.Reply(http.StatusOK, cancelled, err)
 }
 
 type replayOptions struct {
@@ -70,8 +72,8 @@ type replayOptions struct {
 	DryRun   bool   `json:"dryRun"`
 }
 
-func (s *server) replay(x *exchange) error {
-	body, err := x.body(s.Limits.RequestBytes())
+func (s *server) replay(x *httpio.Exchange) error {
+	body, err := x.Body(s.limits.RequestBytes())
 	var options replayOptions
 	if err == nil && len(body) > 0 {
 		options, err = turn.Decode[replayOptions](body)
@@ -79,31 +81,34 @@ func (s *server) replay(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	replayed, err := s.Service.Replay(x.request.Context(), x.account,
-		turn.Replay{ID: x.turnID(), Model: options.Model, Cautious: options.Cautious, DryRun: options.DryRun})
-	return x.reply(http.StatusOK, replayed, err)
+	replayed, err := s.service.Replay(x.Request.Context(), x.Account,
+		turn.Replay{ID: turnID(x), Model: options.Model, Cautious: options.Cautious, DryRun: options.DryRun})
+	return x.Reply(http.StatusOK, replayed, err)
 }
 
-func (s *server) reset(x *exchange) error  { return x.onConversation(s.Service.Reset) }
-func (s *server) forget(x *exchange) error { return x.onConversation(s.Service.Forget) }
+func (s *server) reset(x *httpio.Exchange) error  { return onConversation(x, s.service.Reset) }
+func (s *server) forget(x *httpio.Exchange) error { return onConversation(x, s.service.Forget) }
 
-func (x *exchange) onConversation(call func(ctx context.Context, account string, target turn.Target) (turn.Turn, error)) error {
-	account, err := x.subject()
+// onConversation serves a reset or a forget.
+func onConversation(x *httpio.Exchange, call func(context.Context, string, turn.Target) (turn.Turn, error)) error {
+	account, err := targetAccount(x)
 	if err != nil {
 		return err
 	}
-	target := turn.Target{Conversation: x.request.PathValue("id"), Key: x.request.Header.Get(keyHeader)}
-	return x.accepted(call(x.request.Context(), account, target))
+	target := turn.Target{Conversation: x.Request.PathValue("id"), Key: x.Request.Header.Get(httpio.KeyHeader)}
+	stored, err := call(x.Request.Context(), account, target)
+	return replyAccepted(x, stored, err)
 }
 
-func (s *server) list(x *exchange) error {
-	query, err := parseQuery(x.request.URL.Query())
+func (s *server) list(x *httpio.Exchange) error {
+	query, err := parseQuery(x.Request.URL.Query())
 	if err != nil {
 		return err
 	}
-	if x.account == turn.Operator && query.Account == "" {
+	// Unlike on NATS, the operator lists every account unless it names one. The console relies on that.
+	if x.Account == turn.Operator && query.Account == "" {
 		query.Account = turn.EveryAccount
 	}
-	page, err := s.Service.List(x.request.Context(), x.account, query)
-	return x.reply(http.StatusOK, page, err)
+	page, err := s.service.List(x.Request.Context(), x.Account, query)
+	return x.Reply(http.StatusOK, page, err)
 }

@@ -1,4 +1,4 @@
-package httpapi
+package chat
 
 import (
 	"encoding/base64"
@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	dataURLForm = "data:image/png;base64,... URL"
+	// DataURLForm describes, for an error message, the one kind of image URL that a Message may hold.
+	DataURLForm = "data:image/png;base64,... URL"
 	// omittedImage lets the model say that it cannot see a picture, instead of making one up.
 	omittedImage = "\n(an image was shown here, and is left out because the chat has too many)"
 	// unfinishedWarning stands in for the worker's own account of an unfinished turn, which a new conversation lacks.
@@ -18,15 +19,15 @@ const (
 		"Any part of the work may have taken effect, so check before repeating it.)"
 )
 
-// extend gives request only what is new.
-func (d dialogue) extend(request turn.Request) (turn.Request, error) {
+// extend returns request with only the messages that its conversation lacks.
+func (d Dialogue) extend(request turn.Request) (turn.Request, error) {
 	texts := make([]string, 0, len(d.fresh))
 	for index, next := range d.fresh {
 		// The worker repeats the text of an unfinished turn, but not its images.
 		if index >= d.told {
-			texts = append(texts, next.text)
+			texts = append(texts, next.Text)
 		}
-		for _, url := range next.images {
+		for _, url := range next.Images {
 			image, err := readDataURL(url)
 			if err != nil {
 				return request, err
@@ -38,52 +39,65 @@ func (d dialogue) extend(request turn.Request) (turn.Request, error) {
 	return request, nil
 }
 
-// seed gives request every message. History is text, so its images go ahead of the new ones, and it points at them.
-// Only the newest that fit the limits go, or a chat that had gathered more could never be edited again.
-func (d dialogue) seed(request turn.Request, limits turn.Limits) (_ turn.Request, omitted int, err error) {
+// seed returns request with all the messages, for a new conversation, and how many earlier images it leaves out.
+//
+// A history holds only text. So the earlier images are attached to the new message, ahead of its own, and a note in
+// the history says where each was shown. Only the newest that fit the limits are attached; otherwise a chat that had
+// gathered more could never be edited again.
+func (d Dialogue) seed(request turn.Request, limits turn.Limits) (_ turn.Request, omitted int, err error) {
 	if request, err = d.extend(request); err != nil {
 		return request, 0, err
 	}
-	urls, room := d.pastImages(), limits.ImageBytes
+	urls := d.pastImages()
+	bytesLeft := limits.ImageBytes
 	for _, image := range request.Images {
-		room -= len(image.Data)
+		bytesLeft -= len(image.Data)
 	}
 	for omitted = len(urls); omitted > 0 && len(request.Images) < limits.Images; omitted-- {
 		image, err := readDataURL(urls[omitted-1])
 		if err != nil {
 			return request, 0, err
 		}
-		if room -= len(image.Data); room < 0 {
+		bytesLeft -= len(image.Data)
+		if bytesLeft < 0 {
 			break
 		}
 		request.Images = slices.Insert(request.Images, 0, image)
 	}
+	request.History = d.history(omitted)
+	return request, omitted, nil
+}
+
+// history returns the past as text, with a note for each image. The first omitted images are not attached.
+func (d Dialogue) history(omitted int) (history []turn.Message) {
 	position := -omitted
 	for _, earlier := range d.past {
 		var notes strings.Builder
-		for range earlier.images {
-			if position++; position > 0 {
+		for range earlier.Images {
+			position++
+			if position > 0 {
 				fmt.Fprintf(&notes, "\n(image %d of those attached to the newest message was shown here)", position)
 			} else {
 				notes.WriteString(omittedImage)
 			}
 		}
-		request.History = append(request.History, turn.Message{Role: earlier.role, Content: earlier.text + notes.String()})
+		history = append(history, turn.Message{Role: earlier.Role, Content: earlier.Text + notes.String()})
 	}
-	return request, omitted, nil
+	return history
 }
 
-// withWarning returns the dialogue with unfinishedWarning behind the past and that many of the fresh messages.
-func (d dialogue) withWarning(fresh int) dialogue {
+// withWarning returns the dialogue with unfinishedWarning added to the last message before a point in it. fresh is how
+// many of the fresh messages lie before that point.
+func (d Dialogue) withWarning(fresh int) Dialogue {
 	all := slices.Concat(d.past, d.fresh)
-	all[len(d.past)+fresh-1].text += unfinishedWarning
+	all[len(d.past)+fresh-1].Text += unfinishedWarning
 	d.past, d.fresh = all[:len(d.past)], all[len(d.past):]
 	return d
 }
 
-func (d dialogue) pastImages() (urls []string) {
+func (d Dialogue) pastImages() (urls []string) {
 	for _, earlier := range d.past {
-		urls = append(urls, earlier.images...)
+		urls = append(urls, earlier.Images...)
 	}
 	return urls
 }
@@ -92,7 +106,8 @@ func readDataURL(url string) (turn.Image, error) {
 	head, encoded, _ := strings.Cut(strings.TrimPrefix(url, "data:"), ",")
 	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "=\r\n"))
 	if err != nil || !strings.HasSuffix(head, ";base64") {
-		return turn.Image{}, turn.Refuse(turn.CodeInvalid, "the image_url starting %.40q is not base64; send a %s", url, dataURLForm)
+		return turn.Image{}, turn.Refuse(turn.CodeInvalid,
+			"the image_url starting %.40q is not base64; send a %s", url, DataURLForm)
 	}
 	mimeType, _, _ := strings.Cut(head, ";")
 	return turn.Image{MimeType: mimeType, Data: data}, nil

@@ -1,23 +1,10 @@
-package httpapi
+package openai
 
 import (
-	"context"
-	"net/http"
 	"time"
 
-	"github.com/turnpike/turnpike/internal/watch"
 	"github.com/turnpike/turnpike/turn"
 )
-
-// chatReply is one of the two ways to answer a chat request. It may relay a second turn if it sent nothing of the first.
-type chatReply interface {
-	// relay follows a turn to its end, and returns it with the text that the caller gets for it.
-	relay(ctx context.Context, started turn.Turn, watcher *watch.Watcher) (ended turn.Turn, text string, err error)
-	// finish ends the response of a turn that succeeded.
-	finish(ended turn.Turn) error
-	// abort ends the response with err, or returns err if that can still be the response.
-	abort(err error) error
-}
 
 // completion is both a whole answer and a chunk of a streamed one.
 type completion struct {
@@ -70,19 +57,11 @@ func newUsage(counted turn.Usage) *usage {
 	return converted
 }
 
-// wholeReply sends nothing until the turn has ended.
-type wholeReply struct{ response }
-
-func (wholeReply) relay(ctx context.Context, _ turn.Turn, watcher *watch.Watcher) (turn.Turn, string, error) {
-	ended, err := watcher.Wait(ctx)
-	return ended, ended.Text, err
-}
-
-func (w wholeReply) finish(ended turn.Turn) error {
+// wholeCompletion is the reply to a request that is not streamed.
+func wholeCompletion(ended turn.Turn) completion {
 	whole := newCompletion("chat.completion", ended)
-	whole.Choices = []choice{{Message: &answer{Role: turn.Assistant, Content: ended.Text}, FinishReason: new(finishStop)}}
+	said := &answer{Role: turn.Assistant, Content: ended.Text}
+	whole.Choices = []choice{{Message: said, FinishReason: new(finishStop)}}
 	whole.Usage = newUsage(ended.Usage)
-	return w.reply(http.StatusOK, whole, nil)
+	return whole
 }
-
-func (wholeReply) abort(err error) error { return err }

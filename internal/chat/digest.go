@@ -1,4 +1,4 @@
-package httpapi
+package chat
 
 import (
 	"crypto/sha256"
@@ -9,7 +9,8 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// digest stands for a chat up to some message. Each is made from the one before, so a request's messages are read once.
+// digest identifies a chat up to some message. Each digest is made from the one before it, so those of all the points
+// in a request cost one pass over its messages.
 type digest [sha256.Size]byte
 
 func (d digest) String() string { return hex.EncodeToString(d[:]) }
@@ -28,15 +29,15 @@ func (d digest) with(fields ...string) digest {
 }
 
 // after returns the digest of d followed by messages, ignoring what frontends change when they send a message back.
-func (d digest) after(messages ...message) digest {
+func (d digest) after(messages ...Message) digest {
 	for _, next := range messages {
-		text := next.text
-		if next.role == turn.Assistant {
+		text := next.Text
+		if next.Role == turn.Assistant {
 			text = withoutReasoning(text)
 		}
-		d = d.with(string(next.role), strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")))
-		if len(next.images) > 0 {
-			d = d.with(next.images...)
+		d = d.with(string(next.Role), strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")))
+		if len(next.Images) > 0 {
+			d = d.with(next.Images...)
 		}
 	}
 	return d

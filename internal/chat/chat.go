@@ -1,0 +1,121 @@
+// Package chat matches a resent dialogue to a conversation, and answers it. It knows no wire format.
+//
+// A chat frontend sends all the messages so far with every request, and names no conversation. Turnpike wants to give
+// the model's session only what is new. So after each turn it stores a hint, which leads from a digest of the messages
+// to the turn. A request whose messages lead to a conversation's last turn extends that conversation. Any other request
+// seeds a new one, with its earlier messages as the history.
+//
+// A wire format parses its request into a [Request], implements [Sink], and calls [Service.Run].
+package chat
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/rs/zerolog"
+
+	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/watch"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// Dispatcher is the part of the dispatcher's service that chats need.
+type Dispatcher interface {
+	Stream(ctx context.Context, account string, request turn.Request) (turn.Turn, *watch.Watcher, error)
+	Watch(ctx context.Context, account string, id turn.ID, cursor turn.Cursor) (*watch.Watcher, error)
+	Get(ctx context.Context, account string, id turn.ID) (turn.Turn, error)
+	Cancel(ctx context.Context, account string, id turn.ID) (turn.Turn, error)
+	Models(ctx context.Context, account string) (turn.Catalog, error)
+
+	NoteKey(ctx context.Context, account string, request turn.Request) error
+	Find(ctx context.Context, account, key string) (turn.Turn, error)
+	SetHint(ctx context.Context, account, name string, value []byte) error
+	Hint(ctx context.Context, account, name string) ([]byte, error)
+}
+
+// Service answers chat requests. It keeps no state of its own, and is safe for concurrent use.
+type Service struct {
+	Dispatcher Dispatcher
+	Config     *config.Config
+	Limits     turn.Limits
+	Log        zerolog.Logger
+	// Stopping is the cause with which a request's context ends when this process stops. A context that ends with any
+	// other cause means that the caller has hung up.
+	Stopping error
+}
+
+// Request is a chat request, as the parser of any wire format leaves it.
+type Request struct {
+	Account  string
+	Dialogue Dialogue
+	Scope    Scope
+	// Model is the name that the caller gave: a model, an alias, "agent:NAME", or one of these behind "stateless:".
+	Model string
+	Think turn.Think
+	// Stateless runs the request outside any conversation, whatever Model says.
+	Stateless bool
+
+	// Key is the caller's idempotency key, if any. A turn with a key goes on when its caller hangs up.
+	Key string
+	// Retries is how many tries of this request came before, or nil if the caller does not say. The vendors' SDKs do.
+	Retries *int
+}
+
+// Scope holds what a frontend says about whose chat this is, and which. Requests that differ in any of these values
+// never share a conversation.
+type Scope struct {
+	// User and SafetyID come from the request's body.
+	User, SafetyID string
+	// UserID and ChatID come from its headers.
+	UserID, ChatID string
+}
+
+// Sink learns which turn answers a request.
+type Sink interface {
+	// OmittedImages reports how many of the chat's earlier images the model will not see, if there are any.
+	OmittedImages(count int)
+	// Started is called once the turn is stored. It is called again if another turn takes this one's place, which
+	// happens only before any text.
+	Started(started turn.Turn)
+}
+
+// StreamSink is a Sink that also takes the answer as it is written. An error from it means that the caller has gone.
+type StreamSink interface {
+	Sink
+	// Model names the model that the following text comes from.
+	Model(name string)
+	// Text adds to the answer. If the turn succeeds, the parts add up to exactly its text.
+	Text(text string) error
+	// Reasoning adds to the model's reasoning.
+	Reasoning(text string) error
+	// KeepAlive is called at intervals, so that the sink can keep an idle connection open.
+	KeepAlive() error
+}
+
+// VoidedError says that a turn started its answer again after a StreamSink had been given some of it. The turn goes on.
+type VoidedError struct{ Turn turn.ID }
+
+func (e *VoidedError) Error() string {
+	return fmt.Sprintf("the text so far is void, because turn %s started its answer again", e.Turn)
+}
+
+// Run answers a request, and returns its turn once that has finished, in whatever state. If sink is a StreamSink, it
+// gets the answer on the way. If the caller hangs up, Run cancels the turn, unless the caller can come back to it.
+func (s *Service) Run(ctx context.Context, request Request, sink Sink) (turn.Turn, error) {
+	ended, err := s.newRun(request, sink).answer(ctx)
+	if (err != nil || ended.State != turn.Succeeded) && s.stopping(ctx) {
+		return turn.Turn{}, turn.Refuse(turn.CodeUnavailable, "this dispatcher is stopping; repeat the request")
+	}
+	return ended, err
+}
+
+func (s *Service) stopping(ctx context.Context) bool {
+	return ctx.Err() != nil && errors.Is(context.Cause(ctx), s.Stopping)
+}
+
+// MayHaveActed reports whether any attempt of a turn may have had side effects, which makes it unsafe to run again.
+func MayHaveActed(ended turn.Turn) bool {
+	return slices.ContainsFunc(ended.Attempts, func(attempt turn.Attempt) bool { return attempt.SideEffects })
+}

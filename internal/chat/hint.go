@@ -1,0 +1,97 @@
+package chat
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/turnpike/turnpike/internal/logs"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// A hint leads from a digest to a turn. It may be lost or out of date: the dispatcher refuses to extend a conversation
+// whose last turn is another, and the request then seeds a new one.
+type hint struct {
+	Turn turn.ID `json:"turn"`
+	// Conversation is the name of the turn's conversation, if that can be extended.
+	Conversation string `json:"conversation,omitempty"`
+	// Session says that Model, which the caller asked for, has a session that holds the whole chat.
+	Session bool   `json:"session,omitempty"`
+	Model   string `json:"model,omitempty"`
+	// At is when the conversation's last answer was asked for. The reset policies count from it.
+	At time.Time `json:"at,omitzero"`
+	// Unfinished says that the digest's messages end with a turn that may have acted but gave no whole answer.
+	Unfinished bool `json:"unfinished,omitempty"`
+	// Retries is set in a hint for a whole request. It is the retry count of the newest try that waits for the turn.
+	Retries int `json:"retries,omitempty"`
+}
+
+// hint returns the zero hint if there is none.
+func (r *run) hint(ctx context.Context, of digest) (hint, error) {
+	value, err := r.service.Dispatcher.Hint(ctx, r.request.Account, of.String())
+	var found hint
+	if malformed := json.Unmarshal(value, &found); malformed != nil {
+		found = hint{}
+	}
+	return found, err
+}
+
+func (r *run) setHint(ctx context.Context, of digest, value hint) {
+	data, err := json.Marshal(value)
+	if err == nil {
+		err = r.service.Dispatcher.SetHint(context.WithoutCancel(ctx), r.request.Account, of.String(), data)
+	}
+	if err != nil {
+		logs.ForTurn(r.service.Log, value.Turn).Warn().Err(err).
+			Msg("could not store a chat's hint, so its next request gets a new conversation")
+	}
+}
+
+// remember stores the hints by which the chat's next request finds the conversation. sent is the text that the
+// caller got, and so may send back as the assistant's message.
+func (r *run) remember(ctx context.Context, ended turn.Turn, sent string) {
+	if r.base.Stateless {
+		return
+	}
+	answered := r.askedDigest.after(Message{Role: turn.Assistant, Text: sent})
+	next := hint{Model: r.base.Model, At: ended.CreatedAt}
+	// Only a model's answer changes the session: a command leaves it as it was, and any other turn is rolled back.
+	if r.extended != nil && (ended.State != turn.Succeeded || ended.Model == "") {
+		next = r.extended.hint
+	}
+	next.Turn = ended.ID
+	next.Conversation = ended.Conversation
+
+	switch {
+	case ended.State == turn.Succeeded:
+		if ended.Session != nil && len(ended.Attempts) > 0 {
+			// A fallback's session is of no use to the model that the next turn tries first.
+			next.Session = ended.Session.ID != "" && ended.Attempts[0].Model == ended.Model
+		}
+		next.Unfinished = false
+		r.setHint(ctx, answered, next)
+		if r.resent {
+			r.setHint(ctx, r.askedDigest, hint{}) // Or every new chat that starts with these words would be warned.
+		}
+	case !ended.State.Finished():
+		// The worker has not yet confirmed the cancel, so what the turn did is unknown. A new conversation is warned.
+		r.setHint(ctx, r.askedDigest, hint{Turn: ended.ID, Unfinished: true})
+		r.setHint(ctx, answered, hint{Turn: ended.ID, Unfinished: true})
+	case MayHaveActed(ended):
+		// This conversation's next turn is told what was started. A frontend may edit the message, keep it, or keep
+		// it with the half answer.
+		if r.extended != nil {
+			r.setHint(ctx, r.extended.key, next)
+		}
+		if len(r.request.Dialogue.past) > 0 && (r.extended == nil || r.extended.key != r.pastDigest) {
+			next.Unfinished = false
+			r.setHint(ctx, r.pastDigest, next)
+		}
+		next.Unfinished = true
+		r.setHint(ctx, r.askedDigest, next)
+		r.setHint(ctx, answered, next)
+	case r.extended != nil && (ended.State == turn.Failed || next.Unfinished):
+		// The turn left nothing behind, so the conversation still holds exactly the messages before it.
+		r.setHint(ctx, r.extended.key, next)
+	}
+}

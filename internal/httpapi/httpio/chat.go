@@ -1,0 +1,94 @@
+package httpio
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/turnpike/turnpike/internal/chat"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// RunChat completes a parsed request with the caller's account and headers, and returns its turn once that has
+// succeeded. Any other ending is an error, which AsProblem gives its status.
+func (x *Exchange) RunChat(service *chat.Service, request chat.Request, sink chat.Sink) (turn.Turn, error) {
+	request.Account = x.Account
+	readChatHeaders(x.Request.Header, &request)
+	ended, err := service.Run(x.Request.Context(), request, sink)
+
+	var problem *Problem
+	voided, isVoided := errors.AsType[*chat.VoidedError](err)
+	switch {
+	case isVoided:
+		message := fmt.Sprintf("%v; regenerate, or read the new answer at /v1/turns/%s", voided, voided.Turn)
+		problem = newProblem(http.StatusBadGateway, "attempt_changed", message)
+		problem.Turn = voided.Turn
+	case err == nil && ended.State != turn.Succeeded:
+		problem = unanswered(ended)
+	default:
+		return ended, err
+	}
+	if request.Key != "" {
+		problem.final = true // The same key would only return the same turn.
+	}
+	return ended, problem
+}
+
+// readChatHeaders reads the headers that frontends and SDKs send, whichever format the body has.
+func readChatHeaders(header http.Header, request *chat.Request) {
+	request.Key = header.Get(KeyHeader)
+	if retries, err := strconv.Atoi(header.Get("X-Stainless-Retry-Count")); err == nil {
+		request.Retries = &retries
+	}
+	request.Scope.UserID = cmp.Or(header.Get("X-OpenWebUI-User-Id"), header.Get("X-User-Id"))
+	request.Scope.ChatID = cmp.Or(
+		header.Get("X-OpenWebUI-Chat-Id"), header.Get("X-Conversation-Id"), header.Get("X-Chat-Id"))
+	// Open WebUI marks its requests for titles, tags and the like. Versions that do not know the placeholder send it
+	// unfilled with every request.
+	task := header.Get("X-OpenWebUI-Task")
+	if task != "" && task != "{{TASK}}" {
+		request.Stateless = true
+	}
+}
+
+// ChatHeaders is a chat.Sink that sets a response's headers. It is all that a reply needs if it is not streamed.
+type ChatHeaders http.Header
+
+// OmittedImages implements chat.Sink.
+func (h ChatHeaders) OmittedImages(count int) {
+	http.Header(h).Set("X-Turnpike-Omitted-Images", strconv.Itoa(count))
+}
+
+// Started implements chat.Sink.
+func (h ChatHeaders) Started(started turn.Turn) {
+	http.Header(h).Set("X-Request-Id", string(started.ID))
+}
+
+// statusOfClass holds the status of a failed turn, where that is not 502. ClassAuth gets a 502 on purpose: it is the
+// CLI's login that failed, and a 401 would blame the caller's own token.
+var statusOfClass = map[turn.Class]int{
+	turn.ClassRateLimit:       http.StatusTooManyRequests,
+	turn.ClassBilling:         http.StatusTooManyRequests,
+	turn.ClassOverloaded:      http.StatusServiceUnavailable,
+	turn.ClassUnavailable:     http.StatusServiceUnavailable,
+	turn.ClassTimeout:         http.StatusGatewayTimeout,
+	turn.ClassModelNotFound:   http.StatusNotFound,
+	turn.ClassContextOverflow: http.StatusBadRequest,
+	turn.ClassInvalid:         http.StatusBadRequest,
+}
+
+// unanswered describes a turn that failed or was cancelled.
+func unanswered(ended turn.Turn) *Problem {
+	p := newProblem(http.StatusConflict, string(turn.Cancelled), fmt.Sprintf("turn %s was cancelled", ended.ID))
+	failure := ended.Error
+	if ended.State == turn.Failed && failure != nil {
+		status := cmp.Or(statusOfClass[failure.Class], http.StatusBadGateway)
+		p = newProblem(status, string(failure.Class), fmt.Sprintf("%s (turn %s)", failure.Message, ended.ID))
+		p.retryAt = failure.RetryAt
+	}
+	p.Turn = ended.ID
+	p.final = p.final || chat.MayHaveActed(ended)
+	return p
+}

@@ -1,0 +1,84 @@
+// Package httpio holds what the native API and every chat format share on HTTP: reading a body, writing a reply or an
+// event stream, turning an error into a status, and the headers of a chat.
+package httpio
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// KeyHeader holds a key that makes a request safe to repeat.
+const KeyHeader = "Idempotency-Key"
+
+// A reader that takes less than writeBytes in stallTimeout is disconnected.
+const (
+	stallTimeout = 30 * time.Second
+	writeBytes   = 64 << 10
+)
+
+// Exchange is one request and its response.
+type Exchange struct {
+	Request *http.Request
+	// Writer is for setting headers. The body goes through the methods, which do not wait forever for a stalled reader.
+	Writer http.ResponseWriter
+	// Account is the caller's, once its token has been checked.
+	Account string
+
+	control *http.ResponseController
+}
+
+// NewExchange wraps the arguments of an http.Handler.
+func NewExchange(writer http.ResponseWriter, request *http.Request) *Exchange {
+	return &Exchange{Request: request, Writer: writer, control: http.NewResponseController(writer)}
+}
+
+func (x *Exchange) begin(status int, contentType string) {
+	header := x.Writer.Header()
+	header.Set("Content-Type", contentType)
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	x.Writer.WriteHeader(status)
+}
+
+func (x *Exchange) write(data []byte) error {
+	for piece := range slices.Chunk(data, writeBytes) {
+		if err := x.control.SetWriteDeadline(time.Now().Add(stallTimeout)); err != nil {
+			return err
+		}
+		if _, err := x.Writer.Write(piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Send writes a whole response.
+func (x *Exchange) Send(status int, contentType string, body []byte) {
+	x.Writer.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	x.begin(status, contentType)
+	_ = x.write(body) // The caller has gone, and there is no one else to tell.
+}
+
+// Reply sends the result of a call as JSON, or returns the call's error.
+func (x *Exchange) Reply(status int, result any, err error) error {
+	if err != nil {
+		return err
+	}
+	var body bytes.Buffer
+	if err := encode(&body, result); err != nil {
+		return err
+	}
+	x.Send(status, "application/json", body.Bytes())
+	return nil
+}
+
+// encode appends value as one line of JSON.
+func encode(buffer *bytes.Buffer, value any) error {
+	encoder := json.NewEncoder(buffer)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
