@@ -110,7 +110,7 @@ func (d document) compare(t *testing.T, path string, described schema, actual re
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 			if property, ok := left[name]; ok {
 				d.compare(t, path+"."+name, property, field.Type)
-			} else if field.IsExported() {
+			} else if field.IsExported() && name != "-" {
 				t.Errorf("%s.%s is missing from the file", path, name)
 			}
 			delete(left, name)
