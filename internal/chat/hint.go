@@ -71,15 +71,15 @@ func (r *run) remember(ctx context.Context, ended turn.Turn, sent string) {
 		next.Unfinished = false
 		r.setHint(ctx, answered, next)
 		if r.resent {
-			r.setHint(ctx, r.askedDigest, hint{}) // Or every new chat that starts with these words would be warned.
+			r.setHint(ctx, r.askedDigest, hint{}) // Otherwise every new chat with these words would be warned.
 		}
 	case !ended.State.Finished():
 		// The worker has not yet confirmed the cancel, so what the turn did is unknown. A new conversation is warned.
 		r.setHint(ctx, r.askedDigest, hint{Turn: ended.ID, Unfinished: true})
 		r.setHint(ctx, answered, hint{Turn: ended.ID, Unfinished: true})
 	case MayHaveActed(ended):
-		// This conversation's next turn is told what was started. A frontend may edit the message, keep it, or keep
-		// it with the half answer.
+		// Only this conversation's next turn is told what was started, so every likely next request must lead to it.
+		// A frontend may edit the message, keep it, or keep it with the half answer.
 		if r.extended != nil {
 			r.setHint(ctx, r.extended.key, next)
 		}

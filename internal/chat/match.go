@@ -20,8 +20,11 @@ type match struct {
 	hint  hint
 }
 
-// candidates returns the points to look up, best first: behind each fresh message but the last, which may have gone
-// unanswered; behind the last answer; and behind the last message, which may be sent for a second time.
+// candidates returns the points to look up, best first:
+//
+//  1. After each fresh message but the last, newest first. A turn may have acted on it and given no answer.
+//  2. After the assistant's last message. This is the usual match, and the first for a request with one new message.
+//  3. After the last message, in case the very same messages were asked before and got no answer.
 func (r *run) candidates() []match {
 	var points []match
 	if len(r.request.Dialogue.past) > 0 {
@@ -40,7 +43,7 @@ func (r *run) candidates() []match {
 }
 
 // start extends the conversation that the messages lead to. If there is none, or it has gone on since, as after an
-// edit or a regenerate, it seeds a new one.
+// edit or a regenerate, it seeds a new one. A seed carries a warning at each point where a turn was left unfinished.
 func (r *run) start(ctx context.Context) (turn.Turn, *watch.Watcher, error) {
 	seed := r.request.Dialogue
 	if r.base.Stateless {
