@@ -19,6 +19,7 @@ const (
 // Its methods may be called concurrently, never block, and do nothing once the run is over.
 type Stream struct {
 	provider  string
+	resumed   bool
 	emit      func(turn.Event)
 	abort     context.CancelCauseFunc
 	newFilter func() TextFilter
@@ -76,6 +77,7 @@ func (noFilter) Write(text string, _ bool) string { return text }
 func NewStream(options StreamOptions) *Stream {
 	limits := options.Reliability.OutputLimits
 	s := &Stream{
+		resumed:  options.Resumed,
 		provider: options.Provider, emit: options.Emit, abort: options.Abort, newFilter: options.NewFilter,
 		redact: options.Redact, watchdog: startWatchdog(options), openTools: map[string]turn.Tool{},
 		limits: OutputLimits{
@@ -91,6 +93,9 @@ func NewStream(options StreamOptions) *Stream {
 	}
 	return s
 }
+
+// Resumed reports whether the run continues a session, whose earlier text an error message may then quote.
+func (s *Stream) Resumed() bool { return s.resumed }
 
 // Thinking reports a piece of the model's reasoning, which counts like a delta.
 func (s *Stream) Thinking(text string) {

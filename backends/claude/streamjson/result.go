@@ -89,6 +89,11 @@ func (c *Parser) failure(line *claudeLine) *backends.Error {
 func (c *Parser) classify(line *claudeLine) *backends.Error {
 	message := cmp.Or(line.Result, strings.Join(line.Errors, "; "), line.Subtype)
 	failure := backends.Classify(line.APIStatus, message, line.APIErrorType)
+	if c.mayBeRewordedQuote(line, failure.Class) {
+		rejection := backends.Reported(turn.ClassInvalid, "the API rejected the request: %s", failure.Message)
+		rejection.Rejected = true
+		return rejection
+	}
 	class := failure.Class
 	switch coded, known := claudeClasses[c.errorCode]; {
 	case line.APIStatus == http.StatusNotFound:
@@ -102,4 +107,17 @@ func (c *Parser) classify(line *claudeLine) *backends.Error {
 		return backends.Reported(class, "%s", failure.Message)
 	}
 	return failure
+}
+
+// mayBeRewordedQuote reports whether the class of a rejected request rests on words that a caller may have planted.
+// When the API's message holds certain phrases anywhere, even in a quote, Claude Code prints a sentence of its own in
+// its place, and nothing shows where the phrase stood.
+//
+// Anthropic refuses a bad key with a 401, so a 400 is not about that. It does send a 400 for an empty account. In a new
+// session a quote of that phrase is discounted, because all of the caller's text is at hand. A resumed turn is
+// therefore sent to a new session, where an account that really is empty shows again.
+func (c *Parser) mayBeRewordedQuote(line *claudeLine, class turn.Class) bool {
+	rejected := line.APIStatus == http.StatusBadRequest || line.APIStatus == http.StatusUnprocessableEntity
+	reworded := c.genuine && !strings.HasPrefix(line.Result, "API Error")
+	return rejected && reworded && (class == turn.ClassAuth || class == turn.ClassBilling && c.resumed)
 }

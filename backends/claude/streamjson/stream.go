@@ -27,6 +27,7 @@ type Parser struct {
 
 	sessionID string
 	started   bool
+	resumed   bool
 	// genuine says that the CLI is Claude Code, which prints every tool call.
 	genuine bool
 	// untrusted says that a call may have gone unseen: a line was unreadable, or the CLI ignores the policy.
@@ -222,7 +223,9 @@ func (c *Parser) trackTurn(line *claudeLine, stream *backends.Stream) {
 		c.limit = line.RateLimit
 	case line.Type != "result" || line.Parent != "":
 	case c.ownsResult(line):
-		c.result, c.answered = line, stream.HasText()
+		c.result = line
+		c.answered = stream.HasText()
+		c.resumed = stream.Resumed()
 		c.end(stream)
 	case c.started:
 		// Our turn is under way, so the text is not that of the turn which this line ends.
