@@ -106,7 +106,7 @@ func (s *Stream) Thinking(text string) {
 func (s *Stream) Compacting(active bool) { s.Waiting("compaction", active) }
 
 // Waiting starts or ends a wait for which the CLI is not to blame. The watchdog is suspended while any lasts.
-func (s *Stream) Waiting(reason string, active bool) { s.watchdog.excuse(reason, active) }
+func (s *Stream) Waiting(reason string, active bool) { s.watchdog.pause(reason, active) }
 
 // Line counts a stdout line that is not a token delta against the limits.
 func (s *Stream) Line(bytes int) { s.record(bytes, 1, func() {}) }

@@ -53,9 +53,9 @@ func (s *Stream) HasText() bool {
 	return len(bytes.TrimSpace(s.said)) > 0
 }
 
-// conclude takes the text of a CLI's closing record. CLIs put their last message there, or all of them, or text that
+// addClosingText takes the text of a CLI's closing record. CLIs put their last message there, or all of them, or text that
 // they never streamed; only what is new is added.
-func (s *Stream) conclude(closing string) {
+func (s *Stream) addClosingText(closing string) {
 	s.mu.Lock()
 	said, messageAt := string(s.said), s.messageAt
 	s.mu.Unlock()
@@ -77,7 +77,7 @@ func (s *Stream) conclude(closing string) {
 
 // Finish ends a successful run, and returns its whole answer and the offset of the last message in it.
 func (s *Stream) Finish(closing string) (text string, lastMessageAt int) {
-	s.conclude(closing)
+	s.addClosingText(closing)
 	s.Message()
 	s.mu.Lock()
 	defer s.mu.Unlock()

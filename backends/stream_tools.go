@@ -30,7 +30,7 @@ func (s *Stream) Tool(tool turn.Tool) {
 			}
 			delete(s.openTools, call)
 		}
-		s.watchdog.excuse("tool "+call, tool.Status == turn.ToolStarted)
+		s.watchdog.pause("tool "+call, tool.Status == turn.ToolStarted)
 		s.send(turn.Event{Type: turn.EventTool, Tool: &tool})
 	})
 }

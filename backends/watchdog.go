@@ -30,10 +30,10 @@ func (w Watchdog) longestSilence(defaults Watchdog, timeout time.Duration) time.
 
 // watchdog aborts a run that has been silent for too long without an excuse.
 type watchdog struct {
-	mu      sync.Mutex
-	timer   *time.Timer // nil once stopped
-	fed     time.Time
-	excuses map[string]struct{}
+	mu         sync.Mutex
+	timer      *time.Timer // nil once stopped
+	lastOutput time.Time
+	pauses     map[string]struct{}
 }
 
 func startWatchdog(options StreamOptions) *watchdog {
@@ -42,7 +42,7 @@ func startWatchdog(options StreamOptions) *watchdog {
 	if options.Resumed {
 		block, limit = "resume", configured.Resume.longestSilence(resumeWatchdog, options.Timeout)
 	}
-	w := &watchdog{fed: time.Now(), excuses: map[string]struct{}{}}
+	w := &watchdog{lastOutput: time.Now(), pauses: map[string]struct{}{}}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.timer = time.AfterFunc(limit, func() {
@@ -58,9 +58,9 @@ func startWatchdog(options StreamOptions) *watchdog {
 func (w *watchdog) expired(limit time.Duration) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch left := limit - time.Since(w.fed); {
+	switch left := limit - time.Since(w.lastOutput); {
 	case w.timer == nil:
-	case len(w.excuses) > 0:
+	case len(w.pauses) > 0:
 		w.timer.Reset(limit)
 	case left > 0:
 		w.timer.Reset(left)
@@ -73,18 +73,18 @@ func (w *watchdog) expired(limit time.Duration) bool {
 func (w *watchdog) feed() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.fed = time.Now()
+	w.lastOutput = time.Now()
 }
 
 // excuse starts or ends one reason to be silent.
-func (w *watchdog) excuse(reason string, holds bool) {
+func (w *watchdog) pause(reason string, holds bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.fed = time.Now()
+	w.lastOutput = time.Now()
 	if holds {
-		w.excuses[reason] = struct{}{}
+		w.pauses[reason] = struct{}{}
 	} else {
-		delete(w.excuses, reason)
+		delete(w.pauses, reason)
 	}
 }
 

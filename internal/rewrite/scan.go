@@ -64,7 +64,7 @@ func (s *ruleScanner) write(text string, last bool) string {
 		case last:
 			s.step(noRune)
 		default:
-			s.settle()
+			s.acceptIfFinal()
 		}
 		if s.match != nil && len(s.threads) == 0 {
 			s.replace()
@@ -140,8 +140,8 @@ func (s *ruleScanner) follow(thread scanThread, next rune) (matched bool) {
 	return false
 }
 
-// settle accepts a match that ends with the text so far, if no next character could change it.
-func (s *ruleScanner) settle() {
+// acceptIfFinal accepts a match that ends with the text so far, if no next character could change it.
+func (s *ruleScanner) acceptIfFinal() {
 	if len(s.threads) == 0 {
 		return
 	}

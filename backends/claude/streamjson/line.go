@@ -7,8 +7,8 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// claudeLine holds what ClaudeStream reads from any type of line.
-type claudeLine struct {
+// outputLine holds what ClaudeStream reads from any type of line.
+type outputLine struct {
 	Type      string `json:"type"`
 	Subtype   string `json:"subtype"`
 	UUID      string `json:"uuid"`
@@ -35,16 +35,16 @@ type claudeLine struct {
 	Retracted []string `json:"retracted_message_uuids"`
 
 	Message struct {
-		ID         string        `json:"id"`
-		Model      string        `json:"model"`
-		StopReason string        `json:"stop_reason"`
-		Content    []claudeBlock `json:"content"`
+		ID         string         `json:"id"`
+		Model      string         `json:"model"`
+		StopReason string         `json:"stop_reason"`
+		Content    []contentBlock `json:"content"`
 	} `json:"message"`
 	// Synthetic marks what Claude Code itself says in the user's name.
-	Synthetic  bool            `json:"isSynthetic"`
-	IsAPIError bool            `json:"is_api_error_message"`
-	Error      string          `json:"error"`
-	Verdicts   []claudeVerdict `json:"tool_result_meta"`
+	Synthetic  bool           `json:"isSynthetic"`
+	IsAPIError bool           `json:"is_api_error_message"`
+	Error      string         `json:"error"`
+	Decisions  []toolDecision `json:"tool_result_meta"`
 
 	// These are cursor-agent's.
 	TimestampMs float64               `json:"timestamp_ms"`
@@ -56,15 +56,15 @@ type claudeLine struct {
 	Servers []struct{ Name, Status string } `json:"mcp_servers"`
 	Tools   []string                        `json:"tools"`
 
-	CommandID     string      `json:"command_uuid"`
-	State         string      `json:"state"`
-	ToolUseID     string      `json:"tool_use_id"`
-	Status        string      `json:"status"`
-	CompactResult string      `json:"compact_result"`
-	CompactError  string      `json:"compact_error"`
-	RetryDelayMs  float64     `json:"retry_delay_ms"`
-	RetryStatus   int         `json:"error_status"`
-	RateLimit     claudeLimit `json:"rate_limit_info"`
+	CommandID     string     `json:"command_uuid"`
+	State         string     `json:"state"`
+	ToolUseID     string     `json:"tool_use_id"`
+	Status        string     `json:"status"`
+	CompactResult string     `json:"compact_result"`
+	CompactError  string     `json:"compact_error"`
+	RetryDelayMs  float64    `json:"retry_delay_ms"`
+	RetryStatus   int        `json:"error_status"`
+	RateLimit     usageLimit `json:"rate_limit_info"`
 
 	Result         string   `json:"result"`
 	IsError        bool     `json:"is_error"`
@@ -93,7 +93,7 @@ type claudeLine struct {
 	} `json:"model_usage_since_last_result"`
 }
 
-type claudeBlock struct {
+type contentBlock struct {
 	Type      string          `json:"type"`
 	Text      string          `json:"text"`
 	ID        string          `json:"id"`
@@ -104,8 +104,8 @@ type claudeBlock struct {
 	Content   json.RawMessage `json:"content"`
 }
 
-// claudeVerdict is what Claude Code decided about a tool call. Unlike the call's result, no tool can write it.
-type claudeVerdict struct {
+// toolDecision is what Claude Code decided about a tool call. Unlike the call's result, no tool can write it.
+type toolDecision struct {
 	ID           string `json:"id"`
 	InputInvalid bool   `json:"input_invalid"`
 	Permission   struct {
@@ -118,14 +118,14 @@ type cursorCall struct {
 	Result map[string]json.RawMessage `json:"result"`
 }
 
-// claudeLimit is the state of a subscription's usage limit.
-type claudeLimit struct {
+// usageLimit is the state of a subscription's usage limit.
+type usageLimit struct {
 	Status   string `json:"status"`
 	Type     string `json:"rateLimitType"`
 	ResetsAt int64  `json:"resetsAt"`
 }
 
-func (l *claudeLine) text() string {
+func (l *outputLine) text() string {
 	var joined strings.Builder
 	for _, block := range l.Message.Content {
 		if block.Type == "text" {
@@ -135,7 +135,7 @@ func (l *claudeLine) text() string {
 	return joined.String()
 }
 
-func (l *claudeLine) usage() turn.Usage {
+func (l *outputLine) usage() turn.Usage {
 	if len(l.ModelUsage) == 0 {
 		return turn.Usage(l.Usage)
 	}

@@ -23,7 +23,7 @@ func TestA400ThatClaudeRewordedRestsNoLoginOverAQuote(t *testing.T) {
 		stream := backends.NewStream(backends.StreamOptions{Resumed: c.resumed})
 		var parser Parser
 		parser.Feed([]byte(`{"type":"system","subtype":"init","claude_code_version":"2.1.358"}`), stream)
-		parser.Feed([]byte(claudeCloses(c.words, `,"is_error":true,"api_error_status":400`)), stream)
+		parser.Feed([]byte(resultLine(c.words, `,"is_error":true,"api_error_status":400`)), stream)
 		stream.Close()
 		_, err := parser.Result()
 		failure, _ := errors.AsType[*backends.Error](err)

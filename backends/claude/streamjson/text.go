@@ -11,12 +11,12 @@ import (
 // droppedStream stands for the stop reason of a message that never got one.
 const droppedStream = "dropped stream"
 
-// claudePauses are the stop reasons after which the next message goes on where this one stopped.
-var claudePauses = []string{"max_tokens", "model_context_window_exceeded", "pause_turn"}
+// pauseReasons are the stop reasons after which the next message goes on where this one stopped.
+var pauseReasons = []string{"max_tokens", "model_context_window_exceeded", "pause_turn"}
 
-// claudeText decides how the API's messages make up the Stream's. Text comes as deltas, and then again as an assistant
+// textTracker decides how the API's messages make up the Stream's. Text comes as deltas, and then again as an assistant
 // line, which confirms it; either may be missing. All offsets are into the Stream's open message.
-type claudeText struct {
+type textTracker struct {
 	// These describe the API's latest message.
 	id, stopReason           string
 	calledTool, toolAnswered bool
@@ -37,16 +37,16 @@ type confirmedLine struct {
 }
 
 // begin starts a message of the API's.
-func (t *claudeText) begin(id string, stream *backends.Stream) {
+func (t *textTracker) begin(id string, stream *backends.Stream) {
 	if t.cutBy == "" {
 		stream.Message()
 		t.lines = nil
 	}
-	*t = claudeText{id: id, lines: t.lines, confirmed: len(stream.MessageText()), cutBy: t.cutBy, refused: t.refused}
+	*t = textTracker{id: id, lines: t.lines, confirmed: len(stream.MessageText()), cutBy: t.cutBy, refused: t.refused}
 }
 
 // startsAnother reports whether an assistant line belongs to a message that no message_start has announced.
-func (t *claudeText) startsAnother(id string) bool {
+func (t *textTracker) startsAnother(id string) bool {
 	// Some CLIs give a message one id in its deltas and another in its lines.
 	if len(t.streamed) > 0 && t.streamed[len(t.streamed)-1].start >= t.confirmed {
 		return false
@@ -54,7 +54,7 @@ func (t *claudeText) startsAnother(id string) bool {
 	return id != t.id || id == "" && t.toolAnswered
 }
 
-func (t *claudeText) delta(block int, text string, stream *backends.Stream) {
+func (t *textTracker) delta(block int, text string, stream *backends.Stream) {
 	if len(t.streamed) == 0 || t.streamed[len(t.streamed)-1].index != block {
 		t.streamed = append(t.streamed, streamedBlock{index: block, start: len(stream.MessageText())})
 	}
@@ -63,19 +63,19 @@ func (t *claudeText) delta(block int, text string, stream *backends.Stream) {
 }
 
 // whole takes an assistant line, and says whatever of its text the deltas have not.
-func (t *claudeText) whole(line *claudeLine, stream *backends.Stream) {
+func (t *textTracker) whole(line *outputLine, stream *backends.Stream) {
 	if text := line.text(); text != "" {
 		t.lines = append(t.lines, confirmedLine{uuid: line.UUID, start: t.confirmed})
 		t.confirm(text, stream)
 		t.cutBy = ""
 	}
-	if slices.ContainsFunc(line.Message.Content, func(block claudeBlock) bool { return block.Type == "tool_use" }) {
+	if slices.ContainsFunc(line.Message.Content, func(block contentBlock) bool { return block.Type == "tool_use" }) {
 		t.calledTool, t.cutBy = true, ""
 	}
 	t.stop(line.Message.StopReason)
 }
 
-func (t *claudeText) confirm(text string, stream *backends.Stream) {
+func (t *textTracker) confirm(text string, stream *backends.Stream) {
 	open := stream.MessageText()
 	t.confirmed = min(t.confirmed, len(open))
 	switch rest, repeats := spacing.CutPrefix(open[t.confirmed:], text); {
@@ -92,23 +92,23 @@ func (t *claudeText) confirm(text string, stream *backends.Stream) {
 	}
 }
 
-func (t *claudeText) stop(reason string) {
+func (t *textTracker) stop(reason string) {
 	t.stopReason = cmp.Or(reason, t.stopReason)
 	t.refused = t.refused || reason == "refusal"
-	if slices.Contains(claudePauses, reason) {
+	if slices.Contains(pauseReasons, reason) {
 		t.cut(reason)
 	}
 }
 
 // cut notes that the message stops short. After a tool call that is no loss, since the model answers the result anew.
-func (t *claudeText) cut(reason string) {
+func (t *textTracker) cut(reason string) {
 	if !t.calledTool {
 		t.cutBy = cmp.Or(t.cutBy, reason)
 	}
 }
 
 // abandon voids the blocks that a dropped stream left unfinished.
-func (t *claudeText) abandon(fromBlock int, stream *backends.Stream) {
+func (t *textTracker) abandon(fromBlock int, stream *backends.Stream) {
 	first := slices.IndexFunc(t.streamed, func(block streamedBlock) bool { return block.index >= fromBlock })
 	if first >= 0 {
 		t.keep(t.streamed[first].start, stream)
@@ -117,10 +117,10 @@ func (t *claudeText) abandon(fromBlock int, stream *backends.Stream) {
 }
 
 // dropUnconfirmed voids the deltas of a request that is to be made again.
-func (t *claudeText) dropUnconfirmed(stream *backends.Stream) { t.keep(t.confirmed, stream) }
+func (t *textTracker) dropUnconfirmed(stream *backends.Stream) { t.keep(t.confirmed, stream) }
 
 // retract voids the lines that Claude takes back in order to ask the model again.
-func (t *claudeText) retract(uuids []string, stream *backends.Stream) {
+func (t *textTracker) retract(uuids []string, stream *backends.Stream) {
 	if len(uuids) == 0 {
 		return
 	}
@@ -133,7 +133,7 @@ func (t *claudeText) retract(uuids []string, stream *backends.Stream) {
 }
 
 // keep cuts the open message down to its first bytes.
-func (t *claudeText) keep(length int, stream *backends.Stream) {
+func (t *textTracker) keep(length int, stream *backends.Stream) {
 	if open := stream.MessageText(); length < len(open) {
 		stream.Revise(open[:length])
 	}

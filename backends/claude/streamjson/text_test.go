@@ -9,8 +9,8 @@ import (
 	"github.com/turnpike/turnpike/backends"
 )
 
-// claudeAnswer returns the whole answer that the lines give, or the failure's text.
-func claudeAnswer(t *testing.T, parser Parser, lines ...string) (answer string, allToolsReported bool) {
+// answerOf returns the whole answer that the lines give, or the failure's text.
+func answerOf(t *testing.T, parser Parser, lines ...string) (answer string, allToolsReported bool) {
 	stream := backends.NewStream(backends.StreamOptions{Abort: func(error) {}})
 	t.Cleanup(stream.Close)
 	for line := range strings.Lines(strings.Join(lines, "\n")) {
@@ -24,19 +24,19 @@ func claudeAnswer(t *testing.T, parser Parser, lines ...string) (answer string, 
 	return answer, stream.TakeSummary().AllToolsReported
 }
 
-func claudeSays(id, text, more string) string {
+func assistantLine(id, text, more string) string {
 	return fmt.Sprintf(`{"type":"assistant","message":{"id":%q,"content":[{"type":"text","text":%q}]}%s}`, id, text, more)
 }
 
-func claudeCloses(text, more string) string {
+func resultLine(text, more string) string {
 	return fmt.Sprintf(`{"type":"result","result":%q%s}`, text, more)
 }
 
-func claudeEvent(format string, args ...any) string {
+func eventLine(format string, args ...any) string {
 	return `{"type":"stream_event","event":` + fmt.Sprintf(format, args...) + `}`
 }
 
-const claudeCall = `{"type":"assistant","message":{"id":"call","content":[{"type":"tool_use","id":"t","name":"Bash"}]}}
+const toolCallLines = `{"type":"assistant","message":{"id":"call","content":[{"type":"tool_use","id":"t","name":"Bash"}]}}
 {"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"t"}]}}`
 
 func TestClaudeDialectSaysEachWordOnce(t *testing.T) {
@@ -48,30 +48,30 @@ func TestClaudeDialectSaysEachWordOnce(t *testing.T) {
 		notice     = `{"type":"assistant","message":{"model":"<synthetic>",` +
 			`"content":[{"type":"text","text":"No response."}]}}`
 	)
-	say := func(text, more string) string { return claudeSays("", text, more) }
+	say := func(text, more string) string { return assistantLine("", text, more) }
 	for name, test := range map[string]struct {
 		lines []string
 		want  string
 	}{
-		"cursor": {[]string{say("A", ""), cursorCall, say("B", ""), claudeCloses("AB", "")}, "A\n\nB"},
+		"cursor": {[]string{say("A", ""), cursorCall, say("B", ""), resultLine("AB", "")}, "A\n\nB"},
 		"cursor in pieces": {[]string{
 			say("ha", piece), say("ha", piece), say("haha", piece+`,"model_call_id":"m"`), cursorCall,
-			say("B", piece), say("C", piece), say("BC", ""), claudeCloses("hahaBC", ""),
+			say("B", piece), say("C", piece), say("BC", ""), resultLine("hahaBC", ""),
 		}, "haha\n\nBC"},
 		"a sum of the turn": {[]string{
-			say("A", piece), cursorCall, say("B", piece), say("AB", ""), claudeCloses("AB", ""),
+			say("A", piece), cursorCall, say("B", piece), say("AB", ""), resultLine("AB", ""),
 		}, "A\n\nB"},
-		"blocks": {[]string{claudeSays("1", "A", ""), claudeSays("1", "A", ""), claudeCloses("A", "")}, "AA"},
+		"blocks": {[]string{assistantLine("1", "A", ""), assistantLine("1", "A", ""), resultLine("A", "")}, "AA"},
 		"continued": {[]string{
-			claudeSays("1", "A", ""), resume, claudeSays("2", "B", ""), claudeCloses("B", ""),
+			assistantLine("1", "A", ""), resume, assistantLine("2", "B", ""), resultLine("B", ""),
 		}, "AB"},
 		"around a call": {[]string{
-			claudeSays("1", "A", ""), claudeCall, claudeSays("2", "B", ""), claudeCloses("B", ""),
+			assistantLine("1", "A", ""), toolCallLines, assistantLine("2", "B", ""), resultLine("B", ""),
 		}, "A\n\nB"},
-		"a sub-agent": {[]string{say("A", ""), say("no", `,"parent_tool_use_id":"t"`), claudeCloses("A", "")}, "A"},
-		"a notice":    {[]string{say("A", ""), notice, claudeCloses("No response.", `,"num_turns":1`)}, "A"},
+		"a sub-agent": {[]string{say("A", ""), say("no", `,"parent_tool_use_id":"t"`), resultLine("A", "")}, "A"},
+		"a notice":    {[]string{say("A", ""), notice, resultLine("No response.", `,"num_turns":1`)}, "A"},
 	} {
-		if got, proved := claudeAnswer(t, Parser{}, test.lines...); got != test.want || proved {
+		if got, proved := answerOf(t, Parser{}, test.lines...); got != test.want || proved {
 			t.Errorf("%s: got %q, want %q; an unknown CLI's tools count as all reported: %t", name, got, test.want, proved)
 		}
 	}
@@ -79,11 +79,11 @@ func TestClaudeDialectSaysEachWordOnce(t *testing.T) {
 
 func TestClaudeBackgroundTurnNeverReachesTheStream(t *testing.T) {
 	t.Parallel()
-	got, _ := claudeAnswer(t, Parser{PromptID: "ours", AwaitsStart: true},
-		claudeSays("1", "no", ""), claudeCall, claudeSays("2", "no", ""),
-		claudeCloses("no", `,"origin":{"kind":"task-notification"}`),
+	got, _ := answerOf(t, Parser{PromptID: "ours", AwaitsStart: true},
+		assistantLine("1", "no", ""), toolCallLines, assistantLine("2", "no", ""),
+		resultLine("no", `,"origin":{"kind":"task-notification"}`),
 		`{"type":"command_lifecycle","command_uuid":"ours","state":"started"}`,
-		claudeSays("3", "yes", ""), claudeCloses("yes", ""))
+		assistantLine("3", "yes", ""), resultLine("yes", ""))
 	if got != "yes" {
 		t.Errorf("got %q", got)
 	}
@@ -95,7 +95,7 @@ func TestClaudeUnknownEndingFails(t *testing.T) {
 		`"subtype":"partial"`, `"subtype":"error_max_turns"`, `"terminal_reason":"hook_stopped"`,
 		`"stop_reason":"max_tokens"`, `"stop_reason":"tool_use"`, `"stop_reason":"model_context_window_exceeded"`,
 	} {
-		if got, _ := claudeAnswer(t, Parser{}, claudeCloses("half", ","+ending)); !strings.HasPrefix(got, "failed") {
+		if got, _ := answerOf(t, Parser{}, resultLine("half", ","+ending)); !strings.HasPrefix(got, "failed") {
 			t.Errorf("%s gave %q", ending, got)
 		}
 	}
@@ -116,30 +116,30 @@ func TestClaudeAnswerHoldsExactlyTheBlocksThatCount(t *testing.T) {
 			} else if ending == "" {
 				kept = random.IntN(blocks + 1)
 			}
-			lines = append(lines, claudeEvent(`{"type":"message_start","message":{"id":%q}}`, id))
+			lines = append(lines, eventLine(`{"type":"message_start","message":{"id":%q}}`, id))
 			for block := range blocks {
 				last = []string{"a", "aa", "b a", " é "}[random.IntN(4)]
 				for _, letter := range last {
 					lines = append(lines,
-						claudeEvent(`{"type":"content_block_delta","index":%d,"delta":{"text":"%c"}}`, block, letter))
+						eventLine(`{"type":"content_block_delta","index":%d,"delta":{"text":"%c"}}`, block, letter))
 				}
 				if block < kept || block < blocks-1 {
-					lines = append(lines, claudeSays(id, last, ""))
+					lines = append(lines, assistantLine(id, last, ""))
 				}
 				if block < kept {
 					want, parting = want+parting+last, ""
 				}
 			}
 			if ending == "tool_use" {
-				lines, parting = append(lines, strings.Replace(claudeCall, `"call"`, `"`+id+`"`, 1)), "\n\n"
+				lines, parting = append(lines, strings.Replace(toolCallLines, `"call"`, `"`+id+`"`, 1)), "\n\n"
 			}
-			closing := claudeEvent(`{"type":"message_delta","delta":{"stop_reason":%q}}`, ending)
+			closing := eventLine(`{"type":"message_delta","delta":{"stop_reason":%q}}`, ending)
 			if ending == "" {
-				closing = claudeEvent(`{"type":"message_stop"},"abandoned_blocks":{"from_block_index":%d}`, kept)
+				closing = eventLine(`{"type":"message_stop"},"abandoned_blocks":{"from_block_index":%d}`, kept)
 			}
 			lines = append(lines, closing)
 		}
-		if got, _ := claudeAnswer(t, Parser{}, append(lines, claudeCloses(last, ""))...); got != want {
+		if got, _ := answerOf(t, Parser{}, append(lines, resultLine(last, ""))...); got != want {
 			t.Fatalf("seed %d gave %q, want %q", seed, got, want)
 		}
 	}

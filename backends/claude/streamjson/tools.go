@@ -12,44 +12,44 @@ import (
 )
 
 var (
-	// claudeReaders are the tools of Claude Code that change nothing.
-	claudeReaders = []string{"Read", "Glob", "Grep", "Skill", "ToolSearch", "TodoWrite", "WebFetch", "WebSearch"}
-	cursorReaders = []string{"read", "ls", "glob", "grep"}
+	// claudeReadOnlyTools are the tools of Claude Code that change nothing.
+	claudeReadOnlyTools = []string{"Read", "Glob", "Grep", "Skill", "ToolSearch", "TodoWrite", "WebFetch", "WebSearch"}
+	cursorReadOnlyTools = []string{"read", "ls", "glob", "grep"}
 )
 
 // ToolName returns the name that Claude Code gives an MCP server's tool.
 func ToolName(server, tool string) string { return "mcp__" + server + "__" + tool }
 
 // trackTools reports the calls in a line, whether the turn, a sub-agent or a background task made them.
-func (c *Parser) trackTools(line *claudeLine, stream *backends.Stream) {
+func (p *Parser) trackTools(line *outputLine, stream *backends.Stream) {
 	switch {
 	case line.Type == "system" && line.Subtype == "init":
-		c.takeToolList(line, stream)
+		p.takeToolList(line, stream)
 	case line.Type == "system" && line.Subtype == "permission_denied":
 		stream.EndTool(line.ToolUseID, turn.ToolDenied)
 	case line.Type == "tool_call":
-		c.cursorTool(line, stream)
+		p.cursorTool(line, stream)
 	}
 	for _, block := range line.Message.Content {
 		switch block.Type {
 		case "tool_use":
-			sideEffects := !c.harmless && c.mayChange(block.Name)
-			c.startTool(turn.Tool{ID: block.ID, Name: block.Name, SideEffects: sideEffects}, block.Input, stream)
+			sideEffects := !p.harmless && p.mayChange(block.Name)
+			p.startTool(turn.Tool{ID: block.ID, Name: block.Name, SideEffects: sideEffects}, block.Input, stream)
 		case "tool_result":
 			status, ran := line.toolStatus(block)
 			if tool, wasOpen := stream.EndTool(block.ToolUseID, status); wasOpen && ran {
-				c.checkOff(tool.Name, stream)
+				p.reportIfTurnedOff(tool.Name, stream)
 			}
 		}
 	}
 }
 
-func (c *Parser) takeToolList(line *claudeLine, stream *backends.Stream) {
-	c.genuine = line.Version != ""
-	c.hasShell = slices.Contains(line.Tools, "Bash")
-	c.harmless = line.Tools != nil && !slices.ContainsFunc(line.Tools, c.mayChange)
+func (p *Parser) takeToolList(line *outputLine, stream *backends.Stream) {
+	p.isClaudeCode = line.Version != ""
+	p.hasShell = slices.Contains(line.Tools, "Bash")
+	p.harmless = line.Tools != nil && !slices.ContainsFunc(line.Tools, p.mayChange)
 	for _, tool := range line.Tools {
-		c.checkOff(tool, stream)
+		p.reportIfTurnedOff(tool, stream)
 	}
 	for _, server := range line.Servers {
 		if server.Status == "failed" {
@@ -58,51 +58,51 @@ func (c *Parser) takeToolList(line *claudeLine, stream *backends.Stream) {
 	}
 }
 
-func (c *Parser) checkOff(tool string, stream *backends.Stream) {
-	if c.TurnedOff != nil && c.TurnedOff(tool) {
-		c.untrusted = true
+func (p *Parser) reportIfTurnedOff(tool string, stream *backends.Stream) {
+	if p.TurnedOff != nil && p.TurnedOff(tool) {
+		p.mayHaveMissedCall = true
 		stream.ToolIsOn(tool)
 	}
 }
 
-func (c *Parser) mayChange(tool string) bool {
+func (p *Parser) mayChange(tool string) bool {
 	// Loading a skill runs the shell commands in its text.
-	if tool == "Skill" && c.hasShell {
+	if tool == "Skill" && p.hasShell {
 		return true
 	}
-	return !slices.Contains(claudeReaders, tool) && !slices.Contains(c.ReadOnly, tool)
+	return !slices.Contains(claudeReadOnlyTools, tool) && !slices.Contains(p.ReadOnly, tool)
 }
 
-func (c *Parser) startTool(tool turn.Tool, input json.RawMessage, stream *backends.Stream) {
+func (p *Parser) startTool(tool turn.Tool, input json.RawMessage, stream *backends.Stream) {
 	tool.Status = turn.ToolStarted
 	if tool.SideEffects {
-		tool.Input = describeClaudeInput(tool.Name, input)
+		tool.Input = describeInput(tool.Name, input)
 	}
-	c.calls = append(c.calls, cmp.Or(tool.ID, tool.Name))
+	p.calls = append(p.calls, cmp.Or(tool.ID, tool.Name))
 	stream.Tool(tool)
 }
 
 // endOpenTools ends the calls whose result never came, which would keep the watchdog off.
-func (c *Parser) endOpenTools(stream *backends.Stream) {
-	for _, id := range c.calls {
+func (p *Parser) endOpenTools(stream *backends.Stream) {
+	for _, id := range p.calls {
 		stream.EndTool(id, turn.ToolFailed)
 	}
-	c.calls = nil
+	p.calls = nil
 }
 
 // toolStatus also says whether the call is known to have run, which a failed one need not have.
-func (l *claudeLine) toolStatus(result claudeBlock) (status turn.ToolStatus, ran bool) {
-	var verdict claudeVerdict
-	at := slices.IndexFunc(l.Verdicts, func(other claudeVerdict) bool { return other.ID == result.ToolUseID })
+func (l *outputLine) toolStatus(result contentBlock) (status turn.ToolStatus, ran bool) {
+	var decision toolDecision
+	at := slices.IndexFunc(l.Decisions, func(other toolDecision) bool { return other.ID == result.ToolUseID })
 	if at >= 0 {
-		verdict = l.Verdicts[at]
+		decision = l.Decisions[at]
 	}
 	switch {
 	case !result.IsError:
 		return turn.ToolCompleted, true
-	case verdict.Permission.Decision == "accept" || bytes.HasPrefix(result.Content, []byte(`"Exit code `)):
+	case decision.Permission.Decision == "accept" || bytes.HasPrefix(result.Content, []byte(`"Exit code `)):
 		return turn.ToolFailed, true
-	case verdict.Permission.Decision == "reject" || verdict.InputInvalid,
+	case decision.Permission.Decision == "reject" || decision.InputInvalid,
 		bytes.HasPrefix(result.Content, []byte(`"<tool_use_error>Error: No such tool available`)):
 		return turn.ToolDenied, false
 	default:
@@ -111,16 +111,16 @@ func (l *claudeLine) toolStatus(result claudeBlock) (status turn.ToolStatus, ran
 }
 
 // cursorTool reads cursor-agent's line, in which a key such as shellToolCall names the tool.
-func (c *Parser) cursorTool(line *claudeLine, stream *backends.Stream) {
+func (p *Parser) cursorTool(line *outputLine, stream *backends.Stream) {
 	name, call := "tool", cursorCall{}
 	for key, value := range line.Call {
 		if kind, isCall := strings.CutSuffix(key, "ToolCall"); isCall {
 			name, call = kind, value
 		}
 	}
-	tool := turn.Tool{ID: line.CallID, Name: name, SideEffects: !slices.Contains(cursorReaders, name)}
+	tool := turn.Tool{ID: line.CallID, Name: name, SideEffects: !slices.Contains(cursorReadOnlyTools, name)}
 	if line.Subtype == "started" {
-		c.startTool(tool, call.Args, stream)
+		p.startTool(tool, call.Args, stream)
 		return
 	}
 	tool.Status = turn.ToolCompleted
@@ -132,8 +132,8 @@ func (c *Parser) cursorTool(line *claudeLine, stream *backends.Stream) {
 	}
 }
 
-// describeClaudeInput returns a built-in tool's command or path, or else the arguments on one line.
-func describeClaudeInput(tool string, input json.RawMessage) string {
+// describeInput returns a built-in tool's command or path, or else the arguments on one line.
+func describeInput(tool string, input json.RawMessage) string {
 	var known struct {
 		Command  string `json:"command"`
 		File     string `json:"file_path"`

@@ -85,7 +85,7 @@ func (c *Call) post(ctx context.Context, request Request, wrongTypes []string) (
 	}
 	const longestErrorBody = 64 << 10
 	body, _ := io.ReadAll(io.LimitReader(response.Body, longestErrorBody)) // The status alone will do.
-	return nil, refusal(response, string(body))
+	return nil, responseFailure(response, string(body))
 }
 
 func (c *Call) encode(ctx context.Context, request Request) (*http.Request, error) {

@@ -63,7 +63,7 @@ func Failure(status int, body string) *backends.Error {
 	return failure
 }
 
-func refusal(response *http.Response, body string) *backends.Error {
+func responseFailure(response *http.Response, body string) *backends.Error {
 	failure := Failure(response.StatusCode, body)
 	now := time.Now()
 	at := backends.PlausibleRetry(resetTime(response.Header, now), now)
@@ -79,12 +79,12 @@ func resetTime(header http.Header, now time.Time) (latest time.Time) {
 	if wait, err := time.ParseDuration(header.Get("Retry-After-Ms") + "ms"); err == nil {
 		return now.Add(wait)
 	}
-	if at := moment(header.Get("Retry-After"), now); !at.IsZero() {
+	if at := parseReset(header.Get("Retry-After"), now); !at.IsZero() {
 		return at
 	}
 	for name := range header {
 		if strings.Contains(name, "Ratelimit") && strings.Contains(name, "Remaining") && header.Get(name) == "0" {
-			if at := moment(header.Get(strings.Replace(name, "Remaining", "Reset", 1)), now); at.After(latest) {
+			if at := parseReset(header.Get(strings.Replace(name, "Remaining", "Reset", 1)), now); at.After(latest) {
 				latest = at
 			}
 		}
@@ -92,8 +92,8 @@ func resetTime(header http.Header, now time.Time) (latest time.Time) {
 	return latest
 }
 
-// moment reads seconds, a duration such as 6m0s, or a time.
-func moment(text string, now time.Time) time.Time {
+// parseReset reads seconds, a duration such as 6m0s, or a time.
+func parseReset(text string, now time.Time) time.Time {
 	for _, duration := range []string{text, text + "s"} {
 		if wait, err := time.ParseDuration(duration); err == nil {
 			return now.Add(wait)
@@ -106,8 +106,8 @@ func moment(text string, now time.Time) time.Time {
 	return at
 }
 
-// explain classifies what is not yet, and takes out the secrets that a server may have quoted.
-func (c *Call) explain(err error) *backends.Error {
+// asFailure classifies what is not yet, and takes out the secrets that a server may have quoted.
+func (c *Call) asFailure(err error) *backends.Error {
 	failure, classified := errors.AsType[*backends.Error](err)
 	if !classified {
 		if request, ok := errors.AsType[*url.Error](err); ok {

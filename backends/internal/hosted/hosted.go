@@ -137,7 +137,7 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 	case ctx.Err() != nil:
 		return backends.Result{}, context.Cause(ctx)
 	case err != nil:
-		failure := call.explain(err)
+		failure := call.asFailure(err)
 		if failure.Class == turn.ClassAuth {
 			failure.Message += "; check " + cmp.Or(s.keySource, s.driver.setting("apiKey"))
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-func claudeCapture(t testing.TB, name string) string {
+func capture(t testing.TB, name string) string {
 	data, err := os.ReadFile("testdata/" + name + ".jsonl")
 	if err != nil {
 		t.Fatal(err)
@@ -20,8 +20,8 @@ func claudeCapture(t testing.TB, name string) string {
 	return string(data)
 }
 
-// feedClaude returns the kinds of the events, and the last message as it was streamed.
-func feedClaude(t *testing.T, parser *Parser, output string) (kinds, message string) {
+// feed returns the kinds of the events, and the last message as it was streamed.
+func feed(t *testing.T, parser *Parser, output string) (kinds, message string) {
 	stream := backends.NewStream(backends.StreamOptions{Abort: func(error) {}, Emit: func(event turn.Event) {
 		switch event.Type {
 		case turn.EventTool:
@@ -47,7 +47,7 @@ func feedClaude(t *testing.T, parser *Parser, output string) (kinds, message str
 	return strings.TrimSpace(kinds), message
 }
 
-func TestClaudeStreamAnswers(t *testing.T) {
+func TestParserAnswers(t *testing.T) {
 	t.Parallel()
 	const text = "message delta delta"
 	for name, want := range map[string]string{
@@ -61,7 +61,7 @@ func TestClaudeStreamAnswers(t *testing.T) {
 		"stream_stall_recovered":     text + " discard message delta",
 	} {
 		var parser Parser
-		kinds, message := feedClaude(t, &parser, claudeCapture(t, name))
+		kinds, message := feed(t, &parser, capture(t, name))
 		result, err := parser.Result()
 		if err != nil || kinds != want || result.Text != message || result.SessionID == "" || result.Usage.Input < 100 || result.Usage.CacheWrite == 0 {
 			t.Errorf("%s: streamed %q in %q, and gave %+v, %v", name, message, kinds, result, err)
@@ -69,7 +69,7 @@ func TestClaudeStreamAnswers(t *testing.T) {
 	}
 }
 
-func TestClaudeStreamFailures(t *testing.T) {
+func TestParserFailures(t *testing.T) {
 	t.Parallel()
 	for name, want := range map[string]turn.Class{
 		"err_401": turn.ClassAuth, "err_not_logged_in": turn.ClassAuth, "err_404": turn.ClassModelNotFound, "err_credit": turn.ClassBilling,
@@ -78,7 +78,7 @@ func TestClaudeStreamFailures(t *testing.T) {
 		"err_toolong": turn.ClassContextOverflow, "resume_unknown": turn.ClassUnknown,
 	} {
 		var parser Parser
-		_, message := feedClaude(t, &parser, claudeCapture(t, name))
+		_, message := feed(t, &parser, capture(t, name))
 		_, err := parser.Result()
 		failure, _ := errors.AsType[*backends.Error](err)
 		if failure == nil || failure.Class != want || failure.Killed || failure.SessionLost != (name == "resume_unknown") || strings.Contains(message, failure.Message) {
@@ -87,7 +87,7 @@ func TestClaudeStreamFailures(t *testing.T) {
 	}
 }
 
-func TestClaudeStreamOddOutput(t *testing.T) {
+func TestParserOddOutput(t *testing.T) {
 	t.Parallel()
 	const (
 		delta  = `{"type":"stream_event","event":{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":"pong"}}}` + "\n"
@@ -104,7 +104,7 @@ func TestClaudeStreamOddOutput(t *testing.T) {
 		"a long wait":         {output: `{"type":"system","subtype":"api_retry","retry_delay_ms":40000,"error_status":429,"error":"rate_limit"}`, problem: "in 40s"},
 	} {
 		parser := Parser{PromptID: "ours", Patience: time.Second}
-		_, message := feedClaude(t, &parser, test.output)
+		_, message := feed(t, &parser, test.output)
 		got, err := parser.Result()
 		if test.problem == "" && (got.Text != "pong" || message != "pong" || got.Usage.Input != 3) || !strings.Contains(fmt.Sprint(err), test.problem) {
 			t.Errorf("%s: streamed %q, and gave %+v, %v", name, message, got, err)
@@ -112,12 +112,12 @@ func TestClaudeStreamOddOutput(t *testing.T) {
 	}
 }
 
-func FuzzClaudeStream(f *testing.F) {
-	f.Add(claudeCapture(f, "stream_cut_recovered"))
+func FuzzParser(f *testing.F) {
+	f.Add(capture(f, "stream_cut_recovered"))
 	f.Add(`{"type":"assistant","message":{"content":[{"type":"tool_use","id":"a"}]}}` + "\n" + `{"type":"result","is_error":true}`)
 	f.Fuzz(func(t *testing.T, output string) {
 		var parser Parser
-		kinds, _ := feedClaude(t, &parser, output)
+		kinds, _ := feed(t, &parser, output)
 		result, err := parser.Result()
 		if _, classified := errors.AsType[*backends.Error](err); !classified && (err != nil || !strings.Contains(kinds, "message")) {
 			t.Errorf("got %+v and %v, want an answer or a failure", result, err)
