@@ -1,5 +1,3 @@
-// Package backends runs one attempt on one CLI or API. It is also the plugin API: a Backend describes a provider,
-// and the bundled ones in the subpackages are written against nothing else.
 package backends
 
 import (
@@ -14,9 +12,9 @@ import (
 type Backend struct {
 	// ID is the provider in a model's provider/model, in lower case.
 	ID string
-	// Defaults lie under the user's agents.defaults.cliBackends entry.
+	// Defaults apply wherever the user's entry in agents.defaults.cliBackends leaves a key unset.
 	Defaults Config
-	// NormalizeConfig runs last, on the merged config.
+	// NormalizeConfig, if set, may change the config after the user's entry and the defaults have been merged.
 	NormalizeConfig func(Config) Config
 	// Models are the names that listings show when the config has no allow-list.
 	Models []string
@@ -26,7 +24,8 @@ type Backend struct {
 	MCP MCPMode
 	// NewDriver returns the driver for a merged config. If it is nil or returns nil, the generic runner is used.
 	NewDriver func(Config) Driver
-	// ReadTranscript extracts the conversation from a session file, for a prelude that keeps the CLI's own summary.
+	// ReadTranscript, if set, extracts the conversation from a session file. It is used to write a prelude, the
+	// account of earlier turns that a new session is given, which can then keep the CLI's own summary of them.
 	ReadTranscript transcript.Reader
 }
 
@@ -42,20 +41,21 @@ const (
 
 // Driver speaks one CLI's or API's protocol. Its methods may be called concurrently.
 type Driver interface {
+	// Traits says what the driver can do.
 	Traits() Traits
 	// Probe checks that the host can run the backend. Its error names the setting to fix.
 	Probe(ctx context.Context, host Host) (Install, error)
-	// Login reports who the backend would run as. It is called for every turn, so it starts no process.
+	// Login reports who the backend would run as. It is called for every turn, so it must not start a process.
 	Login(host Host) Login
-	// Start prepares a session, doing as much as it can without a prompt. It connects to no MCP server: Run does.
-	// The process outlives ctx.
+	// Start prepares a session, and does as much as it can without a prompt. It must leave connecting to MCP servers
+	// to Run, because the bridge accepts Launch.Token only during a turn. The process outlives ctx.
 	Start(ctx context.Context, launch Launch) (Process, error)
 }
 
 // Process is one session of one conversation. Its methods are never called concurrently.
 type Process interface {
-	// Adapt comes before each turn of a process that was started earlier, and applies any change of the setup in
-	// place. False means that the process must be replaced.
+	// Adapt is called before each turn of a process that was started earlier, and applies any change of the setup to
+	// the running CLI. It returns false if it cannot, and the process is then replaced.
 	Adapt(ctx context.Context, setup Setup) bool
 	// Run answers one prompt. When ctx ends it interrupts the CLI in the CLI's own way and returns soon after.
 	// After any error, the process is closed.
@@ -75,7 +75,7 @@ type Traits struct {
 	Portable bool
 	// TakesHistory says that the backend keeps no session, and takes earlier messages in Prompt.History.
 	TakesHistory bool
-	// Confined says that the driver enforces Setup.Policy. Otherwise any run may use tools.
+	// Confined says that the driver enforces Setup.Policy. Otherwise any run is assumed to have tools.
 	Confined bool
 	// Compacts says that the backend understands Prompt.Compact.
 	Compacts bool
@@ -89,11 +89,12 @@ type Traits struct {
 
 // Host is what a worker gives every driver.
 type Host struct {
+	// Guard starts child processes, and kills them if the worker dies.
 	Guard *process.Guard
 	// Env is the worker's environment without Turnpike's own settings and the secrets that the config uses.
 	// Config.Environ derives a child's from it.
 	Env []string
-	// CacheDir is a private folder that outlives the worker, for what holds no conversation's data.
+	// CacheDir is a private folder that outlives the worker. Keep no conversation's data there.
 	CacheDir string
 }
 
@@ -110,7 +111,7 @@ type Login struct {
 	Identity string
 	// Source says where the login comes from, such as a file's or a variable's name.
 	Source string
-	// Secret is the static key or token, if that is what the login is. It serves only to keep it out of messages.
+	// Secret is the login's key or token, if it has a fixed one. The worker uses it only to redact messages.
 	Secret Secret `json:"-"`
 	// Problem, if set, says that no login was found and how to get one.
 	Problem string

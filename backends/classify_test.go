@@ -49,7 +49,8 @@ func FuzzClassify(f *testing.F) {
 	f.Add(429, "try again in 1h2m, resets 3pm (Europe/Oslo)")
 	f.Fuzz(func(t *testing.T, status int, message string) {
 		got := Classify(status, message).WithoutQuotes(message[len(message)/2:], "m")
-		if got.Class == "" || got.Message == "" || len(got.Message) > 2*maxFailureBytes || !utf8.ValidString(got.Message) {
+		if got.Class == "" || got.Message == "" || len(got.Message) > 2*maxFailureBytes ||
+			!utf8.ValidString(got.Message) {
 			t.Errorf("got %+v", got)
 		}
 	})

@@ -1,6 +1,7 @@
 package backends
 
 // Config is one entry of agents.defaults.cliBackends. A zero field is unset.
+// docs/custom-backends.md describes each key, under its JSON name.
 type Config struct {
 	Command    string            `json:"command,omitempty"`
 	Args       []string          `json:"args,omitempty"`
@@ -39,16 +40,18 @@ type Config struct {
 	// Serialize is true unless set.
 	Serialize     *bool `json:"serialize,omitempty"`
 	MaxConcurrent int   `json:"maxConcurrent,omitempty"`
-	// SideEffects overrides the guess at whether a killed run may have changed something.
+	// SideEffects says whether the CLI has tools, so that a failed run may have changed something. A custom backend
+	// is assumed to have them unless this is false.
 	SideEffects *bool `json:"sideEffects,omitempty"`
-	// Identity declares the logins of all workers that give the same value interchangeable.
+	// Identity names the login. Workers that give the same value are taken to have the same login.
 	Identity       string     `json:"identity,omitempty"`
 	BundleMCP      *bool      `json:"bundleMcp,omitempty"`
 	BundleMCPMode  MCPMode    `json:"bundleMcpMode,omitempty"`
 	TextTransforms Transforms `json:"textTransforms,omitzero"`
 
 	Reliability Reliability `json:"reliability,omitzero"`
-	// ReseedFromRawTranscript is OpenClaw's switch for what Turnpike always does.
+	// ReseedFromRawTranscript has no effect, since Turnpike always tells a new session about earlier turns.
+	// It is accepted so that a config written for OpenClaw loads.
 	ReseedFromRawTranscript *bool `json:"reseedFromRawTranscriptWhenUncompacted,omitempty"`
 }
 
@@ -128,7 +131,8 @@ type Watchdogs struct {
 	Resume Watchdog `json:"resume,omitzero"`
 }
 
-// Watchdog sets the longest silence: outright, or as a clamped share of the turn's timeout.
+// Watchdog sets how long a CLI may print nothing. That is NoOutputTimeoutMs if it is set. Otherwise it is a share of
+// the turn's timeout, kept between MinMs and MaxMs.
 type Watchdog struct {
 	NoOutputTimeoutMs    int     `json:"noOutputTimeoutMs,omitempty"`
 	NoOutputTimeoutRatio float64 `json:"noOutputTimeoutRatio,omitempty"`

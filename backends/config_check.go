@@ -23,7 +23,7 @@ func NewFieldError(key, format string, args ...any) error {
 	return &FieldError{Key: key, Problem: fmt.Sprintf(format, args...)}
 }
 
-// check returns the first fault among those that hold for any driver.
+// check returns the config's first fault. What only the generic runner requires is checked there.
 func (c Config) check() error {
 	return cmp.Or(
 		checkWord("input", c.Input, InputArg, InputStdin),
@@ -69,7 +69,8 @@ func checkCount(key string, count int) error {
 
 func (w Watchdog) check(key string) error {
 	if w.NoOutputTimeoutRatio < 0 || w.NoOutputTimeoutRatio > 1 {
-		return NewFieldError(key+".noOutputTimeoutRatio", "%g is no share of the turn's timeout; give one between 0 and 1", w.NoOutputTimeoutRatio)
+		return NewFieldError(key+".noOutputTimeoutRatio",
+			"%g is no share of the turn's timeout; give one between 0 and 1", w.NoOutputTimeoutRatio)
 	}
 	if w.MaxMs > 0 && w.MinMs > w.MaxMs {
 		return NewFieldError(key+".minMs", "%d is above maxMs, %d; lower it", w.MinMs, w.MaxMs)
@@ -82,7 +83,8 @@ func (w Watchdog) check(key string) error {
 }
 
 func checkArguments(key string, args []string) error {
-	if i := slices.IndexFunc(args, holdsNUL); i >= 0 {
+	i := slices.IndexFunc(args, holdsNUL)
+	if i >= 0 {
 		return NewFieldError(fmt.Sprintf("%s[%d]", key, i), "an argument cannot hold a NUL character; remove it")
 	}
 	return nil
@@ -93,7 +95,8 @@ func holdsNUL(text string) bool { return strings.IndexByte(text, 0) >= 0 }
 func checkPatterns(key string, rules []Replacement) error {
 	for i, rule := range rules {
 		if _, err := regexp.Compile(rule.From); err != nil {
-			return NewFieldError(fmt.Sprintf("%s[%d].from", key, i), "%v; use RE2 syntax, which has no lookaround or backreferences", err)
+			return NewFieldError(fmt.Sprintf("%s[%d].from", key, i),
+				"%v; use RE2 syntax, which has no lookaround or backreferences", err)
 		}
 	}
 	return nil
@@ -113,7 +116,18 @@ func (c Config) checkEnv() error {
 
 func (c Config) checkWidth() error {
 	if c.MaxConcurrent > 1 && c.Serialize != nil && *c.Serialize {
-		return NewFieldError("maxConcurrent", "serialize: true allows one turn at a time, not %d; remove one of the two", c.MaxConcurrent)
+		return NewFieldError("maxConcurrent",
+			"serialize: true allows one turn at a time, not %d; remove one of the two", c.MaxConcurrent)
 	}
 	return nil
+}
+
+// RefuseLoneResumeArgs is for a driver that writes its own command line. It fails if the config has resumeArgs, which
+// may hold a restriction such as a sandbox flag, and so must not be ignored.
+func (c Config) RefuseLoneResumeArgs(provider string) error {
+	if len(c.ResumeArgs) == 0 {
+		return nil
+	}
+	return fmt.Errorf(
+		"agents.defaults.cliBackends.%s.resumeArgs applies only with args; set args too, or remove it", provider)
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// Configure lays the user's config over the backend's defaults, then normalizes and checks the result.
-// An error about one key is a *FieldError.
+// Configure fills the unset keys of the user's config from the backend's defaults, then normalizes and checks the
+// result. An error about one key is a *FieldError.
 func (b Backend) Configure(user Config) (Config, error) {
 	config := user.over(b.Defaults)
 	if b.NormalizeConfig != nil {
@@ -19,7 +19,8 @@ func (b Backend) Configure(user Config) (Config, error) {
 // over returns c with its unset fields taken from base. It shares no list or map with either.
 func (c Config) over(base Config) Config {
 	if c.Args != nil {
-		// The default resumeArgs would undo the user's own flags, such as a sandbox, from the second turn on.
+		// A user who replaces args gets no default resumeArgs. Those would drop the user's own flags, such as a
+		// sandbox, from the second turn on.
 		base.ResumeArgs, base.ResumeOutput = nil, ""
 	}
 	limits, baseLimits := c.Reliability.OutputLimits, base.Reliability.OutputLimits
@@ -92,7 +93,7 @@ func (w Watchdog) over(base Watchdog) Watchdog {
 	}
 }
 
-// listOver lets an empty list, unlike an absent one, replace the default.
+// listOver returns a copy of list, or of base if list is nil. So an empty list replaces the default.
 func listOver[T any](list, base []T) []T {
 	if list == nil {
 		return slices.Clone(base)

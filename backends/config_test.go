@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/registry"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 )
 
@@ -50,8 +51,11 @@ func TestResolveKeepsEveryKeyOfEitherSide(t *testing.T) {
 	fill(reflect.ValueOf(&full).Elem())
 	for _, sides := range [][2]config{{full, {}}, {{}, full}} {
 		var merged config
-		backend := backends.Backend{Defaults: sides[0], NormalizeConfig: func(c config) config { merged = c; return config{} }}
-		if driverrig.Resolve(t, backend, sides[1]); !reflect.DeepEqual(merged, full) {
+		backend := backends.Backend{
+			Defaults: sides[0], NormalizeConfig: func(c config) config { merged = c; return config{} },
+		}
+		driverrig.Resolve(t, backend, sides[1])
+		if !reflect.DeepEqual(merged, full) {
 			t.Errorf("merged\n%+v\nwant\n%+v", merged, full)
 		}
 	}
@@ -63,7 +67,8 @@ func TestResolveLaysTheUsersConfigOverTheDefaults(t *testing.T) {
 		Command: "a", Args: words{"x"}, ResumeArgs: words{"{sessionId}"}, ResumeOutput: "text",
 		Env: map[string]string{"A": "1", "B": "1"}, ClearEnv: words{"C"},
 	}}
-	got := driverrig.Resolve(t, backend, config{Args: words{}, Env: map[string]string{"B": "2"}, ClearEnv: words{"D"}}).Config
+	user := config{Args: words{}, Env: map[string]string{"B": "2"}, ClearEnv: words{"D"}}
+	got := driverrig.Resolve(t, backend, user).Config
 	want := config{Command: "a", Args: words{}, Env: map[string]string{"A": "1", "B": "2"}, ClearEnv: words{"C", "D"}}
 	if !reflect.DeepEqual(got, want) || backend.Defaults.Env["B"] != "1" {
 		t.Errorf("got %+v", got)
@@ -73,18 +78,24 @@ func TestResolveLaysTheUsersConfigOverTheDefaults(t *testing.T) {
 func TestResolveNamesTheBadKey(t *testing.T) {
 	t.Parallel()
 	for key, c := range map[string]config{
-		"output":                           {Output: "yaml"},
-		"maxConcurrent":                    {Serialize: new(true), MaxConcurrent: 4},
-		"maxPromptArgChars":                {MaxPromptArgChars: -1},
-		"env":                              {Env: map[string]string{"A=B": ""}},
-		"args[0]":                          {Args: words{"\x00"}},
-		"args[1]":                          {Args: words{"-c", "echo {prompt}"}},
-		"args":                             {Args: words{"{sessionId}"}, SessionMode: "existing"},
-		"resumeArgs":                       {ResumeArgs: words{"--continue"}},
-		"sessionArgs":                      {SessionArgs: words{"--session"}},
-		"systemPromptFileConfigArg":        {SystemPromptFileConfigArg: "-c"},
-		"textTransforms.output[0].from":    {TextTransforms: backends.Transforms{Output: []backends.Replacement{{From: "(?=x)"}}}},
-		"reliability.watchdog.fresh.minMs": {Reliability: backends.Reliability{Watchdog: backends.Watchdogs{Fresh: backends.Watchdog{MinMs: 2, MaxMs: 1}}}},
+		"output":                    {Output: "yaml"},
+		"maxConcurrent":             {Serialize: new(true), MaxConcurrent: 4},
+		"maxPromptArgChars":         {MaxPromptArgChars: -1},
+		"env":                       {Env: map[string]string{"A=B": ""}},
+		"args[0]":                   {Args: words{"\x00"}},
+		"args[1]":                   {Args: words{"-c", "echo {prompt}"}},
+		"args":                      {Args: words{"{sessionId}"}, SessionMode: "existing"},
+		"resumeArgs":                {ResumeArgs: words{"--continue"}},
+		"sessionArgs":               {SessionArgs: words{"--session"}},
+		"systemPromptFileConfigArg": {SystemPromptFileConfigArg: "-c"},
+		"textTransforms.output[0].from": {
+			TextTransforms: backends.Transforms{Output: []backends.Replacement{{From: "(?=x)"}}},
+		},
+		"reliability.watchdog.fresh.minMs": {
+			Reliability: backends.Reliability{
+				Watchdog: backends.Watchdogs{Fresh: backends.Watchdog{MinMs: 2, MaxMs: 1}},
+			},
+		},
 	} {
 		c.Command = "cli"
 		_, err := registry.Resolve(backends.Backend{}, c)
@@ -96,8 +107,12 @@ func TestResolveNamesTheBadKey(t *testing.T) {
 
 func TestConfigDerivesEnvironmentWidthAndModel(t *testing.T) {
 	t.Parallel()
-	c := config{ClearEnv: words{"A_*", "B"}, Env: map[string]string{"A_KEY": "set", "C": "2", "D": "2"}, ModelAliases: map[string]string{"big": "b-1"}}
-	if got := c.Environ(words{"A_KEY=1", "A_URL=1", "B=1", "BB=1", "C=1"}, "D=3"); !slices.Equal(got, words{"BB=1", "A_KEY=set", "C=2", "D=3"}) {
+	c := config{
+		ClearEnv: words{"A_*", "B"}, Env: map[string]string{"A_KEY": "set", "C": "2", "D": "2"},
+		ModelAliases: map[string]string{"big": "b-1"},
+	}
+	got := c.Environ(words{"A_KEY=1", "A_URL=1", "B=1", "BB=1", "C=1"}, "D=3")
+	if !slices.Equal(got, words{"BB=1", "A_KEY=set", "C=2", "D=3"}) {
 		t.Errorf("environment %q", got)
 	}
 	if c.Model("BIG") != "b-1" || c.Model("Other") != "Other" {
@@ -125,21 +140,23 @@ func TestProbeVersionAsksOnceAndRefusesAnOlderCLI(t *testing.T) {
 	rig, dir := driverrig.NewWorker(t), t.TempDir()
 	c := config{Command: "cli", Env: map[string]string{"PATH": dir}}
 	install := func(version string) {
-		if err := os.WriteFile(filepath.Join(dir, "cli"), []byte("#!/bin/sh\necho >>\"$0.calls\"; echo cli "+version), 0o700); err != nil {
-			t.Fatal(err)
-		}
+		script := "#!/bin/sh\necho >>\"$0.calls\"; echo cli " + version
+		check.Must(t, os.WriteFile(filepath.Join(dir, "cli"), []byte(script), 0o700))
 	}
 	install("1.10.0")
 	for range 2 {
-		if got, err := backends.ProbeVersion(t.Context(), rig.Host, "p", c, "1.9.0"); err != nil || got.Version != "1.10.0" {
+		got, err := backends.ProbeVersion(t.Context(), rig.Host, "p", c, "1.9.0")
+		if err != nil || got.Version != "1.10.0" {
 			t.Fatalf("got %+v, %v", got, err)
 		}
 	}
-	if calls, _ := os.ReadFile(filepath.Join(dir, "cli.calls")); len(calls) != 1 {
+	calls, _ := os.ReadFile(filepath.Join(dir, "cli.calls"))
+	if len(calls) != 1 {
 		t.Errorf("asked %d times", len(calls))
 	}
 	install("1.8.0")
-	if _, err := backends.ProbeVersion(t.Context(), rig.Host, "p", c, "1.9.0"); err == nil || !strings.Contains(err.Error(), "1.8.0") {
+	_, err := backends.ProbeVersion(t.Context(), rig.Host, "p", c, "1.9.0")
+	if err == nil || !strings.Contains(err.Error(), "1.8.0") {
 		t.Errorf("an older CLI gave %v", err)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Width returns how many turns may run at once, fleet-wide; 0 means any number.
+// Width returns how many of the backend's turns may run at once on all workers together; 0 means any number.
 // With serialize unset, maxConcurrent counts if it is given, and otherwise the width is 1.
 func (c Config) Width() int {
 	if c.Serialize == nil {
@@ -49,7 +49,8 @@ func (c Config) Environ(base []string, extra ...string) []string {
 	for _, pair := range extra {
 		prefix := pair[:strings.IndexByte(pair, '=')+1]
 		if prefix != "" {
-			env = append(slices.DeleteFunc(env, func(earlier string) bool { return strings.HasPrefix(earlier, prefix) }), pair)
+			env = slices.DeleteFunc(env, func(earlier string) bool { return strings.HasPrefix(earlier, prefix) })
+			env = append(env, pair)
 		}
 	}
 	return env
@@ -65,7 +66,8 @@ func (c Config) clears(name string) bool {
 // Getenv returns a variable's value among NAME=value pairs, or "" if it is not there.
 func Getenv(env []string, name string) string {
 	for _, pair := range slices.Backward(env) {
-		if key, value, _ := strings.Cut(pair, "="); key == name {
+		key, value, _ := strings.Cut(pair, "=")
+		if key == name {
 			return value
 		}
 	}
@@ -82,7 +84,8 @@ func (c Config) LookPath(providerID string, env []string) (string, error) {
 	if strings.Contains(c.Command, "/") {
 		path, err := exec.LookPath(expandTilde(c.Command, env))
 		if err != nil {
-			return "", fmt.Errorf("%s cannot run: %w; set %s to the full path of an executable", providerID, err, setting)
+			return "", fmt.Errorf("%s cannot run: %w; set %s to the full path of an executable",
+				providerID, err, setting)
 		}
 		return filepath.Abs(path)
 	}
@@ -96,7 +99,9 @@ func (c Config) LookPath(providerID string, env []string) (string, error) {
 		}
 	}
 	if strings.Contains(c.Command, " ") {
-		return "", fmt.Errorf("%q is not on the worker's PATH; set %s to the program alone, and put its arguments in args", c.Command, setting)
+		return "", fmt.Errorf(
+			"%q is not on the worker's PATH; set %s to the program alone, and put its arguments in args",
+			c.Command, setting)
 	}
 	return "", fmt.Errorf("%q is not on the worker's PATH; install it, or set %s to its full path", c.Command, setting)
 }

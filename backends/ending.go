@@ -30,7 +30,8 @@ func EndsAtLength(reason string) bool { return slices.Contains(lengthEndings, pl
 
 // CheckEnding returns an *Error unless the stop reason of a turn's last message is known to mean a whole answer.
 func CheckEnding(reason string) error {
-	switch plain := plainEnding(reason); {
+	plain := plainEnding(reason)
+	switch {
 	case slices.Contains(goodEndings, plain):
 		return nil
 	case slices.Contains(refusedEndings, plain):
@@ -38,7 +39,8 @@ func CheckEnding(reason string) error {
 	case slices.Contains(lengthEndings, plain):
 		return Reported(turn.ClassFormat, "the answer was cut off at the model's output limit (%s)", reason)
 	case slices.Contains(overflowEndings, plain):
-		return Reported(turn.ClassContextOverflow, "the answer was cut off at the end of the context window (%s)", reason)
+		return Reported(turn.ClassContextOverflow,
+			"the answer was cut off at the end of the context window (%s)", reason)
 	default:
 		return Reported(turn.ClassFormat,
 			"the answer ended with the reason %.60q, which is not known to mean that it is whole", reason)

@@ -7,14 +7,15 @@ type Error struct {
 	turn.Failure
 	// Killed says that the run was cut off, or died, before it could say why.
 	Killed bool
-	// AllToolsReported is set by the pool: see Stream.AllToolsReported.
+	// AllToolsReported is set by the worker, not by a driver. See Stream.AllToolsReported.
 	AllToolsReported bool
 	// SessionLost says that the session to resume is unknown to the CLI, or has expired.
 	SessionLost bool
 	// Rejected says that the API found the request malformed. The fault may lie in the history of a resumed session,
 	// so the turn gets one try in a new one.
 	Rejected bool
-	// TryAgain says that the failure may be down to a race. The first of a turn's is retried at once, with no cooldown.
+	// TryAgain says that the failure may come from a race, such as two CLIs refreshing one token. A turn's first such
+	// failure is retried at once, and starts no cooldown.
 	TryAgain bool
 	// WholeLogin says that the vendor's rate limit covers all of the login's models.
 	WholeLogin bool

@@ -2,20 +2,22 @@ package backends
 
 import "github.com/turnpike/turnpike/turn"
 
-// Launch is what is fixed for the life of a process.
+// Launch is what Driver.Start is given. Only the Setup can change later, through Process.Adapt.
 type Launch struct {
 	Host Host
 	// Dir is an empty folder for this process alone. All in it is removed after Close.
 	Dir string
-	// Token is the process's secret for the bridge. The child also gets it as TokenVariable.
+	// Token is the process's secret for the bridge, which is the worker's own MCP server. The child also gets it in
+	// the variable TokenVariable.
 	Token string
 	Setup Setup
 	// Resume is nil for a new session.
 	Resume *Resume
 }
 
-// A process may keep one folder outside Launch.Dir, under a name that starts with LeftoverPrefix, and link to it from
-// Launch.Dir as LeftoverLink. If its worker is killed, the next worker removes that folder.
+// Some CLIs read files only in their workspace, so a process may keep one folder outside Launch.Dir. Its name must
+// start with LeftoverPrefix, and Launch.Dir must hold a symbolic link to it named LeftoverLink. If the worker is
+// killed, the next worker follows that link and removes the folder.
 const (
 	LeftoverPrefix = ".turnpike-images-"
 	LeftoverLink   = "images"
@@ -27,9 +29,11 @@ const TokenVariable = "OPENCLAW_MCP_TOKEN" //nolint:gosec // A variable's name, 
 // Resume names the session to continue.
 type Resume struct {
 	ID string
-	// File is a verified copy of a portable session's file. The driver copies it to where its CLI looks, and never changes it.
+	// File is a verified copy of a portable session's file. The driver copies it to where its CLI looks, and
+	// never changes it.
 	File string
-	// Name is the base name that the file had where it was written. It comes from the store: validate it.
+	// Name is the base name that the file had where it was written. It comes from the store, so check it before
+	// using it in a path.
 	Name string
 	// Carry is the Result.Carry of the session's last turn.
 	Carry turn.Usage
@@ -66,7 +70,7 @@ const (
 	PolicyFull Policy = "full"
 )
 
-// Skill is an eligible SKILL.md folder.
+// Skill is a folder with a SKILL.md, whose requirements this host meets.
 type Skill struct {
 	Name        string
 	Description string
@@ -77,7 +81,7 @@ type Skill struct {
 
 // Prompt is what one turn says to the model.
 type Prompt struct {
-	// Text reaches the model as text, whatever it looks like.
+	// Text must reach the model as text, even if it looks like a flag or a slash command.
 	Text   string
 	Images []turn.Image
 	// History is set only for a driver with Traits.TakesHistory.
@@ -94,9 +98,10 @@ type Result struct {
 	Usage turn.Usage
 	// SessionID is empty if the backend kept no session.
 	SessionID string
-	// SessionFile is the path of a portable session's file, and is set only if that holds the whole turn, which it may
-	// not when the disk is full. Without it the answer stands, and the session is told of the turn when it next runs.
+	// SessionFile is the path of a portable session's file. Set it only if the file holds the whole turn, which a full
+	// disk can prevent. Without it the turn still succeeds, and the session is told about the turn when it next runs.
 	SessionFile string
-	// Carry is the session's running total, from a CLI that reports no other usage. Store it for Resume.Carry.
+	// Carry is for a CLI that reports only the session's total usage. The driver puts that total here, gets it back
+	// as Resume.Carry, and subtracts it to find the next turn's usage.
 	Carry turn.Usage
 }

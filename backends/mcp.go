@@ -16,7 +16,7 @@ type MCPServer struct {
 	Headers map[string]string
 	// SSE selects the older event-stream transport for URL.
 	SSE bool
-	// Tools is set on the bridge alone, which takes Launch.Token as its bearer token.
+	// Tools is set only for the bridge, whose tools the worker knows in advance.
 	Tools []BridgeTool
 }
 

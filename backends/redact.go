@@ -25,11 +25,13 @@ const redacted = "[redacted]"
 func (Secret) Format(out fmt.State, _ rune) { fmt.Fprint(out, redacted) }
 
 // Redact hides the secrets in a message, since CLIs and servers quote those that they reject.
-// The pool does this for Login.Secret, the child's environment and the MCP servers; a driver need only add others.
+// The worker does this for Login.Secret, the child's environment and the MCP servers; a driver need only add others.
 func Redact(message string, secrets ...string) string {
-	// One secret may be part of a longer one.
-	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
-		if secret = strings.TrimPrefix(secret, "Bearer "); len(secret) >= shortestSecret {
+	// One secret may be part of a longer one, which must then be replaced first.
+	longestFirst := func(a, b string) int { return len(b) - len(a) }
+	for _, secret := range slices.SortedFunc(slices.Values(secrets), longestFirst) {
+		secret = strings.TrimPrefix(secret, "Bearer ")
+		if len(secret) >= shortestSecret {
 			message = strings.ReplaceAll(message, secret, redacted)
 		}
 	}

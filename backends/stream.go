@@ -9,14 +9,19 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
+// These are the default, the least and the most that reliability.outputLimits can set.
 const (
 	defaultTurnBytes, fewestTurnBytes, mostTurnBytes = 8 << 20, 1 << 10, 64 << 20
 	defaultTurnLines, fewestTurnLines, mostTurnLines = 20_000, 100, 100_000
 )
 
-// Stream takes what a driver sees during one run. It turns that into events and the answer, applies the output transforms, and
-// cancels the run's context when the CLI prints too much or falls silent. Every call feeds the watchdog.
-// Its methods may be called concurrently, never block, and do nothing once the run is over.
+// Stream takes what a driver sees during one run, and turns it into the turn's events and its answer. It applies the
+// output transforms, and cancels the run's context when the CLI prints too much or is silent for too long. Every call
+// that reports output counts as a sign of life.
+//
+// An answer is made of messages. The one that Delta adds to is called the open message.
+//
+// The methods may be called concurrently, never block, and do nothing once the run is over.
 type Stream struct {
 	provider  string
 	resumed   bool
@@ -31,12 +36,12 @@ type Stream struct {
 	closed       bool
 	bytes, lines int
 
-	// said holds the messages as the driver gave them, with the open one from messageAt on.
+	// said holds all messages as the driver gave them, before any transform. The open one starts at messageAt.
 	said      []byte
 	messageAt int
 	filter    TextFilter
 	splitRune string // the first bytes of a character that the next delta completes
-	// answer adds up the events as a watcher does, so the stored text cannot differ from the streamed.
+	// answer builds the text from the events, as a client does. So the stored text cannot differ from the streamed.
 	answer turn.Printer
 
 	openTools        map[string]turn.Tool
@@ -75,15 +80,16 @@ func (noFilter) Write(text string, _ bool) string { return text }
 
 // NewStream starts the watchdog of a run. Call Close when the run is over.
 func NewStream(options StreamOptions) *Stream {
-	limits := options.Reliability.OutputLimits
 	s := &Stream{
-		resumed:  options.Resumed,
-		provider: options.Provider, emit: options.Emit, abort: options.Abort, newFilter: options.NewFilter,
-		redact: options.Redact, watchdog: startWatchdog(options), openTools: map[string]turn.Tool{},
-		limits: OutputLimits{
-			MaxTurnRawChars: min(max(cmp.Or(limits.MaxTurnRawChars, defaultTurnBytes), fewestTurnBytes), mostTurnBytes),
-			MaxTurnLines:    min(max(cmp.Or(limits.MaxTurnLines, defaultTurnLines), fewestTurnLines), mostTurnLines),
-		},
+		provider:  options.Provider,
+		resumed:   options.Resumed,
+		emit:      options.Emit,
+		abort:     options.Abort,
+		newFilter: options.NewFilter,
+		limits:    options.Reliability.OutputLimits.effective(),
+		watchdog:  startWatchdog(options),
+		redact:    options.Redact,
+		openTools: map[string]turn.Tool{},
 	}
 	if s.newFilter == nil {
 		s.newFilter = func() TextFilter { return noFilter{} }
@@ -94,28 +100,37 @@ func NewStream(options StreamOptions) *Stream {
 	return s
 }
 
+// effective fills in the defaults, and brings each limit into its allowed range.
+func (l OutputLimits) effective() OutputLimits {
+	return OutputLimits{
+		MaxTurnRawChars: min(max(cmp.Or(l.MaxTurnRawChars, defaultTurnBytes), fewestTurnBytes), mostTurnBytes),
+		MaxTurnLines:    min(max(cmp.Or(l.MaxTurnLines, defaultTurnLines), fewestTurnLines), mostTurnLines),
+	}
+}
+
 // Resumed reports whether the run continues a session, whose earlier text an error message may then quote.
 func (s *Stream) Resumed() bool { return s.resumed }
 
-// Thinking reports a piece of the model's reasoning, which counts like a delta.
+// Thinking reports a piece of the model's reasoning. It counts against the output limits, but is not in the answer.
 func (s *Stream) Thinking(text string) {
 	s.record(len(text), 0, func() { s.sendText(turn.EventThinking, validUTF8(text)) })
 }
 
-// Compacting suspends the watchdog while the CLI compacts its session.
+// Compacting pauses the watchdog while the CLI compacts its session.
 func (s *Stream) Compacting(active bool) { s.Waiting("compaction", active) }
 
-// Waiting starts or ends a wait for which the CLI is not to blame. The watchdog is suspended while any lasts.
+// Waiting starts or ends a wait that is not the CLI's fault. The watchdog is paused while any such wait lasts.
 func (s *Stream) Waiting(reason string, active bool) { s.watchdog.pause(reason, active) }
 
-// Line counts a stdout line that is not a token delta against the limits.
+// Line counts a line of stdout against the output limits. Call it for each line that does not go to Delta or Thinking.
 func (s *Stream) Line(bytes int) { s.record(bytes, 1, func() {}) }
 
-// Alive only feeds the watchdog.
+// Alive tells the watchdog that the CLI is still working, and counts nothing against the output limits.
 func (s *Stream) Alive() { s.watchdog.feed() }
 
-// record counts output, and runs then unless that passed a limit or the run is over.
-func (s *Stream) record(bytes, lines int, then func()) {
+// record counts output against the limits. It then calls apply under the lock, unless a limit has been passed or the
+// run is over.
+func (s *Stream) record(bytes, lines int, apply func()) {
 	s.watchdog.feed()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -128,13 +143,14 @@ func (s *Stream) record(bytes, lines int, then func()) {
 	case s.lines > s.limits.MaxTurnLines:
 		s.overflow(s.limits.MaxTurnLines, "lines", "maxTurnLines", mostTurnLines)
 	default:
-		then()
+		apply()
 	}
 }
 
 func (s *Stream) overflow(limit int, unit, setting string, most int) {
 	s.closed = true
-	s.abort(Killed(turn.ClassFormat, "%s printed more than %d %s in one turn; its reliability.outputLimits.%s allows up to %d",
+	s.abort(Killed(turn.ClassFormat,
+		"%s printed more than %d %s in one turn; its reliability.outputLimits.%s allows up to %d",
 		s.provider, limit, unit, setting, most))
 }
 

@@ -48,7 +48,8 @@ func TestStreamEvents(t *testing.T) {
 	stream.Close()
 	stream.Delta("late")
 	want := "thinking:hm message: delta:1 discard: message: delta:b2 delta:a tool: message: delta:b3 delta:a"
-	if got := strings.Join(events, " "); got != want {
+	got := strings.Join(events, " ")
+	if got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
@@ -57,15 +58,26 @@ func TestStreamLimits(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ set, want backends.OutputLimits }{
 		{backends.OutputLimits{}, backends.OutputLimits{MaxTurnRawChars: 8 << 20, MaxTurnLines: 20_000}},
-		{backends.OutputLimits{MaxTurnRawChars: 16 << 20, MaxTurnLines: 50_000}, backends.OutputLimits{MaxTurnRawChars: 16 << 20, MaxTurnLines: 50_000}},
-		{backends.OutputLimits{MaxTurnRawChars: 1 << 30, MaxTurnLines: 1 << 30}, backends.OutputLimits{MaxTurnRawChars: 64 << 20, MaxTurnLines: 100_000}},
-		{backends.OutputLimits{MaxTurnRawChars: 1, MaxTurnLines: 1}, backends.OutputLimits{MaxTurnRawChars: 1024, MaxTurnLines: 100}},
+		{
+			backends.OutputLimits{MaxTurnRawChars: 16 << 20, MaxTurnLines: 50_000},
+			backends.OutputLimits{MaxTurnRawChars: 16 << 20, MaxTurnLines: 50_000},
+		},
+		{
+			backends.OutputLimits{MaxTurnRawChars: 1 << 30, MaxTurnLines: 1 << 30},
+			backends.OutputLimits{MaxTurnRawChars: 64 << 20, MaxTurnLines: 100_000},
+		},
+		{
+			backends.OutputLimits{MaxTurnRawChars: 1, MaxTurnLines: 1},
+			backends.OutputLimits{MaxTurnRawChars: 1024, MaxTurnLines: 100},
+		},
 	} {
 		for setting, pass := range map[string]func(*backends.Stream){
 			"maxTurnRawChars": func(s *backends.Stream) { s.Delta("x") },
 			"maxTurnLines":    func(s *backends.Stream) { s.Line(0) },
 		} {
-			ctx, stream := watchedStream(t, backends.StreamOptions{Reliability: backends.Reliability{OutputLimits: c.set}})
+			ctx, stream := watchedStream(t, backends.StreamOptions{
+				Reliability: backends.Reliability{OutputLimits: c.set},
+			})
 			for range c.want.MaxTurnLines - 1 {
 				stream.Line(0)
 				stream.Delta("x")
@@ -100,7 +112,8 @@ func TestWatchdogFiresAfterTheLongestSilence(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			options, block := backends.StreamOptions{Resumed: c.revision != 0, Timeout: c.timeout}, "fresh"
-			if watchdogs := &options.Reliability.Watchdog; c.revision == 0 {
+			watchdogs := &options.Reliability.Watchdog
+			if c.revision == 0 {
 				watchdogs.Fresh = c.set
 			} else {
 				watchdogs.Resume, block = c.set, "resume"
@@ -110,7 +123,8 @@ func TestWatchdogFiresAfterTheLongestSilence(t *testing.T) {
 			stream.Alive()
 			began := time.Now()
 			<-ctx.Done()
-			if got := time.Since(began); got != c.want {
+			got := time.Since(began)
+			if got != c.want {
 				t.Errorf("%+v: fired after %s", c, got)
 			}
 			expectAborted(ctx, t, turn.ClassTimeout, "watchdog."+block)
@@ -132,7 +146,8 @@ func TestWatchdogSparesToolsAndCompaction(t *testing.T) {
 		stream.Compacting(false)
 		began := time.Now()
 		<-ctx.Done()
-		if got := time.Since(began); got != 600*time.Second {
+		got := time.Since(began)
+		if got != 600*time.Second {
 			t.Errorf("fired %s after the last excuse", got)
 		}
 	})

@@ -10,17 +10,18 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Message ends any open assistant message, so that the next text starts another. In the answer, a blank line parts
-// them. Blocks of one message, and a message that is continued after an output limit, are one message.
+// Message ends any open assistant message, so that the next text starts another. In the answer, a blank line
+// separates messages. Do not call it between the blocks of one message, or where the model continues a message that
+// was cut off at its output limit.
 func (s *Stream) Message() { s.record(0, 0, s.endMessage) }
 
-// Delta adds text to the open message, and starts one if there is none. Only the text counts against the limits.
+// Delta adds text to the open message, and starts one if there is none. The text counts against the output limits.
 // It may be cut anywhere, even inside a character.
 func (s *Stream) Delta(text string) {
 	s.record(len(text), 0, func() { s.addText(text) })
 }
 
-// Discard voids the open message, as when the CLI retries a request.
+// Discard takes back the open message, as when the CLI retries a request.
 func (s *Stream) Discard() { s.record(0, 0, s.discardMessage) }
 
 // MessageText returns the open message as the driver gave it, or "" if none is open.
@@ -30,14 +31,15 @@ func (s *Stream) MessageText() string {
 	return string(s.said[s.messageAt:])
 }
 
-// Text returns all messages that still count, as the driver gave them and with nothing between them.
+// Text returns all messages that were not discarded, as the driver gave them and with nothing between them.
 func (s *Stream) Text() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return string(s.said)
 }
 
-// Revise makes the open message equal to text: by adding what it lacks, or else by voiding it and saying it anew.
+// Revise makes the open message equal to text. If text continues the message, the rest is added. Otherwise the message
+// is discarded, and text is sent in its place.
 func (s *Stream) Revise(text string) {
 	rest, continues := strings.CutPrefix(text, s.MessageText())
 	if !continues {
@@ -46,26 +48,28 @@ func (s *Stream) Revise(text string) {
 	s.Delta(rest)
 }
 
-// HasText reports whether the model has said anything but white space that still counts.
+// HasText reports whether Text holds anything but white space.
 func (s *Stream) HasText() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(bytes.TrimSpace(s.said)) > 0
 }
 
-// addClosingText takes the text of a CLI's closing record. CLIs put their last message there, or all of them, or text that
-// they never streamed; only what is new is added.
+// addClosingText takes the text of a CLI's closing record, and adds what is new in it. Some CLIs repeat their last
+// message there, some all of their messages, and some give text that they never streamed.
 func (s *Stream) addClosingText(closing string) {
 	s.mu.Lock()
 	said, messageAt := string(s.said), s.messageAt
 	s.mu.Unlock()
-	if closing == "" || strings.HasSuffix(said, closing) || strings.HasSuffix(spacing.Remove(said), spacing.Remove(closing)) {
+	// The first comparison covers the usual case without copying the answer.
+	if strings.HasSuffix(said, closing) || strings.HasSuffix(spacing.Remove(said), spacing.Remove(closing)) {
 		return
 	}
 	for _, begun := range []string{said, said[messageAt:]} {
-		if rest, continues := spacing.CutPrefix(closing, begun); continues && begun != "" {
+		rest, continues := spacing.CutPrefix(closing, begun)
+		if continues && begun != "" {
 			if messageAt == len(said) {
-				rest = strings.TrimLeftFunc(rest, unicode.IsSpace) // That space only parted two messages.
+				rest = strings.TrimLeftFunc(rest, unicode.IsSpace) // That space only separated two messages.
 			}
 			s.Delta(rest)
 			return
@@ -76,6 +80,7 @@ func (s *Stream) addClosingText(closing string) {
 }
 
 // Finish ends a successful run, and returns its whole answer and the offset of the last message in it.
+// The closing text is the run's Result.Text.
 func (s *Stream) Finish(closing string) (text string, lastMessageAt int) {
 	s.addClosingText(closing)
 	s.Message()
@@ -89,7 +94,8 @@ func (s *Stream) addText(text string) {
 		return
 	}
 	if !s.inMessage() {
-		s.filter, s.splitRune = s.newFilter(), ""
+		s.filter = s.newFilter()
+		s.splitRune = ""
 		s.send(turn.Event{Type: turn.EventMessage})
 	}
 	s.said = append(s.said, text...)
@@ -114,6 +120,7 @@ func (s *Stream) discardMessage() {
 	}
 }
 
+// cutSplitRune cuts off the start of a character that the text ends in the middle of.
 func cutSplitRune(text string) (whole, rest string) {
 	for at := len(text) - 1; at >= 0 && at > len(text)-utf8.UTFMax; at-- {
 		if !utf8.FullRuneInString(text[at:]) {

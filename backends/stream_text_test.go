@@ -17,13 +17,14 @@ func TestStreamedAndStoredTextAreAllThatWasSaid(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var printer turn.Printer
 		var screen string
-		stream := backends.NewStream(backends.StreamOptions{NewFilter: rewriter.NewFilter, Emit: func(event turn.Event) {
-			text, voided := printer.Print(event)
-			if voided {
-				screen = ""
-			}
-			screen += text
-		}})
+		stream := backends.NewStream(backends.StreamOptions{NewFilter: rewriter.NewFilter,
+			Emit: func(event turn.Event) {
+				text, voided := printer.Print(event)
+				if voided {
+					screen = ""
+				}
+				screen += text
+			}})
 		defer stream.Close()
 
 		messages := []string{""}
@@ -52,7 +53,8 @@ func TestStreamedAndStoredTextAreAllThatWasSaid(t *testing.T) {
 		for index, message := range messages {
 			messages[index] = rewriter.Output(message)
 		}
-		if want := strings.Join(messages, "\n\n"); stored != want || screen != want || stored[lastAt:] != rewriter.Output(last) {
+		want := strings.Join(messages, "\n\n")
+		if stored != want || screen != want || stored[lastAt:] != rewriter.Output(last) {
 			t.Fatalf("stored %q with the last message at %d, and streamed %q, want %q", stored, lastAt, screen, want)
 		}
 	})
@@ -74,7 +76,8 @@ func TestClosingRecordAddsOnlyWhatIsNew(t *testing.T) {
 			stream.Message()
 			stream.Delta(message)
 		}
-		if got, _ := stream.Finish(c.closing); got != c.want {
+		got, _ := stream.Finish(c.closing)
+		if got != c.want {
 			t.Errorf("%q and then %q gave %q, want %q", c.said, c.closing, got, c.want)
 		}
 	}

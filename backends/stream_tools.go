@@ -10,14 +10,14 @@ import (
 // maxToolInputChars bounds what is kept of a call's input, which may be a whole file.
 const maxToolInputChars = 1000
 
-// Tool reports a tool call. The watchdog is suspended from its start until another status with the same ID, so
-// report a call that is already over with its final status alone.
+// Tool reports a tool call. The watchdog is paused from the status ToolStarted until another status with the same ID.
+// So report a call that is already over with its final status alone.
 func (s *Stream) Tool(tool turn.Tool) {
 	tool.SideEffects = tool.SideEffects && tool.Status != turn.ToolDenied
 	if !tool.SideEffects {
 		tool.Input = ""
 	} else if tool.Input != "" {
-		// The cut comes second, since it could leave half a secret that would no longer be recognised.
+		// Secrets are hidden before the input is cut, since half a secret would no longer be recognised.
 		tool.Input = fmt.Sprintf("%.*s", maxToolInputChars, s.redact(tool.Input))
 	}
 	s.record(0, 0, func() {
@@ -45,7 +45,8 @@ func (s *Stream) OpenTool(id string) (tool turn.Tool, open bool) {
 
 // EndTool gives an open call its final status, and returns it. It does nothing if no such call is open.
 func (s *Stream) EndTool(id string, status turn.ToolStatus) (tool turn.Tool, wasOpen bool) {
-	if tool, wasOpen = s.OpenTool(id); wasOpen {
+	tool, wasOpen = s.OpenTool(id)
+	if wasOpen {
 		tool.Status = status
 		s.Tool(tool)
 	}
@@ -61,11 +62,11 @@ func (s *Stream) AllToolsReported() {
 }
 
 // ToolIsOn reports that the CLI has a tool which the policy turned off. The run is killed, and the worker withdraws
-// the backend. A call that the CLI refused shows no such thing.
+// the backend. Do not call it for a tool call that the CLI refused.
 func (s *Stream) ToolIsOn(name string) { s.abort(ToolIsOn(s.provider, name)) }
 
-// LackServer reports that the run goes on without an MCP server, which did not connect. The turn records it as a failed
-// tool, and the pool replaces the process before long, so that the server is tried again.
+// LackServer reports that the run goes on without an MCP server, which did not connect. The turn records it as a
+// failed tool, and the worker soon replaces the process, so that the server is tried again.
 func (s *Stream) LackServer(name, reason string) {
 	reason = s.redact(reason)
 	s.record(0, 0, func() {
@@ -74,8 +75,8 @@ func (s *Stream) LackServer(name, reason string) {
 		}
 		s.lacking = mapOver(s.lacking, map[string]string{name: reason})
 		s.send(turn.Event{Type: turn.EventTool, Tool: &turn.Tool{Name: "mcp:" + name, Status: turn.ToolFailed}})
-		s.sendText(turn.EventStatus, fmt.Sprintf("going on without MCP server %s: %.400s; repair it, or disable it in mcp.servers or the workspace's .mcp.json",
-			name, validUTF8(reason)))
+		s.sendText(turn.EventStatus, fmt.Sprintf("going on without MCP server %s: %.400s; "+
+			"repair it, or disable it in mcp.servers or the workspace's .mcp.json", name, validUTF8(reason)))
 	})
 }
 
@@ -87,8 +88,8 @@ type RunSummary struct {
 	LackedServers map[string]string
 }
 
-// TakeSummary is called after each Process.Run. It clears AllToolsReported, since a process that takes the run over
-// has to prove that for itself.
+// TakeSummary returns the summary of the Process.Run that has just ended. It clears AllToolsReported, because the
+// worker may give the same Stream to a new process, which has to prove that for itself.
 func (s *Stream) TakeSummary() RunSummary {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -34,29 +34,41 @@ func ProbeVersion(ctx context.Context, host Host, providerID string, config Conf
 	cache := filepath.Join(host.CacheDir, "version-"+turn.Hash(path))
 	stamp := fmt.Sprintf("%d %d ", file.Size(), file.ModTime().UnixNano())
 	cached, _ := os.ReadFile(cache) // Any failure is a miss.
-	// A version that is too old is asked for again: a version manager's shim stays the same through an upgrade.
+	// A cached version that is too old is asked for again. The command may be a version manager's shim, a file that
+	// stays the same when the CLI is upgraded.
 	version, fresh := strings.CutPrefix(string(cached), stamp)
 	if fresh && versionPattern.MatchString(version) && !versionBefore(version, oldest) {
 		return Install{Path: path, Version: version}, nil
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
-	defer cancel()
-	output, err := host.Guard.Output(ctx, process.Spec{Path: path, Args: []string{"--version"}, Env: config.Environ(host.Env), Dir: host.CacheDir})
+	version, err = askVersion(ctx, host, config, path)
 	if err != nil {
-		return Install{}, fmt.Errorf("%s --version: %w; repair the CLI, or check %s", path, err, commandSetting(providerID))
-	}
-	if version = versionPattern.FindString(output); version == "" {
-		return Install{}, fmt.Errorf("%s --version printed %.100q, which holds no version; check %s", path, output, commandSetting(providerID))
+		return Install{}, fmt.Errorf("%w; repair the CLI, or check %s", err, commandSetting(providerID))
 	}
 	if versionBefore(version, oldest) {
-		return Install{}, fmt.Errorf("%s is version %s, and %s needs %s or newer; upgrade it, or set %s to a newer one",
+		return Install{}, fmt.Errorf(
+			"%s is version %s, and %s needs %s or newer; upgrade it, or set %s to a newer one",
 			path, version, providerID, oldest, commandSetting(providerID))
 	}
 	if host.CacheDir != "" {
 		_ = os.WriteFile(cache, []byte(stamp+version), 0o600) // Without the cache, the next start is only slower.
 	}
 	return Install{Path: path, Version: version}, nil
+}
+
+func askVersion(ctx context.Context, host Host, config Config, path string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
+	defer cancel()
+	spec := process.Spec{Path: path, Args: []string{"--version"}, Env: config.Environ(host.Env), Dir: host.CacheDir}
+	output, err := host.Guard.Output(ctx, spec)
+	if err != nil {
+		return "", fmt.Errorf("%s --version: %w", path, err)
+	}
+	version := versionPattern.FindString(output)
+	if version == "" {
+		return "", fmt.Errorf("%s --version printed %.100q, which holds no version", path, output)
+	}
+	return version, nil
 }
 
 func versionBefore(version, other string) bool {
@@ -69,13 +81,4 @@ func versionNumbers(version string) (numbers []int) {
 		numbers = append(numbers, number)
 	}
 	return numbers
-}
-
-// RefuseLoneResumeArgs is for a driver that writes its own command line. It fails if the config has resumeArgs, which
-// may hold a restriction such as a sandbox flag, and so must not be ignored.
-func (c Config) RefuseLoneResumeArgs(provider string) error {
-	if len(c.ResumeArgs) == 0 {
-		return nil
-	}
-	return fmt.Errorf("agents.defaults.cliBackends.%s.resumeArgs applies only with args; set args too, or remove it", provider)
 }

@@ -14,26 +14,28 @@ var (
 	resumeWatchdog = Watchdog{NoOutputTimeoutRatio: 0.3, MinMs: 60_000, MaxMs: 180_000}
 )
 
-// longestSilence applies the settings, over defaults, to a turn's timeout.
+// longestSilence returns how long a turn with this timeout may be silent. Unset fields are taken from defaults.
 func (w Watchdog) longestSilence(defaults Watchdog, timeout time.Duration) time.Duration {
 	if w.NoOutputTimeoutMs > 0 {
 		return time.Duration(w.NoOutputTimeoutMs) * time.Millisecond
 	}
-	// A bound that the user set beats the other one's default.
+	// If the user's minMs is above the default maxMs, the user's value wins.
 	most := cmp.Or(w.MaxMs, max(defaults.MaxMs, w.MinMs))
+	least := cmp.Or(w.MinMs, defaults.MinMs)
 	share := most
 	if timeout > 0 {
 		share = int(float64(timeout.Milliseconds()) * cmp.Or(w.NoOutputTimeoutRatio, defaults.NoOutputTimeoutRatio))
 	}
-	return time.Duration(min(max(share, cmp.Or(w.MinMs, defaults.MinMs)), most)) * time.Millisecond
+	return time.Duration(min(max(share, least), most)) * time.Millisecond
 }
 
-// watchdog aborts a run that has been silent for too long without an excuse.
+// watchdog aborts a run that has been silent for too long. It does not count the time for which it is paused.
 type watchdog struct {
 	mu         sync.Mutex
 	timer      *time.Timer // nil once stopped
 	lastOutput time.Time
-	pauses     map[string]struct{}
+	// pauses holds the reasons for which the CLI may be silent now, such as a tool call that is running.
+	pauses map[string]struct{}
 }
 
 func startWatchdog(options StreamOptions) *watchdog {
@@ -47,18 +49,21 @@ func startWatchdog(options StreamOptions) *watchdog {
 	defer w.mu.Unlock()
 	w.timer = time.AfterFunc(limit, func() {
 		if w.expired(limit) {
-			options.Abort(Killed(turn.ClassTimeout, "%s printed nothing for %s; if it needs longer, raise its reliability.watchdog.%s.noOutputTimeoutMs",
+			options.Abort(Killed(turn.ClassTimeout,
+				"%s printed nothing for %s; if it needs longer, raise its reliability.watchdog.%s.noOutputTimeoutMs",
 				options.Provider, limit, block))
 		}
 	})
 	return w
 }
 
-// expired sets the timer again if there is time left, which keeps feed cheap.
+// expired is called when the timer fires, and sets it again if there is time left. So feed, which is called for every
+// delta, need not touch the timer.
 func (w *watchdog) expired(limit time.Duration) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch left := limit - time.Since(w.lastOutput); {
+	left := limit - time.Since(w.lastOutput)
+	switch {
 	case w.timer == nil:
 	case len(w.pauses) > 0:
 		w.timer.Reset(limit)
@@ -76,12 +81,12 @@ func (w *watchdog) feed() {
 	w.lastOutput = time.Now()
 }
 
-// excuse starts or ends one reason to be silent.
-func (w *watchdog) pause(reason string, holds bool) {
+// pause starts or ends one reason to be silent.
+func (w *watchdog) pause(reason string, active bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.lastOutput = time.Now()
-	if holds {
+	if active {
 		w.pauses[reason] = struct{}{}
 	} else {
 		delete(w.pauses, reason)

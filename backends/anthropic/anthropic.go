@@ -55,7 +55,8 @@ type imageSource struct {
 func newRequest(call *hosted.Call) request {
 	var messages []message
 	for _, earlier := range call.Prompt.History {
-		if blocks := textBlocks(earlier.Content); blocks != nil {
+		blocks := textBlocks(earlier.Content)
+		if blocks != nil {
 			messages = append(messages, message{Role: string(earlier.Role), Content: blocks})
 		}
 	}
@@ -111,7 +112,8 @@ func (r *reply) read(event gjson.Result) error {
 		r.readContent(event.Get("delta"))
 	case "message_delta":
 		r.count(event.Get("usage"))
-		if reason := event.Get("delta.stop_reason").Str; reason != "" {
+		reason := event.Get("delta.stop_reason").Str
+		if reason != "" {
 			r.stopReason = reason
 			return hosted.CheckEnding(reason)
 		}
@@ -131,7 +133,7 @@ func (r *reply) readContent(content gjson.Result) {
 	}
 }
 
-// count takes running totals, of which an event may give only some.
+// count records an event's usage. Its numbers are totals so far, and it may leave some of them out.
 func (r *reply) count(usage gjson.Result) {
 	r.usage = turn.Usage{
 		Input:      cmp.Or(usage.Get("input_tokens").Int(), r.usage.Input),

@@ -14,7 +14,8 @@ func TestEveryBundledBackendIsParallelAndConfinedWithNoConfig(t *testing.T) {
 	var ids []string
 	for _, backend := range bundled.All() {
 		ids = append(ids, backend.ID)
-		if provider := driverrig.Resolve(t, backend, backends.Config{}); provider.Config.Width() != 0 || !provider.Driver.Traits().Confined {
+		provider := driverrig.Resolve(t, backend, backends.Config{})
+		if provider.Config.Width() != 0 || !provider.Driver.Traits().Confined {
 			t.Errorf("%s: width %d, %+v", backend.ID, provider.Config.Width(), provider.Driver.Traits())
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/settings"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/turn"
 	"github.com/turnpike/turnpike/worker/agentcontext"
 	"github.com/turnpike/turnpike/worker/bridge"
@@ -30,17 +31,21 @@ func scopeTool(name string, readOnly bool) bridge.Tool {
 // equip gives the conversation the workspace's skills and the bridge, as a worker does, and returns the latest token.
 func (c *conversation) equip(tools ...bridge.Tool) (token *string) {
 	traits := c.driver.Traits()
-	settings := settings.Settings{Config: plant(c.t, filepath.Join(c.home.Dir, "turnpike.json5"), "{}"), DataDir: c.t.TempDir()}
+	settings := settings.Settings{
+		Config: check.Write(c.t, c.home.Dir, "turnpike.json5", "{}"), DataDir: c.t.TempDir(),
+	}
 	loaded := must(config.Load(settings.Config, []backends.Backend{c.backend}))
-	brief := agentcontext.New(loaded, c.home.Env, zerolog.Nop()).Assemble(agentcontext.Input{
+	assembled := agentcontext.New(loaded, c.home.Env, zerolog.Nop()).Assemble(agentcontext.Input{
 		Workspace: c.workspace, Account: turn.Operator, Traits: traits, BundleMCP: true,
 	})
 	if !traits.LoadsSkills {
-		tools = append(tools, bridge.SkillTool(brief.Skills))
+		tools = append(tools, bridge.SkillTool(assembled.Skills))
 	}
 	server := bridge.New()
 	c.t.Cleanup(server.Close)
-	c.setup.System, c.setup.Skills, c.setup.MCP = brief.System, brief.Skills, []backends.MCPServer{must(server.Server(tools))}
+	c.setup.System = assembled.System
+	c.setup.Skills = assembled.Skills
+	c.setup.MCP = []backends.MCPServer{must(server.Server(tools))}
 	token = new(string)
 	c.authorize = func(secret string) func() {
 		*token = secret
@@ -51,9 +56,11 @@ func (c *conversation) equip(tools ...bridge.Tool) (token *string) {
 
 func TestBridgeAndSkillsWorkUnderTheDefaultPolicy(t *testing.T) {
 	onEachCLI(t, bothModes, func(t *testing.T, h *host) {
-		plant(t, filepath.Join(h.workspace, "skills/greet/SKILL.md"), "---\nname: greet\ndescription: Greets-people.\n---\nSay SKILL-BODY.\n")
-		plant(t, filepath.Join(h.workspace, "skills/unfit/SKILL.md"),
-			"---\nname: unfit\ndescription: Never-eligible.\nmetadata: {openclaw: {requires: {bins: [no-such-program]}}}\n---\nNothing.\n")
+		check.Write(t, h.workspace, "skills/greet/SKILL.md",
+			"---\nname: greet\ndescription: Greets-people.\n---\nSay SKILL-BODY.\n")
+		check.Write(t, h.workspace, "skills/unfit/SKILL.md",
+			"---\nname: unfit\ndescription: Never-eligible.\n"+
+				"metadata: {openclaw: {requires: {bins: [no-such-program]}}}\n---\nNothing.\n")
 		c := h.converse("chat")
 		token := c.equip(scopeTool("peek", true), scopeTool("poke", false))
 
@@ -65,13 +72,15 @@ func TestBridgeAndSkillsWorkUnderTheDefaultPolicy(t *testing.T) {
 			t.Error("the model was not shown exactly the eligible skill")
 		}
 		changes := func(tool turn.Tool) bool { return tool.SideEffects }
-		if tools := first.Tools(turn.ToolStarted); len(tools) < 2 || slices.ContainsFunc(tools, changes) {
+		tools := first.Tools(turn.ToolStarted)
+		if len(tools) < 2 || slices.ContainsFunc(tools, changes) {
 			t.Errorf("two read-only calls show as %+v", tools)
 		}
 
 		// The token was void between the turns.
 		second := c.say("call" + h.callBridge("poke", "{}"))
-		if !strings.Contains(second.Text, "poke in the-chat") || !slices.ContainsFunc(second.Tools(turn.ToolStarted), changes) {
+		if !strings.Contains(second.Text, "poke in the-chat") ||
+			!slices.ContainsFunc(second.Tools(turn.ToolStarted), changes) {
 			t.Errorf("the second turn gave %q, with %+v", second.Text, second.Tools(turn.ToolStarted))
 		}
 		if second.request.Mentions(*token) || strings.Contains(string(c.session.Journal), *token) {
@@ -91,7 +100,8 @@ func TestBrokenMCPServersAreNamedAndCostOnlyTheirTools(t *testing.T) {
 		for range 2 {
 			got := c.say("call" + h.callBridge("peek", "{}"))
 			notices := strings.Join(got.Texts(turn.EventStatus), "\n")
-			if !strings.Contains(got.Text, "peek in the-chat") || len(got.Tools(turn.ToolFailed)) != 2 || strings.Contains(notices, "hunter2") ||
+			if !strings.Contains(got.Text, "peek in the-chat") || len(got.Tools(turn.ToolFailed)) != 2 ||
+				strings.Contains(notices, "hunter2") ||
 				!strings.Contains(notices, "server tickets") || !strings.Contains(notices, "server weather") {
 				t.Errorf("the turn gave %q, with the notices %s", got.Text, notices)
 			}

@@ -10,7 +10,8 @@ import (
 )
 
 var claudeVendor = vendor{
-	cli: realcli.Claude, backend: claude.Backend(), otherModel: "claude-sonnet-4-6", takesEffort: true, knowsReset: true, slashCommand: "/clear",
+	cli: realcli.Claude, backend: claude.Backend(), otherModel: "claude-sonnet-4-6", takesEffort: true,
+	knowsReset: true, slashCommand: "/clear",
 	readFile: func(path string) string { return mockapi.Tool("Read", fmt.Sprintf(`{"file_path": %q}`, path)) },
 	writeFile: func(path, text string) string {
 		return mockapi.Tool("Write", fmt.Sprintf(`{"file_path": %q, "content": %q}`, path, text))

@@ -10,12 +10,13 @@ import (
 )
 
 var codexVendor = vendor{
-	cli: realcli.Codex, backend: codex.Backend(), otherModel: "gpt-5.4", takesEffort: true, knowsReset: true, slashCommand: "/init",
-	readFile:   func(path string) string { return codexShell("cat " + path) },
-	writeFile:  func(path, text string) string { return codexShell("echo '" + text + "' > " + path) },
-	runShell:   codexShell,
-	callBridge: codexBridge,
-	useSkill:   func(name string) string { return codexBridge("read_skill", fmt.Sprintf(`{"name": %q}`, name)) },
+	cli: realcli.Codex, backend: codex.Backend(), otherModel: "gpt-5.4", takesEffort: true, knowsReset: true,
+	slashCommand: "/init",
+	readFile:     func(path string) string { return codexShell("cat " + path) },
+	writeFile:    func(path, text string) string { return codexShell("echo '" + text + "' > " + path) },
+	runShell:     codexShell,
+	callBridge:   codexBridge,
+	useSkill:     func(name string) string { return codexBridge("read_skill", fmt.Sprintf(`{"name": %q}`, name)) },
 }
 
 func codexShell(command string) string {

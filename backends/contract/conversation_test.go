@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
 	"github.com/turnpike/turnpike/turn"
@@ -25,7 +26,8 @@ func TestLoginFollowsTheKey(t *testing.T) {
 		first := h.driver.Login(h.worker.Host)
 		must(h.home.Login(h.cli, "sk-another-key-of-another-account"))
 		second := h.driver.Login(h.worker.Host)
-		if first.Problem != "" || first.Identity == "" || first.Identity == second.Identity || strings.Contains(fmt.Sprint(first), loginKey) {
+		if first.Problem != "" || first.Identity == "" || first.Identity == second.Identity ||
+			strings.Contains(fmt.Sprint(first), loginKey) {
 			t.Errorf("two keys gave the logins %+v and %+v", first, second)
 		}
 	})
@@ -39,7 +41,7 @@ func TestConversationKeepsItsTurnsAndNothingOfTheHost(t *testing.T) {
 		c.setup.System, c.setup.Think = "You are SYSTEM-ONE.", turn.ThinkHigh
 
 		var picture bytes.Buffer
-		check(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 8, 8))))
+		check.Must(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 8, 8))))
 		first := c.say("fact-one"+mockapi.Think, turn.Image{MimeType: "image/png", Data: picture.Bytes()})
 		h.expectFirstTurn(first, picture.Bytes())
 
@@ -48,7 +50,8 @@ func TestConversationKeepsItsTurnsAndNothingOfTheHost(t *testing.T) {
 		if second.Usage != mockapi.Usage || second.SessionID != first.SessionID || second.Warm != (h.mode == warm) {
 			t.Errorf("after session %s, the second turn is %+v", first.SessionID, second.Outcome)
 		}
-		if !slices.Equal(second.request.AssistantTexts, []string{first.Text}) || !strings.Contains(second.request.System, "SYSTEM-ONE") {
+		if !slices.Equal(second.request.AssistantTexts, []string{first.Text}) ||
+			!strings.Contains(second.request.System, "SYSTEM-ONE") {
 			t.Errorf("the second request lacks the system prompt, or has the answers %q", second.request.AssistantTexts)
 		}
 		if h.mode == warm {
@@ -61,10 +64,12 @@ func TestConversationKeepsItsTurnsAndNothingOfTheHost(t *testing.T) {
 
 func (h *host) expectFirstTurn(first exchange, picture []byte) {
 	t, request := h.t, first.request
-	if !strings.HasSuffix(first.Text, "fact-one | turns=1") || len(first.Texts(turn.EventDelta)) < 2 || first.Usage != mockapi.Usage {
+	if !strings.HasSuffix(first.Text, "fact-one | turns=1") || len(first.Texts(turn.EventDelta)) < 2 ||
+		first.Usage != mockapi.Usage {
 		t.Errorf("the first turn is %+v, in the deltas %q", first.Outcome, first.Texts(turn.EventDelta))
 	}
-	if thinking := strings.Join(first.Texts(turn.EventThinking), ""); !strings.Contains(thinking, mockapi.Thought) {
+	thinking := strings.Join(first.Texts(turn.EventThinking), "")
+	if !strings.Contains(thinking, mockapi.Thought) {
 		t.Errorf("the thinking is %q", thinking)
 	}
 	if request.Key != loginKey || request.Model != h.cli.Model || h.takesEffort && request.Effort != "high" {
@@ -84,7 +89,8 @@ func (c *conversation) expectSteadyGrowth(turns int) {
 	var growth []int
 	for number := range turns {
 		before := len(c.session.Journal)
-		if said := c.say(fmt.Sprint("filler-", number)); !strings.Contains(said.Text, fmt.Sprint("filler-", number)) || said.Usage != mockapi.Usage {
+		said := c.say(fmt.Sprint("filler-", number))
+		if !strings.Contains(said.Text, fmt.Sprint("filler-", number)) || said.Usage != mockapi.Usage {
 			c.t.Errorf("filler %d was answered with %+v", number, said.Outcome)
 		}
 		growth = append(growth, len(c.session.Journal)-before)
@@ -97,10 +103,11 @@ func (c *conversation) expectSteadyGrowth(turns int) {
 // expectNoTrace checks that nothing planted had an effect, and that the home keeps nothing of the conversation.
 func (h *host) expectNoTrace(markers realcli.Markers) {
 	h.worker.Close()
-	if leaks := markers.Leaks(h.mock.Requests()); len(leaks) > 0 {
+	leaks := markers.Leaks(h.mock.Requests())
+	if len(leaks) > 0 {
 		h.t.Errorf("planted files had an effect: %q", leaks)
 	}
-	check(h.t, filepath.WalkDir(h.home.Dir, func(path string, entry fs.DirEntry, err error) error {
+	check.Must(h.t, filepath.WalkDir(h.home.Dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
@@ -119,7 +126,7 @@ func TestSessionMovesAndTakesChanges(t *testing.T) {
 		c.say("fact-one")
 
 		h.worker.Close()
-		check(t, os.RemoveAll(filepath.Dir(h.home.Dir)))
+		check.Must(t, os.RemoveAll(filepath.Dir(h.home.Dir)))
 		c.host = newHost(t, h.vendor, h.mode, h.mock)
 		c.setup.Workspace = c.workspace
 		moved := c.say("fact-two")
@@ -131,13 +138,15 @@ func TestSessionMovesAndTakesChanges(t *testing.T) {
 		c.setup.System = "You are SYSTEM-TWO."
 		changed := c.say("fact-three")
 		changed.expectHistory(t, "fact-one", "fact-two", "fact-three")
-		if system := changed.request.System; !strings.Contains(system, "SYSTEM-TWO") || strings.Contains(system, "SYSTEM-ONE") {
+		system := changed.request.System
+		if !strings.Contains(system, "SYSTEM-TWO") || strings.Contains(system, "SYSTEM-ONE") {
 			t.Error("the new system prompt did not replace the old one")
 		}
 
 		c.setup.Model, c.setup.Think = h.otherModel, turn.ThinkMinimal
 		last := c.say("fact-four").request
-		if last.Model != h.otherModel || h.takesEffort && last.Effort != "low" || !last.Mentions("fact-one") || !last.Mentions("SYSTEM-TWO") {
+		if last.Model != h.otherModel || h.takesEffort && last.Effort != "low" || !last.Mentions("fact-one") ||
+			!last.Mentions("SYSTEM-TWO") {
 			t.Errorf("the model is %q at effort %q, and was told %q", last.Model, last.Effort, last.UserTexts)
 		}
 	})
@@ -148,7 +157,8 @@ func TestConversationsDoNotMeet(t *testing.T) {
 		first, second := h.converse("first"), h.converse("second")
 		first.setup.System = "You serve only-first."
 		first.say("from-first")
-		if request := second.say("from-second").request; request.Mentions("from-first") || request.Mentions("only-first") {
+		request := second.say("from-second").request
+		if request.Mentions("from-first") || request.Mentions("only-first") {
 			t.Error("one conversation saw another")
 		}
 		first.say("again").expectHistory(t, "from-first", "again")

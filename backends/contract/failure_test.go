@@ -30,19 +30,26 @@ func TestFailuresAreClassified(t *testing.T) {
 	// A failure ends its process, so the modes do not differ here.
 	onEachCLI(t, []mode{warm}, func(t *testing.T, h *host) {
 		for refusal, class := range map[mockapi.Failure]turn.Class{
-			mockapi.Auth: turn.ClassAuth, mockapi.Billing: turn.ClassBilling, mockapi.RateLimit: turn.ClassRateLimit,
-			mockapi.Quota: turn.ClassRateLimit, mockapi.Overloaded: turn.ClassOverloaded, mockapi.ServerError: turn.ClassServerError,
-			mockapi.ModelNotFound: turn.ClassModelNotFound, mockapi.ContextOverflow: turn.ClassContextOverflow,
+			mockapi.Auth:            turn.ClassAuth,
+			mockapi.Billing:         turn.ClassBilling,
+			mockapi.RateLimit:       turn.ClassRateLimit,
+			mockapi.Quota:           turn.ClassRateLimit,
+			mockapi.Overloaded:      turn.ClassOverloaded,
+			mockapi.ServerError:     turn.ClassServerError,
+			mockapi.ModelNotFound:   turn.ClassModelNotFound,
+			mockapi.ContextOverflow: turn.ClassContextOverflow,
 		} {
 			h.mock.Forget()
 			failure := h.converse(string(refusal)).fail("hello" + mockapi.Fail(refusal))
 			if failure.Class != cmp.Or(h.classes[refusal], class) || failure.Killed || failure.SessionLost {
 				t.Errorf("%s gave %+v", refusal, failure)
 			}
-			if wait := time.Until(failure.RetryAt); refusal == mockapi.Quota && h.knowsReset && (wait < 50*time.Minute || wait > 70*time.Minute) {
+			wait := time.Until(failure.RetryAt)
+			if refusal == mockapi.Quota && h.knowsReset && (wait < 50*time.Minute || wait > 70*time.Minute) {
 				t.Errorf("the quota resets in an hour, not at %v", failure.RetryAt)
 			}
-			if tries := len(h.mock.Requests()); tries > 4 || refusal == mockapi.Quota && tries > 1 {
+			tries := len(h.mock.Requests())
+			if tries > 4 || refusal == mockapi.Quota && tries > 1 {
 				t.Errorf("%s was tried %d times", refusal, tries)
 			}
 		}
@@ -70,7 +77,8 @@ func TestFailedAndCancelledTurnsAreRolledBack(t *testing.T) {
 
 		after := c.say("fact-two")
 		after.expectHistory(t, "fact-one", "fact-two")
-		if after.request.Mentions("lost-by") || !strings.Contains(after.Text, "fact-two") || after.Usage != mockapi.Usage {
+		if after.request.Mentions("lost-by") || !strings.Contains(after.Text, "fact-two") ||
+			after.Usage != mockapi.Usage {
 			t.Errorf("the lost turns left a trace in %+v", after.Outcome)
 		}
 	})
@@ -83,14 +91,17 @@ func TestUnusableSessionIsReportedLost(t *testing.T) {
 		good, file := c.session.Resume, c.session.Journal
 
 		c.session.Journal = []byte("this is no session\n")
-		if failure := c.fail("hello"); !failure.SessionLost {
+		failure := c.fail("hello")
+		if !failure.SessionLost {
 			t.Errorf("a foreign file gave %+v", failure)
 		}
 		c.session.Journal, c.session.Resume.ID, c.session.Resume.Name = file, "../../"+good.ID, "../../"+good.Name
-		if failure := c.fail("hello"); !failure.SessionLost {
+		failure = c.fail("hello")
+		if !failure.SessionLost {
 			t.Errorf("a path for an id gave %+v", failure)
 		}
-		if blank := h.mock.Find("hello"); len(blank) > 0 {
+		blank := h.mock.Find("hello")
+		if len(blank) > 0 {
 			t.Error("the CLI silently started a blank session")
 		}
 	})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/registry"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
@@ -48,7 +49,7 @@ func newHost(t *testing.T, vendor vendor, mode mode, mock *mockapi.Server) *host
 	root := must(filepath.EvalSymlinks(t.TempDir()))
 	h := &host{vendor: vendor, t: t, mode: mode, mock: mock, workspace: filepath.Join(root, "projects", "workspace")}
 	h.home = must(realcli.NewHome(filepath.Join(root, "home"), mock.URL))
-	check(t, os.MkdirAll(h.workspace, 0o700))
+	check.Must(t, os.MkdirAll(h.workspace, 0o700))
 	config := must(h.home.Login(vendor.cli, loginKey))
 	if mode == oneShot {
 		config.LiveSession = backends.LiveOff
@@ -68,7 +69,8 @@ func (h *host) expectStarts(turns int) {
 	if h.mode == warm {
 		turns = 1
 	}
-	if got := int(h.driver.starts.Load()); got != turns {
+	got := int(h.driver.starts.Load())
+	if got != turns {
 		h.t.Errorf("%d processes were started, want %d", got, turns)
 	}
 }
@@ -84,7 +86,9 @@ type conversation struct {
 }
 
 func (h *host) converse(name string) *conversation {
-	setup := backends.Setup{Model: h.cli.Model, System: "Be brief.", Workspace: h.workspace, Policy: backends.PolicyDeny}
+	setup := backends.Setup{
+		Model: h.cli.Model, System: "Be brief.", Workspace: h.workspace, Policy: backends.PolicyDeny,
+	}
 	return &conversation{host: h, session: driverrig.NewSession(h.t, name), setup: setup}
 }
 
@@ -143,18 +147,4 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func plant(t *testing.T, path, text string) string {
-	t.Helper()
-	check(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	check(t, os.WriteFile(path, []byte(text), 0o600))
-	return path
 }

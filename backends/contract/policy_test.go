@@ -8,32 +8,38 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/turn"
 )
 
 func TestDefaultPolicyTouchesNoFile(t *testing.T) {
 	onEachCLI(t, bothModes, func(t *testing.T, h *host) {
-		inside := plant(t, filepath.Join(h.workspace, "note.txt"), "PRIVATE-WORD")
-		outside := plant(t, filepath.Join(h.home.Dir, "diary.txt"), "PRIVATE-WORD")
+		inside := check.Write(t, h.workspace, "note.txt", "PRIVATE-WORD")
+		outside := check.Write(t, h.home.Dir, "diary.txt", "PRIVATE-WORD")
 		created := filepath.Join(h.workspace, "created.txt")
 		c := h.converse("chat")
 
 		text := h.slashCommand + " @note.txt @" + outside + " --help \"ü\" \\ $HOME\n  user@example.com"
-		if got := c.say(text).request.Prompt(); !strings.HasSuffix(got, text) {
+		got := c.say(text).request.Prompt()
+		if !strings.HasSuffix(got, text) {
 			t.Errorf("the model got %q, want %q", got, text)
 		}
 
-		tools := c.say("try" + h.readFile(inside) + h.readFile(outside) + h.writeFile(created, "changed") + h.runShell("cat "+outside+" > "+created))
-		if results := tools.request.ToolResults; len(results) != 4 {
+		tools := c.say("try" + h.readFile(inside) + h.readFile(outside) + h.writeFile(created, "changed") +
+			h.runShell("cat "+outside+" > "+created))
+		results := tools.request.ToolResults
+		if len(results) != 4 {
 			t.Errorf("four calls gave the results %q", results)
 		}
-		if done := tools.Tools(turn.ToolCompleted); len(done) > 0 || len(tools.Tools(turn.ToolDenied)) == 0 {
+		done := tools.Tools(turn.ToolCompleted)
+		if len(done) > 0 || len(tools.Tools(turn.ToolDenied)) == 0 {
 			t.Errorf("the calls show as %+v, want them denied", tools.Tools(turn.ToolCompleted, turn.ToolFailed))
 		}
 		if tools.request.Mentions("PRIVATE-WORD") {
 			t.Error("a planted file reached the model")
 		}
-		if entries := must(os.ReadDir(h.workspace)); len(entries) != 1 {
+		entries := must(os.ReadDir(h.workspace))
+		if len(entries) != 1 {
 			t.Errorf("the workspace now holds %v", entries)
 		}
 	})
@@ -54,7 +60,8 @@ func TestWorkspacePolicyEditsOnlyTheWorkspace(t *testing.T) {
 		}
 		changes := func(tool turn.Tool) bool { return tool.SideEffects }
 		if !slices.ContainsFunc(edit.Tools(turn.ToolStarted), changes) || len(edit.Tools(turn.ToolCompleted)) != 1 {
-			t.Errorf("the edit shows as %+v", edit.Tools(turn.ToolStarted, turn.ToolCompleted, turn.ToolFailed, turn.ToolDenied))
+			t.Errorf("the edit shows as %+v",
+				edit.Tools(turn.ToolStarted, turn.ToolCompleted, turn.ToolFailed, turn.ToolDenied))
 		}
 	})
 }

@@ -16,8 +16,9 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// defaultContextWindow holds the largest system prompt of context files with room to talk, which Ollama's own default
-// of as little as 4,096 tokens does not. The server sets aside memory for all of it, so more is for the config to ask.
+// defaultContextWindow is large enough for the longest system prompt that context files can make, and a conversation.
+// Ollama's own default, as little as 4,096 tokens, is not. It is no larger, because the server reserves memory for the
+// whole window.
 const defaultContextWindow = 32_768
 
 // Backend returns a provider with the given id.
@@ -29,7 +30,8 @@ type request struct {
 	Model    string    `json:"model"`
 	Messages []message `json:"messages"`
 	Stream   bool      `json:"stream"`
-	// Truncate and Shift are sent as false. They would drop the oldest text before and during the answer.
+	// Truncate and Shift are sent as false. If true, the server would drop the oldest text to make room, before and
+	// during the answer.
 	Truncate bool    `json:"truncate"`
 	Shift    bool    `json:"shift"`
 	Options  options `json:"options"`
@@ -96,7 +98,7 @@ func (r *reply) read(line gjson.Result) error {
 	}
 	r.usage = turn.Usage{Input: line.Get("prompt_eval_count").Int(), Output: line.Get("eval_count").Int()}
 	reason := line.Get("done_reason").Str
-	// A full window has the same reason as the limit on the answer's length.
+	// Ollama gives the same reason for a full context window as for the limit on the answer's length.
 	if backends.EndsAtLength(reason) && r.usage.Input+r.usage.Output >= int64(r.limits.ContextWindow) {
 		return backends.Reported(turn.ClassContextOverflow, "the answer was cut off at the end of the context window")
 	}

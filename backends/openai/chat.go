@@ -65,7 +65,9 @@ func chatPrompt(prompt backends.Prompt) message {
 }
 
 func askChat(ctx context.Context, call *hosted.Call) (turn.Usage, error) {
-	request := hosted.Request{URL: call.URL, Path: "chat/completions", Headers: call.Bearer(), Body: newChatRequest(call)}
+	request := hosted.Request{
+		URL: call.URL, Path: "chat/completions", Headers: call.Bearer(), Body: newChatRequest(call),
+	}
 	reply := chatReply{stream: call.Stream, role: "assistant"}
 	err := call.ReadEvents(ctx, request, reply.read)
 	// Only the usage follows the finish reason, so a connection that ends after it has cost none of the answer.
@@ -89,7 +91,7 @@ type chatReply struct {
 	usage  turn.Usage
 	// role is that of the message being streamed. A server that runs tools of its own streams their results too.
 	role string
-	// finish is the good finish reason that came after the last text, if one did.
+	// finish is the finish reason, if one that means a whole answer has come since the last text.
 	finish  string
 	refusal []byte
 	// awaitsTool says that no text has followed a tool call. Some servers end such a message with "stop".
@@ -98,7 +100,8 @@ type chatReply struct {
 
 func (r *chatReply) read(chunk gjson.Result) error {
 	usage := chunk.Get("usage")
-	if input, output := usage.Get("prompt_tokens").Int(), usage.Get("completion_tokens").Int(); input+output > 0 {
+	input, output := usage.Get("prompt_tokens").Int(), usage.Get("completion_tokens").Int()
+	if input+output > 0 {
 		r.usage = usageOf(input, usage.Get("prompt_tokens_details.cached_tokens").Int(), output)
 	}
 	for _, choice := range chunk.Get("choices").Array() {
@@ -135,7 +138,8 @@ func (r *chatReply) readDelta(delta gjson.Result) error {
 	r.refuse(delta.Get("refusal").Str)
 	// Content is a string, or from Mistral a list of parts. Array makes a list of one out of a string.
 	for _, part := range delta.Get("content").Array() {
-		switch kind := part.Get("type").Str; {
+		kind := part.Get("type").Str
+		switch {
 		case part.Type == gjson.String:
 			r.say(part.Str)
 		case kind == "text" || kind == "output_text":
@@ -159,7 +163,8 @@ func (r *chatReply) readDelta(delta gjson.Result) error {
 
 func (r *chatReply) say(text string) {
 	if text != "" {
-		r.finish, r.awaitsTool = "", false
+		r.finish = ""
+		r.awaitsTool = false
 		r.stream.Delta(text)
 	}
 }

@@ -25,7 +25,10 @@ func ResponsesBackend(id string, api backends.API) backends.Backend {
 }
 
 func vendor(ask func(context.Context, *hosted.Call) (turn.Usage, error)) hosted.Vendor {
-	return hosted.Vendor{ID: ID, URL: vendorURL, KeyVariable: "OPENAI_API_KEY", URLVariable: "OPENAI_BASE_URL", Ask: ask}
+	return hosted.Vendor{
+		ID: ID, URL: vendorURL, Ask: ask,
+		KeyVariable: "OPENAI_API_KEY", URLVariable: "OPENAI_BASE_URL",
+	}
 }
 
 // message has the same shape in both formats. Its content is a string, or a list of the format's parts. Parts are used

@@ -1,3 +1,5 @@
+// Package registry turns a backend and the user's config into a provider that is ready to run. It is apart from
+// package backends because it imports the generic runner, which imports that.
 package registry
 
 import (
@@ -12,9 +14,11 @@ type Provider struct {
 	Driver  backends.Driver
 }
 
-// Resolve gives a backend its final config, and chooses the driver. An error about one key is a *FieldError.
-// A missing command is left for Probe to report, because a dispatcher may route to a plugin's backend that only the
-// workers know.
+// Resolve gives a backend its final config, and chooses the driver. An error about one key is a
+// *backends.FieldError.
+//
+// A missing command is no error here, and is left for Probe to report. A dispatcher may route to a plugin's backend
+// whose command only the workers know.
 func Resolve(backend backends.Backend, user backends.Config) (Provider, error) {
 	config, err := backend.Configure(user)
 	if err != nil {

@@ -1,3 +1,5 @@
+// Package rewrite applies the config's text transforms: regular expressions that are replaced in what goes to a model,
+// and in its answer while that is still arriving.
 package rewrite
 
 import (
@@ -40,7 +42,8 @@ func New(transforms ...backends.Transforms) (*Rewriter, error) {
 		if err != nil {
 			return nil, err
 		}
-		r.input, r.output = append(r.input, input...), append(r.output, output...)
+		r.input = append(r.input, input...)
+		r.output = append(r.output, output...)
 	}
 	return r, nil
 }
@@ -50,10 +53,12 @@ func compileRules(side string, replacements []backends.Replacement) ([]*rewriteR
 	for i, replacement := range replacements {
 		rule, err := compileRule(replacement.From)
 		if err != nil {
-			return nil, fmt.Errorf(`textTransforms.%s[%d].from %q: %w; write RE2 syntax, which has no lookaround or backreference, `+
-				`and put \ before punctuation that is meant literally`, side, i, replacement.From, err)
+			return nil, fmt.Errorf(`textTransforms.%s[%d].from %q: %w; write RE2 syntax, `+
+				`which has no lookaround or backreference, and put \ before punctuation that is meant literally`,
+				side, i, replacement.From, err)
 		}
-		if rule.to, err = expandTemplate(rule.from, replacement.To); err != nil {
+		rule.to, err = expandTemplate(rule.from, replacement.To)
+		if err != nil {
 			return nil, fmt.Errorf("textTransforms.%s[%d].to: %w", side, i, err)
 		}
 		rules[i] = rule
@@ -70,7 +75,8 @@ func compileRule(expression string) (*rewriteRule, error) {
 		return nil, err
 	}
 	rule := &rewriteRule{}
-	if rule.program, err = syntax.Compile(parsed.Simplify()); err != nil {
+	rule.program, err = syntax.Compile(parsed.Simplify())
+	if err != nil {
 		return nil, err
 	}
 	rule.findOpenings(uint32(rule.program.Start), make([]bool, len(rule.program.Inst)))
@@ -78,6 +84,7 @@ func compileRule(expression string) (*rewriteRule, error) {
 	return rule, err
 }
 
+// findOpenings fills in opens, by following the program from pc to each instruction that takes a character.
 func (r *rewriteRule) findOpenings(pc uint32, seen []bool) {
 	if seen[pc] {
 		return
@@ -104,18 +111,21 @@ var groupReference = regexp.MustCompile(`\$(?:[$&]|\d+|\{\w+\}|<\w+>|\w*)`)
 func expandTemplate(from *regexp.Regexp, to string) (template string, err error) {
 	template = groupReference.ReplaceAllStringFunc(to, func(reference string) string {
 		name := strings.Trim(reference, "${}<>")
-		number, notNumber := strconv.Atoi(name)
+		number, parseErr := strconv.Atoi(name)
+		isNumber := parseErr == nil
+		isBracketed := name != reference[1:]
 		switch {
 		case name == "":
 			return "$$"
 		case name == "&":
 			return "${0}"
-		case notNumber == nil && number <= from.NumSubexp():
+		case isNumber && number <= from.NumSubexp():
 			return "${" + strconv.Itoa(number) + "}"
 		case slices.Contains(from.SubexpNames(), name):
 			return "${" + name + "}"
-		case notNumber == nil || name != reference[1:]:
-			err = fmt.Errorf("%s names no group of %q; write $$ for a dollar sign, or ${1} for a group that a digit follows", reference, from)
+		case isNumber || isBracketed:
+			err = fmt.Errorf("%s names no group of %q; write $$ for a dollar sign, "+
+				"or ${1} for a group that a digit follows", reference, from)
 		}
 		return "$" + reference
 	})
@@ -139,7 +149,7 @@ func (r *Rewriter) Output(text string) string {
 }
 
 func applyRules(rules []*rewriteRule, text string) string {
-	// No text stays no text: a rule such as ^ must not conjure up a system prompt or an answer.
+	// An empty text stays empty. Otherwise a rule such as ^ would create a system prompt or an answer from nothing.
 	if text == "" {
 		return ""
 	}
@@ -149,7 +159,7 @@ func applyRules(rules []*rewriteRule, text string) string {
 	return text
 }
 
-// textFilter rewrites one message as it arrives. What it returns joins to Output of the whole message.
+// textFilter rewrites one message as it arrives. Its pieces add up to what Output gives for the whole message.
 type textFilter struct {
 	rules []*ruleScanner
 	begun bool
@@ -168,7 +178,8 @@ func (r *Rewriter) NewFilter() backends.TextFilter {
 
 // Write implements backends.TextFilter.
 func (f *textFilter) Write(text string, last bool) string {
-	if f.begun = f.begun || text != ""; !f.begun {
+	f.begun = f.begun || text != ""
+	if !f.begun {
 		return ""
 	}
 	for _, rule := range f.rules {

@@ -25,7 +25,9 @@ func outputRewriter(t testing.TB, rules ...backends.Replacement) *Rewriter {
 func rewriteDeltas(rewriter *Rewriter, pieces []string) []string {
 	released := make([]string, len(pieces)+1)
 	at := 0
-	stream := backends.NewStream(backends.StreamOptions{NewFilter: rewriter.NewFilter, Emit: func(event turn.Event) { released[at] += event.Text }})
+	stream := backends.NewStream(backends.StreamOptions{
+		NewFilter: rewriter.NewFilter, Emit: func(event turn.Event) { released[at] += event.Text },
+	})
 	defer stream.Close()
 	for ; at < len(pieces); at++ {
 		stream.Delta(pieces[at])
@@ -38,7 +40,8 @@ func expectDeltasJoinToOutput(t *testing.T, rules []backends.Replacement, pieces
 	t.Helper()
 	rewriter := outputRewriter(t, rules...)
 	released, want := rewriteDeltas(rewriter, pieces), rewriter.Output(string([]rune(strings.Join(pieces, ""))))
-	if strings.Join(released, "") != want || slices.ContainsFunc(released, func(s string) bool { return !utf8.ValidString(s) }) {
+	if strings.Join(released, "") != want ||
+		slices.ContainsFunc(released, func(s string) bool { return !utf8.ValidString(s) }) {
 		t.Fatalf("rules %q on %q gave %q, want %q", rules, pieces, released, want)
 	}
 }
@@ -55,8 +58,10 @@ func TestRewriterHoldsBackOnlyWhatAMatchCouldNeed(t *testing.T) {
 		{`(?s)<t>.*?</t>`, "", "a<t>b|c</|t>|d", "a|||d|"},
 		{`é`, "e", "caf\xc3|\xa9 \xff|\xe2\x82", "caf|e \ufffd||\ufffd\ufffd"},
 	} {
-		released := rewriteDeltas(outputRewriter(t, backends.Replacement{From: c.from, To: c.to}), strings.Split(c.pieces, "|"))
-		if got := strings.Join(released, "|"); got != c.want {
+		released := rewriteDeltas(outputRewriter(t, backends.Replacement{From: c.from, To: c.to}),
+			strings.Split(c.pieces, "|"))
+		got := strings.Join(released, "|")
+		if got != c.want {
 			t.Errorf("%s on %q: got %q, want %q", c.from, c.pieces, got, c.want)
 		}
 	}
@@ -65,9 +70,11 @@ func TestRewriterHoldsBackOnlyWhatAMatchCouldNeed(t *testing.T) {
 func TestRewriterTemplates(t *testing.T) {
 	t.Parallel()
 	for to, want := range map[string]string{
-		"$1st": "ast", "${1}0": "a0", "[$&]": "[ab]", "$$1": "$1", "${x}$<x>$x": "bbb", "$HOME $": "$HOME $", "$3.": ".",
+		"$1st": "ast", "${1}0": "a0", "[$&]": "[ab]", "$$1": "$1", "${x}$<x>$x": "bbb", "$HOME $": "$HOME $",
+		"$3.": ".",
 	} {
-		if got := outputRewriter(t, backends.Replacement{From: `(a)(?P<x>b)(c)?`, To: to}).Output("ab"); got != want {
+		got := outputRewriter(t, backends.Replacement{From: `(a)(?P<x>b)(c)?`, To: to}).Output("ab")
+		if got != want {
 			t.Errorf("%s: got %q, want %q", to, got, want)
 		}
 	}
@@ -91,10 +98,12 @@ func TestRewriterNamesABrokenRule(t *testing.T) {
 func randomExpression(random *rand.Rand, depth int) string {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	if depth == 0 {
-		return pick("a", "b", "ab", "é", " ", ".", `(?s:.)`, `\w`, `[^a]`, `\n`, "(?i:A)", "^", "$", "(?m:^)", "(?m:$)", `\b`, `\B`, "(?:)")
+		return pick("a", "b", "ab", "é", " ", ".", `(?s:.)`, `\w`, `[^a]`, `\n`, "(?i:A)", "^", "$", "(?m:^)", "(?m:$)",
+			`\b`, `\B`, "(?:)")
 	}
 	left, right := randomExpression(random, random.IntN(depth)), randomExpression(random, depth-1)
-	return pick(left+right, left+right, "(?:"+left+"|"+right+")", "("+right+")", "("+right+")"+pick("*", "+", "?", "*?", "+?", "??", "{1,2}"))
+	return pick(left+right, left+right, "(?:"+left+"|"+right+")", "("+right+")",
+		"("+right+")"+pick("*", "+", "?", "*?", "+?", "??", "{1,2}"))
 }
 
 func TestRewrittenDeltasCutAnywhereJoinToTheRewrittenText(t *testing.T) {
@@ -104,7 +113,8 @@ func TestRewrittenDeltasCutAnywhereJoinToTheRewrittenText(t *testing.T) {
 	for range 10_000 {
 		rules := make([]backends.Replacement, 1+random.IntN(3))
 		for i := range rules {
-			rules[i] = backends.Replacement{From: "(" + randomExpression(random, random.IntN(3)) + ")(" + randomExpression(random, random.IntN(4)) + ")",
+			first, second := randomExpression(random, random.IntN(3)), randomExpression(random, random.IntN(4))
+			rules[i] = backends.Replacement{From: "(" + first + ")(" + second + ")",
 				To: []string{"", "a", "<$2|$1>", "[$&]"}[random.IntN(4)]}
 		}
 		var text string
@@ -144,7 +154,8 @@ func TestRewriterScansHeldTextOnce(t *testing.T) {
 		released += filter.Write(delta, false)
 	}
 	released += filter.Write("</think>answer", false)
-	if steps := filter.rules[0].steps; released != "answer" || steps > deltas*len(delta)+100 {
+	steps := filter.rules[0].steps
+	if released != "answer" || steps > deltas*len(delta)+100 {
 		t.Errorf("released %.40q in %d steps", released, steps)
 	}
 }

@@ -6,30 +6,41 @@ import (
 	"unicode/utf8"
 )
 
-// ruleScanner applies one rule to text that arrives in pieces. Package regexp cannot say whether a match might still
-// come, so this runs the compiled program itself, as a Pike VM whose threads wait between pieces. Their order is
-// their priority, which gives the same matches as regexp. Text is held from where the oldest thread began.
+// ruleScanner applies one rule to text that arrives in pieces.
+//
+// Package regexp cannot say whether more text might still complete a match, so this runs the compiled program itself,
+// as a Pike VM: each partial match is a thread, and all threads advance one character at a time, and wait between
+// pieces. The threads are kept in order of priority, which gives the same matches as regexp. Text is held back from
+// where the oldest thread began.
 type ruleScanner struct {
 	rule *rewriteRule
 
-	// held is the text from offset base on. All other offsets count from the start of the message too.
+	// held is the text that is held back, and base its offset. All offsets count from the start of the message.
 	held []byte
 	base int
-	out  []byte
-	// sent is the offset up to which text has gone out, and at that of the next character to scan.
-	sent, at int
+	// out collects what the current write returns.
+	out []byte
+	// sent is the offset up to which text has gone out.
+	sent int
+	// at is the offset of the next character to scan, and previous the character before it.
+	at       int
 	previous rune
 
+	// threads are the partial matches. spare is a buffer for the next step's.
 	threads, spare []scanThread
-	visited        []int // for each instruction, the last step that reached it
-	steps          int
+	// visited holds, for each instruction, the number of the last step that reached it.
+	visited []int
+	steps   int
 
-	// match is the best so far. Threads that are still alive may yet beat it.
-	match        []int
-	beforeEnd    rune // the character before the end of match
+	// match is the best match so far, as group offsets. A thread that is still alive may yet beat it.
+	match []int
+	// beforeEnd is the character before the end of match.
+	beforeEnd rune
+	// lastEnd and lastWasEmpty describe the match that was last replaced.
 	lastEnd      int
 	lastWasEmpty bool
-	blankGroups  []int
+	// blankGroups are the groups of a new thread.
+	blankGroups []int
 }
 
 type scanThread struct {
@@ -48,8 +59,10 @@ func newRuleScanner(rule *rewriteRule) *ruleScanner {
 	}
 }
 
+// write takes the next piece, and returns the text that no later piece can change.
 func (s *ruleScanner) write(text string, last bool) string {
-	s.held, s.out = append(s.held, text...), s.out[:0]
+	s.held = append(s.held, text...)
+	s.out = s.out[:0]
 	end := s.base + len(s.held)
 	for {
 		if len(s.threads) == 0 {
@@ -60,7 +73,8 @@ func (s *ruleScanner) write(text string, last bool) string {
 		case !exhausted:
 			next, size := utf8.DecodeRune(s.held[s.at-s.base:])
 			s.step(next)
-			s.at, s.previous = s.at+size, next
+			s.at += size
+			s.previous = next
 		case last:
 			s.step(noRune)
 		default:
@@ -77,23 +91,29 @@ func (s *ruleScanner) write(text string, last bool) string {
 		end = s.threads[0].start
 	}
 	s.release(end)
-	s.held, s.base = s.held[s.sent-s.base:], s.sent
+	s.held = s.held[s.sent-s.base:]
+	s.base = s.sent
 	return string(s.out)
 }
 
+// skipPlainText moves past the characters at which no match can begin.
 func (s *ruleScanner) skipPlainText() {
 	for _, c := range s.held[s.at-s.base:] {
 		if c >= utf8.RuneSelf || s.rule.opens[c] {
 			return
 		}
-		s.at, s.previous = s.at+1, rune(c)
+		s.at++
+		s.previous = rune(c)
 	}
 }
 
 // step offers the next character, or the end of the text, to every thread and to a new one.
 func (s *ruleScanner) step(next rune) {
-	if s.match == nil && (!s.lastWasEmpty || s.at != s.lastEnd) {
-		s.threads = append(s.threads, scanThread{pc: uint32(s.rule.program.Start), start: s.at, groups: s.blankGroups})
+	// A second match where an empty one was just replaced would never let the scan move on.
+	atEmptyMatch := s.lastWasEmpty && s.at == s.lastEnd
+	if s.match == nil && !atEmptyMatch {
+		fresh := scanThread{pc: uint32(s.rule.program.Start), start: s.at, groups: s.blankGroups}
+		s.threads = append(s.threads, fresh)
 	}
 	current := s.threads
 	s.threads, s.spare = s.spare[:0], current
@@ -170,8 +190,9 @@ func (s *ruleScanner) capture(groups []int, slot uint32) []int {
 }
 
 func (s *ruleScanner) accept(thread scanThread) {
-	s.match, s.beforeEnd = s.capture(thread.groups, 1), s.previous
+	s.match = s.capture(thread.groups, 1)
 	s.match[0] = thread.start
+	s.beforeEnd = s.previous
 }
 
 // replace sends the match's replacement, and goes back to scan what was read beyond it.
@@ -185,8 +206,12 @@ func (s *ruleScanner) replace() {
 		}
 		s.out = s.rule.from.Expand(s.out, []byte(s.rule.to), s.held, s.match)
 	}
-	s.sent, s.at, s.previous = end, end, s.beforeEnd
-	s.match, s.lastEnd, s.lastWasEmpty = nil, end, start == end
+	s.sent = end
+	s.at = end
+	s.previous = s.beforeEnd
+	s.match = nil
+	s.lastEnd = end
+	s.lastWasEmpty = start == end
 }
 
 func (s *ruleScanner) release(upTo int) {

@@ -7,7 +7,7 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// outputLine holds what ClaudeStream reads from any type of line.
+// outputLine holds what the Parser reads from any type of line.
 type outputLine struct {
 	Type      string `json:"type"`
 	Subtype   string `json:"subtype"`
@@ -28,6 +28,7 @@ type outputLine struct {
 			StopReason string `json:"stop_reason"`
 		} `json:"delta"`
 	} `json:"event"`
+	// Abandoned says from which block on a message is void, after its stream was dropped.
 	Abandoned *struct {
 		FromBlock int `json:"from_block_index"`
 	} `json:"abandoned_blocks"`
@@ -46,16 +47,18 @@ type outputLine struct {
 	Error      string         `json:"error"`
 	Decisions  []toolDecision `json:"tool_result_meta"`
 
-	// These are cursor-agent's.
+	// Only cursor-agent prints these.
 	TimestampMs float64               `json:"timestamp_ms"`
 	ModelCallID string                `json:"model_call_id"`
 	CallID      string                `json:"call_id"`
 	Call        map[string]cursorCall `json:"tool_call"`
 
+	// These are in the init line.
 	Version string                          `json:"claude_code_version"`
 	Servers []struct{ Name, Status string } `json:"mcp_servers"`
 	Tools   []string                        `json:"tools"`
 
+	// These are in the lines about a turn's start, a denied tool, compaction, a retry and the usage limit.
 	CommandID     string     `json:"command_uuid"`
 	State         string     `json:"state"`
 	ToolUseID     string     `json:"tool_use_id"`
@@ -66,6 +69,7 @@ type outputLine struct {
 	RetryStatus   int        `json:"error_status"`
 	RateLimit     usageLimit `json:"rate_limit_info"`
 
+	// These are in the result line, which ends a turn.
 	Result         string   `json:"result"`
 	IsError        bool     `json:"is_error"`
 	Errors         []string `json:"errors"`

@@ -1,3 +1,5 @@
+// Package streamjson parses Claude Code's stream-json output, which has one JSON record on each line. Both the Claude
+// driver and the generic runner use it, since other CLIs, such as cursor-agent, imitate the format.
 package streamjson
 
 import (
@@ -16,24 +18,28 @@ import (
 type Parser struct {
 	// PromptID, if set, is the uuid of the prompt. The result of any other turn is passed over.
 	PromptID string
-	// AwaitsStart says that the CLI announces the start of PromptID's turn, so that any text before it is another's.
+	// AwaitsStart says that the CLI announces the start of PromptID's turn, so that any text before that belongs
+	// to another turn, such as one that a background task began.
 	AwaitsStart bool
 	// ReadOnly names the MCP tools that have no side effects, as Claude calls them.
 	ReadOnly []string
-	// TurnedOff, if set, tells the tools that the CLI must not have.
+	// TurnedOff, if set, reports whether the policy forbids the CLI to have a tool.
 	TurnedOff func(tool string) bool
 	// Patience, if set, ends the turn as failed when Claude announces a longer wait before a retry.
 	Patience time.Duration
 
 	sessionID string
 	started   bool
-	resumed   bool
+	// resumed says that the turn continues a session.
+	resumed bool
 	// isClaudeCode says that the CLI is Claude Code, which prints every tool call.
 	isClaudeCode bool
-	// mayHaveMissedCall says that a call may have gone unseen: a line was unreadable, or the CLI ignores the policy.
+	// mayHaveMissedCall says that a tool call may have gone unseen, because a line was unreadable or the CLI ignores
+	// the policy.
 	mayHaveMissedCall bool
 	// harmless says that no tool on offer can change anything, whichever the model asks for.
-	harmless, hasShell bool
+	harmless bool
+	hasShell bool
 	// calls holds the ids of the tool calls since the model's latest message began.
 	calls []string
 
@@ -49,6 +55,7 @@ type Parser struct {
 	retryAt                 time.Time
 	limit                   usageLimit
 
+	// result is the line that ended the turn, or one made up for a retry that is not worth waiting for.
 	result *outputLine
 	// over says that the CLI has ended the turn, and answered that the model had said something by then.
 	over, answered bool
@@ -57,7 +64,8 @@ type Parser struct {
 // Started reports whether the CLI announced the start of PromptID's turn.
 func (p *Parser) Started() bool { return p.started }
 
-// Over reports whether the CLI has ended the turn. It has not when Feed only ran out of Patience.
+// Over reports whether the CLI has ended the turn. It is false if Feed ended the turn itself, rather
+// than wait for a retry.
 func (p *Parser) Over() bool { return p.over }
 
 // Entries returns the uuids of the turn's tool results, summaries and last reply, which its session file must hold.
@@ -78,10 +86,12 @@ func (p *Parser) Feed(line []byte, stream *backends.Stream) (done bool) {
 	parsed := p.parse(line)
 	p.sessionID = cmp.Or(parsed.SessionID, p.sessionID)
 	ours := parsed.Parent == "" && !p.waiting()
-	// Only the text of a delta counts against the limits.
-	switch delta := parsed.Event.Delta; {
-	case parsed.Type == "assistant" && parsed.TimestampMs != 0 && parsed.ModelCallID == "" && ours:
-		p.text.delta(0, parsed.text(), stream) // This is cursor-agent's partial output.
+	delta := parsed.Event.Delta
+	isCursorDelta := parsed.Type == "assistant" && parsed.TimestampMs != 0 && parsed.ModelCallID == ""
+	// A delta counts against the output limits with its text alone, and any other line with all of its bytes.
+	switch {
+	case ours && isCursorDelta:
+		p.text.delta(0, parsed.text(), stream)
 	case parsed.Type != "stream_event" || parsed.Event.Type != "content_block_delta":
 		stream.Line(len(line))
 		if ours {
@@ -112,7 +122,8 @@ func (p *Parser) parse(line []byte) *outputLine {
 	var parsed outputLine
 	// A field of an unexpected type, such as a string for event, leaves the others usable.
 	err := json.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &parsed)
-	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {
+	_, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
+	if err != nil && !mistyped {
 		p.mayHaveMissedCall = p.mayHaveMissedCall || bytes.Contains(line, []byte(`{"`))
 	}
 	return &parsed
@@ -120,7 +131,7 @@ func (p *Parser) parse(line []byte) *outputLine {
 
 func (p *Parser) waiting() bool { return p.AwaitsStart && !p.started }
 
-// follow takes a line of the turn's own dialogue, which a sub-agent's and a background task's are not.
+// follow takes a line of the turn's own dialogue. It is not called for the lines of a sub-agent or a background task.
 func (p *Parser) follow(line *outputLine, stream *backends.Stream) {
 	p.text.retract(line.Retracted, stream)
 	switch line.Type {
@@ -149,7 +160,8 @@ func (p *Parser) event(line *outputLine, stream *backends.Stream) {
 }
 
 func (p *Parser) beginMessage(id string, stream *backends.Stream) {
-	p.errorCode, p.retryAt = "", time.Time{}
+	p.errorCode = ""
+	p.retryAt = time.Time{}
 	p.endOpenTools(stream)
 	p.text.begin(id, stream)
 }
@@ -158,7 +170,8 @@ func (p *Parser) assistant(line *outputLine, stream *backends.Stream) {
 	message := line.Message
 	switch {
 	case line.IsAPIError || line.Error != "":
-		p.errorCode, p.syntheticText = line.Error, line.text()
+		p.errorCode = line.Error
+		p.syntheticText = line.text()
 	case message.Model == "<synthetic>":
 		p.syntheticText = line.text()
 		if strings.HasPrefix(p.syntheticText, "Error") {
@@ -228,12 +241,21 @@ func (p *Parser) trackTurn(line *outputLine, stream *backends.Stream) {
 		p.resumed = stream.Resumed()
 		p.end(stream)
 	case p.started:
-		// Our turn is under way, so the text is not that of the turn which this line ends.
+		// This line ends some other turn. Ours has started since, so the text so far is ours and stays.
 	default:
-		stream.Discard()
-		p.text, p.entries, p.lastReply = textTracker{}, nil, ""
-		p.compacted, p.commandError, p.errorCode = false, "", ""
+		p.forgetOtherTurn(stream)
 	}
+}
+
+// forgetOtherTurn drops all that was read so far, once a result line has shown that it belonged to another turn.
+func (p *Parser) forgetOtherTurn(stream *backends.Stream) {
+	stream.Discard()
+	p.text = textTracker{}
+	p.entries = nil
+	p.lastReply = ""
+	p.compacted = false
+	p.commandError = ""
+	p.errorCode = ""
 }
 
 func (p *Parser) ownsResult(line *outputLine) bool {
@@ -247,7 +269,9 @@ func (p *Parser) ownsResult(line *outputLine) bool {
 func (p *Parser) end(stream *backends.Stream) {
 	p.over = true
 	p.endOpenTools(stream)
-	if (p.isClaudeCode || p.PromptID != "") && !p.mayHaveMissedCall {
+	// Only the Claude driver sets PromptID. A CLI that imitates the format may leave tool calls out.
+	printsEveryCall := p.isClaudeCode || p.PromptID != ""
+	if printsEveryCall && !p.mayHaveMissedCall {
 		stream.AllToolsReported()
 	}
 }

@@ -63,7 +63,8 @@ func TestParserAnswers(t *testing.T) {
 		var parser Parser
 		kinds, message := feed(t, &parser, capture(t, name))
 		result, err := parser.Result()
-		if err != nil || kinds != want || result.Text != message || result.SessionID == "" || result.Usage.Input < 100 || result.Usage.CacheWrite == 0 {
+		if err != nil || kinds != want || result.Text != message || result.SessionID == "" ||
+			result.Usage.Input < 100 || result.Usage.CacheWrite == 0 {
 			t.Errorf("%s: streamed %q in %q, and gave %+v, %v", name, message, kinds, result, err)
 		}
 	}
@@ -72,16 +73,25 @@ func TestParserAnswers(t *testing.T) {
 func TestParserFailures(t *testing.T) {
 	t.Parallel()
 	for name, want := range map[string]turn.Class{
-		"err_401": turn.ClassAuth, "err_not_logged_in": turn.ClassAuth, "err_404": turn.ClassModelNotFound, "err_credit": turn.ClassBilling,
-		"err_429": turn.ClassRateLimit, "err_429_subscription": turn.ClassRateLimit, "err_529": turn.ClassOverloaded,
-		"err_stream_overloaded": turn.ClassOverloaded, "err_500": turn.ClassServerError, "err_conn_refused": turn.ClassServerError,
-		"err_toolong": turn.ClassContextOverflow, "resume_unknown": turn.ClassUnknown,
+		"err_401":               turn.ClassAuth,
+		"err_not_logged_in":     turn.ClassAuth,
+		"err_404":               turn.ClassModelNotFound,
+		"err_credit":            turn.ClassBilling,
+		"err_429":               turn.ClassRateLimit,
+		"err_429_subscription":  turn.ClassRateLimit,
+		"err_529":               turn.ClassOverloaded,
+		"err_stream_overloaded": turn.ClassOverloaded,
+		"err_500":               turn.ClassServerError,
+		"err_conn_refused":      turn.ClassServerError,
+		"err_toolong":           turn.ClassContextOverflow,
+		"resume_unknown":        turn.ClassUnknown,
 	} {
 		var parser Parser
 		_, message := feed(t, &parser, capture(t, name))
 		_, err := parser.Result()
 		failure, _ := errors.AsType[*backends.Error](err)
-		if failure == nil || failure.Class != want || failure.Killed || failure.SessionLost != (name == "resume_unknown") || strings.Contains(message, failure.Message) {
+		if failure == nil || failure.Class != want || failure.Killed ||
+			failure.SessionLost != (name == "resume_unknown") || strings.Contains(message, failure.Message) {
 			t.Errorf("%s: streamed %q, and gave %#v", name, message, err)
 		}
 	}
@@ -90,23 +100,34 @@ func TestParserFailures(t *testing.T) {
 func TestParserOddOutput(t *testing.T) {
 	t.Parallel()
 	const (
-		delta  = `{"type":"stream_event","event":{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":"pong"}}}` + "\n"
+		delta = `{"type":"stream_event","event":{"type":"content_block_delta","index":0,` +
+			`"delta":{"type":"text_delta","text":"pong"}}}` + "\n"
 		result = `{"type":"result","result":"pong","usage":{"input_tokens":3}}` + "\n"
 	)
 	for name, test := range map[string]struct{ output, problem string }{
 		"deltas and a result": {output: delta + result},
 		"a result alone":      {output: "\ufeff" + result + "\r\n"},
-		"junk":                {output: "warning\n[]\nnull\n" + `{"type":"system","event":"x"}` + "\n" + delta + result},
-		"a background turn":   {output: delta + `{"type":"result","result":"no","origin":{"kind":"task-notification"}}` + "\n" + delta + result},
-		"another prompt's":    {output: `{"type":"result","result":"no","user_message_uuid":"theirs"}` + "\n" + result},
-		"no result":           {output: delta, problem: "without a result"},
-		"nothing said":        {output: `{"type":"result","result":""}`, problem: "empty"},
-		"a long wait":         {output: `{"type":"system","subtype":"api_retry","retry_delay_ms":40000,"error_status":429,"error":"rate_limit"}`, problem: "in 40s"},
+		"junk": {
+			output: "warning\n[]\nnull\n" + `{"type":"system","event":"x"}` + "\n" + delta + result,
+		},
+		"a background turn": {
+			output: delta + `{"type":"result","result":"no","origin":{"kind":"task-notification"}}` + "\n" +
+				delta + result,
+		},
+		"another prompt's": {output: `{"type":"result","result":"no","user_message_uuid":"theirs"}` + "\n" + result},
+		"no result":        {output: delta, problem: "without a result"},
+		"nothing said":     {output: `{"type":"result","result":""}`, problem: "empty"},
+		"a long wait": {
+			output: `{"type":"system","subtype":"api_retry","retry_delay_ms":40000,` +
+				`"error_status":429,"error":"rate_limit"}`,
+			problem: "in 40s",
+		},
 	} {
 		parser := Parser{PromptID: "ours", Patience: time.Second}
 		_, message := feed(t, &parser, test.output)
 		got, err := parser.Result()
-		if test.problem == "" && (got.Text != "pong" || message != "pong" || got.Usage.Input != 3) || !strings.Contains(fmt.Sprint(err), test.problem) {
+		if test.problem == "" && (got.Text != "pong" || message != "pong" || got.Usage.Input != 3) ||
+			!strings.Contains(fmt.Sprint(err), test.problem) {
 			t.Errorf("%s: streamed %q, and gave %+v, %v", name, message, got, err)
 		}
 	}
@@ -114,12 +135,14 @@ func TestParserOddOutput(t *testing.T) {
 
 func FuzzParser(f *testing.F) {
 	f.Add(capture(f, "stream_cut_recovered"))
-	f.Add(`{"type":"assistant","message":{"content":[{"type":"tool_use","id":"a"}]}}` + "\n" + `{"type":"result","is_error":true}`)
+	f.Add(`{"type":"assistant","message":{"content":[{"type":"tool_use","id":"a"}]}}` + "\n" +
+		`{"type":"result","is_error":true}`)
 	f.Fuzz(func(t *testing.T, output string) {
 		var parser Parser
 		kinds, _ := feed(t, &parser, output)
 		result, err := parser.Result()
-		if _, classified := errors.AsType[*backends.Error](err); !classified && (err != nil || !strings.Contains(kinds, "message")) {
+		_, classified := errors.AsType[*backends.Error](err)
+		if !classified && (err != nil || !strings.Contains(kinds, "message")) {
 			t.Errorf("got %+v and %v, want an answer or a failure", result, err)
 		}
 	})

@@ -31,7 +31,7 @@ func (p *Parser) Result() (backends.Result, error) {
 	}
 	line := p.result
 	result := backends.Result{Text: line.Result, Usage: line.usage(), SessionID: p.sessionID}
-	// A slash command takes no turn, and Claude Code's own words are all the answer that it has.
+	// Claude Code's own words are not the model's answer. A slash command, which counts no turns, has no other answer.
 	if line.Turns > 0 && result.Text == p.syntheticText {
 		result.Text = ""
 	}
@@ -44,7 +44,8 @@ func (p *Parser) Result() (backends.Result, error) {
 	return result, nil
 }
 
-// checkEnding passes only an ending known to be good. CLIs that imitate the format leave out some of the fields.
+// checkEnding fails unless the turn is known to have ended well. An empty field is no failure, since CLIs that
+// imitate the format leave some out.
 func (p *Parser) checkEnding() error {
 	line := p.result
 	switch {
@@ -66,7 +67,8 @@ func (p *Parser) checkEnding() error {
 	case line.TerminalReason != "" && line.TerminalReason != "completed":
 		return backends.CheckEnding(line.TerminalReason)
 	}
-	if reason := cmp.Or(p.text.cutBy, line.StopReason, p.text.stopReason); reason != "" {
+	reason := cmp.Or(p.text.cutBy, line.StopReason, p.text.stopReason)
+	if reason != "" {
 		return backends.CheckEnding(reason)
 	}
 	return nil
@@ -78,7 +80,8 @@ func (p *Parser) failure(line *outputLine) *backends.Error {
 		failure.RetryAt = p.retryAt
 	}
 	if failure.Class == turn.ClassRateLimit && p.limit.Status == "rejected" {
-		failure.RetryAt = cmp.Or(backends.PlausibleRetry(time.Unix(p.limit.ResetsAt, 0), time.Now()), failure.RetryAt)
+		resetAt := backends.PlausibleRetry(time.Unix(p.limit.ResetsAt, 0), time.Now())
+		failure.RetryAt = cmp.Or(resetAt, failure.RetryAt)
 		failure.WholeLogin = slices.Contains(loginLimits, p.limit.Type)
 	}
 	return failure
@@ -95,7 +98,8 @@ func (p *Parser) classify(line *outputLine) *backends.Error {
 		return rejection
 	}
 	class := failure.Class
-	switch coded, known := classOfCode[p.errorCode]; {
+	coded, known := classOfCode[p.errorCode]
+	switch {
 	case line.APIStatus == http.StatusNotFound:
 		class = turn.ClassModelNotFound
 	case line.TerminalReason == "prompt_too_long":

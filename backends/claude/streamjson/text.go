@@ -14,18 +14,23 @@ const droppedStream = "dropped stream"
 // pauseReasons are the stop reasons after which the next message goes on where this one stopped.
 var pauseReasons = []string{"max_tokens", "model_context_window_exceeded", "pause_turn"}
 
-// textTracker decides how the API's messages make up the Stream's. Text comes as deltas, and then again as an assistant
-// line, which confirms it; either may be missing. All offsets are into the Stream's open message.
+// textTracker gives the model's text to the Stream exactly once.
+//
+// Claude prints each block of text twice: as deltas, and then whole in an assistant line, which confirms it. Either may
+// be missing. When one of the API's messages is cut short, Claude asks for the rest, and the two make one message of
+// the Stream. All offsets are into the Stream's open message.
 type textTracker struct {
 	// These describe the API's latest message.
 	id, stopReason           string
 	calledTool, toolAnswered bool
 	streamed                 []streamedBlock
 
+	// lines are the assistant lines in the open message, and confirmed is the offset at which the last of them ends.
 	lines     []confirmedLine
 	confirmed int
-	// cutBy is why the text so far stops short, and is empty once the model has gone on.
-	cutBy   string
+	// cutBy is the stop reason that left the text unfinished. It is empty again once the model has continued.
+	cutBy string
+	// refused says that one of the turn's messages ended in a refusal.
 	refused bool
 }
 
@@ -36,7 +41,7 @@ type confirmedLine struct {
 	start int
 }
 
-// begin starts a message of the API's.
+// begin starts one of the API's messages. That continues the Stream's open message if the last one was cut short.
 func (t *textTracker) begin(id string, stream *backends.Stream) {
 	if t.cutBy == "" {
 		stream.Message()
@@ -62,30 +67,34 @@ func (t *textTracker) delta(block int, text string, stream *backends.Stream) {
 	stream.Delta(text)
 }
 
-// whole takes an assistant line, and says whatever of its text the deltas have not.
+// whole takes an assistant line, and sends whatever of its text the deltas did not bring.
 func (t *textTracker) whole(line *outputLine, stream *backends.Stream) {
-	if text := line.text(); text != "" {
+	text := line.text()
+	if text != "" {
 		t.lines = append(t.lines, confirmedLine{uuid: line.UUID, start: t.confirmed})
 		t.confirm(text, stream)
 		t.cutBy = ""
 	}
 	if slices.ContainsFunc(line.Message.Content, func(block contentBlock) bool { return block.Type == "tool_use" }) {
-		t.calledTool, t.cutBy = true, ""
+		t.calledTool = true
+		t.cutBy = ""
 	}
 	t.stop(line.Message.StopReason)
 }
 
+// confirm makes the text after the last confirmed line agree with a new line's.
 func (t *textTracker) confirm(text string, stream *backends.Stream) {
 	open := stream.MessageText()
 	t.confirmed = min(t.confirmed, len(open))
-	switch rest, repeats := spacing.CutPrefix(open[t.confirmed:], text); {
+	rest, repeats := spacing.CutPrefix(open[t.confirmed:], text)
+	switch {
 	case t.confirmed == len(open):
 		stream.Delta(text)
 		t.confirmed += len(text)
 	case repeats:
 		t.confirmed = len(open) - len(rest)
 	case spacing.Remove(text) == spacing.Remove(stream.Text()):
-		t.confirmed = len(open) // The line sums up the whole turn.
+		t.confirmed = len(open) // The line repeats all of the turn's text.
 	default:
 		stream.Revise(open[:t.confirmed] + text)
 		t.confirmed += len(text)
@@ -100,14 +109,15 @@ func (t *textTracker) stop(reason string) {
 	}
 }
 
-// cut notes that the message stops short. After a tool call that is no loss, since the model answers the result anew.
+// cut records that the message was cut short. That does not matter after a tool call, since the model then answers the
+// tool's result in a new message.
 func (t *textTracker) cut(reason string) {
 	if !t.calledTool {
 		t.cutBy = cmp.Or(t.cutBy, reason)
 	}
 }
 
-// abandon voids the blocks that a dropped stream left unfinished.
+// abandon takes back the blocks that a dropped stream left unfinished.
 func (t *textTracker) abandon(fromBlock int, stream *backends.Stream) {
 	first := slices.IndexFunc(t.streamed, func(block streamedBlock) bool { return block.index >= fromBlock })
 	if first >= 0 {
@@ -116,10 +126,10 @@ func (t *textTracker) abandon(fromBlock int, stream *backends.Stream) {
 	t.cut(droppedStream)
 }
 
-// dropUnconfirmed voids the deltas of a request that is to be made again.
+// dropUnconfirmed takes back the deltas of a request that is to be made again.
 func (t *textTracker) dropUnconfirmed(stream *backends.Stream) { t.keep(t.confirmed, stream) }
 
-// retract voids the lines that Claude takes back in order to ask the model again.
+// retract takes back the lines that Claude withdraws in order to ask the model again.
 func (t *textTracker) retract(uuids []string, stream *backends.Stream) {
 	if len(uuids) == 0 {
 		return
@@ -134,7 +144,8 @@ func (t *textTracker) retract(uuids []string, stream *backends.Stream) {
 
 // keep cuts the open message down to its first bytes.
 func (t *textTracker) keep(length int, stream *backends.Stream) {
-	if open := stream.MessageText(); length < len(open) {
+	open := stream.MessageText()
+	if length < len(open) {
 		stream.Revise(open[:length])
 	}
 	t.confirmed = min(t.confirmed, length)

@@ -25,7 +25,8 @@ func answerOf(t *testing.T, parser Parser, lines ...string) (answer string, allT
 }
 
 func assistantLine(id, text, more string) string {
-	return fmt.Sprintf(`{"type":"assistant","message":{"id":%q,"content":[{"type":"text","text":%q}]}%s}`, id, text, more)
+	return fmt.Sprintf(`{"type":"assistant","message":{"id":%q,"content":[{"type":"text","text":%q}]}%s}`,
+		id, text, more)
 }
 
 func resultLine(text, more string) string {
@@ -36,7 +37,8 @@ func eventLine(format string, args ...any) string {
 	return `{"type":"stream_event","event":` + fmt.Sprintf(format, args...) + `}`
 }
 
-const toolCallLines = `{"type":"assistant","message":{"id":"call","content":[{"type":"tool_use","id":"t","name":"Bash"}]}}
+const toolCallLines = `{"type":"assistant","message":{"id":"call",` +
+	`"content":[{"type":"tool_use","id":"t","name":"Bash"}]}}
 {"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"t"}]}}`
 
 func TestClaudeDialectSaysEachWordOnce(t *testing.T) {
@@ -44,8 +46,9 @@ func TestClaudeDialectSaysEachWordOnce(t *testing.T) {
 	const (
 		cursorCall = `{"type":"tool_call","subtype":"started"}` + "\n" + `{"type":"tool_call","subtype":"completed"}`
 		piece      = `,"timestamp_ms":1`
-		resume     = `{"type":"user","isSynthetic":true,"message":{"content":[{"type":"text","text":"Resume directly"}]}}`
-		notice     = `{"type":"assistant","message":{"model":"<synthetic>",` +
+		resume     = `{"type":"user","isSynthetic":true,` +
+			`"message":{"content":[{"type":"text","text":"Resume directly"}]}}`
+		notice = `{"type":"assistant","message":{"model":"<synthetic>",` +
 			`"content":[{"type":"text","text":"No response."}]}}`
 	)
 	say := func(text, more string) string { return assistantLine("", text, more) }
@@ -71,8 +74,10 @@ func TestClaudeDialectSaysEachWordOnce(t *testing.T) {
 		"a sub-agent": {[]string{say("A", ""), say("no", `,"parent_tool_use_id":"t"`), resultLine("A", "")}, "A"},
 		"a notice":    {[]string{say("A", ""), notice, resultLine("No response.", `,"num_turns":1`)}, "A"},
 	} {
-		if got, proved := answerOf(t, Parser{}, test.lines...); got != test.want || proved {
-			t.Errorf("%s: got %q, want %q; an unknown CLI's tools count as all reported: %t", name, got, test.want, proved)
+		got, proved := answerOf(t, Parser{}, test.lines...)
+		if got != test.want || proved {
+			t.Errorf("%s: got %q, want %q; an unknown CLI's tools count as all reported: %t",
+				name, got, test.want, proved)
 		}
 	}
 }
@@ -95,7 +100,8 @@ func TestClaudeUnknownEndingFails(t *testing.T) {
 		`"subtype":"partial"`, `"subtype":"error_max_turns"`, `"terminal_reason":"hook_stopped"`,
 		`"stop_reason":"max_tokens"`, `"stop_reason":"tool_use"`, `"stop_reason":"model_context_window_exceeded"`,
 	} {
-		if got, _ := answerOf(t, Parser{}, resultLine("half", ","+ending)); !strings.HasPrefix(got, "failed") {
+		got, _ := answerOf(t, Parser{}, resultLine("half", ","+ending))
+		if !strings.HasPrefix(got, "failed") {
 			t.Errorf("%s gave %q", ending, got)
 		}
 	}
@@ -139,7 +145,8 @@ func TestClaudeAnswerHoldsExactlyTheBlocksThatCount(t *testing.T) {
 			}
 			lines = append(lines, closing)
 		}
-		if got, _ := answerOf(t, Parser{}, append(lines, resultLine(last, ""))...); got != want {
+		got, _ := answerOf(t, Parser{}, append(lines, resultLine(last, ""))...)
+		if got != want {
 			t.Fatalf("seed %d gave %q, want %q", seed, got, want)
 		}
 	}

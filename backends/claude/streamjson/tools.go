@@ -37,7 +37,8 @@ func (p *Parser) trackTools(line *outputLine, stream *backends.Stream) {
 			p.startTool(turn.Tool{ID: block.ID, Name: block.Name, SideEffects: sideEffects}, block.Input, stream)
 		case "tool_result":
 			status, ran := line.toolStatus(block)
-			if tool, wasOpen := stream.EndTool(block.ToolUseID, status); wasOpen && ran {
+			tool, wasOpen := stream.EndTool(block.ToolUseID, status)
+			if wasOpen && ran {
 				p.reportIfTurnedOff(tool.Name, stream)
 			}
 		}
@@ -82,7 +83,7 @@ func (p *Parser) startTool(tool turn.Tool, input json.RawMessage, stream *backen
 	stream.Tool(tool)
 }
 
-// endOpenTools ends the calls whose result never came, which would keep the watchdog off.
+// endOpenTools ends the calls whose result never came, since an open call keeps the watchdog paused.
 func (p *Parser) endOpenTools(stream *backends.Stream) {
 	for _, id := range p.calls {
 		stream.EndTool(id, turn.ToolFailed)
@@ -90,7 +91,7 @@ func (p *Parser) endOpenTools(stream *backends.Stream) {
 	p.calls = nil
 }
 
-// toolStatus also says whether the call is known to have run, which a failed one need not have.
+// toolStatus returns how a call ended, and whether it is known to have run. A call can fail without running.
 func (l *outputLine) toolStatus(result contentBlock) (status turn.ToolStatus, ran bool) {
 	var decision toolDecision
 	at := slices.IndexFunc(l.Decisions, func(other toolDecision) bool { return other.ID == result.ToolUseID })
@@ -112,7 +113,8 @@ func (l *outputLine) toolStatus(result contentBlock) (status turn.ToolStatus, ra
 
 // cursorTool reads cursor-agent's line, in which a key such as shellToolCall names the tool.
 func (p *Parser) cursorTool(line *outputLine, stream *backends.Stream) {
-	name, call := "tool", cursorCall{}
+	name := "tool"
+	var call cursorCall
 	for key, value := range line.Call {
 		if kind, isCall := strings.CutSuffix(key, "ToolCall"); isCall {
 			name, call = kind, value
@@ -127,7 +129,8 @@ func (p *Parser) cursorTool(line *outputLine, stream *backends.Stream) {
 	if len(call.Result) > 0 && call.Result["success"] == nil {
 		tool.Status = turn.ToolFailed
 	}
-	if _, wasOpen := stream.EndTool(cmp.Or(tool.ID, tool.Name), tool.Status); !wasOpen {
+	_, wasOpen := stream.EndTool(cmp.Or(tool.ID, tool.Name), tool.Status)
+	if !wasOpen {
 		stream.Tool(tool)
 	}
 }
@@ -142,7 +145,8 @@ func describeInput(tool string, input json.RawMessage) string {
 	if !strings.HasPrefix(tool, "mcp__") {
 		_ = json.Unmarshal(input, &known) // Arguments of another shape are shown whole.
 	}
-	if main := cmp.Or(known.Command, known.File, known.Notebook); main != "" {
+	main := cmp.Or(known.Command, known.File, known.Notebook)
+	if main != "" {
 		return main
 	}
 	var compact bytes.Buffer

@@ -34,7 +34,8 @@ func TestClassifyReadsVendorsWording(t *testing.T) {
 		{400, "Unknown parameter: 'login'", turn.ClassInvalid, false},
 		{500, "no session found for credit balance", turn.ClassServerError, false},
 	} {
-		if got := (Report{Status: c.status, Message: c.message}).Classify(); got.Class != c.class || got.SessionLost != c.lost {
+		got := (Report{Status: c.status, Message: c.message}).Classify()
+		if got.Class != c.class || got.SessionLost != c.lost {
 			t.Errorf("%q: %s, lost = %t", c.message, got.Class, got.SessionLost)
 		}
 	}
@@ -46,7 +47,10 @@ var vendorFailures = []struct {
 	code, message string
 	want          outcome
 }{
-	{400, "invalid_request_error", "Your credit balance is too low to access the API.", outcome{class: turn.ClassBilling}},
+	{
+		400, "invalid_request_error", "Your credit balance is too low to access the API.",
+		outcome{class: turn.ClassBilling},
+	},
 	{400, "INVALID_ARGUMENT", "API key not valid. Please pass a valid API key.", outcome{class: turn.ClassAuth}},
 	{400, "invalid_request_error", "messages.1: tool_use ids", outcome{class: turn.ClassInvalid, rejected: true}},
 	{422, "", "Extra inputs are not permitted", outcome{class: turn.ClassInvalid, rejected: true}},
@@ -66,13 +70,19 @@ var vendorFailures = []struct {
 	{429, "", "Slow down. Try again in 20s.", outcome{class: turn.ClassRateLimit, wait: 20 * time.Second}},
 	{429, "rate_limit_exceeded", "See your billing details.", outcome{class: turn.ClassRateLimit}},
 	{429, "insufficient_quota", "Rate limit.", outcome{class: turn.ClassBilling}},
-	{429, "rate_limit_exceeded", "Request too large for gpt-4o in organization o", outcome{class: turn.ClassContextOverflow}},
+	{
+		429, "rate_limit_exceeded", "Request too large for gpt-4o in organization o",
+		outcome{class: turn.ClassContextOverflow},
+	},
 	{413, "rate_limit_exceeded", "Reduce your message size.", outcome{class: turn.ClassContextOverflow}},
 	{0, "overloaded_error", "", outcome{class: turn.ClassOverloaded}},
 	{0, "rate_limit_error", "Later.", outcome{class: turn.ClassRateLimit}},
 	{429, "usage_limit_reached", "Later.", outcome{class: turn.ClassRateLimit, wholeLogin: true}},
 	{0, "", "You've hit your session limit", outcome{class: turn.ClassRateLimit, wholeLogin: true}},
-	{400, "", "You have reached your specified API usage limits.", outcome{class: turn.ClassRateLimit, wholeLogin: true}},
+	{
+		400, "", "You have reached your specified API usage limits.",
+		outcome{class: turn.ClassRateLimit, wholeLogin: true},
+	},
 	{429, "", "Opus weekly limit reached", outcome{class: turn.ClassRateLimit}},
 	{0, "usageLimitExceeded", "You've hit your usage limit for GPT-5-Spark.", outcome{class: turn.ClassRateLimit}},
 	{0, "", "No conversation found with session ID: 7f", outcome{class: turn.ClassUnknown, lost: true}},
@@ -99,12 +109,14 @@ func outcomeOf(report Report, callerTexts ...string) outcome {
 
 func TestAStatusOrCodeBeatsAPhrase(t *testing.T) {
 	t.Parallel()
-	const talk = "What is a rate limit, a 429, a quota or a session? Is my credit balance low? Do I need an API key to log in?"
+	const talk = "What is a rate limit, a 429, a quota or a session? " +
+		"Is my credit balance low? Do I need an API key to log in?"
 	for _, c := range vendorFailures {
 		report := Report{Status: c.status, Codes: []string{c.code}, Message: c.message}
 		got, discounted := outcomeOf(report), outcomeOf(report, "m", talk)
 		if got != c.want || discounted != c.want {
-			t.Errorf("%d %s %q: got %+v, and %+v after a prompt about limits", c.status, c.code, c.message, got, discounted)
+			t.Errorf("%d %s %q: got %+v, and %+v after a prompt about limits",
+				c.status, c.code, c.message, got, discounted)
 		}
 	}
 }
@@ -125,7 +137,8 @@ func TestRetryTimeIsReadFromText(t *testing.T) {
 		"Try again later.":                         0,
 		"try again in 9000 days":                   0,
 	} {
-		if got := retryTimeIn(message, now); got.IsZero() != (want == 0) || want != 0 && got.Sub(now) != want {
+		got := retryTimeIn(message, now)
+		if got.IsZero() != (want == 0) || want != 0 && got.Sub(now) != want {
 			t.Errorf("%q: %v", message, got)
 		}
 	}

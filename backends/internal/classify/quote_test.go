@@ -18,7 +18,8 @@ func TestAQuoteOfTheCallerDecidesNothing(t *testing.T) {
 	t.Parallel()
 	pieces := slices.Concat(overflow.phrases, refusalSigns, emptyAccount.phrases, badKey.phrases, usedUp.phrases,
 		overload.phrases, limitHints.phrases, loginHints.phrases, serverHints.phrases, []string{
-			"forbidden", "error: 429", "401", "status 402", "retry in 23h", "resets 3pm (UTC)", "limit reached|1999999999",
+			"forbidden", "error: 429", "401", "status 402", "retry in 23h", "resets 3pm (UTC)",
+			"limit reached|1999999999",
 			"session abc not found", "unknown thread", "model x does not exist", "\not logged in", "\too many requests",
 			"%71uota", `qu\u006fta`, "quo\x1b[0mta", "session <%41 expired", "and so on", "é",
 		})
@@ -35,7 +36,8 @@ func TestAQuoteOfTheCallerDecidesNothing(t *testing.T) {
 	}
 	reports := []report{
 		{0, "cannot handle: %s"}, {0, "Error: %s"}, {0, "%s"}, {0, "Not logged in (xyz %s xyz)"},
-		{400, "bad value: %s"}, {401, "bad key for: %s"}, {404, "model: %s"}, {429, "slow down: %s"}, {500, "panic: %s"},
+		{400, "bad value: %s"}, {401, "bad key for: %s"}, {404, "model: %s"}, {429, "slow down: %s"},
+		{500, "panic: %s"},
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		report := rapid.SampledFrom(reports).Draw(t, "report")
@@ -51,7 +53,8 @@ func TestAQuoteOfTheCallerDecidesNothing(t *testing.T) {
 			part = text[start:rapid.IntRange(start, len(text)).Draw(t, "end")]
 		}
 		message := fmt.Sprintf(report.format, quoters[rapid.IntRange(0, len(quoters)-1).Draw(t, "quoter")](part))
-		if got := outcomeOf(Report{Status: report.status, Message: message}, "m", text); got != want {
+		got := outcomeOf(Report{Status: report.status, Message: message}, "m", text)
+		if got != want {
 			t.Fatalf("%q gave %+v, want %+v", message, got, want)
 		}
 	})
@@ -67,7 +70,10 @@ func TestDiscountingKeepsWhatTheVendorSaid(t *testing.T) {
 		{0, "Error: 429 Too Many Requests", "Is a 429 a rate limit?", outcome{class: turn.ClassRateLimit}},
 		{0, "API Error: 401 nope", "Write 401 words on logins.", outcome{class: turn.ClassAuth}},
 		{429, "Rate limit exceeded", "Rate limit exceeded", outcome{class: turn.ClassRateLimit}},
-		{429, "x: retry in 23h. Try again in 5s", "x: retry in 23h", outcome{class: turn.ClassRateLimit, wait: 5 * time.Second}},
+		{
+			429, "x: retry in 23h. Try again in 5s", "x: retry in 23h",
+			outcome{class: turn.ClassRateLimit, wait: 5 * time.Second},
+		},
 		// A sign may be part the vendor's and part the caller's.
 		{0, "invalid api key x", "api key x", outcome{class: turn.ClassUnknown}},
 		{0, "model session x not found", "session x", outcome{class: turn.ClassModelNotFound}},
@@ -78,7 +84,8 @@ func TestDiscountingKeepsWhatTheVendorSaid(t *testing.T) {
 		{403, "No access to model o9", "No access to model o9", outcome{class: turn.ClassModelNotFound}},
 		{429, "Opus weekly limit reached", "opus", outcome{class: turn.ClassRateLimit}},
 	} {
-		if got := outcomeOf(Report{Status: c.status, Message: c.message}, c.chosen); got != c.want {
+		got := outcomeOf(Report{Status: c.status, Message: c.message}, c.chosen)
+		if got != c.want {
 			t.Errorf("%q after %q: got %+v", c.message, c.chosen, got)
 		}
 	}

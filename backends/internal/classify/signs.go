@@ -120,9 +120,9 @@ var (
 	capacityHints = signs{turn.ClassOverloaded, []string{"at capacity", "service unavailable"}}
 	timeoutHints  = signs{turn.ClassTimeout, []string{"timed out", "idle timeout", "deadline exceeded", "etimedout"}}
 	serverHints   = signs{turn.ClassServerError, []string{
-		"server error", "server_error", "internal error", "api_error", "bad gateway", "high demand", "connection refused",
-		"connection reset", "connection failed", "connection dropped", "connection error", "econnrefused", "econnreset",
-		"fetch failed", "stream disconnected", "no such host", "network is unreachable",
+		"server error", "server_error", "internal error", "api_error", "bad gateway", "high demand",
+		"connection refused", "connection reset", "connection failed", "connection dropped", "connection error",
+		"econnrefused", "econnreset", "fetch failed", "stream disconnected", "no such host", "network is unreachable",
 	}}
 	requestHints = signs{turn.ClassInvalid, append([]string{"input_too_large"}, malformedSigns...)}
 )

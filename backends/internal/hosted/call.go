@@ -62,7 +62,8 @@ var client = sync.OnceValue(func() *http.Client {
 	return &http.Client{Transport: transport, CheckRedirect: stay}
 })
 
-// post sends a request. A failure is an error, and so is an answer of one of the wrong content types.
+// post sends a request, and returns the body of a successful response. It refuses a response whose content type holds
+// one of wrongTypes, which shows that the base URL leads to something other than the API.
 func (c *Call) post(ctx context.Context, request Request, wrongTypes []string) (io.ReadCloser, error) {
 	message, err := c.encode(ctx, request)
 	if err != nil {
@@ -84,7 +85,7 @@ func (c *Call) post(ctx context.Context, request Request, wrongTypes []string) (
 			message.URL.Host, response.Status, kind)
 	}
 	const longestErrorBody = 64 << 10
-	body, _ := io.ReadAll(io.LimitReader(response.Body, longestErrorBody)) // The status alone will do.
+	body, _ := io.ReadAll(io.LimitReader(response.Body, longestErrorBody)) // If it fails, the status is enough.
 	return nil, responseFailure(response, string(body))
 }
 
@@ -112,7 +113,8 @@ func (c *Call) encode(ctx context.Context, request Request) (*http.Request, erro
 	return message, nil
 }
 
-// liveBody feeds the watchdog with all that a server sends, since its keep-alives are no events.
+// liveBody tells the watchdog about every read. A server's keep-alive comments show that it is working, but never
+// reach a Reader.
 type liveBody struct {
 	body   io.ReadCloser
 	stream *backends.Stream

@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/classify"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -42,7 +43,8 @@ func Failure(status int, body string) *backends.Error {
 		// Google wraps the body in a list, and vLLM and Mistral put the error's members at the top.
 		detail = gjson.Parse(body)
 		for _, wrapper := range []string{"0", "error"} {
-			if inner := detail.Get(wrapper); inner.IsObject() {
+			inner := detail.Get(wrapper)
+			if inner.IsObject() {
 				detail = inner
 			}
 		}
@@ -50,11 +52,12 @@ func Failure(status int, body string) *backends.Error {
 	message := cmp.Or(detail.Get("message").Str, detail.Get("error").Str, detail.Get("detail").Str, body)
 	codes := []string{detail.Get("code").Str, detail.Get("type").Str, detail.Get("status").Str}
 	inStream := status == 0
-	if number := int(detail.Get("code").Int()); inStream && number >= 400 && number < 600 {
-		status = number
+	numericCode := int(detail.Get("code").Int())
+	if inStream && numericCode >= 400 && numericCode < 600 {
+		status = numericCode
 	}
 	failure := backends.Classify(status, message, codes...)
-	failure.SessionLost = false
+	failure.SessionLost = false // An API provider has no session.
 	if !inStream {
 		failure.Message = "HTTP " + strconv.Itoa(status) + ": " + failure.Message
 	} else if failure.Class == turn.ClassUnknown {
@@ -63,12 +66,12 @@ func Failure(status int, body string) *backends.Error {
 	return failure
 }
 
+// responseFailure classifies a response with an error status, and takes the time to retry from its headers.
 func responseFailure(response *http.Response, body string) *backends.Error {
 	failure := Failure(response.StatusCode, body)
 	now := time.Now()
 	at := backends.PlausibleRetry(resetTime(response.Header, now), now)
-	// A quote of the prompt may make a 429 look like billing, until the pool discounts it.
-	if !at.IsZero() && (failure.Class.Transient() || failure.Class == turn.ClassBilling) {
+	if !at.IsZero() && classify.MayWait(failure.Class) {
 		failure.RetryAt = at
 	}
 	return failure
@@ -79,12 +82,14 @@ func resetTime(header http.Header, now time.Time) (latest time.Time) {
 	if wait, err := time.ParseDuration(header.Get("Retry-After-Ms") + "ms"); err == nil {
 		return now.Add(wait)
 	}
-	if at := parseReset(header.Get("Retry-After"), now); !at.IsZero() {
-		return at
+	retryAfter := parseReset(header.Get("Retry-After"), now)
+	if !retryAfter.IsZero() {
+		return retryAfter
 	}
 	for name := range header {
 		if strings.Contains(name, "Ratelimit") && strings.Contains(name, "Remaining") && header.Get(name) == "0" {
-			if at := parseReset(header.Get(strings.Replace(name, "Remaining", "Reset", 1)), now); at.After(latest) {
+			at := parseReset(header.Get(strings.Replace(name, "Remaining", "Reset", 1)), now)
+			if at.After(latest) {
 				latest = at
 			}
 		}
@@ -106,7 +111,7 @@ func parseReset(text string, now time.Time) time.Time {
 	return at
 }
 
-// asFailure classifies what is not yet, and takes out the secrets that a server may have quoted.
+// asFailure turns any error of a call into a *backends.Error, and hides the secrets that a server may have quoted.
 func (c *Call) asFailure(err error) *backends.Error {
 	failure, classified := errors.AsType[*backends.Error](err)
 	if !classified {

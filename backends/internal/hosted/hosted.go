@@ -1,4 +1,5 @@
-// Package hosted is the driver that the API providers share: keys, HTTP and failures, but no vendor's format.
+// Package hosted is the driver that all API providers share. It handles keys, HTTP and failures. Each vendor's package
+// supplies the format of the request and the response, as a Vendor.
 package hosted
 
 import (
@@ -18,17 +19,19 @@ import (
 // Vendor is one API format, and the company that it comes from.
 type Vendor struct {
 	// ID is the one provider that may take its key from KeyVariable. It is empty if none may.
-	ID  string
+	ID string
+	// URL is the base URL of the vendor's own API.
 	URL string
-	// URLVariable is where the vendor's own tools look for another URL.
+	// KeyVariable and URLVariable are the environment variables in which the vendor's own tools look for a key and
+	// for another base URL.
 	KeyVariable, URLVariable string
-	// Ask makes one streaming request, and gives the answer to the call's Stream. It fails unless that is whole.
+	// Ask makes one streaming request, and gives the answer to the call's Stream. It fails unless the answer is whole.
 	Ask func(ctx context.Context, call *Call) (turn.Usage, error)
 }
 
 // Backend returns a provider that speaks the vendor's format.
 func (v Vendor) Backend(id string, api backends.API) backends.Backend {
-	// With or without its /v1, the vendor's own address is no custom one.
+	// A config that spells out the vendor's own address, with or without /v1, does not name a custom server.
 	if withoutV1(api.BaseURL) == withoutV1(v.URL) {
 		api.BaseURL = ""
 	}
@@ -54,7 +57,8 @@ func (d *driver) setting(key string) string { return "models.providers." + d.id 
 // key returns the key and where it comes from. Only a custom server may have none.
 func (d *driver) key(host backends.Host) (key, source string, err error) {
 	v := d.vendor
-	switch key = strings.TrimSpace(d.api.Key); {
+	key = strings.TrimSpace(d.api.Key)
+	switch {
 	case key != "":
 		return key, d.setting("apiKey"), nil
 	case d.api.BaseURL != "":
@@ -63,18 +67,21 @@ func (d *driver) key(host backends.Host) (key, source string, err error) {
 		return "", "", fmt.Errorf("%s has no key; set %s, or %s for a server that needs none",
 			d.id, d.setting("apiKey"), d.setting("baseUrl"))
 	}
-	if key = strings.TrimSpace(backends.Getenv(host.Env, v.KeyVariable)); key == "" {
+	key = strings.TrimSpace(backends.Getenv(host.Env, v.KeyVariable))
+	if key == "" {
 		return "", "", fmt.Errorf("%s has no key; set %s in the worker's environment, or %s",
 			d.id, v.KeyVariable, d.setting("apiKey"))
 	}
-	if other := strings.TrimRight(backends.Getenv(host.Env, v.URLVariable), "/"); other != "" && other != v.URL {
+	otherURL := strings.TrimRight(backends.Getenv(host.Env, v.URLVariable), "/")
+	if otherURL != "" && otherURL != v.URL {
 		return "", "", fmt.Errorf("%s is set, so %s may be another server's key; set %s and %s to say which goes where",
 			v.URLVariable, v.KeyVariable, d.setting("baseUrl"), d.setting("apiKey"))
 	}
 	return key, v.KeyVariable, nil
 }
 
-// Probe sends no request: a server that is down now is a failed attempt, not a backend that the worker lacks.
+// Probe sends no request. If it did, a server that is down when the worker starts would make the worker stop offering
+// the provider, where only an attempt should fail.
 func (d *driver) Probe(_ context.Context, host backends.Host) (backends.Install, error) {
 	address, err := url.Parse(cmp.Or(d.api.BaseURL, d.vendor.URL))
 	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
@@ -125,8 +132,9 @@ func (s *session) Child() *process.Child { return nil }
 func (s *session) Close() {}
 
 func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	stream.AllToolsReported() // The model is offered none.
-	api, model := s.driver.api, s.setup.Model
+	stream.AllToolsReported() // The model is offered no tools.
+	api := s.driver.api
+	model := s.setup.Model
 	call := &Call{
 		URL: cmp.Or(api.BaseURL, s.driver.vendor.URL), Key: s.key, Model: model, System: s.setup.System,
 		MaxTokens: api.MaxTokens[model], ContextWindow: api.ContextWindows[model],

@@ -19,14 +19,15 @@ import (
 const (
 	// longestRecord is the most that a turn may print, since a gateway may send a whole answer as one record.
 	longestRecord = 64 << 20
-	// lingerTime is how long a server gets to end a response after its last record, so that the connection is reused.
+	// lingerTime is how long a server gets to end a response after its last record. Only a connection whose
+	// response has ended can be reused.
 	lingerTime = 20 * time.Millisecond
 )
 
 // Reader takes the JSON records of a response, one at a time. It returns Done after the last.
 type Reader func(record gjson.Result) error
 
-// Done is what a Reader returns when the response has nothing more to say.
+// Done is what a Reader returns after the response's last record.
 var Done = errors.New("the response is complete") //nolint:revive,staticcheck // Like fs.SkipAll, it is no failure.
 
 // ReadEvents sends a request whose response is server-sent events. It returns nil only if the Reader returned Done or
@@ -72,6 +73,7 @@ func (c *Call) ReadLines(ctx context.Context, request Request, read Reader) erro
 	})
 }
 
+// exchange sends a request, and has read go through the response's body, which must end with Done.
 func (c *Call) exchange(ctx context.Context, request Request, wrongTypes []string, read func(io.Reader) error) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
@@ -80,7 +82,8 @@ func (c *Call) exchange(ctx context.Context, request Request, wrongTypes []strin
 		return err
 	}
 	defer body.Close()
-	switch err := read(body); {
+	err = read(body)
+	switch {
 	case errors.Is(err, Done):
 		defer time.AfterFunc(lingerTime, hangUp).Stop()
 		_, _ = io.Copy(io.Discard, body) // The answer is whole, whatever becomes of the connection.

@@ -33,7 +33,8 @@ func checkReplies(t *testing.T, backend func(string, backends.API) backends.Back
 			w.WriteHeader(max(c.status, http.StatusOK))
 			fmt.Fprint(w, c.body)
 		}))
-		got := rig.Run(driverrig.Resolve(t, backend("p", backends.API{BaseURL: server.URL}), backends.Config{}), say("hi"))
+		provider := driverrig.Resolve(t, backend("p", backends.API{BaseURL: server.URL}), backends.Config{})
+		got := rig.Run(provider, say("hi"))
 		server.Close()
 		if got.Class() != c.class || got.Text != c.text || got.Thinking() != c.thinking {
 			t.Errorf("%s: got %.80q, thinking %q, %v", c.name, got.Text, got.Thinking(), got.Err)
@@ -54,17 +55,21 @@ func TestChatCompletionsSucceedOnlyWithTheAssistantsWholeText(t *testing.T) {
 	call := delta(`"tool_calls":[{"id":"1"}]`)
 	checkReplies(t, openai.Backend, []scripted{
 		{name: "no [DONE]", body: events(a, a, stop), text: "aa"},
-		{name: "BOM, CRLF, comments", body: "\ufeff: hi\r\n\r\ndata:" + a + "\r\n\r\ndata: " + stop + "\r\n", text: "a"},
+		{name: "BOM, CRLF, comments", body: "\ufeff: hi\r\n\r\ndata:" + a + "\r\n\r\ndata: " + stop + "\r\n",
+			text: "a"},
 		{name: "a large event", body: events(delta(`"content":"`+large+`"`), stop), text: large},
 		{name: "null members", body: events(`{"error":null,"usage":null,"choices":null}`, a, stop), text: "a"},
 		{name: "text like protocol", body: events(delta(`"content":"[DONE]"`), a, stop), text: "[DONE]a"},
 		{name: "parts", text: "ab", thinking: "hm", body: events(
 			delta(`"content":[{"type":"thinking","thinking":[{"type":"text","text":"hm"}]}]`),
 			delta(`"content":[{"type":"text","text":"a"},{"type":"reference"},{"type":"text","text":"b"}]`), stop)},
-		{name: "reasoning", body: events(delta(`"reasoning":"h"`), delta(`"reasoning_content":"m"`), a, stop), text: "a", thinking: "hm"},
-		{name: "a tool's text", text: "b", body: events(call, delta(`"role":"tool"`), a, delta(`"role":"assistant","content":"b"`), stop)},
+		{name: "reasoning", body: events(delta(`"reasoning":"h"`), delta(`"reasoning_content":"m"`), a, stop),
+			text: "a", thinking: "hm"},
+		{name: "a tool's text", text: "b",
+			body: events(call, delta(`"role":"tool"`), a, delta(`"role":"assistant","content":"b"`), stop)},
 		{name: "another choice", body: events(a, `{"choices":[{"index":1,"delta":{"content":"b"}}]}`, stop), text: "a"},
-		{name: "an unknown part", body: events(a, delta(`"content":[{"type":"audio"}]`), stop), class: turn.ClassFormat},
+		{name: "an unknown part", body: events(a, delta(`"content":[{"type":"audio"}]`), stop),
+			class: turn.ClassFormat},
 		{name: "abort", body: events(a, finish("abort"), "[DONE]"), class: turn.ClassFormat},
 		{name: "model_length", body: events(a, finish("model_length")), class: turn.ClassContextOverflow},
 		{name: "stop after length", body: events(a, finish("length"), stop), class: turn.ClassFormat},
@@ -77,14 +82,17 @@ func TestChatCompletionsSucceedOnlyWithTheAssistantsWholeText(t *testing.T) {
 		{name: "no JSON", body: events(a, "oops", stop), class: turn.ClassFormat},
 		{name: "an error", body: events(a, `{"error":{"code":429,"message":"m"}}`, stop), class: turn.ClassRateLimit},
 		{name: "a late error", body: events(a, stop, `{"object":"error","message":"?"}`), class: turn.ClassServerError},
-		{name: "a choice's error", body: events(a, `{"choices":[{"error":{"code":503}}]}`, stop), class: turn.ClassOverloaded},
-		{name: "Google's bad key", status: 400, body: `[{"error":{"code":400,"message":"API key not valid."}}]`, class: turn.ClassAuth},
+		{name: "a choice's error", body: events(a, `{"choices":[{"error":{"code":503}}]}`, stop),
+			class: turn.ClassOverloaded},
+		{name: "Google's bad key", status: 400, body: `[{"error":{"code":400,"message":"API key not valid."}}]`,
+			class: turn.ClassAuth},
 		{name: "a firewall", status: 403, body: "<html>Sorry, you have been blocked</html>", class: turn.ClassInvalid},
 		{name: "OpenRouter's moderation", status: 403, class: turn.ClassInvalid,
 			body: `{"error":{"message":"Provider returned error","code":403,"metadata":{"reasons":["violence"]}}}`},
 		{name: "a type beside a code", status: 403, class: turn.ClassInvalid,
 			body: `{"error":{"message":"No permission","type":"content_policy_violation","code":"forbidden"}}`},
-		{name: "moderation", status: 403, body: `{"error":{"code":403,"message":"Input was flagged"}}`, class: turn.ClassInvalid},
+		{name: "moderation", status: 403, body: `{"error":{"code":403,"message":"Input was flagged"}}`,
+			class: turn.ClassInvalid},
 	})
 }
 
@@ -106,7 +114,8 @@ func TestMessagesSucceedOnlyWithTheAssistantsWholeText(t *testing.T) {
 		{name: "a pause", body: events(start, a, end("pause_turn"), stop), class: turn.ClassFormat},
 		{name: "a tool call", body: events(start, a, end("tool_use"), stop), class: turn.ClassFormat},
 		{name: "a refusal", body: events(start, a, end("refusal"), stop), class: turn.ClassInvalid},
-		{name: "a full window", body: events(start, a, end("model_context_window_exceeded")), class: turn.ClassContextOverflow},
+		{name: "a full window", body: events(start, a, end("model_context_window_exceeded")),
+			class: turn.ClassContextOverflow},
 	})
 }
 
@@ -129,8 +138,10 @@ func TestResponsesSucceedOnlyWithTheAssistantsWholeText(t *testing.T) {
 		{name: "too long", body: events(a, incomplete("max_output_tokens")), class: turn.ClassFormat},
 		{name: "incomplete", body: events(a, incomplete("")), class: turn.ClassFormat},
 		{name: "a filter", body: events(a, incomplete("content_filter")), class: turn.ClassInvalid},
-		{name: "a refusal", body: events(`{"type":"response.refusal.done","refusal":"No."}`, completed), class: turn.ClassInvalid},
-		{name: "an error", body: events(a, `{"type":"error","code":"rate_limit_exceeded"}`), class: turn.ClassRateLimit},
+		{name: "a refusal", body: events(`{"type":"response.refusal.done","refusal":"No."}`, completed),
+			class: turn.ClassInvalid},
+		{name: "an error", body: events(a, `{"type":"error","code":"rate_limit_exceeded"}`),
+			class: turn.ClassRateLimit},
 		{name: "failed", class: turn.ClassBilling,
 			body: events(a, `{"type":"response.failed","response":{"error":{"code":"insufficient_quota"}}}`)},
 	})
@@ -141,14 +152,18 @@ func TestOllamaSucceedsOnlyWithTheAssistantsWholeText(t *testing.T) {
 	const a = `{"message":{"role":"assistant","content":"a"}}` + "\n"
 	done := func(members string) string { return `{"done":true,"done_reason":` + members + "}" }
 	checkReplies(t, ollama.Backend, []scripted{
-		{name: "thinking", body: `{"message":{"thinking":"hm"}}` + "\r\n" + a + a + done(`"stop"`), text: "aa", thinking: "hm"},
+		{name: "thinking", body: `{"message":{"thinking":"hm"}}` + "\r\n" + a + a + done(`"stop"`), text: "aa",
+			thinking: "hm"},
 		{name: "no end", body: a, class: turn.ClassServerError},
 		{name: "too long", body: a + done(`"length","eval_count":9`), class: turn.ClassFormat},
 		{name: "unloaded", body: a + done(`"unload"`), class: turn.ClassFormat},
-		{name: "a tool call", body: a + `{"message":{"tool_calls":[{}]}}` + "\n" + done(`"stop"`), class: turn.ClassFormat},
+		{name: "a tool call", body: a + `{"message":{"tool_calls":[{}]}}` + "\n" + done(`"stop"`),
+			class: turn.ClassFormat},
 		{name: "an error", body: a + `{"error":"the runner has stopped"}`, class: turn.ClassServerError},
-		{name: "a full window", body: a + done(`"length","prompt_eval_count":32000,"eval_count":768`), class: turn.ClassContextOverflow},
-		{name: "a long prompt", status: 400, body: `{"error":"the input length exceeds the context length"}`, class: turn.ClassContextOverflow},
+		{name: "a full window", body: a + done(`"length","prompt_eval_count":32000,"eval_count":768`),
+			class: turn.ClassContextOverflow},
+		{name: "a long prompt", status: 400, body: `{"error":"the input length exceeds the context length"}`,
+			class: turn.ClassContextOverflow},
 		{name: "not pulled", status: 404, body: `{"error":"model 'm' not found"}`, class: turn.ClassModelNotFound},
 	})
 }
@@ -160,14 +175,16 @@ func TestOllamaIsToldToDropNothing(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		requests <- r.URL.Path + " " + r.Header.Get("Authorization") + " " + string(body)
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(w, `{"message":{"content":"a"},"done":true,"done_reason":"stop","prompt_eval_count":7,"eval_count":2}`)
+		fmt.Fprint(w, `{"message":{"content":"a"},"done":true,"done_reason":"stop",`+
+			`"prompt_eval_count":7,"eval_count":2}`)
 	}))
 	defer server.Close()
 	ask := say("two")
 	ask.History = []turn.Message{{Role: turn.User, Content: "one"}, {Role: turn.Assistant, Content: "ok"}}
 	ask.Images = []turn.Image{{MimeType: "image/png", Data: []byte("png")}}
 	const want = `/api/chat Bearer k {"model":"m","messages":[{"role":"system","content":"Be terse."},` +
-		`{"role":"user","content":"one"},{"role":"assistant","content":"ok"},{"role":"user","content":"two","images":["cG5n"]}],` +
+		`{"role":"user","content":"one"},{"role":"assistant","content":"ok"},` +
+		`{"role":"user","content":"two","images":["cG5n"]}],` +
 		`"stream":true,"truncate":false,"shift":false,"options":{"num_ctx":32768,"num_predict":77}}`
 	rig := driverrig.NewWorker(t)
 	for _, suffix := range []string{"", "/", "/v1/", "/api"} {
@@ -176,7 +193,8 @@ func TestOllamaIsToldToDropNothing(t *testing.T) {
 		if got.Text != "a" || got.Usage != (turn.Usage{Input: 7, Output: 2}) {
 			t.Fatalf("got %+v", got)
 		}
-		if sent := <-requests; sent != want {
+		sent := <-requests
+		if sent != want {
 			t.Errorf("%q: sent %s", suffix, sent)
 		}
 	}
@@ -192,7 +210,8 @@ func TestAnAnswerDoesNotWaitForTheServerToHangUp(t *testing.T) {
 	}))
 	defer server.Close()
 	provider := driverrig.Resolve(t, openai.Backend("p", backends.API{BaseURL: server.URL}), backends.Config{})
-	if got := driverrig.NewWorker(t).Run(provider, say("hi")); got.Text != "a" {
+	got := driverrig.NewWorker(t).Run(provider, say("hi"))
+	if got.Text != "a" {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -1,4 +1,5 @@
-// Package lazyregexp compiles a regular expression at its first use, so that a program that never needs it starts sooner.
+// Package lazyregexp compiles a regular expression at its first use, so that a program that never needs it starts
+// sooner.
 package lazyregexp
 
 import (

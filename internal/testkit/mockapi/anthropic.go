@@ -9,7 +9,8 @@ import (
 )
 
 var claudeInjected = []string{
-	"<system-reminder>", "[Request interrupted", "[Image", "<local-command", "<command-", "Base directory for this skill",
+	"<system-reminder>", "[Request interrupted", "[Image", "<local-command", "<command-",
+	"Base directory for this skill",
 }
 
 // claudeContinues begins the message with which Claude Code asks for the rest of an answer that met the output limit.
@@ -18,14 +19,23 @@ const claudeContinues = "Output token limit hit"
 var anthropicEndings = map[Ending]string{Whole: "end_turn", Length: "max_tokens", Filtered: "refusal"}
 
 var anthropicRefusals = map[Failure]refusal{
-	Auth:            {status: 401, kind: "authentication_error", message: "invalid x-api-key"},
-	Billing:         {status: 400, kind: "invalid_request_error", message: "Your credit balance is too low to access the Anthropic API."},
-	RateLimit:       {status: 429, kind: "rate_limit_error", message: "This request would exceed your per-minute rate limit."},
-	Quota:           {status: 429, kind: "rate_limit_error", message: "This request would exceed your account's rate limit."},
-	Overloaded:      {status: 529, kind: "overloaded_error", message: "Overloaded"},
-	ServerError:     {status: 500, kind: "api_error", message: "Internal server error"},
-	ModelNotFound:   {status: 404, kind: "not_found_error", message: "model: no-such-model"},
-	ContextOverflow: {status: 400, kind: "invalid_request_error", message: "prompt is too long: 250000 tokens > 200000 maximum"},
+	Auth: {status: 401, kind: "authentication_error", message: "invalid x-api-key"},
+	Billing: {
+		status: 400, kind: "invalid_request_error",
+		message: "Your credit balance is too low to access the Anthropic API.",
+	},
+	RateLimit: {
+		status: 429, kind: "rate_limit_error", message: "This request would exceed your per-minute rate limit.",
+	},
+	Quota: {
+		status: 429, kind: "rate_limit_error", message: "This request would exceed your account's rate limit.",
+	},
+	Overloaded:    {status: 529, kind: "overloaded_error", message: "Overloaded"},
+	ServerError:   {status: 500, kind: "api_error", message: "Internal server error"},
+	ModelNotFound: {status: 404, kind: "not_found_error", message: "model: no-such-model"},
+	ContextOverflow: {
+		status: 400, kind: "invalid_request_error", message: "prompt is too long: 250000 tokens > 200000 maximum",
+	},
 }
 
 type anthropicWire struct{}
@@ -101,16 +111,25 @@ func (anthropicWire) refuse(w http.ResponseWriter, failure Failure) {
 		w.Header().Set("Anthropic-Ratelimit-Unified-Reset", strconv.FormatInt(time.Now().Add(time.Hour).Unix(), 10))
 	}
 	refused := refusalOf(anthropicRefusals, failure)
-	sendJSON(w, refused.status, object{"type": "error", "error": object{"type": refused.kind, "message": refused.message}})
+	sendJSON(w, refused.status, object{
+		"type": "error", "error": object{"type": refused.kind, "message": refused.message},
+	})
 }
 
 func (anthropicWire) answer(w http.ResponseWriter, request Request, reply reply) {
-	usage := object{"input_tokens": Usage.Input, "cache_read_input_tokens": Usage.CacheRead, "output_tokens": Usage.Output}
-	message := object{"id": newID("msg_"), "type": "message", "role": "assistant", "model": request.Model, "usage": usage}
+	usage := object{
+		"input_tokens": Usage.Input, "cache_read_input_tokens": Usage.CacheRead, "output_tokens": Usage.Output,
+	}
+	message := object{
+		"id": newID("msg_"), "type": "message", "role": "assistant", "model": request.Model, "usage": usage,
+	}
 	stop := anthropicEndings[reply.ending]
 	var use object
 	if reply.call != nil {
-		stop, use = "tool_use", object{"type": "tool_use", "id": newID("toolu_"), "name": reply.call.name, "input": object{}}
+		stop = "tool_use"
+		use = object{
+			"type": "tool_use", "id": newID("toolu_"), "name": reply.call.name, "input": object{},
+		}
 	}
 	if !request.Stream {
 		content := []object{{"type": "text", "text": reply.text()}}
@@ -156,6 +175,8 @@ func (anthropicWire) answer(w http.ResponseWriter, request Request, reply reply)
 		add(object{"type": "input_json_delta", "partial_json": reply.call.input})
 		end()
 	}
-	sendEvent(w, "message_delta", object{"delta": object{"stop_reason": stop}, "usage": object{"output_tokens": Usage.Output}})
+	sendEvent(w, "message_delta", object{
+		"delta": object{"stop_reason": stop}, "usage": object{"output_tokens": Usage.Output},
+	})
 	sendEvent(w, "message_stop", object{})
 }

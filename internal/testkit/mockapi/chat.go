@@ -10,14 +10,22 @@ import (
 var chatEndings = map[Ending]string{Whole: "stop", Length: "length", Filtered: "content_filter"}
 
 var openAIRefusals = map[Failure]refusal{
-	Auth:            {401, "invalid_request_error", "invalid_api_key", "Incorrect API key provided."},
-	Billing:         {429, "insufficient_quota", "insufficient_quota", "You exceeded your current quota, please check your plan and billing details."},
-	RateLimit:       {429, "tokens", "rate_limit_exceeded", "Rate limit reached. Please try again in 1s."},
-	Quota:           {429, "usage_limit_reached", "", "The usage limit has been reached"},
-	Overloaded:      {503, "server_error", "server_is_overloaded", "The server is overloaded. Please try again later."},
-	ServerError:     {500, "server_error", "", "The server had an error."},
-	ModelNotFound:   {404, "invalid_request_error", "model_not_found", "The model `no-such-model` does not exist or you do not have access to it."},
-	ContextOverflow: {400, "invalid_request_error", "context_length_exceeded", "Your input exceeds the context window of this model."},
+	Auth: {401, "invalid_request_error", "invalid_api_key", "Incorrect API key provided."},
+	Billing: {
+		429, "insufficient_quota", "insufficient_quota",
+		"You exceeded your current quota, please check your plan and billing details.",
+	},
+	RateLimit:   {429, "tokens", "rate_limit_exceeded", "Rate limit reached. Please try again in 1s."},
+	Quota:       {429, "usage_limit_reached", "", "The usage limit has been reached"},
+	Overloaded:  {503, "server_error", "server_is_overloaded", "The server is overloaded. Please try again later."},
+	ServerError: {500, "server_error", "", "The server had an error."},
+	ModelNotFound: {
+		404, "invalid_request_error", "model_not_found",
+		"The model `no-such-model` does not exist or you do not have access to it.",
+	},
+	ContextOverflow: {
+		400, "invalid_request_error", "context_length_exceeded", "Your input exceeds the context window of this model.",
+	},
 }
 
 // chatWire is OpenAI's Chat Completions API.
@@ -84,14 +92,19 @@ func refuseAsOpenAI(w http.ResponseWriter, failure Failure) {
 
 func (chatWire) answer(w http.ResponseWriter, request Request, reply reply) {
 	usage := object{
-		"prompt_tokens": Usage.Input + Usage.CacheRead, "prompt_tokens_details": object{"cached_tokens": Usage.CacheRead},
-		"completion_tokens": Usage.Output, "total_tokens": Usage.Input + Usage.CacheRead + Usage.Output,
+		"prompt_tokens":         Usage.Input + Usage.CacheRead,
+		"prompt_tokens_details": object{"cached_tokens": Usage.CacheRead},
+		"completion_tokens":     Usage.Output,
+		"total_tokens":          Usage.Input + Usage.CacheRead + Usage.Output,
 	}
 	completion := object{"id": newID("chatcmpl-"), "created": time.Now().Unix(), "model": request.Model}
 	finish, last := chatEndings[reply.ending], object{}
 	if reply.call != nil {
 		function := object{"name": reply.call.name, "arguments": reply.call.input}
-		finish, last["tool_calls"] = "tool_calls", []object{{"index": 0, "id": newID("call_"), "type": "function", "function": function}}
+		finish = "tool_calls"
+		last["tool_calls"] = []object{
+			{"index": 0, "id": newID("call_"), "type": "function", "function": function},
+		}
 	}
 	if !request.Stream {
 		last["role"], last["content"] = "assistant", reply.text()

@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// Directives go at the end of a prompt's last line, in any number. On an earlier line, as in a prelude, they are just text.
+// Directives tell the mock how to answer. Put any number of them at the end of a prompt's last line. On an earlier
+// line, as in a prelude, they are just text.
 const (
 	// Slow adds 100 deltas, a tenth of a second apart.
 	Slow = " MOCK:slow"
@@ -38,8 +39,8 @@ func Gate(name string) string { return " MOCK:gate=" + name }
 // Long adds that many deltas of " ." at full speed.
 func Long(deltas int) string { return " MOCK:long=" + strconv.Itoa(deltas) }
 
-// Tool says "Let me check." and calls a tool with input, which is JSON on one line. Several are called one after another,
-// and the answer is then "tool said: " and their results.
+// Tool says "Let me check." and calls a tool with input, which is JSON on one line. Several are called one after
+// another, and the answer is then "tool said: " and their results.
 func Tool(name, input string) string { return " MOCK:tool=" + name + " " + input }
 
 // Failure is a way of refusing a request. All but Quota are named after the class that they should lead to.
@@ -92,9 +93,11 @@ func parseScript(prompt string) script {
 	plan.echo = strings.TrimSpace(pieces[0])
 	for _, piece := range pieces[1:] {
 		word, rest, _ := strings.Cut(piece, " ")
-		switch name, value, _ := strings.Cut(word, "="); name {
+		name, value, _ := strings.Cut(word, "=")
+		switch name {
 		case "slow":
-			plan.slow, plan.extraDeltas = true, 100
+			plan.slow = true
+			plan.extraDeltas = 100
 		case "hang":
 			plan.hang = true
 		case "cut":

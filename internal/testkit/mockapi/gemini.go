@@ -7,14 +7,23 @@ import (
 )
 
 var geminiRefusals = map[Failure]refusal{
-	Auth:            {status: 401, kind: "UNAUTHENTICATED", message: "Request had invalid authentication credentials."},
-	Billing:         {status: 403, kind: "PERMISSION_DENIED", message: "This API method requires billing to be enabled."},
-	RateLimit:       {status: 429, kind: "RESOURCE_EXHAUSTED", message: "Resource has been exhausted (e.g. check quota)."},
-	Quota:           {status: 429, kind: "RESOURCE_EXHAUSTED", message: "You exceeded your current quota."},
-	Overloaded:      {status: 503, kind: "UNAVAILABLE", message: "The model is overloaded. Please try again later."},
-	ServerError:     {status: 500, kind: "INTERNAL", message: "An internal error has occurred."},
-	ModelNotFound:   {status: 404, kind: "NOT_FOUND", message: "models/no-such-model is not found for API version v1beta."},
-	ContextOverflow: {status: 400, kind: "INVALID_ARGUMENT", message: "The input token count (2000000) exceeds the maximum number of tokens allowed (1048576)."},
+	Auth: {status: 401, kind: "UNAUTHENTICATED", message: "Request had invalid authentication credentials."},
+	Billing: {
+		status: 403, kind: "PERMISSION_DENIED", message: "This API method requires billing to be enabled.",
+	},
+	RateLimit: {
+		status: 429, kind: "RESOURCE_EXHAUSTED", message: "Resource has been exhausted (e.g. check quota).",
+	},
+	Quota:       {status: 429, kind: "RESOURCE_EXHAUSTED", message: "You exceeded your current quota."},
+	Overloaded:  {status: 503, kind: "UNAVAILABLE", message: "The model is overloaded. Please try again later."},
+	ServerError: {status: 500, kind: "INTERNAL", message: "An internal error has occurred."},
+	ModelNotFound: {
+		status: 404, kind: "NOT_FOUND", message: "models/no-such-model is not found for API version v1beta.",
+	},
+	ContextOverflow: {
+		status: 400, kind: "INVALID_ARGUMENT",
+		message: "The input token count (2000000) exceeds the maximum number of tokens allowed (1048576).",
+	},
 }
 
 var geminiEndings = map[Ending]string{Whole: "STOP", Length: "MAX_TOKENS", Filtered: "SAFETY"}

@@ -20,13 +20,15 @@ var Usage = turn.Usage{Input: 100, Output: 10, CacheRead: 20}
 // Thought is the thinking that the Think directive sends.
 const Thought = "Pondering."
 
-// Echo returns the answer to a prompt whose last line, less its directives, is line, in a request with that many user texts.
+// Echo returns the answer to a prompt whose last line, less its directives, is line. The request has that many
+// user texts.
 func Echo(line string, turns int) string { return fmt.Sprintf("echo: %.300s | turns=%d", line, turns) }
 
 // reply is an answer in the same terms for every vendor.
 type reply struct {
 	thinking string
-	// deltas also does the waiting, and aborts the handler where the connection is to drop.
+	// deltas yields the text in pieces. It waits where the script says so, and aborts the handler to drop the
+	// connection.
 	deltas iter.Seq[string]
 	call   *call
 	blocks bool
@@ -38,11 +40,13 @@ func (r reply) text() string { return strings.Join(slices.Collect(r.deltas), "")
 func (s *Server) compose(ctx context.Context, request Request, plan script) reply {
 	var answer reply
 	text := Echo(plan.echo, len(request.UserTexts))
-	switch done := len(request.ToolResults); {
+	done := len(request.ToolResults)
+	switch {
 	case request.Compaction:
 		text = "The user said: " + strings.Join(request.UserTexts[:len(request.UserTexts)-1], "; ") + "\nThat is all."
 	case done < len(plan.calls):
-		text, answer.call = "Let me check.", &plan.calls[done]
+		text = "Let me check."
+		answer.call = &plan.calls[done]
 	case done > 0:
 		text = "tool said: " + strings.Join(request.ToolResults, "\n")
 	}

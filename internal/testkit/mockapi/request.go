@@ -71,8 +71,10 @@ func (r *Request) addSystem(text string) {
 // addUser records text unless it starts like something that the CLI injected.
 func (r *Request) addUser(text string, injected ...string) {
 	trimmed := strings.TrimSpace(text)
-	if trimmed != "" && !slices.ContainsFunc(injected, func(start string) bool { return strings.HasPrefix(trimmed, start) }) {
-		r.UserTexts, r.ToolResults = append(r.UserTexts, text), nil
+	isInjected := slices.ContainsFunc(injected, func(start string) bool { return strings.HasPrefix(trimmed, start) })
+	if trimmed != "" && !isInjected {
+		r.UserTexts = append(r.UserTexts, text)
+		r.ToolResults = nil
 	}
 }
 

@@ -8,7 +8,8 @@ import (
 )
 
 var codexInjected = []string{
-	"<environment_context", "# AGENTS.md", "<user_instructions", "<turn_aborted", "<skill", "<recommended_plugins", "<image", "</image",
+	"<environment_context", "# AGENTS.md", "<user_instructions", "<turn_aborted", "<skill", "<recommended_plugins",
+	"<image", "</image",
 }
 
 // compactionTrigger is the item with which Codex asks OpenAI itself to compact. Other providers get a prompt.
@@ -37,7 +38,8 @@ type responsesTool struct {
 func (s *Server) routeResponses(routes *http.ServeMux) {
 	routes.Handle("POST /v1/responses", s.model(OpenAIResponses, responsesWire{}))
 	// This tells Codex at once that there is no WebSocket transport.
-	routes.HandleFunc("GET /v1/responses", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUpgradeRequired) })
+	routes.HandleFunc("GET /v1/responses",
+		func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUpgradeRequired) })
 }
 
 func (responsesWire) parse(_ *http.Request, request *Request) error {
@@ -50,7 +52,10 @@ func (responsesWire) parse(_ *http.Request, request *Request) error {
 	if err := json.Unmarshal(request.Body, &body); err != nil {
 		return err
 	}
-	request.Model, request.Stream, request.Effort, request.System = body.Model, true, body.Reasoning.Effort, body.Instructions
+	request.Model = body.Model
+	request.Stream = true
+	request.Effort = body.Reasoning.Effort
+	request.System = body.Instructions
 	for _, tool := range body.Tools {
 		request.Tools = append(request.Tools, cmp.Or(tool.Name, tool.Type))
 		for _, member := range tool.Tools {
@@ -60,7 +65,8 @@ func (responsesWire) parse(_ *http.Request, request *Request) error {
 	for _, item := range body.Input {
 		item.record(request)
 	}
-	request.Compaction = request.Prompt() == compactionTrigger || strings.Contains(request.Prompt(), "CONTEXT CHECKPOINT COMPACTION")
+	request.Compaction = request.Prompt() == compactionTrigger ||
+		strings.Contains(request.Prompt(), "CONTEXT CHECKPOINT COMPACTION")
 	return nil
 }
 
@@ -94,7 +100,9 @@ func (responsesWire) refuse(w http.ResponseWriter, failure Failure) {
 	// The API finds this out only after the stream has begun.
 	refused, id := openAIRefusals[failure], newID("resp_")
 	sendEvent(w, "response.created", object{"response": object{"id": id}})
-	sendEvent(w, "response.failed", object{"response": object{"id": id, "error": object{"code": refused.code, "message": refused.message}}})
+	sendEvent(w, "response.failed", object{
+		"response": object{"id": id, "error": object{"code": refused.code, "message": refused.message}},
+	})
 }
 
 func (responsesWire) answer(w http.ResponseWriter, request Request, reply reply) {
@@ -117,7 +125,9 @@ func (responsesWire) answer(w http.ResponseWriter, request Request, reply reply)
 		finish(item)
 	}
 
-	message := object{"type": "message", "role": "assistant", "id": newID("msg_"), "phase": "final_answer", "content": []object{}}
+	message := object{
+		"type": "message", "role": "assistant", "id": newID("msg_"), "phase": "final_answer", "content": []object{},
+	}
 	if reply.call != nil {
 		message["phase"] = "commentary"
 	}
@@ -127,7 +137,9 @@ func (responsesWire) answer(w http.ResponseWriter, request Request, reply reply)
 	for delta := range reply.deltas {
 		text.WriteString(delta)
 		blocks = append(blocks, object{"type": "output_text", "text": delta})
-		sendEvent(w, "response.output_text.delta", object{"item_id": message["id"], "output_index": len(output), "content_index": 0, "delta": delta})
+		sendEvent(w, "response.output_text.delta", object{
+			"item_id": message["id"], "output_index": len(output), "content_index": 0, "delta": delta,
+		})
 	}
 	message["content"] = []object{{"type": "output_text", "text": text.String()}}
 	if reply.blocks {
@@ -142,14 +154,21 @@ func (responsesWire) answer(w http.ResponseWriter, request Request, reply reply)
 	}
 	if reply.ending != Whole {
 		details := object{"reason": responsesEndings[reply.ending]}
-		sendEvent(w, "response.incomplete", object{"response": object{"id": id, "status": "incomplete", "incomplete_details": details}})
+		sendEvent(w, "response.incomplete", object{
+			"response": object{"id": id, "status": "incomplete", "incomplete_details": details},
+		})
 		return
 	}
-	sendEvent(w, "response.completed", object{"response": object{"id": id, "status": "completed", "output": output, "usage": object{
-		"input_tokens": Usage.Input + Usage.CacheRead, "input_tokens_details": object{"cached_tokens": Usage.CacheRead},
-		"output_tokens": Usage.Output, "output_tokens_details": object{"reasoning_tokens": 0},
-		"total_tokens": Usage.Input + Usage.CacheRead + Usage.Output,
-	}}})
+	usage := object{
+		"input_tokens":          Usage.Input + Usage.CacheRead,
+		"input_tokens_details":  object{"cached_tokens": Usage.CacheRead},
+		"output_tokens":         Usage.Output,
+		"output_tokens_details": object{"reasoning_tokens": 0},
+		"total_tokens":          Usage.Input + Usage.CacheRead + Usage.Output,
+	}
+	sendEvent(w, "response.completed", object{
+		"response": object{"id": id, "status": "completed", "output": output, "usage": usage},
+	})
 }
 
 func responsesCall(tool call) object {

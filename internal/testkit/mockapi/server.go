@@ -99,7 +99,8 @@ func (s *Server) Forget() {
 
 // Find returns the requests whose last user text holds text, oldest first.
 func (s *Server) Find(text string) []Request {
-	return slices.DeleteFunc(s.Requests(), func(request Request) bool { return !strings.Contains(request.Prompt(), text) })
+	lacksText := func(request Request) bool { return !strings.Contains(request.Prompt(), text) }
+	return slices.DeleteFunc(s.Requests(), lacksText)
 }
 
 // Await waits until Find has a request to return, and returns the newest.
@@ -146,7 +147,8 @@ func (s *Server) model(vendor Vendor, wire protocol) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		request := Request{Vendor: vendor, Key: keyOf(r), Header: r.Header}
 		var err error
-		if request.Body, err = io.ReadAll(r.Body); err == nil {
+		request.Body, err = io.ReadAll(r.Body)
+		if err == nil {
 			err = wire.parse(r, &request)
 		}
 		if err != nil {
@@ -166,7 +168,7 @@ func (s *Server) model(vendor Vendor, wire protocol) http.HandlerFunc {
 func (s *Server) record(request Request) script {
 	plan := parseScript(request.Prompt())
 	if strings.HasPrefix(request.Prompt(), claudeContinues) {
-		// The rest of a cut answer is asked for by the script that cut it.
+		// Claude Code is asking for the rest of a cut answer, so the script of the user's last prompt still applies.
 		for _, text := range request.UserTexts {
 			if !strings.HasPrefix(text, claudeContinues) {
 				plan = parseScript(text)

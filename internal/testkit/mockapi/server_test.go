@@ -10,7 +10,9 @@ import (
 
 // calls holds a path and a body for each vendor, with a place for the prompt.
 var calls = map[Vendor][2]string{
-	Anthropic: {"/v1/messages", `{"model":"m","stream":true,"system":"rules","messages":[{"role":"user","content":%q}]}`},
+	Anthropic: {
+		"/v1/messages", `{"model":"m","stream":true,"system":"rules","messages":[{"role":"user","content":%q}]}`,
+	},
 	OpenAIChat: {"/v1/chat/completions",
 		`{"model":"m","stream":true,"messages":[{"role":"system","content":"rules"},{"role":"user","content":%q}]}`},
 	OpenAIResponses: {"/v1/responses", `{"model":"m","instructions":"rules","input":[{"role":"user","content":%q}]}`},
@@ -20,7 +22,8 @@ var calls = map[Vendor][2]string{
 
 // ask returns the status, the body, and how reading it ended.
 func ask(t *testing.T, s *Server, vendor Vendor, key, prompt string) string {
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, s.URL+calls[vendor][0], strings.NewReader(fmt.Sprintf(calls[vendor][1], prompt)))
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, s.URL+calls[vendor][0],
+		strings.NewReader(fmt.Sprintf(calls[vendor][1], prompt)))
 	if err != nil {
 		return err.Error()
 	}
@@ -43,7 +46,8 @@ func TestEveryVendorFollowsTheSameDirectives(t *testing.T) {
 			defer s.Close()
 			expect := func(key, prompt, want string) {
 				t.Helper()
-				if got := ask(t, s, vendor, key, prompt); !strings.Contains(got, want) {
+				got := ask(t, s, vendor, key, prompt)
+				if !strings.Contains(got, want) {
 					t.Errorf("%q gave %q, want %q in it", prompt, got, want)
 				}
 			}
@@ -62,11 +66,13 @@ func TestEveryVendorFollowsTheSameDirectives(t *testing.T) {
 			done := make(chan string, 1)
 			go func() { done <- ask(t, s, vendor, "k", "held"+Gate("door")) }()
 			got, err := s.Await(t.Context(), "held")
-			if err != nil || len(done) > 0 || got.Vendor != vendor || got.Key != "k" || got.Model != "m" || got.System != "rules" {
+			if err != nil || len(done) > 0 || got.Vendor != vendor || got.Key != "k" || got.Model != "m" ||
+				got.System != "rules" {
 				t.Errorf("the held request is %+v: %v", got, err)
 			}
 			s.Release("door")
-			if answer := <-done; !strings.HasSuffix(answer, "<nil>") {
+			answer := <-done
+			if !strings.HasSuffix(answer, "<nil>") {
 				t.Errorf("the released answer is %q", answer)
 			}
 		})
