@@ -53,7 +53,8 @@ func compare(t *testing.T, backend func(string, backends.API) backends.Backend, 
 	}
 	ours, theirs := mock.Requests()[0], mock.Requests()[1]
 	var ourBody, theirBody any
-	_, _ = json.Unmarshal([]byte(ours.Body), &ourBody), json.Unmarshal([]byte(theirs.Body), &theirBody)
+	driverrig.Must(t, json.Unmarshal(ours.Body, &ourBody))
+	driverrig.Must(t, json.Unmarshal(theirs.Body, &theirBody))
 	if ourBody == nil || !reflect.DeepEqual(ourBody, theirBody) {
 		t.Errorf("we sent      %s\nthe SDK sent %s", ours.Body, theirs.Body)
 	}

@@ -21,7 +21,7 @@ func capture(t testing.TB, name string) string {
 }
 
 // feed returns the kinds of the events, and the last message as it was streamed.
-func feed(t *testing.T, parser *Parser, output string) (kinds, message string) {
+func feed(parser *Parser, output string) (kinds, message string) {
 	stream := backends.NewStream(backends.StreamOptions{Abort: func(error) {}, Emit: func(event turn.Event) {
 		switch event.Type {
 		case turn.EventTool:
@@ -61,7 +61,7 @@ func TestParserAnswers(t *testing.T) {
 		"stream_stall_recovered":     text + " discard message delta",
 	} {
 		var parser Parser
-		kinds, message := feed(t, &parser, capture(t, name))
+		kinds, message := feed(&parser, capture(t, name))
 		result, err := parser.Result()
 		if err != nil || kinds != want || result.Text != message || result.SessionID == "" ||
 			result.Usage.Input < 100 || result.Usage.CacheWrite == 0 {
@@ -87,7 +87,7 @@ func TestParserFailures(t *testing.T) {
 		"resume_unknown":        turn.ClassUnknown,
 	} {
 		var parser Parser
-		_, message := feed(t, &parser, capture(t, name))
+		_, message := feed(&parser, capture(t, name))
 		_, err := parser.Result()
 		failure, _ := errors.AsType[*backends.Error](err)
 		if failure == nil || failure.Class != want || failure.Killed ||
@@ -124,7 +124,7 @@ func TestParserOddOutput(t *testing.T) {
 		},
 	} {
 		parser := Parser{PromptID: "ours", Patience: time.Second}
-		_, message := feed(t, &parser, test.output)
+		_, message := feed(&parser, test.output)
 		got, err := parser.Result()
 		if test.problem == "" && (got.Text != "pong" || message != "pong" || got.Usage.Input != 3) ||
 			!strings.Contains(fmt.Sprint(err), test.problem) {
@@ -139,7 +139,7 @@ func FuzzParser(f *testing.F) {
 		`{"type":"result","is_error":true}`)
 	f.Fuzz(func(t *testing.T, output string) {
 		var parser Parser
-		kinds, _ := feed(t, &parser, output)
+		kinds, _ := feed(&parser, output)
 		result, err := parser.Result()
 		_, classified := errors.AsType[*backends.Error](err)
 		if !classified && (err != nil || !strings.Contains(kinds, "message")) {
