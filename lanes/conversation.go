@@ -12,8 +12,9 @@ const (
 	maxUnfinished = 8
 )
 
-// ConversationState is a conversation's state between turns. It travels in a finished entry, so a superseded worker cannot write
-// it, and dispatchers copy it to the sessions bucket before they release the next turn.
+// ConversationState is what a conversation keeps between turns. A worker writes it only as part of a finished entry, so
+// one whose turn was taken over cannot write it. The scheduler copies it to the sessions bucket before it issues the
+// next turn's ticket.
 type ConversationState struct {
 	// Revision is that of the bucket's value from which this one was derived.
 	Revision uint64 `json:"revision,omitempty"`
@@ -22,7 +23,8 @@ type ConversationState struct {
 	Forgotten bool   `json:"forgotten,omitempty"`
 	// Seed is the accepted entry whose request has the history that the conversation began with.
 	Seed uint64 `json:"seed,omitempty"`
-	// Last is the latest success, Turns the number of successes since Since, and Fence the latest one's.
+	// Last is the latest success, with its Fence and the time At which it finished. Turns counts the successes since
+	// the latest reset or forget.
 	Last  turn.ID   `json:"last,omitempty"`
 	Turns int       `json:"turns,omitempty"`
 	Fence uint64    `json:"fence,omitempty"`
@@ -47,7 +49,8 @@ type Binding struct {
 	// Worker and Host are the id and the name of the worker that last ran the session.
 	Worker string `json:"worker"`
 	Host   string `json:"host"`
-	// Last and Fence are those of the session's latest turn. Turns is how many of the conversation's it knows.
+	// Last and Fence are those of the session's latest turn. Turns is how many of the conversation's successes the
+	// session knows.
 	Last  turn.ID `json:"last"`
 	Turns int     `json:"turns"`
 	Fence uint64  `json:"fence"`
@@ -72,38 +75,44 @@ type Restart struct {
 type SessionFile struct {
 	Name string `json:"name"`
 	Size int64  `json:"size"`
-	// Sum covers all Size bytes, and Tail the last few.
+	// Sum is a checksum of all Size bytes, and Tail one of the last few.
 	Sum  uint32 `json:"sum"`
 	Tail uint32 `json:"tail"`
 }
 
-// Cut returns the memory of a conversation that starts blank with the accepted entry's turn.
-func (m ConversationState) Cut(e Entry) ConversationState {
-	return ConversationState{Revision: m.Revision, Since: e.Plan.Accepted, Order: e.Turn.Order}
+// Cut returns the state of a conversation that starts blank with the accepted entry's turn.
+func (s ConversationState) Cut(e Entry) ConversationState {
+	return ConversationState{Revision: s.Revision, Since: e.Plan.Accepted, Order: e.Turn.Order}
 }
 
-// Succeed returns the memory after the started entry's turn has succeeded.
-func (m ConversationState) Succeed(e Entry, now time.Time) ConversationState {
-	m.Last, m.Turns, m.Fence, m.At = e.Turn.ID, m.Turns+1, e.Fence, now
-	m.Order, m.Forgotten, m.Unfinished = max(m.Order, e.Turn.Order), false, nil
+// Succeed returns the state after the started entry's turn has succeeded.
+func (s ConversationState) Succeed(e Entry, now time.Time) ConversationState {
+	s.Last = e.Turn.ID
+	s.Turns++
+	s.Fence = e.Fence
+	s.At = now
+	s.Order = max(s.Order, e.Turn.Order)
+	s.Forgotten = false
+	s.Unfinished = nil
 	if e.Plan.Seeds {
-		m.Seed = e.Plan.Accepted
+		s.Seed = e.Plan.Accepted
 	}
-	m.Restarts = slices.DeleteFunc(slices.Clone(m.Restarts), func(restart Restart) bool {
+	s.Restarts = slices.DeleteFunc(slices.Clone(s.Restarts), func(restart Restart) bool {
 		return restart.Session == 0 && restart.Provider == e.Provider
 	})
-	return m
+	return s
 }
 
 // unansweredAddition returns what a finished turn without an answer adds to its conversation, or nil for nothing.
-// Whoever finishes such a turn may not have read the memory, so this is only an addition, which Over applies.
+// Whoever finishes such a turn may not have read the state, so this is only an addition, which Over applies.
 func (e Entry) unansweredAddition() *ConversationState {
 	var addition ConversationState
 	// The history stays the start of the conversation, though the turn that brought it did not succeed.
 	if e.Plan.Seeds {
 		addition.Seed = e.Plan.Accepted
 	}
-	if e.Turn.State != turn.Succeeded && slices.ContainsFunc(e.Turn.Attempts, func(a turn.Attempt) bool { return a.SideEffects }) {
+	acted := slices.ContainsFunc(e.Turn.Attempts, func(a turn.Attempt) bool { return a.SideEffects })
+	if acted && e.Turn.State != turn.Succeeded {
 		addition.Unfinished = []turn.ID{e.Turn.ID}
 	}
 	if e.Plan.Stateless || !addition.isAddition() {
@@ -112,25 +121,29 @@ func (e Entry) unansweredAddition() *ConversationState {
 	return &addition
 }
 
-func (m ConversationState) isAddition() bool {
-	return m.Turns == 0 && m.Revision == 0 && (m.Seed != 0 || len(m.Unfinished) > 0)
+// isAddition tells an addition from a whole state, which either has a success or was derived from a stored one.
+func (s ConversationState) isAddition() bool {
+	return s.Turns == 0 && s.Revision == 0 && (s.Seed != 0 || len(s.Unfinished) > 0)
 }
 
-// Over returns the conversation's state once a finished entry's memory follows an earlier one, and whether it changed.
-func (m ConversationState) Over(earlier ConversationState) (_ ConversationState, changed bool) {
-	if !m.isAddition() {
-		return m, true
+// Over applies a finished entry's Conversation to the state before it, and reports whether that changed anything.
+// A whole state replaces the earlier one, and an addition is merged into it.
+func (s ConversationState) Over(earlier ConversationState) (_ ConversationState, changed bool) {
+	if !s.isAddition() {
+		return s, true
 	}
-	// A turn with a seed may have lost the race to be first.
-	if m.Seed != 0 && earlier.Turns == 0 && earlier.Seed == 0 {
-		earlier.Seed, earlier.Forgotten, changed = m.Seed, false, true
+	// A seed counts only if its turn was the conversation's first.
+	if s.Seed != 0 && earlier.Turns == 0 && earlier.Seed == 0 {
+		earlier.Seed = s.Seed
+		changed = true
 	}
-	if len(m.Unfinished) > 0 {
-		all := slices.Concat(earlier.Unfinished, m.Unfinished)
-		earlier.Unfinished, earlier.Forgotten, changed = newest(all, maxUnfinished), false, true
+	if len(s.Unfinished) > 0 {
+		earlier.Unfinished = newest(slices.Concat(earlier.Unfinished, s.Unfinished), maxUnfinished)
+		earlier.Restarts = newest(slices.Concat(earlier.Restarts, s.Restarts), maxBindings)
+		changed = true
 	}
-	if len(m.Restarts) > 0 {
-		earlier.Restarts, changed = newest(slices.Concat(earlier.Restarts, m.Restarts), maxBindings), true
+	if changed {
+		earlier.Forgotten = false
 	}
 	return earlier, changed
 }
@@ -141,8 +154,8 @@ func newest[T any](oldestFirst []T, count int) []T {
 
 // RestartReason says why a provider must not resume the session whose binding has the given fence, or returns "".
 // A fence of 0 asks about an attempt that has no session to resume.
-func (m ConversationState) RestartReason(provider string, session uint64) turn.SessionReason {
-	for _, restart := range m.Restarts {
+func (s ConversationState) RestartReason(provider string, session uint64) turn.SessionReason {
+	for _, restart := range s.Restarts {
 		if restart.Provider == provider && restart.Session == session {
 			return restart.Reason
 		}
@@ -150,15 +163,15 @@ func (m ConversationState) RestartReason(provider string, session uint64) turn.S
 	return ""
 }
 
-// Bind returns the memory with a session, in place of any that it replaces.
-func (m ConversationState) Bind(binding Binding) ConversationState {
-	others := slices.DeleteFunc(slices.Clone(m.Bindings), binding.Replaces)
-	m.Bindings = append([]Binding{binding}, others[:min(len(others), maxBindings-1)]...)
-	m.Restarts = slices.DeleteFunc(slices.Clone(m.Restarts), func(restart Restart) bool {
-		stillBound := slices.ContainsFunc(m.Bindings, func(b Binding) bool { return b.Fence == restart.Session })
+// Bind returns the state with a session, in place of any that it replaces.
+func (s ConversationState) Bind(binding Binding) ConversationState {
+	others := slices.DeleteFunc(slices.Clone(s.Bindings), binding.Replaces)
+	s.Bindings = append([]Binding{binding}, others[:min(len(others), maxBindings-1)]...)
+	s.Restarts = slices.DeleteFunc(slices.Clone(s.Restarts), func(restart Restart) bool {
+		stillBound := slices.ContainsFunc(s.Bindings, func(b Binding) bool { return b.Fence == restart.Session })
 		return restart.Session != 0 && !stillBound
 	})
-	return m
+	return s
 }
 
 // Replaces reports whether both bindings are for the same provider, agent and login.
@@ -167,10 +180,10 @@ func (b Binding) Replaces(other Binding) bool {
 }
 
 // Find returns the most recently used binding that matches.
-func (m ConversationState) Find(matches func(Binding) bool) (Binding, bool) {
-	index := slices.IndexFunc(m.Bindings, matches)
+func (s ConversationState) Find(matches func(Binding) bool) (Binding, bool) {
+	index := slices.IndexFunc(s.Bindings, matches)
 	if index < 0 {
 		return Binding{}, false
 	}
-	return m.Bindings[index], true
+	return s.Bindings[index], true
 }

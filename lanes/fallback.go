@@ -22,7 +22,7 @@ type AttemptFailure struct {
 	Killed bool
 	// AllToolsReported says that the attempt provably made no tool call beyond those in its events.
 	AllToolsReported bool
-	// TryAgain says that the failure may be down to a race, so that the turn's first is retried with no cooldown.
+	// TryAgain says that a race may have caused the failure. A turn's first such failure is retried with no cooldown.
 	TryAgain bool
 	// WholeLogin says that a rate limit covers all of the login's models.
 	WholeLogin bool
@@ -40,44 +40,55 @@ type AttemptFailure struct {
 	Cooling bool
 }
 
-// TriesAgain reports whether the setback gets the turn's one retry of a failure that may have been a race.
-func (e Entry) TriesAgain(setback AttemptFailure) bool {
-	return setback.TryAgain && setback.Class != turn.ClassInvalid && !e.Plan.TriedAgain && !e.mayHaveActed()
+// crashed reports whether the attempt died by accident. One that the worker killed on purpose, as for a timeout, would
+// end the same way if it ran again.
+func (f AttemptFailure) crashed() bool {
+	deliberate := []turn.Class{turn.ClassTimeout, turn.ClassFormat, turn.ClassInvalid}
+	return f.Killed && !f.Unsafe && !slices.Contains(deliberate, f.Class)
 }
 
-// AfterFailure decides what follows a failed or skipped attempt: the same candidate, the next, another round, or the end.
-func (e Entry) AfterFailure(setback AttemptFailure, crashLimit int, now time.Time) Entry {
-	failure := setback.Failure
+// TriesAgain reports whether a failure gets the turn's one retry of a failure that may have been a race.
+func (e Entry) TriesAgain(failed AttemptFailure) bool {
+	return failed.TryAgain && failed.Class != turn.ClassInvalid && !e.Plan.TriedAgain && !e.mayHaveActed()
+}
+
+// AfterFailure decides what follows a failed or skipped attempt: the same candidate again, the next candidate, another
+// round, or the end of the turn.
+func (e Entry) AfterFailure(failed AttemptFailure, crashLimit int, now time.Time) Entry {
+	if e.Cancel {
+		return e.finishCancelled(now)
+	}
+	failure := failed.Failure
 	failure.Message = clip.Text(failure.Message, maxFailureBytes)
 	e = e.EndAttempt(&failure, now)
-	// A run that the worker ended for a reason would end the same way again.
-	died := setback.Killed && !setback.Unsafe &&
-		!slices.Contains([]turn.Class{turn.ClassTimeout, turn.ClassFormat, turn.ClassInvalid}, failure.Class)
+	died := failed.crashed()
 	if died {
 		e.Plan.Crashes++
 	}
 	switch {
 	case e.mayHaveActed():
 		e = e.interrupt(failure.Message, now)
-		if setback.Fresh != "" && e.Conversation != nil {
-			e.Conversation.Restarts = []Restart{{Provider: e.Provider, Session: setback.Session, Reason: setback.Fresh}}
+		// This turn cannot be run again in a new session, so the next one must start it.
+		if failed.Fresh != "" && e.Conversation != nil {
+			e.Conversation.Restarts = []Restart{{Provider: e.Provider, Session: failed.Session, Reason: failed.Fresh}}
 		}
 		return e
-	case e.TriesAgain(setback):
+	case e.TriesAgain(failed):
 		e.Plan.TriedAgain = true
 		return e.Enqueue(Requeued, time.Time{})
-	case setback.Fresh != "" && e.Plan.Fresh == "":
-		e.Plan.Fresh = setback.Fresh
+	case failed.Fresh != "" && e.Plan.Fresh == "":
+		e.Plan.Fresh = failed.Fresh
 		return e.Enqueue(Requeued, time.Time{})
-	case setback.OtherLogins > 0 && e.Plan.Logins < maxBindings:
+	case failed.OtherLogins > 0 && e.Plan.Logins < maxBindings:
 		e.Plan.Logins++
 		return e.Enqueue(Requeued, time.Time{})
 	case died && e.Plan.Crashes < crashLimit:
 		return e.Enqueue(Requeued, time.Time{})
 	}
 	e.Plan.Failures = append(slices.Clone(e.Plan.Failures), failure)
-	e.Plan.Fresh, e.Plan.Logins = "", 0
-	if setback.Cooling {
+	e.Plan.Fresh = ""
+	e.Plan.Logins = 0
+	if failed.Cooling {
 		e.Plan.Cooling = append(slices.Clone(e.Plan.Cooling), RouteTo(e.Turn.Model))
 	}
 	if len(e.Plan.Failures) < len(e.Plan.Chain) {
@@ -86,18 +97,21 @@ func (e Entry) AfterFailure(setback AttemptFailure, crashLimit int, now time.Tim
 	return e.endRound(now)
 }
 
-// endRound follows the failure of the last candidate.
+// endRound follows the failure of the last candidate. If every failure was transient, and the earliest time to try
+// again lies within the retry window, the turn waits for another round. Otherwise it fails.
 func (e Entry) endRound(now time.Time) Entry {
 	// A candidate that no worker offers says nothing about whether waiting would help.
-	tried := slices.DeleteFunc(slices.Clone(e.Plan.Failures), func(f turn.Failure) bool { return f.Class == turn.ClassUnavailable })
+	tried := slices.DeleteFunc(slices.Clone(e.Plan.Failures), func(f turn.Failure) bool {
+		return f.Class == turn.ClassUnavailable
+	})
 	failure := turn.Failure{Class: turn.ClassUnavailable, Message: e.Plan.causes()}
 	backoff := now.Add(min(firstBackoff<<min(e.Plan.Round, 10), longestBackoff))
-	passing := len(tried) > 0
+	transient := len(tried) > 0
 	for index, cause := range tried {
 		if index == 0 {
 			failure.Class = cause.Class
 		}
-		passing = passing && cause.Class.Transient()
+		transient = transient && cause.Class.Transient()
 		retryAt := cause.RetryAt
 		if cause.Class.Transient() && !retryAt.After(now) {
 			retryAt = backoff
@@ -107,7 +121,7 @@ func (e Entry) endRound(now time.Time) Entry {
 		}
 	}
 	e.Plan.RetryUntil = cmp.Or(e.Plan.RetryUntil, now.Add(e.Plan.RetryWindow))
-	if !passing || failure.RetryAt.After(e.Plan.RetryUntil) {
+	if !transient || failure.RetryAt.After(e.Plan.RetryUntil) {
 		return e.Finish(turn.Failed, &failure, now)
 	}
 	cooling := e.Plan.Cooling

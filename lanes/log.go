@@ -9,7 +9,7 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// The errors of a store that are answers rather than outages.
+// These errors of a store are definite answers. Any other error may be an outage, and worth another try.
 var (
 	ErrAbsent    = retry.Permanent("no such record")
 	ErrConflict  = errors.New("another write came first")
@@ -19,30 +19,31 @@ var (
 
 // Log is the record of all turns. Every read is from the leader.
 type Log interface {
-	// Append writes an entry, with cargo unless that is nil, if the turn's last one is at tip, and returns it as placed.
+	// Append writes an entry if the turn's last record is at tip, and returns it as placed. payload may be nil.
 	// After any error, ErrConflict included, the write may still have landed.
-	Append(ctx context.Context, entry Entry, cargo *Payload, tip uint64) (Entry, error)
+	Append(ctx context.Context, entry Entry, payload *Payload, tip uint64) (Entry, error)
+	// Last returns a turn's latest entry.
 	Last(ctx context.Context, id turn.ID) (Entry, error)
 	// Next returns the conversation's first entry after a sequence.
 	Next(ctx context.Context, conversation turn.ConversationID, after uint64) (Entry, error)
-	// Conversation returns the zero memory for an unknown conversation.
+	// Conversation returns the zero state for an unknown conversation.
 	Conversation(ctx context.Context, conversation turn.ConversationID) (ConversationState, error)
 	// Publish sends an event to the turn's watchers, who may or may not get it.
 	Publish(id turn.ID, event turn.Event)
 }
 
-// change derives the entry to append from a turn's last one, or declines.
-type change func(last Entry) (next Entry, cargo *Payload, wanted bool)
+// Change derives the entry to append from a turn's last one, or declines by returning false.
+type Change func(last Entry) (next Entry, payload *Payload, wanted bool)
 
 // Update appends what change makes of the turn's last entry, and returns the entry that is then last. Whenever the
 // outcome is in doubt it reads the turn again and asks again, so a change must decline an entry that it wrote itself.
-func Update(ctx context.Context, log Log, last Entry, change change) (Entry, error) {
+func Update(ctx context.Context, log Log, last Entry, change Change) (Entry, error) {
 	for failures := 0; ; failures++ {
-		next, cargo, wanted := change(last)
+		next, payload, wanted := change(last)
 		if !wanted {
 			return last, nil
 		}
-		placed, err := log.Append(ctx, next, cargo, last.Tip)
+		placed, err := log.Append(ctx, next, payload, last.Tip)
 		if err == nil {
 			return placed, nil
 		}
@@ -56,19 +57,20 @@ func Update(ctx context.Context, log Log, last Entry, change change) (Entry, err
 	}
 }
 
-// UpdateAndTell is update for a change made away from a running attempt. It tells the watchers if the turn ends.
-func UpdateAndTell(ctx context.Context, log Log, last Entry, change change) (Entry, error) {
+// UpdateAndTell is Update for a change that no running attempt makes, such as a cancel. If the change finishes the
+// turn, it publishes the done event, which a worker otherwise does.
+func UpdateAndTell(ctx context.Context, log Log, last Entry, change Change) (Entry, error) {
 	var text string
 	before := last.Seq
 	last, err := Update(ctx, log, last, func(last Entry) (Entry, *Payload, bool) {
-		next, cargo, wanted := change(last)
-		if cargo != nil {
-			text = cargo.Text
+		next, payload, wanted := change(last)
+		if payload != nil {
+			text = payload.Text
 		}
 		if !wanted {
 			before = last.Seq
 		}
-		return next, cargo, wanted
+		return next, payload, wanted
 	})
 	if err == nil && last.Kind == Finished && last.Seq != before {
 		log.Publish(last.Turn.ID, last.Done(text))
@@ -76,7 +78,7 @@ func UpdateAndTell(ctx context.Context, log Log, last Entry, change change) (Ent
 	return last, err
 }
 
-// Done returns the last event of a finished entry's turn, which follows any cursor.
+// Done returns the last event of a finished entry's turn. Its cursor is later than that of any attempt's event.
 func (e Entry) Done(text string) turn.Event {
 	return turn.Event{Cursor: turn.Cursor{Fence: e.Seq}, Type: turn.EventDone, Turn: new(e.WithText(text))}
 }
@@ -92,50 +94,9 @@ func (e Entry) AttemptEvent() turn.Event {
 	return event
 }
 
-// CheckPlace refuses a turn that does not directly follow the one it names, or that seeds a conversation already begun.
-// The answer depends on the log's order alone, so all who ask agree, before and after the turn is appended.
-func CheckPlace(ctx context.Context, log Log, id turn.ID, plan Plan) error {
-	if plan.After == "" && (!plan.Seeds || plan.Opens) {
-		return nil
-	}
-	var seq uint64
-	if plan.After != "" {
-		predecessor, err := log.Last(ctx, plan.After)
-		if errors.Is(err, ErrAbsent) {
-			return turn.Refuse(turn.CodeNotFound, "the turn named by after, %s, does not exist", plan.After)
-		} else if err != nil {
-			return err
-		}
-		seq = predecessor.Plan.Accepted
-	}
-	for {
-		other, err := log.Next(ctx, id.Conversation(), seq)
-		switch {
-		case errors.Is(err, ErrAbsent) || err == nil && other.Turn.ID == id:
-			return nil
-		case err != nil:
-			return err
-		case other.Kind != Accepted:
-		case plan.After == "" && !other.Op.Erases():
-			return turn.Refuse(turn.CodeConflict, "history seeds a new conversation, and this one has begun; leave it out or name another conversation")
-		// A turn that asked for another place lost it, and does not count.
-		case plan.After != "" && (other.Plan.After == plan.After || other.Plan.After == "" && !other.Plan.Seeds):
-			return turn.Refuse(turn.CodeConflict, "turn %s already follows %s", other.Turn.ID, plan.After)
-		}
-		seq = other.Seq
-	}
-}
-
-// Reject fails a waiting turn that lost its place to another.
-func Reject(ctx context.Context, log Log, last Entry, cause error) (Entry, error) {
-	return UpdateAndTell(ctx, log, last, func(last Entry) (Entry, *Payload, bool) {
-		last.Plan.Seeds = false
-		return last.Finish(turn.Failed, turn.Fail(turn.ClassInvalid, "%v", cause), time.Now()), nil, last.Waiting()
-	})
-}
-
-// Blank ends a replay, in whatever state, with an entry that holds nothing of its original, and returns that entry.
-// A turn that only vanished would stay open for every dispatcher that had seen it accepted.
+// Blank is for erasing a replay of a forgotten turn. It finishes the replay, in whatever state, with an entry that
+// holds nothing of the original, and returns that entry. Merely deleting the replay would leave it open for every
+// dispatcher that had seen it accepted.
 func Blank(ctx context.Context, log Log, id turn.ID) (Entry, error) {
 	last, err := log.Last(ctx, id)
 	if err != nil {

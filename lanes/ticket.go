@@ -33,9 +33,10 @@ func (t Ticket) SpentBy(last Entry) bool {
 	return last.Kind == Finished || last.Seq != t.Seq
 }
 
+// ClaimedTicket returns the ticket under which a started entry runs.
 func (e Entry) ClaimedTicket() Ticket { return Ticket{Turn: e.Turn.ID, Seq: e.Ticket, Lane: e.Lane()} }
 
-// Delivery is a ticket in a worker's hands.
+// Delivery is a ticket that a lane has given to a worker.
 type Delivery struct {
 	Ticket
 	// Receipt lets any worker answer the lane for this delivery.
@@ -45,14 +46,15 @@ type Delivery struct {
 // RequestKind is what one process asks of a worker.
 type RequestKind string
 
-// The verbs. Each is answered with yes or no.
+// Each request is answered with yes or no.
 const (
 	// RequestTake offers a delivery to a worker that has a free slot.
 	RequestTake RequestKind = "take"
 	// RequestQueue gives a delivery to a worker, to run when it has a slot.
 	RequestQueue RequestKind = "queue"
 	// RequestHolds asks whether the worker is running the ticket's turn.
-	RequestHolds  RequestKind = "holds"
+	RequestHolds RequestKind = "holds"
+	// RequestCancel asks the worker to stop the attempt that it is running.
 	RequestCancel RequestKind = "cancel"
 )
 
@@ -64,7 +66,7 @@ type WorkerRequest struct {
 
 // Broadcast is news for every worker. An empty one says that the lanes may have changed.
 type Broadcast struct {
-	// Forget is a conversation to remove from disk and memory.
+	// Forget is a conversation to remove from disk and state.
 	Forget turn.ConversationID `json:"forget,omitempty"`
 	// EndCooldowns is a provider whose cooldowns end now.
 	EndCooldowns string `json:"thaw,omitempty"`
@@ -72,5 +74,5 @@ type Broadcast struct {
 
 // Messenger reaches a worker by its id. An error means that the worker is gone or silent.
 type Messenger interface {
-	Ask(ctx context.Context, worker string, errand WorkerRequest) (bool, error)
+	Ask(ctx context.Context, worker string, request WorkerRequest) (bool, error)
 }

@@ -13,21 +13,26 @@ const (
 	maxFailureBytes = 1500
 )
 
-// asideRest keeps a turn from going round and round while the processes disagree on who can run it.
-const asideRest = time.Second
+// asideDelay is the wait of a turn that is set aside twice in a row. Without it, the turn would go on and off its lane
+// in a tight loop while the scheduler and the workers disagree on who can run it.
+const asideDelay = time.Second
 
 // Accept returns a turn's first entry. A pinned agent's turns take that agent's lane.
 func Accept(t turn.Turn, plan Plan, op Op, pinned string) Entry {
 	t.Attempts = []turn.Attempt{}
-	return Entry{Turn: t, Plan: plan, Header: Header{Op: op, Route: Route{Pinned: pinned}}}.Enqueue(Accepted, time.Time{})
+	first := Entry{Turn: t, Plan: plan, Header: Header{Op: op, Route: Route{Pinned: pinned}}}
+	return first.Enqueue(Accepted, time.Time{})
 }
 
 // Enqueue puts the turn in line for its current candidate.
 func (e Entry) Enqueue(kind Kind, notBefore time.Time) Entry {
 	e.Header = Header{Kind: kind, Op: e.Op, Route: Route{Pinned: e.Pinned}, NotBefore: notBefore}
-	e.Turn.State, e.Turn.Worker = turn.Queued, ""
-	if step := len(e.Plan.Failures); step < len(e.Plan.Chain) {
-		e.Turn.Model, e.Final = e.Plan.Chain[step], step == len(e.Plan.Chain)-1
+	e.Turn.State = turn.Queued
+	e.Turn.Worker = ""
+	step := len(e.Plan.Failures)
+	if step < len(e.Plan.Chain) {
+		e.Turn.Model = e.Plan.Chain[step]
+		e.Final = step == len(e.Plan.Chain)-1
 		e.Route = e.FullRoute()
 	}
 	return e
@@ -38,15 +43,22 @@ func (e Entry) StartAttempt(holder, claim string, attempt turn.Attempt) Entry {
 	if e.Waiting() {
 		e.Ticket = e.Seq
 	}
-	e.Kind, e.Holder, e.Claim, e.Fence, e.NotBefore = Started, holder, claim, 0, time.Time{}
-	e.Awaits, attempt.Model = nil, e.Turn.Model
-	e.Turn.State, e.Turn.Worker = turn.Running, attempt.Worker
+	e.Kind = Started
+	e.Holder = holder
+	e.Claim = claim
+	e.Fence = 0 // Placed sets it.
+	e.NotBefore = time.Time{}
+	e.Awaits = nil
+	e.Turn.State = turn.Running
+	e.Turn.Worker = attempt.Worker
+	attempt.Model = e.Turn.Model
 	if e.Turn.StartedAt.IsZero() {
 		e.Turn.StartedAt = attempt.StartedAt
 	}
 	return e.withAttempt(attempt)
 }
 
+// withAttempt adds an attempt. Past the bound it drops one from the middle, so the first and the latest are kept.
 func (e Entry) withAttempt(attempt turn.Attempt) Entry {
 	e.Turn.Attempts = append(slices.Clone(e.Turn.Attempts), attempt)
 	if len(e.Turn.Attempts) > maxAttempts {
@@ -67,17 +79,54 @@ func (e Entry) EndAttempt(failure *turn.Failure, now time.Time) Entry {
 	if e.Waiting() {
 		e = e.withAttempt(turn.Attempt{Model: e.Turn.Model})
 	}
-	return e.AmendAttempt(func(attempt *turn.Attempt) { attempt.Error, attempt.FinishedAt = failure, now })
+	return e.AmendAttempt(func(attempt *turn.Attempt) {
+		attempt.Error = failure
+		attempt.FinishedAt = now
+	})
 }
 
 func (e Entry) mayHaveActed() bool {
 	return e.Kind == Started && e.Turn.Attempts[len(e.Turn.Attempts)-1].SideEffects
 }
 
+// Answer is what a successful attempt commits. Text and Chunk go into the finished entry's Payload, and the rest into
+// the entry itself, whose fields of the same names explain them.
+type Answer struct {
+	Text          string
+	LastMessageAt int
+	Usage         turn.Usage
+	Session       *turn.Session
+	Chunk         []byte
+	// Conversation is nil if the turn leaves its conversation as it was.
+	Conversation *ConversationState
+	Previous     turn.ID
+	Unfinished   []turn.ID
+}
+
+// Succeed finishes a started turn with its answer, even if a request to cancel it has come in the meantime.
+func (e Entry) Succeed(answer Answer, now time.Time) Entry {
+	e.LastMessageAt = answer.LastMessageAt
+	e.Turn.Usage = answer.Usage
+	e.Turn.Session = answer.Session
+	e.Conversation = answer.Conversation
+	e.Previous = answer.Previous
+	e.Unfinished = answer.Unfinished
+	return e.EndAttempt(nil, now).Finish(turn.Succeeded, nil, now)
+}
+
+// finishCancelled ends an attempt that gave no answer after its turn was asked to stop.
+func (e Entry) finishCancelled(now time.Time) Entry {
+	return e.EndAttempt(nil, now).Finish(turn.Cancelled, nil, now)
+}
+
+// Finish ends the turn for good. failure is nil unless the state is turn.Failed.
 func (e Entry) Finish(state turn.State, failure *turn.Failure, now time.Time) Entry {
 	e.Header = Header{Kind: Finished, Op: e.Op, Route: e.Route, State: state}
-	e.Turn.State, e.Turn.Error, e.Turn.FinishedAt = state, failure, now
-	e.Plan.Failures, e.Plan.Cooling, e.Receipt = nil, nil, ""
+	e.Turn.State = state
+	e.Turn.Error = failure
+	e.Turn.FinishedAt = now
+	e.Plan.Failures, e.Plan.Cooling = nil, nil
+	e.Receipt = ""
 	if e.Conversation == nil {
 		e.Conversation = e.unansweredAddition()
 	}
@@ -98,7 +147,8 @@ func (e Entry) RequestCancel(now time.Time) Entry {
 
 // interrupt fails a turn that must not run twice.
 func (e Entry) interrupt(cause string, now time.Time) Entry {
-	failure := turn.Fail(turn.ClassInterrupted, "%s; the attempt may have had side effects, so check them, then run: turnpike replay %s", cause, e.Turn.ID)
+	failure := turn.Fail(turn.ClassInterrupted,
+		"%s; the attempt may have had side effects, so check them, then run: turnpike replay %s", cause, e.Turn.ID)
 	return e.Finish(turn.Failed, failure, now)
 }
 
@@ -114,14 +164,19 @@ func (e Entry) Crash(limit int, now time.Time) Entry {
 	case e.mayHaveActed():
 		return e.interrupt(failure.Message, now)
 	case e.Plan.Crashes >= limit:
-		return e.Finish(turn.Failed, turn.Fail(turn.ClassInterrupted, "%d attempts crashed, which is the limit (TURNPIKE_MAX_CRASHES)", e.Plan.Crashes), now)
+		return e.Finish(turn.Failed, turn.Fail(turn.ClassInterrupted,
+			"%d attempts crashed, which is the limit (TURNPIKE_MAX_CRASHES)", e.Plan.Crashes), now)
 	default:
 		return e
 	}
 }
 
-// HandBack returns the turn of a worker that is stopping, at no cost to the turn.
+// HandBack ends an attempt that its worker cut short. The turn is queued again as if the attempt had not been made,
+// unless it was cancelled or may have had side effects.
 func (e Entry) HandBack(now time.Time) Entry {
+	if e.Cancel {
+		return e.finishCancelled(now)
+	}
 	if e.mayHaveActed() {
 		failure := turn.Fail(turn.ClassInterrupted, "worker %s was stopped during the attempt", e.Turn.Worker)
 		return e.EndAttempt(failure, now).interrupt(failure.Message, now)
@@ -136,7 +191,8 @@ func (e Entry) DescribeWait() string {
 	if !e.NotBefore.IsZero() {
 		text += " again at " + e.NotBefore.UTC().Format(time.RFC3339)
 	}
-	if count := len(e.Turn.Attempts); count > 0 && e.Turn.Attempts[count-1].Error != nil {
+	count := len(e.Turn.Attempts)
+	if count > 0 && e.Turn.Attempts[count-1].Error != nil {
 		failed := e.Turn.Attempts[count-1]
 		text += ", after " + string(failed.Error.Class) + " on " + failed.Model
 	}
@@ -147,7 +203,7 @@ func (e Entry) DescribeWait() string {
 func (e Entry) SetAside(now time.Time) Entry {
 	var notBefore time.Time
 	if e.Aside {
-		notBefore = now.Add(asideRest)
+		notBefore = now.Add(asideDelay)
 	}
 	e = e.Enqueue(Requeued, notBefore)
 	e.Aside = true
