@@ -130,7 +130,8 @@ func TestBackendWithAToolOnIsWithdrawnUntilItsVersionChanges(t *testing.T) {
 		t.Errorf("the held turn is %s", dump(got))
 	}
 	unsafe.Message = "runs a shell"
-	if got := api.finish(unsafe); got.Error == nil || got.Error.Class != turn.ClassInterrupted || len(got.Attempts) != 1 {
+	got := api.finish(unsafe)
+	if got.Error == nil || got.Error.Class != turn.ClassInterrupted || len(got.Attempts) != 1 {
 		t.Errorf("the turn that may have acted is %s", dump(got))
 	}
 }

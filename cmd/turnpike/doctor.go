@@ -20,20 +20,21 @@ type doctorCommand struct {
 	Live bool `help:"Also run one real turn on each usable backend, which spends a few tokens."`
 }
 
-type verdict string
+// severity is how much a line of the report matters.
+type severity string
 
 const (
-	verdictOK verdict = "ok"
-	// verdictNote marks what may well be meant, such as a CLI that is not installed and not in use.
-	verdictNote    verdict = "note"
-	verdictProblem verdict = "problem"
+	severityOK severity = "ok"
+	// severityNote marks what may well be meant, such as a CLI that is not installed and not in use.
+	severityNote    severity = "note"
+	severityProblem severity = "problem"
 )
 
 // check is one line of doctor's report.
 type check struct {
-	Verdict verdict `json:"verdict"`
-	Subject string  `json:"subject"`
-	Detail  string  `json:"detail"`
+	Severity severity `json:"verdict"`
+	Subject  string   `json:"subject"`
+	Detail   string   `json:"detail"`
 }
 
 // checkup is one run of doctor.
@@ -47,25 +48,26 @@ func (c doctorCommand) Run(in *invocation) error {
 	u := &checkup{in: in}
 	var err error
 	if u.settings, err = app.LoadSettings(); err != nil {
-		u.add(verdictProblem, "settings", err.Error())
+		u.add(severityProblem, "settings", err.Error())
 		return program.Usage(errReported)
 	}
 	ctx := in.interruptible()
 	cfg, err := app.LoadConfig(u.settings)
 	if err != nil {
-		u.add(verdictProblem, "config", err.Error())
+		u.add(severityProblem, "config", err.Error())
 		return program.Usage(errReported)
 	}
-	u.add(verdictOK, "config", cmp.Or(cfg.Path, "no file; the bundled defaults apply"))
+	u.add(severityOK, "config", cmp.Or(cfg.Path, "no file; the bundled defaults apply"))
 	if len(cfg.Ignored) > 0 {
-		u.add(verdictNote, "config", "ignored, since they are not Turnpike's: "+strings.Join(cfg.Ignored, ", "))
+		u.add(severityNote, "config", "ignored, since they are not Turnpike's: "+strings.Join(cfg.Ignored, ", "))
 	}
 	usable := u.checkBackends(ctx, cfg)
 	u.checkWorkspaces(cfg)
 	for _, problem := range executor.InspectAgents(u.settings, cfg) {
-		u.add(verdictProblem, "agents", problem)
+		u.add(severityProblem, "agents", problem)
 	}
-	if reachable := u.checkFleet(c.Live); reachable && c.Live {
+	reachable := u.checkFleet(c.Live)
+	if reachable && c.Live {
 		if err := u.checkLive(ctx, cfg, usable); err != nil {
 			return err
 		}
@@ -80,14 +82,14 @@ func (c doctorCommand) Run(in *invocation) error {
 }
 
 // add prints a check at once, since the next may take a while.
-func (u *checkup) add(verdict verdict, subject, detail string) {
-	if verdict == verdictProblem {
+func (u *checkup) add(severity severity, subject, detail string) {
+	if severity == severityProblem {
 		u.problems++
 	}
 	if u.in.JSON {
-		u.in.printJSON(check{Verdict: verdict, Subject: subject, Detail: detail})
+		u.in.printJSON(check{Severity: severity, Subject: subject, Detail: detail})
 	} else {
-		u.in.printf("%-7s  %-18s  %s", verdict, oneLine(subject), oneLine(detail))
+		u.in.printf("%-7s  %-18s  %s", severity, oneLine(subject), oneLine(detail))
 	}
 }
 
@@ -95,24 +97,24 @@ func (u *checkup) add(verdict verdict, subject, detail string) {
 func (u *checkup) checkBackends(ctx context.Context, cfg *config.Config) (usable []string) {
 	findings, err := executor.Inspect(ctx, u.settings, cfg)
 	if err != nil {
-		u.add(verdictProblem, "worker", err.Error())
+		u.add(severityProblem, "worker", err.Error())
 	}
 	for _, finding := range findings {
-		lacking := verdictNote
+		ifMissing := severityNote
 		if isWanted(finding.Provider, u.settings, cfg) {
-			lacking = verdictProblem
+			ifMissing = severityProblem
 		}
 		found := strings.TrimSpace(finding.Install.Path + " " + finding.Install.Version)
 		switch {
 		case finding.Err != nil:
-			u.add(lacking, finding.Provider, finding.Err.Error())
+			u.add(ifMissing, finding.Provider, finding.Err.Error())
 		case finding.Login.Problem != "":
-			u.add(lacking, finding.Provider, joinFacts(found, finding.Login.Problem))
+			u.add(ifMissing, finding.Provider, joinFacts(found, finding.Login.Problem))
 		case finding.Login.Source != "":
 			found = joinFacts(found, "login from "+finding.Login.Source)
 			fallthrough
 		default:
-			u.add(verdictOK, finding.Provider, cmp.Or(found, "ready"))
+			u.add(severityOK, finding.Provider, cmp.Or(found, "ready"))
 			usable = append(usable, finding.Provider)
 		}
 	}
@@ -121,13 +123,15 @@ func (u *checkup) checkBackends(ctx context.Context, cfg *config.Config) (usable
 
 func (u *checkup) checkWorkspaces(cfg *config.Config) {
 	for _, missing := range executor.InspectWorkspaces(u.settings, cfg) {
-		lacking, advice := verdictProblem, "a worker here leaves its turns to others until that is a folder"
+		ifMissing := severityProblem
+		advice := "a worker here leaves its turns to others until that is a folder"
 		if missing.Absent && u.settings.NATSURL == "" {
-			lacking, advice = verdictNote, advice+"; `turnpike serve` or `agent` creates it if there is no other worker"
+			ifMissing = severityNote
+			advice += "; `turnpike serve` or `agent` creates it if there is no other worker"
 		} else if missing.Absent && len(cfg.Agents[missing.Agent].Workers) == 0 {
-			lacking = verdictNote
+			ifMissing = severityNote
 		}
-		u.add(lacking, "agents", fmt.Sprintf("the workspace of agent %s: %v; %s", missing.Agent, missing.Err, advice))
+		u.add(ifMissing, "agents", fmt.Sprintf("the workspace of agent %s: %v; %s", missing.Agent, missing.Err, advice))
 	}
 }
 
@@ -162,28 +166,29 @@ func (u *checkup) checkFleet(withWorker bool) bool {
 	ctx, err := u.in.open(app.LinkOptions{Settings: u.settings, Worker: withWorker})
 	switch {
 	case errors.Is(err, app.ErrNoStore):
-		u.add(verdictOK, "nats", "embedded; `turnpike agent` or `turnpike serve` will create the store in "+u.settings.DataDir)
+		u.add(severityOK, "nats",
+			"embedded; `turnpike agent` or `turnpike serve` will create the store in "+u.settings.DataDir)
 		return true
 	case err != nil:
-		u.add(verdictProblem, "nats", err.Error())
+		u.add(severityProblem, "nats", err.Error())
 		return false
 	case u.in.link.Private:
-		u.add(verdictOK, "nats", "embedded; no service is up, and the store in "+u.in.link.Place+" opens")
+		u.add(severityOK, "nats", "embedded; no service is up, and the store in "+u.in.link.Place+" opens")
 		return true
 	}
-	u.add(verdictOK, "nats", "connected to "+u.in.link.Place)
+	u.add(severityOK, "nats", "connected to "+u.in.link.Place)
 	status, err := u.in.link.Status(ctx)
 	if err != nil {
-		u.add(verdictProblem, "fleet", err.Error())
+		u.add(severityProblem, "fleet", err.Error())
 		return false
 	}
 	if len(status.Workers) == 0 {
-		u.add(verdictProblem, "fleet", "no worker is up; start `worker`")
+		u.add(severityProblem, "fleet", "no worker is up; start `worker`")
 		return false
 	}
-	u.add(verdictOK, "fleet", count(len(status.Dispatchers), "dispatcher")+" and "+count(len(status.Workers), "worker"))
+	u.add(severityOK, "fleet", count(len(status.Dispatchers), "dispatcher")+" and "+count(len(status.Workers), "worker"))
 	for _, warning := range status.Warnings {
-		u.add(verdictNote, "fleet", warning)
+		u.add(severityNote, "fleet", warning)
 	}
 	return true
 }

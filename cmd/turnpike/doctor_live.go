@@ -40,17 +40,20 @@ func (u *checkup) checkLive(ctx context.Context, cfg *config.Config, usable []st
 	for _, provider := range usable {
 		index := slices.IndexFunc(models, isOf(provider))
 		if index < 0 {
-			u.add(verdictNote, provider, fmt.Sprintf("no live turn, since no model of it is known; add %s/MODEL to agents.defaults.models", provider))
+			u.add(severityNote, provider, fmt.Sprintf(
+				"no live turn, since no model of it is known; add %s/MODEL to agents.defaults.models", provider))
 			continue
 		}
 		started := time.Now()
-		switch finished, err := u.ask(ctx, models[index]); {
+		finished, err := u.ask(ctx, models[index])
+		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case err != nil:
-			u.add(verdictProblem, provider, fmt.Sprintf("live turn on %s: %v", models[index], err))
+			u.add(severityProblem, provider, fmt.Sprintf("live turn on %s: %v", models[index], err))
 		default:
-			u.add(verdictOK, provider, fmt.Sprintf("%s answered on %s in %s", finished.Model, finished.Worker, span(time.Since(started))))
+			u.add(severityOK, provider,
+				fmt.Sprintf("%s answered on %s in %s", finished.Model, finished.Worker, span(time.Since(started))))
 		}
 	}
 	return nil

@@ -56,7 +56,7 @@ type node struct {
 	conns      []*nats.Conn
 }
 
-// embed opens the store, which the caller must own.
+// embed starts a NATS server on the store in the data folder. This process must own that folder.
 func (n *node) embed(addr string) error {
 	// A killed service leaves its address behind, and workers would go on dialling it.
 	if err := os.Remove(n.settings.AddressFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -64,7 +64,9 @@ func (n *node) embed(addr string) error {
 	}
 	token, err := n.settings.EmbeddedToken()
 	if err == nil {
-		n.server, err = embedded.Start(embedded.Options{Addr: addr, StoreDir: datadir.Folder(n.settings.DataDir).StoreDir(), Token: token, Log: n.log})
+		n.server, err = embedded.Start(embedded.Options{
+			Addr: addr, StoreDir: datadir.Folder(n.settings.DataDir).StoreDir(), Token: token, Log: n.log,
+		})
 	}
 	if err != nil {
 		return program.Usage(err)
@@ -72,7 +74,7 @@ func (n *node) embed(addr string) error {
 	return nil
 }
 
-// connect returns a connection for one part, which close closes.
+// connect returns a NATS connection for one of the node's parts. It is closed with the node.
 func (n *node) connect() (*nats.Conn, error) {
 	url, options, err := n.settings.NATS()
 	if err != nil {
@@ -89,7 +91,8 @@ func (n *node) connect() (*nats.Conn, error) {
 	return conn, nil
 }
 
-// startDispatcher starts a dispatcher and, if asked, a worker. The NATS API comes last, so no call finds the worker missing.
+// startDispatcher starts a dispatcher and, if asked, a worker. The NATS API comes last, so that no call
+// finds the worker missing.
 func (n *node) startDispatcher(ctx context.Context, role dispatcher.Role, withWorker *worker.Options) error {
 	conn, err := n.connect()
 	if err != nil {
@@ -99,7 +102,8 @@ func (n *node) startDispatcher(ctx context.Context, role dispatcher.Role, withWo
 		Role: role, Conn: conn, Settings: n.settings, Config: n.config, Log: n.log, Metrics: n.metrics,
 	}
 	if n.server != nil {
-		options.Alone, options.DiskFree = withWorker != nil && n.server.Loopback(), n.server.DiskFree
+		options.Alone = withWorker != nil && n.server.Loopback()
+		options.DiskFree = n.server.DiskFree
 	}
 	if n.dispatcher, err = dispatcher.Start(ctx, options); err != nil {
 		return fmt.Errorf("start the dispatcher: %w", err)
@@ -120,7 +124,10 @@ func (n *node) startWorker(ctx context.Context, options worker.Options) (err err
 	if options.Conn, err = n.connect(); err != nil {
 		return err
 	}
-	options.Settings, options.Config, options.Log, options.Metrics = &n.settings, n.config, &n.log, n.metrics
+	options.Settings = &n.settings
+	options.Config = n.config
+	options.Log = &n.log
+	options.Metrics = n.metrics
 	ready := make(chan struct{})
 	options.Ready = func() { close(ready) }
 	running := startTask(func(ctx context.Context) error { return worker.Run(ctx, options) })
