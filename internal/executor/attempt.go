@@ -4,182 +4,255 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/logs"
 	"github.com/turnpike/turnpike/internal/pool"
 	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/lanes/claimer"
-	"github.com/turnpike/turnpike/transcript"
 	"github.com/turnpike/turnpike/turn"
+	"github.com/turnpike/turnpike/worker/bridge"
 )
 
 const (
 	systemDigestLength = 12
-	// maxSessionIDBytes keeps a CLI's odd output from bloating the memory that every dispatcher reads.
+	// maxSessionIDBytes keeps a CLI's odd output from bloating the conversation state, which every dispatcher reads.
 	maxSessionIDBytes = 512
 )
 
-// attempt composes one try of a turn from session, prelude, setup and backend.
+// attempt is one try of a turn on one provider.
 type attempt struct {
-	*executor
-	log          *zerolog.Logger
-	entry        lanes.Entry
-	conversation turn.ConversationID
-	provider     *probed
-	memory       lanes.ConversationState
-	request      turn.Request
+	executor *executor
+	provider *provider
+	claim    *claimer.Claim
+	// entry is the started entry of the claim.
+	entry   lanes.Entry
+	log     *zerolog.Logger
+	history history
+	copies  sessionCopies
+	// claimedAt and sawText serve the metric of the time to the first text.
+	claimedAt time.Time
+	sawText   bool
 
-	// binding is the session to resume if resuming, and otherwise says only whose the new one will be.
-	binding  lanes.Binding
-	resuming bool
-	reason   turn.SessionReason
-	// fresh, if set, is why an earlier attempt has left this one to start a new session with a prelude.
-	fresh   turn.SessionReason
+	// prepare sets these.
+	request turn.Request
+	state   lanes.ConversationState
+	session sessionChoice
+	// compact says that the message is a /compact command which the backend understands.
 	compact bool
-	// ran says that the job was given to the pool.
-	ran bool
-	// toldAll says that the prompt has more of the past than a prelude would, so that one might fit where this does not.
-	toldAll bool
+	job     pool.Job
+	// bridgeTools are those that the CLI may call over the MCP bridge.
+	bridgeTools []bridge.Tool
+
+	// exceedsPrelude says that the prompt has more of the past than a prelude would. If it overflows the model's
+	// context, a prelude might still fit.
+	exceedsPrelude bool
+	// began says that the attempt got as far as the pool, so a CLI may have run.
+	began bool
+
+	// A run that succeeds sets these. binding is the session as that run leaves it.
+	binding  lanes.Binding
+	released <-chan struct{}
 }
 
-func (a *attempt) run(ctx context.Context, claimed lanes.Entry, emit func(turn.Event)) (_ claimer.Report, err error) {
-	if a.request, err = retry.Value(ctx, func() (turn.Request, error) { return a.store.Request(ctx, claimed) }); err != nil {
-		return claimer.Report{}, backends.Reported(turn.ClassInvalid, "read the stored request: %v", err)
-	}
-	agent, err := a.permit()
+// Execute implements claimer.Executor. It is the way from a claim to its commit.
+func (e *executor) Execute(ctx context.Context, claim *claimer.Claim) (released <-chan struct{}) {
+	a := e.newAttempt(claim)
+	answer, err := a.answer(ctx)
 	if err != nil {
-		return claimer.Report{}, err
+		failure := a.describeFailure(err)
+		if failure.Unsafe {
+			e.withdraw(ctx, a.provider, failure.Message)
+		}
+		a.sharePrelude(ctx)
+		e.metrics.countFailure(a.entry.Provider, failure.Class)
+		claim.Fail(failure)
+		return nil
 	}
-	if a.entry.Plan.Stateless {
-		a.memory = lanes.ConversationState{}
-	} else if a.memory.Turns > 0 && a.expired(a.memory.At) {
-		// A reset by policy is stored only with a success, so an unfinished turn may be later than the reset.
-		unfinished := slices.DeleteFunc(slices.Clone(a.memory.Unfinished), func(id turn.ID) bool {
-			entry, _ := a.lastEntry(ctx, id)
-			return a.expired(entry.Turn.FinishedAt)
-		})
-		a.memory = a.memory.Cut(a.entry)
-		a.memory.Unfinished = unfinished
+	e.metrics.countAnswer(a.entry.Provider, answer)
+	committed := claim.Succeed(answer)
+	if committed && answer.Chunk != nil {
+		if err := a.copies.extend(a.binding, answer.Chunk); err != nil {
+			a.log.Warn().Err(err).Msg("could not keep a local copy of the session")
+		}
 	}
-	a.chooseSession()
-	job := pool.Job{
-		Provider: a.provider.Provider, Conversation: a.conversation, Identity: a.binding.Identity, NextRevision: a.entry.Fence,
-		Timeout: cmp.Or(a.entry.Plan.Timeout, a.settings.Limits.Run), Rewriter: a.provider.rewriter, Emit: emit,
-	}
-	if err := a.equip(&job, agent); err != nil {
-		return claimer.Report{}, err
-	}
-	command, _ := turn.ParseCommand(a.request.Message)
-	a.compact = command == turn.CommandCompact && a.provider.Driver.Traits().Compacts
+	return a.released
+}
 
-	report, err := a.runSession(ctx, job)
-	if lost, isLost := errors.AsType[lostTranscript](err); isLost && ctx.Err() == nil {
+func (e *executor) newAttempt(claim *claimer.Claim) *attempt {
+	entry := claim.Started
+	conversation := entry.Turn.ID.Conversation()
+	log := logs.ForTurn(e.log, entry.Turn.ID)
+	return &attempt{
+		executor: e, provider: e.providers[entry.Provider], claim: claim, entry: entry, log: log, claimedAt: time.Now(),
+		history: history{store: e.store, cache: &e.historyCache, log: log, conversation: conversation},
+		copies:  e.copiesOf(conversation),
+	}
+}
+
+// answer prepares the attempt and runs it: in the conversation's session, or in a new one if that cannot be restored.
+func (a *attempt) answer(ctx context.Context) (lanes.Answer, error) {
+	if err := a.provider.startAttempt(); err != nil {
+		return lanes.Answer{}, err
+	}
+	defer a.provider.endAttempt()
+	if err := a.prepare(ctx); err != nil {
+		return lanes.Answer{}, err
+	}
+	answer, err := a.runSession(ctx)
+	if lost, ok := errors.AsType[lostSessionFile](err); ok && ctx.Err() == nil {
 		a.log.Warn().Err(lost.error).Msg("the session cannot be restored, so a new one starts with a prelude")
-		a.abandonSession(turn.ReasonTranscriptMissing)
-		a.ran = false
-		return a.runSession(ctx, job)
+		a.session.abandon(turn.ReasonTranscriptMissing)
+		a.began = false
+		return a.runSession(ctx)
 	}
-	return report, err
+	return answer, err
 }
 
-// expired reports whether the reset policy puts a reset between the given time and this turn.
-func (a *attempt) expired(at time.Time) bool {
-	return a.config.Reset.Expired(a.request.Channel, at, a.entry.Turn.CreatedAt.Local())
-}
-
-// runSession runs the job in the chosen session, and reports what a success adds to the conversation.
-func (a *attempt) runSession(ctx context.Context, job pool.Job) (_ claimer.Report, err error) {
-	if a.compact && !a.resuming {
-		return claimer.Report{Text: "There is no session to compact."}, nil
-	}
-	next := a.binding
-	next.Worker, next.Host, next.Last, next.Fence = a.id, a.settings.WorkerName, a.entry.Turn.ID, a.entry.Fence
-	next.System = turn.Hash(job.Setup.System)[:systemDigestLength]
-	systemChanged := next.System != a.binding.System
-	if job.Prompt, err = a.prompt(ctx, systemChanged); err != nil {
-		return claimer.Report{}, err
-	}
-	if a.resuming {
-		job.Revision = a.binding.Fence
-		job.Restore = func(ctx context.Context) (backends.Resume, error) { return a.resume(ctx, systemChanged) }
-	}
-	var chunk []byte
-	keepsSession := !a.entry.Plan.Stateless && a.provider.Config.SessionMode != backends.SessionNone
-	storesFile := keepsSession && a.provider.Driver.Traits().Portable
-	if storesFile {
-		job.Capture = func(result backends.Result) { chunk, next.File = a.capture(result) }
-	}
-	job.OneOff = !keepsSession
-	a.ran = true
-	outcome, err := a.pool.Run(ctx, job)
+// prepare reads the request, chooses the session, and fills in all of the job but its prompt and revision.
+func (a *attempt) prepare(ctx context.Context) (err error) {
+	store := a.executor.store
+	a.request, err = retry.Value(ctx, func() (turn.Request, error) { return store.Request(ctx, a.claim.Before) })
 	if err != nil {
-		return claimer.Report{}, err
+		return backends.Reported(turn.ClassInvalid, "read the stored request: %v", err)
+	}
+	agent, err := a.executor.permittedAgent(a.entry)
+	if err != nil {
+		return err
+	}
+	a.state = a.currentState(ctx)
+	a.session = a.chooseSession()
+	command, _ := turn.ParseCommand(a.request.Message)
+	a.compact = command == turn.CommandCompact && a.provider.traits().Compacts
+	a.job = pool.Job{
+		Provider: a.provider.resolved, Conversation: a.entry.Turn.ID.Conversation(),
+		Identity: a.session.binding.Identity, NextRevision: a.entry.Fence, OneOff: !a.keepsSession(),
+		Timeout:  cmp.Or(a.entry.Plan.Timeout, a.executor.settings.Limits.Run),
+		Rewriter: a.provider.rewriter, Emit: a.emit,
+	}
+	return a.addSetup(agent)
+}
+
+// runSession gets the answer from a process of the pool, in the chosen session.
+func (a *attempt) runSession(ctx context.Context) (lanes.Answer, error) {
+	if a.compact && !a.session.resumes {
+		return lanes.Answer{Text: "There is no session to compact."}, nil
+	}
+	prompt, err := a.prompt(ctx)
+	if err != nil {
+		return lanes.Answer{}, err
+	}
+	a.job.Prompt = prompt
+	a.job.Revision = a.session.binding.Fence
+
+	a.began = true
+	run, err := a.executor.pool.Begin(ctx, a.job)
+	if err != nil {
+		return lanes.Answer{}, err
+	}
+	result, err := a.ask(run)
+	if errors.Is(err, pool.ErrUnfit) {
+		result, err = a.ask(run)
+	}
+	if err != nil {
+		return lanes.Answer{}, run.Fail(err)
 	}
 
-	report := claimer.Report{Text: outcome.Text, LastMessageAt: outcome.LastMessageAt, Usage: outcome.Usage, Released: outcome.Released}
-	if a.entry.Plan.Stateless {
-		return report, nil
+	answer := lanes.Answer{Text: result.Text, LastMessageAt: run.LastMessageAt(), Usage: result.Usage}
+	a.binding = a.bindingAfter(result)
+	if a.storesFile() {
+		answer.Chunk, a.binding.File = a.captureFile(result)
 	}
-	next.SessionID, next.Carry = cmp.Or(outcome.SessionID, next.SessionID), outcome.Carry
-	if len(next.SessionID) > maxSessionIDBytes || !keepsSession {
-		next.SessionID = ""
+	a.released = run.Release()
+	if !a.entry.Plan.Stateless {
+		a.addToConversation(&answer, run.Warm())
 	}
-	memory := a.memory
+	return answer, nil
+}
+
+// ask gives the prompt to the run's process. If there is none, it restores the session and starts one.
+func (a *attempt) ask(run *pool.Run) (backends.Result, error) {
+	if !run.HasProcess() {
+		resume, err := a.restoreSession(run.Context())
+		if err != nil {
+			return backends.Result{}, err
+		}
+		if err := run.Start(resume); err != nil {
+			return backends.Result{}, err
+		}
+	}
+	if len(a.bridgeTools) > 0 {
+		revoke := a.executor.bridge.Authorize(run.Token(), a.bridgeScope(), a.bridgeTools)
+		defer revoke()
+	}
+	return run.Ask()
+}
+
+// addToConversation gives an answer the conversation's new state, and says in which session it was given.
+func (a *attempt) addToConversation(answer *lanes.Answer, warm bool) {
+	state, binding, reason := a.state, a.binding, a.session.reason
 	if a.compact {
 		// A compaction is no part of the dialogue, and tells the session nothing that it missed.
-		report.Text = cmp.Or(report.Text, "Conversation compacted.")
+		answer.Text = cmp.Or(answer.Text, "Conversation compacted.")
 	} else {
-		report.Previous, report.Unfinished = memory.Last, memory.Unfinished
-		memory = memory.Succeed(a.entry, time.Now())
-		next.Turns = memory.Turns
+		answer.Previous = state.Last
+		answer.Unfinished = state.Unfinished
+		state = state.Succeed(a.entry, time.Now())
+		binding.Turns = state.Turns
 	}
+	fileMissedTurn := a.storesFile() && answer.Chunk == nil
 	switch {
-	case storesFile && chunk == nil && a.resuming:
+	case fileMissedTurn && a.session.resumes:
 		// The session stays as it was before this turn, and is told of the turn when it next runs.
-	case next.SessionID != "":
-		memory = memory.Bind(next)
-	case a.reason != "" && a.reason != turn.ReasonReset:
-		a.reason = turn.ReasonNoSession
+	case binding.SessionID != "":
+		state = state.Bind(binding)
+	case reason != "" && reason != turn.ReasonReset:
+		reason = turn.ReasonNoSession
 	}
-	if !a.provider.Driver.Traits().TakesHistory {
-		report.Session = &turn.Session{ID: next.SessionID, Resumed: a.resuming, Warm: outcome.Warm, Reason: a.reason}
+	answer.Conversation = &state
+	if !a.provider.traits().TakesHistory {
+		answer.Session = &turn.Session{ID: binding.SessionID, Resumed: a.session.resumes, Warm: warm, Reason: reason}
 	}
-	report.Conversation, report.Chunk = &memory, chunk
-	report.Committed = func() { a.keepCopy(next, chunk) }
-	return report, nil
 }
 
-// setback turns the error of a run into what the lanes need to know about it.
-func (a *attempt) setback(ctx context.Context, err error) *lanes.AttemptFailure {
+// emit passes an event of the run on to the turn's watchers.
+func (a *attempt) emit(event turn.Event) {
+	switch {
+	case event.Type == turn.EventDelta && !a.sawText:
+		a.sawText = true
+		a.executor.metrics.observeFirstText(a.entry.Provider, time.Since(a.claimedAt))
+	case event.Type == turn.EventStatus:
+		a.log.Warn().Msg(event.Text)
+	}
+	a.claim.Emit(event)
+}
+
+// describeFailure turns an attempt's error into what the lanes need in order to decide what follows.
+func (a *attempt) describeFailure(err error) lanes.AttemptFailure {
 	failed, classified := errors.AsType[*backends.Error](err)
 	if !classified {
 		failed = backends.Killed(turn.ClassUnknown, "%v", err)
 	}
-	setback := &lanes.AttemptFailure{
-		Failure: failed.Failure, Killed: failed.Killed, AllToolsReported: failed.AllToolsReported || !a.ran,
-		TryAgain: failed.TryAgain, WholeLogin: failed.WholeLogin, Session: a.binding.Fence,
+	failure := lanes.AttemptFailure{
+		Failure: failed.Failure, Killed: failed.Killed, AllToolsReported: failed.AllToolsReported || !a.began,
+		TryAgain: failed.TryAgain, WholeLogin: failed.WholeLogin, Unsafe: failed.Unsafe,
+		Session: a.session.binding.Fence,
 	}
-	setback.RetryAt = backends.PlausibleRetry(setback.RetryAt, time.Now())
+	failure.RetryAt = backends.PlausibleRetry(failure.RetryAt, time.Now())
+	if failure.Class == turn.ClassRateLimit {
+		failure.Model = a.executor.modelNames(a.provider, a.entry.Turn.Model)
+	}
 	switch {
-	case failed.SessionLost && a.resuming:
-		setback.Fresh = turn.ReasonExpired
-	case failed.Rejected && a.resuming && !a.compact:
-		setback.Fresh = turn.ReasonRejected
-	case failed.Class == turn.ClassContextOverflow && (a.resuming || a.toldAll):
-		setback.Fresh = turn.ReasonOverflow
+	case failed.SessionLost && a.session.resumes:
+		failure.Fresh = turn.ReasonExpired
+	case failed.Rejected && a.session.resumes && !a.compact:
+		failure.Fresh = turn.ReasonRejected
+	case failed.Class == turn.ClassContextOverflow && (a.session.resumes || a.exceedsPrelude):
+		failure.Fresh = turn.ReasonOverflow
 	}
-	if a.resuming && !a.entry.Final && ctx.Err() == nil && a.provider.Backend.ReadTranscript != nil {
-		// The next candidate may run on another host, and this one has the file.
-		_, _ = a.readTranscript(ctx, a.binding) // Without it, that host restores the session or uses the log.
-	}
-	return setback
-}
-
-func extentOf(file lanes.SessionFile) transcript.Extent {
-	return transcript.Extent{Size: file.Size, Sum: file.Sum, Tail: file.Tail}
+	return failure
 }

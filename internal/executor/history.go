@@ -7,7 +7,10 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/rs/zerolog"
+
 	"github.com/turnpike/turnpike/internal/retry"
+	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/transcript"
 	"github.com/turnpike/turnpike/turn"
@@ -16,70 +19,102 @@ import (
 // lostMessage stands for a message that the log has lost.
 const lostMessage = "(this message was lost)"
 
-// exchange is one successful turn as dialogue.
-type exchange struct {
-	id, previous turn.ID
-	// unfinished tells of the turns just before this one that gave no answer but may have acted.
-	unfinished   []turn.Message
-	said, answer string
-	chars        int
+// history reads a conversation's earlier turns from the log, as dialogue.
+type history struct {
+	store        *jetstream.Store
+	cache        *historyCache
+	log          *zerolog.Logger
+	conversation turn.ConversationID
 }
 
-// recall returns the conversation's last count exchanges from the log, stopping once it has budget characters.
-// Asked for more than there are, it begins with the history that seeded the conversation.
-func (a *attempt) recall(ctx context.Context, count, budget int) (past transcript.Past, _ error) {
+// exchange is one successful turn as dialogue.
+type exchange struct {
+	// id is the turn, and previous is the success before it.
+	id, previous turn.ID
+	// messages ends with the turn's message and its answer. Before those come any turns since previous that gave no
+	// answer but may have acted.
+	messages []turn.Message
+	chars    int
+}
+
+// since returns the exchanges that came after a session's latest turn. If they exceed budget characters, it stops
+// short of the oldest.
+func (h history) since(
+	ctx context.Context, state lanes.ConversationState, session lanes.Binding, budget int,
+) (transcript.Past, error) {
+	count := state.Turns - session.Turns
 	if count <= 0 {
+		return transcript.Past{}, nil
+	}
+	newestFirst, err := h.newestExchanges(ctx, state, count, budget)
+	return transcript.Past{Messages: dialogueOf(newestFirst), Omitted: len(newestFirst) < count}, err
+}
+
+// whole is like since for a session that knows nothing. It begins with the history that seeded the conversation, which
+// is ownSeed if the running turn's request has one.
+func (h history) whole(
+	ctx context.Context, state lanes.ConversationState, ownSeed []turn.Message, budget int,
+) (transcript.Past, error) {
+	newestFirst, err := h.newestExchanges(ctx, state, state.Turns, budget)
+	if err != nil {
+		return transcript.Past{}, err
+	}
+	h.cache.put(h.conversation, state.Since, newestFirst)
+	past := transcript.Past{Messages: dialogueOf(newestFirst), Omitted: len(newestFirst) < state.Turns}
+	if past.Omitted {
 		return past, nil
 	}
-	newestFirst, chars, err := a.newestExchanges(ctx, min(count, a.memory.Turns), budget)
-	if err != nil {
-		return past, err
-	}
-	past.Omitted = len(newestFirst) < min(count, a.memory.Turns)
-	if count > a.memory.Turns {
-		a.recent.put(a.conversation, a.memory.Since, newestFirst, chars)
-		if !past.Omitted {
-			seed, err := retry.Value(ctx, func() ([]turn.Message, error) { return a.seed(ctx) })
-			if err != nil && ctx.Err() != nil {
-				return past, context.Cause(ctx)
-			}
-			past.Messages, past.Omitted = slices.Clip(seed), err != nil
+	seed := ownSeed
+	if len(seed) == 0 && state.Seed != 0 {
+		seed, err = retry.Value(ctx, func() ([]turn.Message, error) { return h.readSeed(ctx, state.Seed) })
+		if err != nil && ctx.Err() != nil {
+			return transcript.Past{}, context.Cause(ctx)
 		}
+		past.Omitted = err != nil
 	}
-	for _, recalled := range slices.Backward(newestFirst) {
-		past.Messages = append(past.Messages, recalled.unfinished...)
-		past.Messages = append(past.Messages, turn.Message{Role: turn.User, Content: recalled.said}, turn.Message{Role: turn.Assistant, Content: recalled.answer})
-	}
+	past.Messages = slices.Concat(seed, past.Messages)
 	return past, nil
 }
 
-// newestExchanges follows each success back to the one before it, until it has count of them or budget characters.
-func (a *attempt) newestExchanges(ctx context.Context, count, budget int) (newestFirst []exchange, chars int, _ error) {
-	known := a.recent.get(a.conversation, a.memory.Since)
-	// A lost entry breaks the chain, and only then is the whole conversation read to find what lies before it.
-	successes := sync.OnceValue(func() map[int]turn.ID { return a.findSuccesses(ctx) })
-	for id := a.memory.Last; len(newestFirst) < count && chars <= budget; {
-		if id == "" {
-			id = successes()[a.memory.Turns-len(newestFirst)]
-		}
-		recalled, found := known[id]
-		if !found {
-			recalled = a.readExchange(ctx, id)
-		}
-		if ctx.Err() != nil {
-			return nil, 0, context.Cause(ctx)
-		}
-		newestFirst, chars, id = append(newestFirst, recalled), chars+recalled.chars, recalled.previous
+func dialogueOf(newestFirst []exchange) (messages []turn.Message) {
+	for _, exchange := range slices.Backward(newestFirst) {
+		messages = append(messages, exchange.messages...)
 	}
-	return newestFirst, chars, nil
+	return messages
 }
 
-// findSuccesses returns the conversation's successes that the log still has, by their number counted from 1.
-func (a *attempt) findSuccesses(ctx context.Context) map[int]turn.ID {
-	a.log.Warn().Msg("the log has lost part of the conversation, so the prelude goes without that")
+// newestExchanges follows each success back to the one before it, until it has count of them or budget characters.
+func (h history) newestExchanges(
+	ctx context.Context, state lanes.ConversationState, count, budget int,
+) (newestFirst []exchange, _ error) {
+	cached := h.cache.get(h.conversation, state.Since)
+	// A lost entry breaks the chain, and only then is the whole conversation read to find what lies before it.
+	successes := sync.OnceValue(func() map[int]turn.ID { return h.findSuccesses(ctx, state.Since) })
+	id := state.Last
+	for chars := 0; len(newestFirst) < count && chars <= budget; {
+		if id == "" {
+			id = successes()[state.Turns-len(newestFirst)]
+		}
+		next, ok := cached[id]
+		if !ok {
+			next = h.readExchange(ctx, id)
+		}
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		newestFirst = append(newestFirst, next)
+		chars += next.chars
+		id = next.previous
+	}
+	return newestFirst, nil
+}
+
+// findSuccesses returns the successes after a sequence that the log still has, by their number counted from 1.
+func (h history) findSuccesses(ctx context.Context, seq uint64) map[int]turn.ID {
+	h.log.Warn().Msg("the log has lost part of the conversation, so the prelude goes without that")
 	successes := map[int]turn.ID{}
-	for seq := a.memory.Since; ; {
-		entry, err := retry.Value(ctx, func() (lanes.Entry, error) { return a.store.Next(ctx, a.conversation, seq) })
+	for {
+		entry, err := retry.Value(ctx, func() (lanes.Entry, error) { return h.store.Next(ctx, h.conversation, seq) })
 		if err != nil {
 			return successes
 		}
@@ -91,34 +126,42 @@ func (a *attempt) findSuccesses(ctx context.Context) map[int]turn.ID {
 }
 
 // readExchange returns as much of a successful turn as the log has, which for the empty id is nothing.
-func (a *attempt) readExchange(ctx context.Context, id turn.ID) exchange {
-	recalled := exchange{id: id, said: lostMessage, answer: lostMessage}
-	if entry, found := a.lastEntry(ctx, id); found {
-		recalled.said, recalled.previous = a.messageOf(ctx, entry), entry.Previous
-		recalled.unfinished, _ = a.unfinished(ctx, entry.Unfinished) // The caller checks ctx.
-		answered, err := retry.Value(ctx, func() (turn.Turn, error) { return a.store.Turn(ctx, entry) })
+func (h history) readExchange(ctx context.Context, id turn.ID) exchange {
+	said, answer := lostMessage, lostMessage
+	entry, found := h.lastEntry(ctx, id)
+	if found {
+		said = h.messageOf(ctx, entry)
+		answered, err := retry.Value(ctx, func() (turn.Turn, error) { return h.store.Turn(ctx, entry) })
 		if err == nil && answered.Text != "" {
-			recalled.answer = answered.Text
+			answer = answered.Text
 		}
 	}
-	recalled.chars = utf8.RuneCountInString(recalled.said) + utf8.RuneCountInString(recalled.answer)
-	for _, message := range recalled.unfinished {
-		recalled.chars += utf8.RuneCountInString(message.Content)
+	read := exchange{id: id, previous: entry.Previous}
+	read.messages = appendExchange(h.unfinishedTurns(ctx, entry.Unfinished), said, answer)
+	for _, message := range read.messages {
+		read.chars += utf8.RuneCountInString(message.Content)
 	}
-	return recalled
+	return read
 }
 
-func (a *attempt) lastEntry(ctx context.Context, id turn.ID) (_ lanes.Entry, found bool) {
+func appendExchange(messages []turn.Message, said, answer string) []turn.Message {
+	return append(messages,
+		turn.Message{Role: turn.User, Content: said},
+		turn.Message{Role: turn.Assistant, Content: answer})
+}
+
+// lastEntry returns the zero entry for a turn that the log has lost.
+func (h history) lastEntry(ctx context.Context, id turn.ID) (_ lanes.Entry, found bool) {
 	if id == "" {
 		return lanes.Entry{}, false
 	}
-	entry, err := retry.Value(ctx, func() (lanes.Entry, error) { return a.store.Last(ctx, id) })
+	entry, err := retry.Value(ctx, func() (lanes.Entry, error) { return h.store.Last(ctx, id) })
 	return entry, err == nil
 }
 
 // messageOf returns what the user said in an entry's turn, or as much of it as the log still has.
-func (a *attempt) messageOf(ctx context.Context, entry lanes.Entry) string {
-	request, err := retry.Value(ctx, func() (turn.Request, error) { return a.store.Request(ctx, entry) })
+func (h history) messageOf(ctx context.Context, entry lanes.Entry) string {
+	request, err := retry.Value(ctx, func() (turn.Request, error) { return h.store.Request(ctx, entry) })
 	switch {
 	case err != nil && entry.Turn.Preview == "":
 		return lostMessage
@@ -131,15 +174,12 @@ func (a *attempt) messageOf(ctx context.Context, entry lanes.Entry) string {
 	}
 }
 
-// seed returns the history that the conversation's first turn brought, whether or not that turn succeeded.
-func (a *attempt) seed(ctx context.Context) ([]turn.Message, error) {
-	if len(a.request.History) > 0 || a.memory.Seed == 0 {
-		return a.request.History, nil
-	}
-	first, err := a.store.At(ctx, a.memory.Seed)
+// readSeed returns the history in the request of the accepted entry at a sequence.
+func (h history) readSeed(ctx context.Context, seq uint64) ([]turn.Message, error) {
+	first, err := h.store.At(ctx, seq)
 	if err != nil {
 		return nil, err
 	}
-	request, err := a.store.Request(ctx, first)
+	request, err := h.store.Request(ctx, first)
 	return request.History, err
 }

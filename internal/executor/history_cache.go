@@ -7,61 +7,74 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// recentChars bounds the dialogue that a worker keeps in memory.
-const recentChars = 16 << 20
+const (
+	// cacheChars bounds the dialogue that a worker keeps in memory.
+	cacheChars = 16 << 20
+	// The cache is a list that is searched from end to end, so these two keep it short. A conversation with fewer
+	// exchanges is quick to read anyway, and a smaller one counts as being this large.
+	fewestCachedExchanges = 4
+	leastCachedChars      = cacheChars / 256
+)
 
-// recentPasts spares a backend that is told the whole conversation each time from reading it all from the log again.
-type recentPasts struct {
+// historyCache holds the exchanges of recent conversations. Without it, a backend that is told the whole conversation
+// in each turn would have it all read from the log each time.
+type historyCache struct {
 	mutex sync.Mutex
-	// pasts has the least recently used first.
-	pasts []recentPast
-	chars int
+	// conversations has the least recently used first.
+	conversations []cachedConversation
+	chars         int
 }
 
-type recentPast struct {
-	conversation turn.ConversationID
-	since        uint64
-	exchanges    map[turn.ID]exchange
-	chars        int
+type cachedConversation struct {
+	id turn.ConversationID
+	// since is the state's Since, so that a reset or a forget makes the exchanges stale.
+	since     uint64
+	exchanges map[turn.ID]exchange
+	chars     int
 }
 
-// get returns a map that must not be changed.
-func (r *recentPasts) get(conversation turn.ConversationID, since uint64) map[turn.ID]exchange {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	for _, past := range r.pasts {
-		if past.conversation == conversation && past.since == since {
-			return past.exchanges
+// get returns a conversation's cached exchanges, which must not be changed.
+func (c *historyCache) get(id turn.ConversationID, since uint64) map[turn.ID]exchange {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for _, cached := range c.conversations {
+		if cached.id == id && cached.since == since {
+			return cached.exchanges
 		}
 	}
 	return nil
 }
 
-func (r *recentPasts) put(conversation turn.ConversationID, since uint64, exchanges []exchange, chars int) {
-	// A short past is quick to read, and leaving those out keeps the list short.
-	const shortest, leastCharge = 4, recentChars / 256
-	if len(exchanges) < shortest {
+func (c *historyCache) put(id turn.ConversationID, since uint64, exchanges []exchange) {
+	if len(exchanges) < fewestCachedExchanges {
 		return
 	}
-	past := recentPast{conversation: conversation, since: since, exchanges: make(map[turn.ID]exchange, len(exchanges)), chars: max(chars, leastCharge)}
-	for _, recalled := range exchanges {
-		past.exchanges[recalled.id] = recalled
+	cached := cachedConversation{id: id, since: since, exchanges: make(map[turn.ID]exchange, len(exchanges))}
+	for _, exchange := range exchanges {
+		cached.exchanges[exchange.id] = exchange
+		cached.chars += exchange.chars
 	}
-	r.drop(conversation)
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	r.pasts, r.chars = append(r.pasts, past), r.chars+past.chars
-	for r.chars > recentChars {
-		r.chars -= r.pasts[0].chars
-		r.pasts = slices.Delete(r.pasts, 0, 1)
+	cached.chars = max(cached.chars, leastCachedChars)
+	c.drop(id)
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.conversations = append(c.conversations, cached)
+	c.chars += cached.chars
+	for c.chars > cacheChars {
+		c.removeAt(0)
 	}
 }
 
-func (r *recentPasts) drop(conversation turn.ConversationID) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	if index := slices.IndexFunc(r.pasts, func(past recentPast) bool { return past.conversation == conversation }); index >= 0 {
-		r.chars -= r.pasts[index].chars
-		r.pasts = slices.Delete(r.pasts, index, index+1)
+func (c *historyCache) drop(id turn.ConversationID) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	index := slices.IndexFunc(c.conversations, func(cached cachedConversation) bool { return cached.id == id })
+	if index >= 0 {
+		c.removeAt(index)
 	}
+}
+
+func (c *historyCache) removeAt(index int) {
+	c.chars -= c.conversations[index].chars
+	c.conversations = slices.Delete(c.conversations, index, index+1)
 }

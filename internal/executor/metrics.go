@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/rs/zerolog"
 
-	"github.com/turnpike/turnpike/lanes/claimer"
+	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -28,17 +28,22 @@ func newMetrics() *metrics {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"provider", label})
 	}
 	return &metrics{
-		attempts: counter("turnpike_attempts_total", "Attempts on this worker; the outcome is ok or a failure class.", "outcome"),
-		tokens:   counter("turnpike_tokens_total", "Tokens of successful attempts.", "kind"),
-		sessions: counter("turnpike_sessions_total", "Successful attempts by how their session started: warm, resumed or new.", "start"),
+		attempts: counter("turnpike_attempts_total",
+			"Attempts on this worker; the outcome is ok or a failure class.", "outcome"),
+		tokens: counter("turnpike_tokens_total", "Tokens of successful attempts.", "kind"),
+		sessions: counter("turnpike_sessions_total",
+			"Successful attempts by how their session started: warm, resumed or new.", "start"),
 		firstText: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "turnpike_first_text_seconds", Help: "Time from the claim to the first text.", Buckets: prometheus.ExponentialBuckets(0.005, 2.5, 12),
+			Name: "turnpike_first_text_seconds", Help: "Time from the claim to the first text.",
+			Buckets: prometheus.ExponentialBuckets(0.005, 2.5, 12),
 		}, []string{"provider"}),
 	}
 }
 
 // publish adds the metrics to a registry, if there is one, and serves them at an address, if there is one.
-func (m *metrics) publish(registry prometheus.Registerer, address string, log zerolog.Logger) (stop func(), err error) {
+func (m *metrics) publish(
+	registry prometheus.Registerer, address string, log zerolog.Logger,
+) (stop func(), err error) {
 	all := []prometheus.Collector{m.attempts, m.tokens, m.sessions, m.firstText}
 	if registry != nil {
 		for _, collector := range all {
@@ -53,7 +58,8 @@ func (m *metrics) publish(registry prometheus.Registerer, address string, log ze
 		return nil, fmt.Errorf("%w; check TURNPIKE_METRICS_ADDR", err)
 	}
 	own := prometheus.NewRegistry()
-	own.MustRegister(append(all, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))...)
+	own.MustRegister(all...)
+	own.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(own, promhttp.HandlerOpts{}))
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
@@ -62,32 +68,27 @@ func (m *metrics) publish(registry prometheus.Registerer, address string, log ze
 	return func() { _ = server.Close() }, nil
 }
 
-func (m *metrics) timeFirstText(provider string, emit func(turn.Event)) func(turn.Event) {
-	claimed, seen := time.Now(), false
-	return func(event turn.Event) {
-		if event.Type == turn.EventDelta && !seen {
-			seen = true
-			m.firstText.WithLabelValues(provider).Observe(time.Since(claimed).Seconds())
-		}
-		emit(event)
-	}
+func (m *metrics) observeFirstText(provider string, sinceClaim time.Duration) {
+	m.firstText.WithLabelValues(provider).Observe(sinceClaim.Seconds())
 }
 
-func (m *metrics) count(provider string, report claimer.Report) {
-	if report.Failure != nil {
-		m.attempts.WithLabelValues(provider, string(report.Failure.Class)).Inc()
-		return
-	}
+func (m *metrics) countFailure(provider string, class turn.Class) {
+	m.attempts.WithLabelValues(provider, string(class)).Inc()
+}
+
+func (m *metrics) countAnswer(provider string, answer lanes.Answer) {
 	m.attempts.WithLabelValues(provider, "ok").Inc()
-	usage := report.Usage
-	for kind, count := range map[string]int64{"input": usage.Input, "output": usage.Output, "cache_read": usage.CacheRead, "cache_write": usage.CacheWrite} {
+	usage := answer.Usage
+	for kind, count := range map[string]int64{
+		"input": usage.Input, "output": usage.Output, "cache_read": usage.CacheRead, "cache_write": usage.CacheWrite,
+	} {
 		m.tokens.WithLabelValues(provider, kind).Add(float64(max(count, 0)))
 	}
-	switch session := report.Session; {
-	case session == nil:
-	case session.Warm:
+	switch {
+	case answer.Session == nil:
+	case answer.Session.Warm:
 		m.sessions.WithLabelValues(provider, "warm").Inc()
-	case session.Resumed:
+	case answer.Session.Resumed:
 		m.sessions.WithLabelValues(provider, "resumed").Inc()
 	default:
 		m.sessions.WithLabelValues(provider, "new").Inc()

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/lanes"
@@ -15,93 +16,122 @@ import (
 )
 
 // prompt returns the message, with whatever of the conversation the session has not seen.
-func (a *attempt) prompt(ctx context.Context, systemChanged bool) (backends.Prompt, error) {
-	prompt := backends.Prompt{Text: a.request.Message, Images: a.request.Images}
+func (a *attempt) prompt(ctx context.Context) (backends.Prompt, error) {
 	if a.compact {
-		_, instructions := turn.ParseCommand(prompt.Text)
+		_, instructions := turn.ParseCommand(a.request.Message)
 		return backends.Prompt{Text: instructions, Compact: true}, nil
 	}
-	traits := a.provider.Driver.Traits()
-	budget := a.settings.Limits.PreludeChars
-	if traits.TakesHistory && a.fresh == "" {
-		budget = a.settings.Limits.HistoryBytes
+	limits := a.executor.settings.Limits
+	takesHistory := a.provider.traits().TakesHistory
+	budget := limits.PreludeChars
+	if takesHistory && !a.session.forced {
+		budget = limits.HistoryBytes
 	}
-	past, err := a.unseen(ctx, budget)
+	past, err := a.unseenPast(ctx, budget)
 	if err != nil {
-		return prompt, err
+		return backends.Prompt{}, err
 	}
-	unfinished, err := a.unfinished(ctx, a.memory.Unfinished)
-	if err != nil {
-		return prompt, err
+	past.Messages = slices.Concat(past.Messages, a.history.unfinishedTurns(ctx, a.state.Unfinished))
+	if ctx.Err() != nil {
+		return backends.Prompt{}, context.Cause(ctx)
 	}
-	past.Messages = slices.Concat(past.Messages, unfinished)
-	// Until a turn has succeeded, the past is the history that the caller gave. With the request that brought it, that
-	// goes uncut or not at all; a later message settles for a prelude if it must.
-	uncut := a.memory.Turns == 0 && len(a.request.History) > 0
-	if uncut || a.memory.Turns == 0 && a.fresh == "" {
+
+	// Until a turn has succeeded, the past is the history that the caller gave. The request that brought that history
+	// fails rather than lose any of it. A later message tries all of it too, but takes a prelude if that overflows.
+	noSuccessYet := a.state.Turns == 0
+	mustBeWhole := noSuccessYet && len(a.request.History) > 0
+	if mustBeWhole || noSuccessYet && !a.session.forced {
 		budget = math.MaxInt
 	}
-	a.toldAll = !uncut && !past.Empty() && budget > a.settings.Limits.PreludeChars
-	if traits.TakesHistory {
+	a.exceedsPrelude = !mustBeWhole && !past.Empty() && budget > limits.PreludeChars
+
+	prompt := backends.Prompt{Text: a.request.Message, Images: a.request.Images}
+	if takesHistory {
 		prompt.History = past.Fit(budget).History()
 		return prompt, nil
 	}
+	prompt.Text, err = a.textWithPrelude(past, budget, mustBeWhole)
+	return prompt, err
+}
+
+// textWithPrelude puts the past in front of the message, and shortens it until the backend can take the whole text.
+func (a *attempt) textWithPrelude(past transcript.Past, budget int, mustBeWhole bool) (string, error) {
+	traits := a.provider.traits()
 	preface := ""
-	if !traits.TakesSystem && systemChanged && a.request.System != "" {
+	if !traits.TakesSystem && a.request.System != "" && a.systemChanged() {
 		preface = a.request.System + "\n\n"
 	}
-	for message := prompt.Text; ; {
+	for {
 		fitted := past.Fit(budget)
-		prompt.Text = preface + fitted.Prelude(message)
-		excess := len(a.provider.rewriter.Input(prompt.Text)) - traits.MaxPromptBytes
-		if traits.MaxPromptBytes == 0 || excess <= 0 || fitted.Empty() || budget == 0 {
-			return prompt, nil
+		text := preface + fitted.Prelude(a.request.Message)
+		if traits.MaxPromptBytes == 0 || fitted.Empty() || budget == 0 {
+			return text, nil
 		}
-		if uncut {
-			return prompt, backends.Reported(turn.ClassContextOverflow, "with its history, the prompt is %d bytes more than the %d that %s can take", excess, traits.MaxPromptBytes, a.entry.Provider)
+		excess := len(a.provider.rewriter.Input(text)) - traits.MaxPromptBytes
+		if excess <= 0 {
+			return text, nil
+		}
+		if mustBeWhole {
+			return "", backends.Reported(turn.ClassContextOverflow,
+				"with its history, the prompt is %d bytes more than the %d that %s can take",
+				excess, traits.MaxPromptBytes, a.entry.Provider)
 		}
 		// The budget is in characters and the excess in bytes, so this takes a few rounds.
-		budget = max(min(budget, len(prompt.Text))-max(excess/4, 256), 0)
+		budget = max(min(budget, len(text))-max(excess/utf8.UTFMax, 256), 0)
 	}
 }
 
-// unseen returns the part of the conversation that the chosen session lacks, newest first within about budget.
-func (a *attempt) unseen(ctx context.Context, budget int) (transcript.Past, error) {
-	if a.resuming {
-		return a.recall(ctx, a.memory.Turns-a.binding.Turns, budget)
+// unseenPast returns the part of the conversation that the chosen session lacks. It stops reading back once it has
+// about budget characters.
+func (a *attempt) unseenPast(ctx context.Context, budget int) (transcript.Past, error) {
+	if a.session.resumes {
+		return a.history.since(ctx, a.state, a.session.binding, budget)
 	}
-	if source, found := a.memory.Find(a.tellsBest); found {
-		told, err := a.readTranscript(ctx, source)
-		if err == nil && !told.Empty() {
-			later, err := a.recall(ctx, a.memory.Turns-source.Turns, budget)
+	if source, ok := a.state.Find(a.prefersTranscript); ok {
+		past, err := a.readTranscript(ctx, source)
+		if err == nil && !past.Empty() {
+			later, err := a.history.since(ctx, a.state, source, budget)
 			if later.Omitted {
-				told.Messages, told.Omitted = nil, true
+				past.Messages = nil
+				past.Omitted = true
 			}
-			told.Messages = slices.Concat(told.Messages, later.Messages)
-			return told, err
+			past.Messages = slices.Concat(past.Messages, later.Messages)
+			return past, err
 		}
 		a.log.Warn().Err(err).Msg("the transcript is unreadable, so the prelude comes from the log")
 	}
-	return a.recall(ctx, math.MaxInt, budget)
+	return a.history.whole(ctx, a.state, a.request.History, budget)
 }
 
-// tellsBest reports whether a session's transcript is a better source than the log: it has the CLI's own summary and
-// its tool calls. A backend that takes the whole history needs that only when it stands in for the CLI.
-func (a *attempt) tellsBest(binding lanes.Binding) bool {
-	if a.config.Providers[binding.Provider].Backend.ReadTranscript == nil || binding.File.Size == 0 || a.reason == turn.ReasonTranscriptMissing {
+// prefersTranscript reports whether a prelude should come from a session's file rather than from the log. The file has
+// the CLI's own summary and its tool calls. A backend that takes the whole history gets that from the log, unless it
+// is the fallback for that session's CLI in this turn, or has found the whole history too long.
+func (a *attempt) prefersTranscript(binding lanes.Binding) bool {
+	readable := a.executor.transcriptReader(binding.Provider) != nil && binding.File.Size > 0
+	if !readable || a.session.reason == turn.ReasonTranscriptMissing {
 		return false
 	}
 	plan := a.entry.Plan
-	standsIn := slices.ContainsFunc(plan.Chain[:min(len(plan.Failures), len(plan.Chain))], func(ref string) bool { return strings.HasPrefix(ref, binding.Provider+"/") })
-	return !a.provider.Driver.Traits().TakesHistory || standsIn || a.fresh != ""
+	failedModels := plan.Chain[:min(len(plan.Failures), len(plan.Chain))]
+	isFallbackForIt := slices.ContainsFunc(failedModels, func(model string) bool {
+		return strings.HasPrefix(model, binding.Provider+"/")
+	})
+	return !a.provider.traits().TakesHistory || isFallbackForIt || a.session.forced
 }
 
-// readTranscript returns what a session's file says: from the preludes bucket, or else from the file, and then puts it there.
+// transcriptReader returns nil for a provider whose session files cannot be read.
+func (e *executor) transcriptReader(provider string) transcript.Reader {
+	return e.config.Providers[provider].Backend.ReadTranscript
+}
+
+// readTranscript returns the dialogue in a session's file, cut to the size of a prelude. It keeps that in the preludes
+// bucket, so that the file is read only once.
 func (a *attempt) readTranscript(ctx context.Context, binding lanes.Binding) (transcript.Past, error) {
-	if past, err := a.store.Prelude(ctx, a.conversation, binding.Fence); err == nil {
+	store, conversation := a.executor.store, a.entry.Turn.ID.Conversation()
+	if past, err := store.Prelude(ctx, conversation, binding.Fence); err == nil {
 		return past, nil
 	}
-	path, err := a.restore(ctx, binding)
+	path, err := a.copies.restore(ctx, binding)
 	if err != nil {
 		return transcript.Past{}, err
 	}
@@ -110,14 +140,23 @@ func (a *attempt) readTranscript(ctx context.Context, binding lanes.Binding) (tr
 		return transcript.Past{}, err
 	}
 	defer file.Close()
-	budget := a.settings.Limits.PreludeChars
-	past, err := a.config.Providers[binding.Provider].Backend.ReadTranscript(file, budget)
+	budget := a.executor.settings.Limits.PreludeChars
+	past, err := a.executor.transcriptReader(binding.Provider)(file, budget)
 	if err != nil || past.Empty() {
 		return past, errors.Join(err, errors.New("it holds no whole dialogue"))
 	}
 	past = past.Fit(budget)
-	if err := a.store.SavePrelude(ctx, a.conversation, binding.Fence, past); err != nil {
+	if err := store.SavePrelude(ctx, conversation, binding.Fence, past); err != nil {
 		a.log.Warn().Err(err).Msg("could not store the prelude; whoever needs it will read the session again")
 	}
 	return past, nil
+}
+
+// sharePrelude stores the prelude of a failed attempt's session, if another candidate follows. That one may run on
+// another host, and this host has the file.
+func (a *attempt) sharePrelude(ctx context.Context) {
+	if a.session.resumes && !a.entry.Final && ctx.Err() == nil && a.provider.resolved.Backend.ReadTranscript != nil {
+		// If this fails, the other host restores the session or uses the log.
+		_, _ = a.readTranscript(ctx, a.session.binding)
+	}
 }

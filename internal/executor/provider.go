@@ -1,129 +1,71 @@
 package executor
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
+	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/registry"
-	"github.com/turnpike/turnpike/internal/clip"
 	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/internal/rewrite"
+	"github.com/turnpike/turnpike/internal/wake"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
 
-const (
-	// probeEvery lets a worker notice a CLI that was installed, upgraded or removed under it.
-	probeEvery = 30 * time.Second
-	// probeWithdrawnEvery is sooner, since someone is likely to be mending the CLI.
-	probeWithdrawnEvery = 2 * time.Second
-	// quickProbe is how long the start waits for the probes, so that most are in the worker's first beat.
-	quickProbe      = 25 * time.Millisecond
-	identityLength  = 16
-	maxProblemBytes = 600
-)
+const identityLength = 16
 
-// probed is a provider with what the latest probe found.
-type probed struct {
-	registry.Provider
+// provider is a backend that this worker runs, with how it stands on this host.
+type provider struct {
+	resolved registry.Provider
 	rewriter *rewrite.Rewriter
 	// recheck ends the wait for the next probe.
-	recheck chan struct{}
+	recheck wake.Signal
 
-	mutex      sync.Mutex
+	// mutex guards the fields below.
+	mutex sync.Mutex
+	// offer is what the latest probe found.
 	offer      turn.Offer
 	withdrawal *withdrawal
 	// running counts the provider's attempts.
 	running int
 }
 
-func (p *probed) probeGap() time.Duration {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if p.withdrawal != nil {
-		return probeWithdrawnEvery
-	}
-	return probeEvery
+// newProvider puts the shared text transforms around the backend's own.
+func newProvider(resolved registry.Provider, shared backends.Transforms) (*provider, error) {
+	own := resolved.Config.TextTransforms
+	rewriter, err := rewrite.New(backends.Transforms{
+		Input: slices.Concat(shared.Input, own.Input), Output: slices.Concat(own.Output, shared.Output),
+	})
+	return &provider{resolved: resolved, rewriter: rewriter, recheck: wake.NewSignal()}, err
 }
 
-// raise signals on a channel with a buffer of one, unless a signal is pending.
-func raise(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
-}
+func (p *provider) id() string { return p.resolved.Backend.ID }
 
-// startProbes keeps every provider's offer up to date.
-func (r *executor) startProbes() {
-	var first sync.WaitGroup
-	for id, provider := range r.providers {
-		provider.offer = turn.Offer{Provider: id, Problem: "still being checked", Checking: true}
-		first.Add(1)
-		r.background.Go(func() {
-			for probedOnce := sync.OnceFunc(first.Done); ; {
-				r.probe(r.ctx, provider)
-				probedOnce()
-				select {
-				case <-r.ctx.Done():
-					return
-				case <-provider.recheck:
-				case <-time.After(provider.probeGap()):
-				}
-			}
-		})
-	}
-	done := make(chan struct{})
-	r.background.Go(func() { first.Wait(); close(done) })
-	select {
-	case <-done:
-	case <-time.After(quickProbe):
-	}
-	select {
-	case <-r.offersChanged:
-	default:
-	}
-}
+func (p *provider) traits() backends.Traits { return p.resolved.Driver.Traits() }
 
-func (r *executor) probe(ctx context.Context, provider *probed) {
-	install, err := provider.Driver.Probe(ctx, r.host)
-	if ctx.Err() != nil {
-		return
-	}
-	offer := turn.Offer{Provider: provider.Backend.ID, CLIVersion: install.Version}
-	if err != nil {
-		offer.Problem = clip.Text(err.Error(), maxProblemBytes)
-	}
-	provider.mutex.Lock()
-	changed := offer != provider.offer
-	provider.offer = offer
-	if err == nil && r.reviewWithdrawal(provider, install.Version) {
-		changed = true
-	}
-	provider.mutex.Unlock()
-	if !changed {
-		return
-	}
-	r.log.Debug().Str("provider", offer.Provider).Str("version", offer.CLIVersion).Str("problem", offer.Problem).Msg("checked a backend")
-	raise(r.offersChanged)
+func (p *provider) bundlesMCP() bool {
+	bundles := p.resolved.Config.BundleMCP
+	return bundles != nil && *bundles
 }
 
 // identity returns the login that a provider's sessions belong to, or "" if the CLI shows none.
-func (r *executor) identity(provider *probed) string {
-	if declared := provider.Config.Identity; declared != "" {
+func (e *executor) identity(provider *provider) string {
+	declared := provider.resolved.Config.Identity
+	if declared != "" {
 		return turn.Hash("declared " + declared)[:identityLength]
 	}
-	if shown := provider.Driver.Login(r.host).Identity; shown != "" {
+	shown := provider.resolved.Driver.Login(e.host).Identity
+	if shown != "" {
 		return turn.Hash(shown)[:identityLength]
 	}
 	return ""
 }
 
-func (r *executor) offer(provider *probed) turn.Offer {
+// offer returns what the fleet is told about a provider.
+func (e *executor) offer(provider *provider) turn.Offer {
 	provider.mutex.Lock()
 	offer := provider.offer
 	if provider.withdrawal != nil {
@@ -133,40 +75,43 @@ func (r *executor) offer(provider *probed) turn.Offer {
 	if offer.Problem != "" {
 		return offer
 	}
-	// A login that cannot be told apart may differ on each host, so its cooldowns stay there.
-	if offer.Identity = r.identity(provider); offer.Identity == "" {
-		offer.Identity = "host " + r.settings.WorkerName
+	offer.Identity = e.identity(provider)
+	// If the CLI shows no login, each host may have another, so the host stands for it and cooldowns stay there.
+	if offer.Identity == "" {
+		offer.Identity = "host " + e.settings.WorkerName
 	}
 	return offer
 }
 
-// Offers implements lanes.Runner.
-func (r *executor) Offers() []turn.Offer {
-	offers := make([]turn.Offer, len(r.providerIDs))
-	for index, id := range r.providerIDs {
-		offers[index] = r.offer(r.providers[id])
+// Offers implements claimer.Executor.
+func (e *executor) Offers() []turn.Offer {
+	offers := make([]turn.Offer, len(e.providerIDs))
+	for index, id := range e.providerIDs {
+		offers[index] = e.offer(e.providers[id])
 	}
 	return offers
 }
 
 // modelNames returns every name under which the config has a model, so that they share its rate limit.
-func (r *executor) modelNames(provider *probed, ref string) lanes.ModelNames {
+func (e *executor) modelNames(provider *provider, ref string) lanes.ModelNames {
 	_, asked := turn.SplitModel(ref)
-	model := provider.Config.Model(asked)
+	model := provider.resolved.Config.Model(asked)
 	known := lanes.ModelNames{Names: []string{model}}
-	for _, alias := range slices.Sorted(maps.Keys(provider.Config.ModelAliases)) {
-		if name := provider.Config.ModelAliases[alias]; strings.EqualFold(name, model) {
-			known.Names, known.Listed = append(known.Names, alias), name
+	for _, alias := range slices.Sorted(maps.Keys(provider.resolved.Config.ModelAliases)) {
+		name := provider.resolved.Config.ModelAliases[alias]
+		if strings.EqualFold(name, model) {
+			known.Names = append(known.Names, alias)
+			known.Listed = name
 		}
 	}
-	for _, listed := range policy.Catalog(r.config, turn.Operator).Models {
+	for _, listed := range policy.Catalog(e.config, turn.Operator).Models {
 		id, name := turn.SplitModel(listed.Ref)
-		if id == provider.Backend.ID && strings.EqualFold(name, model) {
+		if id == provider.id() && strings.EqualFold(name, model) {
 			known.Listed = name
 		}
 	}
 	return known
 }
 
-// OffersChanged implements lanes.Runner.
-func (r *executor) OffersChanged() <-chan struct{} { return r.offersChanged }
+// OffersChanged implements claimer.Executor.
+func (e *executor) OffersChanged() <-chan struct{} { return e.offersChanged }

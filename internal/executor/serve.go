@@ -23,17 +23,14 @@ import (
 	"github.com/turnpike/turnpike/worker/bridge"
 )
 
-// ErrConfig is wrapped by the errors of Run that a setting, the config file or a plugin causes.
+// ErrConfig is wrapped by the errors of Serve that a setting, the config file or a plugin causes.
 var ErrConfig = errors.New("bad configuration")
 
-// Options extends a worker. With the zero value, Run is the stock worker, set up by the environment and the config file.
+// Options configures Serve. What is left zero comes from the environment and the config file.
 type Options struct {
-	// Backends are registered after the bundled ones, and replace any with the same id.
-	Backends []backends.Backend
-	// Tools are served through the MCP bridge to backends with bundleMcp. One that is not read-only goes only to
-	// accounts that were granted the agent.
-	Tools []bridge.Tool
-	// Transforms apply to every backend, outside of its own textTransforms.
+	// Backends, Tools and Transforms are a plugin's: see worker.Options. Backends is ignored if Config is set.
+	Backends   []backends.Backend
+	Tools      []bridge.Tool
 	Transforms backends.Transforms
 
 	// Conn, Log and Metrics replace those that the settings would give. Conn stays the caller's to close.
@@ -55,8 +52,8 @@ type Options struct {
 	hosted bool
 }
 
-// Serve takes turns until ctx ends, then drains: running turns finish, for at most TURNPIKE_DRAIN.
-// It waits for NATS and a dispatcher as long as it takes.
+// Serve runs a worker, which takes turns until ctx ends, then drains: running turns finish, for at most
+// TURNPIKE_DRAIN. It waits for NATS and a dispatcher as long as it takes.
 func Serve(ctx context.Context, options Options) error {
 	if err := options.complete(); err != nil {
 		return configError{err}
@@ -73,38 +70,40 @@ func Serve(ctx context.Context, options Options) error {
 		}
 		defer options.Conn.Close()
 	}
-	// The last done events and acknowledgements are still in the buffer.
+	// When the worker stops, its last done events and acknowledgements may still be in the connection's buffer.
 	defer func() { _ = options.Conn.FlushTimeout(time.Second) }()
 	store, err := jetstream.New(options.Conn, settings.Namespace, log)
 	if err != nil {
 		return err
 	}
-	fleet := fleet.NewView()
-	runner, err := newExecutor(options, store, fleet, log)
+	view := fleet.NewView()
+	executor, err := newExecutor(options, store, view, log)
 	if err != nil {
 		return err
 	}
-	defer runner.close()
-	stopMetrics, err := runner.metrics.publish(options.Metrics, settings.MetricsAddr, log)
+	defer executor.close()
+	stopMetrics, err := executor.metrics.publish(options.Metrics, settings.MetricsAddr, log)
 	if err != nil {
 		return configError{err}
 	}
 	defer stopMetrics()
 
-	stopListening, err := store.Listen(runner.id, fleet)
+	stopListening, err := store.Listen(executor.id, view)
 	if err != nil {
 		return err
 	}
 	defer stopListening()
 	return claimer.Run(ctx, claimer.Options{
-		Store: store, Fleet: fleet, Executor: runner, Lease: settings.Lease, Drain: settings.Drain, Crashes: settings.Limits.Crashes,
+		Store: store, Fleet: view, Executor: executor,
+		Lease: settings.Lease, Drain: settings.Drain, Crashes: settings.Limits.Crashes,
 		Abort: options.Abort, Log: log,
 		Self: turn.Process{
-			ID: runner.id, Name: settings.WorkerName, Version: version.String(), Config: policy.Digest(options.Config),
-			StartedAt: time.Now(), Slots: settings.WorkerSlots, Agents: pinnedTo(settings.WorkerName, options.Config),
+			ID: executor.id, Name: settings.WorkerName, Version: version.String(),
+			Config: policy.Digest(options.Config), StartedAt: time.Now(),
+			Slots: settings.WorkerSlots, Agents: pinnedTo(settings.WorkerName, options.Config),
 		},
 		Ready: func() {
-			runner.background.Go(runner.keepTidy)
+			executor.background.Go(executor.keepTidy)
 			log.Info().Int("slots", settings.WorkerSlots).Msg("worker ready")
 			if options.Ready != nil {
 				options.Ready()
@@ -134,7 +133,7 @@ func (o *Options) complete() (err error) {
 	return bridge.Check(o.Tools)
 }
 
-// configError reads as its cause does.
+// configError matches ErrConfig, but has only the message of its cause.
 type configError struct{ error }
 
 func (e configError) Unwrap() []error { return []error{e.error, ErrConfig} }

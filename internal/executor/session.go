@@ -4,128 +4,158 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/transcript"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// lostTranscript is why a portable session's file cannot be had.
-type lostTranscript struct{ error }
+// sessionChoice is the session in which an attempt runs.
+type sessionChoice struct {
+	// binding is the session to resume. For a new session, it has only the provider, the agent and the login.
+	binding lanes.Binding
+	resumes bool
+	// reason is why the session is new. It is empty for a conversation's first.
+	reason turn.SessionReason
+	// forced says that an earlier attempt found its session or its prompt unusable, so this one gets a prelude.
+	forced bool
+}
+
+// abandon gives up the session to resume for a new one.
+func (s *sessionChoice) abandon(reason turn.SessionReason) {
+	s.binding = lanes.Binding{Provider: s.binding.Provider, Agent: s.binding.Agent, Identity: s.binding.Identity}
+	s.resumes = false
+	s.reason = reason
+}
+
+// currentState returns the conversation's state as this turn finds it, once the reset policy has been applied.
+func (a *attempt) currentState(ctx context.Context) lanes.ConversationState {
+	if a.entry.Plan.Stateless {
+		return lanes.ConversationState{}
+	}
+	expired := func(at time.Time) bool {
+		return a.executor.config.Reset.Expired(a.request.Channel, at, a.entry.Turn.CreatedAt.Local())
+	}
+	state := a.claim.Conversation
+	if state.Turns == 0 || !expired(state.At) {
+		return state
+	}
+	// A reset by policy is stored only with the next success. A turn that was left unfinished in between belongs to
+	// the conversation after the reset, unless it has expired as well.
+	blank := state.Cut(a.entry)
+	for _, id := range state.Unfinished {
+		entry, _ := a.history.lastEntry(ctx, id)
+		if !expired(entry.Turn.FinishedAt) {
+			blank.Unfinished = append(blank.Unfinished, id)
+		}
+	}
+	return blank
+}
 
 // chooseSession picks the session to resume, or the reason that there is none.
-func (a *attempt) chooseSession() {
-	own := lanes.Binding{Provider: a.entry.Provider, Agent: a.entry.Turn.Agent, Identity: a.identity(a.provider)}
+func (a *attempt) chooseSession() sessionChoice {
+	state := a.state
+	own := lanes.Binding{
+		Provider: a.entry.Provider, Agent: a.entry.Turn.Agent, Identity: a.executor.identity(a.provider),
+	}
 	sameProvider := func(b lanes.Binding) bool { return b.Provider == own.Provider }
 	sameAgent := func(b lanes.Binding) bool { return sameProvider(b) && b.Agent == own.Agent }
 	// Where either side shows no login, the CLI decides for itself whether it can resume.
-	stored, found := a.memory.Find(func(b lanes.Binding) bool {
+	stored, found := state.Find(func(b lanes.Binding) bool {
 		return sameAgent(b) && (b.Identity == own.Identity || b.Identity == "" || own.Identity == "")
 	})
-	has := func(matches func(lanes.Binding) bool) bool { _, found := a.memory.Find(matches); return found }
-	a.binding = own
-	a.fresh = cmp.Or(a.entry.Plan.Fresh, a.memory.RestartReason(own.Provider, stored.Fence))
+	restart := cmp.Or(a.entry.Plan.Fresh, state.RestartReason(own.Provider, stored.Fence))
+
+	choice := sessionChoice{binding: own, forced: restart != ""}
 	switch {
-	case a.fresh != "":
-		a.reason = a.fresh
-	case a.provider.Config.SessionMode == backends.SessionNone && a.memory.Turns > 0:
-		a.reason = turn.ReasonNoSession
-	case found && (a.provider.Driver.Traits().Portable || stored.Host == a.settings.WorkerName):
-		a.binding, a.resuming = stored, true
-		a.binding.Identity = own.Identity
+	case choice.forced:
+		choice.reason = restart
+	case a.provider.resolved.Config.SessionMode == backends.SessionNone && state.Turns > 0:
+		choice.reason = turn.ReasonNoSession
+	case found && (a.provider.traits().Portable || stored.Host == a.executor.settings.WorkerName):
+		stored.Identity = own.Identity
+		return sessionChoice{binding: stored, resumes: true}
 	case found:
-		a.reason = turn.ReasonHostChanged
-	case has(sameAgent):
-		a.reason = turn.ReasonAuthChanged
-	case has(sameProvider):
-		a.reason = turn.ReasonAgentChanged
-	case a.memory.Turns > 0:
-		a.reason = turn.ReasonProviderChanged
-	case a.memory.Since > 0 && !a.memory.Forgotten:
-		a.reason = turn.ReasonReset
+		choice.reason = turn.ReasonHostChanged
+	case slices.ContainsFunc(state.Bindings, sameAgent):
+		choice.reason = turn.ReasonAuthChanged
+	case slices.ContainsFunc(state.Bindings, sameProvider):
+		choice.reason = turn.ReasonAgentChanged
+	case state.Turns > 0:
+		choice.reason = turn.ReasonProviderChanged
+	case state.Since > 0 && !state.Forgotten:
+		choice.reason = turn.ReasonReset
 	}
+	return choice
 }
 
-func (a *attempt) abandonSession(reason turn.SessionReason) {
-	a.binding = lanes.Binding{Provider: a.binding.Provider, Agent: a.binding.Agent, Identity: a.binding.Identity}
-	a.resuming, a.reason = false, reason
+// keepsSession reports whether a later turn may resume the attempt's session.
+func (a *attempt) keepsSession() bool {
+	return !a.entry.Plan.Stateless && a.provider.resolved.Config.SessionMode != backends.SessionNone
 }
 
-// resume is called when the session needs a new process. That starts from the committed file alone, so whatever a
-// failed or killed attempt wrote is gone.
-func (a *attempt) resume(ctx context.Context, systemChanged bool) (resume backends.Resume, err error) {
-	resume = backends.Resume{ID: a.binding.SessionID, Name: a.binding.File.Name, Carry: a.binding.Carry, SystemChanged: systemChanged}
-	if a.provider.Driver.Traits().Portable {
-		resume.File, err = a.restore(ctx, a.binding)
+// storesFile reports whether the session's file goes into the log with the answer.
+func (a *attempt) storesFile() bool { return a.keepsSession() && a.provider.traits().Portable }
+
+func (a *attempt) systemDigest() string { return turn.Hash(a.job.Setup.System)[:systemDigestLength] }
+
+// systemChanged reports whether the session has yet to see the attempt's system prompt.
+func (a *attempt) systemChanged() bool { return a.systemDigest() != a.session.binding.System }
+
+// restoreSession returns what a new process needs in order to resume the session, or nil for a new session.
+// The process starts from the committed file alone, so whatever a failed or killed attempt wrote is gone.
+func (a *attempt) restoreSession(ctx context.Context) (resume *backends.Resume, err error) {
+	if !a.session.resumes {
+		return nil, nil
+	}
+	binding := a.session.binding
+	resume = &backends.Resume{
+		ID: binding.SessionID, Name: binding.File.Name, Carry: binding.Carry, SystemChanged: a.systemChanged(),
+	}
+	if a.provider.traits().Portable {
+		resume.File, err = a.copies.restore(ctx, binding)
 	}
 	return resume, err
 }
 
-func (r *executor) copiesOf(conversation turn.ConversationID) string {
-	return filepath.Join(r.settings.DataDir, sessionsFolder, string(conversation))
+// bindingAfter returns the session's binding after a successful run, but for its file and its count of turns.
+func (a *attempt) bindingAfter(result backends.Result) lanes.Binding {
+	binding := a.session.binding
+	binding.Worker = a.executor.id
+	binding.Host = a.executor.settings.WorkerName
+	binding.Last = a.entry.Turn.ID
+	binding.Fence = a.entry.Fence
+	binding.System = a.systemDigest()
+	binding.Carry = result.Carry
+	binding.SessionID = cmp.Or(result.SessionID, binding.SessionID)
+	if len(binding.SessionID) > maxSessionIDBytes || !a.keepsSession() {
+		binding.SessionID = ""
+	}
+	return binding
 }
 
-// copyName is a hash, so that no session id can name another path.
-func copyName(binding lanes.Binding) string {
-	return turn.Hash(binding.Provider + " " + binding.SessionID)
-}
-
-// restore brings this host's copy of a session file to its committed state, and returns its path.
-func (a *attempt) restore(ctx context.Context, binding lanes.Binding) (string, error) {
-	if binding.File.Size == 0 {
-		return "", lostTranscript{errors.New("its file was never stored")}
+// captureFile returns the chunk that a successful run added to its session file, and describes the file with that
+// chunk. If the file did not gain the turn, the chunk is nil; the turn keeps its answer all the same.
+func (a *attempt) captureFile(result backends.Result) ([]byte, lanes.SessionFile) {
+	before := a.session.binding
+	if result.SessionID != before.SessionID {
+		before = lanes.Binding{}
 	}
-	folder := a.copiesOf(a.conversation)
-	path := filepath.Join(folder, copyName(binding))
-	err := os.MkdirAll(folder, 0o700)
-	if err == nil {
-		_ = os.Chtimes(path, time.Time{}, time.Now()) // Marks a copy, if there is one, as in use.
-		err = transcript.Restore(path, binding.Last, extentOf(binding.File), func(id turn.ID) ([]byte, error) {
-			return retry.Value(ctx, func() ([]byte, error) {
-				entry, err := a.store.Last(ctx, id)
-				if err != nil {
-					return nil, err
-				}
-				return a.store.Chunk(ctx, entry)
-			})
-		})
-	}
-	if err != nil {
-		return "", lostTranscript{err}
-	}
-	return path, nil
-}
-
-// capture returns what a successful run added to its session file, or nil if the file did not gain the turn.
-// That does not cost the turn its answer.
-func (a *attempt) capture(result backends.Result) ([]byte, lanes.SessionFile) {
-	previous, committed := a.binding.Last, extentOf(a.binding.File)
-	if result.SessionID != a.binding.SessionID {
-		previous, committed = "", transcript.Extent{}
-	}
-	chunk, extent, err := transcript.Cut(result.SessionFile, previous, committed)
+	committed := extentOf(before.File)
+	chunk, extent, err := transcript.Cut(result.SessionFile, before.Last, committed)
 	if result.SessionFile == "" || err == nil && extent == committed {
 		err = errors.New("the CLI did not write the whole turn to it; check that the worker's data folder has room")
 	}
 	if err != nil {
-		a.log.Warn().Err(err).Msg("the session file cannot be stored, so the next turn is told of this one in a prelude")
+		a.log.Warn().Err(err).
+			Msg("the session file cannot be stored, so the next turn is told of this one in a prelude")
 		return nil, lanes.SessionFile{}
 	}
-	return chunk, lanes.SessionFile{Name: filepath.Base(result.SessionFile), Size: extent.Size, Sum: extent.Sum, Tail: extent.Tail}
-}
-
-// keepCopy adds a committed chunk to this host's copy, which spares the next cold start a download.
-func (a *attempt) keepCopy(binding lanes.Binding, chunk []byte) {
-	if chunk == nil {
-		return
-	}
-	folder := a.copiesOf(a.conversation)
-	if err := errors.Join(os.MkdirAll(folder, 0o700), transcript.Extend(filepath.Join(folder, copyName(binding)), chunk)); err != nil {
-		a.log.Warn().Err(err).Msg("could not keep a local copy of the session")
+	return chunk, lanes.SessionFile{
+		Name: filepath.Base(result.SessionFile), Size: extent.Size, Sum: extent.Sum, Tail: extent.Tail,
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -17,41 +18,40 @@ const (
 	copyLife = 72 * time.Hour
 )
 
-// Forget implements lanes.Runner.
-func (r *executor) Forget(conversation turn.ConversationID) {
-	r.pool.Drop(conversation)
-	r.recent.drop(conversation)
-	if err := os.RemoveAll(r.copiesOf(conversation)); err != nil {
-		r.log.Warn().Err(err).Str("conversation", string(conversation)).Msg("could not remove a conversation's files")
+// Forget implements claimer.Executor.
+func (e *executor) Forget(conversation turn.ConversationID) {
+	e.pool.Drop(conversation)
+	e.historyCache.drop(conversation)
+	if err := os.RemoveAll(e.copiesOf(conversation).folder); err != nil {
+		e.log.Warn().Err(err).Str("conversation", string(conversation)).
+			Msg("could not remove a conversation's files")
 	}
 }
 
-// keepTidy removes the copies of sessions that were forgotten while this worker was away, were replaced, or lie unused.
-func (r *executor) keepTidy() {
+// keepTidy removes the copies of sessions that were replaced, lie unused, or were forgotten while the worker was away.
+func (e *executor) keepTidy() {
 	for {
-		folders, _ := os.ReadDir(filepath.Join(r.settings.DataDir, sessionsFolder)) // Absent until there is a copy.
+		folders, _ := os.ReadDir(filepath.Join(e.settings.DataDir, sessionsFolder)) // Absent until there is a copy.
 		for _, folder := range folders {
 			conversation := turn.ConversationID(folder.Name())
 			if conversation.Check() != nil {
 				continue
 			}
-			if err := r.tidy(conversation); err != nil {
-				r.log.Debug().Err(err).Msg("tidying is put off")
+			if err := e.tidy(conversation); err != nil {
+				e.log.Debug().Err(err).Msg("tidying is put off")
 				break
 			}
 		}
-		select {
-		case <-r.ctx.Done():
+		if !retry.Sleep(e.ctx, tidyEvery) {
 			return
-		case <-time.After(tidyEvery):
 		}
 	}
 }
 
-func (r *executor) tidy(conversation turn.ConversationID) error {
-	folder := r.copiesOf(conversation)
+func (e *executor) tidy(conversation turn.ConversationID) error {
+	folder := e.copiesOf(conversation).folder
 	copies, _ := os.ReadDir(folder) // Another worker on this host may have removed it.
-	memory, err := r.store.Conversation(r.ctx, conversation)
+	state, err := e.store.Conversation(e.ctx, conversation)
 	if errors.Is(err, lanes.ErrNewer) {
 		return nil
 	} else if err != nil {
@@ -59,14 +59,16 @@ func (r *executor) tidy(conversation turn.ConversationID) error {
 	}
 	kept := 0
 	for _, file := range copies {
-		bound := slices.ContainsFunc(memory.Bindings, func(binding lanes.Binding) bool { return copyName(binding) == file.Name() })
+		bound := slices.ContainsFunc(state.Bindings, func(b lanes.Binding) bool { return copyName(b) == file.Name() })
 		info, err := file.Info()
-		if err == nil && bound && time.Since(info.ModTime()) < copyLife || os.Remove(filepath.Join(folder, file.Name())) != nil {
+		if err == nil && bound && time.Since(info.ModTime()) < copyLife {
+			kept++
+		} else if err := os.Remove(filepath.Join(folder, file.Name())); err != nil {
 			kept++
 		}
 	}
 	if kept == 0 && len(copies) > 0 {
-		_ = os.Remove(folder) // Not if a turn has just put a new copy there.
+		_ = os.Remove(folder) // This fails, rightly, if a turn has just put a new copy there.
 	}
 	return nil
 }

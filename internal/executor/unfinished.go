@@ -11,32 +11,29 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// unfinished returns, as dialogue, the turns that may have acted but gave no answer. Their sessions were rolled back,
-// so without this the model would know nothing of what they left half done.
-func (a *attempt) unfinished(ctx context.Context, ids []turn.ID) ([]turn.Message, error) {
-	var messages []turn.Message
+// unfinishedTurns returns, as dialogue, turns that may have acted but gave no answer. Their sessions were rolled back,
+// so without this the model would know nothing of what they left half done. The result is void if ctx has ended.
+func (h history) unfinishedTurns(ctx context.Context, ids []turn.ID) (messages []turn.Message) {
 	for _, id := range ids {
-		entry, found := a.lastEntry(ctx, id)
 		said := lostMessage
+		entry, found := h.lastEntry(ctx, id)
 		if found {
-			said = a.messageOf(ctx, entry)
+			said = h.messageOf(ctx, entry)
 		}
-		messages = append(messages,
-			turn.Message{Role: turn.User, Content: said},
-			turn.Message{Role: turn.Assistant, Content: describeUnfinished(entry.Turn.State, a.startedCalls(ctx, entry))})
+		messages = appendExchange(messages, said, describeUnfinished(entry.Turn.State, h.startedCalls(ctx, entry)))
 	}
-	return messages, context.Cause(ctx)
+	return messages
 }
 
 // startedCalls returns the calls with side effects that a turn's last attempt is known to have made.
-func (a *attempt) startedCalls(ctx context.Context, entry lanes.Entry) []turn.Tool {
+func (h history) startedCalls(ctx context.Context, entry lanes.Entry) []turn.Tool {
 	if len(entry.Turn.Attempts) == 0 {
 		return nil
 	}
 	calls := slices.Clone(entry.Turn.Attempts[len(entry.Turn.Attempts)-1].Tools)
 	if len(calls) == 0 {
 		// A worker that was lost stored no calls, but its events may still be there.
-		events, _ := a.store.Events(ctx, entry.Turn.ID, turn.Cursor{Fence: entry.Fence})
+		events, _ := h.store.Events(ctx, entry.Turn.ID, turn.Cursor{Fence: entry.Fence})
 		for _, event := range events {
 			if event.Tool != nil {
 				calls = turn.RecordTool(calls, *event.Tool)

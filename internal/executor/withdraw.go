@@ -5,19 +5,19 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/clip"
-	"github.com/turnpike/turnpike/lanes/claimer"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // withdrawal keeps a CLI that does not obey the policy out of use, until its version changes.
 type withdrawal struct {
 	reason string
-	// version is that of the first probe after the fault. The one before may predate the upgrade that caused it.
+	// version is the faulty one, as the first probe after the fault finds it. The probe before the fault may have
+	// seen an older version, which was then upgraded.
 	version *string
 }
 
 // withdraw stops offering a provider. Its running attempts go on, since each is checked by itself.
-func (r *executor) withdraw(ctx context.Context, provider *probed, cause string) {
+func (e *executor) withdraw(ctx context.Context, provider *provider, cause string) {
 	reason := "withdrawn until its version changes or the worker restarts: " + clip.Text(cause, maxProblemBytes)
 	provider.mutex.Lock()
 	first := provider.withdrawal == nil
@@ -28,15 +28,16 @@ func (r *executor) withdraw(ctx context.Context, provider *probed, cause string)
 	if !first {
 		return
 	}
-	r.log.Error().Str("provider", provider.Backend.ID).Str("reason", cause).Msg("withdrew a backend")
-	raise(r.offersChanged)
-	r.pool.DropProvider(provider.Backend.ID)
-	r.probe(ctx, provider)
-	raise(provider.recheck)
+	e.log.Error().Str("provider", provider.id()).Str("reason", cause).Msg("withdrew a backend")
+	e.offersChanged.Raise()
+	e.pool.DropProvider(provider.id())
+	e.probe(ctx, provider)
+	provider.recheck.Raise()
 }
 
-// reviewWithdrawal reports whether a probe's version has ended a withdrawal. The provider is locked.
-func (r *executor) reviewWithdrawal(provider *probed, version string) bool {
+// endWithdrawalIfUpgraded ends a withdrawal, and returns true, if a probe has found another version than the faulty
+// one. The caller holds the provider's mutex.
+func (e *executor) endWithdrawalIfUpgraded(provider *provider, version string) bool {
 	withdrawn := provider.withdrawal
 	if withdrawn == nil {
 		return false
@@ -48,25 +49,25 @@ func (r *executor) reviewWithdrawal(provider *probed, version string) bool {
 	if *withdrawn.version == version || provider.running > 0 {
 		return false
 	}
-	r.pool.DropProvider(provider.Backend.ID)
+	e.pool.DropProvider(provider.id())
 	provider.withdrawal = nil
-	r.log.Info().Str("provider", provider.Backend.ID).Str("version", version).Msg("offering a withdrawn backend again")
+	e.log.Info().Str("provider", provider.id()).Str("version", version).Msg("offering a withdrawn backend again")
 	return true
 }
 
-// use calls run unless the provider is withdrawn, and keeps a withdrawal from ending meanwhile.
-func (p *probed) use(run func() (claimer.Report, error)) (claimer.Report, error) {
+// startAttempt refuses an attempt on a withdrawn provider. Otherwise no withdrawal ends until endAttempt is called.
+func (p *provider) startAttempt() error {
 	p.mutex.Lock()
-	withdrawn := p.withdrawal
-	p.running++
-	p.mutex.Unlock()
-	defer func() {
-		p.mutex.Lock()
-		defer p.mutex.Unlock()
-		p.running--
-	}()
-	if withdrawn != nil {
-		return claimer.Report{}, backends.Reported(turn.ClassUnavailable, "%s is %s", p.Backend.ID, withdrawn.reason)
+	defer p.mutex.Unlock()
+	if p.withdrawal != nil {
+		return backends.Reported(turn.ClassUnavailable, "%s is %s", p.id(), p.withdrawal.reason)
 	}
-	return run()
+	p.running++
+	return nil
+}
+
+func (p *provider) endAttempt() {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.running--
 }

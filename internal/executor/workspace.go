@@ -3,7 +3,6 @@ package executor
 import (
 	"cmp"
 	"errors"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -25,7 +25,8 @@ func workspaceOf(settings settings.Settings, agent config.Agent) string {
 
 // workspaces knows which agents' configured workspaces this host lacks.
 type workspaces struct {
-	// mayCreate reports whether no other host could have the real one, so that an empty folder is right.
+	// mayCreate reports whether a missing workspace may be created empty. That is so only when there is no other
+	// worker, which might have the real one.
 	mayCreate func() bool
 
 	mutex   sync.Mutex
@@ -51,89 +52,69 @@ func checkFolder(path string) error {
 	return err
 }
 
-// lacksWorkspace looks for an agent's workspace now, and has the fleet told of a change.
-func (r *executor) lacksWorkspace(agent config.Agent) bool {
+// checkWorkspaceMissing reports whether this host lacks an agent's workspace. If that has changed since the last
+// check, the fleet is told.
+func (e *executor) checkWorkspaceMissing(agent config.Agent) bool {
 	if agent.Workspace == "" {
 		return false
 	}
 	err := checkFolder(agent.Workspace)
-	missing := err != nil && !r.workspaces.mayCreate()
-	r.workspaces.mutex.Lock()
-	defer r.workspaces.mutex.Unlock()
-	if missing == r.workspaces.missing[agent.ID] {
+	missing := err != nil && !e.workspaces.mayCreate()
+	e.workspaces.mutex.Lock()
+	defer e.workspaces.mutex.Unlock()
+	if missing == e.workspaces.missing[agent.ID] {
 		return missing
 	}
 	if missing {
-		r.workspaces.missing[agent.ID] = true
-		r.log.Warn().Err(err).Str("agent", agent.ID).Msg("leaving an agent's turns to the workers that have its workspace")
+		e.workspaces.missing[agent.ID] = true
+		e.log.Warn().Err(err).Str("agent", agent.ID).
+			Msg("leaving an agent's turns to the workers that have its workspace")
 	} else {
-		delete(r.workspaces.missing, agent.ID)
-		r.log.Info().Str("agent", agent.ID).Msg("taking an agent's turns again")
+		delete(e.workspaces.missing, agent.ID)
+		e.log.Info().Str("agent", agent.ID).Msg("taking an agent's turns again")
 	}
-	raise(r.offersChanged)
+	e.offersChanged.Raise()
 	return missing
 }
 
-// watchWorkspaces looks apart from the beats, which a folder on a stalled mount must not hold up.
-func (r *executor) watchWorkspaces() {
-	agents := configuredAgents(r.settings.WorkerName, r.config)
+// watchWorkspaces keeps checking the workspaces. It has a goroutine of its own, so that a folder on a stalled mount
+// cannot hold up the heartbeats.
+func (e *executor) watchWorkspaces() {
+	agents := configuredAgents(e.settings.WorkerName, e.config)
 	if len(agents) == 0 {
 		return
 	}
 	look := func() {
 		for _, agent := range agents {
-			r.lacksWorkspace(agent)
+			e.checkWorkspaceMissing(agent)
 		}
 	}
 	look()
-	r.background.Go(func() {
-		for {
-			select {
-			case <-r.ctx.Done():
-				return
-			case <-time.After(lookForWorkspacesEvery):
-				look()
-			}
+	e.background.Go(func() {
+		for retry.Sleep(e.ctx, lookForWorkspacesEvery) {
+			look()
 		}
 	})
 }
 
-// MissingWorkspaces implements lanes.Runner.
-func (r *executor) MissingWorkspaces() []string {
-	r.workspaces.mutex.Lock()
-	defer r.workspaces.mutex.Unlock()
-	return slices.Sorted(maps.Keys(r.workspaces.missing))
+// MissingWorkspaces implements claimer.Executor.
+func (e *executor) MissingWorkspaces() []string {
+	e.workspaces.mutex.Lock()
+	defer e.workspaces.mutex.Unlock()
+	return slices.Sorted(maps.Keys(e.workspaces.missing))
 }
 
 // ensureWorkspace makes sure that the folder in which an agent's CLI runs is there.
-func (r *executor) ensureWorkspace(agent config.Agent) error {
-	if agent.Workspace != "" && !r.workspaces.mayCreate() {
-		if r.lacksWorkspace(agent) {
+func (e *executor) ensureWorkspace(agent config.Agent) error {
+	if agent.Workspace != "" && !e.workspaces.mayCreate() {
+		if e.checkWorkspaceMissing(agent) {
 			return backends.Reported(turn.ClassUnavailable, "worker %s lacks the workspace of agent %q",
-				r.settings.WorkerName, agent.ID)
+				e.settings.WorkerName, agent.ID)
 		}
 		return nil
 	}
-	if err := os.MkdirAll(workspaceOf(r.settings, agent), 0o700); err != nil {
+	if err := os.MkdirAll(workspaceOf(e.settings, agent), 0o700); err != nil {
 		return backends.Reported(turn.ClassUnavailable, "the workspace of agent %q: %v", agent.ID, err)
 	}
 	return nil
-}
-
-// MissingWorkspace is a configured workspace that this host lacks.
-type MissingWorkspace struct {
-	Agent string
-	Err   error
-	// Absent says that nothing is at the path, as opposed to something that cannot be used.
-	Absent bool
-}
-
-// InspectWorkspaces returns the workspaces that a worker with these settings would lack.
-func InspectWorkspaces(settings settings.Settings, cfg *config.Config) (missing []MissingWorkspace) {
-	for _, agent := range configuredAgents(settings.WorkerName, cfg) {
-		if err := checkFolder(agent.Workspace); err != nil {
-			missing = append(missing, MissingWorkspace{Agent: agent.ID, Err: err, Absent: errors.Is(err, fs.ErrNotExist)})
-		}
-	}
-	return missing
 }

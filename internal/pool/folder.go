@@ -19,14 +19,17 @@ const (
 	mostUnusedDirs   = 32
 )
 
-// poolFolder holds one pool's process folders. The pool has it locked for life, so an unlocked one is a dead pool's.
+// poolFolder holds the folders of one pool's processes. The pool keeps it locked for as long as it lives, so one that
+// is not locked was left by a pool that was killed.
 type poolFolder struct {
 	lock *os.File
 	made atomic.Uint64
-	// unused holds folders that were left empty. Making and removing one for each turn would queue behind the store's syncs.
+	// unused holds empty folders for reuse. Making and removing one for each turn would make the turn wait for the
+	// disk while the store syncs.
 	unused chan string
 }
 
+// claimPoolFolder makes and locks a new folder under root, and removes those of dead pools.
 func claimPoolFolder(root string) (*poolFolder, error) {
 	root, err := filepath.Abs(root)
 	if err == nil {
@@ -47,7 +50,8 @@ func claimPoolFolder(root string) (*poolFolder, error) {
 			err = nil
 		}
 	}
-	return nil, fmt.Errorf("make a folder for CLI processes: %w; choose a data folder that the worker can write to and lock", err)
+	return nil, fmt.Errorf("make a folder for CLI processes: %w; "+
+		"choose a data folder that the worker can write to and lock", err)
 }
 
 func lockFolder(path string) (*os.File, error) {
@@ -73,7 +77,8 @@ func removeDeadFolders(root string) {
 		}
 		if lock, err := lockFolder(filepath.Join(root, entry.Name())); err == nil {
 			removeLeftovers(lock.Name())
-			(&poolFolder{lock: lock}).release()
+			removeTree(lock.Name())
+			lock.Close()
 		}
 	}
 }

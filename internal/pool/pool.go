@@ -1,3 +1,7 @@
+// Package pool starts, keeps and closes the processes that answer prompts, with one lifecycle for every driver.
+//
+// A warm process is one that is kept after a turn, for its conversation's next. A spare is started ahead of time, for
+// the next new session of a provider. Begin with [Pool.Begin] and [Run].
 package pool
 
 import (
@@ -19,10 +23,11 @@ const (
 )
 
 const (
-	// settleDelay keeps background work off the CPU while the turn that caused it is being committed.
-	settleDelay  = 25 * time.Millisecond
-	tendInterval = time.Minute
-	// leastGrowth is how much a process must have grown, besides doubling, to be recycled.
+	// backgroundDelay keeps background work off the CPU while the turn that caused it is being committed.
+	backgroundDelay = 25 * time.Millisecond
+	// checkInterval is how often an idle process is checked.
+	checkInterval = time.Minute
+	// leastGrowth is in bytes. A process is replaced once its memory has doubled, and grown by at least this much.
 	leastGrowth = 128 << 20
 )
 
@@ -33,14 +38,14 @@ type Options struct {
 	Dir string
 	// Size is the most idle processes to keep, besides spares. With 0, every turn gets a process of its own.
 	Size int
-	// Idle is how long an unused process is kept. 0 means DefaultPoolIdle.
+	// Idle is how long an unused process is kept. 0 means DefaultIdle.
 	Idle time.Duration
 	// Spares keeps one process ready for the next new session of each provider in use.
 	// It suits a pool that lives for more than a turn.
 	Spares bool
 }
 
-// Pool runs jobs, and gives every driver's processes the same lifecycle. It is safe for concurrent use.
+// Pool holds a worker's processes. It is safe for concurrent use.
 type Pool struct {
 	options Options
 	folder  *poolFolder
@@ -49,25 +54,14 @@ type Pool struct {
 	end  context.CancelCauseFunc
 	work sync.WaitGroup
 
+	// mu guards the fields below.
 	mu   sync.Mutex
 	idle []*idleProcess // least recently used first
-	// busy holds the seats whose process is running or closing. The next run waits, because a closing process
-	// removes the very session files that its successor restores.
-	busy   map[processKey]chan struct{}
+	// locked holds the keys whose process is running or closing, each with a channel that is closed when that is over.
+	// The next run must wait for a closing process, which removes the very session files that the run would restore.
+	locked map[processKey]chan struct{}
+	// spares holds at most one spare for each provider.
 	spares map[string]*spare
-}
-
-// processKey is the place of a conversation's one process for a provider.
-type processKey struct {
-	conversation turn.ConversationID
-	provider     string
-}
-
-type idleProcess struct {
-	*pooledProcess
-	seat    processKey
-	expires time.Time
-	timer   *time.Timer
 }
 
 // New returns an empty pool. Close it before its Host's guard.
@@ -80,7 +74,7 @@ func New(options Options) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{options: options, folder: folder, busy: map[processKey]chan struct{}{}, spares: map[string]*spare{}}
+	p := &Pool{options: options, folder: folder, locked: map[processKey]chan struct{}{}, spares: map[string]*spare{}}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	return p, nil
 }
@@ -90,13 +84,27 @@ func (p *Pool) Drop(conversation turn.ConversationID) {
 	var closing []<-chan struct{}
 	p.mu.Lock()
 	for _, idle := range slices.Clone(p.idle) {
-		if idle.seat.conversation == conversation {
+		if idle.key.conversation == conversation {
 			closing = append(closing, p.evict(idle))
 		}
 	}
 	p.mu.Unlock()
 	for _, closed := range closing {
 		<-closed
+	}
+}
+
+// DropProvider closes a provider's idle and spare processes. No run that starts later gets one of them.
+func (p *Pool) DropProvider(provider string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, idle := range slices.Clone(p.idle) {
+		if idle.key.provider == provider {
+			p.evict(idle)
+		}
+	}
+	if spare := p.removeSpare(provider); spare != nil {
+		p.discardSpare(spare)
 	}
 }
 
@@ -115,8 +123,8 @@ func (p *Pool) Close() {
 	p.folder.release()
 }
 
-// admit counts a run as work, unless the pool is closed.
-func (p *Pool) admit() error {
+// addWork makes Close wait for a run, unless the pool is closed already.
+func (p *Pool) addWork() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := context.Cause(p.life); err != nil {
@@ -124,86 +132,4 @@ func (p *Pool) admit() error {
 	}
 	p.work.Add(1)
 	return nil
-}
-
-// occupy waits for a seat, and returns the idle process in it, if any.
-func (p *Pool) occupy(ctx context.Context, at processKey) (*pooledProcess, error) {
-	p.mu.Lock()
-	for freed := p.busy[at]; freed != nil; freed = p.busy[at] {
-		p.mu.Unlock()
-		select {
-		case <-freed:
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-		p.mu.Lock()
-	}
-	defer p.mu.Unlock()
-	p.busy[at] = make(chan struct{})
-	for _, idle := range p.idle {
-		if idle.seat == at {
-			p.unlist(idle)
-			return idle.pooledProcess, nil
-		}
-	}
-	return nil, nil
-}
-
-// vacate frees a seat, and leaves kept, which may be nil, idle in it.
-func (p *Pool) vacate(at processKey, kept *pooledProcess, idleTime time.Duration) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	close(p.busy[at])
-	delete(p.busy, at)
-	if kept == nil {
-		return
-	}
-	idle := &idleProcess{pooledProcess: kept, seat: at, expires: time.Now().Add(idleTime)}
-	child := kept.child
-	idle.timer = time.AfterFunc(min(settleDelay, idleTime), func() {
-		var rss int64
-		if child != nil {
-			rss = child.RSS()
-		}
-		p.tend(idle, rss)
-	})
-	p.idle = append(p.idle, idle)
-	if p.life.Err() != nil {
-		p.evict(idle)
-	} else if len(p.idle) > p.options.Size {
-		firstDead := slices.IndexFunc(p.idle, func(other *idleProcess) bool { return other.dead() })
-		p.evict(p.idle[max(firstDead, 0)])
-	}
-}
-
-// tend closes an idle process that has expired, died or grown, or else looks again later.
-func (p *Pool) tend(idle *idleProcess, rss int64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !slices.Contains(p.idle, idle) {
-		return
-	}
-	idle.firstRSS = cmp.Or(idle.firstRSS, rss)
-	grown := rss-idle.firstRSS > max(idle.firstRSS, leastGrowth)
-	if left := time.Until(idle.expires); left <= 0 || grown || idle.dead() {
-		p.evict(idle)
-	} else {
-		idle.timer.Reset(min(left, tendInterval))
-	}
-}
-
-// evict closes a process in the background, so that no turn waits for it. The caller holds mu.
-func (p *Pool) evict(idle *idleProcess) (closed <-chan struct{}) {
-	p.unlist(idle)
-	p.busy[idle.seat] = make(chan struct{})
-	p.work.Go(func() {
-		idle.close()
-		p.vacate(idle.seat, nil, 0)
-	})
-	return p.busy[idle.seat]
-}
-
-func (p *Pool) unlist(idle *idleProcess) {
-	idle.timer.Stop()
-	p.idle = slices.DeleteFunc(p.idle, func(other *idleProcess) bool { return other == idle })
 }

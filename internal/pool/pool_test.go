@@ -11,10 +11,12 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/rewrite"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -37,7 +39,8 @@ func TestPoolKeepsOrReplacesAProcess(t *testing.T) {
 			first := rig.run(rig.job("c", 0, "hi"), false)
 			job := rig.job("c", 1, "again")
 			c.change(&job)
-			if same := rig.run(job, c.warm) == first; same != c.warm || rig.alive() != 1 {
+			same := rig.run(job, c.warm) == first
+			if same != c.warm || rig.alive() != 1 {
 				t.Errorf("same process = %t, with %d alive", same, rig.alive())
 			}
 			launch := rig.started()[len(rig.started())-1].launch
@@ -54,21 +57,19 @@ func TestPoolGivesAProcessPerTurn(t *testing.T) {
 		"liveSession off": func(_ *poolRig, j *Job) { j.Provider.Config.LiveSession = backends.LiveOff },
 		"one-off":         func(_ *poolRig, j *Job) { j.OneOff = true },
 		"one-shot driver": func(r *poolRig, _ *Job) { r.driver.oneShot = true },
-		"size 0":          func(r *poolRig, _ *Job) { r.options.Size = 0 },
+		"size 0":          func(r *poolRig, _ *Job) { r.pool.options.Size = 0 },
 	} {
 		rig := newPoolRig(t, Options{Size: 4})
 		job := rig.job("c", 0, "hi")
 		change(rig, &job)
-		var mode os.FileMode
-		job.Capture = func(result backends.Result) {
-			if info, err := os.Stat(result.SessionFile); err == nil {
-				mode = info.Mode().Perm()
-			}
-			if err := os.WriteFile(filepath.Join(result.SessionFile, "session"), nil, 0o600); err != nil {
-				t.Error(err)
-			}
-		}
-		rig.run(job, false)
+		run := rig.begin(t.Context(), job)
+		result, err := ask(run)
+		check.Must(t, err)
+		info, err := os.Stat(result.SessionFile)
+		check.Must(t, err)
+		mode := info.Mode().Perm()
+		check.Write(t, result.SessionFile, "session", "")
+		<-run.Release()
 		if _, err := os.Stat(rig.started()[0].launch.Dir); err == nil || rig.alive() != 0 || mode != 0o700 {
 			t.Errorf("%s: %d alive; the folder had mode %o, and now %v", name, rig.alive(), mode, err)
 		}
@@ -77,6 +78,8 @@ func TestPoolGivesAProcessPerTurn(t *testing.T) {
 
 func TestPoolClosesTheProcessOfAFailedRun(t *testing.T) {
 	t.Parallel()
+	panicAtStart := func(j *Job) { j.Setup = backends.Setup{Model: "panic", Workspace: "/new"} }
+	shortWatchdog := func(j *Job) { j.Provider.Config.Reliability.Watchdog.Resume.NoOutputTimeoutMs = 50 }
 	for _, c := range []struct {
 		prompt string
 		change func(*Job)
@@ -88,15 +91,16 @@ func TestPoolClosesTheProcessOfAFailedRun(t *testing.T) {
 		{"empty", func(*Job) {}, turn.ClassFormat, false, "empty answer"},
 		{"flood", func(*Job) {}, turn.ClassFormat, true, "maxTurnLines"},
 		{"panic", func(*Job) {}, turn.ClassUnknown, true, "(*liveProcess).Run: bad run"},
-		{"hi", func(j *Job) { j.Setup = backends.Setup{Model: "panic", Workspace: "/new"} }, turn.ClassUnknown, true, "bad start"},
+		{"hi", panicAtStart, turn.ClassUnknown, true, "bad start"},
 		{"stall", func(j *Job) { j.Timeout = 50 * time.Millisecond }, turn.ClassTimeout, true, "timeout of 50ms"},
-		{"stall", func(j *Job) { j.Provider.Config.Reliability.Watchdog.Resume.NoOutputTimeoutMs = 50 }, turn.ClassTimeout, true, "printed nothing"},
+		{"stall", shortWatchdog, turn.ClassTimeout, true, "printed nothing"},
 	} {
 		rig := newPoolRig(t, Options{Size: 4})
 		rig.run(rig.job("c", 0, "hi"), false)
 		job := rig.job("c", 1, c.prompt)
 		c.change(&job)
-		if got := rig.fail(job); got.Class != c.class || got.Killed != c.killed || !strings.Contains(got.Message, c.text) {
+		got := rig.fail(job)
+		if got.Class != c.class || got.Killed != c.killed || !strings.Contains(got.Message, c.text) {
 			t.Errorf("%s: got %v, killed = %t", c.prompt, got, got.Killed)
 		}
 		if rig.alive() != 0 || len(rig.started()) != 1 {
@@ -108,26 +112,37 @@ func TestPoolClosesTheProcessOfAFailedRun(t *testing.T) {
 
 func TestPoolReturnsTheCallersOwnErrors(t *testing.T) {
 	t.Parallel()
-	rig, cause := newPoolRig(t, Options{Size: 4}), errors.New("the caller's")
-	job := rig.job("c", 1, "stall")
-	job.Restore = func(context.Context) (backends.Resume, error) { return backends.Resume{}, cause }
-	if _, err := rig.Run(t.Context(), job); !errors.Is(err, cause) {
-		t.Errorf("from Restore: %v", err)
+	rig := newPoolRig(t, Options{Size: 4})
+	cause := errors.New("the caller's")
+	if err := rig.begin(t.Context(), rig.job("c", 1, "hi")).Fail(cause); !errors.Is(err, cause) {
+		t.Errorf("after a failed restore: %v", err)
 	}
 
 	ctx, cancel := context.WithCancelCause(t.Context())
-	var token, revoked string
-	job.Revision, job.Authorize = 0, func(given string) func() {
-		token = given
-		time.AfterFunc(20*time.Millisecond, func() { cancel(cause) })
-		return func() { revoked = given }
-	}
-	if _, err := rig.Run(ctx, job); !errors.Is(err, cause) || rig.alive() != 0 {
+	job := rig.job("c", 0, "stall")
+	job.Emit = func(turn.Event) { cancel(cause) }
+	run := rig.begin(ctx, job)
+	_, err := ask(run)
+	check.Equal(t, run.Token(), rig.started()[0].launch.Token)
+	if err = run.Fail(err); !errors.Is(err, cause) || rig.alive() != 0 {
 		t.Errorf("after a cancel: %v, with %d alive", err, rig.alive())
 	}
-	if token == "" || token != revoked || token != rig.started()[0].launch.Token {
-		t.Errorf("authorized %q and revoked %q", token, revoked)
-	}
+}
+
+func TestPoolTimesOutASlowRestoreButDoesNotBlameTheCLI(t *testing.T) {
+	t.Parallel()
+	rig := newPoolRig(t, Options{})
+	synctest.Test(t, func(t *testing.T) {
+		job := rig.job("c", 1, "hi")
+		job.Provider.Config.Reliability.Watchdog.Resume.NoOutputTimeoutMs = 50
+		pool, err := New(rig.pool.options)
+		check.Must(t, err)
+		defer pool.Close()
+		run, err := pool.Begin(t.Context(), job)
+		check.Must(t, err)
+		<-run.Context().Done()
+		check.Mentions(t, run.Fail(errors.New("the restore was cut off")), "timeout of 1m0s")
+	})
 }
 
 func TestPoolLetsACompactionAnswerNothing(t *testing.T) {
@@ -135,7 +150,7 @@ func TestPoolLetsACompactionAnswerNothing(t *testing.T) {
 	rig := newPoolRig(t, Options{})
 	job := rig.job("c", 1, "empty")
 	job.Prompt.Compact = true
-	if _, err := rig.Run(t.Context(), job); err != nil {
+	if _, _, err := rig.answer(job); err != nil {
 		t.Error(err)
 	}
 }
@@ -145,16 +160,21 @@ func TestPoolAppliesTransformsAndRepairsText(t *testing.T) {
 	rig := newPoolRig(t, Options{})
 	job := rig.job("c", 0, "red \xff blue")
 	job.Setup.System, job.Prompt.History = "red", []turn.Message{{Content: "red"}}
-	job.Rewriter, _ = rewrite.New(backends.Transforms{Input: []backends.Replacement{{From: "red", To: "blue"}}, Output: []backends.Replacement{{From: `^\d+ `, To: ""}, {From: "blue$", To: "green"}}})
+	job.Rewriter, _ = rewrite.New(backends.Transforms{
+		Input:  []backends.Replacement{{From: "red", To: "blue"}},
+		Output: []backends.Replacement{{From: `^\d+ `, To: ""}, {From: "blue$", To: "green"}},
+	})
 	var streamed string
 	job.Emit = func(event turn.Event) { streamed += event.Text }
-	outcome, err := rig.Run(t.Context(), job)
-	if want := "blue \ufffd green"; err != nil || outcome.Text != want || streamed != want {
-		t.Errorf("answered %q, streamed %q, error %v", outcome.Text, streamed, err)
+	text, _, err := rig.answer(job)
+	const want = "blue \ufffd green"
+	if err != nil || text != want || streamed != want {
+		t.Errorf("answered %q, streamed %q, error %v", text, streamed, err)
 	}
-	if cli := rig.started()[0]; cli.launch.Setup.System != "blue" || cli.heard.History[0].Content != "blue" || job.Prompt.History[0].Content != "red" {
-		t.Errorf("the CLI got %q and %v; the caller's history is %v", cli.launch.Setup.System, cli.heard.History, job.Prompt.History)
-	}
+	cli := rig.started()[0]
+	check.Equal(t, cli.launch.Setup.System, "blue")
+	check.Equal(t, cli.heard.History[0].Content, "blue")
+	check.Equal(t, job.Prompt.History[0].Content, "red")
 }
 
 func TestPoolReplacesADeadIdleProcessWithoutFailing(t *testing.T) {
@@ -179,15 +199,14 @@ func TestPoolEvictsTheLeastRecentlyUsedInTheBackground(t *testing.T) {
 	rig.run(rig.job("c", 0, "hi"), false)
 	rig.run(rig.job("a", 2, "hi"), true)
 
-	job := rig.job("b", 1, "hi")
-	job.Restore = func(context.Context) (backends.Resume, error) {
-		if !rig.started()[1].child.Exited() {
-			t.Error("the session was restored while its old process was still closing")
-		}
-		return backends.Resume{}, nil
+	// The process of b is closing, so b's next run must wait. Only the end of its context lets it return.
+	gaveUp, cancel := context.WithCancel(t.Context())
+	cancel()
+	if run, err := rig.pool.Begin(gaveUp, rig.job("b", 1, "hi")); err == nil {
+		t.Errorf("a run began while its old process was still closing: %v", run.Fail(nil))
 	}
-	time.AfterFunc(50*time.Millisecond, func() { close(rig.driver.closing) })
-	rig.run(job, false)
+	close(rig.driver.closing)
+	rig.run(rig.job("b", 1, "hi"), false)
 	rig.awaitProcesses(4, 2)
 }
 
@@ -196,12 +215,13 @@ func TestPoolClosesIdleAndDroppedProcesses(t *testing.T) {
 	rig := newPoolRig(t, Options{Size: 4})
 	rig.run(rig.job("kept", 0, "hi"), false)
 	rig.run(rig.job("dropped", 0, "hi"), false)
-	if rig.Drop("dropped"); rig.alive() != 1 {
+	rig.pool.Drop("dropped")
+	if rig.alive() != 1 {
 		t.Errorf("%d alive after Drop", rig.alive())
 	}
-	brief := rig.job("brief", 0, "hi")
-	brief.Idle = 60 * time.Millisecond
-	rig.run(brief, false)
+	shortLived := rig.job("shortLived", 0, "hi")
+	shortLived.Idle = 60 * time.Millisecond
+	rig.run(shortLived, false)
 	rig.awaitProcesses(3, 1)
 	rig.run(rig.job("kept", 1, "hi"), true)
 }
@@ -211,9 +231,9 @@ func TestPoolRecyclesAProcessThatGrew(t *testing.T) {
 	rig := newPoolRig(t, Options{Size: 4})
 	rig.run(rig.job("c", 0, "hi"), false)
 	rig.await("the first measurement", func() bool {
-		rig.mu.Lock()
-		defer rig.mu.Unlock()
-		return rig.idle[0].firstRSS > 0
+		rig.pool.mu.Lock()
+		defer rig.pool.mu.Unlock()
+		return rig.pool.idle[0].process.firstRSS > 0
 	})
 	rig.run(rig.job("c", 1, "grow"), true)
 	rig.awaitProcesses(1, 0)
@@ -229,7 +249,8 @@ func TestPoolSpareServesTheNextNewSession(t *testing.T) {
 	adaptable.Setup.Model = "other"
 	rig.run(adaptable, false)
 	rig.awaitProcesses(3, 3)
-	if spare := rig.started()[1]; spare.heard.Text != "for b" || spare.launch.Setup.Model != "other" {
+	spare := rig.started()[1]
+	if spare.heard.Text != "for b" || spare.launch.Setup.Model != "other" {
 		t.Errorf("the spare heard %q with %+v", spare.heard.Text, spare.launch.Setup)
 	}
 
@@ -238,7 +259,8 @@ func TestPoolSpareServesTheNextNewSession(t *testing.T) {
 	otherLogin.Identity = "other"
 	rig.run(otherLogin, false)
 	rig.awaitProcesses(6, 5)
-	if spare := rig.started()[2]; spare.heard.Text != "" || !spare.child.Exited() {
+	spare = rig.started()[2]
+	if spare.heard.Text != "" || !spare.child.Exited() {
 		t.Errorf("an unfit spare heard %q", spare.heard.Text)
 	}
 }
@@ -250,7 +272,8 @@ func TestPoolSpareKeepsNoCallersText(t *testing.T) {
 	job.Setup.System, job.PrivateSystem = "my PIN is 4711", true
 	rig.run(job, false)
 	rig.awaitProcesses(2, 2)
-	if system := rig.started()[1].launch.Setup.System; system != "" {
+	system := rig.started()[1].launch.Setup.System
+	if system != "" {
 		t.Errorf("the spare was started with %q", system)
 	}
 }
@@ -259,18 +282,20 @@ func TestPoolAnswersBeforeAProcessHasClosed(t *testing.T) {
 	t.Parallel()
 	rig := newPoolRig(t, Options{})
 	rig.driver.closing = make(chan struct{})
-	outcome, err := rig.Run(t.Context(), rig.job("c", 0, "hi"))
+	run := rig.begin(t.Context(), rig.job("c", 0, "hi"))
+	_, err := ask(run)
+	released := run.Release()
 	if err != nil || rig.alive() != 1 {
 		t.Errorf("got %v, with %d alive", err, rig.alive())
 	}
 	select {
-	case <-outcome.Released:
+	case <-released:
 		t.Error("the process counts as released while it is closing")
 	default:
 	}
 	close(rig.driver.closing)
 	rig.run(rig.job("c", 1, "again"), false)
-	<-outcome.Released
+	<-released
 }
 
 func TestPoolSpareExpires(t *testing.T) {
@@ -284,12 +309,10 @@ func TestPoolCloseCutsOffARun(t *testing.T) {
 	t.Parallel()
 	rig := newPoolRig(t, Options{Size: 4})
 	job := rig.job("c", 0, "stall")
-	job.Authorize = func(string) func() {
-		go rig.Close()
-		return func() {}
-	}
+	job.Emit = func(turn.Event) { go rig.pool.Close() }
 	for range 2 {
-		if got := rig.fail(job); got.Class != turn.ClassInterrupted {
+		got := rig.fail(job)
+		if got.Class != turn.ClassInterrupted {
 			t.Error(got)
 		}
 	}
@@ -299,14 +322,13 @@ func TestPoolRemovesOnlyDeadPoolsFolders(t *testing.T) {
 	t.Parallel()
 	rig := newPoolRig(t, Options{Size: 4})
 	rig.run(rig.job("c", 0, "hi"), false)
-	dead := filepath.Join(rig.options.Dir, "pool-dead")
-	if err := errors.Join(os.MkdirAll(filepath.Join(dead, "1", "cache"), 0o700), os.Chmod(filepath.Join(dead, "1"), 0o500)); err != nil {
-		t.Fatal(err)
-	}
+	dead := filepath.Join(rig.pool.options.Dir, "pool-dead")
+	check.Must(t, os.MkdirAll(filepath.Join(dead, "1", "cache"), 0o700))
+	check.Must(t, os.Chmod(filepath.Join(dead, "1"), 0o500))
 	var starting sync.WaitGroup
 	for range 20 {
 		starting.Go(func() {
-			next, err := New(rig.options)
+			next, err := New(rig.pool.options)
 			if err != nil {
 				t.Error(err)
 				return
@@ -331,8 +353,9 @@ func TestPoolOf8StaysFlatThrough200Conversations(t *testing.T) {
 				for i := from + caller; i < to; i += 10 {
 					name := "c" + strconv.Itoa(i)
 					for revision := range uint64(2) {
-						if outcome, err := rig.Run(t.Context(), rig.job(name, revision, name)); err != nil || !strings.HasSuffix(outcome.Text, " "+name) {
-							t.Errorf("%s: %q, %v", name, outcome.Text, err)
+						text, _, err := rig.answer(rig.job(name, revision, name))
+						if err != nil || !strings.HasSuffix(text, " "+name) {
+							t.Errorf("%s: %q, %v", name, text, err)
 						}
 					}
 				}
@@ -340,9 +363,9 @@ func TestPoolOf8StaysFlatThrough200Conversations(t *testing.T) {
 		}
 		callers.Wait()
 		rig.await("evictions", func() bool {
-			rig.mu.Lock()
-			defer rig.mu.Unlock()
-			return len(rig.busy) == 0
+			rig.pool.mu.Lock()
+			defer rig.pool.mu.Unlock()
+			return len(rig.pool.locked) == 0
 		})
 	}
 	entries := func(dir string) int {
@@ -355,7 +378,8 @@ func TestPoolOf8StaysFlatThrough200Conversations(t *testing.T) {
 	rig.await("flat goroutines and descriptors", func() bool {
 		return runtime.NumGoroutine() <= goroutines && entries("/dev/fd") <= descriptors
 	})
-	if folders := entries(rig.folder.lock.Name()); rig.alive() != 8 || folders > 8+mostUnusedDirs {
+	folders := entries(rig.pool.folder.lock.Name())
+	if rig.alive() != 8 || folders > 8+mostUnusedDirs {
 		t.Errorf("%d processes and %d folders", rig.alive(), folders)
 	}
 }

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"reflect"
@@ -25,74 +26,88 @@ type pooledProcess struct {
 	identity string
 	setup    backends.Setup
 	revision uint64
-	// firstRSS is the size after the first turn.
+	// firstRSS is the memory in use after the first turn.
 	firstRSS int64
-	// lacking holds the reason for each MCP server that the process found down, at lackingSince.
-	lacking      map[string]string
-	lackingSince time.Time
+	// downServers holds the reason for each MCP server that the process could not reach at downSince.
+	downServers map[string]string
+	downSince   time.Time
 }
 
-// serverRetry is how long a process may go without an MCP server. Trying one again costs a start, and may cost a timeout.
+// serverRetry is how long a process may go without an MCP server that was down. Trying the server again takes a new
+// process, and may cost a timeout.
 const serverRetry = time.Minute
 
 // shouldReconnect reports whether the process lacks a server that a new one might have.
 func (p *pooledProcess) shouldReconnect(setup backends.Setup) bool {
-	return len(p.lacking) > 0 && (time.Since(p.lackingSince) > serverRetry || !reflect.DeepEqual(p.setup, setup))
+	if len(p.downServers) == 0 {
+		return false
+	}
+	return time.Since(p.downSince) > serverRetry || !reflect.DeepEqual(p.setup, setup)
 }
 
+// launch starts a process for the job, in a folder of its own.
 func (p *Pool) launch(ctx context.Context, job Job, resume *backends.Resume) (*pooledProcess, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	dir, err := p.folder.newDir()
 	if err != nil {
-		return nil, backends.Reported(turn.ClassUnavailable, "%v; check that the worker's data folder is writable and has room", err)
+		return nil, backends.Reported(turn.ClassUnavailable,
+			"%v; check that the worker's data folder is writable and has room", err)
 	}
-	pooled := &pooledProcess{provider: job.Provider, folder: p.folder, dir: dir, token: rand.Text(), identity: job.Identity, setup: job.Setup}
+	pooled := &pooledProcess{
+		provider: job.Provider, folder: p.folder, dir: dir,
+		token: rand.Text(), identity: job.Identity, setup: job.Setup,
+	}
 	launch := backends.Launch{Host: p.options.Host, Dir: dir, Token: pooled.token, Setup: job.Setup, Resume: resume}
-	if err := pooled.call(func() error {
+	err = pooled.call(func() error {
 		started, err := job.Provider.Driver.Start(ctx, launch)
 		if err == nil {
 			pooled.process = started
 		}
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		pooled.close()
 		return nil, err
 	}
 	return pooled, nil
 }
 
+// call runs a method of the driver, and then asks for the process's child, which that method may have replaced.
 func (p *pooledProcess) call(method func() error) (err error) {
-	if panicked := shield(p.provider, func() {
+	panicked := catchPanic(p.provider, func() {
 		if err = method(); err == nil {
 			p.child = p.process.Child()
 		}
-	}); panicked != nil {
-		return panicked
-	}
-	return err
+	})
+	return cmp.Or(panicked, err)
 }
 
 func (p *pooledProcess) dead() bool { return p.child != nil && p.child.Exited() }
 
+// adapt applies a new setup, and returns false if the process must be replaced instead.
 func (p *pooledProcess) adapt(ctx context.Context, setup backends.Setup) (adapted bool) {
 	p.setup = setup
-	return p.call(func() error {
+	err := p.call(func() error {
 		adapted = p.process.Adapt(ctx, setup)
 		return nil
-	}) == nil && adapted
+	})
+	return err == nil && adapted
 }
 
-// noteLacking remembers the MCP servers that the process's first run found down.
-func (p *pooledProcess) noteLacking(servers map[string]string) {
-	if len(p.lacking) == 0 {
-		p.lacking, p.lackingSince = servers, time.Now()
+// noteDownServers remembers the MCP servers that the process's first run found down.
+func (p *pooledProcess) noteDownServers(servers map[string]string) {
+	if len(p.downServers) == 0 {
+		p.downServers, p.downSince = servers, time.Now()
 	}
 }
 
-// run also says whether the prompt provably never reached the CLI, as when that died an instant before.
-func (p *pooledProcess) run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (result backends.Result, unheard bool, err error) {
+// run has the process answer a prompt. undelivered says that the prompt provably never reached the CLI, as when the
+// CLI died an instant before.
+func (p *pooledProcess) run(
+	ctx context.Context, prompt backends.Prompt, stream *backends.Stream,
+) (result backends.Result, undelivered bool, err error) {
 	if ctx.Err() != nil {
 		return backends.Result{}, false, context.Cause(ctx)
 	}
@@ -101,7 +116,7 @@ func (p *pooledProcess) run(ctx context.Context, prompt backends.Prompt, stream 
 	if child != nil {
 		before, _ = child.Input()
 	}
-	for name, reason := range p.lacking {
+	for name, reason := range p.downServers {
 		stream.LackServer(name, reason)
 	}
 	err = p.call(func() (err error) {
@@ -110,24 +125,24 @@ func (p *pooledProcess) run(ctx context.Context, prompt backends.Prompt, stream 
 	})
 	if child != nil {
 		after, refused := child.Input()
-		unheard = refused && after == before
+		undelivered = refused && after == before
 	}
-	return result, unheard, err
+	return result, undelivered, err
 }
 
 func (p *pooledProcess) close() {
 	if p.process != nil {
-		_ = shield(p.provider, p.process.Close) // The outcome is already decided.
+		_ = catchPanic(p.provider, p.process.Close) // The run has its result already.
 	}
-	// Nothing is left to do here unless the driver panicked or forgot.
+	// The child is gone by now, unless the driver panicked or forgot to stop it.
 	if p.child != nil {
 		p.child.Stop()
 	}
 	p.folder.dropDir(p.dir)
 }
 
-// shield turns a panic in a plugin's driver into the failure of one attempt.
-func shield(provider registry.Provider, call func()) (err error) {
+// catchPanic turns a panic in a plugin's driver into the failure of one attempt.
+func catchPanic(provider registry.Provider, call func()) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = backends.Killed(turn.ClassUnknown, "the driver of %s panicked in %s: %v; report this to its author",
@@ -138,12 +153,14 @@ func shield(provider registry.Provider, call func()) (err error) {
 	return nil
 }
 
+// panicSite returns the name of the function that panicked.
 func panicSite() string {
 	const aboveThePanic = 3 // runtime.Callers, this function and the deferred one
 	callers := make([]uintptr, 16)
 	frames := runtime.CallersFrames(callers[:runtime.Callers(aboveThePanic, callers)])
 	for {
-		if frame, more := frames.Next(); !more || !strings.HasPrefix(frame.Function, "runtime.") {
+		frame, more := frames.Next()
+		if !more || !strings.HasPrefix(frame.Function, "runtime.") {
 			return frame.Function
 		}
 	}

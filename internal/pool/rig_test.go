@@ -13,6 +13,7 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/backends/registry"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -54,7 +55,8 @@ func (d *liveDriver) Start(_ context.Context, launch backends.Launch) (backends.
 		panic("bad start")
 	}
 	child, err := launch.Host.Guard.Start(process.Spec{
-		Path: "/bin/sh", Args: []string{"-c", liveScript}, Env: []string{"PATH=" + os.Getenv("PATH")}, Dir: launch.Dir, Stdin: true,
+		Path: "/bin/sh", Args: []string{"-c", liveScript}, Env: []string{"PATH=" + os.Getenv("PATH")},
+		Dir: launch.Dir, Stdin: true,
 	})
 	if err != nil {
 		return nil, err
@@ -76,21 +78,27 @@ func (p *liveProcess) Adapt(_ context.Context, setup backends.Setup) bool {
 	return true
 }
 
-func (p *liveProcess) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	if p.heard = prompt; prompt.Text == "panic" {
+func (p *liveProcess) Run(
+	ctx context.Context, prompt backends.Prompt, stream *backends.Stream,
+) (backends.Result, error) {
+	p.heard = prompt
+	if prompt.Text == "panic" {
 		panic("bad run")
 	}
-	if words, quotes := strings.CutPrefix(prompt.Text, "quote "); quotes {
+	if words, ok := strings.CutPrefix(prompt.Text, "quote "); ok {
 		return backends.Result{}, backends.Reported(turn.ClassAuth, "%s %s", words, p.launch.Token)
 	}
 	if prompt.Text == "lack" {
 		stream.LackServer("weather", "it is down")
 	}
 	err := p.child.Write(ctx, []byte(prompt.Text+"\n"))
+	if prompt.Text == "stall" {
+		stream.Thinking("the CLI has the prompt")
+	}
 	for err == nil {
 		var line []byte
 		line, err = p.child.ReadLine(ctx)
-		if answer, done := strings.CutPrefix(strings.TrimSuffix(string(line), "\n"), "= "); done {
+		if answer, ok := strings.CutPrefix(strings.TrimSuffix(string(line), "\n"), "= "); ok {
 			stream.Delta(answer)
 			return backends.Result{Text: answer, SessionFile: p.launch.Dir}, nil
 		}
@@ -107,7 +115,7 @@ func (p *liveProcess) Close() {
 }
 
 type poolRig struct {
-	*Pool
+	pool   *Pool
 	t      *testing.T
 	driver *liveDriver
 }
@@ -123,7 +131,7 @@ func newPoolRig(t *testing.T, options Options) *poolRig {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rig := &poolRig{Pool: pool, t: t, driver: &liveDriver{}}
+	rig := &poolRig{pool: pool, t: t, driver: &liveDriver{}}
 	t.Cleanup(func() {
 		pool.Close()
 		if left, _ := os.ReadDir(options.Dir); len(left) > 0 || rig.alive() > 0 {
@@ -138,25 +146,62 @@ func (r *poolRig) job(conversation string, revision uint64, text string) Job {
 		Provider:     registry.Provider{Backend: backends.Backend{ID: "live"}, Driver: r.driver},
 		Conversation: turn.ConversationID(conversation), Revision: revision, NextRevision: revision + 1,
 		Prompt: backends.Prompt{Text: text}, Timeout: time.Minute,
-		Restore: func(context.Context) (backends.Resume, error) { return backends.Resume{ID: conversation}, nil },
 	}
+}
+
+func (r *poolRig) begin(ctx context.Context, job Job) *Run {
+	r.t.Helper()
+	run, err := r.pool.Begin(ctx, job)
+	check.Must(r.t, err)
+	return run
+}
+
+// ask takes a run as far as its answer, as a worker does.
+func ask(run *Run) (backends.Result, error) {
+	if !run.HasProcess() {
+		var resume *backends.Resume
+		if run.job.Revision != 0 {
+			resume = &backends.Resume{ID: string(run.job.Conversation)}
+		}
+		if err := run.Start(resume); err != nil {
+			return backends.Result{}, err
+		}
+	}
+	result, err := run.Ask()
+	if errors.Is(err, ErrUnfit) {
+		return ask(run)
+	}
+	return result, err
+}
+
+// answer takes a job through all the steps of a run, and waits until its process is released.
+func (r *poolRig) answer(job Job) (text string, warm bool, err error) {
+	run, err := r.pool.Begin(r.t.Context(), job)
+	if err != nil {
+		return "", false, err
+	}
+	result, err := ask(run)
+	if err != nil {
+		return "", false, run.Fail(err)
+	}
+	<-run.Release()
+	return result.Text, run.Warm(), nil
 }
 
 // run returns the pid that answered.
 func (r *poolRig) run(job Job, wantWarm bool) int {
 	r.t.Helper()
-	outcome, err := r.Run(r.t.Context(), job)
-	if err != nil || outcome.Warm != wantWarm {
-		r.t.Fatalf("%s at revision %d: warm = %t, error = %v", job.Conversation, job.Revision, outcome.Warm, err)
+	text, warm, err := r.answer(job)
+	if err != nil || warm != wantWarm {
+		r.t.Fatalf("%s at revision %d: warm = %t, error = %v", job.Conversation, job.Revision, warm, err)
 	}
-	<-outcome.Released
-	pid, _ := strconv.Atoi(strings.Fields(outcome.Text)[0])
+	pid, _ := strconv.Atoi(strings.Fields(text)[0])
 	return pid
 }
 
 func (r *poolRig) fail(job Job) *backends.Error {
 	r.t.Helper()
-	_, err := r.Run(r.t.Context(), job)
+	_, _, err := r.answer(job)
 	failure, ok := errors.AsType[*backends.Error](err)
 	if !ok {
 		r.t.Fatalf("got %v, want a failed run", err)

@@ -4,210 +4,229 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Run runs one job, on a warm process if there is a fitting one. It never fails or waits for the pool being full.
-// When ctx ends it returns context.Cause(ctx). After any error, the job's process is gone by the time Run returns.
-func (p *Pool) Run(ctx context.Context, job Job) (Outcome, error) {
-	if err := p.admit(); err != nil {
-		return Outcome{}, err
-	}
-	defer p.work.Done()
-	var traits backends.Traits
-	if err := shield(job.Provider, func() { traits = job.Provider.Driver.Traits() }); err != nil {
-		return Outcome{}, err
-	}
+// ErrUnfit is the error of Run.Ask when a process that was started earlier cannot serve the job. That process has not
+// seen the prompt, and is gone. Call Run.Start and ask again.
+var ErrUnfit = errors.New("the process must be replaced")
 
-	runCtx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
-	defer context.AfterFunc(p.life, func() { abort(context.Cause(p.life)) })()
-	if job.Timeout > 0 {
-		var cancel context.CancelFunc
-		runCtx, cancel = context.WithTimeoutCause(runCtx, job.Timeout, backends.Killed(turn.ClassTimeout,
-			"%s did not finish within the turn's timeout of %s; give the turn a longer one", job.Provider.Backend.ID, job.Timeout))
-		defer cancel()
-	}
-	job.rewriteInput()
-	run := &poolRun{
-		pool: p, job: job, portable: traits.Portable,
-		warm: traits.Warm && job.Provider.Config.LiveSession != backends.LiveOff && p.options.Size > 0,
-	}
-	run.stream = backends.NewStream(backends.StreamOptions{
-		Provider: job.Provider.Backend.ID, Reliability: job.Provider.Config.Reliability, Resumed: job.Revision != 0,
-		Timeout: job.Timeout, Abort: abort, Emit: job.Emit, NewFilter: job.Rewriter.NewFilter, Redact: run.redact,
-	})
-	defer run.stream.Close()
+// The waits during which the watchdog is suspended, because no CLI is to blame for the silence.
+const (
+	waitForPredecessor = "predecessor"
+	waitForStart       = "restore"
+)
 
-	outcome, err := run.inSeat(runCtx)
-	switch {
-	case err == nil:
-		return outcome, nil
-	case ctx.Err() != nil:
-		return Outcome{}, context.Cause(ctx)
-	default:
-		return Outcome{}, run.explain(err)
-	}
-}
-
-// explain completes a failure with what only the pool knows. It changes a copy, because a context's cause is shared.
-func (r *poolRun) explain(err error) error {
-	failure, classified := errors.AsType[*backends.Error](err)
-	if !classified {
-		return err
-	}
-	// A caller chooses these, and through them what the model says, so a quote of them is no evidence.
-	chosen := []string{r.job.Setup.Model, r.job.Setup.System, r.job.Prompt.Text, r.stream.Text()}
-	for _, message := range r.job.Prompt.History {
-		chosen = append(chosen, message.Content)
-	}
-	explained := *failure.WithoutQuotes(chosen...)
-	explained.Message = r.redact(explained.Message)
-	explained.AllToolsReported = !r.prompted || r.summary.AllToolsReported
-	return &explained
-}
-
-func (job *Job) rewriteInput() {
-	job.Setup.System = job.Rewriter.Input(job.Setup.System)
-	job.Prompt.Text = job.Rewriter.Input(job.Prompt.Text)
-	job.Prompt.History = slices.Clone(job.Prompt.History)
-	for i, message := range job.Prompt.History {
-		job.Prompt.History[i].Content = job.Rewriter.Input(message.Content)
-	}
-}
-
-// poolRun is one call of Pool.Run.
-type poolRun struct {
+// Run is one job's use of a process. The caller takes it through these steps, from one goroutine:
+//
+//  1. If HasProcess is false, restore the session and call Start.
+//  2. Call Ask. After ErrUnfit, go back to step 1.
+//  3. End the run: with Fail after any other error, and otherwise with Release.
+type Run struct {
 	pool   *Pool
 	job    Job
 	stream *backends.Stream
-	// warm says that the process may serve later turns, and portable that its session is stored as a file.
-	warm, portable bool
-	// prompted says that a CLI may have got the prompt.
-	prompted bool
-	// summary is that of the latest process to run.
-	summary backends.RunSummary
-	// process is the one that the run must keep or close.
+	// callerCtx is the context that Begin got. ctx also ends with the timeout, the watchdog and the pool.
+	callerCtx, ctx context.Context
+	stopContext    func()
+	// keepsWarm says that the process may serve later turns.
+	keepsWarm bool
+	// portable says that the session is stored as a file.
+	portable bool
+
+	// process is the one that the run must keep or close. reused says that it was started before this run.
 	process *pooledProcess
-	// token is the bridge token of the process that last served the job.
-	token string
+	reused  bool
+
+	// The latest Ask sets the rest.
+	token         string
+	prompted      bool // a CLI may have got the prompt
+	summary       backends.RunSummary
+	result        backends.Result
+	lastMessageAt int
 }
 
-// errUnfit says that a process started earlier cannot serve the job, and has not seen its prompt.
-var errUnfit = errors.New("the process must be replaced")
+// Begin starts a run, with the conversation's warm process or a spare if there is a fitting one. It waits until the
+// conversation's previous process for the provider is idle or gone, but never for the pool being full.
+func (p *Pool) Begin(ctx context.Context, job Job) (*Run, error) {
+	var traits backends.Traits
+	if err := catchPanic(job.Provider, func() { traits = job.Provider.Driver.Traits() }); err != nil {
+		return nil, err
+	}
+	if err := p.addWork(); err != nil {
+		return nil, err
+	}
+	job.rewriteInput()
+	r := &Run{
+		pool: p, job: job, callerCtx: ctx, portable: traits.Portable,
+		keepsWarm: traits.Warm && job.Provider.Config.LiveSession != backends.LiveOff && p.options.Size > 0,
+	}
+	r.startTimers()
 
-func (r *poolRun) inSeat(ctx context.Context) (outcome Outcome, err error) {
-	at := processKey{r.job.Conversation, r.job.Provider.Backend.ID}
-	// The CLI is not to blame for the one before it.
-	r.stream.Waiting("predecessor", true)
-	if r.process, err = r.pool.occupy(ctx, at); err != nil {
-		return Outcome{}, err
+	r.stream.Waiting(waitForPredecessor, true)
+	idle, err := p.lockKey(r.ctx, job.key())
+	if err != nil {
+		defer r.end()
+		return nil, r.explain(err)
 	}
-	r.stream.Waiting("predecessor", false)
-	release := func() {
+	r.stream.Waiting(waitForPredecessor, false)
+	r.chooseProcess(idle)
+	return r, nil
+}
+
+// startTimers makes the run's context, with the timeout, and its stream, with the watchdog.
+func (r *Run) startTimers() {
+	job, life := &r.job, r.pool.life
+	ctx, abort := context.WithCancelCause(r.callerCtx)
+	stopWatchingPool := context.AfterFunc(life, func() { abort(context.Cause(life)) })
+	stopTimeout := func() {}
+	if job.Timeout > 0 {
+		ctx, stopTimeout = context.WithTimeoutCause(ctx, job.Timeout, backends.Killed(turn.ClassTimeout,
+			"%s did not finish within the turn's timeout of %s; give the turn a longer one",
+			job.Provider.Backend.ID, job.Timeout))
+	}
+	r.ctx = ctx
+	r.stopContext = func() {
+		stopTimeout()
+		stopWatchingPool()
+		abort(nil)
+	}
+	r.stream = backends.NewStream(backends.StreamOptions{
+		Provider: job.Provider.Backend.ID, Reliability: job.Provider.Config.Reliability, Resumed: job.Revision != 0,
+		Timeout: job.Timeout, Abort: abort, Emit: job.Emit, NewFilter: job.Rewriter.NewFilter, Redact: r.redact,
+	})
+}
+
+// chooseProcess keeps the conversation's idle process, which may be nil, or takes a spare, if either fits the job.
+func (r *Run) chooseProcess(idle *pooledProcess) {
+	job := &r.job
+	r.process = idle
+	if idle != nil && (idle.revision != job.Revision || idle.shouldReconnect(job.Setup)) {
 		r.closeProcess()
-		r.pool.vacate(at, nil, 0)
 	}
-	if outcome, err = r.answer(ctx); err != nil {
-		release()
-		return Outcome{}, err
+	if r.keepsWarm && job.Revision == 0 {
+		r.process = r.pool.takeSpare(r.ctx, r.job)
 	}
-	if r.job.Capture != nil {
-		r.job.Capture(outcome.Result)
+	r.reused = r.process != nil && r.process.identity == job.Identity && !r.process.dead()
+	if !r.reused {
+		r.awaitStart()
 	}
+}
+
+// awaitStart leaves the run without a process. The watchdog rests until Start, however slowly the session is restored.
+func (r *Run) awaitStart() {
+	r.closeProcess()
+	r.reused = false
+	r.stream.Waiting(waitForStart, true)
+}
+
+// Context ends when the run is cancelled or runs out of time. Use it for the work between the steps.
+func (r *Run) Context() context.Context { return r.ctx }
+
+// HasProcess reports whether there is a process to ask. If not, call Start.
+func (r *Run) HasProcess() bool { return r.process != nil }
+
+// Start starts a process that resumes a session, or opens a new one if resume is nil.
+func (r *Run) Start(resume *backends.Resume) (err error) {
+	r.stream.Waiting(waitForStart, false)
+	r.process, err = r.pool.launch(r.ctx, r.job, resume)
+	return err
+}
+
+// Token returns what the run's process shows to the MCP bridge. The run must have a process.
+func (r *Run) Token() string { return r.process.token }
+
+// Ask gives the process the prompt, and returns the result with the whole answer as its Text.
+// The result's SessionFile exists until Release.
+func (r *Run) Ask() (backends.Result, error) {
+	r.token = r.process.token
+	if r.reused && !r.process.adapt(r.ctx, r.job.Setup) {
+		return backends.Result{}, r.discardUnfit()
+	}
+	result, undelivered, err := r.process.run(r.ctx, r.job.Prompt, r.stream)
+	r.prompted = !undelivered
+	r.summary = r.stream.TakeSummary()
+	r.process.noteDownServers(r.summary.LackedServers)
+	if err == nil {
+		result.Text, r.lastMessageAt = r.stream.Finish(result.Text)
+	}
+	switch {
+	case r.ctx.Err() != nil:
+		// Whatever an interrupted driver returns, it is not a whole answer.
+		return backends.Result{}, context.Cause(r.ctx)
+	case err != nil && undelivered && r.reused:
+		return backends.Result{}, r.discardUnfit()
+	case err != nil:
+		return backends.Result{}, err
+	case !r.stream.HasText() && !r.job.Prompt.Compact:
+		return backends.Result{},
+			backends.Reported(turn.ClassFormat, "%s gave an empty answer", r.job.Provider.Backend.ID)
+	}
+	r.result = result
+	return result, nil
+}
+
+func (r *Run) discardUnfit() error {
+	if r.ctx.Err() != nil {
+		return context.Cause(r.ctx)
+	}
+	r.awaitStart()
+	return ErrUnfit
+}
+
+// LastMessageAt returns the offset of the last message in the answer.
+func (r *Run) LastMessageAt() int { return r.lastMessageAt }
+
+// Warm reports whether the answer came from the process that had served the conversation's turn before.
+func (r *Run) Warm() bool { return r.reused && r.job.Revision != 0 }
+
+// Release ends a run that has its answer. The process is kept for the next turn, or else closed in the background,
+// since a CLI may linger after it has answered. The channel is closed once the process is idle or gone.
+func (r *Run) Release() <-chan struct{} {
+	defer r.end()
+	pool, job := r.pool, &r.job
 	released := make(chan struct{})
-	outcome.Released = released
 	// A process whose file missed this turn would go on to write a history with a hole in it.
-	missedTurn := r.portable && outcome.SessionFile == ""
-	if r.warm && !r.job.OneOff && r.job.NextRevision != 0 && !r.process.dead() && !missedTurn {
-		r.process.revision = r.job.NextRevision
-		r.pool.vacate(at, r.process, min(cmp.Or(r.job.Idle, r.pool.options.Idle), r.pool.options.Idle))
+	missedTurn := r.portable && r.result.SessionFile == ""
+	hasNextTurn := r.keepsWarm && !job.OneOff && job.NextRevision != 0
+	if hasNextTurn && !missedTurn && !r.process.dead() {
+		r.process.revision = job.NextRevision
+		pool.keepIdle(job.key(), r.process, min(cmp.Or(job.Idle, pool.options.Idle), pool.options.Idle))
 		close(released)
 	} else {
-		r.pool.work.Go(func() {
-			release()
+		pool.work.Go(func() {
+			r.process.close()
+			pool.unlockKey(job.key())
 			close(released)
 		})
 	}
-	if r.warm && r.job.Revision == 0 {
-		r.pool.planSpare(r.job)
+	if r.keepsWarm && job.Revision == 0 {
+		pool.planSpare(r.job)
 	}
-	return outcome, nil
+	return released
 }
 
-func (r *poolRun) closeProcess() {
+// Fail ends a run after an error in or between its steps, and returns once the process is gone. It returns the error to
+// report: why the run's context ended, if it has, and otherwise err. A *backends.Error has its secrets hidden.
+func (r *Run) Fail(err error) error {
+	defer r.end()
+	err = cmp.Or(context.Cause(r.ctx), err)
+	r.closeProcess()
+	r.pool.unlockKey(r.job.key())
+	return r.explain(err)
+}
+
+func (r *Run) closeProcess() {
 	if r.process != nil {
 		r.process.close()
 		r.process = nil
 	}
 }
 
-// answer tries the conversation's own process or a spare, and then a new one.
-func (r *poolRun) answer(ctx context.Context) (Outcome, error) {
-	job := r.job
-	if r.process != nil && (r.process.revision != job.Revision || r.process.shouldReconnect(job.Setup)) {
-		r.closeProcess()
-	}
-	if r.warm && job.Revision == 0 {
-		r.process = r.pool.takeSpare(ctx, job)
-	}
-	if r.process != nil && r.process.identity == job.Identity && !r.process.dead() {
-		if outcome, err := r.serve(ctx, true); !errors.Is(err, errUnfit) {
-			outcome.Warm = job.Revision != 0
-			return outcome, err
-		}
-	}
-	r.closeProcess()
-
-	resume, err := r.restore(ctx)
-	if err == nil {
-		r.process, err = r.pool.launch(ctx, job, resume)
-	}
-	if err != nil {
-		return Outcome{}, cmp.Or(context.Cause(ctx), err)
-	}
-	return r.serve(ctx, false)
-}
-
-func (r *poolRun) restore(ctx context.Context) (*backends.Resume, error) {
-	if r.job.Revision == 0 {
-		return nil, nil
-	}
-	// The CLI is not to blame for a slow store.
-	r.stream.Waiting("restore", true)
-	defer r.stream.Waiting("restore", false)
-	resume, err := r.job.Restore(ctx)
-	return &resume, err
-}
-
-func (r *poolRun) serve(ctx context.Context, startedEarlier bool) (outcome Outcome, err error) {
-	if r.token = r.process.token; r.job.Authorize != nil {
-		defer r.job.Authorize(r.token)()
-	}
-	if startedEarlier && !r.process.adapt(ctx, r.job.Setup) {
-		return Outcome{}, cmp.Or(context.Cause(ctx), errUnfit)
-	}
-	var unheard bool
-	outcome.Result, unheard, err = r.process.run(ctx, r.job.Prompt, r.stream)
-	r.prompted = !unheard
-	r.summary = r.stream.TakeSummary()
-	r.process.noteLacking(r.summary.LackedServers)
-	if err == nil {
-		outcome.Text, outcome.LastMessageAt = r.stream.Finish(outcome.Text)
-	}
-	switch {
-	case ctx.Err() != nil:
-		// Whatever an interrupted driver returns, it is not a whole answer.
-		return Outcome{}, context.Cause(ctx)
-	case err != nil && unheard && startedEarlier:
-		return Outcome{}, errUnfit
-	case err != nil:
-		return Outcome{}, err
-	case !r.stream.HasText() && !r.job.Prompt.Compact:
-		return Outcome{}, backends.Reported(turn.ClassFormat, "%s gave an empty answer", r.job.Provider.Backend.ID)
-	}
-	return outcome, nil
+func (r *Run) end() {
+	r.stream.Close()
+	r.stopContext()
+	r.pool.work.Done()
 }

@@ -27,7 +27,7 @@ func (p *Pool) planSpare(job Job) {
 	if job.PrivateSystem {
 		like.Setup.System = ""
 	}
-	time.AfterFunc(settleDelay, func() { p.startSpare(like) })
+	time.AfterFunc(backgroundDelay, func() { p.startSpare(like) })
 }
 
 func (p *Pool) startSpare(like Job) {
@@ -74,7 +74,7 @@ func (p *Pool) takeSpare(ctx context.Context, job Job) *pooledProcess {
 	return nil
 }
 
-// removeSpare needs mu.
+// removeSpare takes the provider's spare out of the pool, and returns it or nil. The caller holds mu.
 func (p *Pool) removeSpare(provider string) *spare {
 	s := p.spares[provider]
 	if s != nil {
@@ -87,7 +87,8 @@ func (p *Pool) removeSpare(provider string) *spare {
 func (p *Pool) discardSpare(s *spare) {
 	s.cancel()
 	p.work.Go(func() {
-		if <-s.ready; s.process != nil {
+		<-s.ready
+		if s.process != nil {
 			s.process.close()
 		}
 	})

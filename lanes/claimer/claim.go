@@ -1,7 +1,6 @@
 package claimer
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"slices"
@@ -15,177 +14,184 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// ticketRun is one delivery on its way through a worker.
-type ticketRun struct {
-	*claimer
-	delivery lanes.Delivery
-	// ctx ends when the turn is cancelled or the drain runs out.
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	freeSlot func()
-}
+// claimAndRun decides whether this worker runs a ticket's turn. If so, it claims the turn and makes the attempt.
+func (c *claimer) claimAndRun(ticket *activeTicket) laneReply {
+	last, state, err := c.readTurn(ticket)
+	// A dispatcher carries out a turn with an Op itself, and a ticket counts only on the turn's own lane.
+	misplaced := err == nil && (last.Op != "" || last.Lane() != ticket.delivery.Lane)
+	switch {
+	case ticket.spent(last, err) || misplaced:
+		return acknowledge
+	case errors.Is(err, lanes.ErrNewer):
+		logs.ForTurn(c.log, ticket.delivery.Turn).Warn().Err(err).Msg("leaving a turn to a newer worker")
+		return returnLater
+	case err != nil:
+		return c.returnUnread(ticket, err)
+	}
 
-func (h *ticketRun) handle(seat arrival) verdict {
-	last, memory, err := h.read()
-	if errors.Is(err, lanes.ErrAbsent) || err == nil && (h.delivery.SpentBy(last) || last.Op != "" || last.Lane() != h.delivery.Lane) {
-		return spent
-	}
-	if errors.Is(err, lanes.ErrNewer) {
-		logs.ForTurn(h.Log, h.delivery.Turn).Warn().Err(err).Msg("leaving a turn to a newer worker")
-		return pass
-	}
-	if err != nil {
-		return h.unclaimed(err)
-	}
-	prospect := h.Executor.PlanAttempt(last, memory)
+	plan := c.executor.PlanAttempt(last, state)
 	if last.Kind == lanes.Started {
-		if gone, err := h.outlast(last); err != nil || !gone {
-			return leave
+		if !c.awaitHolderGone(ticket, last.Holder) {
+			return noReply
 		}
-	} else if verdict, decided := h.screen(last, prospect, seat); decided {
-		return verdict
-	}
-	tenure := h.lease.current()
-	trial := fleet.Trial{Offer: prospect.Offer, Route: last.FullRoute(), Account: last.Turn.Account, Lease: h.leaseLength()}
-	if !h.admits(&trial, prospect) {
-		return h.redirect(last, seat)
-	}
-	claim := rand.Text()
-	started, err := h.claim(last, claim, prospect)
-	// A dispatcher that heard of the probe before the claim would skip this very turn.
-	if len(trial.Probes) > 0 {
-		if err != nil || started.Claim != claim {
-			h.cooldowns.ReturnProbes(trial, time.Now())
+	} else {
+		reply, claimable := c.checkWaitingTurn(ticket, last, plan)
+		if !claimable {
+			return reply
 		}
-		h.announce()
+	}
+	term := c.lease.currentTerm()
+	admission := fleet.Trial{
+		Offer: plan.Offer, Route: last.FullRoute(), Account: last.Turn.Account, Lease: c.leaseLength(),
+	}
+	if !c.admit(&admission, plan) {
+		return c.redirect(ticket, last)
+	}
+
+	nonce := rand.Text()
+	started, err := c.appendStarted(ticket, last, nonce, plan)
+	won := err == nil && started.Claim == nonce
+	// If the attempt probes a cooldown, the fleet hears of that only now. A dispatcher that heard of it before the
+	// claim would take the probe for used, and skip this very turn.
+	if len(admission.Probes) > 0 {
+		if !won {
+			c.cooldowns.ReturnProbes(admission, time.Now())
+		}
+		c.announce(c.storing)
 	}
 	switch {
-	case errors.Is(err, lanes.ErrAbsent) || err == nil && h.delivery.SpentBy(started):
-		return spent
-	case err != nil || started.Claim != claim:
-		return leave
+	case ticket.spent(started, err):
+		return acknowledge
+	case !won:
+		return noReply
 	}
-	return h.attempt(tenure, started, last, memory, trial)
+	return c.runAttempt(&Claim{
+		Started: started, Before: last, Conversation: state,
+		claimer: c, ticket: ticket, term: term, admission: admission,
+	})
 }
 
-// admits reports whether the worker may make an attempt. If its last beat wrongly said so, it sends another.
-func (h *ticketRun) admits(trial *fleet.Trial, prospect AttemptPlan) bool {
-	if !h.serves(trial.Route) {
+// readTurn returns the turn's last entry and its conversation's state. It can read both at once, because the state
+// does not change while the conversation's first open turn stays open.
+func (c *claimer) readTurn(ticket *activeTicket) (last lanes.Entry, state lanes.ConversationState, err error) {
+	ctx, id := c.taking, ticket.delivery.Turn
+	var stateErr error
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		state, stateErr = retry.Value(ctx, func() (lanes.ConversationState, error) {
+			return c.store.Conversation(ctx, id.Conversation())
+		})
+	})
+	last, err = retry.Value(ctx, func() (lanes.Entry, error) { return c.store.Last(ctx, id) })
+	reading.Wait()
+	if err == nil && !ticket.delivery.SpentBy(last) {
+		err = stateErr
+	}
+	return last, state, err
+}
+
+// returnUnread is the reply for a ticket whose turn could not be read.
+func (c *claimer) returnUnread(ticket *activeTicket, err error) laneReply {
+	if c.taking.Err() == nil {
+		logs.ForTurn(c.log, ticket.delivery.Turn).Warn().Err(err).Msg("could not read a turn")
+	}
+	return returnLater
+}
+
+// checkWaitingTurn reports whether a waiting turn may be claimed here. If it may not, the reply is for the lane.
+func (c *claimer) checkWaitingTurn(
+	ticket *activeTicket, last lanes.Entry, plan AttemptPlan,
+) (reply laneReply, claimable bool) {
+	// Pausing a provider stops its own lane. That misses a turn on its agent's lane, and one that left the lane
+	// earlier to wait in this worker's queue.
+	bypassedLane := last.Pinned != "" || ticket.arrival == queued && last.Aside
+	if bypassedLane && c.mayBePaused(last.Provider) {
+		return returnLater, false
+	}
+	if ticket.arrival == pulled && c.handToSessionsWorker(ticket, last.FullRoute(), plan) {
+		return noReply, false
+	}
+	err := retry.Do(c.taking, func() error { return lanes.CheckPlace(c.taking, c.store, last.Turn.ID, last.Plan) })
+	if _, ok := errors.AsType[*turn.Refusal](err); ok {
+		rejected, err := lanes.Reject(c.storing, c.store, last, err)
+		if err == nil && ticket.delivery.SpentBy(rejected) {
+			return acknowledge, false
+		}
+		return noReply, false
+	}
+	if err != nil {
+		return c.returnUnread(ticket, err), false
+	}
+	return noReply, true
+}
+
+// mayBePaused reports whether a provider's lane is paused, or cannot be read.
+func (c *claimer) mayBePaused(provider string) bool {
+	all, err := c.store.Lanes(c.taking)
+	isPaused := func(lane lanes.Lane) bool { return lane.Name == provider && lane.Paused }
+	return err != nil || slices.ContainsFunc(all, isPaused)
+}
+
+// awaitHolderGone reports whether the worker that claimed a turn earlier has let go of it. If that worker does not
+// answer, its CLI may still be running, so this waits until its lease has run out.
+func (c *claimer) awaitHolderGone(ticket *activeTicket, holder string) bool {
+	if holder == c.self.ID {
+		return true
+	}
+	ctx := c.taking
+	for {
+		holds, err := c.store.Ask(ctx, holder, lanes.WorkerRequest{Kind: lanes.RequestHolds, Delivery: ticket.delivery})
+		if err == nil {
+			return !holds
+		}
+		left, err := retry.Value(ctx, func() (time.Duration, error) { return c.presence.LeaseLeft(ctx, holder) })
+		if err != nil || left <= 0 {
+			return err == nil
+		}
+		if !retry.Sleep(ctx, min(left, c.heartbeatInterval())) {
+			return false
+		}
+	}
+}
+
+// admit reports whether the worker may make an attempt. If its last heartbeat wrongly said so, it sends another.
+func (c *claimer) admit(admission *fleet.Trial, plan AttemptPlan) bool {
+	if !c.serves(admission.Route) {
 		return false
 	}
-	admitted := prospect.Offer.Problem == "" && !prospect.NoWorkspace && h.cooldowns.Admit(trial, time.Now())
+	admitted := plan.Offer.Problem == "" && !plan.NoWorkspace
+	if admitted {
+		admitted = c.cooldowns.Admit(admission, time.Now())
+	}
 	if !admitted {
-		h.announce()
+		c.announce(c.storing)
 	}
 	return admitted
 }
 
-// unclaimed gives back a ticket that could not be looked into.
-func (h *ticketRun) unclaimed(err error) verdict {
-	if h.taking.Err() == nil {
-		logs.ForTurn(h.Log, h.delivery.Turn).Warn().Err(err).Msg("could not read a turn")
-	}
-	return pass
-}
-
-// read may fetch both at once, since a conversation's memory stands still while its head turn is open.
-func (h *ticketRun) read() (last lanes.Entry, memory lanes.ConversationState, err error) {
-	ctx, id := h.taking, h.delivery.Turn
-	var memoryErr error
-	var reading sync.WaitGroup
-	reading.Go(func() {
-		memory, memoryErr = retry.Value(ctx, func() (lanes.ConversationState, error) { return h.Store.Conversation(ctx, id.Conversation()) })
-	})
-	last, err = retry.Value(ctx, func() (lanes.Entry, error) { return h.Store.Last(ctx, id) })
-	reading.Wait()
-	if err == nil && !h.delivery.SpentBy(last) {
-		err = memoryErr
-	}
-	return last, memory, err
-}
-
-// screen decides the fate of a waiting turn that is not to be claimed here.
-func (h *ticketRun) screen(last lanes.Entry, prospect AttemptPlan, seat arrival) (verdict verdict, decided bool) {
-	// The provider's pause did not hold these back: they took another lane, or left it some time ago.
-	if last.Pinned != "" || seat == queued && last.Aside {
-		all, err := h.Store.Lanes(h.taking)
-		if err != nil || slices.ContainsFunc(all, func(lane lanes.Lane) bool { return lane.Name == last.Provider && lane.Paused }) {
-			return pass, true
-		}
-	}
-	if seat == pulled && h.handOver(last.FullRoute(), prospect) {
-		return leave, true
-	}
-	err := retry.Do(h.taking, func() error { return lanes.CheckPlace(h.taking, h.Store, last.Turn.ID, last.Plan) })
-	if _, refused := errors.AsType[*turn.Refusal](err); refused {
-		if last, err = lanes.Reject(h.storing, h.Store, last, err); err == nil && h.delivery.SpentBy(last) {
-			return spent, true
-		}
-		return leave, true
-	}
-	if err != nil {
-		return h.unclaimed(err), true
-	}
-	return leave, false
-}
-
-// handOver offers the delivery to the worker that has the session. Should both go ahead, the claim picks one.
-func (h *ticketRun) handOver(route lanes.Route, prospect AttemptPlan) bool {
-	elsewhere := prospect.Home != "" && prospect.Home != h.Self.Name
-	if !elsewhere && (prospect.Warm == "" || prospect.Warm == h.Self.ID) {
-		return false
-	}
-	for _, other := range h.Fleet.Availability(route).Ready {
-		verb := lanes.RequestTake
-		if elsewhere && other.Name == prospect.Home {
-			verb = lanes.RequestQueue
-		} else if other.ID != prospect.Warm || other.ID == h.Self.ID {
-			continue
-		}
-		if h.give(other.ID, verb) {
-			return true
-		}
-	}
-	return false
-}
-
-// outlast reports whether the worker that claimed the turn has let go of it, waiting out the lease of a silent one.
-func (h *ticketRun) outlast(last lanes.Entry) (bool, error) {
-	if last.Holder == h.Self.ID {
-		return true, nil
-	}
-	for {
-		holds, err := h.Store.Ask(h.taking, last.Holder, lanes.WorkerRequest{Kind: lanes.RequestHolds, Delivery: h.delivery})
-		if err == nil {
-			return !holds, nil
-		}
-		left, err := retry.Value(h.taking, func() (time.Duration, error) { return h.presence.LeaseLeft(h.taking, last.Holder) })
-		if err != nil || left <= 0 {
-			return err == nil, err
-		}
-		if !retry.Sleep(h.taking, min(left, h.heartbeatInterval())) {
-			return false, h.taking.Err()
-		}
-	}
-}
-
-// claim appends a started entry, unless the turn has changed in any way but a request to cancel it.
-func (h *ticketRun) claim(seen lanes.Entry, claim string, prospect AttemptPlan) (lanes.Entry, error) {
-	h.mutex.Lock()
-	h.holds[h.delivery.Ticket].claim = claim
-	h.mutex.Unlock()
-	return lanes.UpdateAndTell(h.storing, h.Store, seen, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
-		if last.Kind != seen.Kind || last.Claim != seen.Claim || h.delivery.SpentBy(last) {
+// appendStarted claims the turn, and returns the entry that is then its last. It writes nothing if the turn has changed
+// since it was seen, in any way but a request to cancel it.
+func (c *claimer) appendStarted(
+	ticket *activeTicket, seen lanes.Entry, nonce string, plan AttemptPlan,
+) (lanes.Entry, error) {
+	c.mutex.Lock()
+	ticket.nonce = nonce
+	c.mutex.Unlock()
+	return lanes.UpdateAndTell(c.storing, c.store, seen, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
+		if last.Kind != seen.Kind || last.Claim != seen.Claim || ticket.delivery.SpentBy(last) {
 			return last, nil, false
 		}
 		now := time.Now()
+		// The worker that started the turn is gone. Ending its attempt may end the whole turn.
 		if last.Kind == lanes.Started {
-			if last = last.Crash(h.Crashes, now); last.Kind == lanes.Finished {
-				return last, nil, true
-			}
+			last = last.Crash(c.crashLimit, now)
 		}
-		attempt := turn.Attempt{Worker: h.Self.Name, CLIVersion: prospect.Offer.CLIVersion, SideEffects: prospect.SideEffects, StartedAt: now}
-		last.Receipt = h.delivery.Receipt
-		return last.StartAttempt(h.Self.ID, claim, attempt), nil, true
+		if last.Kind == lanes.Finished {
+			return last, nil, true
+		}
+		last.Receipt = ticket.delivery.Receipt
+		return last.StartAttempt(c.self.ID, nonce, turn.Attempt{
+			Worker: c.self.Name, CLIVersion: plan.Offer.CLIVersion, SideEffects: plan.SideEffects, StartedAt: now,
+		}), nil, true
 	})
 }

@@ -1,3 +1,8 @@
+// Package claimer is the worker's side of the lanes. It pulls tickets, claims their turns in the log, has an Executor
+// run them, and commits the results.
+//
+// A ticket goes through puller.go, tickets.go, claim.go and commit.go, in that order. One that belongs on another
+// worker leaves through redirect.go.
 package claimer
 
 import (
@@ -15,20 +20,25 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// commitGrace is how long a stopping worker keeps trying to store results after its last CLI has ended.
-const commitGrace = 15 * time.Second
+const (
+	// commitGrace is how long a stopping worker keeps trying to store results after it has killed its CLIs.
+	commitGrace = 15 * time.Second
+	// A worker that cannot join the fleet warns after this many tries, and again at this interval of tries.
+	firstJoinWarning, joinWarningEvery = 8, 120
+)
 
 var (
 	errDrained   = errors.New("the worker is stopping")
 	errCancelled = errors.New("the turn was cancelled")
 )
 
-// Store is what a worker needs of the store.
+// Store is what a claimer needs of the store.
 type Store interface {
 	lanes.Log
 	fleet.Roster
 	lanes.Messenger
 	Lanes(ctx context.Context) ([]lanes.Lane, error)
+	// OpenPuller calls arrive with the answer to each pull, which is nil if the lane had no ticket.
 	OpenPuller(lane string, arrive func(*lanes.Delivery)) (LanePuller, error)
 	// Ack ends a delivery. The lane does not check who sends it, so it is only for a ticket that the log shows spent.
 	Ack(ctx context.Context, delivery lanes.Delivery) error
@@ -36,43 +46,58 @@ type Store interface {
 	Nak(delivery lanes.Delivery, delay time.Duration)
 	// Keep restarts a delivery's lease.
 	Keep(delivery lanes.Delivery)
-	// Answer serves errands for a worker, and notices, until stop is called.
-	Answer(worker string, errand func(lanes.WorkerRequest) bool, notice func(lanes.Broadcast)) (stop func(), err error)
+	// Answer serves the requests to one worker, and the broadcasts to all, until stop is called.
+	Answer(
+		worker string, request func(lanes.WorkerRequest) bool, broadcast func(lanes.Broadcast),
+	) (stop func(), err error)
 }
 
-// Options configures a Worker.
+// Options configures Run.
 type Options struct {
 	Store    Store
 	Fleet    *fleet.View
 	Executor Executor
-	// Self needs no offers; they come from the Runner.
+	// Self describes the worker. Its offers are filled in from the Executor.
 	Self turn.Process
-	// Lease holds until the lanes say theirs.
-	Lease   time.Duration
-	Drain   time.Duration
+	// Lease applies until the lanes have been read; then the shortest of theirs does.
+	Lease time.Duration
+	// Drain is how long running turns may go on once the worker is told to stop.
+	Drain time.Duration
+	// Crashes is how many of a turn's attempts may crash before the turn fails.
 	Crashes int
-	// Abort ends the drain early.
+	// Abort, when closed, ends the drain early.
 	Abort <-chan struct{}
+	// Ready is called once the worker has announced itself.
 	Ready func()
 	Log   zerolog.Logger
 }
 
-// claimer claims turns from the lanes and sees each through to an entry in the log.
+// claimer is the state of one call of Run.
 type claimer struct {
-	Options
+	store      Store
+	fleet      *fleet.View
+	executor   Executor
+	self       turn.Process
+	crashLimit int
+	log        zerolog.Logger
+
 	presence  fleet.Presence
 	lease     *lease
 	slots     slots
 	cooldowns fleet.CooldownBook
-	// taking ends when the drain starts, running at its deadline, and storing a little later.
+	// The worker stops in three stages. taking ends when the drain starts: it takes no more turns. running ends at the
+	// drain's deadline: it kills its CLIs. storing ends once their turns are handed back, or after commitGrace.
 	taking, running, storing context.Context
-	handlers                 sync.WaitGroup
+	// handlers has one goroutine for each active ticket.
+	handlers sync.WaitGroup
 
-	mutex  sync.Mutex
-	lanes  []lanes.Lane
-	offers []turn.Offer
-	holds  map[lanes.Ticket]*activeTicket
-	closed bool
+	// mutex guards the fields below, and the nonce of each active ticket.
+	mutex     sync.Mutex
+	lanes     []lanes.Lane
+	laneLease time.Duration
+	offers    []turn.Offer
+	active    map[lanes.Ticket]*activeTicket
+	draining  bool
 }
 
 // Run runs turns until ctx ends, then drains.
@@ -81,67 +106,37 @@ func Run(ctx context.Context, options Options) error {
 	defer stopStoring()
 	running, stopRunning := context.WithCancelCause(storing)
 	defer stopRunning(nil)
-	w := &claimer{
-		Options: options, lease: newLease(), taking: ctx, running: running, storing: storing, holds: map[lanes.Ticket]*activeTicket{},
-		slots: slots{free: options.Self.Slots, freed: wake.NewSignal()},
+	c := &claimer{
+		store: options.Store, fleet: options.Fleet, executor: options.Executor, self: options.Self,
+		crashLimit: options.Crashes, log: options.Log,
+		lease: newLease(), slots: slots{free: options.Self.Slots, freed: wake.NewSignal()},
+		taking: ctx, running: running, storing: storing,
+		laneLease: options.Lease, active: map[lanes.Ticket]*activeTicket{},
 	}
-	defer w.lease.timer.Stop()
-	w.presence = fleet.Presence{Roster: w.Store, Fleet: w.Fleet, Describe: w.describe, Stored: w.renew}
-	stopAnswering, err := w.Store.Answer(w.Self.ID, w.serveRequest, w.heed)
+	defer c.lease.timer.Stop()
+	c.presence = fleet.Presence{Roster: c.store, Fleet: c.fleet, Describe: c.heartbeat, Stored: c.renewLease}
+	stopAnswering, err := c.store.Answer(c.self.ID, c.serveRequest, c.serveBroadcast)
 	if err != nil {
 		return err
 	}
 	defer stopAnswering()
-	if !w.join(ctx) {
+	if !c.join(ctx) {
 		return nil
 	}
 	var background sync.WaitGroup
-	background.Go(func() { w.presence.Keep(storing, w.describe().Lease) })
-	background.Go(w.keepTickets)
-	background.Go(w.keepReadingLanes)
-	background.Go(w.keepOffering)
-	w.Ready()
-	(&puller{open: w.Store.OpenPuller, slots: &w.slots, wanted: w.wantedLanes, receive: w.receive}).run(ctx)
+	background.Go(func() { c.presence.Keep(storing, c.heartbeat().Lease) })
+	background.Go(c.keepTickets)
+	background.Go(c.keepReadingLanes)
+	background.Go(c.announceOfferChanges)
+	options.Ready()
+	pulling := &puller{open: c.store.OpenPuller, slots: &c.slots, wanted: c.wantedLanes, receive: c.receive}
+	pulling.run(ctx)
 
-	w.drain(stopRunning, stopStoring)
-	background.Wait()
-	w.presence.Leave()
-	return nil
-}
-
-// join waits for a dispatcher to have made the lanes, and reports whether the worker was announced before ctx ended.
-func (w *claimer) join(ctx context.Context) bool {
-	for failures := 0; ; failures++ {
-		err := w.readLanes(ctx)
-		if err == nil {
-			if _, err = w.presence.Announce(ctx); err == nil {
-				return true
-			}
-		}
-		if failures%120 == 8 {
-			w.Log.Warn().Err(err).Msg("waiting for NATS and a dispatcher")
-		}
-		if !retry.BackOff(ctx, failures) {
-			return false
-		}
-	}
-}
-
-func (w *claimer) drain(stopRunning context.CancelCauseFunc, stopStoring context.CancelFunc) {
-	w.mutex.Lock()
-	w.closed = true
-	busy := len(w.holds) > 0
-	w.mutex.Unlock()
-	idle := make(chan struct{})
-	go func() { w.handlers.Wait(); close(idle) }()
-	if busy {
-		w.Log.Info().Stringer("deadline", w.Drain).Msg("draining; signal again to hand running turns back now")
-		w.announce()
-	}
+	idle := c.startDrain(options.Drain)
 	select {
 	case <-idle:
-	case <-w.Abort:
-	case <-time.After(w.Drain):
+	case <-options.Abort:
+	case <-time.After(options.Drain):
 	}
 	stopRunning(errDrained)
 	select {
@@ -150,4 +145,44 @@ func (w *claimer) drain(stopRunning context.CancelCauseFunc, stopStoring context
 	}
 	stopStoring()
 	<-idle
+	background.Wait()
+	c.presence.Leave()
+	return nil
+}
+
+// join waits for a dispatcher to have made the lanes, and announces the worker. It returns false if ctx ends first.
+func (c *claimer) join(ctx context.Context) bool {
+	for failures := 0; ; failures++ {
+		err := c.readLanes(ctx)
+		if err == nil {
+			_, err = c.presence.Announce(ctx)
+		}
+		if err == nil {
+			return true
+		}
+		if failures%joinWarningEvery == firstJoinWarning {
+			c.log.Warn().Err(err).Msg("waiting for NATS and a dispatcher")
+		}
+		if !retry.BackOff(ctx, failures) {
+			return false
+		}
+	}
+}
+
+// startDrain refuses all further tickets, and returns a channel that is closed once the active ones are done.
+func (c *claimer) startDrain(deadline time.Duration) <-chan struct{} {
+	c.mutex.Lock()
+	c.draining = true
+	busy := len(c.active) > 0
+	c.mutex.Unlock()
+	idle := make(chan struct{})
+	go func() {
+		c.handlers.Wait()
+		close(idle)
+	}()
+	if busy {
+		c.log.Info().Stringer("deadline", deadline).Msg("draining; signal again to hand running turns back now")
+		c.announce(c.storing)
+	}
+	return idle
 }

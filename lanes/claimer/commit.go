@@ -2,8 +2,9 @@ package claimer
 
 import (
 	"context"
-	"errors"
 	"time"
+
+	"github.com/rs/zerolog"
 
 	"github.com/turnpike/turnpike/internal/logs"
 	"github.com/turnpike/turnpike/lanes"
@@ -11,122 +12,161 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// attempt runs a claimed turn and commits what came of it. claimed is the entry that the claim followed.
-func (h *ticketRun) attempt(tenure context.Context, started, claimed lanes.Entry, memory lanes.ConversationState, trial fleet.Trial) verdict {
-	log := logs.ForTurn(h.Log, started.Turn.ID).With().Str("model", started.Turn.Model).Logger()
-	defer context.AfterFunc(tenure, func() { h.cancel(errLeaseLost) })()
+// Claim is a turn that this worker has claimed for one attempt. The Executor reports the attempt's events to it, and
+// then calls either Succeed or Fail, once.
+type Claim struct {
+	// Started is the entry that records the claim, and Before is the turn's entry before that one.
+	Started, Before lanes.Entry
+	// Conversation is the state that the conversation's earlier turns left.
+	Conversation lanes.ConversationState
+
+	claimer *claimer
+	ticket  *activeTicket
+	// term is the term of the worker's lease in which the turn was claimed.
+	term      context.Context
+	admission fleet.Trial
+	log       zerolog.Logger
+	events    *emitter
+
+	// The commit sets the rest. lastEvent is nil unless the attempt's own result reached the log.
+	reply     laneReply
+	lastEvent *turn.Event
+}
+
+// runAttempt has the executor make the claimed attempt, and tells the turn's watchers how it ended.
+func (c *claimer) runAttempt(claim *Claim) laneReply {
+	started, ticket := claim.Started, claim.ticket
+	claim.log = logs.ForTurn(c.log, started.Turn.ID).With().Str("model", started.Turn.Model).Logger()
+	claim.events = &emitter{log: c.store, id: started.Turn.ID, cursor: turn.Cursor{Fence: started.Fence}}
+	stopWatchingLease := context.AfterFunc(claim.term, func() { ticket.cancel(errLeaseLost) })
+	defer stopWatchingLease()
 	if started.Cancel {
-		h.cancel(errCancelled)
+		ticket.cancel(errCancelled)
 	}
-	events := &emitter{log: h.Store, id: started.Turn.ID, cursor: turn.Cursor{Fence: started.Fence}}
-	events.emit(started.AttemptEvent())
-	// A claim that had to wait out an outage is handed back unrun.
-	report, stopped := Report{Failure: &lanes.AttemptFailure{AllToolsReported: true}}, errLeaseLost
-	if h.lease.current(); tenure.Err() == nil {
-		report = h.Executor.Run(h.ctx, started, claimed, memory, events.emit)
-		if report.Released != nil {
-			defer func() { <-report.Released }()
-		}
-		if h.lease.current(); report.Failure != nil && tenure.Err() != nil {
-			events.flush()
-			log.Warn().Msg("the lease ran out, so the attempt was killed; the turn will be taken over")
-			return leave
-		}
-		stopped = context.Cause(h.ctx)
+	claim.Emit(started.AttemptEvent())
+
+	var released <-chan struct{}
+	if c.lease.hasEnded(claim.term) {
+		// Writing the claim had to wait out an outage, so the turn is handed back without being run.
+		claim.commitStopped(lanes.AttemptFailure{AllToolsReported: true})
+	} else {
+		released = c.executor.Execute(ticket.ctx, claim)
 	}
-	if report.Failure == nil {
-		h.cooldowns.Succeed(trial, time.Now())
-		if len(trial.Probes) > 0 {
-			h.announce()
-		}
-	} else if stopped == nil {
-		h.learnFrom(withToolUse(started, report, events), trial, report.Failure)
-	} else if !errors.Is(stopped, errLeaseLost) {
-		report.Failure.Killed = true
+
+	claim.events.flush()
+	if claim.lastEvent != nil {
+		claim.events.publish(*claim.lastEvent)
 	}
-	cargo := &lanes.Payload{Text: report.Text, Chunk: report.Chunk}
-	last, err := lanes.Update(h.storing, h.Store, started, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
-		if last.Kind != lanes.Started || last.Claim != started.Claim {
+	if released != nil {
+		<-released
+	}
+	return claim.reply
+}
+
+// Emit sends an event of the attempt to the turn's watchers. It does not block.
+func (c *Claim) Emit(event turn.Event) { c.events.emit(event) }
+
+// Succeed commits the attempt's answer, and reports whether that is now the turn's answer in the log. It is not if
+// another worker has taken the turn over.
+func (c *Claim) Succeed(answer lanes.Answer) (committed bool) {
+	c.claimer.cooldowns.Succeed(c.admission, time.Now())
+	if len(c.admission.Probes) > 0 {
+		c.claimer.announce(c.claimer.storing)
+	}
+	payload := &lanes.Payload{Text: answer.Text, Chunk: answer.Chunk}
+	last, committed := c.commit(payload, func(last lanes.Entry) lanes.Entry {
+		return c.withToolUse(last, nil).Succeed(answer, time.Now())
+	})
+	return committed && last.State == turn.Succeeded
+}
+
+// Fail commits an attempt that gave no answer. The turn is then queued again or finished.
+func (c *Claim) Fail(failure lanes.AttemptFailure) {
+	if c.claimer.lease.hasEnded(c.term) {
+		c.log.Warn().Msg("the lease ran out, so the attempt was killed; the turn will be taken over")
+		return
+	}
+	if c.ticket.ctx.Err() != nil {
+		c.commitStopped(failure)
+		return
+	}
+	c.startCooldown(&failure)
+	last, committed := c.commit(&lanes.Payload{}, func(last lanes.Entry) lanes.Entry {
+		return c.withToolUse(last, &failure).AfterFailure(failure, c.claimer.crashLimit, time.Now())
+	})
+	if committed {
+		c.log.Warn().Str("class", string(failure.Class)).Str("state", string(last.Turn.State)).Msg("attempt failed")
+	}
+}
+
+// commitStopped commits an attempt that the worker itself cut short, which says nothing against the model.
+func (c *Claim) commitStopped(failure lanes.AttemptFailure) {
+	c.commit(&lanes.Payload{}, func(last lanes.Entry) lanes.Entry {
+		return c.withToolUse(last, &failure).HandBack(time.Now())
+	})
+}
+
+// commit appends the entry that ends the attempt, which end makes from the turn's last one. It reports whether the
+// turn was still this attempt's to end.
+func (c *Claim) commit(payload *lanes.Payload, end func(last lanes.Entry) lanes.Entry) (_ lanes.Entry, committed bool) {
+	ctx, store := c.claimer.storing, c.claimer.store
+	last, err := lanes.Update(ctx, store, c.Started, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
+		if last.Kind != lanes.Started || last.Claim != c.Started.Claim {
 			return last, nil, false
 		}
-		return h.conclude(last, report, events, stopped), cargo, true
+		return end(last), payload, true
 	})
-	events.flush()
 	switch {
-	case errors.Is(err, lanes.ErrAbsent):
-		return spent
+	case c.ticket.spent(last, err):
+		c.reply = acknowledge
 	case err != nil:
-		log.Error().Err(err).Msg("could not store the attempt's result; the turn will be taken over")
-		return leave
-	case !h.delivery.SpentBy(last):
-		log.Warn().Msg("another worker took the turn over, so this attempt does not count")
-		return leave
-	case last.Claim != started.Claim || last.Fence != started.Fence:
-		return spent
+		c.log.Error().Err(err).Msg("could not store the attempt's result; the turn will be taken over")
+		return last, false
+	default:
+		c.log.Warn().Msg("another worker took the turn over, so this attempt does not count")
+		return last, false
 	}
-
-	if last.State == turn.Succeeded && report.Committed != nil {
-		report.Committed()
+	if err != nil || last.Claim != c.Started.Claim || last.Fence != c.Started.Fence {
+		return last, false
 	}
 	if last.Kind == lanes.Finished {
-		events.publish(last.Done(report.Text))
+		c.lastEvent = new(last.Done(payload.Text))
 	} else {
-		events.publish(turn.Event{Type: turn.EventStatus, Text: last.DescribeWait()})
+		c.lastEvent = &turn.Event{Type: turn.EventStatus, Text: last.DescribeWait()}
 	}
-	if report.Failure != nil && stopped == nil {
-		log.Warn().Str("class", string(report.Failure.Class)).Str("state", string(last.Turn.State)).Msg("attempt failed")
-	} else {
-		log.Debug().Str("state", string(last.Turn.State)).Msg("attempt ended")
-	}
-	return spent
+	c.log.Debug().Str("state", string(last.Turn.State)).Msg("attempt ended")
+	return last, true
 }
 
-// withToolUse records what the running attempt did, or may have done.
-func withToolUse(e lanes.Entry, report Report, events *emitter) lanes.Entry {
-	tools, acted := events.toolUse()
-	setback := report.Failure
-	return e.AmendAttempt(func(attempt *turn.Attempt) {
-		// Without proof of what it did, an attempt is judged by what it was able to do.
-		unproved := setback != nil && !setback.AllToolsReported && (attempt.SideEffects || setback.Unsafe)
-		attempt.Tools, attempt.SideEffects = tools, acted || unproved
+// withToolUse records in an entry what the attempt did, or may have done. failure is nil for a success.
+func (c *Claim) withToolUse(entry lanes.Entry, failure *lanes.AttemptFailure) lanes.Entry {
+	tools, acted := c.events.toolUse()
+	return entry.AmendAttempt(func(attempt *turn.Attempt) {
+		// Without proof of what it did, a failed attempt is judged by what it was able to do.
+		unproved := failure != nil && !failure.AllToolsReported
+		mayHaveActed := unproved && (attempt.SideEffects || failure.Unsafe)
+		attempt.Tools = tools
+		attempt.SideEffects = acted || mayHaveActed
 	})
 }
 
-// conclude returns the entry that ends the attempt. stopped is why the worker cut the run short, if it did.
-func (h *ticketRun) conclude(last lanes.Entry, report Report, events *emitter, stopped error) lanes.Entry {
-	now := time.Now()
-	last = withToolUse(last, report, events)
-	switch {
-	case report.Failure == nil:
-		last.Turn.Session, last.Turn.Usage = report.Session, report.Usage
-		last.Conversation, last.Previous, last.LastMessageAt = report.Conversation, report.Previous, report.LastMessageAt
-		last.Unfinished = report.Unfinished
-		return last.EndAttempt(nil, now).Finish(turn.Succeeded, nil, now)
-	case last.Cancel:
-		return last.EndAttempt(nil, now).Finish(turn.Cancelled, nil, now)
-	case stopped != nil:
-		return last.HandBack(now)
-	default:
-		return last.AfterFailure(*report.Failure, h.Crashes, now)
-	}
-}
-
-// learnFrom starts the cooldown that a setback calls for. If that, or anything else, has left this worker unable to
-// run the turn, it tells the fleet before the turn moves on.
-func (h *ticketRun) learnFrom(started lanes.Entry, trial fleet.Trial, setback *lanes.AttemptFailure) {
-	if started.TriesAgain(*setback) {
+// startCooldown starts the cooldown that a failure calls for, if any, and notes that in the failure. If the failure
+// has left this worker unable to run the turn, the fleet is told before the turn is queued again.
+func (c *Claim) startCooldown(failure *lanes.AttemptFailure) {
+	if c.withToolUse(c.Started, failure).TriesAgain(*failure) {
 		return
 	}
-	var until time.Time
-	until, setback.Cooling = h.cooldowns.Strike(trial, *setback, time.Now())
-	if !setback.Cooling && !setback.Unsafe && setback.Class != turn.ClassUnavailable {
+	claimer, route := c.claimer, c.admission.Route
+	until, cooling := claimer.cooldowns.Strike(c.admission, *failure, time.Now())
+	failure.Cooling = cooling
+	if !cooling && !failure.Unsafe && failure.Class != turn.ClassUnavailable {
 		return
 	}
-	if setback.RetryAt.Before(until) {
-		setback.RetryAt = until
+	if failure.RetryAt.Before(until) {
+		failure.RetryAt = until
 	}
-	h.announce()
-	if !h.Fleet.Ready(h.Self.ID, trial.Route) {
-		setback.OtherLogins = len(h.Fleet.Availability(trial.Route).Logins)
+	claimer.announce(claimer.storing)
+	if !claimer.fleet.Ready(claimer.self.ID, route) {
+		failure.OtherLogins = len(claimer.fleet.Availability(route).Logins)
 	}
 }

@@ -29,9 +29,10 @@ type emitter struct {
 	publishing bool
 	group      sync.WaitGroup
 	tools      []turn.Tool
-	// acted says that a tool with side effects was seen, and not denied.
-	acted   bool
-	actions map[string]struct{}
+	// acted says that a tool call with side effects has run.
+	acted bool
+	// undenied holds the calls with side effects that have started, and have not been denied.
+	undenied map[string]struct{}
 }
 
 func (e *emitter) emit(event turn.Event) {
@@ -55,12 +56,12 @@ func (e *emitter) noteTool(tool turn.Tool) {
 	call := tool.ID + " " + tool.Name
 	switch {
 	case tool.Status == turn.ToolDenied:
-		delete(e.actions, call)
+		delete(e.undenied, call)
 	case tool.SideEffects && tool.Status == turn.ToolStarted:
-		if e.actions == nil {
-			e.actions = map[string]struct{}{}
+		if e.undenied == nil {
+			e.undenied = map[string]struct{}{}
 		}
-		e.actions[call] = struct{}{}
+		e.undenied[call] = struct{}{}
 	case tool.SideEffects:
 		e.acted = true
 	}
@@ -68,13 +69,15 @@ func (e *emitter) noteTool(tool turn.Tool) {
 }
 
 // toolUse returns the calls to record, and whether any may have changed something. The run must have ended.
-func (e *emitter) toolUse() ([]turn.Tool, bool) { return e.tools, e.acted || len(e.actions) > 0 }
+func (e *emitter) toolUse() ([]turn.Tool, bool) { return e.tools, e.acted || len(e.undenied) > 0 }
 
+// drain publishes the pending events until there are none.
 func (e *emitter) drain() {
 	for {
 		e.mutex.Lock()
 		events := e.pending
-		e.pending, e.publishing = nil, len(events) > 0
+		e.pending = nil
+		e.publishing = len(events) > 0
 		e.mutex.Unlock()
 		if len(events) == 0 {
 			return
@@ -101,13 +104,15 @@ func joinText(events []turn.Event) (turn.Event, []turn.Event) {
 	return first, events
 }
 
+// publish sends an event, in several pieces if its text is too long for one message.
 func (e *emitter) publish(event turn.Event) {
 	for text := event.Text; ; {
 		cut := min(len(text), maxEventText)
 		for cut < len(text) && cut > maxEventText-utf8.UTFMax && !utf8.RuneStart(text[cut]) {
 			cut--
 		}
-		event.Text, text, event.Cursor = text[:cut], text[cut:], e.cursor
+		event.Text, text = text[:cut], text[cut:]
+		event.Cursor = e.cursor
 		e.log.Publish(e.id, event)
 		e.cursor.Index++
 		if text == "" {

@@ -8,9 +8,9 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Executor is the part of a worker that knows backends.
+// Executor is the part of a worker that knows backends. The claimer decides which turns to run; the executor runs them.
 type Executor interface {
-	// Offers returns a new slice each time.
+	// Offers returns how each of the worker's providers stands, in a slice that the caller may change.
 	Offers() []turn.Offer
 	// MissingWorkspaces lists the agents whose turns the worker must leave to others.
 	MissingWorkspaces() []string
@@ -20,43 +20,25 @@ type Executor interface {
 	Width(lane string) int
 	// Renew sets the time at which every CLI is killed, even if the worker is frozen by then.
 	Renew(until time.Time)
-	// PlanAttempt tells what an attempt at the entry's turn would be like here.
-	PlanAttempt(entry lanes.Entry, memory lanes.ConversationState) AttemptPlan
-	// Run makes the attempt that the started entry records; claimed is the entry before that one.
-	// When ctx ends it kills the CLI and returns.
-	Run(ctx context.Context, started, claimed lanes.Entry, memory lanes.ConversationState, emit func(turn.Event)) Report
+	// PlanAttempt tells what an attempt at the entry's turn would be like on this worker.
+	PlanAttempt(entry lanes.Entry, state lanes.ConversationState) AttemptPlan
+	// Execute makes the claimed attempt, and commits it with claim.Succeed or claim.Fail. When ctx ends, it kills
+	// the CLI and fails. If it returns a channel, the turn keeps its slot and its lane until that is closed, because
+	// a CLI may linger after it has answered.
+	Execute(ctx context.Context, claim *Claim) (released <-chan struct{})
+	// Forget removes what the worker keeps of a conversation.
 	Forget(conversation turn.ConversationID)
 }
 
-// AttemptPlan is what is known of an attempt before it is claimed.
+// AttemptPlan is what is known of an attempt before its turn is claimed.
 type AttemptPlan struct {
 	Offer turn.Offer
 	// NoWorkspace says that the worker lacks the workspace of the turn's agent.
 	NoWorkspace bool
-	// SideEffects says that the attempt, if killed, may have changed something.
+	// SideEffects says that the attempt is able to change something outside its conversation.
 	SideEffects bool
-	// Warm is the id of the worker that may still have the session's process.
-	Warm string
-	// Home is the name of the only workers that can resume the session.
-	Home string
-}
-
-// Report is how an attempt ended: with a Setback, or else with an answer.
-type Report struct {
-	Failure *lanes.AttemptFailure
-	Session *turn.Session
-
-	Text string
-	// LastMessageAt is the offset of the last message in Text.
-	LastMessageAt int
-	Usage         turn.Usage
-	// Conversation is the conversation's new state, and Previous the success that this one follows.
-	Conversation *lanes.ConversationState
-	Previous     turn.ID
-	Unfinished   []turn.ID
-	Chunk        []byte
-	// Committed, if set, is called once the answer is in the log.
-	Committed func()
-	// Released, if set, is closed once the CLI is idle or gone. The turn holds its slot and its lane until then.
-	Released <-chan struct{}
+	// WarmWorker is the id of the worker that may still have the session's process.
+	WarmWorker string
+	// SessionHost is set for a session that cannot move: only workers with this name can resume it.
+	SessionHost string
 }

@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	// PullExpiry is short because a frozen worker's open pull swallows a ticket for a whole lease.
+	// PullExpiry is how long a pull stays open. It is short because a lane gives a ticket to any open pull, and if
+	// that is a frozen worker's, the ticket is lost for a whole lease.
 	PullExpiry = time.Second
 	// pullGrace is how long a slot is kept for the answer of a lane that had a ticket last time.
 	pullGrace = 10 * time.Millisecond
@@ -28,13 +29,15 @@ type LanePuller interface {
 
 // puller keeps at most one pull open on each lane, and only while a slot is free, so no ticket waits in a worker.
 type puller struct {
-	// open returns a tap whose answers go to arrive; a nil delivery is a pull that ended empty.
-	open   func(lane string, arrive func(*lanes.Delivery)) (LanePuller, error)
-	slots  *slots
+	// open is Store.OpenPuller.
+	open  func(lane string, arrive func(*lanes.Delivery)) (LanePuller, error)
+	slots *slots
+	// wanted returns the lanes to pull.
 	wanted func() []string
 	// receive gets each ticket, and whether a slot was taken for it.
-	receive func(delivery lanes.Delivery, seated bool)
+	receive func(delivery lanes.Delivery, hasSlot bool)
 
+	// mutex guards lanes and their fields.
 	mutex sync.Mutex
 	// lanes has the one that was served longest ago first.
 	lanes []*pulledLane
@@ -42,11 +45,12 @@ type puller struct {
 
 type pulledLane struct {
 	name     string
-	tap      LanePuller
+	puller   LanePuller
 	pulledAt time.Time
 	// dueAt is when the lane may be pulled again.
 	dueAt time.Time
-	busy  bool
+	// busy says that the last pull brought a ticket, so the next is likely to as well.
+	busy bool
 }
 
 func (p *puller) run(ctx context.Context) {
@@ -61,11 +65,11 @@ func (p *puller) run(ctx context.Context) {
 		}
 	}
 	p.mutex.Lock()
-	lanes := slices.Clone(p.lanes)
+	opened := slices.Clone(p.lanes)
 	p.mutex.Unlock()
 	var closing sync.WaitGroup
-	for _, lane := range lanes {
-		closing.Go(lane.tap.Close)
+	for _, lane := range opened {
+		closing.Go(lane.puller.Close)
 	}
 	closing.Wait()
 }
@@ -78,21 +82,27 @@ func (p *puller) fill() time.Duration {
 	wanted := p.wanted()
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	p.openTaps(wanted)
-	now, wait, free := time.Now(), pullRest*2, p.slots.available()
+	p.openNewLanes(wanted)
+	now := time.Now()
+	wait := 2 * pullRest
+	free := p.slots.available()
+	// A slot is kept for each busy lane that has just been pulled.
 	for _, lane := range p.lanes {
-		if left := pullGrace - now.Sub(lane.pulledAt); lane.busy && left > 0 && lane.dueAt.After(now) {
+		graceLeft := pullGrace - now.Sub(lane.pulledAt)
+		if lane.busy && graceLeft > 0 && lane.dueAt.After(now) {
 			free--
-			wait = min(wait, left)
+			wait = min(wait, graceLeft)
 		}
 	}
 	for _, lane := range p.lanes {
 		if free <= 0 || lane.dueAt.After(now) || !slices.Contains(wanted, lane.name) {
 			continue
 		}
-		lane.tap.Pull()
-		lane.pulledAt, lane.dueAt = now, now.Add(PullExpiry+PullExpiry/4)
-		// Lanes with a backlog take turns at the last slots; a quiet lane costs no slot to watch.
+		lane.puller.Pull()
+		lane.pulledAt = now
+		lane.dueAt = now.Add(PullExpiry + PullExpiry/4)
+		// Only busy lanes count against the free slots, so they take turns at the last ones, and watching a quiet
+		// lane costs nothing.
 		if lane.busy {
 			free--
 			wait = min(wait, pullGrace)
@@ -101,31 +111,35 @@ func (p *puller) fill() time.Duration {
 	return wait
 }
 
-func (p *puller) openTaps(wanted []string) {
+func (p *puller) openNewLanes(wanted []string) {
 	for _, name := range wanted {
 		if slices.ContainsFunc(p.lanes, func(lane *pulledLane) bool { return lane.name == name }) {
 			continue
 		}
 		lane := &pulledLane{name: name}
-		var err error
-		if lane.tap, err = p.open(name, func(delivery *lanes.Delivery) { p.arrive(lane, delivery) }); err == nil {
-			p.lanes = slices.Insert(p.lanes, 0, lane)
+		opened, err := p.open(name, func(delivery *lanes.Delivery) { p.arrive(lane, delivery) })
+		if err != nil {
+			continue // The next fill tries again.
 		}
+		lane.puller = opened
+		p.lanes = slices.Insert(p.lanes, 0, lane)
 	}
 }
 
+// arrive handles the answer to a pull. delivery is nil if the lane had no ticket.
 func (p *puller) arrive(lane *pulledLane, delivery *lanes.Delivery) {
 	p.mutex.Lock()
-	lane.busy, lane.dueAt = delivery != nil, time.Time{}
-	seated := delivery != nil && p.slots.tryTake()
-	if seated {
+	lane.busy = delivery != nil
+	lane.dueAt = time.Time{}
+	hasSlot := delivery != nil && p.slots.tryTake()
+	if hasSlot {
 		p.lanes = append(slices.DeleteFunc(p.lanes, func(other *pulledLane) bool { return other == lane }), lane)
 	} else if delivery == nil {
 		lane.dueAt = lane.pulledAt.Add(pullRest)
 	}
 	p.mutex.Unlock()
 	if delivery != nil {
-		p.receive(*delivery, seated)
+		p.receive(*delivery, hasSlot)
 	}
 	p.slots.freed.Raise()
 }

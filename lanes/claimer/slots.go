@@ -8,12 +8,14 @@ import (
 	"github.com/turnpike/turnpike/internal/wake"
 )
 
-// slots counts a worker's free places. A freed one goes to whoever waits, before any lane is pulled.
+// slots counts how many more turns a worker may run at once. A slot that is freed goes to a queued ticket first, and
+// only then to the lanes.
 type slots struct {
 	mutex   sync.Mutex
 	free    int
 	waiters []chan struct{}
-	freed   wake.Signal
+	// freed wakes the puller.
+	freed wake.Signal
 }
 
 func (s *slots) available() int {
@@ -50,6 +52,7 @@ func (s *slots) take(ctx context.Context) bool {
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	// If the waiter is no longer listed, it was granted a slot just as ctx ended.
 	index := slices.Index(s.waiters, granted)
 	if index >= 0 {
 		s.waiters = slices.Delete(s.waiters, index, index+1)

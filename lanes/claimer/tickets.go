@@ -2,7 +2,9 @@ package claimer
 
 import (
 	"context"
-	"sync"
+	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/turnpike/turnpike/internal/logs"
@@ -10,134 +12,158 @@ import (
 	"github.com/turnpike/turnpike/lanes"
 )
 
-// passDelay keeps a ticket that this worker cannot serve from coming straight back.
-const passDelay = 500 * time.Millisecond
+// returnDelay keeps a ticket that this worker cannot serve from coming straight back.
+const returnDelay = 500 * time.Millisecond
 
-// activeTicket is a ticket that the worker is dealing with.
+// activeTicket is a ticket that the worker is dealing with, from its arrival until the lane gets a reply.
 type activeTicket struct {
 	delivery lanes.Delivery
-	cancel   context.CancelCauseFunc
-	// claim is set from just before the claim is written.
-	claim string
+	arrival  arrival
+	// ctx ends when the turn is cancelled, the lease is lost or the drain runs out.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// nonce is the Claim of the worker's started entry. It is set just before that entry is written.
+	nonce string
 }
 
-// arrival is how a delivery comes by its slot.
+// arrival is how a ticket came to the worker.
 type arrival int
 
 const (
-	// pulled has a slot, and may be passed on to the worker that suits it best.
+	// pulled came from the lane, and has a slot. It may be handed to a worker that suits it better.
 	pulled arrival = iota
-	// handed has a slot, and stays.
+	// handed came from another worker, and has a slot. It is not handed on again.
 	handed
-	// queued waits for a slot, and stays.
+	// queued came from another worker, and waits for a slot. It is not handed on again.
 	queued
 )
 
-func (w *claimer) receive(delivery lanes.Delivery, seated bool) {
-	if !seated || !w.hold(delivery, pulled) {
-		if seated {
-			w.slots.release()
-		}
-		if _, held := w.held(delivery.Ticket); !held {
-			w.Store.Nak(delivery, 0)
-		}
+// laneReply is what the lane is told when the worker is done with a ticket.
+type laneReply int
+
+const (
+	// noReply leaves the ticket to the worker that has it now, or to be delivered again when its lease runs out.
+	noReply laneReply = iota
+	// acknowledge removes a ticket that the turn has moved past.
+	acknowledge
+	// returnNow and returnLater put the ticket back on its lane.
+	returnNow
+	returnLater
+)
+
+// receive takes a ticket from the puller. One that found no free slot goes back to its lane.
+func (c *claimer) receive(delivery lanes.Delivery, hasSlot bool) {
+	if hasSlot && c.activateInSlot(delivery, pulled) {
+		return
+	}
+	if ticket, _ := c.findActive(delivery.Ticket); ticket == nil {
+		c.store.Nak(delivery, 0)
 	}
 }
 
-func (w *claimer) serveRequest(errand lanes.WorkerRequest) bool {
-	held, isHeld := w.held(errand.Delivery.Ticket)
-	switch errand.Kind {
+// serveRequest answers another process with yes or no.
+func (c *claimer) serveRequest(request lanes.WorkerRequest) bool {
+	ticket, claimed := c.findActive(request.Delivery.Ticket)
+	switch request.Kind {
 	case lanes.RequestHolds:
-		return held.claim != ""
+		return claimed
 	case lanes.RequestCancel:
-		if held.claim != "" {
-			held.cancel(errCancelled)
+		if claimed {
+			ticket.cancel(errCancelled)
 		}
-		return held.claim != ""
+		return claimed
 	case lanes.RequestQueue:
-		return isHeld || w.hold(errand.Delivery, queued)
+		return ticket != nil || c.activate(request.Delivery, queued)
 	case lanes.RequestTake:
-		if isHeld || !w.slots.tryTake() {
-			return isHeld
-		}
-		if w.hold(errand.Delivery, handed) {
+		if ticket != nil {
 			return true
 		}
-		w.slots.release()
+		if c.slots.tryTake() {
+			return c.activateInSlot(request.Delivery, handed)
+		}
 	}
 	return false
 }
 
-func (w *claimer) held(ticket lanes.Ticket) (activeTicket, bool) {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	if held := w.holds[ticket]; held != nil {
-		return *held, true
-	}
-	return activeTicket{}, false
+// findActive returns the active ticket, or nil, and whether the worker has begun to claim its turn.
+func (c *claimer) findActive(ticket lanes.Ticket) (active *activeTicket, claimed bool) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	active = c.active[ticket]
+	return active, active != nil && active.nonce != ""
 }
 
-// hold starts dealing with a delivery, unless the worker is doing so already or is stopping.
-func (w *claimer) hold(delivery lanes.Delivery, seat arrival) bool {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	if w.closed || w.holds[delivery.Ticket] != nil {
+// activateInSlot is activate for a delivery that has a slot. It frees the slot if the delivery is refused.
+func (c *claimer) activateInSlot(delivery lanes.Delivery, arrival arrival) bool {
+	activated := c.activate(delivery, arrival)
+	if !activated {
+		c.slots.release()
+	}
+	return activated
+}
+
+// activate starts to deal with a delivery. It returns false if the worker is doing so already, or is draining.
+func (c *claimer) activate(delivery lanes.Delivery, arrival arrival) bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.draining || c.active[delivery.Ticket] != nil {
 		return false
 	}
-	ctx, cancel := context.WithCancelCause(w.running)
-	w.holds[delivery.Ticket] = &activeTicket{delivery: delivery, cancel: cancel}
-	w.handlers.Go(func() {
-		defer cancel(nil)
-		handling := &ticketRun{claimer: w, delivery: delivery, ctx: ctx, cancel: cancel, freeSlot: func() {}}
-		verdict := giveBack
-		if seat != queued || w.slots.take(w.taking) {
-			handling.freeSlot = sync.OnceFunc(w.slots.release)
-			verdict = handling.handle(seat)
-		}
-		w.mutex.Lock()
-		delete(w.holds, delivery.Ticket)
-		w.mutex.Unlock()
-		handling.freeSlot()
-		w.answerLane(delivery, verdict)
-	})
+	ticket := &activeTicket{delivery: delivery, arrival: arrival}
+	ticket.ctx, ticket.cancel = context.WithCancelCause(c.running)
+	c.active[delivery.Ticket] = ticket
+	c.handlers.Go(func() { c.handle(ticket) })
 	return true
 }
 
-// verdict is what the lane is told about a delivery.
-type verdict int
+// handle is the life of an active ticket.
+func (c *claimer) handle(ticket *activeTicket) {
+	defer ticket.cancel(nil)
+	hasSlot := true
+	if ticket.arrival == queued {
+		hasSlot = c.slots.take(c.taking)
+	}
+	reply := returnNow
+	if hasSlot {
+		reply = c.claimAndRun(ticket)
+	}
+	c.mutex.Lock()
+	delete(c.active, ticket.delivery.Ticket)
+	c.mutex.Unlock()
+	if hasSlot {
+		c.slots.release()
+	}
+	c.replyToLane(ticket.delivery, reply)
+}
 
-const (
-	// leave tells it nothing: another worker has the ticket, or the lease is to run out.
-	leave verdict = iota
-	spent
-	giveBack
-	pass
-)
-
-func (w *claimer) answerLane(delivery lanes.Delivery, verdict verdict) {
-	switch verdict {
-	case leave:
-	case spent:
-		if err := retry.Do(w.storing, func() error { return w.Store.Ack(w.storing, delivery) }); err != nil {
-			logs.ForTurn(w.Log, delivery.Turn).Warn().Err(err).Msg("a spent ticket was not acknowledged; its next receiver will do that")
+func (c *claimer) replyToLane(delivery lanes.Delivery, reply laneReply) {
+	switch reply {
+	case noReply:
+	case acknowledge:
+		if err := retry.Do(c.storing, func() error { return c.store.Ack(c.storing, delivery) }); err != nil {
+			logs.ForTurn(c.log, delivery.Turn).Warn().Err(err).
+				Msg("a spent ticket was not acknowledged; its next receiver will do that")
 		}
-	case giveBack:
-		w.Store.Nak(delivery, 0)
-	case pass:
-		w.Store.Nak(delivery, passDelay)
+	case returnNow:
+		c.store.Nak(delivery, 0)
+	case returnLater:
+		c.store.Nak(delivery, returnDelay)
 	}
 }
 
-func (w *claimer) keepTickets() {
-	for retry.Sleep(w.storing, w.heartbeatInterval()) {
-		w.mutex.Lock()
-		deliveries := make([]lanes.Delivery, 0, len(w.holds))
-		for _, held := range w.holds {
-			deliveries = append(deliveries, held.delivery)
-		}
-		w.mutex.Unlock()
-		for _, delivery := range deliveries {
-			w.Store.Keep(delivery)
+// keepTickets renews the lease of each active ticket, so that its lane does not deliver it to another worker.
+func (c *claimer) keepTickets() {
+	for retry.Sleep(c.storing, c.heartbeatInterval()) {
+		c.mutex.Lock()
+		tickets := slices.Collect(maps.Values(c.active))
+		c.mutex.Unlock()
+		for _, ticket := range tickets {
+			c.store.Keep(ticket.delivery)
 		}
 	}
+}
+
+// spent reports whether a read or an update of the turn shows that the turn has no more use for the ticket.
+func (t *activeTicket) spent(last lanes.Entry, err error) bool {
+	return errors.Is(err, lanes.ErrAbsent) || err == nil && t.delivery.SpentBy(last)
 }

@@ -2,7 +2,6 @@
 package runtest
 
 import (
-	"context"
 	"errors"
 	"os"
 	"testing"
@@ -83,17 +82,27 @@ func (r *Rig) Run(provider registry.Provider, ask Turn) (got Outcome) {
 	r.t.Helper()
 	ask.Setup.Workspace = r.Workspace
 	job := pool.Job{Provider: provider, Conversation: "c", Setup: ask.Setup, Prompt: ask.Prompt, NextRevision: 2, Timeout: 3 * time.Minute}
-	if ask.Resume != nil {
-		job.Revision, job.Restore = 1, func(context.Context) (backends.Resume, error) { return *ask.Resume, nil }
-	}
 	job.Emit = func(event turn.Event) {
 		got.record(event)
 		if ask.OnEvent != nil {
 			ask.OnEvent(event)
 		}
 	}
-	outcome, err := r.pool.Run(r.t.Context(), job)
-	got.Result, got.Released = outcome.Result, outcome.Released
+	if ask.Resume != nil {
+		job.Revision = 1
+	}
+	run, err := r.pool.Begin(r.t.Context(), job)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	if err = run.Start(ask.Resume); err == nil {
+		got.Result, err = run.Ask()
+	}
+	if err == nil {
+		got.Released = run.Release()
+	} else {
+		err = run.Fail(err)
+	}
 	if err != nil && !errors.As(err, &got.Err) {
 		r.t.Fatalf("an unclassified error: %v", err)
 	}

@@ -4,6 +4,7 @@ package driverrig
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
@@ -33,15 +34,42 @@ func (p *processPool) close() { p.pool.Close() }
 // run runs a turn, and commits its session if it succeeds. ask.Session and ask.OnEvent are not nil.
 func (p *processPool) run(ctx context.Context, provider registry.Provider, ask Turn) (Outcome, error) {
 	session := ask.Session
-	outcome, err := p.pool.Run(ctx, pool.Job{
+	run, err := p.pool.Begin(ctx, pool.Job{
 		Provider: provider, Conversation: session.conversation, Setup: ask.Setup, Prompt: ask.Prompt,
-		Revision: session.Revision, NextRevision: session.Revision + 1, Timeout: turnTimeout,
-		Restore:   func(context.Context) (backends.Resume, error) { return session.restore(ask.Setup) },
-		Capture:   func(result backends.Result) { session.commit(ask.Setup, result) },
-		Authorize: ask.Authorize,
-		Emit:      ask.OnEvent,
+		Revision: session.Revision, NextRevision: session.Revision + 1, Timeout: turnTimeout, Emit: ask.OnEvent,
 	})
-	return Outcome{
-		Result: outcome.Result, LastMessageAt: outcome.LastMessageAt, Released: outcome.Released, Warm: outcome.Warm,
-	}, err
+	if err != nil {
+		return Outcome{}, err
+	}
+	result, err := askProcess(run, ask)
+	if errors.Is(err, pool.ErrUnfit) {
+		result, err = askProcess(run, ask)
+	}
+	if err != nil {
+		return Outcome{}, run.Fail(err)
+	}
+	session.commit(ask.Setup, result)
+	return Outcome{Result: result, LastMessageAt: run.LastMessageAt(), Warm: run.Warm(), Released: run.Release()}, nil
+}
+
+// askProcess gives the prompt to the run's process, which it starts if there is none.
+func askProcess(run *pool.Run, ask Turn) (backends.Result, error) {
+	if !run.HasProcess() {
+		var resume *backends.Resume
+		if ask.Session.Revision != 0 {
+			restored, err := ask.Session.restore(ask.Setup)
+			if err != nil {
+				return backends.Result{}, err
+			}
+			resume = &restored
+		}
+		if err := run.Start(resume); err != nil {
+			return backends.Result{}, err
+		}
+	}
+	if ask.Authorize != nil {
+		revoke := ask.Authorize(run.Token())
+		defer revoke()
+	}
+	return run.Ask()
 }

@@ -10,14 +10,19 @@ import (
 func TestPoolHidesEverySecretThatAFailureQuotes(t *testing.T) {
 	t.Parallel()
 	rig := newPoolRig(t, Options{})
-	job := rig.job("c", 0, "quote plain-value login-secret config-secret skill-secret header-secret server-secret url-secret key=query-secret")
+	job := rig.job("c", 0, "quote plain-value login-secret config-secret skill-secret "+
+		"header-secret server-secret url-secret key=query-secret")
 	job.Provider.Config.Env = map[string]string{"MY_KEY": "config-secret", "REGION": "plain-value"}
 	job.Setup.Env = []string{"SKILL=skill-secret"}
 	job.Setup.MCP = []backends.MCPServer{
-		{URL: "http://me:url-secret@host/?key=query-secret", Headers: map[string]string{"Authorization": "Bearer header-secret"}},
+		{
+			URL:     "http://me:url-secret@host/?key=query-secret",
+			Headers: map[string]string{"Authorization": "Bearer header-secret"},
+		},
 		{Env: map[string]string{"ANY": "server-secret"}},
 	}
-	if got := rig.fail(job).Message; got != "plain-value"+strings.Repeat(" [redacted]", 8) {
+	got := rig.fail(job).Message
+	if got != "plain-value"+strings.Repeat(" [redacted]", 8) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -31,7 +36,8 @@ func TestPoolTriesALackingServerAgainInANewProcess(t *testing.T) {
 	changed.Setup.Model = "other"
 	rig.run(changed, false)
 
-	if stale := (pooledProcess{lacking: map[string]string{"weather": ""}}); !stale.shouldReconnect(backends.Setup{}) {
+	stale := pooledProcess{downServers: map[string]string{"weather": ""}}
+	if !stale.shouldReconnect(backends.Setup{}) {
 		t.Error("a process goes without a server for good")
 	}
 }

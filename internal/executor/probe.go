@@ -1,0 +1,94 @@
+package executor
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/turnpike/turnpike/internal/clip"
+	"github.com/turnpike/turnpike/turn"
+)
+
+const (
+	// probeEvery lets a worker notice a CLI that was installed, upgraded or removed under it.
+	probeEvery = 30 * time.Second
+	// probeWithdrawnEvery is shorter, since someone is likely to be repairing a CLI that was withdrawn.
+	probeWithdrawnEvery = 2 * time.Second
+	// quickProbe is how long the start waits for the probes, so that most are in the worker's first heartbeat.
+	quickProbe      = 25 * time.Millisecond
+	maxProblemBytes = 600
+)
+
+func (p *provider) probeGap() time.Duration {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.withdrawal != nil {
+		return probeWithdrawnEvery
+	}
+	return probeEvery
+}
+
+// startProbes keeps every provider's offer up to date. A probe asks the driver whether this host can run the backend.
+func (e *executor) startProbes() {
+	var first sync.WaitGroup
+	for id, provider := range e.providers {
+		provider.offer = turn.Offer{Provider: id, Problem: "still being checked", Checking: true}
+		first.Add(1)
+		e.background.Go(func() {
+			e.probe(e.ctx, provider)
+			first.Done()
+			e.keepProbing(provider)
+		})
+	}
+	done := make(chan struct{})
+	e.background.Go(func() {
+		first.Wait()
+		close(done)
+	})
+	select {
+	case <-done:
+	case <-time.After(quickProbe):
+	}
+	// The first heartbeat will bring these changes, so they need none of their own.
+	select {
+	case <-e.offersChanged:
+	default:
+	}
+}
+
+func (e *executor) keepProbing(provider *provider) {
+	for {
+		select {
+		case <-e.ctx.Done():
+			return
+		case <-provider.recheck:
+		case <-time.After(provider.probeGap()):
+		}
+		e.probe(e.ctx, provider)
+	}
+}
+
+func (e *executor) probe(ctx context.Context, provider *provider) {
+	install, err := provider.resolved.Driver.Probe(ctx, e.host)
+	if ctx.Err() != nil {
+		return
+	}
+	offer := turn.Offer{Provider: provider.id(), CLIVersion: install.Version}
+	if err != nil {
+		offer.Problem = clip.Text(err.Error(), maxProblemBytes)
+	}
+	provider.mutex.Lock()
+	changed := offer != provider.offer
+	provider.offer = offer
+	if err == nil {
+		ended := e.endWithdrawalIfUpgraded(provider, install.Version)
+		changed = changed || ended
+	}
+	provider.mutex.Unlock()
+	if !changed {
+		return
+	}
+	e.log.Debug().Str("provider", offer.Provider).Str("version", offer.CLIVersion).
+		Str("problem", offer.Problem).Msg("checked a backend")
+	e.offersChanged.Raise()
+}

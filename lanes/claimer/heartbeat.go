@@ -1,0 +1,87 @@
+package claimer
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/fleet"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// heartbeat returns what the worker tells the fleet about itself, as things stand now.
+func (c *claimer) heartbeat() fleet.Heartbeat {
+	heartbeat := fleet.Heartbeat{Process: c.self, Worker: true}
+	heartbeat.Offers = c.executor.Offers()
+	heartbeat.Draining = c.taking.Err() != nil
+	heartbeat.MissingWorkspaces = c.executor.MissingWorkspaces()
+	c.endCooldownsOfOldLogins(heartbeat.Offers)
+	outlasted := func(own fleet.Cooldown) bool { return c.fleet.Outlasted(c.self.ID, own) }
+	heartbeat.Cooldowns = c.cooldowns.List(outlasted, time.Now())
+	heartbeat.Running = heartbeat.Slots - c.slots.available()
+
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	heartbeat.Lease = c.laneLease
+	for index, offer := range heartbeat.Offers {
+		if offer.Problem == "" {
+			heartbeat.Offers[index].Problem = c.laneProblem(offer.Provider)
+		}
+	}
+	heartbeat.Agents = slices.DeleteFunc(slices.Clone(heartbeat.Agents), func(agent string) bool {
+		return c.laneProblem(lanes.Route{Pinned: agent}.Lane()) != ""
+	})
+	c.offers = heartbeat.Offers
+	return heartbeat
+}
+
+// endCooldownsOfOldLogins ends the cooldowns of every provider that the worker now runs under another login.
+func (c *claimer) endCooldownsOfOldLogins(offers []turn.Offer) {
+	c.cooldowns.End(func(kept *fleet.KeptCooldown) bool {
+		return slices.ContainsFunc(offers, func(offer turn.Offer) bool {
+			return offer.Provider == kept.Provider && offer.Problem == "" && offer.Identity != kept.Identity
+		})
+	})
+}
+
+// renewLease follows each heartbeat that was stored, and lets the worker's CLIs run for another lease.
+func (c *claimer) renewLease(heartbeat fleet.Heartbeat, sent time.Time) {
+	until := sent.Add(fleet.LeaseTerm(heartbeat.Lease))
+	c.executor.Renew(until)
+	c.lease.extend(until)
+	c.slots.freed.Raise() // This wakes the puller, since the lanes to pull may have changed.
+}
+
+// announce sends a heartbeat ahead of its time. If that fails, the next regular one brings the same news.
+func (c *claimer) announce(ctx context.Context) { _, _ = c.presence.Announce(ctx) }
+
+func (c *claimer) announceOfferChanges() {
+	for {
+		select {
+		case <-c.taking.Done():
+			return
+		case <-c.executor.OffersChanged():
+			c.announce(c.taking)
+		}
+	}
+}
+
+func (c *claimer) leaseLength() time.Duration {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.laneLease
+}
+
+func (c *claimer) heartbeatInterval() time.Duration { return fleet.HeartbeatInterval(c.leaseLength()) }
+
+func (c *claimer) serveBroadcast(broadcast lanes.Broadcast) {
+	if broadcast.Forget != "" {
+		c.executor.Forget(broadcast.Forget)
+		return
+	}
+	c.cooldowns.End(func(kept *fleet.KeptCooldown) bool { return kept.Provider == broadcast.EndCooldowns })
+	if err := c.readLanes(c.taking); err == nil {
+		c.announce(c.taking)
+	}
+}
