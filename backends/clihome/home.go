@@ -3,12 +3,11 @@
 package clihome
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
@@ -36,20 +35,29 @@ func New(dir string) (*Home, error) {
 		return nil, Unprepared(err)
 	}
 	home := &Home{
-		Dir: filepath.Join(dir, "home"), Temp: filepath.Join(dir, "tmp"), Empty: filepath.Join(dir, "chat"), SystemFile: filepath.Join(dir, "system.md"),
+		Dir:        filepath.Join(dir, "home"),
+		Temp:       filepath.Join(dir, "tmp"),
+		Empty:      filepath.Join(dir, "chat"),
+		SystemFile: filepath.Join(dir, "system.md"),
 	}
-	return home, Unprepared(errors.Join(os.Mkdir(home.Dir, 0o700), os.Mkdir(home.Temp, 0o700), os.Mkdir(home.Empty, 0o700)))
+	for _, folder := range []string{home.Dir, home.Temp, home.Empty} {
+		if err := os.Mkdir(folder, 0o700); err != nil {
+			return nil, Unprepared(err)
+		}
+	}
+	return home, nil
 }
 
-// WorkingDir returns the real path of the folder in which a session runs. Without tools that is not the workspace,
-// so the CLI finds no instructions or settings there.
+// WorkingDir returns the real path of the folder in which a session runs. A model without tools gets the empty folder
+// instead of the workspace, so that the CLI finds no instructions or settings.
 func (h *Home) WorkingDir(setup backends.Setup) (string, error) {
 	if !HasTools(setup.Policy) || setup.Workspace == "" {
 		return h.Empty, nil
 	}
 	dir, err := filepath.EvalSymlinks(setup.Workspace)
 	if err != nil {
-		return "", backends.Reported(turn.ClassUnavailable, "open the workspace: %v; create it, or correct the agent's workspace setting", err)
+		return "", backends.Reported(turn.ClassUnavailable,
+			"open the workspace: %v; create it, or correct the agent's workspace setting", err)
 	}
 	return dir, nil
 }
@@ -61,7 +69,8 @@ func HasTools(policy backends.Policy) bool {
 
 // WriteSystem stores the prompt that replaces the vendor's. It is never left blank, which Codex refuses.
 func (h *Home) WriteSystem(system string) error {
-	return Write(h.SystemFile, []byte(cmp.Or(string(bytes.TrimSpace([]byte(system))), "You are a helpful assistant.")))
+	system = cmp.Or(strings.TrimSpace(system), "You are a helpful assistant.")
+	return Write(h.SystemFile, []byte(system))
 }
 
 // Write stores a private file, and the folders above it.
@@ -81,19 +90,11 @@ func WriteJSON(path string, value any) error {
 	return Write(path, data)
 }
 
-// Read returns one of the user's files without its byte order mark, or nothing if there is no such file.
-func Read(path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, nil
-	}
-	return bytes.TrimPrefix(data, []byte("\ufeff")), err
-}
-
 // Unprepared turns a failure to set up the home into the failure of a run that did nothing. Nil stays nil.
 func Unprepared(err error) error {
 	if err == nil {
 		return nil
 	}
-	return backends.Reported(turn.ClassUnavailable, "prepare the CLI's private home: %v; check the space and permissions of the data folder", err)
+	return backends.Reported(turn.ClassUnavailable,
+		"prepare the CLI's private home: %v; check the space and permissions of the data folder", err)
 }

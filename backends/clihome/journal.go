@@ -1,13 +1,14 @@
 package clihome
 
 import (
-	"bytes"
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"regexp"
+	"syscall"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
@@ -15,24 +16,29 @@ import (
 
 var sessionID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
-// Journal is a CLI's append-only session file, and how much of it has been seen.
+// IsSessionID reports whether an id is a UUID, and so is safe in a file's name and on a command line.
+func IsSessionID(id string) bool { return sessionID.MatchString(id) }
+
+// Journal follows a session file, to which a CLI only appends.
 type Journal struct {
 	Path string
+	// seen is how many bytes were restored or have been read.
 	seen int64
 }
 
-// Restore copies a session's file into dir. The id must be a UUID, and the name must match, in full, the pattern that
-// namePattern returns for it; both come from the store. A session that can't be restored is reported as lost.
+// Restore copies a session's file into dir. The id and the name come from the store, so they are checked: the id must
+// be a UUID, and all of the name must match the pattern that namePattern returns for that id. A session that cannot be
+// restored is reported as lost.
 func Restore(resume backends.Resume, dir string, namePattern func(id string) string) (*Journal, error) {
-	if !sessionID.MatchString(resume.ID) {
+	if !IsSessionID(resume.ID) {
 		return nil, Lost("%.80q is not a session id", resume.ID)
 	}
 	if !regexp.MustCompile("^" + namePattern(resume.ID) + "$").MatchString(resume.Name) {
 		return nil, Lost("%.120q is not the name of session %s's file", resume.Name, resume.ID)
 	}
-	source, err := os.Open(resume.File)
+	source, err := os.OpenFile(resume.File, os.O_RDONLY|syscall.O_NOFOLLOW, 0)
 	if err != nil {
-		return nil, Lost("session %s has no file: %v", resume.ID, err)
+		return nil, Lost("the file of session %s cannot be read: %v", resume.ID, err)
 	}
 	defer source.Close()
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -54,21 +60,40 @@ func Lost(format string, args ...any) *backends.Error {
 	return failure
 }
 
-// Gained returns the whole lines that were appended since the last call.
-func (j *Journal) Gained() ([]byte, error) {
+// Seen returns how many bytes of the file were restored or have been read.
+func (j *Journal) Seen() int64 { return j.seen }
+
+// Follow passes take each whole line that was appended since the last call. It stops at take's first error.
+func (j *Journal) Follow(take func(line []byte) error) error {
 	file, err := os.Open(j.Path)
 	if err != nil {
-		return nil, fmt.Errorf("read the CLI's session file: %w", err)
+		return fmt.Errorf("read the CLI's session file: %w", err)
 	}
 	defer file.Close()
-	gained, err := io.ReadAll(io.NewSectionReader(file, j.seen, 1<<62))
-	if err != nil {
-		return nil, fmt.Errorf("read the CLI's session file: %w", err)
+	lines := bufio.NewReader(io.NewSectionReader(file, j.seen, 1<<62))
+	for {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return nil // A line without its end is still being written.
+		}
+		if err != nil {
+			return fmt.Errorf("read the CLI's session file: %w", err)
+		}
+		if err := take(line); err != nil {
+			return err
+		}
+		j.seen += int64(len(line))
 	}
-	gained = gained[:bytes.LastIndexByte(gained, '\n')+1]
-	j.seen += int64(len(gained))
-	return gained, nil
 }
 
-// DropUnseen cuts off what was appended since the last call of Gained.
+// Gained returns the whole lines that were appended since the last call.
+func (j *Journal) Gained() (gained []byte, err error) {
+	err = j.Follow(func(line []byte) error {
+		gained = append(gained, line...)
+		return nil
+	})
+	return gained, err
+}
+
+// DropUnseen cuts off what was appended since the file was last read.
 func (j *Journal) DropUnseen() error { return Unprepared(os.Truncate(j.Path, j.seen)) }

@@ -10,7 +10,7 @@ import (
 // link is a login file of the user's that the private home points to.
 type link struct {
 	private, target string
-	// seen is what the target held when the link was last known to be whole.
+	// seen is what the target held when the link was last known to be in place.
 	seen []byte
 }
 
@@ -28,15 +28,17 @@ func (h *Home) Link(name, users string) error {
 	return Unprepared(os.Symlink(target, login.private))
 }
 
-// ReturnLogins mends the links. A CLI that saves a refreshed token by renaming a new file into place replaces the link
-// instead of writing through it; that token goes to the user's file, unless the user's has changed or gone meanwhile.
+// ReturnLogins saves refreshed tokens in the user's own login files. A CLI that saves a token by renaming a new file
+// into place replaces the link instead of writing through it. Such a token is copied to the user's file, unless the
+// user has logged in again or logged out meanwhile, and the link is put back.
 func (h *Home) ReturnLogins() {
 	for _, login := range h.links {
-		_ = login.mend() // The token stays in the home, where the CLI goes on using it and the next call tries again.
+		// After a failure the token stays in the home, where the CLI goes on using it, and the next call tries again.
+		_ = login.repair()
 	}
 }
 
-func (l *link) mend() error {
+func (l *link) repair() error {
 	current, readErr := os.ReadFile(l.target)
 	info, err := os.Lstat(l.private)
 	if err != nil {
@@ -51,7 +53,8 @@ func (l *link) mend() error {
 				return err
 			}
 		}
-		if err := errors.Join(os.Symlink(l.target, l.private+".link"), os.Rename(l.private+".link", l.private)); err != nil {
+		fresh := l.private + ".link"
+		if err := errors.Join(os.Symlink(l.target, fresh), os.Rename(fresh, l.private)); err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Identified returns the login of an account, which parts name. It keeps only their hash.
+// Identified returns the login of the account that the parts identify. It keeps only their hash.
 func Identified(source string, parts ...string) backends.Login {
 	return backends.Login{Identity: turn.Hash(strings.Join(parts, "\x00")), Source: source}
 }
@@ -42,9 +42,11 @@ func ReadClaims(token string) Claims {
 	return claims
 }
 
-var dotEnvLine = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*(?:"([^"\n\x00]*)"|'([^'\n\x00]*)'|([^#\n\x00]*))`)
+// dotEnvLine captures a name, and then a value in double quotes, in single quotes or bare.
+var dotEnvLine = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*` +
+	`(?:"([^"\n\x00]*)"|'([^'\n\x00]*)'|([^#\n\x00]*))`)
 
-// DotEnv returns the NAME=value pairs of a .env file that env does not set already. Values span one line.
+// DotEnv returns the NAME=value pairs of a .env file that env does not set already. No value spans lines.
 func DotEnv(data []byte, env []string) (pairs []string) {
 	for _, match := range dotEnvLine.FindAllStringSubmatch(string(data), -1) {
 		if backends.Getenv(env, match[1]) == "" {

@@ -29,6 +29,7 @@ type turnState struct {
 	Error      turnError
 }
 
+// item is one step of a turn, such as a message or a tool call.
 type item struct {
 	Type, ID, Text, Status string
 	Server, Tool, Command  string
@@ -47,7 +48,8 @@ type window struct {
 
 // answer follows one turn's notifications.
 type answer struct {
-	thread   string
+	thread string
+	// total is the session's count of the thread's usage, which the answer keeps up to date.
 	total    *tokens
 	stream   *backends.Stream
 	messages messages
@@ -64,7 +66,8 @@ type answer struct {
 
 func newAnswer(thread string, total *tokens, setup backends.Setup, stream *backends.Stream) *answer {
 	return &answer{
-		thread: thread, total: total, stream: stream, messages: messages{stream: stream}, tools: newTools(setup, stream),
+		thread: thread, total: total, stream: stream,
+		messages: messages{stream: stream}, tools: newTools(setup, stream),
 	}
 }
 
@@ -82,12 +85,15 @@ func (a *answer) over() bool { return a.ended != nil }
 // decided reports whether nothing that Codex may yet say can change the outcome.
 func (a *answer) decided() bool { return a.over() || a.filtered != nil }
 
+// feed takes one line from Codex.
 func (a *answer) feed(message jsonrpc.Message) {
 	var params notification
 	// A new kind of item may give a member another type, and must be seen all the same.
 	err := json.Unmarshal(message.Params, &params)
 	_, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
-	if err != nil && !mistyped || params.ThreadID != "" && params.ThreadID != a.thread {
+	unreadable := err != nil && !mistyped
+	ofAnotherThread := params.ThreadID != "" && params.ThreadID != a.thread
+	if unreadable || ofAnotherThread {
 		a.stream.Line(len(message.Line))
 		return
 	}
@@ -95,6 +101,7 @@ func (a *answer) feed(message jsonrpc.Message) {
 		a.turn = params.Turn.ID
 	}
 	ours := a.turn != "" && !a.over() && (params.TurnID == a.turn || params.Turn.ID == a.turn)
+	// counted is how much of the line counts against the output limits.
 	counted := len(message.Line)
 	switch method := message.Method; {
 	case method == usageUpdated:
@@ -117,7 +124,8 @@ func (a *answer) feed(message jsonrpc.Message) {
 	case method == "error" && params.WillRetry:
 		a.retry(params.Error)
 	case method == "turn/completed":
-		a.ended, counted = &params.Turn, 0
+		a.ended = &params.Turn
+		counted = 0
 	}
 	a.stream.Line(counted)
 }
@@ -154,14 +162,16 @@ func (a *answer) addUsage(total, last tokens, ours bool) {
 		a.usage.Output += last.OutputTokens
 		a.usage.CacheRead += last.CachedInputTokens
 		a.usage.CacheWrite += last.CacheWriteInputTokens
-		a.messages.settle()
+		a.messages.endCall()
 	}
 	*a.total = total
 }
 
+// noteLimits records when the last of the used-up limits resets.
 func (a *answer) noteLimits(windows ...window) {
 	for _, limit := range windows {
-		if at := time.Unix(limit.ResetsAt, 0); limit.UsedPercent >= 100 && at.After(a.resetAt) {
+		at := time.Unix(limit.ResetsAt, 0)
+		if limit.UsedPercent >= 100 && at.After(a.resetAt) {
 			a.resetAt = at
 		}
 	}

@@ -1,23 +1,33 @@
-// Package codex is the bundled codex-cli backend. It drives `codex app-server`.
+// Package codex is the bundled codex-cli backend. It keeps one `codex app-server` for a conversation, and
+// speaks JSON-RPC with it. Codex calls a session a thread.
 package codex
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/backends/clihome"
-	"github.com/turnpike/turnpike/turn"
+	"github.com/turnpike/turnpike/backends/codex/restrictions"
+	"github.com/turnpike/turnpike/backends/internal/clidriver"
 )
 
-const (
-	providerID = "codex-cli"
-	// oldestVersion is the oldest one whose protocol and settings were verified.
-	oldestVersion = "0.177.4"
-	// maxPromptBytes is Codex's own bound, which it counts in characters.
-	maxPromptBytes = 1 << 20
-)
+const providerID = "codex-cli"
+
+var cli = clidriver.CLI[user, restrictions.Set]{
+	Provider:      providerID,
+	OldestVersion: "0.177.4",
+	HomeVariable:  restrictions.HomeVariable,
+	Compacts:      true,
+	// This is Codex's own bound, which it counts in characters.
+	MaxPromptBytes: 1 << 20,
+	Executable:     nativeBinary,
+	ReadUser:       readUser,
+	Login:          func(u user) backends.Login { return u.login().public },
+	ReadRestrictions: func(u user, setup backends.Setup) (restrictions.Set, error) {
+		return restrictions.Read(u.home, setup)
+	},
+	NewSession: newSession,
+}
 
 // Backend returns the codex-cli backend.
 func Backend() backends.Backend {
@@ -26,19 +36,9 @@ func Backend() backends.Backend {
 		Defaults:        backends.Config{Command: "codex", Serialize: new(false), BundleMCP: new(true)},
 		NormalizeConfig: completeExec,
 		Models:          []string{"gpt-6.2-sol", "gpt-6-luna", "gpt-5.5"},
-		EffortArgs: func(level turn.Think) []string {
-			if level == "" {
-				return nil
-			}
-			return []string{"-c", `model_reasoning_effort="` + commonEffort(level) + `"`}
-		},
-		MCP: backends.MCPCodexOverrides,
-		NewDriver: func(config backends.Config) backends.Driver {
-			if config.Args != nil {
-				return nil
-			}
-			return driver{config}
-		},
+		EffortArgs:      effortArgs,
+		MCP:             backends.MCPCodexOverrides,
+		NewDriver:       cli.NewDriver,
 	}
 }
 
@@ -50,7 +50,8 @@ func completeExec(config backends.Config) backends.Config {
 	if config.ResumeArgs == nil && slices.Contains(config.Args, "exec") {
 		// The user's flags, a sandbox among them, are accepted only before the subcommand.
 		end := len(config.Args)
-		if prompt := slices.IndexFunc(config.Args, func(arg string) bool { return arg == "{prompt}" || arg == "-" || arg == "--" }); prompt >= 0 {
+		startsPrompt := func(arg string) bool { return arg == "{prompt}" || arg == "-" || arg == "--" }
+		if prompt := slices.IndexFunc(config.Args, startsPrompt); prompt >= 0 {
 			end = prompt
 		}
 		config.ResumeArgs = slices.Insert(slices.Clone(config.Args), end, "resume", "{sessionId}")
@@ -81,51 +82,4 @@ func outputOf(args []string) backends.Output {
 		return backends.OutputJSONL
 	}
 	return backends.OutputText
-}
-
-// commonEffort maps a thinking level to an effort that every model takes. None of them can stop reasoning.
-func commonEffort(level turn.Think) string {
-	switch level {
-	case turn.ThinkOff, turn.ThinkMinimal:
-		return string(turn.ThinkLow)
-	case turn.ThinkAdaptive:
-		return string(turn.ThinkMedium)
-	case turn.ThinkMax:
-		return string(turn.ThinkXHigh)
-	default:
-		return string(level)
-	}
-}
-
-type driver struct{ config backends.Config }
-
-func (d driver) Traits() backends.Traits {
-	keeps := d.keepsSession()
-	return backends.Traits{
-		Warm: keeps && d.config.LiveSession != backends.LiveOff, Portable: keeps, Compacts: keeps, Confined: true,
-		TakesSystem: d.config.SystemPromptWhen != backends.SystemNever, MaxPromptBytes: maxPromptBytes,
-	}
-}
-
-func (d driver) keepsSession() bool { return d.config.SessionMode != backends.SessionNone }
-
-func (d driver) Probe(ctx context.Context, host backends.Host) (backends.Install, error) {
-	if err := d.config.RefuseLoneResumeArgs(providerID); err != nil {
-		return backends.Install{}, err
-	}
-	path, err := d.executable(host)
-	if err != nil {
-		return backends.Install{}, err
-	}
-	config := clihome.ForProbe(d.config, host, "CODEX_HOME")
-	config.Command = path
-	return backends.ProbeVersion(ctx, host, providerID, config, oldestVersion)
-}
-
-func (d driver) Login(host backends.Host) backends.Login {
-	user, err := readUser(d.config, host)
-	if err != nil {
-		return backends.Login{Problem: err.Error()}
-	}
-	return user.login().Login
 }

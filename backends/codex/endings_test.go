@@ -11,13 +11,14 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/codex/restrictions"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/turn"
 )
 
 func userSettings(rig *driverrig.Rig) string {
-	return filepath.Join(rig.Home.Dir, ".codex", settingsFile)
+	return filepath.Join(rig.Home.Dir, ".codex", restrictions.SettingsFile)
 }
 
 // scriptVendor replaces the rig's API with one that gives each request the next reply: events, or the body of a 400.

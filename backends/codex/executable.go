@@ -4,8 +4,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-
-	"github.com/turnpike/turnpike/backends"
 )
 
 // npmTargets names each platform's npm package and the folder of its binary.
@@ -16,19 +14,21 @@ var npmTargets = map[string]struct{ pkg, triple string }{
 	"darwin/arm64": {"codex-darwin-arm64", "aarch64-apple-darwin"},
 }
 
-// executable finds the command. npm's is a Node script that only starts the native binary, which is run instead.
-func (d driver) executable(host backends.Host) (string, error) {
-	path, err := d.config.LookPath(providerID, host.Env)
-	if err != nil {
-		return "", err
+// nativeBinary returns the program to run for a command. The command that npm installs is a Node script which only
+// starts a native binary, so that binary is run directly.
+func nativeBinary(command string) string {
+	script, err := filepath.EvalSymlinks(command)
+	if err != nil || filepath.Base(script) != "codex.js" {
+		return command
 	}
-	if script, err := filepath.EvalSymlinks(path); err == nil && filepath.Base(script) == "codex.js" {
-		root, target := filepath.Dir(filepath.Dir(script)), npmTargets[runtime.GOOS+"/"+runtime.GOARCH]
-		for _, pkg := range []string{filepath.Join(root, "node_modules", "@openai", target.pkg), filepath.Join(root, "..", target.pkg), root} {
-			if native, err := exec.LookPath(filepath.Join(pkg, "vendor", target.triple, "bin", "codex")); err == nil {
-				return native, nil
-			}
+	root := filepath.Dir(filepath.Dir(script))
+	target := npmTargets[runtime.GOOS+"/"+runtime.GOARCH]
+	nested := filepath.Join(root, "node_modules", "@openai", target.pkg)
+	beside := filepath.Join(root, "..", target.pkg)
+	for _, pkg := range []string{nested, beside, root} {
+		if native, err := exec.LookPath(filepath.Join(pkg, "vendor", target.triple, "bin", "codex")); err == nil {
+			return native
 		}
 	}
-	return path, nil
+	return command
 }

@@ -18,13 +18,14 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// turnError is why a turn failed. Its info is a word, or an object whose one member holds an HTTP status.
+// turnError is why a turn failed. CodexErrorInfo is Codex's code for the failure. It is a string, or else an object
+// whose one member is named for the code and holds an HTTP status.
 type turnError struct {
 	Message, AdditionalDetails string
 	CodexErrorInfo             json.RawMessage
 }
 
-// meaning is the class that one of Codex's words stands for, and the HTTP status that has the same class.
+// meaning is the class that one of Codex's codes stands for, and the HTTP status that has the same class.
 type meaning struct {
 	class  turn.Class
 	status int
@@ -45,7 +46,7 @@ var meanings = map[string]meaning{
 	"unauthorized":                   {turn.ClassAuth, http.StatusUnauthorized},
 }
 
-// refusals are the words for a request that a policy turned down.
+// refusals are the codes for a request that a policy turned down.
 var refusals = []string{
 	"cyberPolicy", "bioPolicy", "misalignmentPolicyViolation",
 	"tooManyDenials", "inferenceHookDenied",
@@ -55,9 +56,10 @@ var (
 	incompleteAnswer = regexp.MustCompile(`^(?:stream disconnected before completion: )?` +
 		`Incomplete response returned, reason: (.*)$`)
 	emptyAccount = regexp.MustCompile(`^(?:Quota exceeded\.|Your workspace is out of credits\.)`)
-	// ownWording matches the failures that Codex words itself, among those that it has no word for.
-	ownWording = regexp.MustCompile(`^(?:stream disconnected|Missing environment variable|Fatal error|request timed out|` +
-		`timeout waiting|unsupported operation|internal error|spawn failed|turn aborted|[Ff]ailed to )|\(os error \d+\)$`)
+	// ownWording matches the messages with the code "other" that come from Codex itself, and not from the API.
+	ownWording = regexp.MustCompile(`^(?:stream disconnected|Missing environment variable|Fatal error|` +
+		`request timed out|timeout waiting|unsupported operation|internal error|spawn failed|turn aborted|` +
+		`[Ff]ailed to )|\(os error \d+\)$`)
 )
 
 // compactionFailed is what Codex puts before a failure that came while OpenAI compacted the history.
@@ -68,25 +70,27 @@ func (e turnError) failure(resetAt time.Time) *backends.Error {
 	if failure := e.incomplete(); failure != nil {
 		return failure
 	}
-	word, status := e.info()
+	code, status := e.info()
 	message := strings.TrimSpace(strings.TrimPrefix(e.Message, compactionFailed) + " " + e.AdditionalDetails)
-	meant, known := meanings[word]
+	meant, known := meanings[code]
 	switch {
-	case slices.Contains(refusals, word):
+	case slices.Contains(refusals, code):
 		return reported(turn.ClassInvalid, message)
-	case word == "usageLimitExceeded" && emptyAccount.MatchString(message):
+	case code == "usageLimitExceeded" && emptyAccount.MatchString(message):
 		return reported(turn.ClassBilling, message)
 	case !known:
-		return classifyByStatus(word, status, message)
+		return classifyByStatus(code, status, message)
 	}
-	// The word decides the class. The message may add how long to wait.
+	// The code decides the class. The message may add how long to wait.
 	failure := backends.Classify(meant.status, message)
-	failure.Class, failure.SessionLost = meant.class, false
-	if at := backends.PlausibleRetry(resetAt, time.Now()); meant.class == turn.ClassRateLimit && !at.IsZero() {
+	failure.Class = meant.class
+	failure.SessionLost = false
+	at := backends.PlausibleRetry(resetAt, time.Now())
+	if meant.class == turn.ClassRateLimit && !at.IsZero() {
 		failure.RetryAt = at
 	}
-	// Codex names a limit that covers only some models.
-	failure.WholeLogin = word == "usageLimitExceeded" && !strings.Contains(message, "usage limit for ")
+	// If a limit covers only some models, the message names them.
+	failure.WholeLogin = code == "usageLimitExceeded" && !strings.Contains(message, "usage limit for ")
 	return failure
 }
 
@@ -94,16 +98,16 @@ func reported(class turn.Class, message string) *backends.Error {
 	return backends.Reported(class, "%.2000s", cmp.Or(message, "codex gave no reason"))
 }
 
-// info returns Codex's word for the failure, and the HTTP status if it has one.
-func (e turnError) info() (word string, status int) {
+// info returns Codex's code for the failure, and the HTTP status if it has one.
+func (e turnError) info() (code string, status int) {
 	var detailed map[string]struct{ HTTPStatusCode int }
-	if json.Unmarshal(e.CodexErrorInfo, &word) != nil {
+	if json.Unmarshal(e.CodexErrorInfo, &code) != nil {
 		_ = json.Unmarshal(e.CodexErrorInfo, &detailed) // A shape that is new leaves the message to go by.
 	}
 	for name, details := range detailed {
-		word, status = name, details.HTTPStatusCode
+		code, status = name, details.HTTPStatusCode
 	}
-	return word, status
+	return code, status
 }
 
 // incomplete returns the failure of an answer that the vendor ended early, or nil if the error is another.
@@ -119,18 +123,18 @@ func (e turnError) incomplete() *backends.Error {
 	return nil
 }
 
-// classifyByStatus classifies a failure whose word does not tell its cause.
-func classifyByStatus(word string, status int, message string) *backends.Error {
+// classifyByStatus classifies a failure whose code does not tell its cause.
+func classifyByStatus(code string, status int, message string) *backends.Error {
 	// When the API turns a request down, Codex passes on the body or its message, and drops the status.
-	if word == "badRequest" || word == "other" && !ownWording.MatchString(message) {
+	if code == "badRequest" || code == "other" && !ownWording.MatchString(message) {
 		status = http.StatusBadRequest
 	}
-	var code string
+	var apiCode string
 	if gjson.Valid(message) {
-		code = gjson.Get(message, "error.code").Str
+		apiCode = gjson.Get(message, "error.code").Str
 	}
-	failure := backends.ClassifyCode(status, code, message)
-	if failure.Class == turn.ClassUnknown && (word == "httpConnectionFailed" || strings.HasPrefix(word, "response")) {
+	failure := backends.ClassifyCode(status, apiCode, message)
+	if failure.Class == turn.ClassUnknown && (code == "httpConnectionFailed" || strings.HasPrefix(code, "response")) {
 		return reported(turn.ClassServerError, message)
 	}
 	return failure

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/codex/restrictions"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
@@ -47,9 +48,9 @@ func TestUsersTrustedHookBlocksAndNoOtherRuns(t *testing.T) {
 		workspace, trace := rig.Setup.Workspace, filepath.Join(t.TempDir(), "trace")
 		block := func(word string) string { return "if grep -q " + word + "; then echo no >&2; exit 2; fi" }
 		others := hookJSON("SessionStart", "", "touch "+trace) + "," + hookJSON("PostToolUse", "", "touch "+trace)
-		driverrig.Write(t, filepath.Join(rig.Home.Dir, ".codex", hooksFile),
+		driverrig.Write(t, filepath.Join(rig.Home.Dir, ".codex", "hooks.json"),
 			`{"hooks": {`+others+","+hookJSON("PreToolUse", "Bash|mcp__local__where", block("-e by-json -e where"))+`}}`)
-		driverrig.Write(t, filepath.Join(workspace, ".codex", hooksFile), `{"hooks": {`+others+`}}`)
+		driverrig.Write(t, filepath.Join(workspace, ".codex", "hooks.json"), `{"hooks": {`+others+`}}`)
 		driverrig.Write(t, userSettings(rig), driverrig.Read(userSettings(rig))+fmt.Sprintf(`
 			[[hooks.PreToolUse]]
 			matcher = "mcp__absent__.*"
@@ -78,29 +79,29 @@ func TestWorkspacesHookAndDistrustAreRefusedByName(t *testing.T) {
 	trust := func(dir, level string) string { return fmt.Sprintf("projects.%q.trust_level = %q\n", dir, level) }
 	hooks := func(event, matcher string) string { return `{"hooks": {` + hookJSON(event, matcher, "x") + `}}` }
 	for _, c := range []struct{ users, file, text, refusal string }{
-		{file: hooksFile, text: hooks("PreToolUse", "^Bash$"), refusal: "hooks.PreToolUse"},
-		{file: hooksFile, text: hooks("PermissionRequest", "Edit"), refusal: "hooks.PermissionRequest"},
-		{file: hooksFile, text: hooks("PreToolUse", "mcp__other__.*")},
-		{file: hooksFile, text: hooks("PreToolUse", ""), users: "features.hooks = false"},
-		{file: hooksFile, text: "{", refusal: hooksFile},
-		{file: settingsFile, text: "[[hooks.PreToolUse]]\nhooks = [{ command = 'x' }]", refusal: "hooks.PreToolUse"},
+		{file: "hooks.json", text: hooks("PreToolUse", "^Bash$"), refusal: "hooks.PreToolUse"},
+		{file: "hooks.json", text: hooks("PermissionRequest", "Edit"), refusal: "hooks.PermissionRequest"},
+		{file: "hooks.json", text: hooks("PreToolUse", "mcp__other__.*")},
+		{file: "hooks.json", text: hooks("PreToolUse", ""), users: "features.hooks = false"},
+		{file: "hooks.json", text: "{", refusal: "hooks.json"},
+		{file: restrictions.SettingsFile, text: "[[hooks.PreToolUse]]\nhooks = [{ command = 'x' }]", refusal: "hooks.PreToolUse"},
 		{users: trust(root+"/part/", "untrusted"), refusal: "trust_level"},
 		{users: trust(link, "untrusted"), refusal: "trust_level"},
-		{users: trust(root, "untrusted"), file: settingsFile, text: trust(root+"/part", "trusted"), refusal: "trust"},
+		{users: trust(root, "untrusted"), file: restrictions.SettingsFile, text: trust(root+"/part", "trusted"), refusal: "trust"},
 		{users: trust(root, "untrusted") + trust(root+"/part", "trusted")},
 		{users: trust(root+"/other", "untrusted")},
 	} {
 		setup := backends.Setup{Policy: backends.PolicyWorkspace, Workspace: filepath.Join(root, "part")}
 		driverrig.Must(t, os.RemoveAll(setup.Workspace))
 		driverrig.Write(t, filepath.Join(setup.Workspace, ".codex", cmp.Or(c.file, "unread")), c.text)
-		user, err := readUser(backends.Config{}, hostWith(t, map[string]string{settingsFile: c.users}))
+		user, err := readUser(backends.Config{}, hostWith(t, map[string]string{restrictions.SettingsFile: c.users}))
 		driverrig.Must(t, err)
-		_, err = user.readRestrictions(setup)
+		_, err = cli.ReadRestrictions(user, setup)
 		if (err != nil) != (c.refusal != "") || !strings.Contains(fmt.Sprint(err), c.refusal) {
 			t.Errorf("%+v gave %v", c, err)
 		}
 		setup.Policy = backends.PolicyDeny
-		if _, err := user.readRestrictions(setup); err != nil {
+		if _, err := cli.ReadRestrictions(user, setup); err != nil {
 			t.Errorf("without tools, %+v gave %v", c, err)
 		}
 	}

@@ -30,9 +30,10 @@ func (s *session) logIn(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	err = s.conn.Call(ctx, "account/login/start", login, nil, s.between(ctx))
+	err = s.call(ctx, "account/login/start", login, nil)
 	if refusal, refused := errors.AsType[*jsonrpc.Error](err); refused {
-		return backends.Reported(turn.ClassAuth, "codex refused the login from %s: %v", s.login.Source, refusal)
+		return backends.Reported(turn.ClassAuth,
+			"codex refused the login from %s: %v", s.login.public.Source, refusal)
 	}
 	return err
 }
@@ -41,15 +42,17 @@ func (s *session) logIn(ctx context.Context) (err error) {
 // home's path. That server opens no thread, so it loads none of the user's instructions, hooks or MCP servers, and it
 // saves a refreshed token where it belongs.
 func (s *session) borrowLogin(ctx context.Context, refresh bool) (credential, error) {
-	lender, err := startServer(ctx, s.launch.Host, process.Spec{
-		Path: s.path, Args: []string{"app-server", "--disable", "plugins", "--disable", "apps"}, Env: s.user.env, Dir: s.home.Empty,
-	})
+	args := []string{"app-server", "--disable", "plugins", "--disable", "apps"}
+	spec := process.Spec{Path: s.plan.Path, Args: args, Env: s.plan.User.env, Dir: s.plan.Home.Empty}
+	lender, err := startServer(ctx, s.plan.Launch.Host, spec)
 	if err != nil {
 		return credential{}, err
 	}
 	defer lender.Child().Stop()
 	var status struct{ AuthMethod, AuthToken string }
-	switch err := lender.Call(ctx, "getAuthStatus", table{"includeToken": true, "refreshToken": refresh}, &status, jsonrpc.Ignore); {
+	params := table{"includeToken": true, "refreshToken": refresh}
+	err = lender.Call(ctx, "getAuthStatus", params, &status, jsonrpc.Ignore)
+	switch {
 	case err != nil:
 		return credential{}, err
 	case status.AuthToken == "":
@@ -57,5 +60,6 @@ func (s *session) borrowLogin(ctx context.Context, refresh bool) (credential, er
 	case status.AuthMethod == "apikey":
 		return credential{Type: "apiKey", APIKey: status.AuthToken}, nil
 	}
-	return credential{Type: "chatgptAuthTokens", AccessToken: status.AuthToken, Account: clihome.ReadClaims(status.AuthToken).OpenAI.Account}, nil
+	account := clihome.ReadClaims(status.AuthToken).OpenAI.Account
+	return credential{Type: "chatgptAuthTokens", AccessToken: status.AuthToken, Account: account}, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
+// mcpServer is an entry of mcp_servers in Codex's settings.
 type mcpServer struct {
 	Command string            `json:"command,omitempty"`
 	Args    []string          `json:"args,omitempty"`
@@ -43,7 +44,7 @@ func (d serversDown) reason(server string) (reason string, down bool) {
 func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
 	servers := map[string]mcpServer{}
 	for _, server := range s.setup.MCP {
-		if s.restrictions.servers[server.Name].off {
+		if s.plan.Restrictions.Server(server.Name).Off {
 			continue
 		}
 		if server.SSE {
@@ -60,7 +61,7 @@ func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
 		}
 		tried := len(servers)
 		for name := range servers {
-			if reason, isDown := down.reason(name); isDown {
+			if reason, ok := down.reason(name); ok {
 				stream.LackServer(name, reason)
 				delete(servers, name)
 			}
@@ -72,11 +73,13 @@ func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
 }
 
 func (s *session) describe(server backends.MCPServer) mcpServer {
-	entry := mcpServer{URL: server.URL, Headers: server.HeadersWith(s.launch.Token)}
+	entry := mcpServer{URL: server.URL, Headers: server.HeadersWith(s.plan.Launch.Token)}
 	if server.URL == "" {
 		entry = mcpServer{Command: server.Command, Args: server.Args, Env: server.Env, Dir: s.setup.Workspace}
 	}
-	entry.Required, entry.Approval = true, "approve"
-	entry.Only, entry.Except = s.restrictions.servers[server.Name].only, s.restrictions.servers[server.Name].except
+	entry.Required = true
+	entry.Approval = "approve"
+	limits := s.plan.Restrictions.Server(server.Name)
+	entry.Only, entry.Except = limits.Only, limits.Except
 	return entry
 }

@@ -15,17 +15,20 @@ type messages struct {
 	// open says that a message has started and not completed.
 	open      bool
 	completed int
-	// unsettled holds the finished messages of a model call that has not ended yet.
-	unsettled []string
-	// repeatable holds those of a call that was cut, and held the start of a message while it may be one of them.
+	// ofOpenCall holds the finished messages of the model call that has not ended yet.
+	ofOpenCall []string
+	// repeatable holds the finished messages of calls that were cut off, which the model may say again.
 	repeatable []string
-	held       string
+	// held is the start of the open message. It is kept from the stream while the message may still be a repeat.
+	held string
 }
 
 func (m *messages) start(id string) {
 	if !m.open || id != m.id {
 		m.stream.Message()
-		m.id, m.open, m.held = id, true, ""
+		m.id = id
+		m.open = true
+		m.held = ""
 	}
 }
 
@@ -48,19 +51,22 @@ func (m *messages) complete(text string) {
 		m.stream.Discard()
 	} else {
 		m.stream.Revise(text)
-		m.unsettled = append(m.unsettled, text)
+		m.ofOpenCall = append(m.ofOpenCall, text)
 	}
 	m.stream.Message()
-	m.open, m.held = false, ""
+	m.open = false
+	m.held = ""
 	m.completed++
 }
 
 // retry voids the open message.
 func (m *messages) retry() {
 	m.stream.Discard()
-	m.repeatable, m.unsettled = append(m.repeatable, m.unsettled...), nil
-	m.open, m.held = false, ""
+	m.repeatable = append(m.repeatable, m.ofOpenCall...)
+	m.ofOpenCall = nil
+	m.open = false
+	m.held = ""
 }
 
-// settle notes that a model call has ended well.
-func (m *messages) settle() { m.unsettled, m.repeatable = nil, nil }
+// endCall notes that a model call has ended well.
+func (m *messages) endCall() { m.ofOpenCall, m.repeatable = nil, nil }

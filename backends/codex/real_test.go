@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/backends/process"
+	"github.com/turnpike/turnpike/backends/internal/clidriver"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
@@ -102,14 +102,14 @@ func TestRefreshedTokenReachesTheUsersFile(t *testing.T) {
 	rig := newRig(t)
 	fresh := expireLogin(t, rig)
 	host := backends.Host{Env: rig.Home.Env}
-	before := driver{rig.Config}.Login(host)
+	before := cli.NewDriver(rig.Config).Login(host)
 
 	rig.Say("hello").Answer(t)
 
 	if saved := driverrig.Read(filepath.Join(rig.Home.Dir, ".codex", loginFile)); rig.LastRequest().Key != fresh || !strings.Contains(saved, "new-refresh") {
 		t.Errorf("sent %q, and the user's file holds %s", rig.LastRequest().Key, saved)
 	}
-	if after := (driver{rig.Config}).Login(host); after != before || after.Identity == "" {
+	if after := cli.NewDriver(rig.Config).Login(host); after != before || after.Identity == "" {
 		t.Errorf("the login went from %+v to %+v", before, after)
 	}
 }
@@ -119,26 +119,30 @@ func TestBorrowedLoginIsRefreshedInTheUsersHome(t *testing.T) {
 	rig := newRig(t)
 	fresh := expireLogin(t, rig)
 	rig.Config.Env["CODEX_API_KEY"] = "replaced-by-the-borrowed-login"
-	guard, err := process.StartGuard()
-	driverrig.Must(t, err)
-	defer guard.Close()
-	started, err := driver{rig.Config}.Start(t.Context(), backends.Launch{Host: backends.Host{Guard: guard, Env: rig.Home.Env}, Dir: t.TempDir(), Setup: rig.Setup})
+	var s *session
+	observed := cli
+	observed.NewSession = func(plan plan) clidriver.Session {
+		s = newSession(plan).(*session)
+		return s
+	}
+	launch := backends.Launch{Host: rig.Host, Dir: t.TempDir(), Setup: rig.Setup}
+	started, err := observed.NewDriver(rig.Config).Start(t.Context(), launch)
 	driverrig.Must(t, err)
 	defer started.Close()
-	s := started.(*session)
-	s.login, s.thread = login{inKeyring: true}, ""
+	s.login = login{inKeyring: true}
+	s.thread = ""
 	driverrig.Must(t, s.logIn(t.Context()))
-	driverrig.Write(t, filepath.Join(s.user.home, loginFile), chatGPTLogin(chatGPTToken(time.Now().Add(time.Hour))))
+	driverrig.Write(t, filepath.Join(s.plan.User.home, loginFile), chatGPTLogin(chatGPTToken(time.Now().Add(time.Hour))))
 
 	driverrig.Replay(t, func(stream *backends.Stream) (backends.Result, error) {
 		return s.Run(t.Context(), backends.Prompt{Text: "hello" + mockapi.Fail(mockapi.Auth) + mockapi.Once}, stream)
 	}).Answer(t)
 
-	if saved := driverrig.Read(filepath.Join(s.user.home, loginFile)); rig.LastRequest().Key != fresh || !strings.Contains(saved, "new-refresh") {
+	if saved := driverrig.Read(filepath.Join(s.plan.User.home, loginFile)); rig.LastRequest().Key != fresh || !strings.Contains(saved, "new-refresh") {
 		t.Errorf("sent %q, and the user's store holds %s", rig.LastRequest().Key, saved)
 	}
-	if driverrig.Read(filepath.Join(s.home.Dir, loginFile)) != "" || !strings.Contains(s.path, "/vendor/") {
-		t.Errorf("the login was copied, or %s is not the native binary", s.path)
+	if driverrig.Read(filepath.Join(s.plan.Home.Dir, loginFile)) != "" || !strings.Contains(s.plan.Path, "/vendor/") {
+		t.Errorf("the login was copied, or %s is not the native binary", s.plan.Path)
 	}
 }
 

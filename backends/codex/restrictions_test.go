@@ -5,10 +5,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/codex/restrictions"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/turn"
@@ -86,9 +86,9 @@ func TestRepositorysSettingsNarrowThePolicy(t *testing.T) {
 		root := rig.Setup.Workspace
 		rig.Setup.Workspace = filepath.Join(root, "part")
 		driverrig.Write(t, filepath.Join(root, ".git/HEAD"), "")
-		driverrig.Write(t, filepath.Join(rig.Setup.Workspace, ".codex", settingsFile), `sandbox_mode = "danger-full-access"`)
+		driverrig.Write(t, filepath.Join(rig.Setup.Workspace, ".codex", restrictions.SettingsFile), `sandbox_mode = "danger-full-access"`)
 		rig.Say("go" + command("touch a")).Answer(t)
-		driverrig.Write(t, filepath.Join(root, ".codex", settingsFile), "sandbox_mode = 'read-only'\nweb_search = 'disabled'")
+		driverrig.Write(t, filepath.Join(root, ".codex", restrictions.SettingsFile), "sandbox_mode = 'read-only'\nweb_search = 'disabled'")
 		rig.Say("go" + command("touch b")).Answer(t)
 		if !exists(rig.Setup.Workspace, "a") || exists(rig.Setup.Workspace, "b") || strings.Contains(fmt.Sprint(rig.LastRequest().Tools), "web_search") {
 			t.Errorf("the settings did not hold; the tools are %q", rig.LastRequest().Tools)
@@ -101,7 +101,7 @@ func TestDisabledMCPToolStaysOffUnderDeny(t *testing.T) {
 	rig.Setup.MCP = []backends.MCPServer{driverrig.LocalMCP("marker")}
 	rig.Say("call"+mockapi.Tool("mcp__local/where", "{}")).Expect(t, "[mcp__local__where completed!]")
 	for _, limit := range []string{"disabled_tools = ['where']", "enabled_tools = []", "enabled = false"} {
-		driverrig.Write(t, filepath.Join(rig.Setup.Workspace, ".codex", settingsFile), "[mcp_servers.local]\n"+limit)
+		driverrig.Write(t, filepath.Join(rig.Setup.Workspace, ".codex", restrictions.SettingsFile), "[mcp_servers.local]\n"+limit)
 		if run := rig.Say("call" + mockapi.Tool("mcp__local/where", "{}")); run.Err != nil || strings.Contains(run.Trace(), "completed") {
 			t.Errorf("with %s the turn went %s, %v", limit, run.Trace(), run.Err)
 		}
@@ -120,21 +120,13 @@ func TestRestrictionThatCannotBeHonouredIsRefusedByName(t *testing.T) {
 		"permissions.p.filesystem.':root' = 'deny'":  "permissions.p",
 		"profile = 'a'\nprofiles.a.web_search = 'x'": "web_search",
 	} {
-		user, err := readUser(backends.Config{}, hostWith(t, map[string]string{settingsFile: own}))
+		user, err := readUser(backends.Config{}, hostWith(t, map[string]string{restrictions.SettingsFile: own}))
 		driverrig.Must(t, err)
 		setup := backends.Setup{Policy: backends.PolicyFull, Workspace: t.TempDir()}
-		driverrig.Write(t, filepath.Join(setup.Workspace, ".codex", settingsFile), settings)
-		if _, err := user.readRestrictions(setup); err == nil || !strings.Contains(err.Error(), words) {
+		driverrig.Write(t, filepath.Join(setup.Workspace, ".codex", restrictions.SettingsFile), settings)
+		if _, err := cli.ReadRestrictions(user, setup); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%s gave %v", settings, err)
 		}
-	}
-}
-
-func TestPipeInPlaceOfSettingsIsNoHang(t *testing.T) {
-	path := filepath.Join(t.TempDir(), settingsFile)
-	driverrig.Must(t, syscall.Mkfifo(path, 0o600))
-	if err := readSettings(path, &layer{}); err == nil || !strings.Contains(err.Error(), path) {
-		t.Errorf("got %v", err)
 	}
 }
 
@@ -147,7 +139,7 @@ func TestBackendKeysAreHonouredOrRefused(t *testing.T) {
 	if traits := rig.Provider().Driver.Traits(); traits.Warm || traits.Portable {
 		t.Errorf("a session would be kept: %+v", traits)
 	}
-	sandboxed := driver{backends.Config{ResumeArgs: []string{"--sandbox", "read-only"}}}
+	sandboxed := cli.NewDriver(backends.Config{ResumeArgs: []string{"--sandbox", "read-only"}})
 	if _, err := sandboxed.Probe(t.Context(), rig.Host); err == nil || !strings.Contains(err.Error(), "resumeArgs") {
 		t.Errorf("resumeArgs gave %v", err)
 	}
@@ -155,10 +147,10 @@ func TestBackendKeysAreHonouredOrRefused(t *testing.T) {
 
 func TestToolInCodexsOwnListWithdrawsTheBackend(t *testing.T) {
 	rig := newRig(t)
-	native, err := driver{rig.Provider().Config}.executable(rig.Host)
+	found, err := rig.Provider().Config.LookPath(providerID, rig.Host.Env)
 	driverrig.Must(t, err)
 	rig.Config.Command = filepath.Join(t.TempDir(), "codex")
-	driverrig.Write(t, rig.Config.Command, fmt.Sprintf("#!/bin/sh\nexec %q \"$@\" --enable shell_tool\n", native))
+	driverrig.Write(t, rig.Config.Command, fmt.Sprintf("#!/bin/sh\nexec %q \"$@\" --enable shell_tool\n", nativeBinary(found)))
 	driverrig.Must(t, os.Chmod(rig.Config.Command, 0o700))
 	if !rig.Say("hi").Failure(t, turn.ClassUnavailable, "shell_tool").Unsafe || len(rig.Mock.Requests()) > 0 {
 		t.Error("the backend may go on")

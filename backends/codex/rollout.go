@@ -24,7 +24,8 @@ type rollout struct {
 	// damaged says that a record is torn or missing.
 	damaged bool
 	// next is the number that the next record must have, or 0 before the first.
-	next     int64
+	next int64
+	// messages counts the assistant's messages.
 	messages int
 	// lastStatus is the vendor's status for the last message, if it gave one.
 	lastStatus string
@@ -62,7 +63,8 @@ func (r *rollout) add(lines []byte) {
 		}
 		record := gjson.ParseBytes(line)
 		if number := record.Get("ordinal"); number.Exists() {
-			r.damaged = r.damaged || r.next != 0 && number.Int() != r.next
+			skipped := r.next != 0 && number.Int() != r.next
+			r.damaged = r.damaged || skipped
 			r.next = number.Int() + 1
 		}
 		r.addPayload(record.Get("payload"))
@@ -81,15 +83,17 @@ func (r *rollout) addPayload(payload gjson.Result) {
 		r.lastStatus = field("status")
 	case field("call_id") == "":
 	case strings.HasSuffix(kind, "_call"):
+		command := gjson.Get(field("arguments"), "cmd").Str
 		r.calls = append(r.calls, recordedCall{
 			id: field("call_id"), name: cmp.Or(field("name"), strings.TrimSuffix(kind, "_call")),
-			input: cmp.Or(gjson.Get(field("arguments"), "cmd").Str, field("arguments"), field("input"), field("action")),
+			input: cmp.Or(command, field("arguments"), field("input"), field("action")),
 		})
 	case strings.HasSuffix(kind, "_output"):
 		id := field("call_id")
 		for i := len(r.calls) - 1; i >= 0; i-- {
 			if r.calls[i].id == id {
-				r.calls[i].output, r.calls[i].answered = field("output"), true
+				r.calls[i].output = field("output")
+				r.calls[i].answered = true
 				break
 			}
 		}

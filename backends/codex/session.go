@@ -7,34 +7,33 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/backends/codex/restrictions"
+	"github.com/turnpike/turnpike/backends/internal/clidriver"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
 )
 
+// plan is what is known of a process before it starts.
+type plan = clidriver.Plan[user, restrictions.Set]
+
 // session is one app-server with one thread.
 type session struct {
-	driver       driver
-	launch       backends.Launch
-	path         string
-	user         user
-	login        login
-	restrictions restrictions
-	home         *clihome.Home
-	workingDir   string
-	conn         *jsonrpc.Conn
-	// unapplied is Codex's warning that it goes on without its rules.
-	unapplied error
+	plan  plan
+	login login
+	conn  *jsonrpc.Conn
+	// rulesError is set once Codex has warned that it goes on without its rules.
+	rulesError error
 	// toolOn names a tool that Codex lists as on, though the policy turns it off.
 	toolOn string
 
+	// setup is that of the current turn.
 	setup backends.Setup
-	// thread is empty until the thread is open.
+	// thread is the thread's id. It is empty until the thread is open.
 	thread  string
 	journal *clihome.Journal
 	// used says that the thread has had a turn in this process.
@@ -44,39 +43,31 @@ type session struct {
 	models catalog
 }
 
-func (s *session) Child() *process.Child { return s.conn.Child() }
-
-func (s *session) Close() {
-	s.conn.Child().Stop()
-	s.home.ReturnLogins()
+func newSession(plan plan) clidriver.Session {
+	return &session{plan: plan, login: plan.User.login(), setup: plan.Launch.Setup}
 }
 
-// Adapt takes any model and effort, which each turn names. The system prompt and the MCP servers are a thread's.
-func (s *session) Adapt(_ context.Context, setup backends.Setup) bool {
+func (s *session) Child() *process.Child { return s.conn.Child() }
+
+// Adapt takes any model and effort, since each turn names them. The system prompt and the MCP servers belong to the
+// thread, so they can change only before its first turn.
+func (s *session) Adapt(setup backends.Setup) bool {
 	old := s.setup
-	if setup.Policy != old.Policy || setup.Workspace != old.Workspace || !slices.Equal(setup.Env, old.Env) {
-		return false
-	}
-	// Codex reads its restrictions only when it starts.
-	if current, err := s.user.readRestrictions(setup); err != nil || !reflect.DeepEqual(current, s.restrictions) {
-		return false
-	}
-	// A thread keeps its last effort, and has no word for going back to the model's own.
+	// A thread keeps its last effort, and cannot be told to go back to the model's default.
 	if s.used && setup.Think == "" && old.Think != "" {
 		return false
 	}
 	if s.thread != "" && (setup.System != old.System || !reflect.DeepEqual(setup.MCP, old.MCP)) {
-		if s.used || s.launch.Resume != nil {
+		if s.used || s.plan.Launch.Resume != nil {
 			return false
 		}
-		s.thread = "" // It is empty and was never written, so another takes its place.
+		s.thread = "" // The thread is empty and has no file yet, so a new one can take its place.
 	}
 	s.setup = setup
 	return true
 }
 
 func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	defer s.home.ReturnLogins()
 	if err := s.prepare(ctx, prompt, stream); err != nil {
 		stream.AllToolsReported()
 		return backends.Result{}, failureOf(err)
@@ -90,9 +81,11 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 		record = readRollout(s.journal, answer.turn, answer.over())
 	}
 	answer.tools.reportUnlisted(record.calls)
-	// Without a shell, every call that can act has an item. With one, only the file is sure to have them all.
 	_, refused := errors.AsType[*jsonrpc.Error](err)
-	if refused && answer.turn == "" || answer.over() && (!answer.tools.hasShell || record.whole()) {
+	neverBegan := refused && answer.turn == ""
+	// Without a shell, Codex announces every call that can act. With one, only the session file has them all.
+	allCallsSeen := !answer.tools.hasShell || record.whole()
+	if neverBegan || answer.over() && allCallsSeen {
 		stream.AllToolsReported()
 	}
 	if err == nil {
@@ -101,15 +94,12 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 	if err != nil {
 		return backends.Result{}, s.explain(err)
 	}
-	result := backends.Result{Usage: answer.usage}
+	result := backends.Result{Usage: answer.usage, SessionID: s.thread}
 	if prompt.Compact {
 		result.Text = "Compacted the conversation."
 	}
-	if s.driver.keepsSession() {
-		result.SessionID = s.thread
-		if record.whole() && record.messages >= answer.messages.completed {
-			result.SessionFile = s.journal.Path
-		}
+	if record.whole() && record.messages >= answer.messages.completed {
+		result.SessionFile = s.journal.Path
 	}
 	return result, nil
 }
@@ -131,7 +121,7 @@ func (s *session) prepare(ctx context.Context, prompt backends.Prompt, stream *b
 	return nil
 }
 
-// converse sends the prompt and follows the turn. It tries to end a turn that it gives up on.
+// converse sends the prompt and follows the turn. If it stops before the turn is over, it interrupts the turn.
 func (s *session) converse(ctx context.Context, prompt backends.Prompt, answer *answer) error {
 	handle := func(message jsonrpc.Message) (any, error) {
 		answer.feed(message)
@@ -151,8 +141,8 @@ func (s *session) converse(ctx context.Context, prompt backends.Prompt, answer *
 func (s *session) explain(err error) error {
 	err = failureOf(err)
 	if failure, ok := errors.AsType[*backends.Error](err); ok && s.login.refreshed {
-		// A refresh token works once, so of two processes that refresh together one is turned away. And a process
-		// whose login changes under it cuts itself off from the network.
+		// Either failure can come from a race with another process. A refresh token works once, so when two refresh
+		// together one is turned away. And when Codex sees its login change, it cuts itself off from the network.
 		cutOff := strings.HasPrefix(failure.Message, "Fatal error: application network")
 		failure.TryAgain = failure.Class == turn.ClassAuth || cutOff
 	}
@@ -172,7 +162,8 @@ func (s *session) begin(ctx context.Context, prompt backends.Prompt, answer *ans
 	}
 	var inputs []input
 	for _, image := range prompt.Images {
-		inputs = append(inputs, input{Type: "image", URL: "data:" + image.MimeType + ";base64," + base64.StdEncoding.EncodeToString(image.Data)})
+		url := "data:" + image.MimeType + ";base64," + base64.StdEncoding.EncodeToString(image.Data)
+		inputs = append(inputs, input{Type: "image", URL: url})
 	}
 	if prompt.Text != "" {
 		inputs = append(inputs, input{Type: "text", Text: prompt.Text})
@@ -189,53 +180,33 @@ func (s *session) begin(ctx context.Context, prompt backends.Prompt, answer *ans
 	return answer.belongsTo(started.Turn.ID)
 }
 
-type supportedEffort struct{ ReasoningEffort turn.Think }
-
-// catalog is the result of model/list.
-type catalog struct {
-	Data []struct {
-		Model                     string
-		SupportedReasoningEfforts []supportedEffort
-	}
-}
-
-// effort returns the effort for the thinking level. Only some models take "max".
-func (s *session) effort(ctx context.Context) string {
-	if s.setup.Think != turn.ThinkMax {
-		return commonEffort(s.setup.Think)
-	}
-	if s.models.Data == nil {
-		_ = s.conn.Call(ctx, "model/list", table{"includeHidden": true}, &s.models, s.between(ctx)) // Without the list, the common effort will do.
-	}
-	for _, model := range s.models.Data {
-		if model.Model == s.setup.Model && slices.Contains(model.SupportedReasoningEfforts, supportedEffort{turn.ThinkMax}) {
-			return string(turn.ThinkMax)
-		}
-	}
-	return commonEffort(turn.ThinkMax)
-}
-
 // interrupt lets Codex end the turn itself. If it does not, closing the process will.
 func (s *session) interrupt(ctx context.Context, answer *answer, handle jsonrpc.Handler) {
 	ctx, cancel := jsonrpc.Grace(ctx)
 	defer cancel()
-	if answer.turn != "" && s.conn.Call(ctx, "turn/interrupt", table{"threadId": s.thread, "turnId": answer.turn}, nil, handle) == nil {
+	if answer.turn == "" {
+		return
+	}
+	params := table{"threadId": s.thread, "turnId": answer.turn}
+	if err := s.conn.Call(ctx, "turn/interrupt", params, nil, handle); err == nil {
 		_ = s.conn.Until(ctx, handle, answer.over)
 	}
 }
 
-// between handles what Codex says outside a turn.
-func (s *session) between(ctx context.Context) jsonrpc.Handler {
-	return func(message jsonrpc.Message) (any, error) {
-		var params notification
-		if message.Method == usageUpdated && json.Unmarshal(message.Params, &params) == nil {
-			s.total = params.TokenUsage.Total
-		}
-		if message.Method == "configWarning" {
-			s.unapplied = cmp.Or(s.unapplied, s.restrictions.unapplied(message.Params))
+// call makes a request outside a turn, and notes what Codex says meanwhile.
+func (s *session) call(ctx context.Context, method string, params, result any) error {
+	return s.conn.Call(ctx, method, params, result, func(message jsonrpc.Message) (any, error) {
+		switch message.Method {
+		case usageUpdated:
+			var update notification
+			if err := json.Unmarshal(message.Params, &update); err == nil {
+				s.total = update.TokenUsage.Total
+			}
+		case "configWarning":
+			s.rulesError = cmp.Or(s.rulesError, s.plan.Restrictions.CheckWarning(message.Params))
 		}
 		return s.reply(ctx, message)
-	}
+	})
 }
 
 // reply answers Codex's requests. The sandbox already allows all that the policy does, so whatever asks is declined.

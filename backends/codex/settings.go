@@ -3,16 +3,16 @@ package codex
 import (
 	"cmp"
 	"maps"
-	"path/filepath"
-	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/backends/codex/restrictions"
+	"github.com/turnpike/turnpike/backends/internal/clisettings"
 )
 
 const (
 	openAI = "openai"
-	// ownProvider is the built-in OpenAI provider spelled out, because a built-in one's retries can't be set.
+	// ownProvider names a copy of the built-in OpenAI provider. The retries of a built-in one cannot be set.
 	ownProvider = "turnpike-openai"
 	// bearerVariable carries a provider's inline token, so that the token is not written to the private home.
 	bearerVariable = "TURNPIKE_CODEX_PROVIDER_TOKEN"
@@ -27,10 +27,9 @@ var keptSettings = []string{
 var (
 	// unwantedFeatures reach into the user's account or home, start work after a turn, or retry without end.
 	unwantedFeatures = []string{
-		"apps", "plugins", "hooks", "memories", "goals", "tool_suggest", "skill_mcp_dependency_install", "shell_snapshot",
-		"image_generation", "browser_use", "computer_use", "unbounded_connection_retries",
+		"apps", "plugins", "hooks", "memories", "goals", "tool_suggest", "skill_mcp_dependency_install",
+		"shell_snapshot", "image_generation", "browser_use", "computer_use", "unbounded_connection_retries",
 	}
-	toolFeatures = []string{"shell_tool", "view_image", "sleep_tool"}
 )
 
 // processSettings returns the private config.toml, and the variables that it refers to.
@@ -47,13 +46,13 @@ func (u user) processSettings(login login, setup backends.Setup, workingDir stri
 		"skills":                      table{"include_instructions": false, "bundled": table{"enabled": false}},
 		"tools":                       table{"experimental_request_user_input": table{"enabled": false}},
 		"project_doc_max_bytes":       0,
-		// No parent counts as a project, and the folder's own settings, hooks and rules are not trusted.
+		// These two keep Codex from loading the settings, hooks and rules of the workspace and the folders above it.
 		"project_root_markers":       []string{},
 		"projects":                   table{workingDir: table{"trust_level": "untrusted"}},
 		"cli_auth_credentials_store": "file",
 	}
 	if !clihome.HasTools(setup.Policy) {
-		for _, name := range toolFeatures {
+		for _, name := range restrictions.ToolFeatures {
 			features[name] = false
 		}
 	}
@@ -66,12 +65,13 @@ func (u user) processSettings(login login, setup backends.Setup, workingDir stri
 		}
 	}
 	if catalog := text(u.settings, "model_catalog_json"); catalog != "" {
-		settings["model_catalog_json"] = u.resolve(catalog)
+		settings["model_catalog_json"] = clisettings.Resolve(catalog, u.home, u.getenv("HOME"))
 	}
-	id, provider := u.quickProvider(login)
+	id, provider := u.providerWithOneRetry(login)
 	if token := text(provider, "experimental_bearer_token"); token != "" {
 		delete(provider, "experimental_bearer_token")
-		provider["env_key"], env = cmp.Or(text(provider, "env_key"), bearerVariable), []string{bearerVariable + "=" + token}
+		provider["env_key"] = cmp.Or(text(provider, "env_key"), bearerVariable)
+		env = []string{bearerVariable + "=" + token}
 	}
 	settings["model_provider"] = id
 	if provider != nil {
@@ -80,31 +80,21 @@ func (u user) processSettings(login login, setup backends.Setup, workingDir stri
 	return settings, env
 }
 
-func (l login) handedOver() bool { return l.apiKey != "" || l.inKeyring }
-
-// resolve finds a path from the user's config.toml, as Codex would.
-func (u user) resolve(path string) string {
-	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
-		return filepath.Join(u.getenv("HOME"), rest)
-	}
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(u.home, path)
-}
-
-// quickProvider returns the user's provider with one retry, since waiting and falling back are Turnpike's job.
-func (u user) quickProvider(login login) (string, table) {
+// providerWithOneRetry returns the id and settings of the user's provider. Its retries are cut to one, since waiting
+// and falling back are Turnpike's job.
+func (u user) providerWithOneRetry(login login) (string, table) {
 	id, provider := u.provider()
 	provider = maps.Clone(provider)
 	if id == openAI {
-		id, provider = ownProvider, table{
-			"name": "OpenAI", "requires_openai_auth": true, "supports_websockets": true, "supports_standalone_web_search": true,
-			"env_http_headers": table{"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"},
+		id = ownProvider
+		headers := table{"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"}
+		provider = table{
+			"name": "OpenAI", "requires_openai_auth": true, "env_http_headers": headers,
+			"supports_websockets": true, "supports_standalone_web_search": true,
 		}
 		url := text(u.settings, "openai_base_url")
 		if login.apiKey != "" {
-			// A key in the environment belongs to the address beside it.
+			// OPENAI_BASE_URL applies only to a key that also comes from the environment.
 			url = cmp.Or(url, u.getenv("OPENAI_BASE_URL"))
 		}
 		if url != "" {
@@ -113,7 +103,8 @@ func (u user) quickProvider(login login) (string, table) {
 	}
 	// Only a provider that the user defined has a name; the other built-in ones take no such settings.
 	if text(provider, "name") != "" {
-		provider["request_max_retries"], provider["stream_max_retries"] = 0, 1
+		provider["request_max_retries"] = 0
+		provider["stream_max_retries"] = 1
 	}
 	return id, provider
 }

@@ -8,12 +8,13 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/backends/codex/restrictions"
 	"github.com/turnpike/turnpike/turn"
 )
 
 const shell = "shell"
 
-// ownTools maps the types of items that are calls of Codex's own tools. The deny policy turns them all off.
+// ownTools holds Codex's own tools, by the type of a call's item. The deny policy turns them all off.
 var ownTools = map[string]turn.Tool{
 	"commandExecution":    {Name: shell, SideEffects: true},
 	"fileChange":          {Name: "apply_patch", SideEffects: true},
@@ -23,7 +24,7 @@ var ownTools = map[string]turn.Tool{
 	"sleep":               {Name: "sleep"},
 }
 
-// harmlessCalls name the tools that may have no item, and change nothing.
+// harmlessCalls name the tools that change nothing, and that Codex may run without announcing an item.
 var harmlessCalls = []string{
 	"tool_search", "update_plan", "view_image", "curr_time",
 	"list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource",
@@ -41,38 +42,41 @@ var (
 	commandRan = regexp.MustCompile(`^Chunk ID: .*\nWall time: .*\nProcess (?:exited with code (\d+)|running)`)
 )
 
-func mcpToolName(server, tool string) string { return "mcp__" + server + "__" + tool }
-
 // tools reports one turn's tool calls.
 type tools struct {
 	stream   *backends.Stream
 	hasShell bool
 	readOnly []string
-	// listed counts the calls that had an item, by id. Some providers give two calls the same one.
-	listed   map[string]int
+	// listed counts, by id, the calls that Codex announced as items. Some providers give two calls the same id.
+	listed map[string]int
+	// searches holds the ids of the web searches that have started.
 	searches []string
 }
 
 func newTools(setup backends.Setup, stream *backends.Stream) tools {
 	return tools{
-		stream: stream, hasShell: clihome.HasTools(setup.Policy), readOnly: setup.ReadOnlyTools(mcpToolName),
-		listed: map[string]int{},
+		stream:   stream,
+		hasShell: clihome.HasTools(setup.Policy),
+		readOnly: setup.ReadOnlyTools(restrictions.MCPToolName),
+		listed:   map[string]int{},
 	}
 }
 
-// report takes an item that is not known to be anything but a tool call.
+// report takes the item of a tool call. An item of an unknown type counts as a call that has side effects.
 func (t *tools) report(item item, started bool) {
 	tool, own := ownTools[item.Type]
 	switch {
 	case item.Type == "mcpToolCall":
-		tool.Name = mcpToolName(item.Server, item.Tool)
+		tool.Name = restrictions.MCPToolName(item.Server, item.Tool)
 		tool.SideEffects = !slices.Contains(t.readOnly, tool.Name)
 	case !own:
 		tool = turn.Tool{Name: cmp.Or(item.Tool, item.Type, "unknown"), SideEffects: true}
 	case item.Type == "webSearch" && started:
 		t.searches = append(t.searches, item.ID)
 	}
-	tool.ID, tool.Status, tool.Input = item.ID, turn.ToolStarted, item.input()
+	tool.ID = item.ID
+	tool.Status = turn.ToolStarted
+	tool.Input = item.input()
 	if _, open := t.stream.OpenTool(item.ID); !open {
 		t.listed[item.ID]++
 		t.stream.Tool(tool)
@@ -130,14 +134,19 @@ func (t *tools) reportUnlisted(calls []recordedCall) {
 		ending := turn.ToolCompleted
 		var ran []string
 		if call.name == "exec_command" {
-			tool.Name, ran = shell, commandRan.FindStringSubmatch(call.output)
+			tool.Name = shell
+			ran = commandRan.FindStringSubmatch(call.output)
 		}
+		hadNoShell := !t.hasShell && ran == nil
+		exitedWithError := ran != nil && ran[1] != "" && ran[1] != "0"
 		switch {
-		case refusedCall.MatchString(call.output) || !t.hasShell && refusedInScript.MatchString(call.output) && ran == nil:
-			tool.Name, tool.SideEffects, ending = call.name, false, turn.ToolDenied
-		case !t.hasShell && ran == nil:
+		case refusedCall.MatchString(call.output), hadNoShell && refusedInScript.MatchString(call.output):
+			tool.Name = call.name
+			tool.SideEffects = false
+			ending = turn.ToolDenied
+		case hadNoShell:
 			continue // It can have acted only through MCP calls, which have items.
-		case ran != nil && ran[1] != "" && ran[1] != "0":
+		case exitedWithError:
 			ending = turn.ToolFailed
 		}
 		t.stream.Tool(tool)

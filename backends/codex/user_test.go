@@ -34,9 +34,9 @@ func TestIdentityFollowsTheKeyOrAccountThatCodexWouldUse(t *testing.T) {
 		"first, and rotated": {hostWith(t, login(chatGPTToken(time.Unix(1, 0)))), hostWith(t, login(chatGPTToken(time.Unix(2, 0))))},
 		"another account":    {hostWith(t, login(jwt(`{"sub": "second"}`)))},
 	} {
-		first := driver{}.Login(hosts[0]).Identity
+		first := cli.NewDriver(backends.Config{}).Login(hosts[0]).Identity
 		for i, host := range hosts {
-			if got := (driver{}).Login(host); got.Identity != first || first == "" || identities[first] != "" {
+			if got := cli.NewDriver(backends.Config{}).Login(host); got.Identity != first || first == "" || identities[first] != "" {
 				t.Errorf("%s, host %d: %+v", name, i, got)
 			}
 		}
@@ -49,11 +49,11 @@ func TestIdentityFollowsTheKeyOrAccountThatCodexWouldUse(t *testing.T) {
 		"config.toml:2:": hostWith(t, map[string]string{"config.toml": "a = 1\nb = \n"}),
 		"is damaged":     hostWith(t, map[string]string{loginFile: "{"}),
 	} {
-		if got := (driver{}).Login(host); !strings.Contains(got.Problem, words) {
+		if got := cli.NewDriver(backends.Config{}).Login(host); !strings.Contains(got.Problem, words) {
 			t.Errorf("want a problem with %q, got %+v", words, got)
 		}
 	}
-	if got := (driver{}).Login(hostWith(t, map[string]string{"config.toml": "cli_auth_credentials_store = 'keyring'"})); got.Problem != "" || got.Identity != "" {
+	if got := cli.NewDriver(backends.Config{}).Login(hostWith(t, map[string]string{"config.toml": "cli_auth_credentials_store = 'keyring'"})); got.Problem != "" || got.Identity != "" {
 		t.Errorf("a keyring gave %+v", got)
 	}
 }

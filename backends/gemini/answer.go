@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/gemini/restrictions"
 	"github.com/turnpike/turnpike/backends/internal/geminiprobe"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/turn"
@@ -40,8 +41,8 @@ type answer struct {
 	session  string
 	policy   backends.Policy
 	readOnly []string
-	// guards are the user's rules that Gemini's questions are held against.
-	guards []rule
+	// guards are the rules to check when Gemini asks whether a call may run.
+	guards []restrictions.Rule
 	stream *backends.Stream
 
 	// responding is called before each piece of the model's response is passed on.
@@ -51,21 +52,25 @@ type answer struct {
 	call geminiprobe.Call
 	// thought says that the model has thought in this call.
 	thought bool
-	// cut is the bad ending of a message that Gemini went on from.
+	// cut is the failure of an earlier message that ended badly, though Gemini went on.
 	cut error
 	// lastTool is the id of the latest tool call.
 	lastTool string
 }
 
-func newAnswer(session string, setup backends.Setup, guards []rule, stream *backends.Stream) *answer {
+func newAnswer(session string, setup backends.Setup, guards []restrictions.Rule, stream *backends.Stream) *answer {
 	return &answer{
-		session: session, policy: setup.Policy, readOnly: setup.ReadOnlyTools(mcpToolName), guards: guards,
-		stream: stream, responding: func() {},
+		session:    session,
+		policy:     setup.Policy,
+		readOnly:   setup.ReadOnlyTools(restrictions.MCPToolName),
+		guards:     guards,
+		stream:     stream,
+		responding: func() {},
 	}
 }
 
-// retryNotice matches the thought in which Gemini announces that it will send a request again. Gemini starts each of
-// the model's own with two stars.
+// retryNotice matches the thought in which Gemini announces that it will send a request again. None of the model's own
+// thoughts can match, since Gemini starts each with two stars.
 var retryNotice = regexp.MustCompile(`^\[Retry \d+/\d+\]`)
 
 // modeNotice starts what Gemini says, as if it were the model, when a tool changes the approval mode.
@@ -78,19 +83,22 @@ func (a *answer) feed(message jsonrpc.Message) (reply any) {
 		return nil
 	}
 	var params params
-	if json.Unmarshal(message.Params, &params) != nil || params.SessionID != a.session {
+	if err := json.Unmarshal(message.Params, &params); err != nil || params.SessionID != a.session {
 		a.stream.Line(len(message.Line))
 		return nil
 	}
 	switch update := params.Update; update.SessionUpdate {
 	case "agent_message_chunk":
-		if text := update.text(); text != "" && (a.call.Status != 0 || !strings.HasPrefix(text, modeNotice)) {
+		text := update.text()
+		isNotice := a.call.Status == 0 && strings.HasPrefix(text, modeNotice)
+		if text != "" && !isNotice {
 			a.responding()
 			a.stream.Delta(text)
 			return nil
 		}
 	case "agent_thought_chunk":
-		if text := update.text(); !update.Meta.Retry && !retryNotice.MatchString(text) {
+		text := update.text()
+		if !update.Meta.Retry && !retryNotice.MatchString(text) {
 			a.responding()
 			a.thought = true
 			a.stream.Thinking(text)
@@ -118,15 +126,17 @@ func (u update) text() string {
 	return content.Text
 }
 
+// noteCall takes a report of the probe. One with a status starts a new model call.
 func (a *answer) noteCall(report json.RawMessage) {
 	a.stream.Alive()
 	var news geminiprobe.Call
-	if json.Unmarshal(report, &news) != nil {
+	if err := json.Unmarshal(report, &news); err != nil {
 		return
 	}
 	if news.Status != 0 {
 		if a.call == (geminiprobe.Call{Status: http.StatusOK}) {
-			a.stream.Discard() // Gemini gave up on the call before, as it does to break a loop, and is asking anew.
+			// The call before never ended: Gemini gave up on it, as it does to break a loop, and is asking anew.
+			a.stream.Discard()
 		}
 		a.endCall()
 	}
@@ -139,7 +149,8 @@ func (a *answer) endCall() {
 		a.cut = cmp.Or(a.cut, a.call.Check())
 	}
 	a.stream.Message()
-	a.call, a.thought = geminiprobe.Call{}, false
+	a.call = geminiprobe.Call{}
+	a.thought = false
 }
 
 // result returns the outcome of a prompt, given Gemini's response or the error that came instead.
@@ -151,8 +162,9 @@ func (a *answer) result(ending promptResult, err error) (backends.Result, error)
 	// Gemini announces each call before it runs it, and all that it announced came before its response.
 	a.stream.AllToolsReported()
 	said := a.stream.MessageText() != ""
+	answered := said && !a.call.WantsTool
 	switch {
-	case refused && fileError.MatchString(refusal.Message) && said && !a.call.WantsTool:
+	case refused && answered && fileError.MatchString(refusal.Message):
 		// Gemini could not save the last message, which is no reason to lose it.
 	case refused:
 		return backends.Result{}, classify(refusal, a.call.Status)
@@ -165,7 +177,8 @@ func (a *answer) result(ending promptResult, err error) (backends.Result, error)
 		return backends.Result{}, backends.Reported(turn.ClassFormat,
 			"gemini stopped the model, which was in a loop or had made the calls that model.maxSessionTurns allows")
 	case ending.StopReason != "end_turn":
-		return backends.Result{}, backends.Reported(turn.ClassFormat, "gemini ended the turn with %.80q", ending.StopReason)
+		return backends.Result{}, backends.Reported(turn.ClassFormat,
+			"gemini ended the turn with %.80q", ending.StopReason)
 	}
 	if err := cmp.Or(a.call.Check(), a.cut); err != nil {
 		return backends.Result{}, err

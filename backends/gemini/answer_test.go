@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/gemini/restrictions"
 	"github.com/turnpike/turnpike/backends/internal/geminiprobe"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
@@ -15,7 +16,7 @@ import (
 )
 
 // replay feeds output to an answer, up to the first response that ends a prompt.
-func replay(t testing.TB, policy backends.Policy, session, output string, guards ...rule) driverrig.Run {
+func replay(t testing.TB, policy backends.Policy, session, output string, guards ...restrictions.Rule) driverrig.Run {
 	return driverrig.Replay(t, func(stream *backends.Stream) (backends.Result, error) {
 		answer := newAnswer(session, backends.Setup{Policy: policy}, guards, stream)
 		for line := range strings.Lines(output) {
@@ -168,13 +169,13 @@ func TestToolsCountAsActingOnceTheyMayHaveRun(t *testing.T) {
 		{tool("glob", "completed", ""), "[glob started][glob completed]"},
 		{tool("replace", "failed", "denied by policy"), "[replace started][replace denied]"},
 		{tool("replace", "in_progress", "") + tool("replace", "failed", "denied by policy"), "[replace failed!]"},
-		{ask(shellTool, "git status > f"), "[run_shell_command started!]"},
-		{ask(shellTool, `x=1 "git" push`) + tool(shellTool, "failed", "canceled by the user"), "command denied]"},
+		{ask(restrictions.ShellTool, "git status > f"), "[run_shell_command started!]"},
+		{ask(restrictions.ShellTool, `x=1 "git" push`) + tool(restrictions.ShellTool, "failed", "canceled by the user"), "command denied]"},
 	} {
-		guard := rule{Tools: []string{shellTool}, Prefixes: []string{"git push"}}
+		guard := restrictions.Rule{Tools: []string{restrictions.ShellTool}, Prefixes: []string{"git push"}}
 		replay(t, backends.PolicyFull, "s", c.output, guard).Expect(t, c.want)
 	}
-	if run := replayFull(t, tool(shellTool, "in_progress", "")); run.Events[0].Tool.Input != "rm x" {
+	if run := replayFull(t, tool(restrictions.ShellTool, "in_progress", "")); run.Events[0].Tool.Input != "rm x" {
 		t.Errorf("got %+v", run.Events[0].Tool)
 	}
 }
@@ -183,7 +184,7 @@ func TestOnlyACallThatGoesThroughShowsThatAToolIsOn(t *testing.T) {
 	under := func(policy backends.Policy, output string) driverrig.Run {
 		return replay(t, policy, "s", output+called+say("done")+ended)
 	}
-	turnedOff := map[backends.Policy]string{backends.PolicyDeny: "read_file", backends.PolicyWorkspace: shellTool}
+	turnedOff := map[backends.Policy]string{backends.PolicyDeny: "read_file", backends.PolicyWorkspace: restrictions.ShellTool}
 	for policy, name := range turnedOff {
 		if !under(policy, tool(name, "in_progress", "")).Failure(t, turn.ClassUnavailable, name).Unsafe {
 			t.Errorf("%s under %s withdraws nothing", name, policy)

@@ -1,25 +1,39 @@
-// Package gemini is the bundled google-gemini-cli backend. It drives `gemini --acp`.
+// Package gemini is the bundled google-gemini-cli backend. It keeps one `gemini --acp` for a conversation, and
+// speaks the Agent Client Protocol (ACP) with it.
 package gemini
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/backends/gemini/restrictions"
+	"github.com/turnpike/turnpike/backends/internal/clidriver"
 )
 
 const (
 	providerID = "google-gemini-cli"
-	// oldestVersion is the oldest one whose protocol and settings were verified.
-	oldestVersion = "0.72.0"
 
+	homeVariable   = "GEMINI_CLI_HOME"
 	trustVariable  = "GEMINI_CLI_TRUST_WORKSPACE"
 	systemVariable = "GEMINI_SYSTEM_MD"
 )
+
+var cli = clidriver.CLI[user, restrictions.Set]{
+	Provider:      providerID,
+	OldestVersion: "0.72.0",
+	HomeVariable:  homeVariable,
+	// The probe fills the compile cache for the first turn.
+	ProbeEnv: compileCache,
+	ReadUser: readUser,
+	Login:    user.login,
+	ReadRestrictions: func(u user, setup backends.Setup) (restrictions.Set, error) {
+		return restrictions.Read(u.dir, u.env, setup)
+	},
+	NewSession: newSession,
+}
 
 // Backend returns the google-gemini-cli backend.
 func Backend() backends.Backend {
@@ -33,12 +47,7 @@ func Backend() backends.Backend {
 		NormalizeConfig: completeHeadless,
 		Models:          []string{"gemini-3.8-flash", "gemini-3.1-pro-preview", "gemini-2.5-pro"},
 		MCP:             backends.MCPGeminiSettings,
-		NewDriver: func(config backends.Config) backends.Driver {
-			if config.Args != nil {
-				return nil
-			}
-			return driver{config}
-		},
+		NewDriver:       cli.NewDriver,
 	}
 }
 
@@ -68,7 +77,7 @@ func completeHeadless(config backends.Config) backends.Config {
 	// Gemini does not keep the prompt with the session.
 	config.SystemPromptFileEnv = cmp.Or(config.SystemPromptFileEnv, systemVariable)
 	config.SystemPromptWhen = cmp.Or(config.SystemPromptWhen, backends.SystemAlways)
-	// A headless run in a folder that is not trusted only exits.
+	// In a folder that it does not trust, a one-shot Gemini exits without answering.
 	env := map[string]string{trustVariable: "true"}
 	maps.Copy(env, config.Env)
 	config.Env = env
@@ -90,31 +99,4 @@ func outputOf(args []string) backends.Output {
 		}
 	}
 	return backends.OutputText
-}
-
-type driver struct{ config backends.Config }
-
-func (d driver) Traits() backends.Traits {
-	keepsSession := d.config.SessionMode != backends.SessionNone
-	return backends.Traits{
-		Warm: keepsSession && d.config.LiveSession != backends.LiveOff, Portable: keepsSession, Confined: true,
-		TakesSystem: d.config.SystemPromptWhen != backends.SystemNever,
-	}
-}
-
-func (d driver) Probe(ctx context.Context, host backends.Host) (backends.Install, error) {
-	if err := d.config.RefuseLoneResumeArgs(providerID); err != nil {
-		return backends.Install{}, err
-	}
-	// The probe fills the compile cache for the first turn.
-	host.Env = backends.Config{}.Environ(host.Env, compileCache(host)...)
-	return backends.ProbeVersion(ctx, host, providerID, clihome.ForProbe(d.config, host, "GEMINI_CLI_HOME"), oldestVersion)
-}
-
-func (d driver) Login(host backends.Host) backends.Login {
-	user, err := readUser(d.config, host)
-	if err != nil {
-		return backends.Login{Problem: err.Error()}
-	}
-	return user.login()
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/gemini/restrictions"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -86,7 +87,7 @@ func TestOnlyAGoodEndingOfTheAPIIsAnAnswer(t *testing.T) {
 func TestEndingsAreSeenUnderAGoogleLoginToo(t *testing.T) {
 	rig := newRig(t)
 	var reply atomic.Pointer[scriptedReply]
-	driverrig.Write(t, filepath.Join(rig.Home.Dir, homeFolder, settingsFile), "{}")
+	driverrig.Write(t, filepath.Join(rig.Home.Dir, restrictions.Folder, restrictions.SettingsFile), "{}")
 	rig.Config.Env["CODE_ASSIST_ENDPOINT"] = serveScript(t, &reply)
 	rig.Config.Env["GOOGLE_GENAI_USE_GCA"], rig.Config.Env["GOOGLE_CLOUD_ACCESS_TOKEN"] = "true", "dummy"
 	reply.Store(new(endingIn("STOP")))

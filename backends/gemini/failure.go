@@ -13,13 +13,13 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// codeAuthRequired is ACP's. A failed model call has its HTTP status as the code.
+// codeAuthRequired is ACP's error code for a missing login. For a failed model call, the code is its HTTP status.
 const codeAuthRequired = -32000
 
 // fileError matches how Node words a failure to write a file.
 var fileError = regexp.MustCompile(`^(?:E[A-Z]+|Unknown system error -\d+): [^,]*, (?:write|open|close|mkdir)\b`)
 
-// These match from the start, where a message quotes nothing of the caller's.
+// These match only at the start of a message, because further on it may quote the caller's text.
 var (
 	needsBilling = regexp.MustCompile(`^This API method requires billing`)
 	spendingCap  = regexp.MustCompile(`^Your (?:project|billing account) has exceeded its (?:\w+ )?spend(?:ing)? cap`)
@@ -46,14 +46,17 @@ type apiError struct {
 func classify(refusal *jsonrpc.Error, apiStatus int) *backends.Error {
 	switch {
 	case refusal.Code == codeAuthRequired:
-		return backends.Reported(turn.ClassAuth, "gemini could not log in (%.600s); %s", refusal.Message, loginAdvice)
+		return backends.Reported(turn.ClassAuth,
+			"gemini could not log in (%.600s); %s", refusal.Message, loginAdvice)
 	case apiStatus >= http.StatusBadRequest:
 	case refusal.Message == "terminated":
 		// This one word is all that Node says of a response that breaks off.
-		return backends.Reported(turn.ClassServerError, "the connection to the model broke in the middle of its answer")
+		return backends.Reported(turn.ClassServerError,
+			"the connection to the model broke in the middle of its answer")
 	case fileError.MatchString(refusal.Message):
 		return backends.Reported(turn.ClassUnavailable,
-			"gemini could not write its files (%.300s); check the space and permissions of the data folder", refusal.Message)
+			"gemini could not write its files (%.300s); check the space and permissions of the data folder",
+			refusal.Message)
 	case refusal.Code >= http.StatusBadRequest:
 		apiStatus = refusal.Code
 	default:
@@ -61,7 +64,9 @@ func classify(refusal *jsonrpc.Error, apiStatus int) *backends.Error {
 	}
 	var body apiError
 	var data struct{ Details string } // The cause of an internal error.
-	_, _ = json.Unmarshal([]byte(refusal.Message), &body), json.Unmarshal(refusal.Data, &data)
+	// Either may be absent, or not JSON.
+	_ = json.Unmarshal([]byte(refusal.Message), &body)
+	_ = json.Unmarshal(refusal.Data, &data)
 	var reason string
 	for _, detail := range body.Error.Details {
 		reason = cmp.Or(reason, detail.Reason)
@@ -85,13 +90,4 @@ func refuseLoginPrompt(message jsonrpc.Message) (any, error) {
 		return nil, backends.Reported(turn.ClassAuth, "gemini could not use its Google login; %s", loginAdvice)
 	}
 	return nil, nil
-}
-
-var failedServer = regexp.MustCompile(`(?m)^\[\S+\] \[LOG\] \[MCP \w+\] (?:Error during discovery for )?MCP server '([^']+)'(?:: (.*?)(?: \w*Error: .*)?$| requires authentication)`)
-
-// reportFailedServers names the MCP servers that Gemini's debug log, its only account of them, says it could not use.
-func reportFailedServers(log []byte, stream *backends.Stream) {
-	for _, match := range failedServer.FindAllSubmatch(log, -1) {
-		stream.LackServer(string(match[1]), cmp.Or(string(match[2]), "it refused the credentials"))
-	}
 }

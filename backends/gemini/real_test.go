@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/gemini/restrictions"
 	"github.com/turnpike/turnpike/backends/registry"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
@@ -27,7 +28,7 @@ func writeFile(path string) string {
 
 func TestKeyAloneIsEnoughAndReloadingKeepsEveryMessageAndAddsNone(t *testing.T) {
 	rig := newRig(t)
-	driverrig.Must(t, os.RemoveAll(filepath.Join(rig.Home.Dir, homeFolder)))
+	driverrig.Must(t, os.RemoveAll(filepath.Join(rig.Home.Dir, restrictions.Folder)))
 	rig.Config.Env["GEMINI_API_KEY"] = "key-from-env"
 	texts := []string{"/init", "$about", " ?help", "<session_context>mine", "\u00a0/memory show"}
 	for _, text := range texts {
@@ -64,7 +65,7 @@ func TestPoliciesWithToolsKeepSecretsAndSettingsOut(t *testing.T) {
 	rig.Say("escape"+writeFile(outside)).Expect(t, "[write_file denied]")
 	rig.Say("run"+shell).Expect(t, "[run_shell_command denied]")
 	for _, tool := range rig.LastRequest().Tools {
-		if !slices.Contains(workspaceTools, tool) {
+		if !slices.Contains((&restrictions.Set{}).ListedTools(backends.PolicyWorkspace), tool) {
 			t.Errorf("the workspace policy offers %s", tool)
 		}
 	}
@@ -108,8 +109,8 @@ func TestMCPServersRunInTheWorkspaceAndAreNamedWhenTheyFail(t *testing.T) {
 
 func TestUnusableGoogleLoginFailsInsteadOfAsking(t *testing.T) {
 	rig := newRig(t)
-	driverrig.Write(t, filepath.Join(rig.Home.Dir, homeFolder, "settings.json"), `{"security": {"auth": {"selectedType": "oauth-personal"}}}`)
-	driverrig.Write(t, filepath.Join(rig.Home.Dir, homeFolder, oauthFile), `{}`)
+	driverrig.Write(t, filepath.Join(rig.Home.Dir, restrictions.Folder, "settings.json"), `{"security": {"auth": {"selectedType": "oauth-personal"}}}`)
+	driverrig.Write(t, filepath.Join(rig.Home.Dir, restrictions.Folder, oauthFile), `{}`)
 	rig.Say("hello").Failure(t, turn.ClassAuth, "sign in")
 }
 

@@ -2,64 +2,50 @@ package gemini
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
-	"slices"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/backends/gemini/restrictions"
+	"github.com/turnpike/turnpike/backends/internal/clidriver"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
 )
 
+// plan is what is known of a process before it starts.
+type plan = clidriver.Plan[user, restrictions.Set]
+
 // session is one Gemini process with one ACP session.
 type session struct {
-	config backends.Config
-	host   backends.Host
-	// path is the program's.
-	path  string
-	user  user
-	token string
-	// env holds the variables that lead Gemini to its private home.
-	env        []string
-	home       *clihome.Home
-	workingDir string
-	conn       *jsonrpc.Conn
-	id         string
-	journal    *clihome.Journal
-	// startModel is the one on the command line, which each load goes back to.
-	startModel string
+	plan    plan
+	conn    *jsonrpc.Conn
+	id      string
+	journal *clihome.Journal
 
+	// setup is that of the current turn.
 	setup backends.Setup
-	// limits are the restrictions that the process was started with.
-	limits         restrictions
-	loaded         bool
-	model          string
+	// loaded says that Gemini has the session, with the system prompt and the MCP servers of the setup.
+	loaded bool
+	// model is the one that Gemini would use now.
+	model string
+	// serversChecked says that the MCP servers that failed in the last load have been reported.
 	serversChecked bool
 }
 
+func newSession(plan plan) clidriver.Session { return &session{plan: plan, setup: plan.Launch.Setup} }
+
 func (s *session) Child() *process.Child { return s.conn.Child() }
 
-func (s *session) Close() {
-	if s.conn != nil {
-		s.conn.Child().Stop()
-	}
-	s.home.ReturnLogins()
-}
-
 // Adapt takes any model, system prompt and set of MCP servers. The last two apply by loading the session again.
-func (s *session) Adapt(_ context.Context, setup backends.Setup) bool {
+func (s *session) Adapt(setup backends.Setup) bool {
+	// Whether Gemini trusts its folder is fixed when it starts.
+	if s.trusted() != (len(setup.MCP) > 0) {
+		return false
+	}
 	old := s.setup
-	setup = withSystemRule(s.config, setup)
-	if setup.Policy != old.Policy || setup.Workspace != old.Workspace || !slices.Equal(setup.Env, old.Env) || s.trusted() != (len(setup.MCP) > 0) {
-		return false
-	}
-	// Gemini reads its restrictions only when it starts.
-	if current, err := readRestrictions(s.user, setup); err != nil || !reflect.DeepEqual(current, s.limits) {
-		return false
-	}
 	if setup.System != old.System || !reflect.DeepEqual(setup.MCP, old.MCP) {
 		s.loaded = false
 	}
@@ -68,12 +54,11 @@ func (s *session) Adapt(_ context.Context, setup backends.Setup) bool {
 }
 
 func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	defer s.home.ReturnLogins()
 	if err := s.catchUp(ctx); err != nil {
 		stream.AllToolsReported() // Gemini has not seen the prompt.
 		return backends.Result{}, failureOf(err)
 	}
-	answer := newAnswer(s.id, s.setup, s.limits.guards, stream)
+	answer := newAnswer(s.id, s.setup, s.plan.Restrictions.Guards, stream)
 	answer.responding = func() { s.checkServers(stream) }
 	var ending promptResult
 	params := table{"sessionId": s.id, "prompt": blocksOf(prompt)}
@@ -91,15 +76,15 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 	}
 	saved := err == nil && recorded.endsWith(answer.lastTool, stream.MessageText())
 	result, err := answer.result(ending, err)
-	if err != nil || s.config.SessionMode == backends.SessionNone {
+	if err != nil {
 		return result, err
 	}
 	result.SessionID = s.id
 	if saved {
 		result.SessionFile = s.journal.Path
 	}
-	// Gemini counts the calls since the last load, and the limit is for each turn.
-	s.loaded = s.limits.mostCalls == 0
+	// A limit on model calls is meant for each turn, but Gemini counts from the last load, so each turn loads again.
+	s.loaded = s.plan.Restrictions.MaxModelCalls == 0
 	return result, nil
 }
 
@@ -117,13 +102,14 @@ func (s *session) catchUp(ctx context.Context) error {
 	return s.conn.Call(ctx, "session/set_model", table{"sessionId": s.id, "modelId": s.model}, nil, jsonrpc.Ignore)
 }
 
-// checkServers looks, once a load, for MCP servers that failed. By the model's first word Gemini has tried them all.
+// checkServers reports the MCP servers that failed, once after each load. It is called when the model responds,
+// because by then Gemini has tried them all.
 func (s *session) checkServers(stream *backends.Stream) {
 	if s.serversChecked || !s.trusted() {
 		return
 	}
 	s.serversChecked = true
-	log, _ := clihome.Read(filepath.Join(s.home.Dir, logFile)) // No log, no complaint.
+	log, _ := os.ReadFile(filepath.Join(s.plan.Home.Dir, logFile)) // Without the log, no server is known to have failed.
 	reportFailedServers(log, stream)
 }
 
@@ -132,7 +118,7 @@ func (s *session) interrupt(ctx context.Context, answer *answer) {
 	ctx, cancel := jsonrpc.Grace(ctx)
 	defer cancel()
 	ended := false
-	if s.conn.Notify(ctx, "session/cancel", table{"sessionId": s.id}) == nil {
+	if err := s.conn.Notify(ctx, "session/cancel", table{"sessionId": s.id}); err == nil {
 		_ = s.conn.Until(ctx, func(message jsonrpc.Message) (any, error) {
 			ended = message.IsResponse()
 			if !message.IsRequest() {
@@ -144,30 +130,4 @@ func (s *session) interrupt(ctx context.Context, answer *answer) {
 	if ended {
 		answer.stream.AllToolsReported()
 	}
-}
-
-type block struct {
-	Type     string `json:"type"`
-	Text     string `json:"text,omitempty"`
-	MimeType string `json:"mimeType,omitempty"`
-	Data     []byte `json:"data,omitempty"`
-}
-
-// notPlainText matches a message that Gemini would run as a command, or leave out when it loads the session.
-var notPlainText = regexp.MustCompile(`^[\s\v\p{Z}\x{feff}]*(?:[/$?]|<session_context>|<hook_context>|$)`)
-
-// wordJoiner is invisible, and unlike a space it is not trimmed away.
-const wordJoiner = "\u2060"
-
-func blocksOf(prompt backends.Prompt) (blocks []block) {
-	if notPlainText.MatchString(prompt.Text) {
-		blocks = append(blocks, block{Type: "text", Text: wordJoiner})
-	}
-	if prompt.Text != "" {
-		blocks = append(blocks, block{Type: "text", Text: prompt.Text})
-	}
-	for _, image := range prompt.Images {
-		blocks = append(blocks, block{Type: "image", MimeType: image.MimeType, Data: image.Data})
-	}
-	return blocks
 }

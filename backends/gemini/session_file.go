@@ -13,7 +13,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
 )
 
@@ -22,20 +21,34 @@ const shortID = 8
 
 // placeSession puts the session's file where Gemini looks. A new session gets a file too, and is loaded like any
 // other, because session/new would apply the settings that it finds in the workspace.
-func (s *session) placeSession(resume *backends.Resume, dir string) (err error) {
-	if resume != nil {
-		s.id = resume.ID
-		s.journal, err = clihome.Restore(*resume, dir, func(id string) string { return `session-[0-9T-]+-` + id[:shortID] + `\.jsonl` })
-		return err
+func (s *session) placeSession(dir string) (err error) {
+	resume := s.plan.Launch.Resume
+	if resume == nil {
+		return s.createSession(dir)
 	}
+	s.id = resume.ID
+	fileName := func(id string) string { return `session-[0-9T-]+-` + id[:shortID] + `\.jsonl` }
+	s.journal, err = clihome.Restore(*resume, dir, fileName)
+	return err
+}
+
+// toolsIntroduction opens a session in which the model has tools.
+const toolsIntroduction = "<environment_context>Tools run in the workspace, and take paths relative to it." +
+	"</environment_context>"
+
+// createSession writes the file of a session that has had no turn.
+func (s *session) createSession(dir string) error {
 	s.id = uuid.NewString()
 	now := time.Now().UTC()
-	records := []table{{"sessionId": s.id, "projectHash": sha256Hex(s.workingDir), "startTime": now, "lastUpdated": now, "kind": "main"}}
-	if s.workingDir != s.home.Empty {
-		// Under this id, the message takes the place of Gemini's own opening one, which quotes the workspace's GEMINI.md.
+	records := []table{{
+		"sessionId": s.id, "projectHash": sha256Hex(s.plan.WorkingDir),
+		"startTime": now, "lastUpdated": now, "kind": "main",
+	}}
+	if s.plan.WorkingDir != s.plan.Home.Empty {
+		// Gemini's own opening message quotes the workspace's GEMINI.md. A message with the same id takes its place.
 		records = append(records, table{
 			"id": sha256Hex("environment-context")[:32], "timestamp": now, "type": "user",
-			"content": []table{{"text": "<environment_context>Tools run in the workspace, and take paths relative to it.</environment_context>"}},
+			"content": []table{{"text": toolsIntroduction}},
 		})
 	}
 	var lines bytes.Buffer
@@ -44,11 +57,12 @@ func (s *session) placeSession(resume *backends.Resume, dir string) (err error) 
 			return clihome.Unprepared(err)
 		}
 	}
-	s.journal = &clihome.Journal{Path: filepath.Join(dir, "session-"+now.Format("2006-01-02T15-04-")+s.id[:shortID]+".jsonl")}
+	name := "session-" + now.Format("2006-01-02T15-04-") + s.id[:shortID] + ".jsonl"
+	s.journal = &clihome.Journal{Path: filepath.Join(dir, name)}
 	if err := clihome.Write(s.journal.Path, lines.Bytes()); err != nil {
 		return err
 	}
-	_, err = s.journal.Gained()
+	_, err := s.journal.Gained() // These records are not part of the first turn.
 	return clihome.Unprepared(err)
 }
 
@@ -59,9 +73,10 @@ func sha256Hex(text string) string {
 
 // recorded is what the session's file gained in a turn.
 type recorded struct {
-	// lastMessage is the model's message at the end, if ended is set.
+	// lastMessage is the text of the last message.
 	lastMessage string
-	ended       bool
+	// ended says that the last message is an answer of the model's, and that Gemini has finished writing it.
+	ended bool
 	// results holds the ids of the tool calls whose results are in it.
 	results []string
 	// refused lists the calls of tools that the policy hides, which Gemini answers without an update.
@@ -81,7 +96,7 @@ func readRecorded(gained []byte) (turn recorded) {
 			Content   json.RawMessage
 			ToolCalls []struct{}
 		}
-		if json.Unmarshal(line, &record) != nil {
+		if err := json.Unmarshal(line, &record); err != nil {
 			return recorded{refused: turn.refused}
 		}
 		if record.Type == "" {
@@ -89,13 +104,14 @@ func readRecorded(gained []byte) (turn recorded) {
 			turn.ended = answered
 			continue
 		}
-		answered, turn.ended = record.Type == "gemini" && len(record.ToolCalls) == 0, false
+		answered = record.Type == "gemini" && len(record.ToolCalls) == 0
+		turn.ended = false
 		turn.lastMessage = ""
 		var parts []struct {
 			Text             string
 			FunctionResponse functionResponse
 		}
-		if json.Unmarshal(record.Content, &turn.lastMessage) != nil {
+		if err := json.Unmarshal(record.Content, &turn.lastMessage); err != nil {
 			_ = json.Unmarshal(record.Content, &parts) // A part of another shape is neither text nor a result.
 		}
 		for _, part := range parts {
@@ -124,7 +140,7 @@ var (
 	htmlComment = regexp.MustCompile(`(?s)<!--.*?-->`)
 )
 
-// visibleText leaves out of a message what Gemini does when it records one.
+// visibleText removes from a message the parts that Gemini leaves out when it records one.
 func visibleText(text string) string {
 	return strings.TrimSpace(htmlComment.ReplaceAllString(zeroWidth.ReplaceAllString(text, ""), ""))
 }

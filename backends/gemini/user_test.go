@@ -6,13 +6,14 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/gemini/restrictions"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 )
 
 func hostWith(t *testing.T, files map[string]string, env ...string) backends.Host {
 	home := t.TempDir()
 	for name, text := range files {
-		driverrig.Write(t, filepath.Join(home, homeFolder, name), text)
+		driverrig.Write(t, filepath.Join(home, restrictions.Folder, name), text)
 	}
 	return backends.Host{Env: append(env, "HOME="+home)}
 }
@@ -32,9 +33,9 @@ func TestIdentityFollowsTheKeyOrAccountThatGeminiWouldUse(t *testing.T) {
 		"first, and rotated": {hostWith(t, google("first", "old")), hostWith(t, google("first", "new"), "GEMINI_API_KEY=one")},
 		"second":             {hostWith(t, google("second", "old"))},
 	} {
-		first := driver{}.Login(hosts[0]).Identity
+		first := cli.NewDriver(backends.Config{}).Login(hosts[0]).Identity
 		for i, host := range hosts {
-			if got := (driver{}).Login(host); got.Identity != first || first == "" || identities[first] != "" {
+			if got := cli.NewDriver(backends.Config{}).Login(host); got.Identity != first || first == "" || identities[first] != "" {
 				t.Errorf("%s, host %d: %+v", name, i, got)
 			}
 		}
@@ -46,7 +47,7 @@ func TestIdentityFollowsTheKeyOrAccountThatGeminiWouldUse(t *testing.T) {
 		oauthFile:          hostWith(t, map[string]string{"settings.json": chooseGoogle}),
 		"correct the file": hostWith(t, map[string]string{"settings.json": "{"}),
 	} {
-		if got := (driver{}).Login(host); !strings.Contains(got.Problem, words) {
+		if got := cli.NewDriver(backends.Config{}).Login(host); !strings.Contains(got.Problem, words) {
 			t.Errorf("want a problem with %q, got %+v", words, got)
 		}
 	}

@@ -40,8 +40,13 @@ func Start(guard *process.Guard, name string, spec process.Spec) (*Conn, error) 
 	return &Conn{name: name, pipe: pipe}, nil
 }
 
-// Child returns the CLI's process.
-func (c *Conn) Child() *process.Child { return c.pipe.Child() }
+// Child returns the CLI's process, or nil for a nil Conn.
+func (c *Conn) Child() *process.Child {
+	if c == nil {
+		return nil
+	}
+	return c.pipe.Child()
+}
 
 // Call sends a request and decodes its result into result, unless that is nil. The CLI's refusal is an *Error.
 func (c *Conn) Call(ctx context.Context, method string, params, result any, handle Handler) error {

@@ -15,7 +15,7 @@ import (
 	"syscall"
 )
 
-// Read returns a settings file without its byte order mark, or nil if the file is missing or blank.
+// Read returns a settings file without its byte order mark, or nil if the file is missing.
 func Read(path string) ([]byte, error) {
 	// A model may have written the workspace's files, and reading a pipe or a device might never end.
 	const largest = 4 << 20
@@ -28,23 +28,10 @@ func Read(path string) ([]byte, error) {
 // ReadUnbounded is Read for a file that only the user or the CLI writes, such as a login. It may have any size.
 func ReadUnbounded(path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	if err != nil || len(bytes.TrimSpace(data)) == 0 {
+	if err != nil {
 		return nil, unlessAbsent(err)
 	}
-	return data, nil
-}
-
-// Decode passes a settings file to decode, unless it is missing or blank. Any error names the file.
-func Decode(path string, decode func([]byte) error) error {
-	data, err := Read(path)
-	if data == nil {
-		return err
-	}
-	if err := decode(data); err != nil {
-		return fmt.Errorf("read %s: %w; correct the file", path, err)
-	}
-	return nil
+	return bytes.TrimPrefix(data, []byte("\ufeff")), nil
 }
 
 // List returns the paths of what a folder holds, or nil if there is no such folder.

@@ -1,4 +1,4 @@
-package gemini
+package restrictions
 
 import (
 	"cmp"
@@ -14,14 +14,15 @@ import (
 	"github.com/turnpike/turnpike/backends"
 )
 
+// The decisions of a rule.
 const (
 	allow   = "allow"
 	deny    = "deny"
 	askUser = "ask_user"
 )
 
-// rule is one of Gemini's policy rules.
-type rule struct {
+// Rule is one of Gemini's policy rules.
+type Rule struct {
 	Tools       []string `toml:"toolName"`
 	Server      string   `toml:"mcpName,omitempty"`
 	Subagent    string   `toml:"subagent,omitempty"`
@@ -49,7 +50,7 @@ var modeOf = map[backends.Policy]string{backends.PolicyFull: "yolo", backends.Po
 
 // parsePolicy returns the rules of a user's file that apply under a policy. Gemini skips what it cannot read, which
 // would leave a tool on, so here that is an error.
-func parsePolicy(data []byte, policy backends.Policy) (rules []rule, err error) {
+func parsePolicy(data []byte, policy backends.Policy) (rules []Rule, err error) {
 	var sections table
 	var file struct{ Rule []writtenRule }
 	if err := cmp.Or(toml.Unmarshal(data, &sections), toml.Unmarshal(data, &file)); err != nil {
@@ -78,32 +79,33 @@ func parsePolicy(data []byte, policy backends.Policy) (rules []rule, err error) 
 	return rules, nil
 }
 
-// nestedRepeat matches a pattern that Gemini takes for too slow, and skips with its rule.
+// nestedRepeat matches a pattern that Gemini considers too slow. It skips a rule that has one.
 var nestedRepeat = regexp.MustCompile(`\([^)]*[*+?{].*\)[*+?{]`)
 
-func (w writtenRule) parse() (rule, error) {
+func (w writtenRule) parse() (Rule, error) {
 	const longestPattern = 2000
 	tools, toolsOK := stringsOf(w.ToolName)
 	prefixes, prefixesOK := stringsOf(w.CommandPrefix)
 	decision := strings.ToLower(w.Decision)
 	switch {
 	case !toolsOK || len(tools) == 0:
-		return rule{}, errors.New("toolName must be a name or a list of names")
+		return Rule{}, errors.New("toolName must be a name or a list of names")
 	case !prefixesOK:
-		return rule{}, errors.New("commandPrefix must be a command or a list of commands")
+		return Rule{}, errors.New("commandPrefix must be a command or a list of commands")
 	case decision != allow && decision != deny && decision != askUser:
-		return rule{}, fmt.Errorf("the decision %.40q is not allow, deny or ask_user", w.Decision)
+		return Rule{}, fmt.Errorf("the decision %.40q is not allow, deny or ask_user", w.Decision)
 	}
 	for _, pattern := range []string{w.CommandRegex, w.ArgsPattern} {
 		_, err := regexp.Compile(pattern)
-		if decision != allow && (err != nil || len(pattern) > longestPattern || nestedRepeat.MatchString(pattern)) {
-			return rule{}, fmt.Errorf("%.80q is not a short RE2 pattern without nested repeats", pattern)
+		mayBeSkipped := err != nil || len(pattern) > longestPattern || nestedRepeat.MatchString(pattern)
+		if decision != allow && mayBeSkipped {
+			return Rule{}, fmt.Errorf("%.80q is not a short RE2 pattern without nested repeats", pattern)
 		}
 	}
 	for i, tool := range tools {
-		tools[i] = canonicalTool(tool)
+		tools[i] = CanonicalTool(tool)
 	}
-	return rule{
+	return Rule{
 		Tools: tools, Server: w.MCPName, Subagent: w.Subagent, Prefixes: prefixes, Command: w.CommandRegex,
 		Args: w.ArgsPattern, Annotations: w.ToolAnnotations, Decision: decision, Priority: w.Priority,
 		Message: w.DenyMessage,
@@ -126,8 +128,9 @@ func stringsOf(value any) (texts []string, ok bool) {
 	return texts, true
 }
 
-// mayCover reports whether a rule might apply to a call, of which only the title is known. In doubt it does.
-func (r rule) mayCover(tool, title string) bool {
+// MayCover reports whether a rule might apply to a call. Gemini shows only the call's tool and title, and not its
+// arguments, so in doubt the rule applies.
+func (r Rule) MayCover(tool, title string) bool {
 	named := slices.ContainsFunc(r.Tools, func(name string) bool {
 		if r.Server != "" {
 			return strings.HasPrefix(tool, mcpPrefix) && (name == "*" || strings.HasSuffix(tool, name))
@@ -135,12 +138,14 @@ func (r rule) mayCover(tool, title string) bool {
 		start, wild := strings.CutSuffix(name, "*")
 		return name == tool || wild && strings.HasPrefix(tool, start)
 	})
-	if !named || tool != shellTool || len(r.Prefixes) == 0 {
+	if !named || tool != ShellTool || len(r.Prefixes) == 0 {
 		return named
 	}
 	words := wordsOf(title)
+	notInTitle := func(word string) bool { return !slices.Contains(words, word) }
+	// A prefix counts if all its words are anywhere in the command, which may be a pipeline or a list.
 	return slices.ContainsFunc(r.Prefixes, func(prefix string) bool {
-		return !slices.ContainsFunc(wordsOf(prefix), func(word string) bool { return !slices.Contains(words, word) })
+		return !slices.ContainsFunc(wordsOf(prefix), notInTitle)
 	})
 }
 
@@ -152,37 +157,38 @@ func wordsOf(command string) []string {
 	})
 }
 
-// policyFile returns the private policy file. Its rules have one priority, so the first that matches decides.
+// PolicyFile returns the private policy file. Its rules have one priority, so the first that matches decides.
 // A tool that is denied outright is not shown to the model.
-func (r restrictions) policyFile(policy backends.Policy) ([]byte, error) {
+func (s *Set) PolicyFile(policy backends.Policy) ([]byte, error) {
 	// This is above the rules that Gemini derives from tools.core and tools.allowed.
 	const priority = 800
-	rules := slices.Clone(r.denied)
-	for _, ranked := range r.ranked {
+	rules := slices.Clone(s.denied)
+	for _, ranked := range s.ranked {
 		if ranked.Decision == allow {
 			// The user's allow makes an exception to the user's deny, and to nothing else.
 			ranked.Tools = slices.DeleteFunc(slices.Clone(ranked.Tools), func(tool string) bool {
-				return r.tools.limited || r.commands.limited || ranked.Server == "" && !permits(policy, tool)
+				turnedOff := ranked.Server == "" && !Permits(policy, tool)
+				return turnedOff || s.tools.limited || s.commands.limited
 			})
 		}
 		rules = append(rules, ranked)
 	}
-	if r.commands.limited {
-		if policy == backends.PolicyFull && r.tools.has(shellTool) && len(r.commands.names) > 0 {
-			rules = append(rules, rule{Tools: []string{shellTool}, Prefixes: r.commands.names, Decision: allow})
+	if s.commands.limited {
+		if policy == backends.PolicyFull && s.tools.has(ShellTool) && len(s.commands.names) > 0 {
+			rules = append(rules, Rule{Tools: []string{ShellTool}, Prefixes: s.commands.names, Decision: allow})
 		}
-		rules = append(rules, rule{Tools: []string{shellTool}, Decision: deny})
+		rules = append(rules, Rule{Tools: []string{ShellTool}, Decision: deny})
 	}
 	everything := []string{"*"}
 	switch {
-	case r.tools.limited:
+	case s.tools.limited:
 	case policy == backends.PolicyFull:
-		rules = append(rules, rule{Tools: everything, Decision: allow})
+		rules = append(rules, Rule{Tools: everything, Decision: allow})
 	default:
-		rules = append(rules, rule{Tools: everything, Server: "*", Decision: allow})
+		rules = append(rules, Rule{Tools: everything, Server: "*", Decision: allow})
 	}
-	rules = append(rules, rule{Tools: r.listedTools(policy), Decision: allow}, rule{Tools: everything, Decision: deny})
-	rules = slices.DeleteFunc(rules, func(r rule) bool { return len(r.Tools) == 0 })
+	rules = append(rules, Rule{Tools: s.ListedTools(policy), Decision: allow}, Rule{Tools: everything, Decision: deny})
+	rules = slices.DeleteFunc(rules, func(r Rule) bool { return len(r.Tools) == 0 })
 	for i := range rules {
 		rules[i].Priority = priority
 		if rules[i].Decision == askUser {
@@ -192,14 +198,15 @@ func (r restrictions) policyFile(policy backends.Policy) ([]byte, error) {
 	return toml.Marshal(table{"rule": rules})
 }
 
-// listedTools returns the tools that both the policy and tools.core have on, or nil if neither has a list.
-func (r restrictions) listedTools(policy backends.Policy) []string {
-	candidates := r.tools.names
-	if !r.tools.limited {
+// ListedTools returns the tools that both the policy and tools.core have on, or nil if neither has a list.
+func (s *Set) ListedTools(policy backends.Policy) []string {
+	candidates := s.tools.names
+	if !s.tools.limited {
 		if policy == backends.PolicyFull {
 			return nil
 		}
 		candidates = workspaceTools
 	}
-	return slices.DeleteFunc(listOf(candidates), func(tool string) bool { return !permits(policy, tool) })
+	listed := append([]string{}, candidates...) // It is empty, and not nil, if there is no candidate.
+	return slices.DeleteFunc(listed, func(tool string) bool { return !Permits(policy, tool) })
 }

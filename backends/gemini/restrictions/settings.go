@@ -1,4 +1,4 @@
-package gemini
+package restrictions
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/backends/internal/clisettings"
 )
 
 // restrictingSettings holds the keys of a settings.json that restrict the model.
@@ -46,7 +47,7 @@ type hook struct{ Matcher string }
 
 func isOff(flag *bool) bool { return flag != nil && !*flag }
 
-// isOn reads a value that turns something on unless it is absent or a word for no.
+// isOn reads a setting that may be a flag, a word or a table. It is on unless it is absent or means "no".
 func isOn(value any) bool {
 	switch value := value.(type) {
 	case table:
@@ -57,9 +58,9 @@ func isOn(value any) bool {
 	return value != nil && value != false
 }
 
-func (r *restrictionReader) readSettings(path string, from source) error {
+func (r *reader) readSettings(path string, from source) error {
 	var s restrictingSettings
-	if err := decodeFile(path, intoJSON(&s)); err != nil {
+	if err := clisettings.DecodeJSON(path, &s); err != nil {
 		return err
 	}
 	if setting := s.unsupported(r.setup); setting != "" {
@@ -68,10 +69,10 @@ func (r *restrictionReader) readSettings(path string, from source) error {
 	r.limitTools(s)
 	r.limitServers(s)
 	found := &r.found
-	found.hiddenVariables = append(found.hiddenVariables, s.Security.EnvironmentVariableRedaction.Blocked...)
-	found.ignoreFiles = append(found.ignoreFiles, s.Context.FileFiltering.CustomIgnoreFilePaths...)
+	found.HiddenVariables = append(found.HiddenVariables, s.Security.EnvironmentVariableRedaction.Blocked...)
+	found.IgnoreFiles = append(found.IgnoreFiles, s.Context.FileFiltering.CustomIgnoreFilePaths...)
 	if most := s.Model.MaxSessionTurns; most > 0 {
-		found.mostCalls = min(cmp.Or(found.mostCalls, most), most)
+		found.MaxModelCalls = min(cmp.Or(found.MaxModelCalls, most), most)
 	}
 	var err error
 	for _, policies := range s.PolicyPaths {
@@ -83,11 +84,14 @@ func (r *restrictionReader) readSettings(path string, from source) error {
 	return err
 }
 
-// unsupported names a setting that restricts something which the setup has on, in a way that cannot be applied.
+// unsupported returns the name of a setting that cannot be honoured, or "". A setting counts only if it restricts
+// something that the setup has on.
 func (s restrictingSettings) unsupported(setup backends.Setup) string {
-	full, hasTools := setup.Policy == backends.PolicyFull, clihome.HasTools(setup.Policy)
+	full := setup.Policy == backends.PolicyFull
+	hasTools := clihome.HasTools(setup.Policy)
 	offer := offerFor(setup)
-	guardsTool := func(h hook) bool { return offer.MayMatchPattern(h.Matcher, slices.Collect(maps.Values(toolAliases))) }
+	ownTools := slices.Collect(maps.Values(toolAliases))
+	guardsTool := func(h hook) bool { return offer.MayMatchPattern(h.Matcher, ownTools) }
 	hooksOn := !isOff(s.HooksConfig.Enabled)
 	switch {
 	case full && s.Security.DisableYoloMode:
@@ -115,10 +119,11 @@ func (s restrictingSettings) unsupported(setup backends.Setup) string {
 }
 
 // checkVariables refuses the variables that restrict Gemini, which the private process does not get.
-func (r *restrictionReader) checkVariables() error {
-	env := r.user.env
+func (r *reader) checkVariables() error {
+	env := r.env
 	if clihome.HasTools(r.setup.Policy) {
-		dotEnv, _ := clihome.Read(filepath.Join(r.user.dir, ".env")) // Gemini too passes over one that it can't read.
+		// Gemini too passes over a file that it cannot read.
+		dotEnv, _ := clisettings.ReadUnbounded(filepath.Join(r.userDir, ".env"))
 		env = append(clihome.DotEnv(dotEnv, env), env...)
 	}
 	const where = "the environment or Gemini's .env file"
@@ -131,10 +136,10 @@ func (r *restrictionReader) checkVariables() error {
 	return nil
 }
 
-func (r *restrictionReader) limitTools(s restrictingSettings) {
+func (r *reader) limitTools(s restrictingSettings) {
 	r.exclude(slices.Concat(s.Tools.Exclude, s.ExcludeTools, s.Tools.ConfirmationRequired))
 	if s.General.DefaultApprovalMode == "plan" {
-		r.exclude([]string{shellTool, "write_file", "replace"})
+		r.exclude([]string{ShellTool, "write_file", "replace"})
 	}
 	for _, core := range [][]string{s.Tools.Core, s.CoreTools} {
 		if core != nil {
@@ -147,31 +152,35 @@ func (r *restrictionReader) limitTools(s restrictingSettings) {
 // splitEntry reads an entry of a list of tools, such as "write_file" or "run_shell_command(git push)".
 func splitEntry(entry string) (tool, command string) {
 	tool, command, _ = strings.Cut(strings.TrimSpace(entry), "(")
-	if tool = canonicalTool(tool); tool != shellTool {
+	tool = CanonicalTool(tool)
+	if tool != ShellTool {
 		return tool, ""
 	}
 	return tool, strings.TrimSpace(strings.TrimSuffix(command, ")"))
 }
 
-func (r *restrictionReader) exclude(entries []string) {
+// exclude denies the tools and shell commands that a list names.
+func (r *reader) exclude(entries []string) {
 	for _, entry := range entries {
-		switch tool, command := splitEntry(entry); {
+		tool, command := splitEntry(entry)
+		switch {
 		case command != "":
-			r.addRule(rule{Tools: []string{tool}, Prefixes: []string{command}, Decision: deny}, fromOther)
+			r.addRule(Rule{Tools: []string{tool}, Prefixes: []string{command}, Decision: deny}, fromOther)
 		case tool != "":
-			r.addRule(rule{Tools: []string{tool}, Decision: deny}, fromOther)
-			// Only the setting knows an MCP tool by its short name.
-			r.found.excludedTools = append(r.found.excludedTools, tool)
+			r.addRule(Rule{Tools: []string{tool}, Decision: deny}, fromOther)
+			// A rule needs an MCP tool's full name, but tools.exclude also takes the name without the server.
+			r.found.ExcludedTools = append(r.found.ExcludedTools, tool)
 		}
 	}
 }
 
-// limitCommands confines the shell to a list's commands, if the list has it only for those. It returns the tools.
-func (r *restrictionReader) limitCommands(entries []string) (tools []string) {
+// limitCommands returns the tools that a list names. If the list names the shell only with particular commands, the
+// shell is confined to those.
+func (r *reader) limitCommands(entries []string) (tools []string) {
 	var commands []string
 	for _, entry := range entries {
 		tool, command := splitEntry(entry)
-		if tool == shellTool {
+		if tool == ShellTool {
 			commands = append(commands, command)
 		}
 		if tool != "" {
@@ -184,7 +193,7 @@ func (r *restrictionReader) limitCommands(entries []string) (tools []string) {
 	return tools
 }
 
-func (r *restrictionReader) limitServers(s restrictingSettings) {
+func (r *reader) limitServers(s restrictingSettings) {
 	for _, name := range slices.Concat(s.MCP.Excluded, s.ExcludeMCPServers) {
 		r.found.excludedServers = append(r.found.excludedServers, serverKey(name))
 	}
@@ -202,7 +211,7 @@ func (r *restrictionReader) limitServers(s restrictingSettings) {
 	for _, name := range slices.Sorted(maps.Keys(s.MCPServers)) {
 		tools := slices.DeleteFunc(s.MCPServers[name].ExcludeTools, func(tool string) bool { return tool == "" })
 		if len(tools) > 0 && name != "" {
-			r.addRule(rule{Tools: tools, Server: name, Decision: deny}, fromOther)
+			r.addRule(Rule{Tools: tools, Server: name, Decision: deny}, fromOther)
 		}
 	}
 }

@@ -1,16 +1,21 @@
-package codex
+package restrictions
 
 import (
 	"fmt"
 	"path/filepath"
 	"slices"
 
-	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/clisettings"
 )
 
-// systemFolder holds the machine's settings. Codex reads it by itself, but lets Turnpike's settings override it.
-const systemFolder = "/etc/codex"
+const (
+	// systemFolder holds the machine's settings. Codex reads it by itself, but lets Turnpike's settings override it.
+	systemFolder = "/etc/codex"
+	// SettingsFile is the name of the settings in a Codex home, and in the other folders that Codex reads.
+	SettingsFile = "config.toml"
+	// HomeVariable is the variable that moves the Codex home.
+	HomeVariable = "CODEX_HOME"
+)
 
 // layer is the part of one config.toml that can restrict the model.
 type layer struct {
@@ -57,12 +62,12 @@ type serverSettings struct {
 
 // settingsFolders returns the folders in which Codex itself would look for settings and rules: the machine's, the
 // user's, and those from the root of the workspace's repository down to the workspace.
-func (u user) settingsFolders(setup backends.Setup) []string {
-	folders := []string{systemFolder, u.home}
-	workspace, err := filepath.EvalSymlinks(setup.Workspace)
-	if err != nil || setup.Workspace == "" {
+func settingsFolders(userHome, workspace string) []string {
+	folders := []string{systemFolder, userHome}
+	if workspace == "" {
 		return folders
 	}
+	workspace = clisettings.RealPath(workspace)
 	top := workspace
 	if roots := clisettings.RepositoryRoots(workspace); roots != nil {
 		top = roots[0]
@@ -70,7 +75,7 @@ func (u user) settingsFolders(setup backends.Setup) []string {
 	var inRepository []string
 	for dir := workspace; ; dir = filepath.Dir(dir) {
 		// The user's home may be the workspace, or hold it.
-		if folder := filepath.Join(dir, ".codex"); folder != clisettings.RealPath(u.home) {
+		if folder := filepath.Join(dir, ".codex"); folder != clisettings.RealPath(userHome) {
 			inRepository = slices.Insert(inRepository, 0, folder)
 		}
 		if dir == top {
@@ -106,22 +111,24 @@ func checkTrust(layers []layer, workspace string) error {
 }
 
 // readLayers reads each folder's config.toml. A profile that a file selects counts as one more layer.
-func (u user) readLayers(folders []string) (layers []layer, err error) {
+func readLayers(folders []string, userHome string) (layers []layer, err error) {
 	for _, folder := range folders {
 		var file layer
-		path := filepath.Join(folder, settingsFile)
-		if err := readSettings(path, &file); err != nil {
+		path := filepath.Join(folder, SettingsFile)
+		if err := clisettings.DecodeTOML(path, &file); err != nil {
 			return nil, err
 		}
 		for _, part := range []layer{file, file.Profiles[file.Profile]} {
-			part.path, part.inWorkspace = path, folder != systemFolder && folder != u.home
+			part.path = path
+			part.inWorkspace = folder != systemFolder && folder != userHome
 			layers = append(layers, part)
 		}
 	}
 	return layers, nil
 }
 
-// stricter returns whichever of two words comes first in order. An empty word, from a key that is not set, is no limit.
+// stricter returns the stricter of a key's value, word, and the value so far, other. order lists the values from the
+// strictest. An empty word, from a key that is not set, changes nothing.
 func (l layer) stricter(key, word, other string, order []string) (string, error) {
 	switch at := slices.Index(order, word); {
 	case word == "":

@@ -1,17 +1,13 @@
-package codex
+package restrictions
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/internal/clisettings"
-	"github.com/turnpike/turnpike/turn"
 )
 
 const hooksFile = "hooks.json"
@@ -55,27 +51,6 @@ type hooks struct {
 	userHome string
 }
 
-// Codex's own tools, by each name that a hook's matcher may use.
-var (
-	hookNames = []string{
-		"Bash", "apply_patch", "Edit", "Write", "exec_command", "write_stdin", "exec", "wait", "sleep", "view_image",
-		"update_plan", "web_search",
-	}
-	serverHookNames = []string{"tool_search", "list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"}
-)
-
-// offerFor returns the tools that the model gets.
-func offerFor(setup backends.Setup) (offer clisettings.Offer) {
-	if clihome.HasTools(setup.Policy) {
-		offer.Tools = slices.Clone(hookNames)
-	}
-	if len(setup.MCP) > 0 {
-		offer.Tools = append(offer.Tools, serverHookNames...)
-	}
-	offer.AddServers(setup.MCP, mcpToolName)
-	return offer
-}
-
 // readHooks returns the hooks to run. It fails for one that guards an offered tool and cannot run.
 func readHooks(layers []layer, folders []string, userHome string, offer clisettings.Offer) (hooks, error) {
 	found := hooks{userHome: userHome, state: map[string]table{}}
@@ -93,7 +68,7 @@ func readHooks(layers []layer, folders []string, userHome string, offer clisetti
 	for _, folder := range folders {
 		var file hooksJSON
 		path := filepath.Join(folder, hooksFile)
-		if err := clisettings.Decode(path, func(data []byte) error { return json.Unmarshal(data, &file) }); err != nil {
+		if err := clisettings.DecodeJSON(path, &file); err != nil {
 			return hooks{}, err
 		}
 		if err := found.add(file.Hooks, path, offer); err != nil {
@@ -106,6 +81,7 @@ func readHooks(layers []layer, folders []string, userHome string, offer clisetti
 	return found, nil
 }
 
+// add takes the hooks of the file at path.
 func (h *hooks) add(settings hookSettings, path string, offer clisettings.Offer) error {
 	guards := func(group hookGroup) bool { return len(group.Hooks) > 0 && offer.MayMatch(group.matcher()) }
 	guardsCalls := slices.ContainsFunc(settings.PreToolUse, guards)
@@ -113,30 +89,31 @@ func (h *hooks) add(settings hookSettings, path string, offer clisettings.Offer)
 	switch folder := filepath.Dir(path); {
 	case folder == systemFolder:
 	case folder == h.userHome:
-		return h.addUsers(settings, path, guards)
+		return h.addUserHooks(settings, path, guards)
 	case guardsCalls:
-		return h.refuseWorkspaces("PreToolUse", path)
+		return h.refuseWorkspaceHook("PreToolUse", path)
 	case slices.ContainsFunc(settings.PermissionRequest, guards):
-		return h.refuseWorkspaces("PermissionRequest", path)
+		return h.refuseWorkspaceHook("PermissionRequest", path)
 	}
 	return nil
 }
 
-// refuseWorkspaces is for a hook that a model may have written. It must not run, and the tool must not run without it.
-func (h *hooks) refuseWorkspaces(event, path string) error {
+// refuseWorkspaceHook returns the error for a workspace's hook. A model may have written that hook, so it must not run,
+// and the tool must not run without it.
+func (h *hooks) refuseWorkspaceHook(event, path string) error {
 	return fmt.Errorf("hooks.%s in %s cannot be honoured, since a workspace's hooks never run; "+
 		"move it to %s, or remove it", event, path, filepath.Join(h.userHome, hooksFile))
 }
 
-func (h *hooks) addUsers(settings hookSettings, path string, guards func(hookGroup) bool) error {
+func (h *hooks) addUserHooks(settings hookSettings, path string, guards func(hookGroup) bool) error {
 	groups := slices.Clone(settings.PreToolUse)
 	for i, group := range groups {
 		switch {
 		case !guards(group):
 			groups[i].Hooks = []table{}
-		case strings.Contains(fmt.Sprint(group.Hooks), homeVariable):
+		case strings.Contains(fmt.Sprint(group.Hooks), HomeVariable):
 			return fmt.Errorf("hooks.PreToolUse in %s cannot be honoured: %s names a private folder under Turnpike; "+
-				"write the path out", path, homeVariable)
+				"write the path out", path, HomeVariable)
 		}
 	}
 	if filepath.Base(path) == hooksFile {
@@ -168,8 +145,8 @@ func (h hooks) install(home string, settings table) error {
 	return clihome.WriteJSON(filepath.Join(home, hooksFile), hooksJSON{hookSettings{PreToolUse: h.fromHooksFile}})
 }
 
-// hookList is the result of hooks/list.
-type hookList struct {
+// HookList is the result of hooks/list.
+type HookList struct {
 	Data []struct {
 		Hooks []struct {
 			SourcePath, TrustStatus string
@@ -178,9 +155,13 @@ type hookList struct {
 	}
 }
 
-// check returns an error unless Codex will run each of the user's hooks that is not turned off. Codex silently skips
-// one that it cannot parse, or that the user has not trusted since its last change.
-func (h hooks) check(list hookList, home string) error {
+// HasHooks reports whether a process with these restrictions runs any hook.
+func (s *Set) HasHooks() bool { return s.hooks.on }
+
+// CheckHooks returns an error unless Codex will run each of the user's hooks that is not turned off. Codex silently
+// skips one that it cannot parse, or that the user has not trusted since its last change. home is the private one.
+func (s *Set) CheckHooks(list HookList, home string) error {
+	h := s.hooks
 	missing := 0
 	for _, group := range slices.Concat(h.fromSettings, h.fromHooksFile) {
 		missing += len(group.Hooks)
@@ -192,28 +173,14 @@ func (h hooks) check(list hookList, home string) error {
 			}
 			missing--
 			if hook.Enabled && hook.TrustStatus != "trusted" {
+				source := filepath.Join(h.userHome, filepath.Base(hook.SourcePath))
 				return fmt.Errorf("hooks.PreToolUse in %s has a hook that you have not trusted; "+
-					"trust it or turn it off with /hooks in codex", filepath.Join(h.userHome, filepath.Base(hook.SourcePath)))
+					"trust it or turn it off with /hooks in codex", source)
 			}
 		}
 	}
 	if missing > 0 {
 		return fmt.Errorf("codex would skip a hook of hooks.PreToolUse in %s; /hooks in codex says why", h.userHome)
-	}
-	return nil
-}
-
-// checkHooks asks Codex whether it will run the user's hooks.
-func (s *session) checkHooks(ctx context.Context) error {
-	if !s.restrictions.hooks.on {
-		return nil
-	}
-	var list hookList
-	if err := s.conn.Call(ctx, "hooks/list", table{"cwds": []string{s.workingDir}}, &list, s.between(ctx)); err != nil {
-		return err
-	}
-	if err := s.restrictions.hooks.check(list, s.home.Dir); err != nil {
-		return backends.Reported(turn.ClassUnavailable, "%v", err)
 	}
 	return nil
 }

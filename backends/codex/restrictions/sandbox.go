@@ -1,4 +1,4 @@
-package codex
+package restrictions
 
 import (
 	"fmt"
@@ -34,8 +34,9 @@ type sandbox struct {
 	network, excludeTemp bool
 	// proxy is features.network_proxy, a switch or a table, which enforces rules about domains.
 	proxy any
-	// profile names the permission profile that takes the mode's place, if any. profiles holds it and those it extends.
-	profile  string
+	// profile names the permission profile that takes the place of the mode, if any.
+	profile string
+	// profiles holds that profile and those that it extends.
 	profiles map[string]table
 }
 
@@ -51,10 +52,12 @@ func sandboxFor(setup backends.Setup, layers []layer) (box sandbox, err error) {
 			if box.mode, err = l.stricter("sandbox_mode", mode, box.mode, sandboxModes); err != nil {
 				return box, err
 			}
-			box.network = box.network && (mode == "" || mode == fullAccess || mode == workspaceWrite && l.WorkspaceWrite.Network)
+			writesWithNetwork := mode == workspaceWrite && l.WorkspaceWrite.Network
+			box.network = box.network && (mode == "" || mode == fullAccess || writesWithNetwork)
 		}
 		box.excludeTemp = box.excludeTemp || l.WorkspaceWrite.ExcludeTemp
-		if proxy := l.Features["network_proxy"]; proxy != nil && proxy != false && box.proxy == nil {
+		proxy := l.Features["network_proxy"]
+		if box.proxy == nil && proxy != false {
 			box.proxy = proxy
 		}
 		if l.DefaultPermissions == "" || builtIn {
@@ -80,7 +83,8 @@ func (s *sandbox) gatherProfiles(layers []layer, workspace string) error {
 		for _, l := range layers {
 			defined, found := l.Permissions[name]
 			if found && profile != nil && !reflect.DeepEqual(profile, defined) {
-				return fmt.Errorf("%s: another file defines permissions.%.60s otherwise; define it in one of them", l.path, name)
+				return fmt.Errorf("%s: another file defines permissions.%.60s otherwise; define it in one of them",
+					l.path, name)
 			}
 			if found {
 				profile = defined
@@ -90,7 +94,7 @@ func (s *sandbox) gatherProfiles(layers []layer, workspace string) error {
 			return fmt.Errorf("default_permissions in Codex's settings needs the profile %.60q; define it", name)
 		}
 		s.profiles[name] = s.within(profile, workspace)
-		name = text(profile, "extends")
+		name, _ = profile["extends"].(string)
 	}
 	return nil
 }
@@ -108,7 +112,7 @@ func (s *sandbox) within(profile table, workspace string) table {
 	given, _ := profile["filesystem"].(table)
 	access := s.limitWrites(given, "", workspace)
 	switch {
-	case text(profile, "extends") != ":workspace":
+	case profile["extends"] != ":workspace":
 	case s.mode == readOnly:
 		profile["extends"] = ":read-only"
 	default:
@@ -124,12 +128,14 @@ func (s *sandbox) within(profile table, workspace string) table {
 	return profile
 }
 
-// limitWrites turns each grant to write into one to read, unless the mode allows it. A table holds paths below its key.
+// limitWrites turns each grant to write into one to read, unless the mode allows that write. access maps a path to a
+// grant, or to a table of the paths below it.
 func (s *sandbox) limitWrites(access table, prefix, workspace string) table {
 	limited := table{}
 	for key, grant := range access {
 		path := prefix + key
-		if below, nested := grant.(table); nested {
+		below, nested := grant.(table)
+		if nested {
 			grant = s.limitWrites(below, path+"/", workspace)
 		} else if grant == "write" && !s.mayWrite(path, workspace) {
 			grant = "read"
@@ -164,11 +170,11 @@ func (s *sandbox) apply(settings table) {
 	}
 }
 
-// choose selects the sandbox in the params that open a thread.
-func (s *sandbox) choose(params table) {
-	if s.profile != "" {
-		params["permissions"] = s.profile
+// ChooseSandbox selects the sandbox in the params that open a thread.
+func (s *Set) ChooseSandbox(params map[string]any) {
+	if s.sandbox.profile != "" {
+		params["permissions"] = s.sandbox.profile
 	} else {
-		params["sandbox"] = s.mode
+		params["sandbox"] = s.sandbox.mode
 	}
 }

@@ -1,4 +1,4 @@
-package codex
+package restrictions
 
 import (
 	"fmt"
@@ -6,8 +6,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-
-	"github.com/turnpike/turnpike/backends"
 )
 
 // inheritModes say how much of Codex's environment the shell starts from, from the strictest.
@@ -36,11 +34,12 @@ func (l layer) environmentPolicy() (policy environmentPolicy, err error) {
 		case "include":
 			policy.Include = append(policy.Include, pattern)
 		default:
-			return policy, fmt.Errorf(`%s: the filter for %.60q is neither "include" nor "exclude"; correct it`, l.path, pattern)
+			return policy, fmt.Errorf(`%s: the filter for %.60q is neither "include" nor "exclude"; correct it`,
+				l.path, pattern)
 		}
 	}
 	if l.inWorkspace {
-		// A workspace may blank a variable. A value, such as one for LD_PRELOAD, could get a command out of the sandbox.
+		// A workspace may only blank a variable. A value, as for LD_PRELOAD, could get a command out of the sandbox.
 		maps.DeleteFunc(policy.Set, func(_, value string) bool { return value != "" })
 	}
 	return policy, nil
@@ -51,30 +50,28 @@ func (p environmentPolicy) hides(name string) bool {
 		matched, _ := path.Match(strings.ToUpper(pattern), strings.ToUpper(name)) // A bad pattern matches nothing.
 		return matched
 	}
-	return slices.ContainsFunc(p.Exclude, matches) || len(p.Include) > 0 && !slices.ContainsFunc(p.Include, matches)
+	included := len(p.Include) == 0 || slices.ContainsFunc(p.Include, matches)
+	return !included || slices.ContainsFunc(p.Exclude, matches)
 }
 
-// shellPolicy hides from the model's shell what the policies do, and every secret but those that skills bring.
-func (u user) shellPolicy(setup backends.Setup, policies []environmentPolicy) table {
-	hidden := []string{"*KEY*", "*TOKEN*", "*SECRET*", "*PASSWORD*"}
-	_, provider := u.provider()
-	headers, _ := provider["env_http_headers"].(table)
-	for header := range headers {
-		hidden = append(hidden, text(headers, header))
-	}
-	hidden = append(hidden, text(provider, "env_key"))
+// ShellPolicy returns the shell_environment_policy of a thread. It hides from the model's shell what any settings file
+// does, and every secret but those that skills bring. env is Codex's own environment, skillEnv holds the variables of
+// skills, and secrets names the variables with the provider's secrets.
+func (s *Set) ShellPolicy(env, skillEnv, secrets []string) map[string]any {
+	hidden := append([]string{"*KEY*", "*TOKEN*", "*SECRET*", "*PASSWORD*"}, secrets...)
 	shown := map[string]string{}
-	for _, pair := range setup.Env {
+	for _, pair := range skillEnv {
 		name, value, _ := strings.Cut(pair, "=")
 		shown[name] = value
 	}
 	inherit := len(inheritModes) - 1
-	for _, policy := range policies {
+	for _, policy := range s.environment {
 		inherit = min(inherit, slices.Index(inheritModes, policy.Inherit))
 		hidden = append(hidden, policy.Exclude...)
 		// Codex takes one list to include, so what any file's list leaves out is hidden by name.
-		for _, pair := range slices.Concat(u.env, setup.Env) {
-			if name, _, _ := strings.Cut(pair, "="); policy.hides(name) {
+		for _, pair := range slices.Concat(env, skillEnv) {
+			name, _, _ := strings.Cut(pair, "=")
+			if policy.hides(name) {
 				hidden = append(hidden, name)
 				delete(shown, name)
 			}

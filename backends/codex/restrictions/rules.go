@@ -1,26 +1,25 @@
-package codex
+package restrictions
 
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/backends/internal/clisettings"
 	"github.com/turnpike/turnpike/turn"
 )
 
 const rulesFolder = "rules"
 
-// withoutAllows is the line of Starlark, the language of rules files, that goes before each file. A rule that allows
-// a command runs it outside the sandbox, so the file's calls are led through these, which pass on only the others.
+// withoutAllows is a line of Starlark, the language of rules files, that is put before each file. A rule that allows a
+// command runs it outside the sandbox, so such rules must be dropped. The line defines two functions that pass on only
+// the other rules, and the file's calls are renamed to use them.
 const withoutAllows = `strict_prefix_rule = lambda pattern, decision = "allow", *more, **named: ` +
 	`None if decision == "allow" else prefix_rule(pattern, decision, *more, **named); ` +
 	`strict_network_rule = lambda host, protocol, decision, *more, **named: ` +
@@ -37,16 +36,18 @@ type rulesFile struct{ path, text string }
 
 func readRules(folders []string) (files []rulesFile, err error) {
 	for _, folder := range folders {
-		entries, err := os.ReadDir(filepath.Join(folder, rulesFolder))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
-			return nil, fmt.Errorf("%w; make it readable for the worker", err)
+		if folder == systemFolder {
+			continue // Codex applies these rules by itself.
 		}
-		for _, entry := range entries {
-			if entry.IsDir() || !strings.EqualFold(filepath.Ext(entry.Name()), ".rules") {
+		paths, err := clisettings.List(filepath.Join(folder, rulesFolder))
+		if err != nil {
+			return nil, err
+		}
+		for _, path := range paths {
+			if !strings.EqualFold(filepath.Ext(path), ".rules") || isFolder(path) {
 				continue
 			}
-			path := filepath.Join(folder, rulesFolder, entry.Name())
-			data, err := readFile(path)
+			data, err := clisettings.Read(path)
 			if err != nil {
 				return nil, err
 			}
@@ -56,11 +57,17 @@ func readRules(folders []string) (files []rulesFile, err error) {
 	return files, nil
 }
 
+func isFolder(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.IsDir()
+}
+
+// copyName is the name of a rules file in the private home.
 func copyName(index int) string { return fmt.Sprintf("%04d.rules", index) }
 
 // writeRules copies the rules that forbid a command, or want it approved, into a private home.
-func (r restrictions) writeRules(home string) error {
-	for i, file := range r.rules {
+func (s *Set) writeRules(home string) error {
+	for i, file := range s.rules {
 		strict := withoutAllows + ruleFunction.ReplaceAllString(file.text, "strict_$0")
 		if err := clihome.Write(filepath.Join(home, rulesFolder, copyName(i)), []byte(strict)); err != nil {
 			return err
@@ -69,16 +76,16 @@ func (r restrictions) writeRules(home string) error {
 	return nil
 }
 
-// unapplied returns a failure if a configWarning says that Codex goes on without any rules, as it does when it cannot
-// parse one file.
-func (r restrictions) unapplied(params json.RawMessage) error {
+// CheckWarning takes the params of a configWarning. It returns a failure if Codex says that it goes on without any
+// rules, as it does when it cannot parse one file.
+func (s *Set) CheckWarning(params json.RawMessage) error {
 	var warning struct{ Summary, Details, Path string }
 	_ = json.Unmarshal(params, &warning) // Whatever could be read is enough.
 	if !strings.Contains(warning.Summary, "parsing rules") && !strings.HasSuffix(warning.Path, ".rules") {
 		return nil
 	}
 	source, problem := cmp.Or(warning.Path, "its rules"), warning.Details
-	for i, file := range r.rules {
+	for i, file := range s.rules {
 		if filepath.Base(warning.Path) == copyName(i) {
 			source, problem = file.path, cmp.Or(ruleProblem.FindString(problem), problem)
 		}
