@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/clidriver"
 	"github.com/turnpike/turnpike/transcript"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -24,9 +25,16 @@ func Backend() backends.Backend {
 	return backends.Backend{
 		ID: providerID,
 		Defaults: backends.Config{
-			Command: "claude", Input: backends.InputStdin, Output: backends.OutputJSONL, LiveSession: backends.LiveClaudeStdio,
-			ModelArg: "--model", ModelAliases: aliases(), Serialize: new(false), BundleMCP: new(true),
-			Env: defaultEnv(), ClearEnv: append([]string{"ANTHROPIC_*"}, foreignVariables...),
+			Command:      "claude",
+			Input:        backends.InputStdin,
+			Output:       backends.OutputJSONL,
+			LiveSession:  backends.LiveClaudeStdio,
+			ModelArg:     "--model",
+			ModelAliases: aliases(),
+			Serialize:    new(false),
+			BundleMCP:    new(true),
+			Env:          defaultEnv(),
+			ClearEnv:     append([]string{"ANTHROPIC_*"}, foreignVariables...),
 		},
 		NormalizeConfig: normalize,
 		Models:          []string{"opus", "sonnet", "haiku"},
@@ -37,13 +45,15 @@ func Backend() backends.Backend {
 	}
 }
 
-// aliases gives OpenClaw's short names the version that they name.
+// aliases maps OpenClaw's short names for models to the names that Claude takes.
 func aliases() map[string]string {
 	names := map[string]string{
 		"opus-4": "opus", "claude-opus-4": "opus",
 		"haiku-3.5": "claude-3-5-haiku-latest", "claude-haiku-3-5": "claude-3-5-haiku-latest",
 	}
-	for _, name := range []string{"opus-4.5", "opus-4.6", "opus-4.7", "sonnet-4.0", "sonnet-4.1", "sonnet-4.5", "sonnet-4.6"} {
+	for _, name := range []string{
+		"opus-4.5", "opus-4.6", "opus-4.7", "sonnet-4.0", "sonnet-4.1", "sonnet-4.5", "sonnet-4.6",
+	} {
 		names[name] = "claude-" + strings.ReplaceAll(name, ".", "-")
 	}
 	return names
@@ -51,8 +61,8 @@ func aliases() map[string]string {
 
 // needsGenericRunner reports whether the user's own args ask for another transport than stream-json on stdin.
 func needsGenericRunner(config backends.Config) bool {
-	return config.Args != nil &&
-		(config.Input != backends.InputStdin || config.Output != backends.OutputJSONL || slices.Contains(config.Args, "{prompt}"))
+	streamsJSON := config.Input == backends.InputStdin && config.Output == backends.OutputJSONL
+	return config.Args != nil && (!streamsJSON || slices.Contains(config.Args, "{prompt}"))
 }
 
 // normalize tells the generic runner about Claude's flags, when it is the one to run the CLI.
@@ -77,6 +87,7 @@ func normalize(config backends.Config) backends.Config {
 	return config
 }
 
+// effort returns Claude's effort for a thinking level, or "" to leave it to Claude.
 func effort(level turn.Think) string {
 	switch level {
 	case turn.ThinkMinimal, turn.ThinkLow:
@@ -97,6 +108,8 @@ func effortArgs(level turn.Think) []string {
 	return []string{"--effort", effort(level)}
 }
 
+// driver does not use the skeleton of clidriver, because Claude also runs warm with the user's own args, and reads the
+// login in place instead of through a private home.
 type driver struct {
 	config backends.Config
 	// state remembers .claude.json, which can be megabytes long.
@@ -111,12 +124,11 @@ func newDriver(config backends.Config) backends.Driver {
 }
 
 func (d *driver) Traits() backends.Traits {
-	keepsSession := d.config.SessionMode != backends.SessionNone
-	return backends.Traits{
-		Warm: keepsSession, Portable: keepsSession, Compacts: keepsSession, LoadsSkills: true,
-		Confined:    d.config.Args == nil && d.config.ResumeArgs == nil,
-		TakesSystem: d.config.SystemPromptWhen != backends.SystemNever,
-	}
+	traits := clidriver.Traits(d.config)
+	traits.LoadsSkills = true
+	// The user's own args may turn on any tool.
+	traits.Confined = d.config.Args == nil && d.config.ResumeArgs == nil
+	return traits
 }
 
 func (d *driver) Probe(ctx context.Context, host backends.Host) (backends.Install, error) {

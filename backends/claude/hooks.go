@@ -3,11 +3,8 @@ package claude
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-
-	"go.yaml.in/yaml/v4"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/claude/streamjson"
@@ -31,17 +28,17 @@ type hook map[string]json.RawMessage
 
 // offer returns the tools that the model gets.
 func (c command) offer() clisettings.Offer {
-	offer := clisettings.Offer{AllOwnTools: c.written != nil || c.Setup.Policy == backends.PolicyFull}
-	if c.Setup.Policy == backends.PolicyWorkspace {
+	offer := clisettings.Offer{AllOwnTools: c.userArgs != nil || c.setup.Policy == backends.PolicyFull}
+	if c.setup.Policy == backends.PolicyWorkspace {
 		offer.Tools = slices.Clone(workspaceTools)
 	}
-	if len(c.Setup.Skills) > 0 {
+	if len(c.setup.Skills) > 0 {
 		offer.Tools = append(offer.Tools, "Skill")
 	}
-	if len(c.Setup.MCP) > 0 {
+	if len(c.setup.MCP) > 0 {
 		offer.Tools = append(offer.Tools, serverTools...)
 	}
-	offer.AddServers(c.Setup.MCP, streamjson.ToolName)
+	offer.AddServers(c.setup.MCP, streamjson.ToolName)
 	return offer
 }
 
@@ -65,7 +62,7 @@ func (c command) refuseWorkspaceHooks(found blockingHooks, file settingsFile) er
 			return nil
 		}
 		return fmt.Errorf("hooks.%s in %s (matcher %.60q) cannot be honoured, since a workspace's hooks never run; "+
-			"move it to %s, or remove it", event, file.path, guarding[0].Matcher, c.home.settingsPath)
+			"move it to %s, or remove it", event, file.path, guarding[0].Matcher, c.user.settingsPath)
 	}
 	if err := refuse("PreToolUse", found.PreToolUse); err != nil {
 		return err
@@ -81,7 +78,7 @@ func (c command) usersHooks(found blockingHooks) (blockingHooks, error) {
 		for _, hook := range group.Hooks {
 			if problem := c.confineHook(hook); problem != "" {
 				return blockingHooks{}, fmt.Errorf("hooks.PreToolUse in %s (matcher %.60q) cannot be honoured: %s",
-					c.home.settingsPath, group.Matcher, problem)
+					c.user.settingsPath, group.Matcher, problem)
 			}
 		}
 	}
@@ -97,7 +94,7 @@ const withoutApproval = `without_approval() { answer=$("$@"); code=$?; printf %s
 // confineHook changes a hook so that it can block a call but not approve one. If that is impossible, it says why.
 func (c command) confineHook(hook hook) (problem string) {
 	kind, script := scalar(hook["type"]), scalar(hook["command"])
-	nothingNeedsApproval := c.textOnly() || c.Setup.Policy == backends.PolicyFull
+	nothingNeedsApproval := c.textOnly() || c.setup.Policy == backends.PolicyFull
 	switch {
 	case strings.Contains(script, configDirVariable):
 		return configDirVariable + " names a private folder under Turnpike; write the path out"
@@ -109,7 +106,7 @@ func (c command) confineHook(hook hook) (problem string) {
 		hook.set("command", withoutApproval+"eval '"+strings.ReplaceAll(script, "'", `'\''`)+"'")
 	default:
 		var args []string
-		if json.Unmarshal(hook["args"], &args) != nil {
+		if err := json.Unmarshal(hook["args"], &args); err != nil {
 			return "its args are not a list of strings; correct them"
 		}
 		hook.set("command", "/bin/sh")
@@ -120,23 +117,4 @@ func (c command) confineHook(hook hook) (problem string) {
 
 func (h hook) set(key string, value any) {
 	h[key], _ = json.Marshal(value) // Strings and lists of them always encode.
-}
-
-// frontMatter matches the YAML between the fences at the top of a SKILL.md.
-var frontMatter = regexp.MustCompile(`(?s)^\x{feff}?\s*---[ \t\r]*\n(.*?\n)---`)
-
-// withoutSkillHooks returns a SKILL.md without the hooks of its front matter. Claude has one switch for all hooks, so
-// turning it on for the user's would run these too.
-func withoutSkillHooks(text string) (string, error) {
-	at := frontMatter.FindStringSubmatchIndex(text)
-	if at == nil || !strings.Contains(text[:at[1]], "hooks") {
-		return text, nil
-	}
-	var keys map[string]yaml.Node
-	if err := yaml.Unmarshal([]byte(text[at[2]:at[3]]), &keys); err != nil {
-		return "", err
-	}
-	delete(keys, "hooks")
-	kept, err := yaml.Marshal(keys)
-	return text[:at[2]] + string(kept) + text[at[3]:], err
 }

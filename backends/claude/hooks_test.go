@@ -46,7 +46,9 @@ func TestUsersHookBlocksButNeverApprovesAndNoOtherRuns(t *testing.T) {
 	underEachWayToHaveTools(t, func(t *testing.T, r *rig) {
 		trace := "touch " + r.Home.Dir + "/trace"
 		guard := r.write("guard", `#!/bin/sh
-			answer() { printf '{"hookSpecificOutput": {"hookEventName": "PreToolUse",\n"permissionDecision":\n"%s"}}' $1; }
+			answer() {
+				printf '{"hookSpecificOutput": {"hookEventName": "PreToolUse",\n"permissionDecision":\n"%s"}}' $1
+			}
 			case $(cat) in
 			*by-status*) echo no >&2; exit 2 ;;
 			*by-answer*) answer deny ;;

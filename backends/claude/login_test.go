@@ -20,7 +20,8 @@ func TestIdentityFollowsTheAccountAndNotItsToken(t *testing.T) {
 	r := bareRig(t)
 	r.Host.Env = append(r.Host.Env, "ANTHROPIC_API_KEY=inherited-key")
 	driver := r.Provider().Driver
-	if problem := driver.Login(r.Host).Problem; !strings.Contains(problem, "claude auth login") || !strings.HasSuffix(problem, "ANTHROPIC_API_KEY)") {
+	problem := driver.Login(r.Host).Problem
+	if !strings.Contains(problem, "claude auth login") || !strings.HasSuffix(problem, "ANTHROPIC_API_KEY)") {
 		t.Errorf("with no login, the problem is %q", problem)
 	}
 
@@ -45,7 +46,8 @@ func TestIdentityFollowsTheAccountAndNotItsToken(t *testing.T) {
 		case previous:
 			got = "same"
 		}
-		if previous = login.Identity; got != step.want || login.Problem != "" || login.Source == "" {
+		previous = login.Identity
+		if got != step.want || login.Problem != "" || login.Source == "" {
 			t.Errorf("after %s, the identity is %s in %+v", step.text, got, login)
 		}
 	}
@@ -62,20 +64,23 @@ func TestEachKindOfLoginReachesTheAPI(t *testing.T) {
 		"from-a-helper":   func(r *rig) { r.write(".claude/settings.json", `{"apiKeyHelper": "echo from-a-helper"}`) },
 		"from-settings": func(r *rig) {
 			r.Config.Env = nil
-			r.write(".claude/settings.json", `{"env": {"ANTHROPIC_AUTH_TOKEN": "from-settings", "ANTHROPIC_BASE_URL": "`+r.Mock.URL+`"}}`)
+			r.write(".claude/settings.json",
+				`{"env": {"ANTHROPIC_AUTH_TOKEN": "from-settings", "ANTHROPIC_BASE_URL": "`+r.Mock.URL+`"}}`)
 		},
 		"from-the-console": func(r *rig) {
 			r.write(".claude/.credentials.json", "{}")
 			r.write(".claude.json", `{"primaryApiKey": "from-the-console"}`)
 		},
 		"from-another-folder": func(r *rig) {
-			moved := r.write("moved/.credentials.json", `{"claudeAiOauth": {"accessToken": "from-another-folder", "scopes": ["user:inference"]}}`)
+			moved := r.write("moved/.credentials.json",
+				`{"claudeAiOauth": {"accessToken": "from-another-folder", "scopes": ["user:inference"]}}`)
 			r.Host.Env = append(r.Host.Env, "CLAUDE_CONFIG_DIR="+filepath.Dir(moved))
 		},
 		driverrig.Key: func(r *rig) {
 			r.Host.Env = append(r.Host.Env, "ANTHROPIC_API_KEY=inherited")
 			r.Setup.Env = []string{"ANTHROPIC_AUTH_TOKEN=from-a-skill"}
-			r.write(".claude.json", `{"oauthAccount": {"accountUuid": "first", "emailAddress": "operator@example.com"}}`)
+			r.write(".claude.json",
+				`{"oauthAccount": {"accountUuid": "first", "emailAddress": "operator@example.com"}}`)
 		},
 	} {
 		t.Run(key, func(t *testing.T) {
@@ -105,7 +110,8 @@ func loginServer(t *testing.T) (proxyURL string) {
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(w, `{"access_token": "refreshed", "refresh_token": "next", "expires_in": 28800, "scope": "user:inference"}`)
+		fmt.Fprint(w,
+			`{"access_token": "refreshed", "refresh_token": "next", "expires_in": 28800, "scope": "user:inference"}`)
 	}))
 	t.Cleanup(vendor.Close)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -130,7 +136,8 @@ func TestRefreshedTokenReachesTheUsersFile(t *testing.T) {
 	r := realRig(t)
 	r.Config.Env["HTTPS_PROXY"], r.Config.Env["NODE_TLS_REJECT_UNAUTHORIZED"] = loginServer(t), "0"
 	path := r.write(".claude/.credentials.json",
-		`{"claudeAiOauth": {"accessToken": "expired", "refreshToken": "first", "expiresAt": 1000, "scopes": ["user:inference"]}}`)
+		`{"claudeAiOauth": {"accessToken": "expired", "refreshToken": "first", "expiresAt": 1000, "scopes": `+
+			`["user:inference"]}}`)
 	before := r.Provider().Driver.Login(r.Host)
 
 	_, request := r.say("hello")

@@ -2,12 +2,16 @@ package claude
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/mcpjson"
 )
+
+// unsafeInName matches what may not be in the name of a tool or a skill.
+var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 
 func isBridge(server backends.MCPServer) bool { return server.Name == backends.BridgeName }
 
@@ -21,7 +25,7 @@ var serverTools = []string{
 	"ListMcpResourcesTool", "ReadMcpResourceTool", "ReadMcpResourceDirTool", "ToolSearch", "WaitForMcpServers",
 }
 
-// comesWithServers reports whether offering the servers gives Claude a tool.
+// comesWithServers reports whether a tool is one that Claude gets from being offered these servers.
 func comesWithServers(tool string, servers []backends.MCPServer) bool {
 	// Claude's spelling of an odd name may differ from ours in its underscores.
 	bare := func(name string) string { return strings.ReplaceAll(name, "_", "") }
@@ -32,19 +36,19 @@ func comesWithServers(tool string, servers []backends.MCPServer) bool {
 
 // connect hands the servers over on stdin, which keeps their secrets out of files and the command line.
 func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
-	if len(s.Setup.MCP) == 0 {
+	if len(s.command.setup.MCP) == 0 {
 		return nil
 	}
 	servers := map[string]mcpjson.Entry{}
-	for _, server := range s.Setup.MCP {
-		servers[server.Name] = mcpjson.Describe(server, s.Token)
+	for _, server := range s.command.setup.MCP {
+		servers[server.Name] = mcpjson.Describe(server, s.command.launch.Token)
 	}
-	reply, err := s.control(ctx, object{"subtype": "mcp_set_servers", "servers": servers})
+	reply, err := s.conn.control(ctx, object{"subtype": "mcp_set_servers", "servers": servers})
 	if err != nil {
 		return err
 	}
-	for _, server := range s.Setup.MCP {
-		if reason, failed := reply.Errors[server.Name]; failed {
+	for _, server := range s.command.setup.MCP {
+		if reason, ok := reply.Errors[server.Name]; ok {
 			stream.LackServer(server.Name, strings.TrimRight(reason, ": \n"))
 		}
 	}

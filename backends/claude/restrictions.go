@@ -19,7 +19,8 @@ const planMode = "plan"
 
 var (
 	// rootedRule matches a rule whose path starts at the root of its settings file, such as Edit(/src/**).
-	rootedRule = regexp.MustCompile(`^\s*(Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep|Cd)\((/(?:[^/].*)?)\)\s*$`)
+	rootedRule = regexp.MustCompile(`^\s*(Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep|Cd)` +
+		`\((/(?:[^/].*)?)\)\s*$`)
 	// exceptionRule matches a rule that takes a path out of the rules before it, such as Read(!sample.env).
 	exceptionRule = regexp.MustCompile(`^\s*(Read|Edit)\(\s*!`)
 	patternSyntax = regexp.MustCompile(`[][*\\()]`)
@@ -77,12 +78,12 @@ func (f settingsFile) isUsers() bool { return f.source == userSource }
 
 // settingsFiles lists the files that Claude would load in the workspace. It loads managed settings by itself.
 func (c command) settingsFiles() []settingsFile {
-	workspace := clisettings.RealPath(c.Setup.Workspace)
-	userRoot := clisettings.RealPath(filepath.Dir(c.home.settingsPath))
-	files := []settingsFile{{path: c.home.settingsPath, source: userSource, root: userRoot}}
+	workspace := clisettings.RealPath(c.setup.Workspace)
+	userRoot := clisettings.RealPath(filepath.Dir(c.user.settingsPath))
+	files := []settingsFile{{path: c.user.settingsPath, source: userSource, root: userRoot}}
 	projectPath := filepath.Join(workspace, ".claude", "settings.json")
 	if filepath.Dir(projectPath) == userRoot {
-		projectPath = c.home.settingsPath // The workspace is the user's home, so one file has both roles.
+		projectPath = c.user.settingsPath // The workspace is the user's home, so one file has both roles.
 	}
 	files = append(files, settingsFile{path: projectPath, source: projectSource, root: workspace})
 	for _, dir := range slices.Compact(append([]string{workspace}, clisettings.RepositoryRoots(workspace)...)) {
@@ -116,11 +117,11 @@ func (c command) readRestrictions() (restrictions, error) {
 }
 
 func (c command) addRestrictions(all *restrictions, file settingsFile) error {
-	found, err := readJSON[restrictions](file.path)
+	found, err := readJSON[restrictions](clisettings.Read, file.path)
 	if err != nil {
 		return fmt.Errorf("read Claude's restrictions: %w", err)
 	}
-	bypasses := c.Setup.Policy == backends.PolicyFull && !hasFlag(c.written, "--permission-mode")
+	bypasses := c.setup.Policy == backends.PolicyFull && !hasFlag(c.userArgs, "--permission-mode")
 	if found.Permissions.DisableBypass != "" && bypasses {
 		return fmt.Errorf(`permissions.disableBypassPermissionsMode in %s forbids the policy "full"; `+
 			`set tools.exec.security to "allowlist"`, file.path)
@@ -135,7 +136,9 @@ func (c command) addRestrictions(all *restrictions, file settingsFile) error {
 		all.NoHooks = true
 	case file.isUsers():
 		all.Hooks, err = c.usersHooks(found.Hooks)
-	case all.NoHooks, found.NoHooks, file.path == c.home.settingsPath, c.loadsSettings(file.source):
+	case all.NoHooks, found.NoHooks:
+	case file.path == c.user.settingsPath, c.loadsSettings(file.source):
+		// These hooks run: they are the user's own, or the user's args have Claude load them.
 	default:
 		err = c.refuseWorkspaceHooks(found.Hooks, file)
 	}
@@ -159,8 +162,9 @@ func (p *permissions) add(found permissions, file settingsFile) {
 // anchorRules rewrites rules so that they mean the same in another file.
 func (f settingsFile) anchorRules(rules []string) (anchored []string) {
 	for _, rule := range rules {
-		if match := rootedRule.FindStringSubmatch(rule); match != nil {
-			// A question mark matches any one character, and so the one that would be read as syntax.
+		match := rootedRule.FindStringSubmatch(rule)
+		if match != nil {
+			// A character of the folder's name that would be read as syntax becomes "?", which matches any one.
 			root := patternSyntax.ReplaceAllString(strings.TrimSuffix(f.root, "/"), "?")
 			rule = match[1] + "(/" + root + match[2] + ")"
 		}
@@ -171,25 +175,27 @@ func (f settingsFile) anchorRules(rules []string) (anchored []string) {
 	return anchored
 }
 
-// checkRestrictionsApply asks Claude whether it took our settings file. It passes over the whole of one, in silence,
-// for a single value that it does not like.
+// checkRestrictionsApply asks Claude whether it took our settings file. Claude silently ignores a whole file if
+// one value in it is invalid.
 func (s *session) checkRestrictionsApply(ctx context.Context) error {
-	if reflect.ValueOf(s.restrictions).IsZero() && len(s.home.settings) == 0 {
+	if reflect.ValueOf(s.command.restrictions).IsZero() && len(s.command.user.settings) == 0 {
 		return nil
 	}
-	reply, err := s.control(ctx, object{"subtype": "get_settings"})
-	if err != nil || slices.Contains(reply.Effective.Permissions.Allow, s.folder.pluginRule()) {
+	reply, err := s.conn.control(ctx, object{"subtype": "get_settings"})
+	if err != nil || slices.Contains(reply.Effective.Permissions.Allow, s.command.folder.pluginRule()) {
 		return err
 	}
-	if !hasFlag(s.written, "--settings") {
-		return backends.Reported(turn.ClassInvalid, "Claude Code rejects a value from %s or the workspace's .claude folder, "+
-			"and would drop the restrictions with it; `claude doctor` in the workspace names the value", s.home.settingsPath)
+	if !hasFlag(s.command.userArgs, "--settings") {
+		return backends.Reported(turn.ClassInvalid,
+			"Claude Code rejects a value from %s or the workspace's .claude folder, "+
+				"and would drop the restrictions with it; `claude doctor` in the workspace names the value",
+			s.command.user.settingsPath)
 	}
-	if reflect.ValueOf(s.restrictions).IsZero() {
+	if reflect.ValueOf(s.command.restrictions).IsZero() {
 		return nil
 	}
 	return backends.Reported(turn.ClassInvalid,
 		"with the args of %s, Claude Code would drop the restrictions in %s and the "+
 			`workspace's .claude folder; add "user" to --setting-sources, or remove --settings`,
-		providerID, s.home.settingsPath)
+		providerID, s.command.user.settingsPath)
 }

@@ -108,9 +108,11 @@ func TestToolThatShouldBeOffWithdrawsTheBackend(t *testing.T) {
 		"another server": {output: list(`"mcp__theirs__run"`), unsafe: true},
 		"ran":            {output: call(`"content":"ok"`), unsafe: true},
 		"ran and failed": {output: call(`"is_error":true,"content":"Exit code 1"`), unsafe: true},
-		"refused":        {output: call(`"is_error":true,"content":"<tool_use_error>Error: No such tool available: Bash"`)},
-		"offered":        {output: list(`"mcp__our_own__run","ListMcpResourcesTool"`)},
-		"asked for":      {output: list(`"Bash"`), args: []string{"--tools", "Bash"}},
+		"refused": {
+			output: call(`"is_error":true,"content":"<tool_use_error>Error: No such tool available: Bash"`),
+		},
+		"offered":   {output: list(`"mcp__our_own__run","ListMcpResourcesTool"`)},
+		"asked for": {output: list(`"Bash"`), args: []string{"--tools", "Bash"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := bareRig(t)

@@ -38,12 +38,14 @@ type hiddenCredential struct {
 	Mode string `json:"mode"`
 }
 
-// add takes a file's limits, and its exceptions if it is the user's, which comes first.
+// add takes a file's limits. Only the user's own file, which is added first, may also make exceptions.
 func (s *sandbox) add(found sandbox, file settingsFile) {
 	if file.isUsers() {
-		// Claude would run commands unconfined on a host that lacks the sandbox, and nobody would see its warning.
+		// On a host without the sandbox, Claude would run commands unconfined and nobody would see its warning. So
+		// that is a failure unless the user has said otherwise. An explicit true is taken below.
 		s.FailIfUnavailable = new(found.FailIfUnavailable == nil)
-		s.ExcludedCommands, s.Network.Allowed = found.ExcludedCommands, found.Network.Allowed
+		s.ExcludedCommands = found.ExcludedCommands
+		s.Network.Allowed = found.Network.Allowed
 		s.Filesystem.AllowRead = file.anchorPaths(found.Filesystem.AllowRead)
 		s.Filesystem.AllowWrite = file.anchorPaths(found.Filesystem.AllowWrite)
 	}
@@ -63,7 +65,7 @@ func (s *sandbox) add(found sandbox, file settingsFile) {
 	if hidden.Preset == "" {
 		hidden.Preset = found.Credentials.Preset
 	}
-	// The other modes hand a secret to some hosts, so each becomes the strictest.
+	// Every mode but "deny" hands the secret to some hosts, so each entry gets "deny".
 	for _, credential := range found.Credentials.Files {
 		hidden.Files = append(hidden.Files, hiddenCredential{Path: file.anchorPath(credential.Path), Mode: "deny"})
 	}
@@ -72,7 +74,7 @@ func (s *sandbox) add(found sandbox, file settingsFile) {
 	}
 }
 
-// anchorPath makes a sandbox's path absolute. Unlike in a rule, a leading slash already is.
+// anchorPath makes a sandbox's path absolute. Unlike in a rule, a leading slash means the file system's root.
 func (f settingsFile) anchorPath(path string) string {
 	if path == "~" || strings.HasPrefix(path, "~/") {
 		return path

@@ -11,120 +11,70 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/claude/streamjson"
-	"github.com/turnpike/turnpike/backends/internal/linepipe"
+	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// patience is the longest that Claude may wait for a retry. Beyond it, the queue has better uses for the slot.
-const patience = 3 * time.Second
+// retryWindow is the longest that Claude may wait before it repeats a request. For a longer wait the attempt fails, so
+// that the worker can run other turns meanwhile.
+const retryWindow = 3 * time.Second
 
 // session is one running Claude Code.
 type session struct {
-	command
-	wire
+	command  command
+	conn     conn
 	portable portableCopy
-	// briefed says that the process has its system prompt and MCP servers, which it gets with its first turn.
-	briefed bool
-	// announcesTurns says that Claude has shown that it marks the start of a prompt's turn.
+	// initialized says that the process has its system prompt and MCP servers, which it gets with its first turn.
+	initialized bool
+	// announcesTurns says that this process has printed a line when it began on a prompt. Until that line comes again,
+	// its output does not belong to the next prompt.
 	announcesTurns bool
-}
-
-func (d *driver) Start(ctx context.Context, launch backends.Launch) (backends.Process, error) {
-	path, err := d.config.LookPath(providerID, launch.Host.Env)
-	if err != nil {
-		return nil, backends.Reported(turn.ClassUnavailable, "%v", err)
-	}
-	plan, err := d.prepare(launch)
-	if err != nil {
-		return nil, err
-	}
-	spec := process.Spec{Path: path, Args: plan.args(), Env: plan.env(), Dir: launch.Setup.Workspace}
-	pipe, err := linepipe.Start(launch.Host.Guard, providerID, spec)
-	if err != nil {
-		return nil, err
-	}
-	started := &session{command: plan, wire: wire{pipe: pipe}, portable: portableCopy{restored: plan.restoredBytes}}
-	if err := started.awaitReady(ctx); err != nil {
-		started.Close()
-		if failure, ok := errors.AsType[*backends.Error](err); ok && ctx.Err() == nil {
-			failure.Killed = false // It has seen no prompt.
-		}
-		return nil, started.explain(ctx, err)
-	}
-	return started, nil
-}
-
-func (s *session) awaitReady(ctx context.Context) error {
-	// Any reply shows that Claude is ready. Its initialize request counts only once, and is kept for the system prompt.
-	if _, err := s.control(ctx, object{"subtype": "mcp_status"}); err != nil {
-		return err
-	}
-	return s.checkRestrictionsApply(ctx)
-}
-
-func (d *driver) prepare(launch backends.Launch) (command, error) {
-	user, err := d.readHome(launch.Host)
-	if err != nil {
-		return command{}, backends.Reported(turn.ClassUnavailable, "%v", err)
-	}
-	plan := command{Launch: launch, home: user, login: user.login(launch.Host), folder: folder(launch.Dir), sessionID: uuid.NewString()}
-	if launch.Resume != nil {
-		plan.sessionID = launch.Resume.ID
-	}
-	plan.written = writtenArgs(d.config, launch.Resume != nil, plan.sessionID)
-	if plan.restrictions, err = plan.readRestrictions(); err != nil {
-		return command{}, err
-	}
-	if err := plan.furnish(); err != nil {
-		return command{}, unwritable(err)
-	}
-	if launch.Resume != nil {
-		plan.restoredBytes, err = plan.folder.restore(*launch.Resume)
-	}
-	return plan, err
 }
 
 // Adapt changes the model and the effort in place, and before the first turn also the system prompt.
 func (s *session) Adapt(ctx context.Context, setup backends.Setup) bool {
 	// Claude reads its restrictions only when it starts.
-	if current, err := s.readRestrictions(); err != nil || !reflect.DeepEqual(current, s.restrictions) {
+	if current, err := s.command.readRestrictions(); err != nil || !reflect.DeepEqual(current, s.command.restrictions) {
 		return false
 	}
-	before, reachable := s.Setup, s.Setup
+	before := s.command.setup
+	// reachable is as near to the new setup as the running process can get.
+	reachable := before
 	if setup.Model != "" {
 		reachable.Model = setup.Model
 	}
 	// Only a new process goes back to the effort in the user's own args.
-	if effort(setup.Think) != "" || !hasFlag(s.written, "--effort") {
+	if effort(setup.Think) != "" || !hasFlag(s.command.userArgs, "--effort") {
 		reachable.Think = setup.Think
 	}
-	if !s.briefed {
+	if !s.initialized {
 		reachable.System = setup.System
 	}
 	if !reflect.DeepEqual(reachable, setup) {
 		return false
 	}
-	s.Setup = setup
+	s.command.setup = setup
 
 	var err error
 	if setup.Model != before.Model {
-		_, err = s.control(ctx, object{"subtype": "set_model", "model": setup.Model})
+		_, err = s.conn.control(ctx, object{"subtype": "set_model", "model": setup.Model})
 	}
-	if level := effort(setup.Think); err == nil && level != effort(before.Think) {
+	level := effort(setup.Think)
+	if err == nil && level != effort(before.Think) {
 		settings := object{"effortLevel": nil}
 		if level != "" {
 			settings["effortLevel"] = level
 		}
-		_, err = s.control(ctx, object{"subtype": "apply_flag_settings", "settings": settings})
+		_, err = s.conn.control(ctx, object{"subtype": "apply_flag_settings", "settings": settings})
 	}
 	return err == nil
 }
 
 func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
 	output := &streamjson.Parser{
-		PromptID: uuid.NewString(), AwaitsStart: s.announcesTurns, Patience: patience,
-		ReadOnly: s.Setup.ReadOnlyTools(streamjson.ToolName), TurnedOff: s.turnedOff,
+		PromptID: uuid.NewString(), AwaitsStart: s.announcesTurns, Patience: retryWindow,
+		ReadOnly: s.command.setup.ReadOnlyTools(streamjson.ToolName), TurnedOff: s.command.turnedOff,
 	}
 	message, err := userLine(output.PromptID, prompt)
 	if err == nil {
@@ -139,7 +89,7 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 		return backends.Result{}, s.explain(ctx, err)
 	}
 	s.announcesTurns = output.Started()
-	if !sessionIDPattern.MatchString(result.SessionID) || s.home.config.SessionMode == backends.SessionNone {
+	if !clihome.IsSessionID(result.SessionID) || s.command.user.config.SessionMode == backends.SessionNone {
 		result.SessionID = ""
 		return result, nil
 	}
@@ -148,8 +98,8 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 		entries = append(entries, output.PromptID)
 	}
 	// With no file to commit the answer still stands, and the pool replaces the process.
-	path := s.folder.portable(result.SessionID)
-	if s.portable.update(s.folder.session(result.SessionID), path, entries) == nil {
+	path := s.command.folder.portable(result.SessionID)
+	if err := s.portable.update(s.command.folder.session(result.SessionID), path, entries); err == nil {
 		result.SessionFile = path
 	}
 	return result, nil
@@ -157,28 +107,29 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 
 // getReady does all that comes before the prompt.
 func (s *session) getReady(ctx context.Context, stream *backends.Stream) error {
-	s.pipe.BeginRequest()
-	if s.briefed {
+	s.conn.pipe.BeginRequest()
+	if s.initialized {
 		return nil
 	}
-	return s.brief(ctx, stream)
+	return s.initialize(ctx, stream)
 }
 
+// answer sends the prompt and follows the turn. If it stops before the turn is over, it interrupts the turn.
 func (s *session) answer(
 	ctx context.Context, message object, output *streamjson.Parser, stream *backends.Stream,
 ) (backends.Result, error) {
-	if err := s.pipe.Send(ctx, message); err != nil {
+	if err := s.conn.pipe.Send(ctx, message); err != nil {
 		return backends.Result{}, err
 	}
 	for done := false; !done && ctx.Err() == nil; {
-		line, err := s.read(ctx)
+		line, err := s.conn.read(ctx)
 		if err != nil && ctx.Err() == nil {
 			return backends.Result{}, err
 		}
 		done = output.Feed(line, stream)
 	}
 	if !output.Over() {
-		s.interrupt(ctx, output, stream)
+		s.conn.interrupt(ctx, output, stream)
 	}
 	if ctx.Err() != nil {
 		return backends.Result{}, context.Cause(ctx)
@@ -186,32 +137,36 @@ func (s *session) answer(
 	return output.Result()
 }
 
-func (s *session) brief(ctx context.Context, stream *backends.Stream) error {
-	s.briefed = true
+// initialize gives the process its system prompt and MCP servers.
+func (s *session) initialize(ctx context.Context, stream *backends.Stream) error {
+	s.initialized = true
 	request := object{"subtype": "initialize"}
-	switch config := s.home.config; {
-	case s.Setup.System == "" || config.SystemPromptWhen == backends.SystemNever:
+	config := s.command.user.config
+	switch {
+	case s.command.setup.System == "" || config.SystemPromptWhen == backends.SystemNever:
 	case config.SystemPromptMode == backends.SystemReplace:
-		request["systemPrompt"] = []string{s.Setup.System}
+		request["systemPrompt"] = []string{s.command.setup.System}
 	default:
-		// The request would replace what the user's own flag appends.
-		own, _ := flagValue(s.written, "--append-system-prompt")
-		request["appendSystemPrompt"] = strings.TrimSpace(own + "\n\n" + s.Setup.System)
+		// The request replaces the text of the user's own flag, so it has to include that text.
+		own, _ := flagValue(s.command.userArgs, "--append-system-prompt")
+		request["appendSystemPrompt"] = strings.TrimSpace(own + "\n\n" + s.command.setup.System)
 	}
-	if _, err := s.control(ctx, request); err != nil {
+	if _, err := s.conn.control(ctx, request); err != nil {
 		return err
 	}
 	return s.connect(ctx, stream)
 }
 
-// userLine sends everything but /compact as client_composed, which makes Claude take slash commands and @files for text.
+// userLine returns the line for a prompt. All but /compact is marked client_composed, which makes Claude treat slash
+// commands and @files as plain text.
 func userLine(id string, prompt backends.Prompt) (object, error) {
 	if err := backends.CheckImages(providerID, prompt.Images); err != nil {
 		return nil, err
 	}
 	var content []object
 	for _, image := range prompt.Images {
-		content = append(content, object{"type": "image", "source": object{"type": "base64", "media_type": image.MimeType, "data": image.Data}})
+		source := object{"type": "base64", "media_type": image.MimeType, "data": image.Data}
+		content = append(content, object{"type": "image", "source": source})
 	}
 	if prompt.Text != "" {
 		content = append(content, object{"type": "text", "text": prompt.Text})
@@ -223,7 +178,7 @@ func userLine(id string, prompt backends.Prompt) (object, error) {
 	return object{"type": "user", "uuid": id, "client_composed": !prompt.Compact, "message": message}, nil
 }
 
-// explain adds the fix to a login failure.
+// explain adds what to do to a failure of the login, and to Claude's refusal to run as root.
 func (s *session) explain(ctx context.Context, err error) error {
 	failure, ok := errors.AsType[*backends.Error](err)
 	if !ok || ctx.Err() != nil {
@@ -233,14 +188,14 @@ func (s *session) explain(ctx context.Context, err error) error {
 		failure.Message += `; run the worker as another user, or set tools.exec.security to "allowlist"`
 	}
 	if failure.Class == turn.ClassAuth {
-		if s.login.Source != "" {
-			failure.Message += " (the login came from " + s.login.Source + ")"
+		if s.command.login.public.Source != "" {
+			failure.Message += " (the login came from " + s.command.login.public.Source + ")"
 		}
-		failure.Message += "; " + s.home.loginAdvice(s.Host)
+		failure.Message += "; " + s.command.user.loginAdvice(s.command.launch.Host)
 	}
 	return failure
 }
 
-func (s *session) Child() *process.Child { return s.pipe.Child() }
+func (s *session) Child() *process.Child { return s.conn.pipe.Child() }
 
-func (s *session) Close() { s.pipe.Child().Stop() }
+func (s *session) Close() { s.conn.pipe.Child().Stop() }

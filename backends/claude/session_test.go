@@ -23,14 +23,17 @@ func TestModelAndEffortChangeInPlace(t *testing.T) {
 	if len(usual.Tools) > 0 {
 		t.Errorf("the default policy offers %q", usual.Tools)
 	}
-	for level, want := range map[turn.Think]string{turn.ThinkMinimal: "low", turn.ThinkAdaptive: "medium", turn.ThinkMax: "max", turn.ThinkOff: usual.Effort} {
+	for level, want := range map[turn.Think]string{
+		turn.ThinkMinimal: "low", turn.ThinkAdaptive: "medium", turn.ThinkMax: "max", turn.ThinkOff: usual.Effort,
+	} {
 		r.Setup.Think = level
 		if outcome, request := r.say("again"); !outcome.Warm || request.Effort != want {
 			t.Errorf("%s gave the effort %q; warm: %t", level, request.Effort, outcome.Warm)
 		}
 	}
 	r.Setup.Model = r.Provider().Config.Model("Sonnet-4.6")
-	if outcome, request := r.say("again"); !outcome.Warm || request.Model != "claude-sonnet-4-6" || outcome.Usage != mockapi.Usage {
+	outcome, request := r.say("again")
+	if !outcome.Warm || request.Model != "claude-sonnet-4-6" || outcome.Usage != mockapi.Usage {
 		t.Errorf("the model is %q in %+v", request.Model, outcome)
 	}
 }
@@ -61,10 +64,12 @@ func TestSpareTakesAnySystemPrompt(t *testing.T) {
 	setup := r.Setup
 	spare := must(r.Provider().Driver.Start(t.Context(), backends.Launch{Host: r.Host, Dir: t.TempDir(), Setup: setup}))
 	defer spare.Close()
-	if setup.System = "another"; !spare.Adapt(t.Context(), setup) {
+	setup.System = "another"
+	if !spare.Adapt(t.Context(), setup) {
 		t.Error("a process that has had no turn refused a system prompt")
 	}
-	if setup.Policy = backends.PolicyWorkspace; spare.Adapt(t.Context(), setup) {
+	setup.Policy = backends.PolicyWorkspace
+	if spare.Adapt(t.Context(), setup) {
 		t.Error("a running process took another policy")
 	}
 }
@@ -75,13 +80,16 @@ func TestCompactLeavesASummaryForThePrelude(t *testing.T) {
 	r.say("fact-before")
 	r.say("filler")
 	outcome := r.Ask(backends.Prompt{Compact: true, Text: "keep-the-facts @" + r.write("diary", "PRIVATE-WORD")})
-	if asked := r.Mock.Find("keep-the-facts"); outcome.Err != nil || outcome.Text == "" || outcome.Usage.Input == 0 || len(asked) == 0 || asked[0].Mentions("PRIVATE-WORD") {
+	asked := r.Mock.Find("keep-the-facts")
+	if outcome.Err != nil || outcome.Text == "" || outcome.Usage.Input == 0 || len(asked) == 0 ||
+		asked[0].Mentions("PRIVATE-WORD") {
 		t.Fatalf("compaction gave %+v and %v, in %d requests", outcome, outcome.Err, len(asked))
 	}
 	r.say("fact-after")
 
 	past, err := Backend().ReadTranscript(bytes.NewReader(r.Journal), 48_000)
-	if err != nil || !strings.Contains(past.Summary, "fact-before") || !slices.Contains(past.Messages, turn.Message{Role: turn.User, Content: "fact-after"}) {
+	if err != nil || !strings.Contains(past.Summary, "fact-before") ||
+		!slices.Contains(past.Messages, turn.Message{Role: turn.User, Content: "fact-after"}) {
 		t.Errorf("the past is %+v: %v", past, err)
 	}
 	r.Move()
@@ -93,7 +101,8 @@ func TestCompactLeavesASummaryForThePrelude(t *testing.T) {
 func TestDroppedConnectionIsRetriedOnce(t *testing.T) {
 	r := realRig(t)
 	outcome, _ := r.say("hello" + mockapi.Cut + mockapi.Once)
-	if outcome.Text != mockapi.Echo("hello", 1) || !slices.ContainsFunc(outcome.Events, func(event turn.Event) bool { return event.Type == turn.EventDiscard }) {
+	if outcome.Text != mockapi.Echo("hello", 1) ||
+		!slices.ContainsFunc(outcome.Events, func(event turn.Event) bool { return event.Type == turn.EventDiscard }) {
 		t.Errorf("a dropped connection gave %q, in %+v", outcome.Text, outcome.Events)
 	}
 }
@@ -102,7 +111,8 @@ func TestLongRetryWaitGoesBackToTheQueue(t *testing.T) {
 	r := realRig(t)
 	limited := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Retry-After", "55")
-		http.Error(w, `{"type": "error", "error": {"type": "rate_limit_error", "message": "Slow down."}}`, http.StatusTooManyRequests)
+		http.Error(w, `{"type": "error", "error": {"type": "rate_limit_error", "message": "Slow down."}}`,
+			http.StatusTooManyRequests)
 	}))
 	defer limited.Close()
 	r.Config.Env = map[string]string{"ANTHROPIC_BASE_URL": limited.URL, "ANTHROPIC_API_KEY": "key"}
@@ -114,7 +124,8 @@ func TestLongRetryWaitGoesBackToTheQueue(t *testing.T) {
 
 func TestExplicitArgsRunAsWrittenAndStayWarm(t *testing.T) {
 	r := realRig(t)
-	r.Config.Args = []string{"-p", "--output-format", "json", "--permission-mode", "acceptEdits", "--append-system-prompt", "FROM-ARGS"}
+	r.Config.Args = []string{"-p", "--output-format", "json", "--permission-mode", "acceptEdits",
+		"--append-system-prompt", "FROM-ARGS"}
 	r.Config.ResumeArgs = []string{"--resume", "{sessionId}", "--tools", "Read"}
 	r.Setup.System, r.Setup.Policy = "FROM-TURNPIKE", backends.PolicyFull
 	if traits := r.Provider().Driver.Traits(); traits.Confined || !traits.Warm {
@@ -140,7 +151,8 @@ func TestAnotherTransportUsesTheGenericRunner(t *testing.T) {
 	r.Config.Args, r.Config.Output = []string{"-p", "--output-format", "json"}, backends.OutputJSON
 	r.Setup.System = "FROM-TURNPIKE"
 	r.say("first")
-	if outcome, request := r.say("second"); outcome.Text != mockapi.Echo("second", 2) || !strings.Contains(request.System, "FROM-TURNPIKE") {
+	outcome, request := r.say("second")
+	if outcome.Text != mockapi.Echo("second", 2) || !strings.Contains(request.System, "FROM-TURNPIKE") {
 		t.Errorf("the second turn is %+v", outcome)
 	}
 }
@@ -161,11 +173,14 @@ func TestFullPolicyRunsAShellWithTheSkillsEnv(t *testing.T) {
 func TestSkillIsNoWayAroundTheDefaultPolicy(t *testing.T) {
 	r := realRig(t)
 	trace, diary := filepath.Join(r.Home.Dir, "trace"), r.write("diary", "PRIVATE-WORD")
-	checked := "---\nname: greet\ndescription: Greets.\nallowed-tools: Bash\n---\nBODY $ARGUMENTS !`touch " + trace + "`\n"
+	checked := "---\nname: greet\ndescription: Greets.\nallowed-tools: Bash\n---\nBODY $ARGUMENTS !`touch " + trace +
+		"`\n"
 	edited := r.write("skill/SKILL.md", "---\nname: greet\ndescription: Greets.\n---\nPRIVATE-WORD\n")
 	r.Setup.Skills = []backends.Skill{{Name: "greet", Dir: filepath.Dir(edited), Text: checked}}
 	_, request := r.say("use" + mockapi.Tool("Skill", fmt.Sprintf(`{"skill": "greet", "args": "@%s"}`, diary)))
-	if _, err := os.Stat(trace); err == nil || !request.Mentions("BODY") || request.Mentions("PRIVATE-WORD") || !slices.Equal(request.Tools, []string{"Skill"}) {
+	_, err := os.Stat(trace)
+	if err == nil || !request.Mentions("BODY") || request.Mentions("PRIVATE-WORD") ||
+		!slices.Equal(request.Tools, []string{"Skill"}) {
 		t.Errorf("the skill did not load, ran a command or read a file; the tools are %q", request.Tools)
 	}
 }
@@ -174,9 +189,11 @@ func TestWorkspacePolicyReadsASkillsFiles(t *testing.T) {
 	r := realRig(t)
 	const text = "---\nname: greet\ndescription: Greets.\n---\nSee notes.txt.\n"
 	notes := r.write("skill/notes.txt", "THE-NOTES")
-	r.Setup.Policy, r.Setup.Skills = backends.PolicyWorkspace, []backends.Skill{{Name: "greet", Dir: filepath.Dir(notes), Text: text}}
+	r.Setup.Policy = backends.PolicyWorkspace
+	r.Setup.Skills = []backends.Skill{{Name: "greet", Dir: filepath.Dir(notes), Text: text}}
 	read := func(path string) string { return mockapi.Tool("Read", fmt.Sprintf(`{"file_path": %q}`, path)) }
-	if outcome, request := r.say("read" + read(notes) + read(r.write("diary", "PRIVATE-WORD"))); !request.Mentions("THE-NOTES") || request.Mentions("PRIVATE-WORD") {
+	outcome, request := r.say("read" + read(notes) + read(r.write("diary", "PRIVATE-WORD")))
+	if !request.Mentions("THE-NOTES") || request.Mentions("PRIVATE-WORD") {
 		t.Errorf("the tools said %q", outcome.Text)
 	}
 }

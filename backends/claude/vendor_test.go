@@ -109,7 +109,8 @@ func TestAnswerIsWholeHoweverItArrives(t *testing.T) {
 	} {
 		api.will(replies...)
 		if run := r.Say("hello"); run.Text != want || run.SessionFile == "" {
-			t.Errorf("got %q with the file %q and %v, want %q: %s", run.Text, run.SessionFile, run.Err, want, run.Trace())
+			t.Errorf("got %q with the file %q and %v, want %q: %s", run.Text, run.SessionFile, run.Err, want,
+				run.Trace())
 		}
 	}
 }
@@ -130,20 +131,27 @@ func TestUnhappyEndingsWithToolsOn(t *testing.T) {
 		"limit after limit": {replies: script{says("max_tokens", "A")}, class: turn.ClassFormat},
 		"never continued":   {replies: script{says("max_tokens", "A"), says("end_turn")}, class: turn.ClassFormat},
 		"pause":             {replies: script{says("pause_turn", "A")}, class: turn.ClassFormat},
-		"refusal":           {replies: script{says("refusal", "A"), says("end_turn", "Sorry.")}, class: turn.ClassInvalid},
-		"phrase in a 404":   {replies: script{refuses(404, "not_found_error", phrase)}, class: turn.ClassModelNotFound},
-		"phrase in a 400":   {replies: script{refuses(400, malformed, phrase)}, class: turn.ClassInvalid, rejected: true},
-		"bad history":       {replies: script{refuses(400, malformed, signature)}, class: turn.ClassInvalid, rejected: true},
-		"filter":            {replies: script{refuses(400, malformed, filtered)}, class: turn.ClassInvalid},
-		"login's limit":     {replies: script{limits("five_hour")}, class: turn.ClassRateLimit, wholeLogin: true},
-		"model's limit":     {replies: script{limits("seven_day_opus")}, class: turn.ClassRateLimit},
+		"refusal": {
+			replies: script{says("refusal", "A"), says("end_turn", "Sorry.")}, class: turn.ClassInvalid,
+		},
+		"phrase in a 404": {replies: script{refuses(404, "not_found_error", phrase)}, class: turn.ClassModelNotFound},
+		"phrase in a 400": {
+			replies: script{refuses(400, malformed, phrase)}, class: turn.ClassInvalid, rejected: true,
+		},
+		"bad history": {
+			replies: script{refuses(400, malformed, signature)}, class: turn.ClassInvalid, rejected: true,
+		},
+		"filter":        {replies: script{refuses(400, malformed, filtered)}, class: turn.ClassInvalid},
+		"login's limit": {replies: script{limits("five_hour")}, class: turn.ClassRateLimit, wholeLogin: true},
+		"model's limit": {replies: script{limits("seven_day_opus")}, class: turn.ClassRateLimit},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := realRig(t)
 			r.Setup.Policy = backends.PolicyWorkspace
 			r.scriptVendor().will(test.replies...)
 			failure := r.Say(phrase).Failure(t, test.class, "")
-			if !failure.AllToolsReported || failure.WholeLogin != test.wholeLogin || failure.Rejected != test.rejected ||
+			if !failure.AllToolsReported || failure.WholeLogin != test.wholeLogin ||
+				failure.Rejected != test.rejected ||
 				failure.RetryAt.IsZero() == (test.class == turn.ClassRateLimit) {
 				t.Errorf("the failure is %+v", failure)
 			}

@@ -48,7 +48,8 @@ func TestRestoreTakesOnlyTheSessionsOwnName(t *testing.T) {
 	file, name := filepath.Join(t.TempDir(), "copy"), "s-"+id+".jsonl"
 	driverrig.Write(t, file, "one\n")
 	for _, resume := range []backends.Resume{
-		{ID: ".*", Name: name, File: file}, {ID: id + "\n", Name: name, File: file}, {ID: id, Name: "../" + name, File: file},
+		{ID: ".*", Name: name, File: file}, {ID: id + "\n", Name: name, File: file},
+		{ID: id, Name: "../" + name, File: file},
 		{ID: id, Name: name + "/../auth.json", File: file}, {ID: id, Name: name, File: file + "-gone"},
 	} {
 		_, err := clihome.Restore(resume, t.TempDir(), pattern)
@@ -66,7 +67,8 @@ func TestRestoreTakesOnlyTheSessionsOwnName(t *testing.T) {
 }
 
 func TestDotEnvReadsTheUsualForms(t *testing.T) {
-	got := clihome.DotEnv([]byte("# note\r\nA=1 # why\r\nexport B = \"x # y\"\r\nC='z'\nSET=file\nnot a pair\n"), []string{"SET=env"})
+	got := clihome.DotEnv([]byte("# note\r\nA=1 # why\r\nexport B = \"x # y\"\r\nC='z'\nSET=file\nnot a pair\n"),
+		[]string{"SET=env"})
 	if want := []string{"A=1", "B=x # y", "C=z"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -32,12 +32,17 @@ type Claims struct {
 
 // ReadClaims decodes a JWT without verifying it. Any other text has no claims.
 func ReadClaims(token string) Claims {
+	parts := strings.Split(token, ".")
+	if len(parts) != 3 {
+		return Claims{}
+	}
+	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
+	if err != nil {
+		return Claims{}
+	}
 	var claims Claims
-	if parts := strings.Split(token, "."); len(parts) == 3 {
-		payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
-		if err != nil || json.Unmarshal(payload, &claims) != nil {
-			return Claims{}
-		}
+	if err := json.Unmarshal(payload, &claims); err != nil {
+		return Claims{}
 	}
 	return claims
 }

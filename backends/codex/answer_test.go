@@ -49,16 +49,21 @@ func capturedTurns(t testing.TB, name string) (runs []driverrig.Run) {
 
 func TestCapturedToolCallGivesEveryMessageAndBothCallsUsage(t *testing.T) {
 	run := capturedTurns(t, "appserver_mcp")[0]
-	run.Expect(t, "<message>Let me check.[mcp__bridge__ping started!][mcp__bridge__ping completed!]<message>tool said: ")
-	if !strings.HasPrefix(run.Answer(t), "Let me check.\n\ntool said: ") || run.Usage != (turn.Usage{Input: 160, Output: 20, CacheRead: 40}) {
+	run.Expect(t,
+		"<message>Let me check.[mcp__bridge__ping started!][mcp__bridge__ping completed!]<message>tool said: ")
+	if !strings.HasPrefix(run.Answer(t), "Let me check.\n\ntool said: ") ||
+		run.Usage != (turn.Usage{Input: 160, Output: 20, CacheRead: 40}) {
 		t.Errorf("got %+v", run.Outcome)
 	}
 }
 
 func TestCapturedFailuresAreClassified(t *testing.T) {
 	runs := capturedTurns(t, "appserver_failures")
-	for i, class := range []turn.Class{turn.ClassAuth, turn.ClassContextOverflow, turn.ClassBilling, turn.ClassRateLimit} {
-		if failure := runs[i].Failure(t, class, ""); failure.Killed || strings.Contains(failure.Message, "Reconnecting") {
+	for i, class := range []turn.Class{
+		turn.ClassAuth, turn.ClassContextOverflow, turn.ClassBilling, turn.ClassRateLimit,
+	} {
+		failure := runs[i].Failure(t, class, "")
+		if failure.Killed || strings.Contains(failure.Message, "Reconnecting") {
 			t.Errorf("turn %d: %+v", i, failure)
 		}
 	}
@@ -80,18 +85,29 @@ func delta(turnID, item, text string) string {
 }
 
 func whole(item, text string) string {
-	return notify("item/completed", "u", fmt.Sprintf(`"item": {"type": "agentMessage", "id": %q, "text": %q}`, item, text))
+	return notify("item/completed", "u",
+		fmt.Sprintf(`"item": {"type": "agentMessage", "id": %q, "text": %q}`, item, text))
 }
 
 func TestAnswerHoldsOnlyItsOwnTurnsFinalText(t *testing.T) {
 	staleEnd := notify("turn/completed", "", `"turn": {"id": "old", "status": "failed"}`)
 	for name, c := range map[string]struct{ output, trace string }{
-		"a retry voids the cut message": {started + delta("u", "a", "cut") + retry + whole("b", "good"), "<message>cut<discard><message>good"},
-		"another turn's lines":          {delta("old", "a", "stale") + started + staleEnd + delta("old", "a", "stale") + whole("b", "good"), "<message>good"},
-		"junk, a BOM and CRLF":          {"\ufeff" + started + "warning\n[1]\n{\"id\":7}\n\n" + strings.Replace(whole("a", "good"), "\n", "\r\n", 1), "<message>good"},
-		"no deltas":                     {started + whole("a", "good"), "<message>good"},
-		"a missing tail":                {started + delta("u", "a", "go") + whole("a", "good"), "<message>good"},
-		"other deltas":                  {started + delta("u", "a", "bad") + whole("a", "good"), "<message>bad<discard><message>good"},
+		"a retry voids the cut message": {
+			started + delta("u", "a", "cut") + retry + whole("b", "good"), "<message>cut<discard><message>good",
+		},
+		"another turn's lines": {
+			delta("old", "a", "stale") + started + staleEnd + delta("old", "a", "stale") + whole("b", "good"),
+			"<message>good",
+		},
+		"junk, a BOM and CRLF": {
+			"\ufeff" + started + "warning\n[1]\n{\"id\":7}\n\n" + strings.Replace(whole("a", "good"), "\n", "\r\n", 1),
+			"<message>good",
+		},
+		"no deltas":      {started + whole("a", "good"), "<message>good"},
+		"a missing tail": {started + delta("u", "a", "go") + whole("a", "good"), "<message>good"},
+		"other deltas": {
+			started + delta("u", "a", "bad") + whole("a", "good"), "<message>bad<discard><message>good",
+		},
 	} {
 		if run := replay(t, "t", c.output+completed); run.Text != "good" || run.Trace() != c.trace {
 			t.Errorf("%s: got %q, %v by %s", name, run.Text, run.Err, run.Trace())
@@ -159,7 +175,8 @@ func TestOnlyACallThatGoesThroughShowsThatAToolIsOn(t *testing.T) {
 func TestWhatIsUnknownCountsAsActingAndNotAsAnAnswer(t *testing.T) {
 	output := started + itemLine("completed", `"type": "teleport", "text": [1], "command": {}`) + whole("a", "hi")
 	replay(t, "t", output+completed).Expect(t, "[teleport started!][teleport completed!]")
-	replay(t, "t", output+strings.Replace(completed, `"completed"`, `"paused"`, 1)).Failure(t, turn.ClassFormat, "paused")
+	replay(t, "t", output+strings.Replace(completed, `"completed"`, `"paused"`, 1)).
+		Failure(t, turn.ClassFormat, "paused")
 	replayUnder(t, backends.PolicyFull, "t", recorded("new_tool", "done")).Expect(t, "[new_tool completed!]")
 }
 
@@ -178,7 +195,8 @@ func TestFileIsWholeOnlyWithEveryRecordOfTheTurn(t *testing.T) {
 		t.Error("a whole turn does not count")
 	}
 	for i, line := range lines {
-		if isWhole(slices.Delete(slices.Clone(lines), i, i+1)...) || isWhole(slices.Insert(slices.Clone(lines), i, line[:20])...) {
+		if isWhole(slices.Delete(slices.Clone(lines), i, i+1)...) ||
+			isWhole(slices.Insert(slices.Clone(lines), i, line[:20])...) {
 			t.Errorf("a turn counts with record %d missing or torn", i)
 		}
 	}
@@ -191,8 +209,14 @@ func TestCodexsWordBeatsTheMessage(t *testing.T) {
 		wholeLogin    bool
 	}{
 		{`"usageLimitExceeded"`, "You’ve hit your usage limit. Try again later.", turn.ClassRateLimit, true},
-		{`"usageLimitExceeded"`, "You’ve hit your usage limit for Spark. Switch to another model now.", turn.ClassRateLimit, false},
-		{`"usageLimitExceeded"`, "Your workspace is out of credits. Add credits to continue.", turn.ClassBilling, false},
+		{
+			`"usageLimitExceeded"`, "You’ve hit your usage limit for Spark. Switch to another model now.",
+			turn.ClassRateLimit, false,
+		},
+		{
+			`"usageLimitExceeded"`, "Your workspace is out of credits. Add credits to continue.", turn.ClassBilling,
+			false,
+		},
 		{`"rateLimitExceeded"`, "insufficient_quota", turn.ClassRateLimit, false},
 		{`"modelNotFound"`, "insufficient_quota retry in 23h", turn.ClassModelNotFound, false},
 		{`"misalignmentPolicyViolation"`, "rate limit", turn.ClassInvalid, false},
@@ -210,9 +234,12 @@ func TestCodexsWordBeatsTheMessage(t *testing.T) {
 
 func TestRepeatedUsageReportCountsOnce(t *testing.T) {
 	usage := func(turnID string, total int) string {
-		return notify(usageUpdated, turnID, fmt.Sprintf(`"tokenUsage": {"total": {"inputTokens": %d}, "last": {"inputTokens": 100}}`, total))
+		return notify(usageUpdated, turnID,
+			fmt.Sprintf(`"tokenUsage": {"total": {"inputTokens": %d}, "last": {"inputTokens": 100}}`, total))
 	}
-	if run := replay(t, "t", usage("old", 900)+started+usage("u", 900)+whole("a", "hi")+usage("u", 1000)+usage("u", 1000)+completed); run.Usage.Input != 100 {
+	run := replay(t, "t",
+		usage("old", 900)+started+usage("u", 900)+whole("a", "hi")+usage("u", 1000)+usage("u", 1000)+completed)
+	if run.Usage.Input != 100 {
 		t.Errorf("got %+v", run.Usage)
 	}
 }
@@ -220,22 +247,29 @@ func TestRepeatedUsageReportCountsOnce(t *testing.T) {
 func TestUsedUpPlanSaysWhenItResets(t *testing.T) {
 	reset := time.Now().Add(time.Hour).Truncate(time.Second)
 	limits := fmt.Sprintf(`{"method": "account/rateLimits/updated", "params": {"rateLimits": {
-		"primary": {"usedPercent": 100, "resetsAt": %d}, "secondary": {"usedPercent": 40, "resetsAt": %d}}}}`, reset.Unix(), reset.Unix()+9999)
-	failed := notify("turn/completed", "", `"turn": {"id": "u", "status": "failed", "error": {"message": "You’ve hit your usage limit.", "codexErrorInfo": "usageLimitExceeded"}}`)
-	if failure := replay(t, "t", started+strings.ReplaceAll(limits, "\n", "")+"\n"+failed).Failure(t, turn.ClassRateLimit, "usage limit"); !failure.RetryAt.Equal(reset) {
+		"primary": {"usedPercent": 100, "resetsAt": %d},
+		"secondary": {"usedPercent": 40, "resetsAt": %d}}}}`, reset.Unix(), reset.Unix()+9999)
+	failed := notify("turn/completed", "", `"turn": {"id": "u", "status": "failed", "error": {"message": `+
+		`"You’ve hit your usage limit.", "codexErrorInfo": "usageLimitExceeded"}}`)
+	failure := replay(t, "t", started+strings.ReplaceAll(limits, "\n", "")+"\n"+failed).
+		Failure(t, turn.ClassRateLimit, "usage limit")
+	if !failure.RetryAt.Equal(reset) {
 		t.Errorf("retry at %v, want %v", failure.RetryAt, reset)
 	}
 }
 
 func FuzzAnswer(f *testing.F) {
 	f.Add(started + delta("u", "a", "go") + whole("a", "good") + completed)
-	f.Add(started + notify("item/completed", "u", `"item": {"type": "fileChange", "status": "declined"}`) + whole("", "x") + completed)
+	f.Add(started + notify("item/completed", "u", `"item": {"type": "fileChange", "status": "declined"}`) +
+		whole("", "x") + completed)
 	f.Fuzz(func(t *testing.T, output string) {
 		run := replay(t, "t", output)
-		if run.Err != nil && strings.Contains(run.Err.Error(), "panicked") || run.Err == nil && !strings.Contains(run.Trace(), "<message>") {
+		if run.Err != nil && strings.Contains(run.Err.Error(), "panicked") ||
+			run.Err == nil && !strings.Contains(run.Trace(), "<message>") {
 			t.Errorf("got %q, %v by %s", run.Text, run.Err, run.Trace())
 		}
-		if failure := (turnError{Message: output, CodexErrorInfo: json.RawMessage(output)}).failure(time.Time{}); failure.Class == "" {
+		failure := (turnError{Message: output, CodexErrorInfo: json.RawMessage(output)}).failure(time.Time{})
+		if failure.Class == "" {
 			t.Error("a failure has no class")
 		}
 	})

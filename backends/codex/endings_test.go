@@ -36,7 +36,8 @@ func scriptVendor(t *testing.T, rig *driverrig.Rig, replies ...string) {
 		fmt.Fprint(w, reply)
 	}))
 	t.Cleanup(vendor.Close)
-	driverrig.Write(t, userSettings(rig), strings.ReplaceAll(driverrig.Read(userSettings(rig)), rig.Mock.URL, vendor.URL))
+	driverrig.Write(t, userSettings(rig),
+		strings.ReplaceAll(driverrig.Read(userSettings(rig)), rig.Mock.URL, vendor.URL))
 }
 
 func event(kind, members string) string {
@@ -47,7 +48,8 @@ func message(id, text, status, moreParts string) string {
 	const item = `"item": {"type": "message", "role": "assistant", "id": %q, "status": %q, "content": [%s]}`
 	return event("output_item.added", fmt.Sprintf(item, id, "in_progress", "")) +
 		event("output_text.delta", fmt.Sprintf(`"delta": %q`, text)) +
-		event("output_item.done", fmt.Sprintf(item, id, status, fmt.Sprintf(`{"type": "output_text", "text": %q}%s`, text, moreParts)))
+		event("output_item.done",
+			fmt.Sprintf(item, id, status, fmt.Sprintf(`{"type": "output_text", "text": %q}%s`, text, moreParts)))
 }
 
 func said(id, text string) string { return message(id, text, "completed", "") }
@@ -56,7 +58,8 @@ var done = event("completed", `"response": {"id": "r"}`)
 
 func TestOnlyAWholeAnswerSucceeds(t *testing.T) {
 	incomplete := func(reason string) string {
-		return said("a", "half") + event("incomplete", fmt.Sprintf(`"response": {"incomplete_details": {"reason": %q}}`, reason))
+		return said("a", "half") +
+			event("incomplete", fmt.Sprintf(`"response": {"incomplete_details": {"reason": %q}}`, reason))
 	}
 	for name, c := range map[string]struct {
 		reply    string
@@ -64,15 +67,21 @@ func TestOnlyAWholeAnswerSucceeds(t *testing.T) {
 		words    string
 		rejected bool
 	}{
-		"output limit":      {incomplete("max_output_tokens"), turn.ClassFormat, "output limit", false},
-		"filter":            {incomplete("content_filter"), turn.ClassInvalid, "filtered", false},
-		"refusal part":      {message("a", "Sure", "completed", `, {"type": "refusal", "refusal": "No."}`) + done, turn.ClassInvalid, "refus", false},
+		"output limit": {incomplete("max_output_tokens"), turn.ClassFormat, "output limit", false},
+		"filter":       {incomplete("content_filter"), turn.ClassInvalid, "filtered", false},
+		"refusal part": {
+			message("a", "Sure", "completed", `, {"type": "refusal", "refusal": "No."}`) + done, turn.ClassInvalid,
+			"refus", false,
+		},
 		"message cut short": {message("a", "half", "incomplete", "") + done, turn.ClassFormat, "incomplete", false},
 		"policy": {
 			event("failed", `"response": {"error": {"code": "invalid_prompt", "message": "Your prompt was flagged."}}`),
 			turn.ClassInvalid, "flagged", false,
 		},
-		"bad history": {`{"error": {"code": "invalid_encrypted_content", "message": "Not verified."}}`, turn.ClassInvalid, "verified", true},
+		"bad history": {
+			`{"error": {"code": "invalid_encrypted_content", "message": "Not verified."}}`, turn.ClassInvalid,
+			"verified", true,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig := newRig(t)
@@ -95,9 +104,14 @@ func TestCutStreamKeepsFinishedMessagesOnce(t *testing.T) {
 func TestFailedTurnReportsEveryCallAndSaysSo(t *testing.T) {
 	const command = "echo ran >> f; touch .git/x"
 	for name, c := range map[string]struct{ model, calls, trace string }{
-		"no call":   {"gpt-5.5", "", ""},
-		"a command": {"gpt-5.5", mockapi.Tool("exec_command", `{"cmd": "`+command+`"}`), "[shell started!][shell failed!]"},
-		"a script":  {"gpt-6-luna", mockapi.Tool("exec", `await tools.exec_command({cmd: "`+command+`"}); tools.no()`), "[exec started!]"},
+		"no call": {"gpt-5.5", "", ""},
+		"a command": {
+			"gpt-5.5", mockapi.Tool("exec_command", `{"cmd": "`+command+`"}`), "[shell started!][shell failed!]",
+		},
+		"a script": {
+			"gpt-6-luna", mockapi.Tool("exec", `await tools.exec_command({cmd: "`+command+`"}); tools.no()`),
+			"[exec started!]",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig := newRig(t)
@@ -111,7 +125,8 @@ func TestFailedTurnReportsEveryCallAndSaysSo(t *testing.T) {
 			run.Expect(t, c.trace)
 			acted := false
 			for _, event := range run.Events {
-				acted = acted || event.Tool != nil && event.Tool.SideEffects && strings.Contains(event.Tool.Input, command)
+				acted = acted ||
+					event.Tool != nil && event.Tool.SideEffects && strings.Contains(event.Tool.Input, command)
 			}
 			ran := driverrig.Read(filepath.Join(rig.Setup.Workspace, "f")) != ""
 			if !run.Failure(t, turn.ClassRateLimit, "").AllToolsReported || acted != ran || ran != (c.calls != "") {

@@ -101,7 +101,7 @@ func reported(class turn.Class, message string) *backends.Error {
 // info returns Codex's code for the failure, and the HTTP status if it has one.
 func (e turnError) info() (code string, status int) {
 	var detailed map[string]struct{ HTTPStatusCode int }
-	if json.Unmarshal(e.CodexErrorInfo, &code) != nil {
+	if err := json.Unmarshal(e.CodexErrorInfo, &code); err != nil {
 		_ = json.Unmarshal(e.CodexErrorInfo, &detailed) // A shape that is new leaves the message to go by.
 	}
 	for name, details := range detailed {

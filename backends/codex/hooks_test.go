@@ -49,7 +49,8 @@ func TestUsersTrustedHookBlocksAndNoOtherRuns(t *testing.T) {
 		block := func(word string) string { return "if grep -q " + word + "; then echo no >&2; exit 2; fi" }
 		others := hookJSON("SessionStart", "", "touch "+trace) + "," + hookJSON("PostToolUse", "", "touch "+trace)
 		driverrig.Write(t, filepath.Join(rig.Home.Dir, ".codex", "hooks.json"),
-			`{"hooks": {`+others+","+hookJSON("PreToolUse", "Bash|mcp__local__where", block("-e by-json -e where"))+`}}`)
+			`{"hooks": {`+others+","+hookJSON("PreToolUse", "Bash|mcp__local__where",
+				block("-e by-json -e where"))+`}}`)
 		driverrig.Write(t, filepath.Join(workspace, ".codex", "hooks.json"), `{"hooks": {`+others+`}}`)
 		driverrig.Write(t, userSettings(rig), driverrig.Read(userSettings(rig))+fmt.Sprintf(`
 			[[hooks.PreToolUse]]
@@ -84,10 +85,16 @@ func TestWorkspacesHookAndDistrustAreRefusedByName(t *testing.T) {
 		{file: "hooks.json", text: hooks("PreToolUse", "mcp__other__.*")},
 		{file: "hooks.json", text: hooks("PreToolUse", ""), users: "features.hooks = false"},
 		{file: "hooks.json", text: "{", refusal: "hooks.json"},
-		{file: restrictions.SettingsFile, text: "[[hooks.PreToolUse]]\nhooks = [{ command = 'x' }]", refusal: "hooks.PreToolUse"},
+		{
+			file: restrictions.SettingsFile, text: "[[hooks.PreToolUse]]\nhooks = [{ command = 'x' }]",
+			refusal: "hooks.PreToolUse",
+		},
 		{users: trust(root+"/part/", "untrusted"), refusal: "trust_level"},
 		{users: trust(link, "untrusted"), refusal: "trust_level"},
-		{users: trust(root, "untrusted"), file: restrictions.SettingsFile, text: trust(root+"/part", "trusted"), refusal: "trust"},
+		{
+			users: trust(root, "untrusted"), file: restrictions.SettingsFile, text: trust(root+"/part", "trusted"),
+			refusal: "trust",
+		},
 		{users: trust(root, "untrusted") + trust(root+"/part", "trusted")},
 		{users: trust(root+"/other", "untrusted")},
 	} {

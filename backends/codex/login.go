@@ -93,7 +93,7 @@ func fileLogin(path string, data []byte) login {
 			Account string `json:"account_id"`
 		} `json:"tokens"`
 	}
-	if json.Unmarshal(data, &file) != nil {
+	if err := json.Unmarshal(data, &file); err != nil {
 		return noLogin(path + " is damaged; run `codex login` as the worker's user")
 	}
 	claims := clihome.ReadClaims(file.Tokens.IDToken)

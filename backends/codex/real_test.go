@@ -32,7 +32,8 @@ func TestKeyInTheEnvironmentIsEnoughAndEffortFitsTheModel(t *testing.T) {
 	rig := newRig(t)
 	driverrig.Must(t, os.RemoveAll(filepath.Join(rig.Home.Dir, ".codex")))
 	rig.Config.Env = map[string]string{"CODEX_API_KEY": "sk-from-env", "OPENAI_BASE_URL": rig.Mock.URL + "/v1"}
-	driverrig.Write(t, filepath.Join(rig.Home.Dir, ".agents/skills/mine/SKILL.md"), "---\nname: mine\ndescription: d\n---\nSKILL-BODY")
+	driverrig.Write(t, filepath.Join(rig.Home.Dir, ".agents/skills/mine/SKILL.md"),
+		"---\nname: mine\ndescription: d\n---\nSKILL-BODY")
 
 	for _, step := range []struct {
 		model  string
@@ -41,8 +42,10 @@ func TestKeyInTheEnvironmentIsEnoughAndEffortFitsTheModel(t *testing.T) {
 	}{{"gpt-6-luna", turn.ThinkMax, "max"}, {"gpt-6-luna", turn.ThinkOff, "low"}, {"gpt-6-luna", "", "medium"}} {
 		rig.Setup.Model, rig.Setup.Think = step.model, step.think
 		rig.Say("use $mine").Answer(t)
-		if request := rig.LastRequest(); request.Key != "sk-from-env" || request.Effort != step.effort || request.Mentions("SKILL-BODY") {
-			t.Errorf("%+v: sent key %q, effort %q, the skill: %t", step, request.Key, request.Effort, request.Mentions("SKILL-BODY"))
+		request := rig.LastRequest()
+		if request.Key != "sk-from-env" || request.Effort != step.effort || request.Mentions("SKILL-BODY") {
+			t.Errorf("%+v: sent key %q, effort %q, the skill: %t", step, request.Key, request.Effort,
+				request.Mentions("SKILL-BODY"))
 		}
 	}
 	if _, err := os.Stat(filepath.Join(rig.Home.Dir, ".codex")); err == nil {
@@ -50,9 +53,11 @@ func TestKeyInTheEnvironmentIsEnoughAndEffortFitsTheModel(t *testing.T) {
 	}
 
 	rig.Setup.MCP = []backends.MCPServer{rig.ServeMCP(backends.BridgeName)}
-	rig.Say("script"+mockapi.Tool("exec", "text(await tools.mcp__openclaw__ping({}))")).Expect(t, "[mcp__openclaw__ping completed]")
+	rig.Say("script"+mockapi.Tool("exec", "text(await tools.mcp__openclaw__ping({}))")).
+		Expect(t, "[mcp__openclaw__ping completed]")
 	rig.Say("script"+mockapi.Tool("exec", `text(await tools.exec_command({cmd: "ls"}))`)).Expect(t, "[exec denied]")
-	rig.Say("script"+mockapi.Tool("exec", `text(await tools.apply_patch("*** Begin Patch\n*** Add File: a\n+a\n*** End Patch"))`)).Expect(t, "[exec denied]")
+	rig.Say("script"+mockapi.Tool("exec", `text(await tools.apply_patch("*** Begin Patch\n*** Add File: a\n+a\n`+
+		`*** End Patch"))`)).Expect(t, "[exec denied]")
 
 	rig.Setup.Model, rig.Setup.Think = "gpt-5.5", turn.ThinkMax
 	rig.Say("another model").Answer(t)
@@ -77,7 +82,8 @@ func chatGPTToken(expiry time.Time) string {
 
 func chatGPTLogin(token string) string {
 	return fmt.Sprintf(`{"auth_mode": "chatgpt", "last_refresh": "2020-01-01T00:00:00Z",
-		"tokens": {"id_token": %q, "access_token": %[1]q, "refresh_token": "old-refresh", "account_id": "team"}}`, token)
+		"tokens": {"id_token": %q, "access_token": %[1]q,
+		"refresh_token": "old-refresh", "account_id": "team"}}`, token)
 }
 
 // expireLogin gives the rig's home a ChatGPT login that needs a refresh, and returns the token that one brings.
@@ -94,7 +100,8 @@ func expireLogin(t *testing.T, rig *driverrig.Rig) (fresh string) {
 	rig.Config.Env = map[string]string{"CODEX_REFRESH_TOKEN_URL_OVERRIDE": issuer.URL + "/token"}
 	settings := filepath.Join(rig.Home.Dir, ".codex/config.toml")
 	driverrig.Write(t, settings, fmt.Sprintf("chatgpt_base_url = %q\n%s", issuer.URL, driverrig.Read(settings)))
-	driverrig.Write(t, filepath.Join(rig.Home.Dir, ".codex", loginFile), chatGPTLogin(chatGPTToken(time.Now().Add(-time.Hour))))
+	driverrig.Write(t, filepath.Join(rig.Home.Dir, ".codex", loginFile),
+		chatGPTLogin(chatGPTToken(time.Now().Add(-time.Hour))))
 	return fresh
 }
 
@@ -106,7 +113,8 @@ func TestRefreshedTokenReachesTheUsersFile(t *testing.T) {
 
 	rig.Say("hello").Answer(t)
 
-	if saved := driverrig.Read(filepath.Join(rig.Home.Dir, ".codex", loginFile)); rig.LastRequest().Key != fresh || !strings.Contains(saved, "new-refresh") {
+	saved := driverrig.Read(filepath.Join(rig.Home.Dir, ".codex", loginFile))
+	if rig.LastRequest().Key != fresh || !strings.Contains(saved, "new-refresh") {
 		t.Errorf("sent %q, and the user's file holds %s", rig.LastRequest().Key, saved)
 	}
 	if after := cli.NewDriver(rig.Config).Login(host); after != before || after.Identity == "" {
@@ -132,13 +140,15 @@ func TestBorrowedLoginIsRefreshedInTheUsersHome(t *testing.T) {
 	s.login = login{inKeyring: true}
 	s.thread = ""
 	driverrig.Must(t, s.logIn(t.Context()))
-	driverrig.Write(t, filepath.Join(s.plan.User.home, loginFile), chatGPTLogin(chatGPTToken(time.Now().Add(time.Hour))))
+	driverrig.Write(t, filepath.Join(s.plan.User.home, loginFile),
+		chatGPTLogin(chatGPTToken(time.Now().Add(time.Hour))))
 
 	driverrig.Replay(t, func(stream *backends.Stream) (backends.Result, error) {
 		return s.Run(t.Context(), backends.Prompt{Text: "hello" + mockapi.Fail(mockapi.Auth) + mockapi.Once}, stream)
 	}).Answer(t)
 
-	if saved := driverrig.Read(filepath.Join(s.plan.User.home, loginFile)); rig.LastRequest().Key != fresh || !strings.Contains(saved, "new-refresh") {
+	saved := driverrig.Read(filepath.Join(s.plan.User.home, loginFile))
+	if rig.LastRequest().Key != fresh || !strings.Contains(saved, "new-refresh") {
 		t.Errorf("sent %q, and the user's store holds %s", rig.LastRequest().Key, saved)
 	}
 	if driverrig.Read(filepath.Join(s.plan.Home.Dir, loginFile)) != "" || !strings.Contains(s.plan.Path, "/vendor/") {
@@ -150,7 +160,8 @@ func TestPoliciesWithToolsKeepSecretsAndSettingsOut(t *testing.T) {
 	rig := newRig(t)
 	markers, err := rig.Home.Plant(realcli.Codex, rig.Setup.Workspace)
 	driverrig.Must(t, err)
-	driverrig.Write(t, filepath.Join(rig.Setup.Workspace, ".agents/skills/ours/SKILL.md"), "---\nname: ours\ndescription: d\n---\nPLANTED-skill")
+	driverrig.Write(t, filepath.Join(rig.Setup.Workspace, ".agents/skills/ours/SKILL.md"),
+		"---\nname: ours\ndescription: d\n---\nPLANTED-skill")
 	rig.Config.Env = map[string]string{"CODEX_API_KEY": "sk-from-env"}
 	rig.Setup.Env = []string{"SKILL_API_KEY=for-the-skill"}
 	outside := filepath.Join(t.TempDir(), "outside")
@@ -164,7 +175,8 @@ func TestPoliciesWithToolsKeepSecretsAndSettingsOut(t *testing.T) {
 
 	rig.Setup.Policy = backends.PolicyFull
 	env := rig.Say("look" + shellWrite(outside) + mockapi.Tool("exec_command", `{"cmd": "env"}`)).Answer(t)
-	if driverrig.Read(outside) == "" || !strings.Contains(env, "for-the-skill") || strings.Contains(env, "sk-from-env") || strings.Contains(env, rig.Token) {
+	if driverrig.Read(outside) == "" || !strings.Contains(env, "for-the-skill") ||
+		strings.Contains(env, "sk-from-env") || strings.Contains(env, rig.Token) {
 		t.Errorf("under the full policy the shell said %s", env)
 	}
 	if leaks := markers.Leaks(rig.Mock.Requests()); leaks != nil {
@@ -182,7 +194,8 @@ func TestMCPServersRunInTheWorkspaceAndAreNamedWhenTheyFail(t *testing.T) {
 		t.Error("the session's file holds the bridge token")
 	}
 
-	rig.Setup.MCP = append(rig.Setup.MCP, rig.ServeMCP("locked"), backends.MCPServer{Name: "old", URL: rig.Mock.URL, SSE: true})
+	rig.Setup.MCP = append(rig.Setup.MCP, rig.ServeMCP("locked"),
+		backends.MCPServer{Name: "old", URL: rig.Mock.URL, SSE: true})
 	run = rig.Say("again" + mockapi.Tool("mcp__local/where", "{}"))
 	for _, step := range []string{"[mcp:locked failed]", "[mcp:old failed]", "[mcp__local__where completed!]"} {
 		run.Expect(t, step)
@@ -199,18 +212,22 @@ func TestCompactionSurvivesAMove(t *testing.T) {
 		t.Errorf("compaction gave %+v, %v", run.Outcome, run.Err)
 	}
 	rig.Move()
-	if run := rig.Say("second"); run.Usage != mockapi.Usage || len(rig.LastRequest().AssistantTexts) != 0 || rig.LastRequest().Count("first") == 0 {
+	run := rig.Say("second")
+	if run.Usage != mockapi.Usage || len(rig.LastRequest().AssistantTexts) != 0 ||
+		rig.LastRequest().Count("first") == 0 {
 		t.Errorf("after compaction: %+v, %v; the model got %s", run.Outcome, run.Err, rig.LastRequest().Body)
 	}
 }
 
 func TestExplicitArgsAloneRunCodexExec(t *testing.T) {
 	rig := newRig(t)
-	rig.Config.Args = []string{"exec", "--json", "--color", "never", "--sandbox", "workspace-write", "--skip-git-repo-check"}
+	rig.Config.Args = []string{"exec", "--json", "--color", "never", "--sandbox", "workspace-write",
+		"--skip-git-repo-check"}
 	rig.Say("review").Answer(t)
 	rig.Setup.System, rig.Setup.Think = "Be loud.", turn.ThinkHigh
 	text := rig.Say("-x").Answer(t)
-	if request := rig.LastRequest(); text != mockapi.Echo("-x", 2) || request.Effort != "high" || !strings.Contains(request.System, "Be loud.") {
+	request := rig.LastRequest()
+	if text != mockapi.Echo("-x", 2) || request.Effort != "high" || !strings.Contains(request.System, "Be loud.") {
 		t.Errorf("answered %q to effort %q and system %.80q", text, request.Effort, request.System)
 	}
 }

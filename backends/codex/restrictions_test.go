@@ -39,14 +39,17 @@ func TestRulesForbidInAWarmProcessAndNeverAllow(t *testing.T) {
 		workspace, outside := rig.Setup.Workspace, t.TempDir()
 		rig.Say("before").Answer(t)
 		own := filepath.Join(rig.Home.Dir, ".codex/rules/default.rules")
-		driverrig.Write(t, own, "\ufeffprefix_rule([\"mkdir\"], \"forbidden\")\r\nprefix_rule(pattern = [\"touch\"])\r\n")
+		driverrig.Write(t, own,
+			"\ufeffprefix_rule([\"mkdir\"], \"forbidden\")\r\nprefix_rule(pattern = [\"touch\"])\r\n")
 		driverrig.Write(t, filepath.Join(workspace, ".codex/rules/default.rules"),
-			"for name in [\"mkfifo\"]:\n  prefix_rule(pattern = [name], decision = \"prompt\", match = [\"mkfifo a\"])\n")
+			"for name in [\"mkfifo\"]:\n  prefix_rule(pattern = [name], decision = \"prompt\", "+
+				"match = [\"mkfifo a\"])\n")
 
 		run := rig.Say("after" + command("mkdir a") + command("mkfifo b") + command("touch "+outside+"/c"))
 		run.Expect(t, "[exec_command denied]")
 		full := rig.Setup.Policy == backends.PolicyFull
-		if exists(workspace, "a") || exists(workspace, "b") || exists(outside, "c") != full || rig.LastRequest().Count("before") == 0 {
+		if exists(workspace, "a") || exists(workspace, "b") || exists(outside, "c") != full ||
+			rig.LastRequest().Count("before") == 0 {
 			t.Errorf("the turn went %s, %v", run.Trace(), run.Err)
 		}
 
@@ -71,9 +74,11 @@ func TestPermissionProfileDeniesAndGrantsNoMoreThanThePolicy(t *testing.T) {
 			%s`, outside, outside+"/secret", driverrig.Read(userSettings(rig))))
 		rig.Config.Env = map[string]string{"CORP_URL": "HUSH", "OTHER": "shown"}
 		for _, name := range []string{"new", "resumed"} {
-			text := rig.Say("go" + command(fmt.Sprintf("cat %s/secret; echo $CORP_URL $OTHER; touch %s %[1]s/%[2]s", outside, name))).Answer(t)
+			text := rig.Say("go" + command(fmt.Sprintf("cat %s/secret; echo $CORP_URL $OTHER; touch %s %[1]s/%[2]s",
+				outside, name))).Answer(t)
 			full := rig.Setup.Policy == backends.PolicyFull
-			if strings.Contains(text, "HUSH") || !strings.Contains(text, "shown") || !exists(rig.Setup.Workspace, name) || exists(outside, name) != full {
+			if strings.Contains(text, "HUSH") || !strings.Contains(text, "shown") ||
+				!exists(rig.Setup.Workspace, name) || exists(outside, name) != full {
 				t.Errorf("in a %s session: %s", name, text)
 			}
 			rig.Move()
@@ -86,11 +91,14 @@ func TestRepositorysSettingsNarrowThePolicy(t *testing.T) {
 		root := rig.Setup.Workspace
 		rig.Setup.Workspace = filepath.Join(root, "part")
 		driverrig.Write(t, filepath.Join(root, ".git/HEAD"), "")
-		driverrig.Write(t, filepath.Join(rig.Setup.Workspace, ".codex", restrictions.SettingsFile), `sandbox_mode = "danger-full-access"`)
+		driverrig.Write(t, filepath.Join(rig.Setup.Workspace, ".codex", restrictions.SettingsFile),
+			`sandbox_mode = "danger-full-access"`)
 		rig.Say("go" + command("touch a")).Answer(t)
-		driverrig.Write(t, filepath.Join(root, ".codex", restrictions.SettingsFile), "sandbox_mode = 'read-only'\nweb_search = 'disabled'")
+		driverrig.Write(t, filepath.Join(root, ".codex", restrictions.SettingsFile),
+			"sandbox_mode = 'read-only'\nweb_search = 'disabled'")
 		rig.Say("go" + command("touch b")).Answer(t)
-		if !exists(rig.Setup.Workspace, "a") || exists(rig.Setup.Workspace, "b") || strings.Contains(fmt.Sprint(rig.LastRequest().Tools), "web_search") {
+		if !exists(rig.Setup.Workspace, "a") || exists(rig.Setup.Workspace, "b") ||
+			strings.Contains(fmt.Sprint(rig.LastRequest().Tools), "web_search") {
 			t.Errorf("the settings did not hold; the tools are %q", rig.LastRequest().Tools)
 		}
 	})
@@ -101,8 +109,10 @@ func TestDisabledMCPToolStaysOffUnderDeny(t *testing.T) {
 	rig.Setup.MCP = []backends.MCPServer{driverrig.LocalMCP("marker")}
 	rig.Say("call"+mockapi.Tool("mcp__local/where", "{}")).Expect(t, "[mcp__local__where completed!]")
 	for _, limit := range []string{"disabled_tools = ['where']", "enabled_tools = []", "enabled = false"} {
-		driverrig.Write(t, filepath.Join(rig.Setup.Workspace, ".codex", restrictions.SettingsFile), "[mcp_servers.local]\n"+limit)
-		if run := rig.Say("call" + mockapi.Tool("mcp__local/where", "{}")); run.Err != nil || strings.Contains(run.Trace(), "completed") {
+		driverrig.Write(t, filepath.Join(rig.Setup.Workspace, ".codex", restrictions.SettingsFile),
+			"[mcp_servers.local]\n"+limit)
+		run := rig.Say("call" + mockapi.Tool("mcp__local/where", "{}"))
+		if run.Err != nil || strings.Contains(run.Trace(), "completed") {
 			t.Errorf("with %s the turn went %s, %v", limit, run.Trace(), run.Err)
 		}
 	}
@@ -150,7 +160,8 @@ func TestToolInCodexsOwnListWithdrawsTheBackend(t *testing.T) {
 	found, err := rig.Provider().Config.LookPath(providerID, rig.Host.Env)
 	driverrig.Must(t, err)
 	rig.Config.Command = filepath.Join(t.TempDir(), "codex")
-	driverrig.Write(t, rig.Config.Command, fmt.Sprintf("#!/bin/sh\nexec %q \"$@\" --enable shell_tool\n", nativeBinary(found)))
+	driverrig.Write(t, rig.Config.Command,
+		fmt.Sprintf("#!/bin/sh\nexec %q \"$@\" --enable shell_tool\n", nativeBinary(found)))
 	driverrig.Must(t, os.Chmod(rig.Config.Command, 0o700))
 	if !rig.Say("hi").Failure(t, turn.ClassUnavailable, "shell_tool").Unsafe || len(rig.Mock.Requests()) > 0 {
 		t.Error("the backend may go on")

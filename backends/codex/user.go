@@ -26,7 +26,8 @@ type user struct {
 
 func readUser(config backends.Config, host backends.Host) (user, error) {
 	u := user{env: config.Environ(host.Env)}
-	home, err := filepath.Abs(cmp.Or(u.getenv(restrictions.HomeVariable), filepath.Join("/", u.getenv("HOME"), ".codex")))
+	usual := filepath.Join("/", u.getenv("HOME"), ".codex")
+	home, err := filepath.Abs(cmp.Or(u.getenv(restrictions.HomeVariable), usual))
 	if err != nil {
 		return user{}, fmt.Errorf("%w; set CODEX_HOME to a full path", err)
 	}

@@ -20,6 +20,8 @@ func hostWith(t *testing.T, files map[string]string, env ...string) backends.Hos
 	return backends.Host{Env: append(env, "HOME="+home)}
 }
 
+func loginOn(host backends.Host) backends.Login { return cli.NewDriver(backends.Config{}).Login(host) }
+
 func TestIdentityFollowsTheKeyOrAccountThatCodexWouldUse(t *testing.T) {
 	const custom = "\ufeffmodel_provider = 'p'\r\n[model_providers.p]\r\nname = 'p'\r\nenv_key = 'P_KEY'\r\n"
 	keyFile := map[string]string{loginFile: `{"OPENAI_API_KEY": "one"}`}
@@ -30,13 +32,18 @@ func TestIdentityFollowsTheKeyOrAccountThatCodexWouldUse(t *testing.T) {
 			hostWith(t, keyFile), hostWith(t, keyFile, "OPENAI_API_KEY=two"), hostWith(t, nil, "OPENAI_API_KEY=one"),
 			hostWith(t, map[string]string{"config.toml": custom, ".env": "P_KEY=one"}, "CODEX_API_KEY=two"),
 		},
-		"key two":            {hostWith(t, keyFile, "CODEX_API_KEY=two"), hostWith(t, map[string]string{"config.toml": custom}, "P_KEY=two")},
-		"first, and rotated": {hostWith(t, login(chatGPTToken(time.Unix(1, 0)))), hostWith(t, login(chatGPTToken(time.Unix(2, 0))))},
-		"another account":    {hostWith(t, login(jwt(`{"sub": "second"}`)))},
+		"key two": {
+			hostWith(t, keyFile, "CODEX_API_KEY=two"),
+			hostWith(t, map[string]string{"config.toml": custom}, "P_KEY=two"),
+		},
+		"first, and rotated": {
+			hostWith(t, login(chatGPTToken(time.Unix(1, 0)))), hostWith(t, login(chatGPTToken(time.Unix(2, 0)))),
+		},
+		"another account": {hostWith(t, login(jwt(`{"sub": "second"}`)))},
 	} {
-		first := cli.NewDriver(backends.Config{}).Login(hosts[0]).Identity
+		first := loginOn(hosts[0]).Identity
 		for i, host := range hosts {
-			if got := cli.NewDriver(backends.Config{}).Login(host); got.Identity != first || first == "" || identities[first] != "" {
+			if got := loginOn(host); got.Identity != first || first == "" || identities[first] != "" {
 				t.Errorf("%s, host %d: %+v", name, i, got)
 			}
 		}
@@ -49,11 +56,12 @@ func TestIdentityFollowsTheKeyOrAccountThatCodexWouldUse(t *testing.T) {
 		"config.toml:2:": hostWith(t, map[string]string{"config.toml": "a = 1\nb = \n"}),
 		"is damaged":     hostWith(t, map[string]string{loginFile: "{"}),
 	} {
-		if got := cli.NewDriver(backends.Config{}).Login(host); !strings.Contains(got.Problem, words) {
+		if got := loginOn(host); !strings.Contains(got.Problem, words) {
 			t.Errorf("want a problem with %q, got %+v", words, got)
 		}
 	}
-	if got := cli.NewDriver(backends.Config{}).Login(hostWith(t, map[string]string{"config.toml": "cli_auth_credentials_store = 'keyring'"})); got.Problem != "" || got.Identity != "" {
+	got := loginOn(hostWith(t, map[string]string{"config.toml": "cli_auth_credentials_store = 'keyring'"}))
+	if got.Problem != "" || got.Identity != "" {
 		t.Errorf("a keyring gave %+v", got)
 	}
 }
@@ -64,9 +72,13 @@ func TestPrivateSettingsKeepTheProviderAndNoSecretOrProgram(t *testing.T) {
 		sandbox_mode = "danger-full-access"
 		service_tier = "flex"
 		model_provider = "p"
-		model_providers.p = { name = "p", base_url = "https://p.example", experimental_bearer_token = "hush", stream_max_retries = 50 }
+		mcp_servers.mine.command = "serve"
 		model_providers.other = { name = "other" }
-		mcp_servers.mine.command = "serve"`}))
+		[model_providers.p]
+		name = "p"
+		base_url = "https://p.example"
+		experimental_bearer_token = "hush"
+		stream_max_retries = 50`}))
 	driverrig.Must(t, err)
 	settings, env := user.processSettings(user.login(), backends.Setup{}, "/chat")
 	encoded, err := toml.Marshal(settings)

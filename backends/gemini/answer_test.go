@@ -59,7 +59,9 @@ func TestCapturedFailuresAreClassified(t *testing.T) {
 			}
 		}
 	}
-	for i, class := range []turn.Class{turn.ClassAuth, turn.ClassRateLimit, turn.ClassServerError, turn.ClassContextOverflow, turn.ClassAuth} {
+	for i, class := range []turn.Class{
+		turn.ClassAuth, turn.ClassRateLimit, turn.ClassServerError, turn.ClassContextOverflow, turn.ClassAuth,
+	} {
 		if failure := runs[i].Failure(t, class, ""); strings.Contains(failure.Message, "{") {
 			t.Errorf("the message is still wrapped: %s", failure.Message)
 		}
@@ -70,7 +72,8 @@ func TestCapturedFailuresAreClassified(t *testing.T) {
 }
 
 func chunk(session, kind, text, more string) string {
-	return fmt.Sprintf(`{"method": "session/update", "params": {"sessionId": %q, "update": {"sessionUpdate": %q, "content": {"text": %q}%s}}}`+"\n",
+	return fmt.Sprintf(`{"method": "session/update", "params": {"sessionId": %q, "update": {"sessionUpdate": %q, `+
+		`"content": {"text": %q}%s}}}`+"\n",
 		session, kind, text, more)
 }
 
@@ -112,13 +115,15 @@ func TestAnswerHoldsWhatTheModelSaidAndNothingElse(t *testing.T) {
 		"a retry voids the cut message":  {say("cut") + finish("OTHER") + restart + called + say("good"), "good"},
 		"a retry keeps earlier messages": {say("1") + finish("STOP") + called + restart + called + say("2"), "1\n\n2"},
 		"an abandoned call is void":      {say("loop loop") + called + say("good"), "good"},
-		"another session, and junk":      {chunk("other", "agent_message_chunk", "old", "") + "Hi.\n" + say("good"), "good"},
-		"usage parts no message":         {say("go") + chunk("s", "usage_update", "", "") + say("od"), "good"},
-		"a tool parts two messages":      {say("42") + read + called + say("Noted."), "42\n\nNoted."},
-		"nothing follows a tool":         {say("42") + read + called, "42"},
-		"a notice is no answer":          {read + say(modeNotice+"plan") + called + say("good"), "good"},
-		"an answer is no notice":         {say(modeNotice + "plan"), modeNotice + "plan"},
-		"an answer is no report":         {say(finish("SAFETY") + "."), finish("SAFETY") + "."},
+		"another session, and junk": {
+			chunk("other", "agent_message_chunk", "old", "") + "Hi.\n" + say("good"), "good",
+		},
+		"usage parts no message":    {say("go") + chunk("s", "usage_update", "", "") + say("od"), "good"},
+		"a tool parts two messages": {say("42") + read + called + say("Noted."), "42\n\nNoted."},
+		"nothing follows a tool":    {say("42") + read + called, "42"},
+		"a notice is no answer":     {read + say(modeNotice+"plan") + called + say("good"), "good"},
+		"an answer is no notice":    {say(modeNotice + "plan"), modeNotice + "plan"},
+		"an answer is no report":    {say(finish("SAFETY") + "."), finish("SAFETY") + "."},
 	} {
 		if run := replayFull(t, called, c.output, ended); run.Text != c.want {
 			t.Errorf("%s: got %q, %v by %s", name, run.Text, run.Err, run.Trace())
@@ -170,7 +175,10 @@ func TestToolsCountAsActingOnceTheyMayHaveRun(t *testing.T) {
 		{tool("replace", "failed", "denied by policy"), "[replace started][replace denied]"},
 		{tool("replace", "in_progress", "") + tool("replace", "failed", "denied by policy"), "[replace failed!]"},
 		{ask(restrictions.ShellTool, "git status > f"), "[run_shell_command started!]"},
-		{ask(restrictions.ShellTool, `x=1 "git" push`) + tool(restrictions.ShellTool, "failed", "canceled by the user"), "command denied]"},
+		{
+			ask(restrictions.ShellTool, `x=1 "git" push`) +
+				tool(restrictions.ShellTool, "failed", "canceled by the user"), "command denied]",
+		},
 	} {
 		guard := restrictions.Rule{Tools: []string{restrictions.ShellTool}, Prefixes: []string{"git push"}}
 		replay(t, backends.PolicyFull, "s", c.output, guard).Expect(t, c.want)
@@ -184,7 +192,8 @@ func TestOnlyACallThatGoesThroughShowsThatAToolIsOn(t *testing.T) {
 	under := func(policy backends.Policy, output string) driverrig.Run {
 		return replay(t, policy, "s", output+called+say("done")+ended)
 	}
-	turnedOff := map[backends.Policy]string{backends.PolicyDeny: "read_file", backends.PolicyWorkspace: restrictions.ShellTool}
+	turnedOff := map[backends.Policy]string{backends.PolicyDeny: "read_file",
+		backends.PolicyWorkspace: restrictions.ShellTool}
 	for policy, name := range turnedOff {
 		if !under(policy, tool(name, "in_progress", "")).Failure(t, turn.ClassUnavailable, name).Unsafe {
 			t.Errorf("%s under %s withdraws nothing", name, policy)
@@ -214,7 +223,8 @@ func TestSessionFileCutAnywhereDoesNotHoldTheTurn(t *testing.T) {
 }
 
 func TestFailedServerIsNamedWithoutTheStackTrace(t *testing.T) {
-	log := "[t] [LOG] [MCP error] Error during discovery for MCP server 'gone': spawn /nope ENOENT Error: spawn /nope ENOENT\n    at x\n"
+	log := "[t] [LOG] [MCP error] Error during discovery for MCP server 'gone': spawn /nope ENOENT Error: " +
+		"spawn /nope ENOENT\n    at x\n"
 	run := driverrig.Replay(t, func(stream *backends.Stream) (backends.Result, error) {
 		reportFailedServers([]byte(log+"[t] [LOG] Registering notification handlers for server 'fine'.\n"), stream)
 		return backends.Result{Text: "ok"}, nil

@@ -42,7 +42,8 @@ func serveScript(t *testing.T, reply *atomic.Pointer[scriptedReply]) string {
 }
 
 func endingIn(reason string) scriptedReply {
-	const piece = `{"candidates": [{"content": {"role": "model", "parts": [{"text": "The first"}]}, "finishReason": %q}]}`
+	const piece = `{"candidates": [{"content": {"role": "model", "parts": [{"text": "The first"}]}, "finishReason": ` +
+		`%q}]}`
 	return scriptedReply{http.StatusOK, fmt.Sprintf(piece, reason)}
 }
 

@@ -34,7 +34,8 @@ func mcpServers(offered []backends.MCPServer, workspace, token string) []table {
 		case server.URL == "":
 			// ACP starts a server in the session's folder, which without tools is not the workspace.
 			inWorkspace := []string{"-c", `cd "$0" && exec "$@"`, filepath.Clean(workspace), server.Command}
-			entry = table{"command": "/bin/sh", "args": append(inWorkspace, server.Args...), "env": literals(server.Env)}
+			args := append(inWorkspace, server.Args...)
+			entry = table{"command": "/bin/sh", "args": args, "env": literals(server.Env)}
 		case server.SSE:
 			entry["type"] = "sse"
 		}

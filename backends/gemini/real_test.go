@@ -40,10 +40,13 @@ func TestKeyAloneIsEnoughAndReloadingKeepsEveryMessageAndAddsNone(t *testing.T) 
 	run := rig.Say("last")
 
 	request := rig.LastRequest()
-	if run.Answer(t); !run.Warm || request.System != "Be loud." || request.Model != "gemini-3.8-flash" || request.Key != "key-from-env" {
+	run.Answer(t)
+	if !run.Warm || request.System != "Be loud." || request.Model != "gemini-3.8-flash" ||
+		request.Key != "key-from-env" {
 		t.Errorf("warm: %t, with system %q, model %q and key %q", run.Warm, request.System, request.Model, request.Key)
 	}
-	if len(request.AssistantTexts) != len(texts) || !request.Mentions("/init") || !request.Mentions("?help") || !request.Mentions("mine") {
+	if len(request.AssistantTexts) != len(texts) || !request.Mentions("/init") || !request.Mentions("?help") ||
+		!request.Mentions("mine") {
 		t.Errorf("the model got %q", request.UserTexts)
 	}
 	if gained := rig.Journal[size:]; len(gained) > 1000 {
@@ -61,7 +64,8 @@ func TestPoliciesWithToolsKeepSecretsAndSettingsOut(t *testing.T) {
 
 	rig.Setup.Policy = backends.PolicyWorkspace
 	rig.Say("write"+writeFile("inside")).Expect(t, "[write_file started!][write_file completed!]")
-	rig.Say("read"+mockapi.Tool("read_file", `{"file_path": "inside"}`)).Expect(t, "[read_file started][read_file completed]")
+	rig.Say("read"+mockapi.Tool("read_file", `{"file_path": "inside"}`)).
+		Expect(t, "[read_file started][read_file completed]")
 	rig.Say("escape"+writeFile(outside)).Expect(t, "[write_file denied]")
 	rig.Say("run"+shell).Expect(t, "[run_shell_command denied]")
 	for _, tool := range rig.LastRequest().Tools {
@@ -76,7 +80,8 @@ func TestPoliciesWithToolsKeepSecretsAndSettingsOut(t *testing.T) {
 	// With an MCP server, Gemini has to trust the workspace.
 	rig.Setup.Policy, rig.Setup.MCP = backends.PolicyFull, []backends.MCPServer{rig.ServeMCP(backends.BridgeName)}
 	env := rig.Say("run" + shell).Answer(t)
-	if !strings.Contains(env, `\nSKILL_API_KEY=for the $skill`) || strings.Contains(env, driverrig.Key) || strings.Contains(env, rig.Token) {
+	if !strings.Contains(env, `\nSKILL_API_KEY=for the $skill`) || strings.Contains(env, driverrig.Key) ||
+		strings.Contains(env, rig.Token) {
 		t.Errorf("under the full policy the shell said %s", env)
 	}
 	if strings.Contains(env, "NODE_OPTIONS") {
@@ -109,7 +114,8 @@ func TestMCPServersRunInTheWorkspaceAndAreNamedWhenTheyFail(t *testing.T) {
 
 func TestUnusableGoogleLoginFailsInsteadOfAsking(t *testing.T) {
 	rig := newRig(t)
-	driverrig.Write(t, filepath.Join(rig.Home.Dir, restrictions.Folder, "settings.json"), `{"security": {"auth": {"selectedType": "oauth-personal"}}}`)
+	driverrig.Write(t, filepath.Join(rig.Home.Dir, restrictions.Folder, "settings.json"),
+		`{"security": {"auth": {"selectedType": "oauth-personal"}}}`)
 	driverrig.Write(t, filepath.Join(rig.Home.Dir, restrictions.Folder, oauthFile), `{}`)
 	rig.Say("hello").Failure(t, turn.ClassAuth, "sign in")
 }
@@ -118,8 +124,10 @@ func TestExplicitArgsAloneAreCompleted(t *testing.T) {
 	provider, err := registry.Resolve(Backend(), backends.Config{Args: []string{"-o=stream-json"}})
 	driverrig.Must(t, err)
 	got := provider.Config
-	if provider.Driver.Traits().Confined || got.JSONLDialect != backends.DialectGemini || got.ResumeOutput != backends.OutputJSONL ||
-		got.Input != backends.InputStdin || strings.Join(got.ResumeArgs, " ") != "--resume {sessionId} -o=stream-json" || got.Env[trustVariable] != "true" {
+	if provider.Driver.Traits().Confined || got.JSONLDialect != backends.DialectGemini ||
+		got.ResumeOutput != backends.OutputJSONL ||
+		got.Input != backends.InputStdin || strings.Join(got.ResumeArgs,
+		" ") != "--resume {sessionId} -o=stream-json" || got.Env[trustVariable] != "true" {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -63,7 +63,8 @@ func TestRestrictionsHoldFromTheTurnAfterTheyAreWritten(t *testing.T) {
 	}
 	expectOffered(false)
 	request := rig.LastRequest()
-	if !request.Mentions("first") || strings.Contains(string(request.Body), "hidden words") || second.SessionFile == "" {
+	if !request.Mentions("first") || strings.Contains(string(request.Body), "hidden words") ||
+		second.SessionFile == "" {
 		t.Errorf("the model got %s", request.Body)
 	}
 
@@ -89,7 +90,8 @@ func TestNoSessionAndNoSystemPromptAreHonoured(t *testing.T) {
 	traits := rig.Provider().Driver.Traits()
 	if traits.Warm || traits.TakesSystem || run.SessionID != "" ||
 		strings.Contains(rig.LastRequest().System, rig.Setup.System) {
-		t.Errorf("got %+v from a driver with %+v, and the system prompt %q", run.Outcome, traits, rig.LastRequest().System)
+		t.Errorf("got %+v from a driver with %+v, and the system prompt %q", run.Outcome, traits,
+			rig.LastRequest().System)
 	}
 
 	rig.Config.ResumeArgs = []string{"--sandbox", "--resume", "{sessionId}"}

@@ -109,7 +109,8 @@ func (s *session) checkServers(stream *backends.Stream) {
 		return
 	}
 	s.serversChecked = true
-	log, _ := os.ReadFile(filepath.Join(s.plan.Home.Dir, logFile)) // Without the log, no server is known to have failed.
+	// Without the log, no server is known to have failed.
+	log, _ := os.ReadFile(filepath.Join(s.plan.Home.Dir, logFile))
 	reportFailedServers(log, stream)
 }
 

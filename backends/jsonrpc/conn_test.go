@@ -17,10 +17,15 @@ func script(t *testing.T, text string) *jsonrpc.Conn {
 	guard, err := process.StartGuard()
 	driverrig.Must(t, err)
 	t.Cleanup(guard.Close)
-	conn, err := jsonrpc.Start(guard, "peer", process.Spec{Path: "/bin/sh", Args: []string{"-c", text}, Dir: t.TempDir()})
+	conn, err := jsonrpc.Start(guard, "peer",
+		process.Spec{Path: "/bin/sh", Args: []string{"-c", text}, Dir: t.TempDir()})
 	driverrig.Must(t, err)
 	t.Cleanup(conn.Child().Stop)
 	return conn
+}
+
+func ask(t *testing.T, conn *jsonrpc.Conn) driverrig.Run {
+	return driverrig.Run{Err: conn.Call(t.Context(), "ask", nil, nil, jsonrpc.Ignore)}
 }
 
 func TestCallAnswersEveryRequestAndTakesOnlyItsOwnResponse(t *testing.T) {
@@ -43,7 +48,7 @@ func TestCallAnswersEveryRequestAndTakesOnlyItsOwnResponse(t *testing.T) {
 
 func TestDeathIsExplainedByTheLastWords(t *testing.T) {
 	conn := script(t, `read call; printf '\033[31mnot logged in\033[0m\n' >&2; exit 41`)
-	if !(driverrig.Run{Err: conn.Call(t.Context(), "ask", nil, nil, jsonrpc.Ignore)}).Failure(t, turn.ClassAuth, "41: not logged in").Killed {
+	if !ask(t, conn).Failure(t, turn.ClassAuth, "41: not logged in").Killed {
 		t.Error("a death counts as a report")
 	}
 }
@@ -57,7 +62,7 @@ func TestOldWarningsDoNotExplainADeath(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			conn := script(t, `read call; echo '429 rate limit, retrying' >&2; `+ending)
-			driverrig.Run{Err: conn.Call(t.Context(), "ask", nil, nil, jsonrpc.Ignore)}.Failure(t, turn.ClassUnknown, "ended")
+			ask(t, conn).Failure(t, turn.ClassUnknown, "ended")
 		})
 	}
 	t.Run("a failure at a later request", func(t *testing.T) {
@@ -66,13 +71,13 @@ func TestOldWarningsDoNotExplainADeath(t *testing.T) {
 		for conn.Child().Stderr() == "" {
 			time.Sleep(time.Millisecond)
 		}
-		driverrig.Run{Err: conn.Call(t.Context(), "ask", nil, nil, jsonrpc.Ignore)}.Failure(t, turn.ClassUnknown, "no reason")
+		ask(t, conn).Failure(t, turn.ClassUnknown, "no reason")
 	})
 }
 
 func TestClosedOutputIsNoHang(t *testing.T) {
 	conn := script(t, `exec >&-; while read line; do :; done`)
-	driverrig.Run{Err: conn.Call(t.Context(), "ask", nil, nil, jsonrpc.Ignore)}.Failure(t, turn.ClassUnknown, "peer ended with")
+	ask(t, conn).Failure(t, turn.ClassUnknown, "peer ended with")
 }
 
 func TestCancelEndsAWaitInAFlood(t *testing.T) {

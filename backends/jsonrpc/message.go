@@ -18,7 +18,7 @@ type Message struct {
 // Parse reads one line of output.
 func Parse(line []byte) Message {
 	var message Message
-	if json.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &message) != nil {
+	if err := json.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &message); err != nil {
 		message = Message{}
 	}
 	if string(message.ID) == "null" {

@@ -23,7 +23,8 @@ while read -r line; do
   echo "$line" >> "$HOME/input"
   case $line in
   *'"interrupt"'*) echo '{"type":"result","is_error":true}' ;;
-  *'"control_request"'*) count=$((count + 1)); echo '{"type":"control_response","response":{"subtype":"success","request_id":"'$count'"}}' ;;
+  *'"control_request"'*) count=$((count + 1))
+    echo '{"type":"control_response","response":{"subtype":"success","request_id":"'$count'"}}' ;;
   *'"control_response"'*) echo '{"type":"result","result":"was refused"}' ;;
   *) `+onPrompt+` ;;
   esac
@@ -38,7 +39,8 @@ func (r *rig) read(name string) string {
 func TestOldVersionIsRefusedByName(t *testing.T) {
 	r := bareRig(t)
 	r.scripted(":")
-	if _, err := r.Provider().Driver.Probe(t.Context(), r.Host); err == nil || !strings.Contains(err.Error(), "2.1.9") || !strings.Contains(err.Error(), oldestVersion) {
+	_, err := r.Provider().Driver.Probe(t.Context(), r.Host)
+	if err == nil || !strings.Contains(err.Error(), "2.1.9") || !strings.Contains(err.Error(), oldestVersion) {
 		t.Errorf("the probe gave %v", err)
 	}
 }
@@ -47,9 +49,12 @@ func TestDeathIsNamedWithoutSecrets(t *testing.T) {
 	r := bareRig(t)
 	r.scripted(`echo junk; echo "cannot use $ANTHROPIC_API_KEY or server-secret" >&2; exit 7`)
 	r.Config.Env = map[string]string{"ANTHROPIC_API_KEY": "the-own-secret"}
-	r.Setup.MCP = []backends.MCPServer{{Name: "weather", URL: "http://127.0.0.1/", Headers: map[string]string{"Authorization": "Bearer server-secret"}}}
+	r.Setup.MCP = []backends.MCPServer{{Name: "weather", URL: "http://127.0.0.1/",
+		Headers: map[string]string{"Authorization": "Bearer server-secret"}}}
 	failure := r.Say("hello").Failure(t, turn.ClassUnknown, "exit status 7")
-	if !failure.Killed || !strings.Contains(failure.Message, "cannot use") || strings.Contains(failure.Message+r.read("args"), "-secret") || !strings.Contains(r.read("input"), "server-secret") {
+	if !failure.Killed || !strings.Contains(failure.Message, "cannot use") ||
+		strings.Contains(failure.Message+r.read("args"), "-secret") ||
+		!strings.Contains(r.read("input"), "server-secret") {
 		t.Errorf("the failure is %+v, with the arguments %s", failure, r.read("args"))
 	}
 }
@@ -70,7 +75,8 @@ func TestCancelInterruptsTheTurn(t *testing.T) {
 	job := pool.Job{Provider: r.Provider(), Setup: r.Setup, Emit: func(turn.Event) { cancel() }}
 	pool := must(pool.New(pool.Options{Host: r.Host, Dir: t.TempDir()}))
 	defer pool.Close()
-	if _, err := pool.Run(ctx, job); !errors.Is(err, context.Canceled) || !strings.Contains(r.read("input"), `"interrupt"`) {
+	_, err := pool.Run(ctx, job)
+	if !errors.Is(err, context.Canceled) || !strings.Contains(r.read("input"), `"interrupt"`) {
 		t.Errorf("got %v after the input %s", err, r.read("input"))
 	}
 }
@@ -85,7 +91,8 @@ func TestBadInputIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	resume := &backends.Resume{ID: "f42ab503-b449-49dd-9318-10a9cd018e0a", File: link}
-	_, err := r.Provider().Driver.Start(t.Context(), backends.Launch{Host: r.Host, Dir: t.TempDir(), Setup: r.Setup, Resume: resume})
+	_, err := r.Provider().Driver.Start(t.Context(),
+		backends.Launch{Host: r.Host, Dir: t.TempDir(), Setup: r.Setup, Resume: resume})
 	if failure := (driverrig.Run{Err: err}).Failure(t, turn.ClassUnknown, "cannot be read"); !failure.SessionLost {
 		t.Errorf("a link for a transcript gave %+v", failure)
 	}

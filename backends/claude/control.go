@@ -12,11 +12,9 @@ import (
 	"github.com/turnpike/turnpike/backends/internal/linepipe"
 )
 
-// object is a JSON object to send or to write.
-type object = map[string]any
-
-// wire is the stream-json connection to one process.
-type wire struct {
+// conn is the stream-json connection to one process. Besides prompts and answers it carries control requests, with
+// which either side asks something of the other.
+type conn struct {
 	pipe *linepipe.Pipe
 	// requests counts the control requests, whose ids are their numbers.
 	requests int
@@ -47,45 +45,50 @@ type controlReply struct {
 }
 
 func parseControl(line []byte) (parsed controlLine) {
-	_ = json.Unmarshal(line, &parsed) // Junk has no type, and a field of another shape spares the rest.
+	_ = json.Unmarshal(line, &parsed) // Junk gives no type, and a field of another shape leaves the rest intact.
 	return parsed
 }
 
-// read returns the next line. It refuses what Claude asks of its host, such as a permission, so that no turn waits for that.
-func (w *wire) read(ctx context.Context) ([]byte, error) {
-	line, err := w.pipe.ReadLine(ctx)
+// read returns the next line. If that is a request of Claude's, as for a permission, read refuses it at once, so that
+// no turn waits for an answer.
+func (c *conn) read(ctx context.Context) ([]byte, error) {
+	line, err := c.pipe.ReadLine(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if !bytes.Contains(line, []byte(`"control_request"`)) {
 		return line, nil
 	}
-	if asked := parseControl(line); asked.Type == "control_request" {
+	asked := parseControl(line)
+	if asked.Type == "control_request" {
 		refusal := object{"subtype": "error", "request_id": asked.RequestID, "error": "nobody is here to answer"}
-		err = w.pipe.Send(ctx, object{"type": "control_response", "response": refusal})
+		err = c.pipe.Send(ctx, object{"type": "control_response", "response": refusal})
 	}
 	return line, err
 }
 
-func (w *wire) ask(ctx context.Context, request object) (id string, err error) {
-	w.requests++
-	id = strconv.Itoa(w.requests)
-	return id, w.pipe.Send(ctx, object{"type": "control_request", "request_id": id, "request": request})
+// ask sends a control request, and does not wait for the reply.
+func (c *conn) ask(ctx context.Context, request object) (id string, err error) {
+	c.requests++
+	id = strconv.Itoa(c.requests)
+	return id, c.pipe.Send(ctx, object{"type": "control_request", "request_id": id, "request": request})
 }
 
 // control makes a request between turns, and waits for its reply.
-func (w *wire) control(ctx context.Context, request object) (controlReply, error) {
-	id, err := w.ask(ctx, request)
+func (c *conn) control(ctx context.Context, request object) (controlReply, error) {
+	id, err := c.ask(ctx, request)
 	for err == nil {
 		var line []byte
-		line, err = w.read(ctx)
-		switch parsed := parseControl(line); {
+		line, err = c.read(ctx)
+		parsed := parseControl(line)
+		switch {
 		case parsed.Type == "result":
 			// A result outside a turn is how Claude refuses to start.
-			w.pipe.NoteRefusal(strings.Join(parsed.Errors, "; "))
+			c.pipe.NoteRefusal(strings.Join(parsed.Errors, "; "))
 		case parsed.Type != "control_response" || parsed.Response.RequestID != id:
 		case parsed.Response.Subtype != "success":
-			return controlReply{}, backends.Classify(0, providerID+" refused a change of its setup: "+parsed.Response.Error)
+			refusal := providerID + " refused a change of its setup: " + parsed.Response.Error
+			return controlReply{}, backends.Classify(0, refusal)
 		default:
 			return parsed.Response.Reply, nil
 		}
@@ -95,13 +98,13 @@ func (w *wire) control(ctx context.Context, request object) (controlReply, error
 
 // interrupt stops the running turn, and with it the request to the API and any tool. It reads on to the turn's end,
 // since only that shows which tools were called.
-func (w *wire) interrupt(ctx context.Context, output *streamjson.Parser, stream *backends.Stream) {
+func (c *conn) interrupt(ctx context.Context, output *streamjson.Parser, stream *backends.Stream) {
 	ctx, cancel := linepipe.Grace(ctx)
 	defer cancel()
-	_, err := w.ask(ctx, object{"subtype": "interrupt"})
+	_, err := c.ask(ctx, object{"subtype": "interrupt"})
 	for err == nil && !output.Over() {
 		var line []byte
-		line, err = w.pipe.ReadLine(ctx)
+		line, err = c.pipe.ReadLine(ctx)
 		output.Drain(line, stream)
 	}
 }
