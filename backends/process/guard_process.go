@@ -19,8 +19,8 @@ const (
 	guardVariable = "CLI_GUARD"
 
 	stopGrace = 2 * time.Second
-	// killPatience bounds the wait for a process that SIGKILL does not end, such as one stuck on a dead mount.
-	killPatience  = 5 * time.Second
+	// killTimeout bounds the wait for a process that SIGKILL does not end, such as one stuck on a dead mount.
+	killTimeout   = 5 * time.Second
 	sweepInterval = 10 * time.Millisecond
 )
 
@@ -32,7 +32,7 @@ func init() {
 	if err != nil {
 		return
 	}
-	if err := keep(mark(first)); err != nil {
+	if err := runGuard(mark(first)); err != nil {
 		fmt.Fprintln(os.Stderr, guardName+":", err)
 		syscall.Exit(1)
 	}
@@ -49,15 +49,15 @@ type guardProcess struct {
 	// mu is held from a fork until the child is recorded, and around every wait and kill, so a pid is never stale.
 	mu     sync.Mutex
 	newest mark
-	// wards holds every child whose end is still to be reported, and running those not yet waited for, by pid.
-	wards   map[mark]*guardedChild
-	running map[int]*guardedChild
-	ending  map[mark]*guardedChild
-	// strangers holds the orphans that carry no mark of ours, with the newest child when each was first seen.
-	strangers  map[int]mark
+	// children holds every child whose end is still to be reported, and running those not yet waited for, by pid.
+	children map[mark]*guardedChild
+	running  map[int]*guardedChild
+	ending   map[mark]*guardedChild
+	// unmarked holds the orphans that carry no mark of ours, with the newest child when each was first seen.
+	unmarked   map[int]mark
 	deadline   time.Duration // on the monotonic clock; 0 before the first renewal
-	lapse      *time.Timer
-	sweepAgain *time.Timer
+	leaseTimer *time.Timer
+	sweepTimer *time.Timer
 	closingAt  time.Time
 }
 
@@ -71,7 +71,7 @@ type guardedChild struct {
 }
 
 // keep is the guard's whole life. Its socket to the worker is its stdin.
-func keep(first mark) error {
+func runGuard(first mark) error {
 	if err := adoptOrphans(); err != nil {
 		return err
 	}
@@ -80,11 +80,11 @@ func keep(first mark) error {
 	if err != nil {
 		return err
 	}
-	k := &guardProcess{
+	g := &guardProcess{
 		wire: wire, finished: make(chan struct{}, 1), newest: first,
-		wards: map[mark]*guardedChild{}, running: map[int]*guardedChild{}, ending: map[mark]*guardedChild{},
+		children: map[mark]*guardedChild{}, running: map[int]*guardedChild{}, ending: map[mark]*guardedChild{},
 	}
-	k.lapse, k.sweepAgain = k.after(time.Hour, k.enforceLease), k.after(time.Hour, k.sweep)
+	g.leaseTimer, g.sweepTimer = g.after(time.Hour, g.enforceLease), g.after(time.Hour, g.sweep)
 
 	// Caught, not ignored: children would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGPIPE)
@@ -92,16 +92,16 @@ func keep(first mark) error {
 	signal.Notify(deaths, unix.SIGCHLD)
 	go func() {
 		for range deaths {
-			k.locked(k.sweep)
+			g.locked(g.sweep)
 		}
 	}()
 	// This goroutine stays locked to the main thread, which must fork nothing: see findOrphans.
-	go k.serve()
+	go g.serve()
 
-	<-k.finished
-	k.mu.Lock()
-	_ = wire.file.SetWriteDeadline(time.Now().Add(killPatience))
-	k.reports.Wait()
+	<-g.finished
+	g.mu.Lock()
+	_ = wire.file.SetWriteDeadline(time.Now().Add(killTimeout))
+	g.reports.Wait()
 	return nil
 }
 
@@ -115,57 +115,57 @@ func withholdDescriptors() {
 	}
 }
 
-func (k *guardProcess) locked(do func()) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
+func (g *guardProcess) locked(do func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	do()
 }
 
-func (k *guardProcess) after(delay time.Duration, do func()) *time.Timer {
-	return time.AfterFunc(delay, func() { k.locked(do) })
+func (g *guardProcess) after(delay time.Duration, do func()) *time.Timer {
+	return time.AfterFunc(delay, func() { g.locked(do) })
 }
 
 // tell never blocks, since a frozen worker reads nothing.
-func (k *guardProcess) tell(report message) {
-	k.reports.Go(func() { _ = k.wire.send(report) })
+func (g *guardProcess) sendReport(report message) {
+	g.reports.Go(func() { _ = g.wire.send(report) })
 }
 
-func (k *guardProcess) serve() {
-	k.locked(func() { k.tell(message{kind: kindReady}) })
+func (g *guardProcess) serve() {
+	g.locked(func() { g.sendReport(message{kind: kindReady}) })
 	for {
-		request, err := k.wire.receive()
+		request, err := g.wire.receive()
 		if err != nil {
 			break
 		}
-		k.locked(func() { k.handle(request) })
+		g.locked(func() { g.handle(request) })
 	}
-	k.locked(func() {
-		k.closingAt = time.Now()
-		for _, w := range k.running {
-			k.kill(w)
+	g.locked(func() {
+		g.closingAt = time.Now()
+		for _, child := range g.running {
+			g.kill(child)
 		}
-		k.sweep()
+		g.sweep()
 	})
 }
 
-func (k *guardProcess) handle(request message) {
+func (g *guardProcess) handle(request message) {
 	switch request.kind {
 	case kindStart:
-		outcome, value := k.start(request)
-		k.tell(message{kind: outcome, child: request.child, value: int64(value)})
+		outcome, value := g.start(request)
+		g.sendReport(message{kind: outcome, child: request.child, value: int64(value)})
 	case kindStop:
-		if w := k.wards[request.child]; w != nil && !w.reaped {
-			_ = unix.Kill(-w.pid, unix.SIGTERM)
-			k.after(stopGrace, func() { k.kill(w) })
+		if child := g.children[request.child]; child != nil && !child.reaped {
+			_ = unix.Kill(-child.pid, unix.SIGTERM)
+			g.after(stopGrace, func() { g.kill(child) })
 		}
 	case kindRenew:
-		k.deadline = time.Duration(request.value)
-		k.enforceLease()
+		g.deadline = time.Duration(request.value)
+		g.enforceLease()
 	default:
 	}
 }
 
-func (k *guardProcess) start(request message) (outcome kind, value int) {
+func (g *guardProcess) start(request message) (outcome kind, value int) {
 	var files []uintptr
 	for _, fd := range request.files {
 		defer unix.Close(fd)
@@ -175,7 +175,7 @@ func (k *guardProcess) start(request message) (outcome kind, value int) {
 	if len(files) != filesToStart {
 		return kindFailed, int(unix.EMFILE)
 	}
-	if k.lapsed() {
+	if g.lapsed() {
 		return kindRefused, 0
 	}
 	spec := decodeSpec(request.body)
@@ -186,20 +186,20 @@ func (k *guardProcess) start(request message) (outcome kind, value int) {
 		errno, _ := errors.AsType[syscall.Errno](err)
 		return kindFailed, int(errno)
 	}
-	w := &guardedChild{mark: request.child, pid: pid, report: message{kind: kindExited, child: request.child, value: int64(unix.SIGKILL)}}
-	k.wards[w.mark], k.running[pid], k.newest = w, w, max(k.newest, w.mark)
+	child := &guardedChild{mark: request.child, pid: pid, report: message{kind: kindExited, child: request.child, value: int64(unix.SIGKILL)}}
+	g.children[child.mark], g.running[pid], g.newest = child, child, max(g.newest, child.mark)
 	return kindStarted, pid
 }
 
-func (k *guardProcess) lapsed() bool { return k.deadline != 0 && monotonic() >= k.deadline }
+func (g *guardProcess) lapsed() bool { return g.deadline != 0 && monotonic() >= g.deadline }
 
-func (k *guardProcess) enforceLease() {
-	if k.lapsed() {
-		for _, w := range k.running {
-			w.report.kind = kindLapsed
-			k.kill(w)
+func (g *guardProcess) enforceLease() {
+	if g.lapsed() {
+		for _, child := range g.running {
+			child.report.kind = kindLapsed
+			g.kill(child)
 		}
-	} else if k.deadline != 0 {
-		k.lapse.Reset(k.deadline - monotonic())
+	} else if g.deadline != 0 {
+		g.leaseTimer.Reset(g.deadline - monotonic())
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// guardPatience is how long a guard may leave the worker waiting before it counts as hung, and is killed.
-const guardPatience = 30 * time.Second
+// guardTimeout is how long a guard may leave the worker waiting before it counts as hung, and is killed.
+const guardTimeout = 30 * time.Second
 
 var errUnsent = fmt.Errorf("%w before it got the request", errGuardDied)
 
@@ -79,7 +79,7 @@ func (l *link) spawn() error {
 }
 
 func (l *link) killIfHung() *time.Timer {
-	return time.AfterFunc(guardPatience, func() { _ = l.guard.Kill() })
+	return time.AfterFunc(guardTimeout, func() { _ = l.guard.Kill() })
 }
 
 // send fails only once the guard is gone.
@@ -199,7 +199,7 @@ func killAbandoned(guard mark, children map[mark]*Child) {
 			sessions[child.pid] = child.mark
 		}
 	}
-	for began := time.Now(); time.Since(began) < killPatience; time.Sleep(sweepInterval) {
+	for began := time.Now(); time.Since(began) < killTimeout; time.Sleep(sweepInterval) {
 		killed := false
 		for _, process := range findMarked(guard, sessions) {
 			killed = unix.Kill(process.pid, unix.SIGKILL) == nil || killed

@@ -17,7 +17,7 @@ import (
 	"github.com/turnpike/turnpike/backends/process"
 )
 
-const patience = time.Minute
+const testTimeout = time.Minute
 
 // The test binary also plays a CLI and a worker, since no shell can start a session on every system.
 func TestMain(m *testing.M) {
@@ -96,7 +96,7 @@ func newGuard(t testing.TB) *process.Guard {
 }
 
 func testContext(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -133,7 +133,7 @@ func awaitDeath(t *testing.T, pids ...int) {
 	for began := time.Now(); len(pids) > 0; time.Sleep(5 * time.Millisecond) {
 		if !alive(pids[0]) {
 			pids = pids[1:]
-		} else if time.Since(began) > patience {
+		} else if time.Since(began) > testTimeout {
 			t.Fatalf("process %d lives on", pids[0])
 		}
 	}
@@ -143,7 +143,7 @@ func awaitDone(t *testing.T, child *process.Child) process.Exit {
 	t.Helper()
 	select {
 	case <-child.Done():
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatal("the child never ended")
 	}
 	return child.Exit()

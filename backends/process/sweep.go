@@ -12,91 +12,91 @@ type descendant struct {
 	mark mark
 }
 
-func (k *guardProcess) kill(w *guardedChild) {
-	if !w.reaped {
-		k.end(w)
-		k.sweepAgain.Reset(sweepInterval)
+func (g *guardProcess) kill(child *guardedChild) {
+	if !child.reaped {
+		g.end(child)
+		g.sweepTimer.Reset(sweepInterval)
 	}
 }
 
 // end kills a child's process group. What has left the group falls to sweep.
-func (k *guardProcess) end(w *guardedChild) {
-	if k.wards[w.mark] == nil {
+func (g *guardProcess) end(child *guardedChild) {
+	if g.children[child.mark] == nil {
 		return
 	}
-	_ = unix.Kill(-w.pid, unix.SIGKILL)
-	if w.endedAt.IsZero() {
-		w.endedAt, k.ending[w.mark] = time.Now(), w
+	_ = unix.Kill(-child.pid, unix.SIGKILL)
+	if child.endedAt.IsZero() {
+		child.endedAt, g.ending[child.mark] = time.Now(), child
 	}
 }
 
-func (k *guardProcess) reap() {
+func (g *guardProcess) reap() {
 	for {
 		var status unix.WaitStatus
 		pid, _ := unix.Wait4(-1, &status, unix.WNOHANG, nil)
 		if pid <= 0 {
 			return
 		}
-		if w := k.running[pid]; w != nil {
-			delete(k.running, pid)
-			w.reaped, w.report.value = true, int64(status)
-			k.end(w)
+		if child := g.running[pid]; child != nil {
+			delete(g.running, pid)
+			child.reaped, child.report.value = true, int64(status)
+			g.end(child)
 		}
 	}
 }
 
 // sweep kills what ended children left behind, and reports each child of which nothing is left.
 // The children of a killed orphan become orphans in turn, and the next sweep finds them.
-func (k *guardProcess) sweep() {
-	k.reap()
-	dying := k.killOrphans()
-	for _, w := range k.ending {
-		if w.reaped && !dying[w.mark] && !dying[0] || time.Since(w.endedAt) > killPatience {
-			delete(k.ending, w.mark)
-			delete(k.wards, w.mark)
-			k.tell(w.report)
+func (g *guardProcess) sweep() {
+	g.reap()
+	dying := g.killOrphans()
+	for _, child := range g.ending {
+		if child.reaped && !dying[child.mark] && !dying[0] || time.Since(child.endedAt) > killTimeout {
+			delete(g.ending, child.mark)
+			delete(g.children, child.mark)
+			g.sendReport(child.report)
 		}
 	}
-	closing := !k.closingAt.IsZero()
+	closing := !g.closingAt.IsZero()
 	switch {
-	case closing && len(k.wards) == 0 && (len(dying) == 0 || time.Since(k.closingAt) > killPatience):
+	case closing && len(g.children) == 0 && (len(dying) == 0 || time.Since(g.closingAt) > killTimeout):
 		select {
-		case k.finished <- struct{}{}:
+		case g.finished <- struct{}{}:
 		default:
 		}
-	case closing || len(k.ending) > 0:
-		k.sweepAgain.Reset(sweepInterval)
+	case closing || len(g.ending) > 0:
+		g.sweepTimer.Reset(sweepInterval)
 	}
 }
 
 // killOrphans returns the marks of those it killed, with 0 for a stranger's.
-func (k *guardProcess) killOrphans() map[mark]bool {
-	dying, strangers := map[mark]bool{}, map[int]mark{}
-	for _, orphan := range findOrphans(k.newest, k.wards) {
-		if !orphan.mark.sameGuard(k.newest) {
+func (g *guardProcess) killOrphans() map[mark]bool {
+	dying, unmarked := map[mark]bool{}, map[int]mark{}
+	for _, orphan := range findOrphans(g.newest, g.children) {
+		if !orphan.mark.sameGuard(g.newest) {
 			// It may stem from any child that was running when it turned up, so it lives until the last of those ends.
-			newest, seen := k.strangers[orphan.pid]
+			newest, seen := g.unmarked[orphan.pid]
 			if !seen {
-				newest = k.newest
+				newest = g.newest
 			}
-			strangers[orphan.pid], orphan.mark = newest, 0
-			if k.runsAnyUpTo(newest) {
+			unmarked[orphan.pid], orphan.mark = newest, 0
+			if g.runsAnyUpTo(newest) {
 				continue
 			}
-		} else if w := k.wards[orphan.mark]; w != nil && w.endedAt.IsZero() {
+		} else if child := g.children[orphan.mark]; child != nil && child.endedAt.IsZero() {
 			continue
 		}
 		if unix.Kill(orphan.pid, unix.SIGKILL) == nil {
 			dying[orphan.mark] = true
 		}
 	}
-	k.strangers = strangers
+	g.unmarked = unmarked
 	return dying
 }
 
-func (k *guardProcess) runsAnyUpTo(newest mark) bool {
-	for _, w := range k.running {
-		if w.mark <= newest && w.endedAt.IsZero() {
+func (g *guardProcess) runsAnyUpTo(newest mark) bool {
+	for _, child := range g.running {
+		if child.mark <= newest && child.endedAt.IsZero() {
 			return true
 		}
 	}

@@ -32,10 +32,10 @@ func markNext(m mark, attributes *syscall.ProcAttr) {
 	attributes.Env = append(attributes.Env, markPrefix+strconv.FormatUint(uint64(m), 10))
 }
 
-func findOrphans(guard mark, wards map[mark]*ward) []descendant {
+func findOrphans(guard mark, children map[mark]*guardedChild) []descendant {
 	sessions := map[int]mark{}
-	for _, w := range wards {
-		sessions[w.pid] = w.mark
+	for _, child := range children {
+		sessions[child.pid] = child.mark
 	}
 	return findMarked(guard, sessions)
 }

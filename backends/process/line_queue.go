@@ -5,11 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
-	"strings"
 	"sync"
-
-	"golang.org/x/sys/unix"
 )
 
 // ErrLineTooLong is the error of a stdout line that passes 64 MiB.
@@ -21,51 +17,20 @@ const (
 	// time it exits, and a CLI that echoes its input stops reading while its output is stuck.
 	readAhead  = 16 << 20
 	stderrKept = 64 << 10
-	chunkSize  = 64 << 10
+	bufferSize = 64 << 10
 	// largestPipe is what an unprivileged process can make a pipe hold.
 	largestPipe = 1 << 20
 )
-
-var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
-
-// pump hands a pipe's bytes to sink until the pipe ends or its deadline passes, then closes it.
-func pump(pipe *os.File, sink func([]byte)) {
-	defer pipe.Close()
-	raw, err := pipe.SyscallConn()
-	if err != nil {
-		return
-	}
-	// A buffer is borrowed for each read, so that a quiet child holds none.
-	read := func(fd int) (int, error) {
-		chunk := chunks.Get().(*[chunkSize]byte)
-		defer chunks.Put(chunk)
-		n, err := unix.Read(fd, chunk[:])
-		if n > 0 {
-			sink(chunk[:n])
-		}
-		return n, err
-	}
-	for n := 1; n > 0; {
-		n, err = whenReady(raw.Read, read)
-	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		_ = raw.Control(func(fd uintptr) {
-			for n, left := 1, largestPipe; n > 0 && left > 0; left -= n {
-				n, _ = read(int(fd))
-			}
-		})
-	}
-}
 
 // lineQueue holds stdout between the pump and ReadLine.
 type lineQueue struct {
 	arrived chan struct{}
 
-	mu        sync.Mutex
-	room      sync.Cond
-	unread    bytes.Buffer
-	unbounded bool
-	ended     bool
+	mu          sync.Mutex
+	hasCapacity sync.Cond
+	unread      bytes.Buffer
+	unbounded   bool
+	ended       bool
 	// The start of a line, in pieces, so that a long one is searched once and joined once.
 	pieces   [][]byte
 	lineSize int
@@ -73,7 +38,7 @@ type lineQueue struct {
 
 func newLineQueue() *lineQueue {
 	q := &lineQueue{arrived: make(chan struct{}, 1)}
-	q.room.L = &q.mu
+	q.hasCapacity.L = &q.mu
 	return q
 }
 
@@ -81,7 +46,7 @@ func (q *lineQueue) add(data []byte) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for q.unread.Len()+len(data) > readAhead && !q.unbounded {
-		q.room.Wait()
+		q.hasCapacity.Wait()
 	}
 	q.unread.Write(data)
 	q.wakeReader()
@@ -92,7 +57,7 @@ func (q *lineQueue) unbound() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.unbounded = true
-	q.room.Signal()
+	q.hasCapacity.Signal()
 }
 
 func (q *lineQueue) end() {
@@ -129,7 +94,7 @@ func (q *lineQueue) take(wholeLine bool) ([]byte, error) {
 	if q.lineSize > longestLine {
 		return nil, ErrLineTooLong
 	}
-	size := min(q.unread.Len(), chunkSize)
+	size := min(q.unread.Len(), bufferSize)
 	if wholeLine {
 		size = bytes.IndexByte(q.unread.Bytes(), '\n') + 1
 	}
@@ -139,10 +104,10 @@ func (q *lineQueue) take(wholeLine bool) ([]byte, error) {
 	}
 	complete = complete || !wholeLine && q.lineSize+size > 0
 	piece := q.unread.Next(size)
-	if q.unread.Len() == 0 && q.unread.Cap() > 2*chunkSize {
+	if q.unread.Len() == 0 && q.unread.Cap() > 2*bufferSize {
 		q.unread = bytes.Buffer{}
 	}
-	q.room.Signal()
+	q.hasCapacity.Signal()
 
 	switch q.lineSize += size; {
 	case q.lineSize > longestLine:
@@ -160,28 +125,9 @@ func (q *lineQueue) take(wholeLine bool) ([]byte, error) {
 }
 
 func (q *lineQueue) keep(piece []byte) {
-	if last := len(q.pieces) - 1; last >= 0 && len(q.pieces[last])+len(piece) <= chunkSize {
+	if last := len(q.pieces) - 1; last >= 0 && len(q.pieces[last])+len(piece) <= bufferSize {
 		q.pieces[last] = append(q.pieces[last], piece...)
 	} else if len(piece) > 0 {
 		q.pieces = append(q.pieces, bytes.Clone(piece))
 	}
-}
-
-// tail keeps the end of stderr.
-type tail struct {
-	mu   sync.Mutex
-	kept bytes.Buffer
-}
-
-func (t *tail) add(data []byte) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.kept.Write(data)
-	t.kept.Next(max(t.kept.Len()-stderrKept, 0))
-}
-
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return strings.ToValidUTF8(t.kept.String(), "?")
 }
