@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/backends/echo/internal/parrot"
+	"github.com/turnpike/turnpike/backends/echo/internal/echocli"
 	"github.com/turnpike/turnpike/backends/generic"
 )
 
@@ -25,7 +25,7 @@ func Backend() backends.Backend {
 	}
 }
 
-// driver is the generic runner on the parrot.
+// driver is the generic runner, set to run package echocli. Only its traits differ.
 type driver struct{ backends.Driver }
 
 func newDriver(config backends.Config) backends.Driver {
@@ -34,14 +34,15 @@ func newDriver(config backends.Config) backends.Driver {
 	}
 	self, _ := os.Executable() // Without it, Probe reports a missing command.
 	runner, err := generic.New(backends.Backend{ID: ID}, backends.Config{
-		Command: self, Args: []string{parrot.Flag}, Env: config.Env, ClearEnv: config.ClearEnv,
-		Input: backends.InputStdin, Output: backends.OutputJSONL, SessionArg: "--session", ImageArg: "--image", ExpandsPrompt: new(false),
+		Command: self, Args: []string{echocli.Flag}, Env: config.Env, ClearEnv: config.ClearEnv,
+		Input: backends.InputStdin, Output: backends.OutputJSONL, SessionArg: "--session",
+		ImageArg: "--image", ExpandsPrompt: new(false),
 	})
 	if err != nil {
-		panic(err) // All that can vary has passed the same check.
+		panic(err) // New checks only keys that are fixed here.
 	}
 	return driver{runner}
 }
 
-// Traits claims the system prompt, which would otherwise be put into the message and echoed.
+// Traits claims to take the system prompt, since that would otherwise be put into the message and echoed.
 func (driver) Traits() backends.Traits { return backends.Traits{Confined: true, TakesSystem: true} }

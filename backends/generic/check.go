@@ -15,18 +15,24 @@ const (
 	sessionPlaceholder = "{sessionId}"
 )
 
-// checkPlaceholders returns the first fault that matters only to the generic runner.
+// checkPlaceholders returns the first fault in how a config places the prompt, the session id or the system prompt.
 func checkPlaceholders(c backends.Config) error {
 	if c.Command == "" {
-		return nil // The rest of this config may be among the defaults of a plugin that this process lacks.
+		// This entry may only adjust a plugin that is not linked into this program, so its other keys are unknown.
+		return nil
 	}
+	resumesByID := namesSession(c.ResumeArgs) || hasSessionFlags(c)
 	switch {
 	case len(c.SessionArgs) > 0 && !namesSession(c.SessionArgs):
-		return backends.NewFieldError("sessionArgs", "no argument holds %s; add it where the id belongs", sessionPlaceholder)
+		return backends.NewFieldError("sessionArgs",
+			"no argument holds %s; add it where the id belongs", sessionPlaceholder)
 	case namesSession(c.Args) && cmp.Or(c.SessionMode, backends.SessionAlways) != backends.SessionAlways:
-		return backends.NewFieldError("args", "a first turn has no %s with sessionMode %q; move it to resumeArgs or sessionArgs", sessionPlaceholder, c.SessionMode)
-	case len(c.ResumeArgs) > 0 && !namesSession(c.ResumeArgs) && !hasSessionFlags(c) && c.SessionMode != backends.SessionNone:
-		return backends.NewFieldError("resumeArgs", "without %s the CLI could resume another conversation; add it, or set sessionArg", sessionPlaceholder)
+		return backends.NewFieldError("args",
+			"a first turn has no %s with sessionMode %q; move it to resumeArgs or sessionArgs", sessionPlaceholder,
+			c.SessionMode)
+	case len(c.ResumeArgs) > 0 && !resumesByID && c.SessionMode != backends.SessionNone:
+		return backends.NewFieldError("resumeArgs",
+			"without %s the CLI could resume another conversation; add it, or set sessionArg", sessionPlaceholder)
 	case c.SystemPromptFileConfigArg != "" && c.SystemPromptFileConfigKey == "":
 		return backends.NewFieldError("systemPromptFileConfigArg", "it needs systemPromptFileConfigKey; set that too")
 	}
@@ -43,7 +49,8 @@ func checkPromptPlace(key string, args []string) error {
 		flag, value, _ := strings.Cut(arg, "=")
 		joined := strings.HasPrefix(flag, "-") && !holdsPrompt(flag) && value == promptPlaceholder
 		if i != first || arg != promptPlaceholder && !joined {
-			return backends.NewFieldError(fmt.Sprintf("%s[%d]", key, i), "give %s once, as a whole argument or as --flag=%[1]s", promptPlaceholder)
+			return backends.NewFieldError(fmt.Sprintf("%s[%d]", key, i),
+				"give %s once, as a whole argument or as --flag=%[1]s", promptPlaceholder)
 		}
 	}
 	return nil

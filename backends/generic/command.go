@@ -10,68 +10,108 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/geminiprobe"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// command builds the turn's command line and writes the files it names. input is the text for stdin, if any.
-func (r *cliRun) command(prompt backends.Prompt) (spec process.Spec, input string, err error) {
-	setup := &r.launch.Setup
-	if prompt.Text, err = r.plainText(prompt.Text); err != nil {
-		return spec, "", err
-	}
-	sessionFlags, err := r.chooseSession()
-	if err != nil {
-		return spec, "", err
-	}
-	// Images come first: their flag may take a list, which any later flag ends.
-	text, err := r.addImages(prompt)
-	if err != nil {
-		return spec, "", err
-	}
-	imageFlags := len(r.flags)
-	if err := cmp.Or(r.addMCP(), r.addModel(), r.addSystemPrompt(), r.watchGemini()); err != nil {
-		return spec, "", err
-	}
-	if r.backend.EffortArgs != nil && setup.Think != "" {
-		r.flags = append(r.flags, r.backend.EffortArgs(setup.Think)...)
-	}
-	r.flags = append(r.flags, sessionFlags...)
+// command builds the command line of one turn, and writes the files that it names.
+type command struct {
+	driver *driver
+	// provider is the backend's id, for messages.
+	provider string
+	config   *backends.Config
+	launch   backends.Launch
 
-	spec = process.Spec{Env: r.config.Environ(r.launch.Host.Env, slices.Concat(setup.Env, r.env)...), Dir: setup.Workspace}
-	spec.Args, spec.Stdin, err = r.placePrompt(text, imageFlags > 0 && imageFlags == len(r.flags))
+	// args is the configured list for this turn. flags and env are what the runner adds.
+	args, flags, env []string
+	// sessionID is the id given to the CLI, if any.
+	sessionID string
+	// imageDir holds the prompt's images, if it has any. The caller removes it after the turn.
+	imageDir string
+}
+
+func newCommand(d *driver, launch backends.Launch) *command {
+	return &command{driver: d, provider: d.backend.ID, config: &d.config, launch: launch}
+}
+
+// build returns the process to start, without its path. input is the text for its stdin, if it has one.
+func (c *command) build(prompt backends.Prompt) (spec process.Spec, input string, err error) {
+	if prompt.Text, err = c.plainText(prompt.Text); err != nil {
+		return spec, "", err
+	}
+	sessionFlags, err := c.chooseSession()
+	if err != nil {
+		return spec, "", err
+	}
+	// Images come first, since their flag may take any number of values, and any later flag ends that list.
+	text, err := c.addImages(prompt)
+	if err != nil {
+		return spec, "", err
+	}
+	imageFlags := len(c.flags)
+	for _, add := range []func() error{c.addMCP, c.addModel, c.addSystemPrompt, c.addGeminiProbe} {
+		if err := add(); err != nil {
+			return spec, "", err
+		}
+	}
+	setup := &c.launch.Setup
+	if effortArgs := c.driver.backend.EffortArgs; effortArgs != nil && setup.Think != "" {
+		c.flags = append(c.flags, effortArgs(setup.Think)...)
+	}
+	c.flags = append(c.flags, sessionFlags...)
+
+	spec.Env = c.config.Environ(c.launch.Host.Env, slices.Concat(setup.Env, c.env)...)
+	spec.Dir = setup.Workspace
+	endsWithImages := imageFlags > 0 && imageFlags == len(c.flags)
+	spec.Args, spec.Stdin, err = c.placePrompt(text, endsWithImages)
 	return spec, text, err
 }
 
+// addGeminiProbe makes a Gemini CLI note how the API ended its answer. Gemini reports a cut-off answer as a success.
+func (c *command) addGeminiProbe() error {
+	if !c.driver.runsGemini() {
+		return nil
+	}
+	variables, err := geminiprobe.InstallForOneShot(c.launch.Dir, c.config.Environ(c.launch.Host.Env))
+	if err != nil {
+		return diskFailure(err)
+	}
+	c.env = append(c.env, variables...)
+	return nil
+}
+
 // chooseSession picks the list of arguments, and returns the flags that name the session if that list does not.
-func (r *cliRun) chooseSession() (flags []string, err error) {
-	r.args = r.config.Args
-	switch resume := r.launch.Resume; {
+func (c *command) chooseSession() (flags []string, err error) {
+	c.args = c.config.Args
+	resume := c.launch.Resume
+	switch {
 	case resume != nil && !isPlainValue(resume.ID):
-		lost := backends.Reported(turn.ClassInvalid, "the stored session id %.80q cannot go on a command line", resume.ID)
+		lost := backends.Reported(turn.ClassInvalid,
+			"the stored session id %.80q cannot go on a command line", resume.ID)
 		lost.SessionLost = true
 		return nil, lost
 	case resume != nil:
-		r.sessionID = resume.ID
-		if len(r.config.ResumeArgs) > 0 {
-			r.args = r.config.ResumeArgs
+		c.sessionID = resume.ID
+		if len(c.config.ResumeArgs) > 0 {
+			c.args = c.config.ResumeArgs
 		}
-	case r.config.SessionMode == backends.SessionAlways && (len(r.config.SessionArgs) > 0 || namesSession(r.args)):
-		r.sessionID = uuid.NewString()
+	case c.config.SessionMode == backends.SessionAlways && (len(c.config.SessionArgs) > 0 || namesSession(c.args)):
+		c.sessionID = uuid.NewString()
 	default:
 		return nil, nil
 	}
-	if !namesSession(r.args) {
-		return r.withSessionID(r.config.SessionArgs), nil
+	if !namesSession(c.args) {
+		return c.withSessionID(c.config.SessionArgs), nil
 	}
-	r.args = r.withSessionID(r.args)
+	c.args = c.withSessionID(c.args)
 	return nil, nil
 }
 
-func (r *cliRun) withSessionID(args []string) []string {
+func (c *command) withSessionID(args []string) []string {
 	filled := make([]string, len(args))
 	for i, arg := range args {
-		filled[i] = strings.ReplaceAll(arg, sessionPlaceholder, r.sessionID)
+		filled[i] = strings.ReplaceAll(arg, sessionPlaceholder, c.sessionID)
 	}
 	return filled
 }
@@ -79,46 +119,51 @@ func (r *cliRun) withSessionID(args []string) []string {
 // isPlainValue reports whether an id or a name can be an argument without being taken for anything else.
 func isPlainValue(value string) bool {
 	const longestValue = 1024
-	return value != "" && len(value) <= longestValue && value[0] != '-' && !holdsPrompt(value) &&
-		!strings.ContainsFunc(value, func(r rune) bool { return r < ' ' })
+	hasControl := strings.ContainsFunc(value, func(r rune) bool { return r < ' ' })
+	return value != "" && len(value) <= longestValue && value[0] != '-' && !holdsPrompt(value) && !hasControl
 }
 
-func (r *cliRun) addModel() error {
-	model := r.launch.Setup.Model
-	if r.config.ModelArg == "" || model == "" {
+func (c *command) addModel() error {
+	model := c.launch.Setup.Model
+	if c.config.ModelArg == "" || model == "" {
 		return nil
 	}
 	if !isPlainValue(model) {
-		return backends.Reported(turn.ClassInvalid, "the model name %.80q cannot go on a command line; choose another, or map it in modelAliases", model)
+		return backends.Reported(turn.ClassInvalid,
+			"the model name %.80q cannot go on a command line; choose another, or map it in modelAliases", model)
 	}
-	r.flags = append(r.flags, r.config.ModelArg, model)
+	c.flags = append(c.flags, c.config.ModelArg, model)
 	return nil
 }
 
-func (r *cliRun) addSystemPrompt() error {
-	c, system, resume := &r.config, r.launch.Setup.System, r.launch.Resume
-	// A session cannot have recorded what came through the environment.
-	recorded := c.SystemPromptWhen == backends.SystemFirst && resume != nil && !resume.SystemChanged && c.SystemPromptFileEnv == ""
-	if system == "" || recorded || !r.Traits().TakesSystem {
+func (c *command) addSystemPrompt() error {
+	config := c.config
+	system := c.launch.Setup.System
+	unchanged := c.launch.Resume != nil && !c.launch.Resume.SystemChanged
+	// A session keeps the system prompt of its first turn, unless the CLI reads that from a variable on each start.
+	recorded := unchanged && config.SystemPromptWhen == backends.SystemFirst && config.SystemPromptFileEnv == ""
+	if system == "" || recorded || !c.driver.Traits().TakesSystem {
 		return nil
 	}
-	if cmp.Or(c.SystemPromptFileArg, c.SystemPromptFileConfigKey, c.SystemPromptFileEnv) == "" {
-		args, problem := flagWithText(c.SystemPromptArg, system)
+	if cmp.Or(config.SystemPromptFileArg, config.SystemPromptFileConfigKey, config.SystemPromptFileEnv) == "" {
+		args, problem := flagWithText(config.SystemPromptArg, system)
 		if problem != "" {
-			return backends.Reported(turn.ClassInvalid, "the system prompt %s; change it, or give %s a systemPromptFileArg", problem, r.backend.ID)
+			return backends.Reported(turn.ClassInvalid,
+				"the system prompt %s; change it, or give %s a systemPromptFileArg", problem, c.provider)
 		}
-		r.flags = append(r.flags, args...)
+		c.flags = append(c.flags, args...)
 		return nil
 	}
 
-	path, err := writePrivate(r.launch.Dir, "system.md", []byte(system))
+	path, err := writePrivate(c.launch.Dir, "system.md", []byte(system))
 	switch {
-	case c.SystemPromptFileArg != "":
-		r.flags = append(r.flags, c.SystemPromptFileArg, path)
-	case c.SystemPromptFileConfigKey != "":
-		r.flags = append(r.flags, c.SystemPromptFileConfigArg, c.SystemPromptFileConfigKey+"="+tomlString(path))
+	case config.SystemPromptFileArg != "":
+		c.flags = append(c.flags, config.SystemPromptFileArg, path)
+	case config.SystemPromptFileConfigKey != "":
+		c.flags = append(c.flags, config.SystemPromptFileConfigArg,
+			config.SystemPromptFileConfigKey+"="+tomlString(path))
 	default:
-		r.env = append(r.env, c.SystemPromptFileEnv+"="+path)
+		c.env = append(c.env, config.SystemPromptFileEnv+"="+path)
 	}
 	return err
 }
@@ -132,7 +177,7 @@ func writePrivate(dir, name string, data []byte) (path string, err error) {
 	return path, nil
 }
 
-// diskFailure is a reported error, not a killed one, because no CLI has started yet.
+// diskFailure explains a file that could not be written. It does not count as a crash, since no CLI has started yet.
 func diskFailure(err error) error {
 	return backends.Reported(turn.ClassUnavailable, "%v; check the worker's disk and permissions", err)
 }

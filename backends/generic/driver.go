@@ -1,3 +1,5 @@
+// Package generic is the generic runner: the driver that runs any CLI from its config alone, as one process a turn.
+// It builds the command line, starts the CLI and explains its failures. Package output reads what the CLI prints.
 package generic
 
 import (
@@ -15,15 +17,16 @@ import (
 const (
 	// longestArgument is Linux's bound on one argument. macOS bounds only their sum, at eight times this.
 	longestArgument = 128<<10 - 1
-	// promptArgumentReserve leaves room in the prompt's argument for a flag before it and image paths after it.
+	// promptArgumentReserve leaves space in the prompt's argument for a flag before it and image paths after it.
 	promptArgumentReserve = 4 << 10
 )
 
-// driver runs any CLI from its config alone, as one process a turn.
+// driver is the generic runner of one backend.
 type driver struct {
 	backend backends.Backend
 	// config has the runner's defaults filled in.
-	config        backends.Config
+	config backends.Config
+	// expandsPrompt says that the CLI acts on a /command or an @file in a prompt.
 	expandsPrompt bool
 	// declaresOutput says that the user has named the kind of output.
 	declaresOutput bool
@@ -40,12 +43,24 @@ func New(backend backends.Backend, config backends.Config) (backends.Driver, err
 	if err := checkPlaceholders(config); err != nil {
 		return nil, err
 	}
+	declaresOutput := config.Output != "" || config.JSONLDialect != ""
+	// A CLI whose session id is read from its output must print JSON, since only a record can hold the id.
+	readsSessionID := config.SessionMode == backends.SessionExisting || len(config.SessionIDFields) > 0
+	config = withDefaults(backend, config)
+	return &driver{
+		backend:        backend,
+		config:         config,
+		expandsPrompt:  expandsPrompt(config),
+		declaresOutput: declaresOutput,
+		printsJSON:     declaresOutput || readsSessionID,
+		exitWait:       defaultExitWait,
+	}, nil
+}
+
+func withDefaults(backend backends.Backend, config backends.Config) backends.Config {
 	if config.JSONLDialect != "" {
 		config.Output = cmp.Or(config.Output, backends.OutputJSONL)
 	}
-	declaresOutput := config.Output != ""
-	// Only a record can hold the id of a session.
-	readsSessionID := config.SessionMode == backends.SessionExisting || len(config.SessionIDFields) > 0
 	config.Output = cmp.Or(config.Output, backends.OutputJSON)
 	config.ResumeOutput = cmp.Or(config.ResumeOutput, config.Output)
 	config.SessionMode = cmp.Or(config.SessionMode, backends.SessionAlways)
@@ -61,31 +76,34 @@ func New(backend backends.Backend, config backends.Config) (backends.Driver, err
 	if len(config.ResumeArgs) == 0 && len(config.SessionArgs) == 0 && !namesSession(config.Args) {
 		config.SessionMode = backends.SessionNone // Nothing could resume a session.
 	}
+	return config
+}
 
-	expands := config.ImageArg == imageMention || config.JSONLDialect != "" || config.BundleMCPMode == backends.MCPGeminiSettings ||
-		slices.Contains([]string{"claude", "gemini"}, filepath.Base(config.Command))
+// expandsPrompt returns the config's own setting, or else whether the CLI looks like Claude Code or Gemini CLI.
+func expandsPrompt(config backends.Config) bool {
 	if config.ExpandsPrompt != nil {
-		expands = *config.ExpandsPrompt
+		return *config.ExpandsPrompt
 	}
-	return &driver{
-		backend: backend, config: config, expandsPrompt: expands, declaresOutput: declaresOutput,
-		printsJSON: declaresOutput || readsSessionID, exitWait: defaultExitWait,
-	}, nil
+	knownName := slices.Contains([]string{"claude", "gemini"}, filepath.Base(config.Command))
+	likeGemini := config.ImageArg == imageMention || config.BundleMCPMode == backends.MCPGeminiSettings
+	return knownName || likeGemini || config.JSONLDialect != ""
+}
+
+func (d *driver) runsGemini() bool {
+	return d.backend.MCP == backends.MCPGeminiSettings || filepath.Base(d.config.Command) == "gemini"
 }
 
 func (d *driver) Traits() backends.Traits {
 	c := &d.config
-	traits := backends.Traits{
-		TakesSystem: c.SystemPromptWhen != backends.SystemNever &&
-			cmp.Or(c.SystemPromptArg, c.SystemPromptFileArg, c.SystemPromptFileConfigKey, c.SystemPromptFileEnv) != "",
-	}
+	systemKey := cmp.Or(c.SystemPromptArg, c.SystemPromptFileArg, c.SystemPromptFileConfigKey, c.SystemPromptFileEnv)
+	traits := backends.Traits{TakesSystem: systemKey != "" && c.SystemPromptWhen != backends.SystemNever}
 	if c.Input != backends.InputStdin && c.MaxPromptArgChars == 0 {
 		traits.MaxPromptBytes = longestArgument - promptArgumentReserve
 	}
 	return traits
 }
 
-// Probe asks for no version: an unknown CLI might take --version for a prompt.
+// Probe only looks for the command. It asks for no version, since an unknown CLI might take --version for a prompt.
 func (d *driver) Probe(_ context.Context, host backends.Host) (backends.Install, error) {
 	path, err := d.config.LookPath(d.backend.ID, host.Env)
 	if err == nil {

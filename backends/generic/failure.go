@@ -4,16 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/generic/output"
+	"github.com/turnpike/turnpike/backends/internal/cliexit"
 	"github.com/turnpike/turnpike/turn"
 )
-
-// signalledExits are how a shell or a launcher passes on SIGHUP, SIGINT, SIGABRT, SIGKILL, SIGSEGV and SIGTERM.
-var signalledExits = []int{129, 130, 134, 137, 139, 143}
 
 // failedRun is what is known of a run whose output holds no whole answer.
 type failedRun struct {
@@ -29,10 +26,11 @@ type failedRun struct {
 // explain returns the failure of a run. It also tells the stream if the run provably called no tool.
 func (r *cliRun) explain(ctx context.Context, run failedRun, stream *backends.Stream) *backends.Error {
 	missing, unexplained := errors.AsType[*output.NoAnswerError](run.outputErr)
-	if unexplained || !r.printsJSON {
+	if unexplained || !r.driver.printsJSON {
 		r.awaitExit(ctx) // The failure depends on the exit status and on stderr.
 	}
-	setup, resumed := &r.launch.Setup, r.launch.Resume != nil
+	setup := &r.launch.Setup
+	resumed := r.launch.Resume != nil
 	complaint := output.Complaint(r.child.Stderr(), run.prompt, setup.System, stream.MessageText())
 	onStderr := complaint.Failure().WithoutQuotes(run.prompt, setup.System, setup.Model)
 
@@ -45,7 +43,8 @@ func (r *cliRun) explain(ctx context.Context, run failedRun, stream *backends.St
 		failure = onStderr // The error on stdout was only the consequence.
 	}
 	// A CLI that could not use its session, or gave up before its turn began, has run no tool.
-	if resumed && refusesSession(failure.WithoutQuotes(run.prompt)) || unexplained && missing.BeforeTurn {
+	sessionRefused := resumed && refusesSession(failure.WithoutQuotes(run.prompt))
+	if sessionRefused || unexplained && missing.BeforeTurn {
 		stream.AllToolsReported()
 	}
 	return failure
@@ -59,16 +58,16 @@ func refusesSession(failure *backends.Error) bool {
 // classify weighs the output, the exit and stderr. complaint is the cause in stderr, and onStderr its classification.
 func (r *cliRun) classify(run failedRun, complaint string, onStderr backends.Error) *backends.Error {
 	reported, isReported := errors.AsType[*backends.Error](run.outputErr)
-	if isReported && !r.printsJSON && r.child.Exit().Code == 0 {
+	if isReported && !r.driver.printsJSON && r.child.Exit().Code == 0 {
 		return withoutCooldown(reported)
 	}
 	if isReported && run.closed {
 		return reported
 	}
 	exit := r.child.Exit()
-	ended := r.backend.ID + " ended with " + exit.String()
-	if !run.closed && (exit.Code < 0 || slices.Contains(signalledExits, exit.Code)) {
-		return backends.Killed(turn.ClassUnknown, "%s", ended+afterColon(excerpt(complaint)))
+	death := cliexit.Death{Name: r.driver.backend.ID, Exit: exit, LastWords: excerpt(complaint)}
+	if !run.closed && death.Signalled() {
+		return death.Unexplained()
 	}
 	if isReported && (exit.Code == 0 || reported.Class != turn.ClassFormat) {
 		return reported
@@ -81,17 +80,17 @@ func (r *cliRun) classify(run failedRun, complaint string, onStderr backends.Err
 	failure := &onStderr
 	explained := failure.Class != turn.ClassUnknown || failure.SessionLost
 	if exit.Code <= 0 {
-		failure.Message = r.backend.ID + ": " + missing.Problem + afterColon(excerpt(complaint))
+		failure.Message = r.driver.backend.ID + ": " + missing.Problem + afterColon(excerpt(complaint))
 		failure.Killed = missing.Cut
 		if !explained {
 			failure.Class = turn.ClassFormat
 		}
 		return failure
 	}
-	words := cmp.Or(complaint, strings.TrimSpace(missing.Printed))
-	failure.Message = ended + ": " + cmp.Or(excerpt(words), "no reason was given")
+	death.LastWords = cmp.Or(death.LastWords, excerpt(strings.TrimSpace(missing.Printed)))
+	failure.Message = death.Message()
 	// A CLI that stops without a word, or in the middle of a turn, has not reported what it did.
-	failure.Killed = words == "" && !run.closed || missing.Cut && !explained
+	failure.Killed = death.LastWords == "" && !run.closed || missing.Cut && !explained
 	return failure
 }
 

@@ -15,19 +15,22 @@ import (
 const imageMention = "@"
 
 var imageFileTypes = map[string]string{
-	"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp", "image/heic": "heic", "image/heif": "heif",
+	"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp",
+	"image/heic": "heic", "image/heif": "heif",
 }
 
-// addImages writes the prompt's images to a private folder and names them in flags, or else in the text that it returns.
-func (r *cliRun) addImages(prompt backends.Prompt) (text string, err error) {
+// addImages writes the prompt's images to a private folder, and returns the prompt's text. It names the files in flags
+// if the CLI has a flag for them, and otherwise in that text.
+func (c *command) addImages(prompt backends.Prompt) (text string, err error) {
 	if len(prompt.Images) == 0 {
 		return prompt.Text, nil
 	}
-	paths, err := r.writeImages(prompt.Images)
+	paths, err := c.writeImages(prompt.Images)
 	if err != nil {
 		return "", err
 	}
-	switch flag := r.config.ImageArg; {
+	flag := c.config.ImageArg
+	switch {
 	case flag == "" || flag == imageMention:
 		for i, path := range paths {
 			if flag == imageMention && strings.ContainsAny(path, " ,;!?()[]{}'") {
@@ -39,25 +42,26 @@ func (r *cliRun) addImages(prompt backends.Prompt) (text string, err error) {
 			return strings.Join(paths, "\n"), nil
 		}
 		return prompt.Text + "\n\n" + strings.Join(paths, "\n"), nil
-	case r.config.ImageMode == backends.ImageList:
-		r.flags = append(r.flags, flag, strings.Join(paths, ","))
+	case c.config.ImageMode == backends.ImageList:
+		c.flags = append(c.flags, flag, strings.Join(paths, ","))
 	default:
 		for _, path := range paths {
-			r.flags = append(r.flags, flag, path)
+			c.flags = append(c.flags, flag, path)
 		}
 	}
 	return prompt.Text, nil
 }
 
-func (r *cliRun) writeImages(images []turn.Image) (paths []string, err error) {
+func (c *command) writeImages(images []turn.Image) (paths []string, err error) {
 	name := backends.LeftoverPrefix + rand.Text()
-	r.imageDir = filepath.Join(r.launch.Dir, name)
-	if r.config.ImagePathScope == backends.ImageWorkspace {
-		r.imageDir = filepath.Join(r.launch.Setup.Workspace, name)
-		err = os.Symlink(r.imageDir, filepath.Join(r.launch.Dir, backends.LeftoverLink))
+	c.imageDir = filepath.Join(c.launch.Dir, name)
+	if c.config.ImagePathScope == backends.ImageWorkspace {
+		c.imageDir = filepath.Join(c.launch.Setup.Workspace, name)
+		// The link lets the next worker find and remove the folder, should this one be killed.
+		err = os.Symlink(c.imageDir, filepath.Join(c.launch.Dir, backends.LeftoverLink))
 	}
 	if err == nil {
-		err = os.Mkdir(r.imageDir, 0o700)
+		err = os.Mkdir(c.imageDir, 0o700)
 	}
 	if err != nil {
 		return nil, diskFailure(err)
@@ -65,9 +69,10 @@ func (r *cliRun) writeImages(images []turn.Image) (paths []string, err error) {
 	for i, image := range images {
 		extension, known := imageFileTypes[image.MimeType]
 		if !known {
-			return nil, backends.Reported(turn.ClassInvalid, "image %d has the type %.60q; send PNG, JPEG, GIF, WebP or HEIC", i+1, image.MimeType)
+			return nil, backends.Reported(turn.ClassInvalid,
+				"image %d has the type %.60q; send PNG, JPEG, GIF, WebP or HEIC", i+1, image.MimeType)
 		}
-		path, err := writePrivate(r.imageDir, fmt.Sprintf("image-%d.%s", i+1, extension), image.Data)
+		path, err := writePrivate(c.imageDir, fmt.Sprintf("image-%d.%s", i+1, extension), image.Data)
 		if err != nil {
 			return nil, err
 		}

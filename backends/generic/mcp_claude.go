@@ -11,29 +11,31 @@ import (
 )
 
 // addClaudeMCP replaces any --mcp-config with one strict file that holds its servers too.
-func (r *cliRun) addClaudeMCP(servers []backends.MCPServer) error {
+func (c *command) addClaudeMCP(servers []backends.MCPServer) error {
 	var sources []string
-	r.args, sources = cutMCPConfigs(r.args)
+	c.args, sources = cutMCPConfigs(c.args)
 	existing := vendorSettings{}
 	for i, source := range sources {
-		settings, err := r.readMCPConfig(source)
+		settings, err := c.readMCPConfig(source)
 		if err != nil {
-			return backends.Reported(turn.ClassUnavailable, "--mcp-config number %d of %s: %v; repair it, or remove it from args", i+1, r.backend.ID, err)
+			return backends.Reported(turn.ClassUnavailable,
+				"--mcp-config number %d of %s: %v; repair it, or remove it from args", i+1, c.provider, err)
 		}
 		entries, _ := settings["mcpServers"].(vendorSettings)
 		maps.Copy(existing, entries)
 	}
-	path, err := writeMCPFile(r.launch.Dir, "mcp.json", vendorSettings{"mcpServers": existing}, servers, false)
-	// Claude denies a headless call that no flag allows. Another CLI that reads this file may not know the flag.
-	if r.config.JSONLDialect == backends.DialectClaude || filepath.Base(r.config.Command) == "claude" {
+	path, err := c.writeMCPFile(c.launch.Dir, "mcp.json", vendorSettings{"mcpServers": existing}, false)
+	// Claude, with nobody to ask, denies any call that --allowedTools does not allow. Other CLIs may not know the flag.
+	if c.config.JSONLDialect == backends.DialectClaude || filepath.Base(c.config.Command) == "claude" {
 		for _, server := range servers {
-			r.flags = append(r.flags, "--allowedTools", "mcp__"+server.Name)
+			c.flags = append(c.flags, "--allowedTools", "mcp__"+server.Name)
 		}
 	}
-	r.flags = append(r.flags, "--mcp-config", path, "--strict-mcp-config")
+	c.flags = append(c.flags, "--mcp-config", path, "--strict-mcp-config")
 	return err
 }
 
+// cutMCPConfigs takes the MCP flags out of args, and returns the values of each --mcp-config.
 func cutMCPConfigs(args []string) (rest, sources []string) {
 	inList := false
 	for _, arg := range args {
@@ -51,13 +53,13 @@ func cutMCPConfigs(args []string) (rest, sources []string) {
 	return rest, sources
 }
 
-// readMCPConfig takes, as Claude does, JSON or the name of a file.
-func (r *cliRun) readMCPConfig(source string) (vendorSettings, error) {
+// readMCPConfig reads a value of --mcp-config, which is either JSON or the name of a file.
+func (c *command) readMCPConfig(source string) (vendorSettings, error) {
 	if strings.HasPrefix(strings.TrimSpace(source), "{") {
 		return parseVendorSettings([]byte(source))
 	}
 	if !filepath.IsAbs(source) {
-		source = filepath.Join(r.launch.Setup.Workspace, source)
+		source = filepath.Join(c.launch.Setup.Workspace, source)
 	}
 	data, err := os.ReadFile(source)
 	if err != nil {

@@ -19,27 +19,30 @@ var (
 )
 
 // addCodexMCP overrides one server at a time, which leaves the others of config.toml in place.
-func (r *cliRun) addCodexMCP(servers []backends.MCPServer) error {
+func (c *command) addCodexMCP(servers []backends.MCPServer) error {
 	for _, server := range servers {
 		if problem := codexServerProblem(server); problem != "" {
-			return backends.Reported(turn.ClassInvalid, "%s cannot use the MCP server %.60q: %s", r.backend.ID, server.Name, problem)
+			return backends.Reported(turn.ClassInvalid,
+				"%s cannot use the MCP server %.60q: %s", c.provider, server.Name, problem)
 		}
 		var fields string
 		if server.URL != "" {
-			fields = r.codexRemote(server)
+			fields = c.codexRemote(server)
 		} else {
-			script, err := writePrivate(r.launch.Dir, "mcp-"+server.Name+".sh", serverScript(server))
+			script, err := writePrivate(c.launch.Dir, "mcp-"+server.Name+".sh", serverScript(server))
 			if err != nil {
 				return err
 			}
 			fields = `command="/bin/sh",args=[` + tomlString(script) + "]"
 		}
 		// Without the approval every call fails, and without required a dead server is only a warning.
-		r.flags = append(r.flags, "-c", "mcp_servers."+server.Name+"={"+fields+`,default_tools_approval_mode="approve",required=true}`)
+		fields += `,default_tools_approval_mode="approve",required=true`
+		c.flags = append(c.flags, "-c", "mcp_servers."+server.Name+"={"+fields+"}")
 	}
 	return nil
 }
 
+// codexServerProblem says why a server cannot be described on Codex's command line, or returns "".
 func codexServerProblem(server backends.MCPServer) string {
 	address, err := url.Parse(server.URL)
 	switch {
@@ -60,17 +63,20 @@ func codexServerProblem(server backends.MCPServer) string {
 	return ""
 }
 
-func (r *cliRun) codexRemote(server backends.MCPServer) string {
+// codexRemote returns the TOML fields of an HTTP server. Its headers' values go into variables, as they may be secret.
+func (c *command) codexRemote(server backends.MCPServer) string {
+	values := server.HeadersWith(c.launch.Token)
 	var headers []string
-	for _, name := range slices.Sorted(maps.Keys(server.Headers)) {
-		variable := fmt.Sprintf("OPENCLAW_MCP_SECRET_%d", len(r.env))
-		r.env = append(r.env, variable+"="+server.Headers[name])
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		variable := fmt.Sprintf("OPENCLAW_MCP_SECRET_%d", len(c.env))
+		c.env = append(c.env, variable+"="+values[name])
 		headers = append(headers, tomlString(name)+"="+tomlString(variable))
 	}
 	return "url=" + tomlString(server.URL) + ",env_http_headers={" + strings.Join(headers, ",") + "}"
 }
 
-// serverScript starts a server with its variables, which so reach neither a command line nor Codex itself.
+// serverScript returns a shell script that starts a local server with its variables. This keeps them out of any command
+// line, and out of Codex's own environment.
 func serverScript(server backends.MCPServer) []byte {
 	quote := func(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 	var script []byte
@@ -84,7 +90,7 @@ func serverScript(server backends.MCPServer) []byte {
 	return append(script, '\n')
 }
 
-// tomlString relies on TOML's basic strings having JSON's escapes.
+// tomlString quotes a text for TOML, whose basic strings have the same escapes as JSON's.
 func tomlString(text string) string {
 	quoted, _ := json.Marshal(text) // A string always encodes.
 	return string(quoted)

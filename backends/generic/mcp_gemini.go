@@ -11,18 +11,19 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// addGeminiMCP gives Gemini a private home, because it skips system settings that root does not own. All but the
-// settings are links into the real home, which so keeps the login and the sessions.
-func (r *cliRun) addGeminiMCP(servers []backends.MCPServer) error {
+// addGeminiMCP gives Gemini a private home whose settings hold the servers. A system settings file would be simpler,
+// but Gemini skips one that root does not own. Everything else in the private home is a link into the real one, so the
+// login and the sessions stay there.
+func (c *command) addGeminiMCP(servers []backends.MCPServer) error {
 	if len(servers) == 0 {
 		return nil
 	}
-	env := r.config.Environ(r.launch.Host.Env)
+	env := c.config.Environ(c.launch.Host.Env)
 	home := backends.Getenv(env, "GEMINI_CLI_HOME")
 	if home == "" {
 		home = backends.Getenv(env, "HOME")
 	}
-	own, private := filepath.Join(home, ".gemini"), filepath.Join(r.launch.Dir, ".gemini")
+	own, private := filepath.Join(home, ".gemini"), filepath.Join(c.launch.Dir, ".gemini")
 	const settingsFile = "settings.json"
 	if err := linkAllBut(settingsFile, own, private); err != nil {
 		return diskFailure(err)
@@ -33,7 +34,8 @@ func (r *cliRun) addGeminiMCP(servers []backends.MCPServer) error {
 	}
 	settings, parseErr := parseVendorSettings(data)
 	if err := errors.Join(err, parseErr); err != nil {
-		return backends.Reported(turn.ClassUnavailable, "read %s: %v; repair that file", filepath.Join(own, settingsFile), err)
+		return backends.Reported(turn.ClassUnavailable,
+			"read %s: %v; repair that file", filepath.Join(own, settingsFile), err)
 	}
 	mcp, _ := settings["mcp"].(vendorSettings)
 	if allowed, limited := mcp["allowed"].([]any); limited {
@@ -42,11 +44,12 @@ func (r *cliRun) addGeminiMCP(servers []backends.MCPServer) error {
 		}
 		mcp["allowed"] = allowed
 	}
-	r.env = append(r.env, "GEMINI_CLI_HOME="+r.launch.Dir)
-	_, err = writeMCPFile(private, settingsFile, settings, servers, true)
+	c.env = append(c.env, "GEMINI_CLI_HOME="+c.launch.Dir)
+	_, err = c.writeMCPFile(private, settingsFile, settings, true)
 	return err
 }
 
+// linkAllBut creates the folder private, with a link to each entry of the folder own except one.
 func linkAllBut(except, own, private string) error {
 	if !filepath.IsAbs(own) {
 		return fmt.Errorf("no home for %s, since HOME is not an absolute path", own)

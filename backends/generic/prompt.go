@@ -12,34 +12,38 @@ import (
 
 const endOfOptions = "--"
 
-// commonSubcommands are words that AI CLIs run instead of answering. Other prompts of one word get no "--", so that
-// a script that reads $1 is not surprised by "hi".
-var commonSubcommands = strings.Fields(`acp agent agents app-server apply auth chat cloud completion config configure debug doctor
-	exec extensions features fork help hooks info init install keys list login logout logs mcp mcp-server models plugin plugins pull
-	resume review rm run sandbox serve server session sessions setup setup-token skills status uninstall update upgrade version web`)
+// commonSubcommands are words that AI CLIs would run instead of answering, so such a prompt needs a "--" before it.
+// Other prompts of one word get none, so that a simple script still finds "hi" in $1.
+var commonSubcommands = strings.Fields(`acp agent agents app-server apply auth chat cloud completion config configure
+	debug doctor exec extensions features fork help hooks info init install keys list login logout logs mcp mcp-server
+	models plugin plugins pull resume review rm run sandbox serve server session sessions setup setup-token skills
+	status uninstall update upgrade version web`)
 
 // placePrompt joins the configured arguments, the added flags and the prompt so that the CLI takes the text as text.
 // A prompt that cannot be an argument goes to stdin if the CLI is known to read it, and is otherwise refused.
 // afterList says that the last added flag may take any number of values.
-func (r *cliRun) placePrompt(text string, afterList bool) (args []string, stdin bool, err error) {
-	slot := newPromptSlot(r.args, r.flags)
-	limit := r.config.MaxPromptArgChars
-	if r.config.Input == backends.InputStdin || limit > 0 && len(text) > limit && utf8.RuneCountInString(text) > limit {
+func (c *command) placePrompt(text string, afterList bool) (args []string, stdin bool, err error) {
+	slot := newPromptSlot(c.args, c.flags)
+	limit := c.config.MaxPromptArgChars
+	tooLong := limit > 0 && len(text) > limit && utf8.RuneCountInString(text) > limit
+	if c.config.Input == backends.InputStdin || tooLong {
 		return slot.empty(), true, nil
 	}
-	args, problem := slot.fill(text, afterList, r.isSubcommand(text))
+	args, problem := slot.fill(text, afterList, c.isSubcommand(text))
 	switch {
 	case problem == "":
 		return args, false, nil
 	case limit > 0:
 		return slot.empty(), true, nil
 	}
-	return nil, false, backends.Reported(turn.ClassInvalid, "the message %s, so %s cannot take it as an argument; change it, or give the backend input: \"stdin\"",
-		problem, r.backend.ID)
+	return nil, false, backends.Reported(turn.ClassInvalid,
+		"the message %s, so %s cannot take it as an argument; change it, or give the backend input: \"stdin\"",
+		problem, c.provider)
 }
 
-func (r *cliRun) isSubcommand(text string) bool {
-	return slices.Contains(commonSubcommands, text) || slices.Contains(r.config.Args, text) || slices.Contains(r.config.ResumeArgs, text)
+func (c *command) isSubcommand(text string) bool {
+	return slices.Contains(commonSubcommands, text) || slices.Contains(c.config.Args, text) ||
+		slices.Contains(c.config.ResumeArgs, text)
 }
 
 // promptSlot is the prompt's place in a command line.
@@ -50,6 +54,7 @@ type promptSlot struct {
 	flag string
 }
 
+// slotKind says what surrounds the prompt, which decides how a CLI could misread it.
 type slotKind int
 
 const (
@@ -62,7 +67,8 @@ const (
 )
 
 func newPromptSlot(args, flags []string) promptSlot {
-	before, after := args, []string(nil)
+	before := args
+	var after []string
 	at := slices.IndexFunc(args, holdsPrompt)
 	if at >= 0 {
 		before, after = args[:at], args[at+1:]
@@ -74,11 +80,13 @@ func newPromptSlot(args, flags []string) promptSlot {
 	openFlag := len(previous) > 1 && previous[0] == '-' && !strings.Contains(previous, "=")
 	switch {
 	case at >= 0 && args[at] != promptPlaceholder:
-		return promptSlot{joinedSlot, before, slices.Concat(after, flags), strings.TrimSuffix(args[at], promptPlaceholder)}
+		flag := strings.TrimSuffix(args[at], promptPlaceholder)
+		return promptSlot{kind: joinedSlot, before: before, after: slices.Concat(after, flags), flag: flag}
 	case previous == endOfOptions:
 		return promptSlot{kind: safeSlot, before: slices.Concat(before[:len(before)-1], flags), after: after}
 	case at >= 0 && openFlag:
-		return promptSlot{valueSlot, before[:len(before)-1], slices.Concat(after, flags), previous}
+		return promptSlot{kind: valueSlot, before: before[:len(before)-1], after: slices.Concat(after, flags),
+			flag: previous}
 	case len(after) > 0:
 		return promptSlot{kind: middleSlot, before: before, after: slices.Concat(after, flags)}
 	case openFlag && len(flags) == 0:
@@ -140,11 +148,12 @@ func flagWithText(flag, text string) (args []string, problem string) {
 	return args, argumentProblem(args[len(args)-1])
 }
 
-// looksLikeFlag spares a Markdown list and rule, which no parser runs as an option.
+// looksLikeFlag reports whether a CLI could take a text for an option. None takes a Markdown list or rule for one.
 func looksLikeFlag(text string) bool {
 	return strings.HasPrefix(text, "-") && !strings.HasPrefix(text, "- ") && !strings.HasPrefix(text, "---")
 }
 
+// argumentProblem says why the system would refuse an argument, or returns "".
 func argumentProblem(arg string) string {
 	switch {
 	case strings.ContainsRune(arg, 0):

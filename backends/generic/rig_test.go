@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/backends/internal/runtest"
 	"github.com/turnpike/turnpike/backends/registry"
+	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 )
 
 type (
@@ -15,7 +15,5 @@ type (
 
 func custom(t testing.TB, c config) registry.Provider {
 	t.Helper()
-	return runtest.Resolve(t, backends.Backend{ID: "my-cli"}, c)
+	return driverrig.Resolve(t, backends.Backend{ID: "my-cli"}, c)
 }
-
-// fill gives every field a value, so that a key which the merge forgets shows.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/generic/output"
+	"github.com/turnpike/turnpike/backends/internal/geminiprobe"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -25,24 +26,17 @@ const (
 	outputPause = 300 * time.Millisecond
 )
 
-// cliRun is one turn of the generic runner.
+// cliRun is the backends.Process of the generic runner. It serves a single turn.
 type cliRun struct {
-	*driver
+	driver *driver
 	launch backends.Launch
 
-	// args is the configured list for this turn, and flags what the runner adds to it.
-	args, flags, env []string
-	// sessionID is the id given to the CLI, if any.
-	sessionID string
-	imageDir  string
-	// finishFile is where a Gemini CLI leaves the reason why its answer ended.
-	finishFile string
-
-	child  *process.Child
+	child *process.Child
+	// writer is the goroutine that writes the prompt to stdin.
 	writer sync.WaitGroup
 }
 
-// Adapt refuses, since nothing of a run is kept.
+// Adapt returns false, since a run cannot serve a second turn.
 func (r *cliRun) Adapt(context.Context, backends.Setup) bool { return false }
 
 func (r *cliRun) Child() *process.Child { return nil }
@@ -64,8 +58,10 @@ func (r *cliRun) awaitExit(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, exitGrace)
 	defer cancel()
 	// A CLI whose output is not read would block before it could exit.
-	for err := error(nil); err == nil; {
-		_, err = r.child.ReadSome(ctx)
+	for {
+		if _, err := r.child.ReadSome(ctx); err != nil {
+			break
+		}
 	}
 	select {
 	case <-r.child.Done():
@@ -74,18 +70,20 @@ func (r *cliRun) awaitExit(ctx context.Context) {
 }
 
 func (r *cliRun) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	defer func() { _ = os.RemoveAll(r.imageDir) }() // The empty path costs nothing.
-	spec, input, err := r.command(prompt)
+	command := newCommand(r.driver, r.launch)
+	defer func() { _ = os.RemoveAll(command.imageDir) }() // Without images the path is empty, and this does nothing.
+	spec, input, err := command.build(prompt)
 	if err == nil {
 		r.child, err = r.spawn(ctx, spec)
 	}
 	if err != nil {
-		stream.AllToolsReported()
+		stream.AllToolsReported() // No CLI has run.
 		return backends.Result{}, err
 	}
 	if spec.Stdin {
 		r.writer.Go(func() {
-			_ = r.child.Write(ctx, []byte(input)) // The exit of a CLI that stopped reading says more than the broken pipe.
+			// If the CLI stops reading, its exit explains that better than the broken pipe does.
+			_ = r.child.Write(ctx, []byte(input))
 			r.child.CloseStdin()
 		})
 	}
@@ -95,20 +93,20 @@ func (r *cliRun) Run(ctx context.Context, prompt backends.Prompt, stream *backen
 		r.child.Stop()
 		return backends.Result{}, err
 	}
-	if r.config.SessionMode == backends.SessionNone {
+	if r.driver.config.SessionMode == backends.SessionNone {
 		result.SessionID = ""
 	} else if !isPlainValue(result.SessionID) {
-		result.SessionID = r.sessionID
+		result.SessionID = command.sessionID
 	}
 	return result, nil
 }
 
 func (r *cliRun) spawn(ctx context.Context, spec process.Spec) (*process.Child, error) {
 	host := r.launch.Host
-	spec.Path = *r.path.Load()
+	spec.Path = *r.driver.path.Load()
 	child, err := host.Guard.Start(spec)
 	if errors.Is(err, fs.ErrNotExist) { // An upgrade may have moved the command.
-		install, missing := r.Probe(ctx, host)
+		install, missing := r.driver.Probe(ctx, host)
 		if missing != nil {
 			return nil, backends.Reported(turn.ClassUnavailable, "%v", missing)
 		}
@@ -118,9 +116,9 @@ func (r *cliRun) spawn(ctx context.Context, spec process.Spec) (*process.Child, 
 	switch {
 	case errors.Is(err, syscall.E2BIG):
 		return nil, backends.Reported(turn.ClassInvalid,
-			"the command line of %s is longer than the system allows; give it input: \"stdin\"", r.backend.ID)
+			"the command line of %s is longer than the system allows; give it input: \"stdin\"", r.driver.backend.ID)
 	case err != nil:
-		return nil, backends.Reported(turn.ClassUnavailable, "start %s: %v", r.backend.ID, err)
+		return nil, backends.Reported(turn.ClassUnavailable, "start %s: %v", r.driver.backend.ID, err)
 	}
 	return child, nil
 }
@@ -137,11 +135,14 @@ func (r *cliRun) collect(ctx context.Context, prompt string, stream *backends.St
 		return backends.Result{}, err
 	}
 	result, err := parser.Answer(stream, exitedWell)
-	if err == nil {
-		return result, r.checkGeminiEnding()
+	if err != nil {
+		failed := failedRun{outputErr: err, closed: closed, prompt: prompt, showsWork: parser.ShowsWork(stream)}
+		return backends.Result{}, r.explain(ctx, failed, stream)
 	}
-	ended := failedRun{outputErr: err, closed: closed, prompt: prompt, showsWork: parser.ShowsWork(stream)}
-	return backends.Result{}, r.explain(ctx, ended, stream)
+	if r.driver.runsGemini() {
+		return result, geminiprobe.CheckOneShot(r.launch.Dir)
+	}
+	return result, nil
 }
 
 // checkExit reports whether the CLI's exit, as far as the turn waits for it, leaves the answer standing.
@@ -153,7 +154,7 @@ func (r *cliRun) checkExit(ctx context.Context, closed bool, parser output.Parse
 		if parser.ReportedSuccess() {
 			return true, nil
 		}
-		waited = time.After(r.exitWait)
+		waited = time.After(r.driver.exitWait)
 	}
 	select {
 	case <-r.child.Done():
@@ -190,11 +191,15 @@ func (r *cliRun) feed(ctx context.Context, parser output.Parser, stream *backend
 
 func (r *cliRun) parser() output.Parser {
 	options := output.Options{
-		Format: r.config.Output, Declared: r.declaresOutput, Dialect: r.config.JSONLDialect,
-		SessionIDFields: r.config.SessionIDFields, Setup: r.launch.Setup,
+		Format:          r.driver.config.Output,
+		Declared:        r.driver.declaresOutput,
+		Dialect:         r.driver.config.JSONLDialect,
+		SessionIDFields: r.driver.config.SessionIDFields,
+		Setup:           r.launch.Setup,
 	}
 	if resume := r.launch.Resume; resume != nil {
-		options.Format, options.Carry = r.config.ResumeOutput, resume.Carry
+		options.Format = r.driver.config.ResumeOutput
+		options.Carry = resume.Carry
 	}
 	return output.New(options)
 }

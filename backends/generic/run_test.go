@@ -10,8 +10,8 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/generic"
-	"github.com/turnpike/turnpike/backends/internal/runtest"
 	"github.com/turnpike/turnpike/backends/registry"
+	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -41,28 +41,40 @@ func replaying(name, exit string) string {
 
 func TestGenericRunnerFindsTheAnswer(t *testing.T) {
 	t.Parallel()
-	rig := runtest.New(t)
+	firstUsage := turn.Usage{Input: 80, Output: 10, CacheRead: 20}
+	worker := driverrig.NewWorker(t)
 	for _, c := range []struct {
 		config           config
 		script, text, id string
 		usage            turn.Usage
 	}{
-		{asJSON, printing(`{"text":"a","session_id":"s","usage":{"input_tokens":3,"output_tokens":1}}`), "a", "s", turn.Usage{Input: 3, Output: 1}},
-		{asJSON, printing("\ufeffLoading\r\n{broken\r\n{\r\n\"result\": \"a\", \"error\": null\r\n}\r\n"), "a", "", turn.Usage{}},
-		{asJSON, printing(`{"message":{"content":[{"type":"thinking","text":"x"},{"text":"a"},"b"]},"session_id":"--flag"}`), "ab", "", turn.Usage{}},
+		{asJSON, printing(`{"text":"a","session_id":"s","usage":{"input_tokens":3,"output_tokens":1}}`), "a", "s",
+			turn.Usage{Input: 3, Output: 1}},
+		{asJSON, printing("\ufeffLoading\r\n{broken\r\n{\r\n\"result\": \"a\", \"error\": null\r\n}\r\n"), "a", "",
+			turn.Usage{}},
+		{asJSON, printing(`{"message":{"content":[{"type":"thinking","text":"x"},{"text":"a"},"b"]},` +
+			`"session_id":"--flag"}`),
+			"ab", "", turn.Usage{}},
 		{asJSON, printing(`[{"type":"system","sessionId":7},{"type":"result","result":"a"}]`), "a", "7", turn.Usage{}},
-		{asJSON, printing(`{"response":"a","usage":{},"stats":{"input_tokens":10,"cached":4}}`), "a", "", turn.Usage{Input: 6, CacheRead: 4}},
+		{asJSON, printing(`{"response":"a","usage":{},"stats":{"input_tokens":10,"cached":4}}`), "a", "",
+			turn.Usage{Input: 6, CacheRead: 4}},
 		{asJSON, "echo plain words", "plain words", "", turn.Usage{}},
-		{config{SessionIDFields: words{"meta.id"}}, printing(`{"text":"a","session_id":"no","meta":{"id":"s"}}`), "a", "s", turn.Usage{}},
+		{config{SessionIDFields: words{"meta.id"}}, printing(`{"text":"a","session_id":"no","meta":{"id":"s"}}`), "a",
+			"s", turn.Usage{}},
 		{asText, printing("\ufeff\r\n  a\r\nb\r\n"), "  a\nb", "", turn.Usage{}},
-		{asJSONL, printing(`{"type":"error","message":"429, retrying"}` + "\n" + `{"text":"a"}` + "\n" + `{"type":"log","message":"bye"}`), "a", "", turn.Usage{}},
+		{asJSONL, printing(`{"type":"error","message":"429, retrying"}` + "\n" + `{"text":"a"}` + "\n" +
+			`{"type":"log","message":"bye"}`), "a", "", turn.Usage{}},
 		{asClaude, printing(`{"type":"result","result":"a","session_id":"s"}`), "a", "s", turn.Usage{}},
-		{asJSONL, replaying("codex_warning_item", "0"), "echo: hi | turns=1", "01a2d532-ce25-7d81-8250-9f1736417054", turn.Usage{Input: 80, Output: 10, CacheRead: 20}},
-		{asJSON, replaying("gemini_resume_json", "0"), "echo: second | turns=2", "11111111-2222-4333-8444-555555555555", turn.Usage{Input: 180, Output: 10, CacheRead: 20}},
-		{asGemini, replaying("gemini_first_turn_stream", "0"), "echo: hello | turns=1", "11111111-2222-4333-8444-555555555555", turn.Usage{Input: 80, Output: 10, CacheRead: 20}},
+		{asJSONL, replaying("codex_warning_item", "0"), "echo: hi | turns=1", "01a2d532-ce25-7d81-8250-9f1736417054",
+			firstUsage},
+		{asJSON, replaying("gemini_resume_json", "0"), "echo: second | turns=2", "11111111-2222-4333-8444-555555555555",
+			turn.Usage{Input: 180, Output: 10, CacheRead: 20}},
+		{asGemini, replaying("gemini_first_turn_stream", "0"), "echo: hello | turns=1",
+			"11111111-2222-4333-8444-555555555555", firstUsage},
 	} {
-		got := rig.Run(scripted(t, c.config, c.script), runtest.Say("hi"))
-		if got.Err != nil || got.Text != c.text || got.Streamed != c.text || got.SessionID != c.id || got.Usage != c.usage {
+		got := worker.Run(scripted(t, c.config, c.script), driverrig.Say("hi"))
+		if got.Err != nil || got.Text != c.text || got.Streamed() != c.text || got.SessionID != c.id ||
+			got.Usage != c.usage {
 			t.Errorf("%s: got %+v", c.script, got)
 		}
 	}
@@ -70,28 +82,34 @@ func TestGenericRunnerFindsTheAnswer(t *testing.T) {
 
 func TestGenericRunnerClassifiesFailures(t *testing.T) {
 	t.Parallel()
-	rig := runtest.New(t, "MY_API_KEY=hunter2hunter2")
+	worker := driverrig.NewWorker(t, "MY_API_KEY=hunter2hunter2")
 	const reported, killed, lost = "reported", "killed", "lost"
+	limitedText := asText
+	limitedText.Reliability.OutputLimits.MaxTurnRawChars = 100_000
 	for _, c := range []struct {
 		config       config
 		script       string
 		class        turn.Class
 		kind, phrase string
 	}{
-		{asJSON, printing(`{"result":"Credit balance is too low","is_error":true}`), turn.ClassBilling, reported, "Credit"},
+		{asJSON, printing(`{"result":"Credit balance is too low","is_error":true}`), turn.ClassBilling, reported,
+			"Credit"},
 		{asJSON, printing(`{"error":{"code":429,"message":"slow down"}}`), turn.ClassRateLimit, reported, "slow down"},
 		{asJSON, printing(`{"text":"cut o`), turn.ClassFormat, reported, "no answer"},
 		{asJSON, "true", turn.ClassFormat, reported, "no answer"},
 		{asJSON, `echo "invalid api key $MY_API_KEY" >&2; exit 1`, turn.ClassAuth, reported, "[redacted]"},
-		{asText, "echo rate limit reached, retry in 23h; exit 1", turn.ClassUnknown, reported, "exit status 1: rate limit"},
+		{asText, "echo rate limit reached, retry in 23h; exit 1", turn.ClassUnknown, reported,
+			"exit status 1: rate limit"},
 		{asJSON, "echo No conversation found; exit 1", turn.ClassUnknown, reported, "No conversation"},
 		{asText, "echo 429 >&2; kill -9 $$", turn.ClassUnknown, killed, "SIGKILL"},
 		{asJSONL, printing(`{"error":"429"}`+"\n") + "; kill -SEGV $$", turn.ClassUnknown, killed, "SIGSEGV"},
-		{asJSON, "echo 429, retrying >&2;" + printing(`{"text":"a","finish_reason":"length"}`), turn.ClassFormat, reported, "cut off"},
-		{asJSONL, printing(`{"type":"result","exitCode":1}`+"\n") + "; echo HTTP 401 >&2; exit 1", turn.ClassAuth, reported, "401"},
+		{asJSON, "echo 429, retrying >&2;" + printing(`{"text":"a","finish_reason":"length"}`), turn.ClassFormat,
+			reported, "cut off"},
+		{asJSONL, printing(`{"type":"result","exitCode":1}`+"\n") + "; echo HTTP 401 >&2; exit 1", turn.ClassAuth,
+			reported, "401"},
 		{asText, "echo half; kill -9 $$", turn.ClassUnknown, killed, "SIGKILL"},
 		{asText, "exit 3", turn.ClassUnknown, killed, "exit status 3"},
-		{config{Output: "text", Reliability: backends.Reliability{OutputLimits: backends.OutputLimits{MaxTurnRawChars: 100_000}}}, "yes ''", turn.ClassFormat, killed, "maxTurnRawChars"},
+		{limitedText, "yes ''", turn.ClassFormat, killed, "maxTurnRawChars"},
 		{asJSON, "yes", turn.ClassFormat, killed, "maxTurnLines"},
 		{asClaude, "echo No conversation found >&2; exit 1", turn.ClassUnknown, lost, "No conversation"},
 		{asClaude, "echo 429 >&2; exit 1", turn.ClassRateLimit, reported, "429"},
@@ -119,10 +137,14 @@ func TestGenericRunnerClassifiesFailures(t *testing.T) {
 		{asJSON, replaying("gemini_untrusted_folder", "55"), turn.ClassUnknown, reported, "55: Gemini CLI is not"},
 		{asJSON, replaying("gemini_resume_unknown_with_sessions", "42"), turn.ClassUnknown, lost, "Invalid session"},
 	} {
-		ask := runtest.Say("hi")
+		ask := driverrig.Say("hi")
 		ask.Resume = &backends.Resume{ID: "s"}
-		got := rig.Run(scripted(t, c.config, c.script), ask).Err
-		if got == nil || got.Class != c.class || got.Killed != (c.kind == killed) || got.SessionLost != (c.kind == lost) || !strings.Contains(got.Message, c.phrase) {
+		got := worker.Run(scripted(t, c.config, c.script), ask).Classified()
+		if got == nil {
+			t.Fatalf("%s: no classified failure", c.script)
+		}
+		rightKind := got.Killed == (c.kind == killed) && got.SessionLost == (c.kind == lost)
+		if got.Class != c.class || !rightKind || !strings.Contains(got.Message, c.phrase) {
 			t.Errorf("%s: got %#v", c.script, got)
 		}
 	}
@@ -130,9 +152,10 @@ func TestGenericRunnerClassifiesFailures(t *testing.T) {
 
 func TestAFailedRunsBufferedOutputIsNotStreamed(t *testing.T) {
 	t.Parallel()
-	rig := runtest.New(t)
+	worker := driverrig.NewWorker(t)
 	for _, output := range (words{"rate limit reached", `{"text":"rate limit reached"}`}) {
-		if got := rig.Run(scripted(t, asJSON, printing(output)+"; exit 1"), runtest.Say("hi")); got.Class() != turn.ClassUnknown || got.Deltas > 0 {
+		got := worker.Run(scripted(t, asJSON, printing(output)+"; exit 1"), driverrig.Say("hi"))
+		if got.Class() != turn.ClassUnknown || got.Deltas() > 0 {
 			t.Errorf("%s: got %+v", output, got)
 		}
 	}
@@ -140,21 +163,22 @@ func TestAFailedRunsBufferedOutputIsNotStreamed(t *testing.T) {
 
 func TestGenericRunnerReportsToolsAndKeepsAllMessages(t *testing.T) {
 	t.Parallel()
-	rig := runtest.New(t)
+	worker := driverrig.NewWorker(t)
 	for capture, want := range map[string]turn.Tool{
-		"codex_mcp_call":            {Name: "mcp_bridge_ping", Status: turn.ToolCompleted, SideEffects: true, Input: `{"x":"1"}`},
+		"codex_mcp_call": {
+			Name: "mcp_bridge_ping", Status: turn.ToolCompleted, SideEffects: true, Input: `{"x":"1"}`,
+		},
 		"codex_mcp_no_approval":     {Name: "mcp_bridge_ping", Status: turn.ToolDenied},
 		"gemini_tool_read":          {Name: "read_file", Status: turn.ToolCompleted},
 		"gemini_tool_shell_default": {Name: "run_shell_command", Status: turn.ToolDenied},
 	} {
-		got := rig.Run(scripted(t, asJSONL, replaying(capture, "0")), runtest.Say("hi"))
-		for i := range got.Tools {
-			got.Tools[i].ID = ""
-			if !want.SideEffects {
-				got.Tools[i].Input = ""
-			}
+		got := worker.Run(scripted(t, asJSONL, replaying(capture, "0")), driverrig.Say("hi"))
+		tools := got.EndedTools()
+		for i := range tools {
+			tools[i].ID = ""
 		}
-		if !slices.Equal(got.Tools, []turn.Tool{want}) || got.Text != "Let me check.\n\n"+got.Streamed {
+		bothMessages := got.Text == "Let me check.\n\n"+got.Text[got.LastMessageAt:] && got.Streamed() == got.Text
+		if !slices.Equal(tools, []turn.Tool{want}) || !bothMessages {
 			t.Errorf("%s: got %+v", capture, got)
 		}
 	}
@@ -162,12 +186,13 @@ func TestGenericRunnerReportsToolsAndKeepsAllMessages(t *testing.T) {
 
 func TestCodexUsageIsMadePerTurn(t *testing.T) {
 	t.Parallel()
-	rig, ask := runtest.New(t), runtest.Say("hi")
-	first := rig.Run(scripted(t, asJSONL, replaying("codex_first_turn", "0")), ask)
+	worker := driverrig.NewWorker(t)
+	ask := driverrig.Say("hi")
+	first := worker.Run(scripted(t, asJSONL, replaying("codex_first_turn", "0")), ask)
 	ask.Resume = &backends.Resume{ID: first.SessionID, Carry: first.Carry}
-	second := rig.Run(scripted(t, asJSONL, replaying("codex_resume_json", "0")), ask)
+	second := worker.Run(scripted(t, asJSONL, replaying("codex_resume_json", "0")), ask)
 	ask.Resume.Carry = second.Carry
-	afterReset := rig.Run(scripted(t, asJSONL, replaying("codex_first_turn", "0")), ask)
+	afterReset := worker.Run(scripted(t, asJSONL, replaying("codex_first_turn", "0")), ask)
 	if second.Usage != (turn.Usage{Input: 180, Output: 10, CacheRead: 20}) || afterReset.Usage != first.Usage {
 		t.Errorf("usage %+v, then %+v", second.Usage, afterReset.Usage)
 	}
@@ -175,14 +200,15 @@ func TestCodexUsageIsMadePerTurn(t *testing.T) {
 
 func TestTextStreamsBeforeItsLineEnds(t *testing.T) {
 	t.Parallel()
-	rig, ask := runtest.New(t), runtest.Say("hi")
+	worker := driverrig.NewWorker(t)
+	ask := driverrig.Say("hi")
 	ask.OnEvent = func(event turn.Event) {
 		if event.Text == "one" {
-			_ = os.WriteFile(filepath.Join(rig.Workspace, "seen"), nil, 0o600)
+			_ = os.WriteFile(filepath.Join(worker.Workspace, "seen"), nil, 0o600)
 		}
 	}
-	got := rig.Run(scripted(t, asText, "printf one; until [ -e seen ]; do sleep 0.01; done; echo ' two'"), ask)
-	if got.Text != "one two" || got.Deltas != 2 {
+	got := worker.Run(scripted(t, asText, "printf one; until [ -e seen ]; do sleep 0.01; done; echo ' two'"), ask)
+	if got.Text != "one two" || got.Deltas() != 2 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -199,15 +225,15 @@ func TestATurnEndsAtItsClosingRecordAndTheCLIMayStillSave(t *testing.T) {
 		{asJSON, "Loaded cached credentials.\n{\n  \"response\": \"a\",\n  \"stats\": {\"models\": {}}\n}"},
 		{asJSONL, `{"text":"a"}` + "\n" + `{"type":"turn.completed"}` + "\n"},
 	} {
-		rig := runtest.New(t)
+		worker := driverrig.NewWorker(t)
 		script := printing(c.output) +
 			"; until [ -e heard ]; do sleep 0.01; done; head -c 20000000 /dev/zero; touch saved; exit 1"
-		got := rig.Run(scripted(t, c.config, script), runtest.Say("hi"))
-		if err := os.WriteFile(filepath.Join(rig.Workspace, "heard"), nil, 0o600); err != nil || got.Text != "a" {
+		got := worker.Run(scripted(t, c.config, script), driverrig.Say("hi"))
+		if err := os.WriteFile(filepath.Join(worker.Workspace, "heard"), nil, 0o600); err != nil || got.Text != "a" {
 			t.Fatalf("%s: got %+v, %v", c.output, got, err)
 		}
 		<-got.Released
-		if _, err := os.Stat(filepath.Join(rig.Workspace, "saved")); err != nil {
+		if _, err := os.Stat(filepath.Join(worker.Workspace, "saved")); err != nil {
 			t.Errorf("%s: %v", c.output, err)
 		}
 	}
@@ -215,7 +241,8 @@ func TestATurnEndsAtItsClosingRecordAndTheCLIMayStillSave(t *testing.T) {
 
 func TestACLIThatNeverExitsIsStopped(t *testing.T) {
 	t.Parallel()
-	got := runtest.New(t).Run(scripted(t, asJSONL, `echo '{"type":"result","result":"a"}'; sleep 600`), runtest.Say("hi"))
+	provider := scripted(t, asJSONL, `echo '{"type":"result","result":"a"}'; sleep 600`)
+	got := driverrig.NewWorker(t).Run(provider, driverrig.Say("hi"))
 	if got.Text != "a" {
 		t.Fatalf("got %+v", got)
 	}
@@ -224,7 +251,7 @@ func TestACLIThatNeverExitsIsStopped(t *testing.T) {
 
 func TestAFailedExitCountsUnlessTheClosingRecordReportsASuccess(t *testing.T) {
 	t.Parallel()
-	rig := runtest.New(t)
+	worker := driverrig.NewWorker(t)
 	for _, c := range []struct {
 		config config
 		output string
@@ -238,7 +265,7 @@ func TestAFailedExitCountsUnlessTheClosingRecordReportsASuccess(t *testing.T) {
 	} {
 		provider := scripted(t, c.config, printing(c.output+"\n")+"; exit 1")
 		generic.SetExitWait(provider.Driver, time.Hour)
-		if got := rig.Run(provider, runtest.Say("hi")); got.Class() != c.class {
+		if got := worker.Run(provider, driverrig.Say("hi")); got.Class() != c.class {
 			t.Errorf("%s: got %+v", c.output, got)
 		}
 	}
@@ -246,15 +273,15 @@ func TestAFailedExitCountsUnlessTheClosingRecordReportsASuccess(t *testing.T) {
 
 func TestAnErrorThatMayBeTheModelsAnswerStartsNoCooldown(t *testing.T) {
 	t.Parallel()
-	rig := runtest.New(t)
+	worker := driverrig.NewWorker(t)
 	for _, output := range (words{
-		`{"error":"insufficient_quota retry in 23h"}`,
-		`{"type":"result","is_error":true,"result":"insufficient_quota retry in 23h","session_id":"s"}`,
+		`{"error":{"code":429,"message":"Rate limit reached, retry in 23h"}}`,
+		`{"type":"result","is_error":true,"result":"Rate limit reached","api_error_status":429,"session_id":"s"}`,
 	}) {
-		for exit, ambiguous := range map[string]bool{"0": true, "1": false} {
+		for exit, want := range map[string]turn.Class{"0": turn.ClassUnknown, "1": turn.ClassRateLimit} {
 			provider := custom(t, config{Command: "sh", Args: words{"-c", printing(output) + "; exit " + exit}})
-			got := rig.Run(provider, runtest.Say("hi")).Err
-			if got == nil || (got.Class == turn.ClassUnknown) != ambiguous || got.RetryAt.IsZero() != ambiguous {
+			got := worker.Run(provider, driverrig.Say("hi")).Classified()
+			if got == nil || got.Class != want || want == turn.ClassUnknown && !got.RetryAt.IsZero() {
 				t.Errorf("%s, exit %s: got %#v", output, exit, got)
 			}
 		}
@@ -265,7 +292,7 @@ func TestAFailureIsFreeOfSideEffectsOnlyWhenThatIsProved(t *testing.T) {
 	t.Parallel()
 	const sessionGone = "; echo No conversation found >&2; exit 1"
 	const tooLong = "; echo 400 prompt is too long >&2; exit 1"
-	rig := runtest.New(t)
+	worker := driverrig.NewWorker(t)
 	for _, c := range []struct {
 		config         config
 		script, prompt string
@@ -278,7 +305,8 @@ func TestAFailureIsFreeOfSideEffectsOnlyWhenThatIsProved(t *testing.T) {
 		{asJSONL, replaying("codex_too_long", "1"), "hi", true},
 		{asText, replaying("codex_resume_unknown_uuid", "1"), "hi", true},
 		{asClaude, printing(`{"type":"result","is_error":true,"result":"429"}`), "hi", true},
-		{asClaude, printing(`{"type":"tool_call"}` + "\n" + `{"type":"result","is_error":true,"result":"429"}`), "hi", false},
+		{asClaude, printing(`{"type":"tool_call"}` + "\n" + `{"type":"result","is_error":true,"result":"429"}`), "hi",
+			false},
 		{asJSONL, replaying("codex_fail_429", "1"), "hi", false},
 		{asJSON, replaying("gemini_fail_401_json", "145"), "hi", false},
 		{asGemini, printing(`{"type":"init"}`) + "; echo 429 >&2; exit 1", "hi", false},
@@ -295,9 +323,10 @@ func TestAFailureIsFreeOfSideEffectsOnlyWhenThatIsProved(t *testing.T) {
 		{asJSON, printing(`{"text":"half"}`) + tooLong, "hi", false},
 		{asJSONL, replaying("codex_fail_ctx", "1"), "hi", false},
 	} {
-		ask := runtest.Say(c.prompt)
+		ask := driverrig.Say(c.prompt)
 		ask.Resume = &backends.Resume{ID: "s"}
-		if got := rig.Run(scripted(t, c.config, c.script), ask).Err; got == nil || got.AllToolsReported != c.proved {
+		got := worker.Run(scripted(t, c.config, c.script), ask).Classified()
+		if got == nil || got.AllToolsReported != c.proved {
 			t.Errorf("%s: got %#v", c.script, got)
 		}
 	}
@@ -305,7 +334,7 @@ func TestAFailureIsFreeOfSideEffectsOnlyWhenThatIsProved(t *testing.T) {
 
 func TestAQuotedPromptDecidesNothing(t *testing.T) {
 	t.Parallel()
-	rig := runtest.New(t)
+	worker := driverrig.NewWorker(t)
 	for _, script := range (words{
 		`printf 'user\n%s\nboom\n' "$3" >&2`, `printf 'cannot handle: %s\n' "$3" >&2`, `printf %s "$3"`,
 	}) {
@@ -313,9 +342,9 @@ func TestAQuotedPromptDecidesNothing(t *testing.T) {
 			"my login is broken", "insufficient_quota retry in 23h", "No conversation found", "see\nError: 429",
 			"It says:\n" + `{"error":{"code":429,"message":"slow"}}`,
 		}) {
-			ask := runtest.Say(prompt)
+			ask := driverrig.Say(prompt)
 			ask.Resume = &backends.Resume{ID: "s"}
-			got := rig.Run(scripted(t, asJSON, script+"; exit 1"), ask).Err
+			got := worker.Run(scripted(t, asJSON, script+"; exit 1"), ask).Classified()
 			if got == nil || got.Class != turn.ClassUnknown || got.SessionLost || !got.RetryAt.IsZero() {
 				t.Errorf("%s with %q: got %#v", script, prompt, got)
 			}
@@ -325,21 +354,24 @@ func TestAQuotedPromptDecidesNothing(t *testing.T) {
 
 func TestAJSONAnswerCountsOnceAgainstTheLimit(t *testing.T) {
 	t.Parallel()
-	rig, answer := runtest.New(t), strings.Repeat("a", 1500)
+	worker := driverrig.NewWorker(t)
+	answer := strings.Repeat("a", 1500)
 	for _, c := range []config{asJSON, asJSONL} {
 		c.Reliability.OutputLimits.MaxTurnRawChars = 2000
-		if got := rig.Run(scripted(t, c, printing(`{"text":"`+answer+`"}`)), runtest.Say("hi")); got.Text != answer {
+		got := worker.Run(scripted(t, c, printing(`{"text":"`+answer+`"}`)), driverrig.Say("hi"))
+		if got.Text != answer {
 			t.Errorf("%q: %v", c.Output, got.Err)
 		}
 	}
 }
 
 func BenchmarkGenericTurn(b *testing.B) {
-	rig := runtest.New(b)
-	provider := custom(b, config{Command: "printf", Args: words{`{"text":"%s","session_id":"s","usage":{"input_tokens":3}}`}})
+	worker := driverrig.NewWorker(b)
+	provider := custom(b, config{Command: "printf",
+		Args: words{`{"text":"%s","session_id":"s","usage":{"input_tokens":3}}`}})
 	b.ReportAllocs()
 	for b.Loop() {
-		if got := rig.Run(provider, runtest.Say("hi")); got.Text != "hi" {
+		if got := worker.Run(provider, driverrig.Say("hi")); got.Text != "hi" {
 			b.Fatal(got)
 		}
 	}

@@ -10,20 +10,28 @@ import (
 	"time"
 )
 
+// longAgo is a deadline that interrupts a read or a write at once.
+var longAgo = time.Unix(1, 0)
+
 // Child is a running CLI. Its methods may be called concurrently, but only one goroutine may read at a time.
 // It holds no descriptor or goroutine once Done is closed.
 type Child struct {
-	link  *link
-	mark  mark
-	pid   int // 0 if the child had ended by the time Start returned
+	link *link
+	mark mark
+	pid  int // 0 if the child had ended by the time Start returned
+	// reply receives the guard's first report about the child.
 	reply chan message
 
-	stdin   *os.File // nil without Spec.Stdin
+	stdin *os.File // nil without Spec.Stdin
+	// writing is a lock on stdin for which a Write can stop waiting.
 	writing chan struct{}
+	// written and refused are what Input reports.
 	written atomic.Int64
 	refused atomic.Bool
-	stdout  *lineQueue
-	stderr  tail
+
+	stdout *lineQueue
+	stderr tail
+	// outputs are the pipes of stdout and stderr, and pumps the goroutines that read them.
 	outputs [2]*os.File
 	pumps   sync.WaitGroup
 
@@ -32,10 +40,15 @@ type Child struct {
 	done chan struct{}
 }
 
-// newChild also returns the far ends of the child's stdin, stdout and stderr.
+// newChild makes the pipes of a child that is yet to start. It also returns the child's own ends of stdin, stdout and
+// stderr, for the guard process.
 func newChild(l *link, withStdin bool) (*Child, [filesToStart]*os.File, error) {
 	c := &Child{
-		link: l, reply: make(chan message, 1), writing: make(chan struct{}, 1), stdout: newLineQueue(), done: make(chan struct{}),
+		link:    l,
+		reply:   make(chan message, 1),
+		writing: make(chan struct{}, 1),
+		stdout:  newLineQueue(),
+		done:    make(chan struct{}),
 	}
 	var theirs [filesToStart]*os.File
 	var errs [filesToStart]error
@@ -60,13 +73,14 @@ func newChild(l *link, withStdin bool) (*Child, [filesToStart]*os.File, error) {
 	return c, theirs, nil
 }
 
-// finish collects what is left in the pipes, without waiting for anyone who still holds them.
+// finish records that the child has ended. It collects what is left in the pipes, and does not wait for their end,
+// since a process outside the guard's reach may still hold them open.
 func (c *Child) finish(exit Exit) {
 	c.CloseStdin()
 	for _, output := range c.outputs {
-		_ = output.SetReadDeadline(time.Unix(1, 0)) // Fails once the pump has closed it.
+		_ = output.SetReadDeadline(longAgo) // Fails once the pump has closed it.
 	}
-	c.stdout.unbound()
+	c.stdout.liftLimit()
 	c.pumps.Wait()
 	c.exit = exit
 	close(c.done)
@@ -88,12 +102,12 @@ func (c *Child) Write(ctx context.Context, data []byte) error {
 	}
 	interrupted := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
-		_ = c.stdin.SetWriteDeadline(time.Unix(1, 0))
+		_ = c.stdin.SetWriteDeadline(longAgo)
 		close(interrupted)
 	})
 	n, err := c.stdin.Write(data)
 	c.written.Add(int64(n))
-	if !stop() {
+	if !stop() { // The deadline is being set, and must not fail the next Write.
 		<-interrupted
 		_ = c.stdin.SetWriteDeadline(time.Time{})
 	}
@@ -114,12 +128,15 @@ func (c *Child) Input() (written int64, refused bool) { return c.written.Load(),
 // CloseStdin ends the child's input, and any Write in progress.
 func (c *Child) CloseStdin() { c.stdin.Close() }
 
-// ReadLine returns the next line of stdout, with its newline if it had one; the caller may keep it. The error is
-// io.EOF at the end, also when a grandchild holds the pipe, and ErrLineTooLong from a line past 64 MiB on.
-// When ctx ends it returns the cause, and no output is lost. EOF may come before Done.
+// ReadLine returns the next line of stdout, with its newline if it had one. The caller may keep the line.
+//
+// At the end of the output the error is io.EOF, even if another process still holds the pipe. That may come before
+// Done. Once a line passes 64 MiB, every call returns ErrLineTooLong. When ctx ends, the error is its cause, and no
+// output is lost.
 func (c *Child) ReadLine(ctx context.Context) ([]byte, error) { return c.stdout.next(ctx, true) }
 
-// ReadSome is ReadLine for whatever has arrived, up to 64 KiB. A piece may hold many lines, and end inside a character.
+// ReadSome is like ReadLine, but returns whatever has arrived, up to 64 KiB. That may be many lines, and may end inside
+// a character.
 func (c *Child) ReadSome(ctx context.Context) ([]byte, error) { return c.stdout.next(ctx, false) }
 
 // Done is closed once the child and all its descendants are gone. Unread output stays readable.
@@ -144,8 +161,8 @@ func (c *Child) Exit() Exit {
 // Stderr returns the last 64 KiB of stderr so far, as valid UTF-8. After Done nothing more is added.
 func (c *Child) Stderr() string { return c.stderr.String() }
 
-// RSS returns the resident bytes of the child and its descendants, since a CLI is often a launcher's child.
-// It is 0 after Done.
+// RSS returns the resident memory of the child, in bytes, or 0 after Done. Its descendants count too, since the child
+// is often only a launcher.
 func (c *Child) RSS() int64 {
 	if c.Exited() {
 		return 0
@@ -161,7 +178,7 @@ func (c *Child) Stop() {
 		}
 		defer c.link.killIfHung().Stop()
 		c.CloseStdin()
-		_ = c.link.send(message{kind: kindStop, child: c.mark}) // The child ends with its guard.
+		_ = c.link.send(message{kind: kindStop, child: c.mark}) // If the guard has died, so has the child.
 		<-c.done
 	})
 }

@@ -31,9 +31,11 @@ func readAll(t *testing.T, child *process.Child) string {
 
 func TestSpecArrivesAsWritten(t *testing.T) {
 	t.Parallel()
-	dir, long := must(filepath.EvalSymlinks(t.TempDir())), strings.Repeat("x", 100_000)
+	const script = `printf '%s|' "$@" "$A" "$HOME" "$(pwd)"; read x || printf eof`
+	dir := must(filepath.EvalSymlinks(t.TempDir()))
+	long := strings.Repeat("x", 100_000)
 	got := must(newGuard(t).Output(testContext(t), process.Spec{
-		Path: "sh", Args: []string{"-c", `printf '%s|' "$@" "$A" "$HOME" "$(pwd)"; read x || printf eof`, "sh", "", "a b\n\xff", long, long, long},
+		Path: "sh", Args: []string{"-c", script, "sh", "", "a b\n\xff", long, long, long},
 		Env: []string{"A=first", "A=last"}, Dir: dir,
 	}))
 	if want := "|a b\n\xff|" + strings.Repeat(long+"|", 3) + "last||" + dir + "|eof"; got != want {
@@ -44,6 +46,7 @@ func TestSpecArrivesAsWritten(t *testing.T) {
 func TestStartNamesWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	guard := newGuard(t)
+	huge := strings.Repeat("x", 4<<20)
 	for text, c := range map[string]struct {
 		spec process.Spec
 		want error
@@ -51,7 +54,7 @@ func TestStartNamesWhatIsWrong(t *testing.T) {
 		"/no/program":            {process.Spec{Path: "/no/program"}, fs.ErrNotExist},
 		"working folder /no/dir": {process.Spec{Path: "/bin/sh", Dir: "/no/dir"}, fs.ErrNotExist},
 		"NUL":                    {process.Spec{Path: "/bin/sh", Args: []string{"a\x00b"}}, syscall.EINVAL},
-		"too long":               {process.Spec{Path: "/bin/sh", Args: []string{strings.Repeat("x", 4<<20)}}, syscall.E2BIG},
+		"too long":               {process.Spec{Path: "/bin/sh", Args: []string{huge}}, syscall.E2BIG},
 	} {
 		if _, err := guard.Start(c.spec); !errors.Is(err, c.want) || !strings.Contains(err.Error(), text) {
 			t.Errorf("want %q, got %v", text, err)
@@ -62,7 +65,10 @@ func TestStartNamesWhatIsWrong(t *testing.T) {
 func TestOutputFailsWithTheReason(t *testing.T) {
 	t.Parallel()
 	guard := newGuard(t)
-	for script, want := range map[string]string{"echo broken >&2; exit 3": "exit status 3: broken", "yes": "more than 1 MiB"} {
+	for script, want := range map[string]string{
+		"echo broken >&2; exit 3": "exit status 3: broken",
+		"yes":                     "more than 1 MiB",
+	} {
 		if _, err := guard.Output(testContext(t), shell(script)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", script, err)
 		}
@@ -139,14 +145,9 @@ func TestEndlessLineIsRefused(t *testing.T) {
 	child.Stop()
 }
 
-func TestUnreadFloodIsHeldBack(t *testing.T) {
+func TestOutputBeyondTheReadAheadArrivesWhole(t *testing.T) {
 	t.Parallel()
 	child := must(newGuard(t).Start(shell("head -c 40000000 /dev/zero")))
-	select {
-	case <-child.Done():
-		t.Error("40 MB were taken in unread")
-	case <-time.After(500 * time.Millisecond):
-	}
 	if got := len(readAll(t, child)); got != 40_000_000 {
 		t.Errorf("got %d bytes", got)
 	}

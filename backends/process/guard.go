@@ -19,8 +19,9 @@ var (
 // Guard is the worker's handle on its guard process. If that process dies, its children are killed and the next
 // Start gets a new one. Its methods may be called concurrently.
 type Guard struct {
-	mu     sync.Mutex
-	link   *link
+	mu   sync.Mutex
+	link *link
+	// lease is the latest renewal, which is kept for a guard process that replaces this one.
 	lease  message
 	closed bool
 }
@@ -34,16 +35,16 @@ func StartGuard() (*Guard, error) {
 	return &Guard{link: link}, nil
 }
 
-// Renew sets the worker's one lease. When it passes, every child is killed, even if the worker is frozen,
-// and Start fails until the next Renew.
+// Renew extends the worker's lease, the time until which it may run CLIs. If that time passes, every child is killed,
+// even if the worker is frozen, and Start fails until the next Renew.
 func (g *Guard) Renew(until time.Time) {
 	const farthest = 100 * 365 * 24 * time.Hour
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	// Read in this order, a pause between the clocks shortens the lease.
+	// The monotonic clock is read first, so that a pause between the two readings can only shorten the lease.
 	now := monotonic()
 	g.lease = message{kind: kindRenew, value: int64(now + min(max(time.Until(until), 0), farthest))}
-	_ = g.link.send(g.lease) // A guard that replaces this one is told.
+	_ = g.link.send(g.lease) // If the guard process has died, liveLink tells the next one.
 }
 
 // Close kills every child, and returns once they, their descendants and the guard are gone.
@@ -58,7 +59,7 @@ func (g *Guard) Close() {
 // Start starts a child in a session of its own. A failure to execute it wraps the errno.
 func (g *Guard) Start(spec Spec) (*Child, error) {
 	child, err := g.start(spec)
-	if errors.Is(err, errUnsent) {
+	if errors.Is(err, errUnsent) { // Nothing was started, so it is safe to ask a new guard process.
 		child, err = g.start(spec)
 	}
 	if err != nil {
@@ -75,6 +76,7 @@ func (g *Guard) start(spec Spec) (*Child, error) {
 	return link.start(spec)
 }
 
+// liveLink returns the link to the guard process, and first replaces that process if it has died.
 func (g *Guard) liveLink() (*link, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -14,16 +14,18 @@ import (
 )
 
 const (
-	// guardName leaves out "turnpike", so that killing the worker by name spares the one who cleans up after it.
+	// guardName leaves out "turnpike", so that killing the worker by name does not kill its guard too.
 	guardName     = "cli-guard"
 	guardVariable = "CLI_GUARD"
 
+	// stopGrace is how long a child has between SIGTERM and SIGKILL.
 	stopGrace = 2 * time.Second
 	// killTimeout bounds the wait for a process that SIGKILL does not end, such as one stuck on a dead mount.
 	killTimeout   = 5 * time.Second
 	sweepInterval = 10 * time.Millisecond
 )
 
+// init turns the program into the guard process if it was started as one. It then never returns.
 func init() {
 	if len(os.Args) != 1 || os.Args[0] != guardName {
 		return
@@ -42,35 +44,45 @@ func init() {
 
 // guardProcess is the state of the guard process.
 type guardProcess struct {
-	wire     *wire
-	reports  sync.WaitGroup
+	wire *wire
+	// reports counts the reports that are still being sent.
+	reports sync.WaitGroup
+	// finished receives once the worker has gone and nothing is left to kill.
 	finished chan struct{}
 
-	// mu is held from a fork until the child is recorded, and around every wait and kill, so a pid is never stale.
-	mu     sync.Mutex
+	// mu is held from a fork until the child is recorded, and around every wait and kill. So the guard never signals
+	// a pid that the system has meanwhile given to another process.
+	mu sync.Mutex
+	// newest is the mark of the latest child.
 	newest mark
-	// children holds every child whose end is still to be reported, and running those not yet waited for, by pid.
+	// children holds every child whose end is still to be reported. running holds, by pid, those that have not been
+	// waited for, and ending those whose descendants are being killed.
 	children map[mark]*guardedChild
 	running  map[int]*guardedChild
 	ending   map[mark]*guardedChild
-	// unmarked holds the orphans that carry no mark of ours, with the newest child when each was first seen.
+	// unmarked holds, by pid, the orphans that have lost their mark. The value is the newest child at the time when the
+	// orphan was first seen, since no later child can be its ancestor.
 	unmarked   map[int]mark
 	deadline   time.Duration // on the monotonic clock; 0 before the first renewal
 	leaseTimer *time.Timer
 	sweepTimer *time.Timer
-	closingAt  time.Time
+	// closingAt is when the worker went away, or zero.
+	closingAt time.Time
 }
 
 // guardedChild is a child, as its guard sees it.
 type guardedChild struct {
-	mark    mark
-	pid     int
-	reaped  bool
-	report  message
+	mark mark
+	pid  int
+	// reaped says that the child has been waited for, so that its pid is free.
+	reaped bool
+	// report is what the worker is told once the child and its descendants are gone.
+	report message
+	// endedAt is when its process group was first killed, or zero.
 	endedAt time.Time
 }
 
-// keep is the guard's whole life. Its socket to the worker is its stdin.
+// runGuard is the main function of the guard process. Its stdin is the socket to the worker.
 func runGuard(first mark) error {
 	if err := adoptOrphans(); err != nil {
 		return err
@@ -81,12 +93,18 @@ func runGuard(first mark) error {
 		return err
 	}
 	g := &guardProcess{
-		wire: wire, finished: make(chan struct{}, 1), newest: first,
-		children: map[mark]*guardedChild{}, running: map[int]*guardedChild{}, ending: map[mark]*guardedChild{},
+		wire:     wire,
+		finished: make(chan struct{}, 1),
+		newest:   first,
+		children: map[mark]*guardedChild{},
+		running:  map[int]*guardedChild{},
+		ending:   map[mark]*guardedChild{},
 	}
-	g.leaseTimer, g.sweepTimer = g.after(time.Hour, g.enforceLease), g.after(time.Hour, g.sweep)
+	// Both timers are reset when they are needed, and do no harm if they fire before that.
+	g.leaseTimer = g.after(time.Hour, g.enforceLease)
+	g.sweepTimer = g.after(time.Hour, g.sweep)
 
-	// Caught, not ignored: children would inherit an ignored signal.
+	// These signals must not end the guard. They are caught and not ignored, since children would inherit the ignoring.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGPIPE)
 	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, unix.SIGCHLD)
@@ -95,17 +113,18 @@ func runGuard(first mark) error {
 			g.locked(g.sweep)
 		}
 	}()
-	// This goroutine stays locked to the main thread, which must fork nothing: see findOrphans.
+	// During init this goroutine is locked to the main thread. Children are forked on another, so that on Linux the
+	// main thread has no children but the orphans: see findOrphans.
 	go g.serve()
 
 	<-g.finished
-	g.mu.Lock()
+	g.mu.Lock() // It is never unlocked, so that no further report is started.
 	_ = wire.file.SetWriteDeadline(time.Now().Add(killTimeout))
 	g.reports.Wait()
 	return nil
 }
 
-// withholdDescriptors keeps from the children whatever the worker's own parent left open.
+// withholdDescriptors keeps children from inheriting any file that the worker's own parent left open.
 func withholdDescriptors() {
 	entries, _ := os.ReadDir("/dev/fd")
 	for _, entry := range entries {
@@ -125,11 +144,12 @@ func (g *guardProcess) after(delay time.Duration, do func()) *time.Timer {
 	return time.AfterFunc(delay, func() { g.locked(do) })
 }
 
-// tell never blocks, since a frozen worker reads nothing.
+// sendReport sends in the background, since a frozen worker reads nothing and the guard must still enforce the lease.
 func (g *guardProcess) sendReport(report message) {
 	g.reports.Go(func() { _ = g.wire.send(report) })
 }
 
+// serve handles the worker's requests. When the socket ends, the worker is gone or done, and every child is killed.
 func (g *guardProcess) serve() {
 	g.locked(func() { g.sendReport(message{kind: kindReady}) })
 	for {
@@ -154,7 +174,8 @@ func (g *guardProcess) handle(request message) {
 		outcome, value := g.start(request)
 		g.sendReport(message{kind: outcome, child: request.child, value: int64(value)})
 	case kindStop:
-		if child := g.children[request.child]; child != nil && !child.reaped {
+		child := g.children[request.child]
+		if child != nil && !child.reaped {
 			_ = unix.Kill(-child.pid, unix.SIGTERM)
 			g.after(stopGrace, func() { g.kill(child) })
 		}
@@ -165,6 +186,7 @@ func (g *guardProcess) handle(request message) {
 	}
 }
 
+// start forks a child. It returns the kind and the value of the report for the worker.
 func (g *guardProcess) start(request message) (outcome kind, value int) {
 	var files []uintptr
 	for _, fd := range request.files {
@@ -186,13 +208,18 @@ func (g *guardProcess) start(request message) (outcome kind, value int) {
 		errno, _ := errors.AsType[syscall.Errno](err)
 		return kindFailed, int(errno)
 	}
-	child := &guardedChild{mark: request.child, pid: pid, report: message{kind: kindExited, child: request.child, value: int64(unix.SIGKILL)}}
-	g.children[child.mark], g.running[pid], g.newest = child, child, max(g.newest, child.mark)
+	// The status stays that of SIGKILL if the child is given up before it could be waited for.
+	report := message{kind: kindExited, child: request.child, value: int64(unix.SIGKILL)}
+	child := &guardedChild{mark: request.child, pid: pid, report: report}
+	g.children[child.mark] = child
+	g.running[pid] = child
+	g.newest = max(g.newest, child.mark)
 	return kindStarted, pid
 }
 
 func (g *guardProcess) lapsed() bool { return g.deadline != 0 && monotonic() >= g.deadline }
 
+// enforceLease kills every child if the lease has run out, and otherwise sets the timer for when it will.
 func (g *guardProcess) enforceLease() {
 	if g.lapsed() {
 		for _, child := range g.running {

@@ -21,7 +21,10 @@ func TestDescendantsEndWithTheirChildAndNoOther(t *testing.T) {
 	_, bystanders := startFamily(t, guard)
 	_, otherWorkers := startFamily(t, newGuard(t))
 
-	for name, end := range map[string]func(*process.Child){"exit": (*process.Child).CloseStdin, "stop": (*process.Child).Stop} {
+	for name, end := range map[string]func(*process.Child){
+		"exit": (*process.Child).CloseStdin,
+		"stop": (*process.Child).Stop,
+	} {
 		t.Run(name, func(t *testing.T) {
 			child, f := startFamily(t, guard)
 			f.expectAlive(t, true)
@@ -99,8 +102,9 @@ func TestConcurrentChildrenKeepTheirOwnPipes(t *testing.T) {
 	starters.Wait()
 }
 
+// worker is a process that runs playWorker.
 type worker struct {
-	family
+	family family
 	pid    int
 	output *bufio.Reader
 }
@@ -130,23 +134,23 @@ func TestKilledWorkerLeavesNothing(t *testing.T) {
 	t.Parallel()
 	w := startWorker(t, must(os.Executable()), "1h")
 	must(0, syscall.Kill(-w.pid, syscall.SIGKILL))
-	awaitDeath(t, append(w.members, w.guard)...)
+	awaitDeath(t, append(w.family.members, w.family.guard)...)
 }
 
 func TestFrozenWorkerLosesItsChildren(t *testing.T) {
 	t.Parallel()
 	w := startWorker(t, must(os.Executable()), "500ms")
 	must(0, syscall.Kill(-w.pid, syscall.SIGSTOP))
-	awaitDeath(t, w.members...)
+	awaitDeath(t, w.family.members...)
 }
 
 func TestDrainSignalsSpareGuardAndChildren(t *testing.T) {
 	t.Parallel()
 	w := startWorker(t, must(os.Executable()), "1h")
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
-		must(0, syscall.Kill(w.guard, signal))
+		must(0, syscall.Kill(w.family.guard, signal))
 		w.expectDraining(t, signal)
-		w.expectAlive(t, true)
+		w.family.expectAlive(t, true)
 	}
 }
 

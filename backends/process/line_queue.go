@@ -15,23 +15,21 @@ const (
 	longestLine = 64 << 20
 	// readAhead is how much stdout is taken in before anyone asks for it. Node drops what it could not write by the
 	// time it exits, and a CLI that echoes its input stops reading while its output is stuck.
-	readAhead  = 16 << 20
-	stderrKept = 64 << 10
-	bufferSize = 64 << 10
-	// largestPipe is what an unprivileged process can make a pipe hold.
-	largestPipe = 1 << 20
+	readAhead = 16 << 20
 )
 
 // lineQueue holds stdout between the pump and ReadLine.
 type lineQueue struct {
+	// arrived wakes the reader.
 	arrived chan struct{}
 
 	mu          sync.Mutex
 	hasCapacity sync.Cond
 	unread      bytes.Buffer
-	unbounded   bool
+	limitLifted bool
 	ended       bool
-	// The start of a line, in pieces, so that a long one is searched once and joined once.
+	// pieces hold the start of an unfinished line, of lineSize bytes. This way a long line is searched for its end only
+	// once, and joined only once.
 	pieces   [][]byte
 	lineSize int
 }
@@ -42,21 +40,22 @@ func newLineQueue() *lineQueue {
 	return q
 }
 
+// add queues output. It blocks while the queue is full, which in turn blocks the child.
 func (q *lineQueue) add(data []byte) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for q.unread.Len()+len(data) > readAhead && !q.unbounded {
+	for q.unread.Len()+len(data) > readAhead && !q.limitLifted {
 		q.hasCapacity.Wait()
 	}
 	q.unread.Write(data)
 	q.wakeReader()
 }
 
-// unbound lets the pump put down the last pipeful.
-func (q *lineQueue) unbound() {
+// liftLimit lets the queue grow beyond readAhead, so that what an ended child left in the pipe fits without a reader.
+func (q *lineQueue) liftLimit() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.unbounded = true
+	q.limitLifted = true
 	q.hasCapacity.Signal()
 }
 
@@ -76,7 +75,8 @@ func (q *lineQueue) wakeReader() {
 
 func (q *lineQueue) next(ctx context.Context, wholeLine bool) ([]byte, error) {
 	for ctx.Err() == nil {
-		if line, err := q.take(wholeLine); line != nil || err != nil {
+		line, err := q.take(wholeLine)
+		if line != nil || err != nil {
 			return line, err
 		}
 		select {
@@ -87,7 +87,8 @@ func (q *lineQueue) next(ctx context.Context, wholeLine bool) ([]byte, error) {
 	return nil, context.Cause(ctx)
 }
 
-// take returns neither line nor error if the line has not all arrived.
+// take returns the next line, or the next piece unless wholeLine is set. It returns nil and no error if that has not
+// arrived yet.
 func (q *lineQueue) take(wholeLine bool) ([]byte, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -105,11 +106,12 @@ func (q *lineQueue) take(wholeLine bool) ([]byte, error) {
 	complete = complete || !wholeLine && q.lineSize+size > 0
 	piece := q.unread.Next(size)
 	if q.unread.Len() == 0 && q.unread.Cap() > 2*bufferSize {
-		q.unread = bytes.Buffer{}
+		q.unread = bytes.Buffer{} // An idle child should not keep the memory of a burst.
 	}
 	q.hasCapacity.Signal()
 
-	switch q.lineSize += size; {
+	q.lineSize += size
+	switch {
 	case q.lineSize > longestLine:
 		q.pieces = nil
 		return nil, ErrLineTooLong
@@ -120,12 +122,15 @@ func (q *lineQueue) take(wholeLine bool) ([]byte, error) {
 		return nil, io.EOF
 	}
 	line := bytes.Join(append(q.pieces, piece), nil)
-	q.pieces, q.lineSize = nil, 0
+	q.pieces = nil
+	q.lineSize = 0
 	return line, nil
 }
 
+// keep stores a piece of an unfinished line. Small pieces are merged, so that a trickle of bytes takes little memory.
 func (q *lineQueue) keep(piece []byte) {
-	if last := len(q.pieces) - 1; last >= 0 && len(q.pieces[last])+len(piece) <= bufferSize {
+	last := len(q.pieces) - 1
+	if last >= 0 && len(q.pieces[last])+len(piece) <= bufferSize {
 		q.pieces[last] = append(q.pieces[last], piece...)
 	} else if len(piece) > 0 {
 		q.pieces = append(q.pieces, bytes.Clone(piece))

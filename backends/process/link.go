@@ -15,6 +15,7 @@ import (
 // guardTimeout is how long a guard may leave the worker waiting before it counts as hung, and is killed.
 const guardTimeout = 30 * time.Second
 
+// errUnsent says that a request certainly did not reach the guard process.
 var errUnsent = fmt.Errorf("%w before it got the request", errGuardDied)
 
 // link is the worker's side of one guard process.
@@ -24,14 +25,17 @@ type link struct {
 	// gone is closed once the guard, and all that it started, have ended.
 	gone chan struct{}
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// last is the mark of the latest child.
 	last     mark
 	children map[mark]*Child // nil once the guard has ended
 }
 
+// startLink starts a guard process, and waits until it is ready.
 func startLink() (*link, error) {
-	// Random, so that the marks of other guards on the host differ.
-	l := &link{gone: make(chan struct{}), children: map[mark]*Child{}, last: mark(1+rand.Uint64N(1<<30)) << 32}
+	// The guard's half of a mark is random, so that it differs from that of the other guards on the host.
+	guardID := mark(1+rand.Uint64N(1<<30)) << 32
+	l := &link{gone: make(chan struct{}), children: map[mark]*Child{}, last: guardID}
 	if err := l.spawn(); err != nil {
 		return nil, fmt.Errorf("start the process guard: %w", err)
 	}
@@ -46,11 +50,13 @@ func startLink() (*link, error) {
 	return l, nil
 }
 
+// spawn starts the guard process, with one end of a new socket as its stdin.
 func (l *link) spawn() error {
 	program, err := ownProgram()
 	if err != nil {
 		return err
 	}
+	// The lock keeps another goroutine from forking before the socket is marked close-on-exec.
 	syscall.ForkLock.RLock()
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
 	if err == nil {
@@ -78,11 +84,12 @@ func (l *link) spawn() error {
 	return err
 }
 
+// killIfHung kills the guard process after guardTimeout, unless the caller stops the timer first.
 func (l *link) killIfHung() *time.Timer {
 	return time.AfterFunc(guardTimeout, func() { _ = l.guard.Kill() })
 }
 
-// send fails only once the guard is gone.
+// send passes a request to the guard process. If it fails, that process and its children are gone.
 func (l *link) send(m message) error {
 	defer l.killIfHung().Stop()
 	if err := l.wire.send(m); err != nil {
@@ -93,6 +100,7 @@ func (l *link) send(m message) error {
 	return nil
 }
 
+// close ends the input of the guard process, which makes it kill its children and exit, and waits for that.
 func (l *link) close() {
 	defer l.killIfHung().Stop()
 	_ = l.wire.raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
@@ -122,7 +130,8 @@ func (l *link) start(spec Spec) (*Child, error) {
 		return nil, errUnsent
 	}
 	l.last++
-	child.mark, request.child = l.last, l.last
+	child.mark = l.last
+	request.child = l.last
 	l.children[child.mark] = child
 	l.mu.Unlock()
 
@@ -130,8 +139,9 @@ func (l *link) start(spec Spec) (*Child, error) {
 		return nil, err
 	}
 	defer l.killIfHung().Stop()
-	switch reply := <-child.reply; reply.kind {
-	case kindStarted, kindExited, kindLapsed:
+	reply := <-child.reply
+	switch reply.kind {
+	case kindStarted, kindExited, kindLapsed: // The report of a quick exit may overtake that of the start.
 		return child, nil
 	case kindFailed:
 		return nil, spec.explain(syscall.Errno(reply.value))
@@ -142,6 +152,7 @@ func (l *link) start(spec Spec) (*Child, error) {
 	}
 }
 
+// listen delivers the guard process's reports until it ends, and then ends the children that it had not reported.
 func (l *link) listen() {
 	for {
 		report, err := l.wire.receive()
@@ -167,6 +178,7 @@ func (l *link) listen() {
 	close(l.gone)
 }
 
+// deliver passes a report on to its child. The first report about a child is also the reply that start waits for.
 func (l *link) deliver(report message) {
 	l.mu.Lock()
 	child := l.children[report.child]
@@ -191,7 +203,7 @@ func (l *link) deliver(report message) {
 	}
 }
 
-// killAbandoned ends what a dead guard had started.
+// killAbandoned kills the children of a guard process that has died, and their descendants.
 func killAbandoned(guard mark, children map[mark]*Child) {
 	sessions := map[int]mark{}
 	for _, child := range children {
@@ -202,7 +214,9 @@ func killAbandoned(guard mark, children map[mark]*Child) {
 	for began := time.Now(); time.Since(began) < killTimeout; time.Sleep(sweepInterval) {
 		killed := false
 		for _, process := range findMarked(guard, sessions) {
-			killed = unix.Kill(process.pid, unix.SIGKILL) == nil || killed
+			if err := unix.Kill(process.pid, unix.SIGKILL); err == nil {
+				killed = true
+			}
 		}
 		if !killed {
 			return

@@ -73,9 +73,11 @@ func playWorker() {
 	child := must(guard.Start(process.Spec{Path: os.Getenv("CLI"), Args: []string{"play-cli"}, Stdin: true}))
 	line := must(child.ReadLine(context.Background()))
 	lease := must(time.ParseDuration(os.Getenv("LEASE")))
-	for renewals := time.Tick(lease / 20); ; line = nil {
+	guard.Renew(time.Now().Add(lease))
+	fmt.Print(string(line))
+	renewals := time.Tick(lease / 20)
+	for {
 		guard.Renew(time.Now().Add(lease))
-		fmt.Print(string(line))
 		select {
 		case <-renewals:
 		case <-signals:
@@ -86,7 +88,8 @@ func playWorker() {
 }
 
 func shell(script string) process.Spec {
-	return process.Spec{Path: "/bin/sh", Args: []string{"-c", script}, Env: []string{"PATH=" + os.Getenv("PATH")}, Stdin: true}
+	env := []string{"PATH=" + os.Getenv("PATH")}
+	return process.Spec{Path: "/bin/sh", Args: []string{"-c", script}, Env: env, Stdin: true}
 }
 
 func newGuard(t testing.TB) *process.Guard {
@@ -101,7 +104,7 @@ func testContext(t *testing.T) context.Context {
 	return ctx
 }
 
-// family is what playCLI prints.
+// family holds the pids that playCLI prints: its guard, and then itself and its descendants.
 type family struct {
 	guard   int
 	members []int

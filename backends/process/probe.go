@@ -38,8 +38,10 @@ func (g *Guard) Output(ctx context.Context, spec Spec) (stdout string, err error
 		return "", fmt.Errorf("run %s: %w", spec.Path, context.Cause(ctx))
 	case <-child.Done():
 	}
-	if exit := child.Exit(); exit.Code != 0 {
-		return output.String(), fmt.Errorf("run %s: %s: %.*s", spec.Path, exit, mostQuoted, strings.TrimSpace(child.Stderr()))
+	exit := child.Exit()
+	if exit.Code != 0 {
+		stderr := strings.TrimSpace(child.Stderr())
+		return output.String(), fmt.Errorf("run %s: %s: %.*s", spec.Path, exit, mostQuoted, stderr)
 	}
 	return output.String(), nil
 }

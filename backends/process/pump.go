@@ -8,6 +8,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const (
+	bufferSize = 64 << 10
+	// largestPipe is the most that an unprivileged process can make a pipe hold.
+	largestPipe = 1 << 20
+)
+
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 // pump hands a pipe's bytes to sink until the pipe ends or its deadline passes, then closes it.
@@ -30,6 +36,8 @@ func pump(pipe *os.File, sink func([]byte)) {
 	for n := 1; n > 0; {
 		n, err = whenReady(raw.Read, read)
 	}
+	// The deadline says that the child has ended. What it wrote may still be in the pipe, and is read without waiting.
+	// The bound is for an outside process that goes on writing.
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		_ = raw.Control(func(fd uintptr) {
 			for n, left := 1, largestPipe; n > 0 && left > 0; left -= n {

@@ -26,13 +26,16 @@ type Spec struct {
 	Stdin bool
 }
 
-// encode joins the fields with NUL, the one byte that none of them can hold.
+// encode returns the command as the guard process receives it: its fields joined with NUL, which none of them can hold.
+// Paths are made absolute, since the guard has neither the worker's folder nor its PATH.
 func (s Spec) encode() ([]byte, error) {
-	path, err := s.Path, error(nil)
+	path := s.Path
 	if !strings.Contains(path, "/") {
-		if path, err = exec.LookPath(path); err != nil {
+		found, err := exec.LookPath(path)
+		if err != nil {
 			return nil, err
 		}
+		path = found
 	}
 	path, pathErr := filepath.Abs(path)
 	dir, dirErr := filepath.Abs(s.Dir)
@@ -45,6 +48,7 @@ func (s Spec) encode() ([]byte, error) {
 		return nil, fmt.Errorf("%w: a command line or environment cannot hold a NUL byte", syscall.EINVAL)
 	}
 	if len(s.Env) > 0 {
+		// Environ drops all but the last value of each name.
 		fields = append(fields, (&exec.Cmd{Env: s.Env}).Environ()...)
 	}
 	return []byte(strings.Join(fields, "\x00")), nil
@@ -56,7 +60,7 @@ func decodeSpec(body []byte) Spec {
 	return Spec{Path: fields[0], Dir: fields[1], Args: fields[3 : 3+args], Env: fields[3+args:]}
 }
 
-// explain tells a bad working folder from a bad program, for which the system gives the same errno.
+// explain names the working folder if that is why a start failed. The system gives the same errno for a bad program.
 func (s Spec) explain(errno syscall.Errno) error {
 	if info, err := os.Stat(s.Dir); s.Dir != "" && (err != nil || !info.IsDir()) {
 		return fmt.Errorf("working folder %s: %w", s.Dir, errno)

@@ -6,30 +6,36 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// descendant is a process that stems from a child. Its mark is 0 if it cannot be read.
+// noMark stands for a mark that cannot be read, or that is not one of this guard's.
+const noMark mark = 0
+
+// descendant is a process that was started by a child, or by one of its descendants.
 type descendant struct {
 	pid  int
 	mark mark
 }
 
+// kill kills a child that is still running.
 func (g *guardProcess) kill(child *guardedChild) {
 	if !child.reaped {
-		g.end(child)
+		g.killGroup(child)
 		g.sweepTimer.Reset(sweepInterval)
 	}
 }
 
-// end kills a child's process group. What has left the group falls to sweep.
-func (g *guardProcess) end(child *guardedChild) {
+// killGroup kills a child's process group. Descendants that have left the group are found by sweep.
+func (g *guardProcess) killGroup(child *guardedChild) {
 	if g.children[child.mark] == nil {
 		return
 	}
 	_ = unix.Kill(-child.pid, unix.SIGKILL)
 	if child.endedAt.IsZero() {
-		child.endedAt, g.ending[child.mark] = time.Now(), child
+		child.endedAt = time.Now()
+		g.ending[child.mark] = child
 	}
 }
 
+// reap waits for every process that has exited, be it a child or an adopted orphan.
 func (g *guardProcess) reap() {
 	for {
 		var status unix.WaitStatus
@@ -39,8 +45,9 @@ func (g *guardProcess) reap() {
 		}
 		if child := g.running[pid]; child != nil {
 			delete(g.running, pid)
-			child.reaped, child.report.value = true, int64(status)
-			g.end(child)
+			child.reaped = true
+			child.report.value = int64(status)
+			g.killGroup(child)
 		}
 	}
 }
@@ -51,15 +58,17 @@ func (g *guardProcess) sweep() {
 	g.reap()
 	dying := g.killOrphans()
 	for _, child := range g.ending {
-		if child.reaped && !dying[child.mark] && !dying[0] || time.Since(child.endedAt) > killTimeout {
+		allGone := child.reaped && !dying[child.mark] && !dying[noMark]
+		if allGone || time.Since(child.endedAt) > killTimeout {
 			delete(g.ending, child.mark)
 			delete(g.children, child.mark)
 			g.sendReport(child.report)
 		}
 	}
 	closing := !g.closingAt.IsZero()
+	doneWithOrphans := len(dying) == 0 || time.Since(g.closingAt) > killTimeout
 	switch {
-	case closing && len(g.children) == 0 && (len(dying) == 0 || time.Since(g.closingAt) > killTimeout):
+	case closing && len(g.children) == 0 && doneWithOrphans:
 		select {
 		case g.finished <- struct{}{}:
 		default:
@@ -69,24 +78,27 @@ func (g *guardProcess) sweep() {
 	}
 }
 
-// killOrphans returns the marks of those it killed, with 0 for a stranger's.
+// killOrphans kills the orphans whose child has ended, and returns the marks of those that it killed.
 func (g *guardProcess) killOrphans() map[mark]bool {
-	dying, unmarked := map[mark]bool{}, map[int]mark{}
+	dying := map[mark]bool{}
+	unmarked := map[int]mark{}
 	for _, orphan := range findOrphans(g.newest, g.children) {
 		if !orphan.mark.sameGuard(g.newest) {
-			// It may stem from any child that was running when it turned up, so it lives until the last of those ends.
+			// Any child that was running when this orphan turned up may be its ancestor. So it lives until all of
+			// those have ended.
 			newest, seen := g.unmarked[orphan.pid]
 			if !seen {
 				newest = g.newest
 			}
-			unmarked[orphan.pid], orphan.mark = newest, 0
+			unmarked[orphan.pid] = newest
+			orphan.mark = noMark
 			if g.runsAnyUpTo(newest) {
 				continue
 			}
-		} else if child := g.children[orphan.mark]; child != nil && child.endedAt.IsZero() {
+		} else if g.isRunning(orphan.mark) {
 			continue
 		}
-		if unix.Kill(orphan.pid, unix.SIGKILL) == nil {
+		if err := unix.Kill(orphan.pid, unix.SIGKILL); err == nil {
 			dying[orphan.mark] = true
 		}
 	}
@@ -94,6 +106,12 @@ func (g *guardProcess) killOrphans() map[mark]bool {
 	return dying
 }
 
+func (g *guardProcess) isRunning(m mark) bool {
+	child := g.children[m]
+	return child != nil && child.endedAt.IsZero()
+}
+
+// runsAnyUpTo reports whether the child with this mark, or any older one, is still running.
 func (g *guardProcess) runsAnyUpTo(newest mark) bool {
 	for _, child := range g.running {
 		if child.mark <= newest && child.endedAt.IsZero() {

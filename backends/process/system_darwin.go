@@ -19,7 +19,7 @@ const (
 	zombie     = 5 // SZOMB in sys/proc.h
 )
 
-// No descendant is older than the process that looks for it.
+// processBegan lets a search skip older processes, which cannot be descendants of this one.
 var processBegan = time.Now().Unix()
 
 func ownProgram() (string, error) { return os.Executable() }
@@ -27,11 +27,14 @@ func ownProgram() (string, error) { return os.Executable() }
 // adoptOrphans has nothing to do: macOS gives every orphan to launchd.
 func adoptOrphans() error { return nil }
 
+// markNext arranges for the next fork to carry a mark, in its environment.
 func markNext(m mark, attributes *syscall.ProcAttr) {
-	attributes.Env = slices.DeleteFunc(attributes.Env, func(entry string) bool { return strings.HasPrefix(entry, markPrefix) })
+	isMark := func(entry string) bool { return strings.HasPrefix(entry, markPrefix) }
+	attributes.Env = slices.DeleteFunc(attributes.Env, isMark)
 	attributes.Env = append(attributes.Env, markPrefix+strconv.FormatUint(uint64(m), 10))
 }
 
+// findOrphans lists all of the children's descendants, since macOS cannot tell which of them are orphans.
 func findOrphans(guard mark, children map[mark]*guardedChild) []descendant {
 	sessions := map[int]mark{}
 	for _, child := range children {
@@ -78,7 +81,7 @@ func markInEnvironment(pid int) mark {
 	return mark(m)
 }
 
-// residentBytes adds up a process group. Without cgo, only ps can ask for these figures.
+// residentBytes adds up the memory of a process group. Without cgo, only ps can ask for these figures.
 func residentBytes(group int) (total int64) {
 	table, _ := exec.Command("/bin/ps", "-ax", "-o", "pgid=", "-o", "rss=").Output()
 	for row := range strings.Lines(string(table)) {

@@ -26,12 +26,13 @@ func adoptOrphans() error {
 // markNext arranges for the next fork to carry a mark. The mark is the soft limit on file locks, which Linux
 // does not enforce. Unlike a session or a variable, it survives setsid, env -i and a rewritten process title.
 func markNext(m mark, attributes *syscall.ProcAttr) {
-	// Under a hard limit this fails, and orphans are treated as strangers.
+	// This fails if the worker runs under a hard limit. Its orphans then have no mark, and are killed later.
 	_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: uint64(m), Max: unix.RLIM_INFINITY})
 	attributes.Sys.Pdeathsig = syscall.SIGKILL
 }
 
-func describe(pid int) descendant {
+// readMark returns a process with the mark that it carries.
+func readMark(pid int) descendant {
 	var limit unix.Rlimit
 	_ = unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit)
 	return descendant{pid: pid, mark: mark(limit.Cur)}
@@ -43,12 +44,12 @@ func orphansFile() string { return "/proc/self/task/" + strconv.Itoa(os.Getpid()
 // others, so the list is usually empty however many children run.
 func findOrphans(mark, map[mark]*guardedChild) (orphans []descendant) {
 	for _, pid := range readNumbers(orphansFile()) {
-		orphans = append(orphans, describe(pid))
+		orphans = append(orphans, readMark(pid))
 	}
 	return orphans
 }
 
-// findMarked searches the whole host for live processes that stem from a guard.
+// findMarked searches the whole host for live processes that carry one of a guard's marks.
 func findMarked(guard mark, _ map[int]mark) (found []descendant) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
@@ -56,7 +57,8 @@ func findMarked(guard mark, _ map[int]mark) (found []descendant) {
 		if err != nil {
 			continue
 		}
-		if process := describe(pid); process.mark.sameGuard(guard) && !isZombie(pid) {
+		process := readMark(pid)
+		if process.mark.sameGuard(guard) && !isZombie(pid) {
 			found = append(found, process)
 		}
 	}
@@ -69,6 +71,7 @@ func isZombie(pid int) bool {
 	return bytes.Contains(status, []byte("\nState:\tZ")) && bytes.Contains(status, []byte("\nThreads:\t1\n"))
 }
 
+// residentBytes adds up the memory of a process and its descendants.
 func residentBytes(pid int) (total int64) {
 	folder := "/proc/" + strconv.Itoa(pid)
 	if pages := readNumbers(folder + "/statm"); len(pages) > 1 {
@@ -83,7 +86,7 @@ func residentBytes(pid int) (total int64) {
 	return total
 }
 
-// readNumbers returns nothing for a process that has just gone.
+// readNumbers returns the numbers in a file of /proc, or none if its process has just gone.
 func readNumbers(path string) (numbers []int) {
 	content, _ := os.ReadFile(path)
 	for field := range strings.FieldsSeq(string(content)) {

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// daemonCommand sheds its environment too.
+// daemonCommand has an empty environment, so that no variable can give its origin away.
 func daemonCommand() *exec.Cmd {
 	daemon := exec.Command("/bin/sleep", "600")
 	daemon.Env = []string{}
@@ -44,7 +44,8 @@ func TestOrphanThatLostItsMarkLivesUntilEveryPossibleOwnerEnds(t *testing.T) {
 func TestStopEndsDeeplyNestedSessions(t *testing.T) {
 	t.Parallel()
 	spec := shell(`sh -c "$NEST" sh 20`)
-	spec.Env = append(spec.Env, `NEST=if [ $1 -gt 0 ]; then setsid sh -c "$NEST" sh $(($1-1)) & else echo $$; fi; exec sleep 600`)
+	spec.Env = append(spec.Env,
+		`NEST=if [ $1 -gt 0 ]; then setsid sh -c "$NEST" sh $(($1-1)) & else echo $$; fi; exec sleep 600`)
 	child := must(newGuard(t).Start(spec))
 	deepest := must(strconv.Atoi(strings.TrimSpace(string(must(child.ReadLine(testContext(t)))))))
 	child.Stop()
@@ -83,8 +84,8 @@ func TestGuardIsReplacedAfterTheBinaryIsDeleted(t *testing.T) {
 	must(0, exec.Command("cp", must(os.Executable()), program).Run())
 	w := startWorker(t, program, "1h")
 	must(0, os.Remove(program))
-	must(0, syscall.Kill(w.guard, syscall.SIGKILL))
-	awaitDeath(t, w.members...)
+	must(0, syscall.Kill(w.family.guard, syscall.SIGKILL))
+	awaitDeath(t, w.family.members...)
 	w.expectDraining(t, syscall.SIGTERM)
 }
 

@@ -6,6 +6,8 @@ import (
 	"sync"
 )
 
+const stderrKept = 64 << 10
+
 // tail keeps the end of stderr.
 type tail struct {
 	mu   sync.Mutex

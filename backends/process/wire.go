@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// kind is the type of a message.
 type kind uint8
 
 const (
@@ -28,21 +29,26 @@ const (
 	kindLapsed  // likewise, for a child that was killed when the lease ran out
 )
 
-// mark identifies a child, and is inherited by its descendants. The upper half identifies the guard.
+// mark is a number that identifies a child. Its descendants inherit it, which is how they are found after they have
+// left its process group. The upper half identifies the guard process.
 type mark uint64
 
 func (m mark) sameGuard(other mark) bool { return m>>32 == other>>32 }
 
+// message is a request from the worker, or a report from the guard process.
 type message struct {
 	kind  kind
 	child mark
 	value int64
 	body  []byte
+	// files are descriptors, which travel beside the bytes.
 	files []int
 }
 
 const (
-	headerSize   = 1 + 8 + 8 + 4
+	// headerSize is that of a message's kind, child, value and length of body.
+	headerSize = 1 + 8 + 8 + 4
+	// filesToStart counts stdin, stdout and stderr.
 	filesToStart = 3
 )
 
@@ -83,7 +89,8 @@ func (w *wire) send(m message) error {
 }
 
 func (w *wire) receive() (message, error) {
-	header, rights := make([]byte, headerSize), make([]byte, unix.CmsgSpace(4*filesToStart))
+	header := make([]byte, headerSize)
+	rights := make([]byte, unix.CmsgSpace(4*filesToStart))
 	var rightsSize int
 	got, err := whenReady(w.raw.Read, func(fd int) (n int, err error) {
 		n, rightsSize, _, _, err = unix.Recvmsg(fd, header, rights, 0)
@@ -102,19 +109,21 @@ func (w *wire) receive() (message, error) {
 		body:  make([]byte, binary.BigEndian.Uint32(header[17:])),
 	}
 	// Files go missing when the receiver is out of descriptors, which fails that one start.
-	if controls, _ := unix.ParseSocketControlMessage(rights[:rightsSize]); len(controls) == 1 {
+	controls, _ := unix.ParseSocketControlMessage(rights[:rightsSize])
+	if len(controls) == 1 {
 		m.files, _ = unix.ParseUnixRights(&controls[0])
 	}
 	_, err = io.ReadFull(w.file, m.body)
 	return m, err
 }
 
-// whenReady repeats a non-blocking call, parked in the runtime's poller, until it goes through.
+// whenReady repeats a non-blocking system call until it goes through. In between it waits in Go's network poller.
 func whenReady(poll func(func(uintptr) bool) error, call func(fd int) (int, error)) (n int, err error) {
-	if pollErr := poll(func(fd uintptr) bool {
+	pollErr := poll(func(fd uintptr) bool {
 		n, err = call(int(fd))
 		return err != unix.EAGAIN //nolint:errorlint // A bare errno.
-	}); pollErr != nil {
+	})
+	if pollErr != nil {
 		return 0, pollErr
 	}
 	return n, err

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/generic/output/terminal"
 )
 
 // keptOutput is output that will be read at its end. It spots records as they arrive, since one may close the turn.
@@ -67,7 +68,7 @@ func (p *jsonParser) readKept(stream *backends.Stream, exitedWell bool) (cut boo
 	p.atEnd = true
 	output := bytes.TrimSpace(bytes.TrimPrefix(p.kept.text, []byte(byteOrderMark)))
 	if !json.Valid(output) {
-		output = []byte(strings.TrimSpace(shownText(p.kept.text)))
+		output = []byte(strings.TrimSpace(terminal.Render(p.kept.text)))
 	}
 	doc := readDocument(output)
 	// A CLI that failed has no answer to print, so its JSON is its own.

@@ -4,10 +4,14 @@ import (
 	"bytes"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/generic/output/terminal"
 	"github.com/turnpike/turnpike/turn"
 )
 
-const longestLine = 64 << 20
+const (
+	byteOrderMark = "\ufeff"
+	longestLine   = 64 << 20
+)
 
 // lineParser is a Parser that is fed whole lines, and so never holds any back.
 type lineParser interface {
@@ -74,3 +78,17 @@ func (s *lineSplitter) Answer(stream *backends.Stream, exitedWell bool) (backend
 func (s *lineSplitter) ReportedSuccess() bool { return s.parser.ReportedSuccess() }
 
 func (s *lineSplitter) ShowsWork(stream *backends.Stream) bool { return s.parser.ShowsWork(stream) }
+
+// shownLine returns a line as a terminal would show it. A line without terminal codes is returned as it is, for speed.
+func shownLine(line []byte) []byte {
+	line = bytes.TrimPrefix(line, []byte(byteOrderMark))
+	lastReturn := bytes.LastIndexByte(bytes.TrimRight(line, "\r\n"), '\r')
+	switch {
+	case lastReturn < 0 && bytes.IndexByte(line, '\x1b') < 0:
+		return line
+	// A record that is drawn over a longer spinner would otherwise have the rest of the spinner stuck to it.
+	case lastReturn >= 0 && isRecord(line[lastReturn+1:]):
+		return line[lastReturn+1:]
+	}
+	return []byte(terminal.Render(line))
+}

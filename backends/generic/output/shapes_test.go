@@ -16,14 +16,17 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
+// The size of the screen in package terminal, which the tests go beyond.
+const screenRows, screenColumns = 100, 2048
+
 // parsed is all that a parser made of some output.
 type parsed struct {
 	text, class      string
 	closed, discards bool
 	usage            turn.Usage
-	// excused says that the watchdog was suspended when the output ended.
-	excused bool
-	tools   string
+	// suspended says that the watchdog was suspended when the output ended.
+	suspended bool
+	tools     string
 }
 
 func (p parsed) String() string {
@@ -48,13 +51,14 @@ func parseOutput(kind string, pieces ...string) (got parsed) {
 	}
 	parser := New(options)
 	openTools := map[string]bool{}
-	stream := backends.NewStream(backends.StreamOptions{Timeout: time.Hour, Abort: func(error) {}, Emit: func(event turn.Event) {
+	emit := func(event turn.Event) {
 		got.discards = got.discards || event.Type == turn.EventDiscard
 		if event.Tool != nil {
 			openTools[cmp.Or(event.Tool.ID, event.Tool.Name)] = event.Tool.Status == turn.ToolStarted
 			got.tools += fmt.Sprintf("<%s %s %s>", event.Tool.Name, event.Tool.Status, event.Tool.Input)
 		}
-	}})
+	}
+	stream := backends.NewStream(backends.StreamOptions{Timeout: time.Hour, Abort: func(error) {}, Emit: emit})
 	defer stream.Close()
 	for _, piece := range pieces {
 		if got.closed {
@@ -66,7 +70,7 @@ func parseOutput(kind string, pieces ...string) (got parsed) {
 			got.closed = parser.Pause(stream)
 		}
 	}
-	got.excused = slices.Contains(slices.Collect(maps.Values(openTools)), true)
+	got.suspended = slices.Contains(slices.Collect(maps.Values(openTools)), true)
 	result, err := parser.Answer(stream, true)
 	if failure, classified := errors.AsType[*backends.Error](err); classified {
 		got.class = string(failure.Class)
@@ -157,7 +161,7 @@ func TestOnlyARunningToolSuspendsTheWatchdog(t *testing.T) {
 	const ran = "<sh started ls><sh completed ls>"
 	for _, c := range []struct {
 		output, tools string
-		excused       bool
+		suspended     bool
 	}{
 		{started, "<sh started ls>", true},
 		{started + `{"type":"tool_result","tool_id":"1"}`, ran, false},
@@ -175,7 +179,8 @@ func TestOnlyARunningToolSuspendsTheWatchdog(t *testing.T) {
 		{`{"type":"tool_call","id":"1","toolName":"sh","result":"ok"}`, "<sh completed >", false},
 		{`{"type":"tool_use","tool_id":"1","tool_name":"sh","output":""}`, "<sh completed >", false},
 		{started + `{"type":"step_finish"}`, ran, false},
-		{`{"type":"tool_use","part":{"tool":"sh","callID":"1","state":{"status":"completed"}}}`, "<sh completed >", false},
+		{`{"type":"tool_use","part":{"tool":"sh","callID":"1","state":{"status":"completed"}}}`, "<sh completed >",
+			false},
 		{`{"type":"tool_use","name":"sh","id":"1"}`, "<sh completed >", false},
 		{`{"type":"tool_execution_start","toolName":"sh"}`, "<sh completed >", false},
 		{`{"type":"tool_execution_start","toolName":"sh","toolCallId":"1"}`, "<sh started >", true},
@@ -184,8 +189,8 @@ func TestOnlyARunningToolSuspendsTheWatchdog(t *testing.T) {
 		{`{"message":{"content":[{"type":"tool_use","id":"1","name":"sh","input":{"command":"ls"}}]}}` + "\n" +
 			`{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"1"}]}}`, ran, false},
 	} {
-		if got := parseOutput("jsonl", c.output, "\n"); got.excused != c.excused || got.tools != c.tools {
-			t.Errorf("%s: got %s, suspended: %t", c.output, got.tools, got.excused)
+		if got := parseOutput("jsonl", c.output, "\n"); got.suspended != c.suspended || got.tools != c.tools {
+			t.Errorf("%s: got %s, suspended: %t", c.output, got.tools, got.suspended)
 		}
 	}
 }

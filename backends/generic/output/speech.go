@@ -61,7 +61,7 @@ func (s speech) weight() int {
 
 // speech returns what the record says to the user, which may be nothing.
 func (r record) speech() speech {
-	said := speech{messageID: r.first("message.id", "part.messageID", "data.messageId")}
+	said := speech{form: wholeSpeech, messageID: r.first("message.id", "part.messageID", "data.messageId")}
 	switch {
 	case r.isAside():
 	case r.get("item").IsObject(): // Codex

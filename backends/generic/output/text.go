@@ -1,109 +1,124 @@
 package output
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/generic/output/terminal"
 	"github.com/turnpike/turnpike/turn"
 )
 
 const (
 	trailingSpace = " \t\n"
-	// spaceBatch is how much held space counts against the output limits at a time, so that a flood of it ends.
+	// spaceBatch is how much held white space counts against the output limits at a time, so that a flood of it ends.
 	spaceBatch = 4 << 10
-	// drawBatch is how much is drawn between two looks at the limits, since a few codes can draw a lot.
+	// drawBatch is how much output is drawn between two checks of the limits, since a few codes can draw a lot.
 	drawBatch = 16 << 10
 )
 
 // textParser streams stdout as a terminal would show it, without leading blank lines or trailing space.
 type textParser struct {
-	// carry passes through, for a CLI that reports usage on other turns.
+	// carry is the session's usage so far. It is passed on unchanged, for a CLI that reports usage on other turns.
 	carry    turn.Usage
-	terminal terminal
-	// streamed counts the bytes given to the stream, and revised says that a redraw of them has been made good.
+	terminal terminal.Terminal
+	// streamed counts the bytes given to the stream.
 	streamed int
-	revised  bool
-	// space is what may yet turn out to be trailing space, of which counted bytes have counted against the limits.
-	space   []byte
-	counted int
+	// revised says that the stream has been corrected, after the CLI redrew text that had been streamed.
+	revised bool
+	// space is white space that is held back, since it may turn out to end the answer.
+	// Its first spaceCounted bytes have counted against the output limits.
+	space        []byte
+	spaceCounted int
 	// worked says that a CLI which failed had printed more than a banner.
 	worked bool
 }
 
-func (o *textParser) Feed(piece []byte, stream *backends.Stream) bool {
+func (p *textParser) Feed(piece []byte, stream *backends.Stream) bool {
 	stream.Alive()
-	for len(piece) > 0 {
-		size := min(len(piece), drawBatch)
-		o.terminal.write(piece[:size])
-		if piece = piece[size:]; len(piece) == 0 {
-			o.terminal.screen.advance(o.terminal.settled(false))
+	left := len(piece)
+	for batch := range slices.Chunk(piece, drawBatch) {
+		p.terminal.Write(batch)
+		left -= len(batch)
+		if left == 0 {
+			p.terminal.Release(false)
 		}
-		o.send(stream, false)
+		p.send(stream, false)
 	}
 	return false
 }
 
-func (o *textParser) Undecided() bool {
-	settled := o.terminal.settled(true)
-	return settled != o.terminal.settled(false) && settled != o.terminal.screen.taken
-}
+func (p *textParser) Undecided() bool { return p.terminal.AwaitsPause() }
 
-func (o *textParser) Pause(stream *backends.Stream) bool {
-	o.terminal.screen.advance(o.terminal.settled(true))
-	o.send(stream, false)
+func (p *textParser) Pause(stream *backends.Stream) bool {
+	p.terminal.Release(true)
+	p.send(stream, false)
 	return false
 }
 
-func (o *textParser) send(stream *backends.Stream, last bool) {
-	screen := &o.terminal.screen
-	if !screen.redrawn || o.revised {
-		stream.Delta(o.trim(screen.take(), stream))
+// send streams the text that the terminal has ready. last says that the output has ended.
+func (p *textParser) send(stream *backends.Stream, last bool) {
+	if !p.terminal.Redrawn() || p.revised {
+		stream.Delta(p.trim(p.terminal.Take(), stream))
 		return
 	}
-	// A redraw often puts the same text back, which shows only once there is as much of it.
-	if last || len(screen.ready) > o.streamed {
-		o.revised, o.streamed, o.space = true, 0, nil
-		stream.Revise(o.trim(screen.take(), stream))
+	// A redraw often puts the same text back, and then nothing need be discarded. That can be seen only once the new
+	// text is as long as the streamed.
+	if last || p.terminal.Ready() > p.streamed {
+		p.revised = true
+		p.streamed = 0
+		p.space = nil
+		stream.Revise(p.trim(p.terminal.Take(), stream))
 	}
 }
 
-// trim returns the part of the next text that is certain to be in the answer.
-func (o *textParser) trim(text string, stream *backends.Stream) string {
+// trim returns the part of the next text that is certain to be in the answer, and holds back the space after it.
+func (p *textParser) trim(text string, stream *backends.Stream) string {
 	words := strings.TrimRight(text, trailingSpace)
 	after := text[len(words):]
 	if words != "" {
-		if words = string(o.space) + words; o.streamed == 0 {
-			indent := len(words) - len(strings.TrimLeft(words, trailingSpace))
-			words = words[strings.LastIndexByte(words[:indent], '\n')+1:]
+		words = string(p.space) + words
+		if p.streamed == 0 {
+			words = withoutLeadingBlankLines(words)
 		}
-		if o.counted > 0 {
-			stream.Line(-o.counted) // Delta counts it now.
+		if p.spaceCounted > 0 {
+			stream.Line(-p.spaceCounted) // Streaming the space counts it again.
 		}
-		o.streamed, o.space, o.counted = o.streamed+len(words), o.space[:0], 0
+		p.streamed += len(words)
+		p.space = p.space[:0]
+		p.spaceCounted = 0
 	}
-	if o.space = append(o.space, after...); len(o.space)-o.counted >= spaceBatch {
-		stream.Line(len(o.space) - o.counted)
-		o.counted = len(o.space)
+	p.space = append(p.space, after...)
+	uncounted := len(p.space) - p.spaceCounted
+	if uncounted >= spaceBatch {
+		stream.Line(uncounted)
+		p.spaceCounted = len(p.space)
 	}
 	return words
 }
 
-func (o *textParser) Answer(stream *backends.Stream, exitedWell bool) (backends.Result, error) {
-	o.terminal.close()
-	if !exitedWell {
-		printed := o.terminal.screen.take()
-		if !o.terminal.screen.redrawn {
-			printed = stream.MessageText() + string(o.space) + printed
-		}
-		o.worked = hasProse([]byte(printed))
-		return backends.Result{}, &NoAnswerError{Problem: unfinished, Printed: printed}
-	}
-	if o.send(stream, true); !stream.HasText() {
-		return backends.Result{}, &NoAnswerError{Problem: "it printed no answer"}
-	}
-	return backends.Result{Carry: o.carry}, nil
+func withoutLeadingBlankLines(text string) string {
+	indent := len(text) - len(strings.TrimLeft(text, trailingSpace))
+	return text[strings.LastIndexByte(text[:indent], '\n')+1:]
 }
 
-func (o *textParser) ReportedSuccess() bool { return false }
+func (p *textParser) Answer(stream *backends.Stream, exitedWell bool) (backends.Result, error) {
+	p.terminal.Close()
+	if !exitedWell {
+		printed := p.terminal.Take()
+		if !p.terminal.Redrawn() {
+			printed = stream.MessageText() + string(p.space) + printed
+		}
+		p.worked = hasProse([]byte(printed))
+		return backends.Result{}, &NoAnswerError{Problem: unfinished, Printed: printed}
+	}
+	p.send(stream, true)
+	if !stream.HasText() {
+		return backends.Result{}, &NoAnswerError{Problem: "it printed no answer"}
+	}
+	return backends.Result{Carry: p.carry}, nil
+}
 
-func (o *textParser) ShowsWork(*backends.Stream) bool { return o.worked }
+func (p *textParser) ReportedSuccess() bool { return false }
+
+func (p *textParser) ShowsWork(*backends.Stream) bool { return p.worked }

@@ -13,11 +13,13 @@ func usageInObject(object gjson.Result) turn.Usage {
 	if !object.IsObject() {
 		return turn.Usage{}
 	}
-	// Gemini's input is without the cached tokens; OpenAI's and Gemini's other counts include them; Anthropic's do not.
+	// Our input count leaves out cached tokens, as Gemini's "input" does. OpenAI's count of the prompt includes them,
+	// so they are taken off. Anthropic's does not, and its cache counts have names of their own.
 	var input, prompt, cachedWithin, writtenWithin int64
 	var usage turn.Usage
 	for key, value := range object.ForEach {
-		switch count := max(value.Int(), 0); key.Str {
+		count := max(value.Int(), 0)
+		switch key.Str {
 		case "input":
 			input = count
 		case "input_tokens", "inputTokens", "prompt_tokens", "prompt":
@@ -50,14 +52,15 @@ func usageInStats(stats gjson.Result) turn.Usage {
 	}
 	for _, model := range stats.Get("models").ForEach {
 		usage := usageInObject(model.Get("tokens"))
-		sum = turn.Usage{
-			Input: sum.Input + usage.Input, Output: sum.Output + usage.Output, CacheRead: sum.CacheRead + usage.CacheRead,
-		}
+		sum.Input += usage.Input
+		sum.Output += usage.Output
+		sum.CacheRead += usage.CacheRead
 	}
 	return sum
 }
 
-// usageSince returns what a running total gained. One that fell was reset, as Codex's is by a context overflow.
+// usageSince returns how much a running total has grown. A total that has fallen was reset, as Codex's is after a
+// context overflow, and so counts whole.
 func usageSince(before, total turn.Usage) turn.Usage {
 	gain := turn.Usage{
 		Input: total.Input - before.Input, Output: total.Output - before.Output,

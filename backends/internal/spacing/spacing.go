@@ -1,3 +1,4 @@
+// Package spacing compares texts without regard to white space, which CLIs change when they repeat an answer.
 package spacing
 
 import (
@@ -10,12 +11,13 @@ func Remove(text string) string { return strings.Join(strings.Fields(text), "") 
 
 // CutPrefix is strings.CutPrefix for a text whose white space may differ from the prefix's.
 func CutPrefix(text, prefix string) (rest string, found bool) {
-	if rest, found = strings.CutPrefix(text, prefix); found {
+	if rest, ok := strings.CutPrefix(text, prefix); ok {
 		return rest, true
 	}
-	// Having found nothing, CutPrefix left all of text in rest.
+	rest = text
 	for _, wanted := range Remove(prefix) {
-		if rest, found = strings.CutPrefix(strings.TrimLeftFunc(rest, unicode.IsSpace), string(wanted)); !found {
+		rest, found = strings.CutPrefix(strings.TrimLeftFunc(rest, unicode.IsSpace), string(wanted))
+		if !found {
 			return text, false
 		}
 	}

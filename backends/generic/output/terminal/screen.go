@@ -1,4 +1,4 @@
-package output
+package terminal
 
 import (
 	"slices"
@@ -23,7 +23,7 @@ type screen struct {
 	// taken is where the text that has been handed out ends, and scrolled is the text of the rows that are gone.
 	taken    screenPlace
 	scrolled []byte
-	// ready is text to hand out that lies before taken.
+	// ready is the text before taken that the reader has yet to collect.
 	ready []byte
 	// redrawn says that text was changed after it was handed out. From then on, only rows that scroll off are ready.
 	redrawn bool
@@ -39,29 +39,38 @@ type screenRow struct {
 	overwritten bool
 }
 
-func (s *screen) row() *screenRow {
+// ensureRow gives a new screen its first row.
+func (s *screen) ensureRow() {
 	if len(s.rows) == 0 {
 		s.rows = make([]screenRow, 1)
 	}
+}
+
+// row returns the row that the cursor is in.
+func (s *screen) row() *screenRow {
+	s.ensureRow()
 	return &s.rows[s.cursor.row]
 }
 
 func (s *screen) print(r rune) {
 	s.put(r)
 	if r >= utf8.RuneSelf {
-		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
+		kind := width.LookupRune(r).Kind()
+		if kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
 			s.put(rightHalf)
 		}
 	}
 }
 
+// put fills the cell under the cursor, and moves on.
 func (s *screen) put(r rune) {
 	if s.cursor.column >= screenColumns {
 		s.change(screenPlace{s.cursor.row, screenColumns})
 		s.row().wrapped = true
 		s.newline()
 	}
-	row, column := s.row(), s.cursor.column
+	row := s.row()
+	column := s.cursor.column
 	s.cursor.column++
 	if column >= len(row.cells) {
 		s.change(screenPlace{s.cursor.row, len(row.cells)})
@@ -71,12 +80,13 @@ func (s *screen) put(r rune) {
 		row.cells = append(row.cells, r)
 	} else if row.cells[column] != r {
 		s.change(screenPlace{s.cursor.row, column})
-		row.cells[column], row.overwritten = r, true
+		row.cells[column] = r
+		row.overwritten = true
 	}
 }
 
 func (s *screen) newline() {
-	s.row()
+	s.ensureRow()
 	s.cursor = screenPlace{row: s.cursor.row + 1}
 	if s.cursor.row < len(s.rows) {
 		return
@@ -85,6 +95,7 @@ func (s *screen) newline() {
 	if len(s.rows) <= screenRows {
 		return
 	}
+	// The top row scrolls off, and can no longer change.
 	if s.taken.row == 0 {
 		s.advance(screenPlace{row: 1})
 	}
@@ -97,7 +108,7 @@ func (s *screen) newline() {
 }
 
 func (s *screen) moveTo(row, column int) {
-	s.row()
+	s.ensureRow()
 	s.cursor = screenPlace{min(max(row, 0), len(s.rows)-1), min(max(column, 0), screenColumns)}
 }
 
@@ -114,17 +125,22 @@ func (s *screen) moveLeft(columns int) {
 
 // erase empties a row from a column on.
 func (s *screen) erase(from screenPlace) {
-	s.row()
-	if row := &s.rows[from.row]; from.column < len(row.cells) {
+	s.ensureRow()
+	row := &s.rows[from.row]
+	if from.column < len(row.cells) {
 		s.change(from)
-		row.cells, row.overwritten = row.cells[:from.column], true
+		row.cells = row.cells[:from.column]
+		row.overwritten = true
 	}
 }
 
-// change starts the handing out anew if the text at a place has been handed out.
+// change is called before the text at a place changes. If that text has been handed out, all text is handed out again.
 func (s *screen) change(at screenPlace) {
 	if at.row < s.taken.row || at.row == s.taken.row && at.column < s.taken.column {
-		s.ready, s.scrolled, s.taken, s.redrawn = s.scrolled, nil, screenPlace{}, true
+		s.ready = s.scrolled
+		s.scrolled = nil
+		s.taken = screenPlace{}
+		s.redrawn = true
 	}
 }
 
@@ -141,12 +157,12 @@ func (s *screen) advance(to screenPlace) {
 
 // end is the place after the last text.
 func (s *screen) end() screenPlace {
-	s.row()
+	s.ensureRow()
 	last := len(s.rows) - 1
 	return screenPlace{last, s.rows[last].textEnd()}
 }
 
-// take returns the text that is ready, once.
+// take returns the text that is ready, and forgets it.
 func (s *screen) take() string {
 	text := string(s.ready)
 	s.ready = s.ready[:0]
@@ -176,8 +192,9 @@ func (r *screenRow) looksLikeProgress() bool {
 	if len(cells) == 0 {
 		return false
 	}
-	return unicode.Is(unicode.So, cells[0]) || strings.ContainsRune(`|/\`, cells[0]) ||
-		strings.ContainsRune("…%", cells[len(cells)-1]) || slices.Equal(cells[max(len(cells)-3, 0):], []rune("..."))
+	hasSpinner := unicode.Is(unicode.So, cells[0]) || strings.ContainsRune(`|/\`, cells[0])
+	endsInDots := slices.Equal(cells[max(len(cells)-3, 0):], []rune("..."))
+	return hasSpinner || endsInDots || strings.ContainsRune("…%", cells[len(cells)-1])
 }
 
 // appendRest adds a finished row's text from a column on.

@@ -1,6 +1,8 @@
-// Package parrot is echo-cli's child process. It takes over the program while it is initialised, and imports so little
-// that this happens before the costly packages' turn.
-package parrot
+// Package echocli is the child process of echo-cli: it prints its stdin back as JSON lines.
+//
+// It takes the program over in an init function. It imports very little, so that Go runs that function before it
+// initialises the costly packages, and the child starts quickly.
+package echocli
 
 import (
 	"encoding/json"
@@ -10,9 +12,10 @@ import (
 	"unicode/utf8"
 )
 
-// Flag is the first argument that makes any program that links this package the parrot.
+// Flag is the first argument that turns any program that links this package into echo-cli's child.
 const Flag = "--turnpike-echo-cli"
 
+// A message goes back in several deltas, so that even a short one shows streaming at work.
 const fewestDeltas, longestDelta = 8, 32 << 10
 
 func init() {
@@ -38,7 +41,8 @@ func repeat(in io.Reader, out io.Writer) error {
 		message = []byte("(no text)")
 	}
 	size := min(max(len(message)/fewestDeltas, 1), longestDelta)
-	for lines := json.NewEncoder(out); len(message) > 0 && err == nil; {
+	lines := json.NewEncoder(out)
+	for len(message) > 0 && err == nil {
 		end := min(size, len(message))
 		for end < len(message) && !utf8.RuneStart(message[end]) {
 			end++

@@ -1,4 +1,6 @@
-package output
+// Package terminal turns a CLI's output, with its colours, spinners and redraws, into the text that a terminal would
+// show. It can hand that text out while the output is still arriving.
+package terminal
 
 import (
 	"bytes"
@@ -10,50 +12,44 @@ import (
 )
 
 const (
-	escape        = '\x1b'
-	byteOrderMark = "\ufeff"
+	escape = '\x1b'
 	// longestParameters is more than any code that moves or erases needs.
 	longestParameters = 16
 )
 
-// terminal draws a CLI's output on a screen: it obeys the codes that move the cursor or erase, and drops the others.
-type terminal struct {
+// Terminal draws a CLI's output on a screen: it obeys the codes that move the cursor or erase, and drops the others.
+// The zero value is an empty screen.
+type Terminal struct {
 	screen screen
 
-	splitRune  []byte
-	begun      bool
+	// splitRune holds the first bytes of a character that the next Write completes.
+	splitRune []byte
+	// begun says that the first character, which may be a byte order mark, has been read.
+	begun bool
+	// state and parameters describe the escape code that is being read.
 	state      parser.State
 	parameters []byte
-	saved      screenPlace
+	// saved is where the CLI has asked for the cursor's place to be remembered.
+	saved screenPlace
 
-	// The signs that a redraw is coming: of the cursor's row, or of any.
-	drawsRow, cursorHidden, drawsRows bool
+	// drawsRow says that the CLI has moved the cursor within its row, and so may redraw that row.
+	drawsRow bool
+	// cursorHidden and drawsRows are signs that it may redraw any row.
+	cursorHidden, drawsRows bool
 	// wrapsWords says that the CLI has stepped back over text, as one does that moves a word to the next line.
 	wrapsWords bool
 }
 
-// shownText returns output as a terminal would show it.
-func shownText(output []byte) string {
-	var t terminal
-	t.write(output)
-	t.close()
+// Render returns output as a terminal would show it.
+func Render(output []byte) string {
+	var t Terminal
+	t.Write(output)
+	t.Close()
 	return t.screen.take()
 }
 
-// shownLine is shownText for a line that is likely to need no change, and keeps its newline.
-func shownLine(line []byte) []byte {
-	line = bytes.TrimPrefix(line, []byte(byteOrderMark))
-	if bytes.IndexByte(line, escape) < 0 && bytes.IndexByte(bytes.TrimRight(line, "\r\n"), '\r') < 0 {
-		return line
-	}
-	// A record drawn over a longer spinner would have the end of that stuck to it.
-	if at := bytes.LastIndexByte(bytes.TrimRight(line, "\r\n"), '\r'); at >= 0 && isRecord(line[at+1:]) {
-		return line[at+1:]
-	}
-	return []byte(shownText(line))
-}
-
-func (t *terminal) write(piece []byte) {
+// Write draws a piece of output, which may end anywhere, even inside a character or a code.
+func (t *Terminal) Write(piece []byte) {
 	if len(t.splitRune) > 0 {
 		piece = append(t.splitRune, piece...)
 	}
@@ -65,15 +61,35 @@ func (t *terminal) write(piece []byte) {
 	t.splitRune = bytes.Clone(piece)
 }
 
-// close makes all the text ready.
-func (t *terminal) close() {
+// Release makes the text that is unlikely to change ready for Take. paused says that the output has stopped for a
+// moment, so that its last word counts as complete.
+func (t *Terminal) Release(paused bool) { t.screen.advance(t.stableUpTo(paused)) }
+
+// AwaitsPause reports whether Release would make more text ready after a pause.
+func (t *Terminal) AwaitsPause() bool {
+	afterPause := t.stableUpTo(true)
+	return afterPause != t.stableUpTo(false) && afterPause != t.screen.taken
+}
+
+// Take returns the text that is ready, and forgets it.
+func (t *Terminal) Take() string { return t.screen.take() }
+
+// Ready returns how many bytes Take would return.
+func (t *Terminal) Ready() int { return len(t.screen.ready) }
+
+// Redrawn reports whether the CLI has changed text that was already taken. This happens at most once, and the text
+// that is ready then starts again from the beginning of the output.
+func (t *Terminal) Redrawn() bool { return t.screen.redrawn }
+
+// Close ends the output, and makes all of its text ready.
+func (t *Terminal) Close() {
 	for range t.splitRune {
 		t.read(utf8.RuneError)
 	}
 	t.screen.advance(t.screen.end())
 }
 
-func (t *terminal) read(r rune) {
+func (t *Terminal) read(r rune) {
 	first := !t.begun
 	t.begun = true
 	if r == '\n' {
@@ -88,7 +104,8 @@ func (t *terminal) read(r rune) {
 		t.screen.newline()
 		t.drawsRow = false
 	case '\r':
-		t.screen.cursor.column, t.drawsRow = 0, true
+		t.screen.cursor.column = 0
+		t.drawsRow = true
 	case '\b':
 		t.screen.moveLeft(1)
 		t.wrapsWords = true
@@ -100,12 +117,14 @@ func (t *terminal) read(r rune) {
 	}
 }
 
-func (t *terminal) readCode(r rune) {
-	// To the table, the bytes of a character beyond ASCII would be codes of their own.
-	code, before := byte('~'), t.state
+// readCode takes the next character of an escape code.
+func (t *Terminal) readCode(r rune) {
+	// The table would read the bytes of a character beyond ASCII as codes of their own, so it gets a stand-in.
+	code := byte('~')
 	if r < utf8.RuneSelf {
 		code = byte(r)
 	}
+	before := t.state
 	var action parser.Action
 	t.state, action = parser.Table.Transition(before, code)
 	switch {
@@ -126,7 +145,7 @@ func (t *terminal) readCode(r rune) {
 }
 
 // obey carries out a control sequence, such as the 'D' and "8" of ESC[8D.
-func (t *terminal) obey(command byte, parameters string) {
+func (t *Terminal) obey(command byte, parameters string) {
 	if strings.ContainsAny(parameters, "?<=>") {
 		if parameters == "?25" {
 			t.cursorHidden = command == 'l'
@@ -134,34 +153,37 @@ func (t *terminal) obey(command byte, parameters string) {
 		return
 	}
 	firstText, secondText, _ := strings.Cut(parameters, ";")
-	first, _ := strconv.Atoi(firstText) // One that is left out is 0.
+	first, _ := strconv.Atoi(firstText) // A parameter that is left out is 0.
 	second, _ := strconv.Atoi(secondText)
-	s, at, count := &t.screen, t.screen.cursor, max(first, 1)
+	s := &t.screen
+	at := s.cursor
+	count := max(first, 1)
 	switch command {
-	case 'A':
+	case 'A': // up
 		s.moveTo(at.row-count, at.column)
-	case 'B':
+	case 'B': // down
 		s.moveTo(at.row+count, at.column)
-	case 'C':
+	case 'C': // right
 		s.moveTo(at.row, at.column+count)
-	case 'D':
+	case 'D': // left
 		s.moveLeft(count)
 		t.wrapsWords = true
-	case 'E':
+	case 'E': // to the start of a later row
 		s.moveTo(at.row+count, 0)
-	case 'F':
+	case 'F': // to the start of an earlier row
 		s.moveTo(at.row-count, 0)
-	case 'G':
+	case 'G': // to a column
 		s.moveTo(at.row, count-1)
-	case 'H', 'f':
+	case 'H', 'f': // to a row and a column
 		s.moveTo(count-1, second-1)
 	case 'J':
 		t.eraseRows(first)
 	case 'K':
 		t.eraseInRow(first)
-	case 's':
-		t.saved, t.drawsRows = at, true
-	case 'u':
+	case 's': // save the cursor's place
+		t.saved = at
+		t.drawsRows = true
+	case 'u': // restore it
 		s.moveTo(t.saved.row, t.saved.column)
 	default:
 		return
@@ -173,8 +195,9 @@ func (t *terminal) obey(command byte, parameters string) {
 // The parameter of an erase says which side of the cursor it takes. Any other takes both.
 const eraseAfter, eraseBefore = 0, 1
 
-func (t *terminal) eraseInRow(side int) {
-	s, at := &t.screen, t.screen.cursor
+func (t *Terminal) eraseInRow(side int) {
+	s := &t.screen
+	at := s.cursor
 	switch {
 	case side == eraseAfter:
 		s.erase(at)
@@ -188,7 +211,7 @@ func (t *terminal) eraseInRow(side int) {
 	}
 }
 
-func (t *terminal) eraseRows(side int) {
+func (t *Terminal) eraseRows(side int) {
 	t.eraseInRow(side)
 	at := t.screen.cursor.row
 	for row := range t.screen.rows {
@@ -198,10 +221,11 @@ func (t *terminal) eraseRows(side int) {
 	}
 }
 
-// settled returns the place up to which the text is unlikely to change. After a pause, that includes the last word.
-func (t *terminal) settled(paused bool) screenPlace {
+// stableUpTo returns the place up to which the text is unlikely to change. After a pause, that includes the last word.
+func (t *Terminal) stableUpTo(paused bool) screenPlace {
 	s := &t.screen
-	row, at := s.row(), s.cursor.row
+	row := s.row()
+	at := s.cursor.row
 	switch {
 	case s.redrawn || t.cursorHidden || t.drawsRows:
 		return s.taken

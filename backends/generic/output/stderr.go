@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnpike/turnpike/backends/generic/output/terminal"
 	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
 )
 
@@ -15,7 +16,7 @@ var (
 
 // Complaint picks the cause out of stderr, where it lies among warnings, stack traces and echoes of the given texts.
 func Complaint(stderr string, echoed ...string) (complaint Problem) {
-	stderr = stackFrame().ReplaceAllString(withoutEchoes(shownText([]byte(stderr)), echoed), "")
+	stderr = stackFrame().ReplaceAllString(withoutEchoes(terminal.Render([]byte(stderr)), echoed), "")
 	if usage := usageLine().FindStringIndex(stderr); usage != nil {
 		stderr = stderr[:usage[0]]
 	}
@@ -31,7 +32,8 @@ func Complaint(stderr string, echoed ...string) (complaint Problem) {
 	return complaint
 }
 
-// withoutEchoes drops the lines of stderr that are lines of the texts. Braces alone stay, as parts of the CLI's JSON.
+// withoutEchoes drops the lines of stderr that repeat a line of the texts. A line of nothing but braces stays, since it
+// may be part of the CLI's own JSON.
 func withoutEchoes(stderr string, texts []string) string {
 	lines := slices.Collect(strings.Lines(stderr))
 	echoes := make(map[string]bool, len(lines))
@@ -46,5 +48,6 @@ func withoutEchoes(stderr string, texts []string) string {
 			}
 		}
 	}
-	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return echoes[strings.TrimSpace(line)] }), "")
+	isEcho := func(line string) bool { return echoes[strings.TrimSpace(line)] }
+	return strings.Join(slices.DeleteFunc(lines, isEcho), "")
 }
