@@ -88,7 +88,7 @@ linters:
           deny: *ours
         worker:
           list-mode: lax
-          files: ["${base-path}/worker/**", "!$test"]
+          files: ["${base-path}/worker/**", "${base-path}/internal/executor/**", "!$test"]
           deny:
             - {pkg: github.com/turnpike/turnpike/internal/dispatcher, desc: a worker meets dispatchers only in the store}
             - {pkg: github.com/turnpike/turnpike/internal/httpapi, desc: a worker serves no callers}

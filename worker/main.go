@@ -12,8 +12,7 @@ import (
 // It exits with 2 for bad configuration and 1 for any other error.
 func Main(options Options) {
 	ctx, abort, stop := signals.Notify()
-	options.Abort = abort
-	err := Run(ctx, options)
+	err := run(ctx, options, abort)
 	stop()
 	if err == nil {
 		return

@@ -5,15 +5,8 @@ package worker
 import (
 	"context"
 
-	"github.com/nats-io/nats.go"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/rs/zerolog"
-
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/executor"
-	"github.com/turnpike/turnpike/internal/settings"
-	"github.com/turnpike/turnpike/internal/signals"
 	"github.com/turnpike/turnpike/worker/bridge"
 )
 
@@ -29,27 +22,15 @@ type Options struct {
 	Tools []bridge.Tool
 	// Transforms apply to every backend, outside of its own textTransforms.
 	Transforms backends.Transforms
-
-	// The rest is for Turnpike's own programs; see executor.Options.
-	Conn       *nats.Conn
-	Log        *zerolog.Logger
-	Metrics    prometheus.Registerer
-	Settings   *settings.Settings
-	Config     *config.Config
-	Abort      <-chan struct{}
-	Ready      func()
-	ShortLived bool
 }
 
 // Run takes turns until ctx ends, then drains: running turns finish, for at most TURNPIKE_DRAIN.
 // It waits for NATS and a dispatcher as long as it takes.
-func Run(ctx context.Context, options Options) error {
+func Run(ctx context.Context, options Options) error { return run(ctx, options, nil) }
+
+// run is Run with a channel that, when closed, ends the drain early.
+func run(ctx context.Context, options Options, abort <-chan struct{}) error {
 	return executor.Serve(ctx, executor.Options{
-		Backends: options.Backends, Tools: options.Tools, Transforms: options.Transforms,
-		Conn: options.Conn, Log: options.Log, Metrics: options.Metrics, Settings: options.Settings,
-		Config: options.Config, Abort: options.Abort, Ready: options.Ready, ShortLived: options.ShortLived,
+		Backends: options.Backends, Tools: options.Tools, Transforms: options.Transforms, Abort: abort,
 	})
 }
-
-// Signals returns a context that the first SIGINT or SIGTERM ends, and a channel that the second closes.
-func Signals() (ctx context.Context, abort <-chan struct{}, stop func()) { return signals.Notify() }

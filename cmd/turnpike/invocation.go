@@ -9,7 +9,7 @@ import (
 
 	"github.com/turnpike/turnpike/internal/app"
 	"github.com/turnpike/turnpike/internal/link"
-	"github.com/turnpike/turnpike/worker"
+	"github.com/turnpike/turnpike/internal/signals"
 )
 
 // exitInterrupted is the shells' code for a program that Ctrl-C ended.
@@ -35,7 +35,7 @@ type invocation struct {
 func (in *invocation) interruptible() context.Context {
 	if in.ctx == nil {
 		var abort <-chan struct{}
-		in.ctx, abort, _ = worker.Signals()
+		in.ctx, abort, _ = signals.Notify()
 		go func() {
 			<-in.ctx.Done()
 			time.Sleep(repeatedSignalWait)

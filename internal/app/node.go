@@ -17,11 +17,11 @@ import (
 	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/datadir"
 	"github.com/turnpike/turnpike/internal/dispatcher"
+	"github.com/turnpike/turnpike/internal/executor"
 	"github.com/turnpike/turnpike/internal/natsapi"
 	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/jetstream/embedded"
-	"github.com/turnpike/turnpike/worker"
 )
 
 // LoadSettings reads the environment. Its error ends a program with ExitUsage.
@@ -93,7 +93,7 @@ func (n *node) connect() (*nats.Conn, error) {
 
 // startDispatcher starts a dispatcher and, if asked, a worker. The NATS API comes last, so that no call
 // finds the worker missing.
-func (n *node) startDispatcher(ctx context.Context, role dispatcher.Role, withWorker *worker.Options) error {
+func (n *node) startDispatcher(ctx context.Context, role dispatcher.Role, withWorker *executor.Options) error {
 	conn, err := n.connect()
 	if err != nil {
 		return err
@@ -120,7 +120,7 @@ func (n *node) startDispatcher(ctx context.Context, role dispatcher.Role, withWo
 }
 
 // startWorker returns once the worker has announced itself. It then runs until it is stopped, whatever becomes of ctx.
-func (n *node) startWorker(ctx context.Context, options worker.Options) (err error) {
+func (n *node) startWorker(ctx context.Context, options executor.Options) (err error) {
 	if options.Conn, err = n.connect(); err != nil {
 		return err
 	}
@@ -130,13 +130,13 @@ func (n *node) startWorker(ctx context.Context, options worker.Options) (err err
 	options.Metrics = n.metrics
 	ready := make(chan struct{})
 	options.Ready = func() { close(ready) }
-	running := startTask(func(ctx context.Context) error { return worker.Run(ctx, options) })
+	running := startTask(func(ctx context.Context) error { return executor.Serve(ctx, options) })
 	select {
 	case <-ready:
 		n.worker = running
 		return nil
 	case <-running.done:
-		if errors.Is(running.err, worker.ErrConfig) {
+		if errors.Is(running.err, executor.ErrConfig) {
 			return program.Usage(running.err)
 		}
 		return running.err

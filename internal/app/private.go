@@ -14,9 +14,9 @@ import (
 	"github.com/turnpike/turnpike/internal/app/program"
 	"github.com/turnpike/turnpike/internal/datadir"
 	"github.com/turnpike/turnpike/internal/dispatcher"
+	"github.com/turnpike/turnpike/internal/executor"
 	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/jetstream"
-	"github.com/turnpike/turnpike/worker"
 )
 
 const (
@@ -117,7 +117,7 @@ func (p *PrivateServer) addWorker(ctx context.Context) error {
 	// The old dispatcher, if there is one, answers calls meanwhile, and stays if the new one does not start.
 	old := node{dispatcher: p.node.dispatcher, stopAPI: p.node.stopAPI}
 	p.node.dispatcher, p.node.stopAPI = nil, nil
-	if err := p.node.startDispatcher(ctx, dispatcher.Runner, &worker.Options{ShortLived: true}); err != nil {
+	if err := p.node.startDispatcher(ctx, dispatcher.Runner, &executor.Options{ShortLived: true}); err != nil {
 		p.node.stopDispatcher()
 		p.node.dispatcher, p.node.stopAPI = old.dispatcher, old.stopAPI
 		return err

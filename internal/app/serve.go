@@ -13,9 +13,10 @@ import (
 	"github.com/turnpike/turnpike/internal/app/program"
 	"github.com/turnpike/turnpike/internal/datadir"
 	"github.com/turnpike/turnpike/internal/dispatcher"
+	"github.com/turnpike/turnpike/internal/executor"
 	"github.com/turnpike/turnpike/internal/httpapi"
+	"github.com/turnpike/turnpike/internal/signals"
 	"github.com/turnpike/turnpike/internal/version"
-	"github.com/turnpike/turnpike/worker"
 )
 
 // Role is what a service runs.
@@ -40,7 +41,7 @@ type service struct {
 
 // Serve runs a service until SIGINT or SIGTERM, and then drains it. A second signal cuts the drain short.
 func Serve(role Role) error {
-	ctx, abort, stopSignals := worker.Signals()
+	ctx, abort, stopSignals := signals.Notify()
 	defer stopSignals()
 	settings, err := LoadSettings()
 	if err != nil {
@@ -87,9 +88,9 @@ func (s *service) start(ctx context.Context) (err error) {
 	registry.MustRegister(collectors.NewGoCollector())
 	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.node.metrics = registry
-	var withWorker *worker.Options
+	var withWorker *executor.Options
 	if s.role == DispatcherAndWorker {
-		withWorker = &worker.Options{Abort: s.abort}
+		withWorker = &executor.Options{Abort: s.abort}
 	}
 	if err := s.node.startDispatcher(ctx, dispatcher.Keeper, withWorker); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/turnpike/turnpike/internal/executor"
 	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/worker"
 )
@@ -30,8 +31,8 @@ func (f *Fleet) StartWorker(name string, changes ...Setting) (*Worker, error) {
 	return f.StartPluginWorker(name, worker.Options{}, changes...)
 }
 
-// StartPluginWorker is StartWorker with the Tools and Transforms of options. Backends come from the fleet's Options.
-func (f *Fleet) StartPluginWorker(name string, options worker.Options, changes ...Setting) (*Worker, error) {
+// StartPluginWorker is StartWorker with the Tools and Transforms of plugin. Backends come from the fleet's Options.
+func (f *Fleet) StartPluginWorker(name string, plugin worker.Options, changes ...Setting) (*Worker, error) {
 	p, err := f.newPart(name, changes)
 	if err != nil {
 		return nil, err
@@ -42,6 +43,7 @@ func (f *Fleet) StartPluginWorker(name string, options worker.Options, changes .
 		DataDir: p.settings.DataDir, Metrics: prometheus.NewRegistry(),
 		drain: drain, abort: sync.OnceFunc(func() { close(abort) }), done: make(chan struct{}),
 	}
+	options := executor.Options{Tools: plugin.Tools, Transforms: plugin.Transforms}
 	options.Conn, options.Log, options.Metrics = p.conn, &p.log, w.Metrics
 	options.Settings, options.Config = &p.settings, p.config
 	options.Abort = abort
@@ -49,7 +51,7 @@ func (f *Fleet) StartPluginWorker(name string, options worker.Options, changes .
 	go func() {
 		defer close(w.done)
 		defer p.conn.Close()
-		w.err = worker.Run(ctx, options)
+		w.err = executor.Serve(ctx, options)
 	}()
 	select {
 	case <-ready:
