@@ -32,8 +32,8 @@ func call[Reply, Request any](ctx context.Context, c *Client, name turn.Call, re
 	if err != nil {
 		return reply, turn.Refuse(turn.CodeInvalid, "encode the request: %v", err)
 	}
-	retryWindow := replyWait + time.Duration(len(body)/turn.ChunkBytes)*pieceWait
-	if len(body) > turn.ChunkBytes {
+	retryWindow := replyWait + time.Duration(len(body)/turn.PieceBytes)*pieceWait
+	if len(body) > turn.PieceBytes {
 		if body, err = c.upload(ctx, body); err != nil {
 			return reply, err
 		}
@@ -54,7 +54,7 @@ func call[Reply, Request any](ctx context.Context, c *Client, name turn.Call, re
 
 // upload stores body in pieces, and returns what to send in its place.
 func (c *Client) upload(ctx context.Context, body []byte) ([]byte, error) {
-	uploaded, err := transfer.Split(body, func(piece turn.Chunk) error {
+	uploaded, err := transfer.Split(body, func(piece turn.Piece) error {
 		_, err := c.exchangePiece(ctx, turn.CallUpload, piece)
 		return err
 	})
@@ -65,22 +65,22 @@ func (c *Client) upload(ctx context.Context, body []byte) ([]byte, error) {
 }
 
 func (c *Client) download(ctx context.Context, stored turn.Transfer) ([]byte, error) {
-	return transfer.Join(stored, func(wanted turn.Chunk) ([]byte, error) {
+	return transfer.Join(stored, func(wanted turn.Piece) ([]byte, error) {
 		piece, err := c.exchangePiece(ctx, turn.CallDownload, wanted)
 		return piece.Data, err
 	})
 }
 
 // exchangePiece is call for one piece, which is never cut again.
-func (c *Client) exchangePiece(ctx context.Context, name turn.Call, piece turn.Chunk) (turn.Chunk, error) {
+func (c *Client) exchangePiece(ctx context.Context, name turn.Call, piece turn.Piece) (turn.Piece, error) {
 	body, err := json.Marshal(piece)
 	if err != nil {
-		return turn.Chunk{}, err
+		return turn.Piece{}, err
 	}
 	if body, err = c.exchange(ctx, name, body, replyWait); err != nil {
-		return turn.Chunk{}, err
+		return turn.Piece{}, err
 	}
-	var reply turn.Chunk
+	var reply turn.Piece
 	err = json.Unmarshal(body, &reply)
 	return reply, err
 }

@@ -19,10 +19,10 @@ func TestMain(m *testing.M) { testfleet.Main(m) }
 func TestALargeRequestAndALargeAnswerArriveWhole(t *testing.T) {
 	t.Parallel()
 	options := shouting()
-	options.Settings = func(s *settings.Settings) { s.Limits.MessageBytes = 4 * turn.ChunkBytes }
+	options.Settings = func(s *settings.Settings) { s.Limits.MessageBytes = 4 * turn.PieceBytes }
 	operator := testfleet.Serve(t, options).Operator()
 	var message strings.Builder
-	for index := 0; message.Len() < 2*turn.ChunkBytes; index++ {
+	for index := 0; message.Len() < 2*turn.PieceBytes; index++ {
 		fmt.Fprintf(&message, "-word%d", index)
 	}
 	answer := operator.Ask(turn.Request{Message: message.String()})

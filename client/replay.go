@@ -20,7 +20,7 @@ type ReplayStep struct {
 // Failures returns the failed turns that match query, without their text.
 func (c *Client) Failures(ctx context.Context, query turn.Query) ([]turn.Turn, error) {
 	query.State = turn.Failed
-	query.Brief = true
+	query.OmitText = true
 	query.Limit = turn.MaxPageTurns
 	var failures []turn.Turn
 	for failure, err := range c.All(ctx, query) {

@@ -33,8 +33,6 @@ type world struct {
 	config  *testfleet.ConfigFile
 	stub    testfleet.Stub
 	streams testfleet.Streams
-	// backends is config.Backends, for withdrawal_test.go.
-	backends map[string]backends.Config
 	// natsURL is set once there is an external server.
 	natsURL string
 }
@@ -46,7 +44,6 @@ func newWorld(t testing.TB) *world {
 	w := &world{t: t, dir: t.TempDir()}
 	stubFolder := stub.Folder(w.path("stub"))
 	w.config = testfleet.NewConfigFile(program(t, "stubcli"), stubFolder)
-	w.backends = w.config.Backends
 	w.stub = testfleet.NewStub(t, stubFolder)
 	w.streams = testfleet.NewStreams(t, w.connect)
 	for _, folder := range []string{"home", "tmp", "cwd", "stub", "path"} {

@@ -16,6 +16,8 @@ import (
 	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/executor"
 	"github.com/turnpike/turnpike/internal/settings"
+	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -25,7 +27,7 @@ type pluginDriver struct {
 	login   atomic.Value
 	open    atomic.Int32
 	raced   atomic.Bool
-	log     output
+	log     check.Output
 }
 
 type pluginProcess struct {
@@ -77,87 +79,94 @@ func (p pluginProcess) Run(
 }
 
 // pluginWorld has a worker in the test's own process for plugin-cli, and a stock one for the other backends.
-func pluginWorld(t *testing.T) (*pluginDriver, caller) {
+func pluginWorld(t *testing.T) (*pluginDriver, testfleet.Caller) {
 	t.Helper()
 	w, driver := newWorld(t), &pluginDriver{}
 	driver.version.Store("1")
 	driver.login.Store("first")
-	w.backends["plugin-cli"] = backends.Config{Command: "/bin/false", Serialize: new(false)}
+	w.config.Backends["plugin-cli"] = backends.Config{Command: "/bin/false", Serialize: new(false)}
 	w.external()
 	w.dispatcher()
 	w.worker("stock", "TURNPIKE_WORKER_BACKENDS=stub-cli")
 
-	settings := value(settings.Load())
+	settings := check.Value(settings.Load())
 	settings.Config, settings.DataDir = w.path("config.json5"), w.path("data-plugin")
 	settings.WorkerName, settings.WorkerBackends = "plugin", []string{"plugin-cli"}
 	plugin := backends.Backend{ID: "plugin-cli", NewDriver: func(backends.Config) backends.Driver { return driver }}
 	options := executor.Options{
 		Conn: w.connect(), Log: new(zerolog.New(&driver.log)), Settings: &settings,
-		Config: value(config.Load(settings.Config, append(bundled.All(), plugin))),
+		Config: check.Value(config.Load(settings.Config, append(bundled.All(), plugin))),
 	}
 	ended := make(chan error)
 	go func() { ended <- executor.Serve(t.Context(), options) }()
-	t.Cleanup(func() { must(t, <-ended) })
-	return driver, w.operator()
+	t.Cleanup(func() { check.Must(t, <-ended) })
+	return driver, w.asOperator()
 }
 
 func TestBackendWithAToolOnIsWithdrawnUntilItsVersionChanges(t *testing.T) {
 	t.Parallel()
 	driver, api := pluginWorld(t)
 	chat := turn.Request{Conversation: "c", Model: "plugin-cli/m", Message: "hi"}
-	api.ask(chat)
-	eventually(t, "a warm process and a spare", func() bool { return driver.open.Load() == 2 })
+	api.Ask(chat)
+	check.Eventually(t, "a warm process and a spare", func() bool { return driver.open.Load() == 2 })
 
 	// The upgrade that opens the shell comes between two of the worker's checks.
 	driver.version.Store("2")
 	unsafe := turn.Request{Model: "plugin-cli/m", Fallbacks: []string{"stub-cli/m"}, Message: "lists a shell"}
-	if got := api.ask(unsafe); classesOf(got) != "unavailable ok" {
-		t.Errorf("the turn that did not act is %s", dump(got))
+	got := api.Ask(unsafe)
+	if testfleet.Outcomes(got) != "unavailable ok" {
+		t.Errorf("the turn that did not act is %s", check.Dump(got))
 	}
-	held := api.submit(chat).ID
-	api.awaitWaiting(held, `has its tool "shell" on`)
-	eventually(t, "the processes to close", func() bool { return driver.open.Load() == 0 })
-	value(api.Resume(within(t), "plugin-cli"))
-	withdrawn := slices.ContainsFunc(api.status().Workers, func(p turn.Process) bool {
+	held := api.Submit(chat).ID
+	api.AwaitWaiting(held, `has its tool "shell" on`)
+	check.Eventually(t, "the processes to close", func() bool { return driver.open.Load() == 0 })
+	api.Resume("plugin-cli")
+	withdrawn := slices.ContainsFunc(api.Status().Workers, func(p turn.Member) bool {
 		return p.Offers[0].CLIVersion == "2" && strings.Contains(p.Offers[0].Problem, "withdrawn")
 	})
 	if !withdrawn || !strings.Contains(driver.log.String(), "withdrew a backend") {
-		t.Errorf("the workers are %s, and the log is %s", dump(api.status().Workers), driver.log.String())
+		t.Errorf("the workers are %s, and the log is %s", check.Dump(api.Status().Workers), driver.log.String())
 	}
 
 	driver.version.Store("3")
-	if got := api.succeeds(held); got.Text != "3" {
-		t.Errorf("the held turn is %s", dump(got))
+	got = api.Succeeds(held)
+	if got.Text != "3" {
+		t.Errorf("the held turn is %s", check.Dump(got))
 	}
 	unsafe.Message = "runs a shell"
-	got := api.finish(unsafe)
-	if got.Error == nil || got.Error.Class != turn.ClassInterrupted || len(got.Attempts) != 1 {
-		t.Errorf("the turn that may have acted is %s", dump(got))
+	got = api.Finish(unsafe)
+	if got.Error == nil || got.Error.Class != turn.ClassInterrupted ||
+		len(got.Attempts) != 1 {
+		t.Errorf("the turn that may have acted is %s", check.Dump(got))
 	}
 }
 
 func TestRaceGetsOneMoreTryBeforeItStartsACooldown(t *testing.T) {
 	t.Parallel()
 	_, api := pluginWorld(t)
-	got := api.ask(turn.Request{Model: "plugin-cli/m", Message: "races"})
-	if cooldowns := api.status().Cooldowns; classesOf(got) != "auth ok" || len(cooldowns) > 0 {
-		t.Errorf("the turn is %s, and the cooldowns are %s", dump(got), dump(cooldowns))
+	got := api.Ask(turn.Request{Model: "plugin-cli/m", Message: "races"})
+	cooldowns := api.Status().Cooldowns
+	if testfleet.Outcomes(got) != "auth ok" || len(cooldowns) > 0 {
+		t.Errorf("the turn is %s, and the cooldowns are %s", check.Dump(got), check.Dump(cooldowns))
 	}
-	if got = api.finish(turn.Request{Model: "plugin-cli/m", Message: "signed out"}); classesOf(got) != "auth auth" {
-		t.Errorf("the turn that failed twice is %s", dump(got))
+	got = api.Finish(turn.Request{
+		Model: "plugin-cli/m", Message: "signed out",
+	})
+	if testfleet.Outcomes(got) != "auth auth" {
+		t.Errorf("the turn that failed twice is %s", check.Dump(got))
 	}
-	eventually(t, "the cooldown", func() bool { return len(api.status().Cooldowns) == 1 })
+	check.Eventually(t, "the cooldown", func() bool { return len(api.Status().Cooldowns) == 1 })
 }
 
 func TestPlansLimitRestsEveryModelUntilTheLoginChanges(t *testing.T) {
 	t.Parallel()
 	driver, api := pluginWorld(t)
-	api.finish(turn.Request{Model: "plugin-cli/m", Message: "plan is used up", RetrySeconds: new(0)})
-	id := api.resting(turn.Request{Model: "plugin-cli/other", Message: "hi"})
+	api.Finish(turn.Request{Model: "plugin-cli/m", Message: "plan is used up", RetrySeconds: new(0)})
+	id := api.SubmitIntoCooldown(turn.Request{Model: "plugin-cli/other", Message: "hi"})
 	driver.login.Store("second")
-	got := api.succeeds(id)
-	eventually(t, "the cooldown to end", func() bool { return len(api.status().Cooldowns) == 0 })
-	if classesOf(got) != "rate_limit ok" {
-		t.Errorf("the turn is %s", dump(got))
+	got := api.Succeeds(id)
+	check.Eventually(t, "the cooldown to end", func() bool { return len(api.Status().Cooldowns) == 0 })
+	if testfleet.Outcomes(got) != "rate_limit ok" {
+		t.Errorf("the turn is %s", check.Dump(got))
 	}
 }

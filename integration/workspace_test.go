@@ -105,7 +105,7 @@ func TestServeCreatesAWorkspaceOnlyWhileItIsTheOnlyWorker(t *testing.T) {
 	check.Must(t, os.MkdirAll(w.path("has", "checkout"), 0o700))
 	other := w.worker("has", "HOME="+w.path("has"))
 	check.Eventually(t, "serve to leave the agent to the other", func() bool {
-		return slices.ContainsFunc(api.Status().Workers, func(p turn.Process) bool {
+		return slices.ContainsFunc(api.Status().Workers, func(p turn.Member) bool {
 			return len(p.MissingWorkspaces) > 0
 		})
 	})

@@ -17,11 +17,11 @@ var eventHeader = record("", nil).Header
 // then fetch the turn.
 func (s *Store) Publish(id turn.ID, event turn.Event) {
 	// The first check only saves encoding a turn that is plainly too large.
-	if event.Turn != nil && len(event.Turn.Text)+len(event.Turn.LastMessage) > turn.ChunkBytes {
+	if event.Turn != nil && len(event.Turn.Text)+len(event.Turn.LastMessage) > turn.PieceBytes {
 		event.Turn = nil
 	}
 	data := encode(event)
-	if len(data) > turn.ChunkBytes && event.Turn != nil {
+	if len(data) > turn.PieceBytes && event.Turn != nil {
 		event.Turn = nil
 		data = encode(event)
 	}

@@ -7,14 +7,14 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// NoteKey records which of the account's turns an idempotency key names. The record is as durable as a turn.
-func (s *Store) NoteKey(ctx context.Context, account, key string, id turn.ID) error {
+// RecordKey records which of the account's turns an idempotency key names. The record is as durable as a turn.
+func (s *Store) RecordKey(ctx context.Context, account, key string, id turn.ID) error {
 	_, err := s.put(ctx, record(s.subject(keyArea, accountTail(account, key)), encode(id)))
 	return err
 }
 
-// Find returns the turn that was last recorded for an idempotency key, or lanes.ErrAbsent.
-func (s *Store) Find(ctx context.Context, account, key string) (turn.ID, error) {
+// TurnOfKey returns the turn that was last recorded for an idempotency key, or lanes.ErrAbsent.
+func (s *Store) TurnOfKey(ctx context.Context, account, key string) (turn.ID, error) {
 	return decode[turn.ID](s.getLast(ctx, keyArea, accountTail(account, key)))
 }
 

@@ -61,7 +61,7 @@ func (s *Store) writePayload(ctx context.Context, entry lanes.Entry, payload lan
 			inline = append(inline, item.data...)
 			continue
 		}
-		for piece := range slices.Chunk(item.data, turn.ChunkBytes) {
+		for piece := range slices.Chunk(item.data, turn.PieceBytes) {
 			seq, err := retry.Value(ctx, func() (uint64, error) { return s.putPiece(ctx, entry, piece) })
 			if err != nil {
 				return nil, err
@@ -113,7 +113,7 @@ func (s *Store) readPayload(ctx context.Context, entry lanes.Entry, pick func(*m
 			inline = inline[part.Size:]
 		}
 	}
-	data := make([]byte, 0, min(max(wanted.Size, 0), len(wanted.Pieces)*turn.ChunkBytes))
+	data := make([]byte, 0, min(max(wanted.Size, 0), len(wanted.Pieces)*turn.PieceBytes))
 	for _, seq := range wanted.Pieces {
 		piece, err := s.getImmutable(ctx, objectArea, selector{Seq: seq})
 		ofAnotherTurn := err == nil && piece.subject != s.subject(objectArea, string(entry.Turn.ID))
@@ -139,7 +139,7 @@ func (s *Store) Turn(ctx context.Context, entry lanes.Entry) (turn.Turn, error) 
 	return entry.WithText(string(text)), err
 }
 
-// Chunk returns the session chunk of a finished entry: the bytes that its turn added to the CLI's session file.
-func (s *Store) Chunk(ctx context.Context, entry lanes.Entry) ([]byte, error) {
+// SessionChunk returns the session chunk of a finished entry: the bytes that its turn added to the CLI's session file.
+func (s *Store) SessionChunk(ctx context.Context, entry lanes.Entry) ([]byte, error) {
 	return s.readPayload(ctx, entry, func(contents *manifest) *part { return &contents.Chunk })
 }

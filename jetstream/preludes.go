@@ -35,7 +35,7 @@ func (s *Store) SavePrelude(
 	ctx context.Context, conversation turn.ConversationID, fence uint64, past transcript.Past,
 ) error {
 	data := encode(storedPrelude{Fence: fence, Past: past})
-	if len(data) > turn.ChunkBytes {
+	if len(data) > turn.PieceBytes {
 		return nil
 	}
 	if err := s.CheckStored(ctx, fence); err != nil {

@@ -60,7 +60,7 @@ func TestTurnAlwaysEndsAndNeverRunsAgainAfterSideEffects(t *testing.T) {
 			}
 		}
 		stored, err := json.Marshal(entry)
-		if err != nil || len(stored) > turn.ChunkBytes || entry.State != turn.Failed || entry.Turn.Error == nil {
+		if err != nil || len(stored) > turn.PieceBytes || entry.State != turn.Failed || entry.Turn.Error == nil {
 			t.Fatalf("the last entry is %+v, %d bytes: %v", entry.Header, len(stored), err)
 		}
 	})

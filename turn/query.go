@@ -20,8 +20,8 @@ type Query struct {
 	// Forward lists only finished turns, in the order in which they finished. Such a listing always returns a cursor,
 	// even at its end, so a bot can keep that and later collect the turns that it missed.
 	Forward bool `json:"forward,omitempty"`
-	// Brief leaves out each turn's text.
-	Brief bool `json:"brief,omitempty"`
+	// OmitText leaves out each turn's text.
+	OmitText bool `json:"brief,omitempty"`
 	// Cursor is the Next of the page before.
 	Cursor string `json:"cursor,omitempty"`
 	// Limit is the most turns on a page: 50 unless set, and at most MaxPageTurns.

@@ -5,8 +5,8 @@ import "time"
 // Status is the fleet as one dispatcher sees it.
 type Status struct {
 	Lanes       []LaneStatus `json:"lanes"`
-	Workers     []Process    `json:"workers"`
-	Dispatchers []Process    `json:"dispatchers"`
+	Workers     []Member     `json:"workers"`
+	Dispatchers []Member     `json:"dispatchers"`
 	Cooldowns   []Cooldown   `json:"cooldowns"`
 	// Warnings names what an operator should look at, such as processes whose configs differ.
 	Warnings []string `json:"warnings"`
@@ -26,8 +26,8 @@ type LaneStatus struct {
 	Workers int `json:"workers"`
 }
 
-// Process is what a worker or dispatcher announces about itself.
-type Process struct {
+// Member is what a worker or dispatcher announces about itself.
+type Member struct {
 	// ID is new for each start.
 	ID      string `json:"id"`
 	Name    string `json:"name"`

@@ -58,18 +58,18 @@ type Refused struct {
 	Refusal *Refusal `json:"refusal"`
 }
 
-// ChunkBytes is the most data in one piece of a Transfer, and the largest body that needs no Transfer.
-const ChunkBytes = 512 << 10
+// PieceBytes is the most data in one piece of a Transfer, and the largest body that needs no Transfer.
+const PieceBytes = 512 << 10
 
 // Transfer is sent in place of a request or reply body that is too large for one NATS message. The body itself travels
 // in pieces, through CallUpload or CallDownload.
 type Transfer struct {
 	Name   string `json:"transfer"`
-	Chunks int    `json:"chunks"`
+	Pieces int    `json:"chunks"`
 }
 
-// Chunk is one piece of a Transfer, counted from 0. Data is base64 in JSON.
-type Chunk struct {
+// Piece is one piece of a Transfer, counted from 0. Data is base64 in JSON.
+type Piece struct {
 	Name  string `json:"transfer"`
 	Index int    `json:"index"`
 	Data  []byte `json:"data,omitempty"`
@@ -83,5 +83,5 @@ func ParseTransfer(body []byte) (Transfer, bool) {
 		return transfer, false
 	}
 	err := json.Unmarshal(body, &transfer)
-	return transfer, err == nil && transfer.Chunks > 0
+	return transfer, err == nil && transfer.Pieces > 0
 }

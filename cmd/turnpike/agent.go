@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnpike/turnpike/internal/app"
 	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/internal/link"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -36,7 +37,7 @@ func (c agentCommand) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	ctx, err := in.open(app.LinkOptions{Settings: settings, Worker: true, Create: true, Detach: c.Detach})
+	ctx, err := in.open(link.Options{Settings: settings, Worker: true, Create: true, Detach: c.Detach})
 	if err != nil {
 		return err
 	}

@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"github.com/turnpike/turnpike/client"
-	"github.com/turnpike/turnpike/internal/app"
 	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/internal/link"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -37,7 +37,7 @@ func (c forgetCommand) Run(in *invocation) error {
 func (c conversationArg) checkAccount(ctx context.Context, in *invocation) error {
 	own := cmp.Or(in.Account, turn.Operator)
 	other := ""
-	query := turn.Query{Account: cmp.Or(in.Account, turn.EveryAccount), Conversation: c.Conversation, Brief: true}
+	query := turn.Query{Account: cmp.Or(in.Account, turn.EveryAccount), Conversation: c.Conversation, OmitText: true}
 	for found, err := range in.link.All(ctx, query) {
 		if err != nil || found.Account == own {
 			return err
@@ -58,7 +58,7 @@ func (c conversationArg) change(in *invocation, queue controlCall, done string) 
 	}
 	// This needs a worker, because earlier turns may have to run first, and a worker's disk may hold the conversation's
 	// sessions.
-	ctx, err := in.open(app.LinkOptions{Worker: true})
+	ctx, err := in.open(link.Options{Worker: true})
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/turnpike/turnpike/internal/app/program"
 	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/executor"
+	"github.com/turnpike/turnpike/internal/link"
 	"github.com/turnpike/turnpike/internal/settings"
 )
 
@@ -163,7 +164,7 @@ func joinFacts(first, second string) string { return strings.TrimPrefix(first+";
 
 // checkFleet reports whether turns can be submitted.
 func (u *checkup) checkFleet(withWorker bool) bool {
-	ctx, err := u.in.open(app.LinkOptions{Settings: u.settings, Worker: withWorker})
+	ctx, err := u.in.open(link.Options{Settings: u.settings, Worker: withWorker})
 	switch {
 	case errors.Is(err, app.ErrNoStore):
 		u.add(severityOK, "nats",

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/turnpike/turnpike/internal/app"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/link"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -25,7 +25,7 @@ func (u *checkup) checkLive(ctx context.Context, cfg *config.Config, usable []st
 			return err
 		}
 		defer func() { err = errors.Join(err, u.in.close(), os.RemoveAll(scratch.DataDir)) }()
-		if _, err := u.in.open(app.LinkOptions{Settings: scratch, Worker: true, Create: true}); err != nil {
+		if _, err := u.in.open(link.Options{Settings: scratch, Worker: true, Create: true}); err != nil {
 			return err
 		}
 	}

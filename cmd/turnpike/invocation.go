@@ -48,7 +48,7 @@ func (in *invocation) interruptible() context.Context {
 
 // open connects the command to a dispatcher, and returns the command's context. It loads the settings if options has
 // none. main closes the link.
-func (in *invocation) open(options app.LinkOptions) (ctx context.Context, err error) {
+func (in *invocation) open(options link.Options) (ctx context.Context, err error) {
 	if options.Settings.DataDir == "" {
 		if options.Settings, err = app.LoadSettings(); err != nil {
 			return nil, err
@@ -63,7 +63,7 @@ func (in *invocation) open(options app.LinkOptions) (ctx context.Context, err er
 
 // openToRead is open for a command that needs no worker. It says so when it reads a store that nothing serves.
 func (in *invocation) openToRead() (context.Context, error) {
-	ctx, err := in.open(app.LinkOptions{})
+	ctx, err := in.open(link.Options{})
 	if err == nil && in.link.Private {
 		in.sayf("No service is up; using the store in %s.", in.link.Place)
 	}

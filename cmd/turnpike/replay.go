@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/turnpike/turnpike/client"
-	"github.com/turnpike/turnpike/internal/app"
 	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/internal/link"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -28,7 +28,7 @@ func (c replayCommand) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	ctx, err := in.open(app.LinkOptions{Worker: !c.DryRun, Detach: c.Detach && !c.DryRun})
+	ctx, err := in.open(link.Options{Worker: !c.DryRun, Detach: c.Detach && !c.DryRun})
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ func (statusCommand) Run(in *invocation) error {
 		return err
 	}
 	if in.link.Private && len(status.Workers) == 0 {
-		status.Dispatchers = []turn.Process{} // The only one runs just to answer this command.
+		status.Dispatchers = []turn.Member{} // The only one runs just to answer this command.
 	}
 	if in.JSON {
 		in.printJSON(status)
@@ -68,7 +68,7 @@ func laneRows(lanes []turn.LaneStatus) [][]string {
 	return rows
 }
 
-func workerRows(workers []turn.Process) [][]string {
+func workerRows(workers []turn.Member) [][]string {
 	rows := [][]string{{"WORKER", "VERSION", "CONFIG", "UP", "RUNNING", "BACKENDS"}}
 	for _, worker := range workers {
 		load := fmt.Sprintf("%d/%d", worker.Running, worker.Slots)
@@ -89,7 +89,7 @@ func workerRows(workers []turn.Process) [][]string {
 	return rows
 }
 
-func problemRows(workers []turn.Process) [][]string {
+func problemRows(workers []turn.Member) [][]string {
 	rows := [][]string{{"WORKER", "CANNOT RUN", "CAUSE"}}
 	for _, worker := range workers {
 		for _, offer := range worker.Offers {
@@ -104,7 +104,7 @@ func problemRows(workers []turn.Process) [][]string {
 	return rows
 }
 
-func dispatcherRows(dispatchers []turn.Process) [][]string {
+func dispatcherRows(dispatchers []turn.Member) [][]string {
 	rows := [][]string{{"DISPATCHER", "VERSION", "CONFIG", "UP"}}
 	for _, dispatcher := range dispatchers {
 		rows = append(rows, processCells(dispatcher))
@@ -112,7 +112,7 @@ func dispatcherRows(dispatchers []turn.Process) [][]string {
 	return rows
 }
 
-func processCells(process turn.Process) []string {
+func processCells(process turn.Member) []string {
 	uptime := span(time.Since(process.StartedAt))
 	return []string{process.Name, process.Version, fmt.Sprintf("%.8s", process.Config), uptime}
 }

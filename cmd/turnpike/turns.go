@@ -71,7 +71,7 @@ func (c turnsCommand) Run(in *invocation) error {
 		return err
 	}
 	limit := int(c.Limit)
-	query.Brief = !in.JSON
+	query.OmitText = !in.JSON
 	query.Limit = turn.MaxPageTurns
 	if limit > 0 {
 		query.Limit = min(limit+1, turn.MaxPageTurns) // One more shows whether the list was cut.

@@ -25,7 +25,7 @@ const flushWait = 500 * time.Millisecond
 type httpServer struct {
 	addr    string
 	server  *http.Server
-	serving *task
+	serving *background
 	// api is nil until the dispatcher is ready.
 	api atomic.Pointer[http.Handler]
 	// cancelGets ends the GET requests, which include the event streams, and cancelAll ends every request.
@@ -49,7 +49,7 @@ func listenHTTP(addr string, log zerolog.Logger) (*httpServer, error) {
 		BaseContext: func(net.Listener) context.Context { return base },
 		ErrorLog:    stdlog.New(warningWriter{log}, "", 0),
 	}
-	h.serving = startTask(func(context.Context) error {
+	h.serving = startBackground(func(context.Context) error {
 		if err := h.server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return fmt.Errorf("serve HTTP: %w", err)
 		}
@@ -86,7 +86,7 @@ func (h *httpServer) stop(deadline time.Time, abort <-chan struct{}) error {
 		return nil
 	}
 	defer time.AfterFunc(flushWait, h.cancelGets).Stop()
-	shutdown := startTask(h.server.Shutdown)
+	shutdown := startBackground(h.server.Shutdown)
 	select {
 	case <-shutdown.done:
 	case <-time.After(max(time.Until(deadline), 2*flushWait)):

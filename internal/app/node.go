@@ -52,7 +52,7 @@ type node struct {
 	server     *embedded.Server
 	dispatcher *dispatcher.Service
 	stopAPI    func()
-	worker     *task
+	worker     *background
 	conns      []*nats.Conn
 }
 
@@ -60,7 +60,7 @@ type node struct {
 func (n *node) embed(addr string) error {
 	// A killed service leaves its address behind, and workers would go on dialling it.
 	if err := os.Remove(n.settings.AddressFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return datadir.BadFolder(err)
+		return datadir.UsageError(err)
 	}
 	token, err := n.settings.EmbeddedToken()
 	if err == nil {
@@ -130,7 +130,7 @@ func (n *node) startWorker(ctx context.Context, options executor.Options) (err e
 	options.Metrics = n.metrics
 	ready := make(chan struct{})
 	options.Ready = func() { close(ready) }
-	running := startTask(func(ctx context.Context) error { return executor.Serve(ctx, options) })
+	running := startBackground(func(ctx context.Context) error { return executor.Serve(ctx, options) })
 	select {
 	case <-ready:
 		n.worker = running

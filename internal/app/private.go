@@ -71,7 +71,7 @@ func (p *PrivateServer) start(ctx context.Context, withWorker bool) (err error) 
 	if withWorker {
 		err = p.addWorker(ctx)
 	} else {
-		err = p.node.startDispatcher(ctx, dispatcher.Reader, nil)
+		err = p.node.startDispatcher(ctx, dispatcher.RoleReader, nil)
 	}
 	if errors.Is(err, jetstream.ErrNoLog) {
 		return NoStoreError(datadir.Folder(p.node.settings.DataDir))
@@ -117,7 +117,7 @@ func (p *PrivateServer) addWorker(ctx context.Context) error {
 	// The old dispatcher, if there is one, answers calls meanwhile, and stays if the new one does not start.
 	old := node{dispatcher: p.node.dispatcher, stopAPI: p.node.stopAPI}
 	p.node.dispatcher, p.node.stopAPI = nil, nil
-	if err := p.node.startDispatcher(ctx, dispatcher.Runner, &executor.Options{ShortLived: true}); err != nil {
+	if err := p.node.startDispatcher(ctx, dispatcher.RolePrivate, &executor.Options{ShortLived: true}); err != nil {
 		p.node.stopDispatcher()
 		p.node.dispatcher, p.node.stopAPI = old.dispatcher, old.stopAPI
 		return err

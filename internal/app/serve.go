@@ -92,13 +92,13 @@ func (s *service) start(ctx context.Context) (err error) {
 	if s.role == DispatcherAndWorker {
 		withWorker = &executor.Options{Abort: s.abort}
 	}
-	if err := s.node.startDispatcher(ctx, dispatcher.Keeper, withWorker); err != nil {
+	if err := s.node.startDispatcher(ctx, dispatcher.RoleService, withWorker); err != nil {
 		return err
 	}
 	if s.presence != nil {
 		writeErr := writeAtomically(s.node.settings.AddressFile(), s.node.server.URL()+"\n")
 		if err := errors.Join(writeErr, s.presence.Admit("")); err != nil {
-			return datadir.BadFolder(err)
+			return datadir.UsageError(err)
 		}
 	}
 	s.http.open(httpapi.New(httpapi.Options{

@@ -26,13 +26,13 @@ func (f Folder) HasStore() bool {
 // Create makes the data folder and the store's folder, for this user alone, unless they exist.
 func (f Folder) Create() error {
 	if err := os.MkdirAll(f.StoreDir(), 0o700); err != nil {
-		return BadFolder(err)
+		return UsageError(err)
 	}
 	return nil
 }
 
-// BadFolder turns a failed file operation in the data folder into a usage error that says what to do.
-func BadFolder(err error) error {
+// UsageError turns a failed file operation in the data folder into a usage error that says what to do.
+func UsageError(err error) error {
 	const advice = "set TURNPIKE_DATA_DIR to a local folder that this user can write"
 	return program.Usagef("use the data folder: %w; %s", err, advice)
 }

@@ -29,14 +29,14 @@ type lock struct{ file *os.File }
 func tryLock(path string, mode lockMode) (*lock, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
-		return nil, BadFolder(err)
+		return nil, UsageError(err)
 	}
 	if err := syscall.Flock(int(file.Fd()), int(mode)|syscall.LOCK_NB); err != nil {
 		file.Close()
 		if errors.Is(err, syscall.EWOULDBLOCK) {
 			return nil, errLocked
 		}
-		return nil, BadFolder(fmt.Errorf("lock %s: %w", path, err))
+		return nil, UsageError(fmt.Errorf("lock %s: %w", path, err))
 	}
 	return &lock{file: file}, nil
 }

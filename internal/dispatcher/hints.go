@@ -15,7 +15,7 @@ func (s *Service) NoteKey(ctx context.Context, account string, request turn.Requ
 		return err
 	}
 	return s.retry(ctx, func(ctx context.Context) error {
-		return s.store.NoteKey(ctx, account, request.Key, request.ID(account))
+		return s.store.RecordKey(ctx, account, request.Key, request.ID(account))
 	})
 }
 
@@ -25,7 +25,7 @@ func (s *Service) Find(ctx context.Context, account, key string) (turn.Turn, err
 		return turn.Turn{}, err
 	}
 	id, err := retryValue(ctx, s, func(ctx context.Context) (turn.ID, error) {
-		return s.store.Find(ctx, account, key)
+		return s.store.TurnOfKey(ctx, account, key)
 	})
 	if errors.Is(err, lanes.ErrAbsent) || errors.Is(err, lanes.ErrMalformed) {
 		return turn.Turn{}, turn.Refuse(turn.CodeNotFound, "no turn has that key")

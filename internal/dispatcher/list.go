@@ -158,7 +158,7 @@ func (l listing) load(ctx context.Context, chosen []listed, page *turn.Page) err
 			break
 		}
 		next := entry.Turn
-		if !l.query.Brief || entry.Kind != lanes.Finished {
+		if !l.query.OmitText || entry.Kind != lanes.Finished {
 			next, err = l.service.present(ctx, entry)
 			if err != nil && !errors.Is(err, lanes.ErrMalformed) {
 				return err

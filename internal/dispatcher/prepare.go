@@ -12,10 +12,10 @@ import (
 	"github.com/turnpike/turnpike/lanes"
 )
 
-// prepare makes the streams and the lanes, waiting for NATS if need be. A Reader does not create a new store:
+// prepare makes the streams and the lanes, waiting for NATS if need be. RoleReader does not create a new store:
 // it gets jetstream.ErrNoLog instead.
 func (s *Service) prepare(ctx context.Context) error {
-	if s.options.Role == Reader {
+	if s.options.Role == RoleReader {
 		if err := s.store.CheckLog(ctx); err != nil {
 			return err
 		}
@@ -47,20 +47,20 @@ func (s *Service) layOut(ctx context.Context) error {
 		return err
 	}
 	err = s.store.Prepare(ctx, jetstream.Layout{
-		Replicas: settings.Replicas, Lease: settings.Lease, OnlyMissing: role != Keeper,
+		Replicas: settings.Replicas, Lease: settings.Lease, OnlyMissing: role != RoleService,
 		Retention: retention(role, settings, stored),
 	})
-	if err != nil || role == Reader {
+	if err != nil || role == RoleReader {
 		return err
 	}
 	return s.store.SetLanes(ctx, policy.LaneWidths(s.options.Config), settings.Lease)
 }
 
 // retention returns what the store's retention is to be. stored is 0 for a new store.
-// A shorter retention erases conversations, so only a Keeper whose settings name a retention may shorten it.
+// A shorter retention erases conversations, so only a service whose settings name a retention may shorten it.
 func retention(role Role, given settings.Settings, stored time.Duration) time.Duration {
 	switch {
-	case role != Keeper:
+	case role != RoleService:
 		return cmp.Or(stored, max(given.Retention, settings.DefaultRetention))
 	case given.RetentionGiven:
 		return given.Retention

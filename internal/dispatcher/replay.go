@@ -152,7 +152,7 @@ func (s *Service) reasonToSkip(ctx context.Context, failed lanes.Entry) (turn.Sk
 	}
 	conversation := failed.Turn.ID.Conversation()
 	state, err := retryValue(ctx, s, func(ctx context.Context) (lanes.ConversationState, error) {
-		if err := s.scheduler.Settle(ctx, conversation); err != nil {
+		if err := s.scheduler.SyncConversation(ctx, conversation); err != nil {
 			return lanes.ConversationState{}, err
 		}
 		return s.store.Conversation(ctx, conversation)

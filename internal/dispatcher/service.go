@@ -32,13 +32,13 @@ import (
 type Role int
 
 const (
-	// Keeper is the role of a long-running service. It alone sets the store's retention.
-	Keeper Role = iota
-	// Runner is the role of a command that runs turns on a private server. It erases expired conversations, going by
+	// RoleService is the role of a long-running service. It alone sets the store's retention.
+	RoleService Role = iota
+	// RolePrivate is the role of a command that runs turns on a private server. It erases expired conversations, going by
 	// the retention that the store already has.
-	Runner
-	// Reader is the role of a command that runs no turns. It changes only what a call asks for, whatever its settings.
-	Reader
+	RolePrivate
+	// RoleReader is the role of a command that runs no turns. It changes only what a call asks for, whatever its settings.
+	RoleReader
 )
 
 // Options configures a Service.
@@ -81,7 +81,7 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	if err := s.prepare(ctx); err != nil {
 		return nil, err
 	}
-	self := turn.Process{
+	self := turn.Member{
 		ID: rand.Text(), Name: settings.WorkerName, Version: version.String(),
 		Config: policy.Digest(options.Config), StartedAt: time.Now(),
 	}
@@ -98,7 +98,7 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	detach := context.AfterFunc(ctx, stopRunning)
 	s.scheduler, err = scheduler.Start(running, scheduler.Options{
 		Store: store, Fleet: s.fleet, Self: self, Lease: settings.Lease, Limits: settings.Limits, Alone: options.Alone,
-		Passive: options.Role == Reader, Lane: store.Lane, Observe: s.metrics.observe, Log: options.Log,
+		Passive: options.Role == RoleReader, Lane: store.Lane, Observe: s.metrics.observe, Log: options.Log,
 	})
 	detach()
 	if err != nil {
@@ -107,7 +107,7 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	}
 	s.updateCapacity(running)
 	s.background.Go(func() { s.keepRefreshing(running) })
-	if options.Role != Reader {
+	if options.Role != RoleReader {
 		s.background.Go(func() { s.keepSweeping(running) })
 	}
 	if options.Metrics != nil {

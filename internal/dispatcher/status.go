@@ -29,7 +29,7 @@ func (s *Service) Status(ctx context.Context, account string) (turn.Status, erro
 
 func (s *Service) status() turn.Status {
 	status := turn.Status{
-		Workers: []turn.Process{}, Dispatchers: []turn.Process{}, Cooldowns: s.fleet.Cooldowns(), Warnings: []string{},
+		Workers: []turn.Member{}, Dispatchers: []turn.Member{}, Cooldowns: s.fleet.Cooldowns(), Warnings: []string{},
 	}
 	now := time.Now()
 	runningByWorker := map[string]int{}
@@ -60,11 +60,11 @@ func (s *Service) status() turn.Status {
 	heartbeats := s.fleet.Alive()
 	for _, heartbeat := range heartbeats {
 		if !heartbeat.Worker {
-			status.Dispatchers = append(status.Dispatchers, heartbeat.Process)
+			status.Dispatchers = append(status.Dispatchers, heartbeat.Member)
 			continue
 		}
 		heartbeat.Running = runningByWorker[heartbeat.ID]
-		status.Workers = append(status.Workers, heartbeat.Process)
+		status.Workers = append(status.Workers, heartbeat.Member)
 		for _, agent := range heartbeat.Agents {
 			if !heartbeat.Draining && !slices.Contains(heartbeat.MissingWorkspaces, agent) {
 				laneNamed(lanes.Route{Pinned: agent}.Lane()).Workers++

@@ -57,7 +57,7 @@ func (c sessionCopies) readChunk(ctx context.Context, id turn.ID) ([]byte, error
 	if err != nil {
 		return nil, err
 	}
-	return c.store.Chunk(ctx, entry)
+	return c.store.SessionChunk(ctx, entry)
 }
 
 // extend adds a committed chunk to the copy, which spares the session's next cold start a download.

@@ -71,7 +71,7 @@ func newExecutor(
 	}
 	e.workspaces = workspaces{
 		missing:   map[string]bool{},
-		mayCreate: func() bool { return options.hosted && view.Only(e.id, e.settings.WorkerName) },
+		mayCreate: func() bool { return options.hosted && view.IsOnlyWorker(e.id, e.settings.WorkerName) },
 	}
 	if e.providerIDs, err = chosenProviders(e.settings, e.config); err != nil {
 		return nil, err

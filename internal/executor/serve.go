@@ -97,7 +97,7 @@ func Serve(ctx context.Context, options Options) error {
 		Store: store, Fleet: view, Executor: executor,
 		Lease: settings.Lease, Drain: settings.Drain, Crashes: settings.Limits.Crashes,
 		Abort: options.Abort, Log: log,
-		Self: turn.Process{
+		Self: turn.Member{
 			ID: executor.id, Name: settings.WorkerName, Version: version.String(),
 			Config: policy.Digest(options.Config), StartedAt: time.Now(),
 			Slots: settings.WorkerSlots, Agents: pinnedTo(settings.WorkerName, options.Config),

@@ -65,7 +65,7 @@ func parseQuery(values url.Values) (query turn.Query, err error) {
 		}
 	}
 	if query.Forward, err = flag(values, "forward"); err == nil {
-		query.Brief, err = flag(values, "brief")
+		query.OmitText, err = flag(values, "brief")
 	}
 	return query, err
 }

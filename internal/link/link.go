@@ -36,7 +36,7 @@ type Link struct {
 	// Private says that no service is up, and that this command or another runs the server.
 	Private bool
 
-	options app.LinkOptions
+	options Options
 	conn    *nats.Conn
 	// presence is nil with an external server.
 	presence *datadir.Presence
@@ -46,7 +46,7 @@ type Link struct {
 
 // Open connects to the external server if the settings name one. Otherwise it connects to the owner of the data folder,
 // or becomes that owner. The caller must close the link.
-func Open(ctx context.Context, options app.LinkOptions) (*Link, error) {
+func Open(ctx context.Context, options Options) (*Link, error) {
 	options.Account = cmp.Or(options.Account, turn.Operator)
 	if err := turn.CheckAccount(options.Account); err != nil {
 		return nil, err

@@ -157,7 +157,7 @@ func (s *server) call(ctx context.Context, account string, body []byte, handler 
 		body = []byte("{}")
 	}
 	reply, err := handler.run(ctx, account, body)
-	if err != nil || len(reply) <= turn.ChunkBytes || handler.repliesWithPiece {
+	if err != nil || len(reply) <= turn.PieceBytes || handler.repliesWithPiece {
 		return reply, err
 	}
 	return s.splitReply(ctx, account, reply)

@@ -70,7 +70,7 @@ func TestPiecesThatAddUpToTooMuchAreRefused(t *testing.T) {
 	})
 	conn := fleet.Connect()
 	for index := range 3 {
-		piece, err := json.Marshal(turn.Chunk{Name: "t", Index: index, Data: make([]byte, turn.ChunkBytes)})
+		piece, err := json.Marshal(turn.Piece{Name: "t", Index: index, Data: make([]byte, turn.PieceBytes)})
 		check.Must(t, err)
 		check.Equal(t, call(t, conn, turn.Operator, turn.CallUpload, string(piece)), "")
 	}

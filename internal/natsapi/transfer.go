@@ -9,23 +9,23 @@ import (
 )
 
 // upload keeps one piece of a large request for a few minutes, and returns it without its data.
-func (s *server) upload(ctx context.Context, account string, piece turn.Chunk) (turn.Chunk, error) {
+func (s *server) upload(ctx context.Context, account string, piece turn.Piece) (turn.Piece, error) {
 	if err := s.service.CheckCapacity(); err != nil {
-		return turn.Chunk{}, err
+		return turn.Piece{}, err
 	}
-	if piece.Name == "" || piece.Index < 0 || len(piece.Data) == 0 || len(piece.Data) > turn.ChunkBytes {
-		return turn.Chunk{}, turn.Refuse(turn.CodeInvalid,
-			"a chunk needs a transfer name, an index from 0, and 1 to %d bytes of data", turn.ChunkBytes)
+	if piece.Name == "" || piece.Index < 0 || len(piece.Data) == 0 || len(piece.Data) > turn.PieceBytes {
+		return turn.Piece{}, turn.Refuse(turn.CodeInvalid,
+			"a chunk needs a transfer name, an index from 0, and 1 to %d bytes of data", turn.PieceBytes)
 	}
 	// A sender may cut pieces as small as a quarter of the largest size, and so need four times as many.
-	if int64(piece.Index) > 4*s.maxRequestBytes/turn.ChunkBytes {
-		return turn.Chunk{}, s.tooLarge()
+	if int64(piece.Index) > 4*s.maxRequestBytes/turn.PieceBytes {
+		return turn.Piece{}, s.tooLarge()
 	}
-	return turn.Chunk{Name: piece.Name, Index: piece.Index}, s.service.PutPiece(ctx, account, piece)
+	return turn.Piece{Name: piece.Name, Index: piece.Index}, s.service.PutPiece(ctx, account, piece)
 }
 
 // download returns the named piece with its data.
-func (s *server) download(ctx context.Context, account string, piece turn.Chunk) (turn.Chunk, error) {
+func (s *server) download(ctx context.Context, account string, piece turn.Piece) (turn.Piece, error) {
 	data, err := s.service.Piece(ctx, account, piece)
 	piece.Data = data
 	return piece, err
@@ -34,7 +34,7 @@ func (s *server) download(ctx context.Context, account string, piece turn.Chunk)
 // joinRequest returns the body that an uploaded transfer stands for.
 func (s *server) joinRequest(ctx context.Context, account string, uploaded turn.Transfer) ([]byte, error) {
 	var size int64
-	return transfer.Join(uploaded, func(piece turn.Chunk) ([]byte, error) {
+	return transfer.Join(uploaded, func(piece turn.Piece) ([]byte, error) {
 		data, err := s.service.Piece(ctx, account, piece)
 		size += int64(len(data))
 		if size > s.maxRequestBytes {
@@ -46,7 +46,7 @@ func (s *server) joinRequest(ctx context.Context, account string, uploaded turn.
 
 // splitReply stores a large reply for the account to download, and returns what to send in its place.
 func (s *server) splitReply(ctx context.Context, account string, body []byte) ([]byte, error) {
-	stored, err := transfer.Split(body, func(piece turn.Chunk) error { return s.service.PutPiece(ctx, account, piece) })
+	stored, err := transfer.Split(body, func(piece turn.Piece) error { return s.service.PutPiece(ctx, account, piece) })
 	if err != nil {
 		return nil, err
 	}

@@ -26,6 +26,9 @@ func (r *Run) explain(err error) error {
 	for _, message := range r.job.Prompt.History {
 		chosen = append(chosen, message.Content)
 	}
+	if r.stream.Resumed() {
+		failure = failure.InResumedSession()
+	}
 	// This is a copy, because the failure may be a context's cause, which other runs share.
 	explained := *failure.WithoutQuotes(chosen...)
 	explained.Message = r.redact(explained.Message)

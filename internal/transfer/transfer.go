@@ -10,22 +10,22 @@ import (
 )
 
 // Split gives put the pieces of body in order, under a new random name, and returns the transfer that stands for them.
-func Split(body []byte, put func(turn.Chunk) error) (turn.Transfer, error) {
+func Split(body []byte, put func(turn.Piece) error) (turn.Transfer, error) {
 	transfer := turn.Transfer{Name: rand.Text()}
-	for data := range slices.Chunk(body, turn.ChunkBytes) {
-		if err := put(turn.Chunk{Name: transfer.Name, Index: transfer.Chunks, Data: data}); err != nil {
+	for data := range slices.Chunk(body, turn.PieceBytes) {
+		if err := put(turn.Piece{Name: transfer.Name, Index: transfer.Pieces, Data: data}); err != nil {
 			return turn.Transfer{}, err
 		}
-		transfer.Chunks++
+		transfer.Pieces++
 	}
 	return transfer, nil
 }
 
 // Join returns the body that a transfer stands for. get is given each piece's name and index, and returns its data.
-func Join(transfer turn.Transfer, get func(turn.Chunk) ([]byte, error)) ([]byte, error) {
+func Join(transfer turn.Transfer, get func(turn.Piece) ([]byte, error)) ([]byte, error) {
 	var body []byte
-	for index := range transfer.Chunks {
-		data, err := get(turn.Chunk{Name: transfer.Name, Index: index})
+	for index := range transfer.Pieces {
+		data, err := get(turn.Piece{Name: transfer.Name, Index: index})
 		if err != nil {
 			return nil, err
 		}

@@ -41,7 +41,7 @@ func (c *claimer) claimAndRun(ticket *activeTicket) laneReply {
 		}
 	}
 	term := c.lease.currentTerm()
-	admission := fleet.Trial{
+	admission := fleet.Attempt{
 		Offer: plan.Offer, Route: last.FullRoute(), Account: last.Turn.Account, Lease: c.leaseLength(),
 	}
 	if !c.admit(&admission, plan) {
@@ -155,7 +155,7 @@ func (c *claimer) awaitHolderGone(ticket *activeTicket, holder string) bool {
 }
 
 // admit reports whether the worker may make an attempt. If its last heartbeat wrongly said so, it sends another.
-func (c *claimer) admit(admission *fleet.Trial, plan AttemptPlan) bool {
+func (c *claimer) admit(admission *fleet.Attempt, plan AttemptPlan) bool {
 	if !c.serves(admission.Route) {
 		return false
 	}

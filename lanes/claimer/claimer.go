@@ -58,7 +58,7 @@ type Options struct {
 	Fleet    *fleet.View
 	Executor Executor
 	// Self describes the worker. Its offers are filled in from the Executor.
-	Self turn.Process
+	Self turn.Member
 	// Lease applies until the lanes have been read; then the shortest of theirs does.
 	Lease time.Duration
 	// Drain is how long running turns may go on once the worker is told to stop.
@@ -77,7 +77,7 @@ type claimer struct {
 	store      Store
 	fleet      *fleet.View
 	executor   Executor
-	self       turn.Process
+	self       turn.Member
 	crashLimit int
 	log        zerolog.Logger
 

@@ -24,7 +24,7 @@ type Claim struct {
 	ticket  *activeTicket
 	// term is the term of the worker's lease in which the turn was claimed.
 	term      context.Context
-	admission fleet.Trial
+	admission fleet.Attempt
 	log       zerolog.Logger
 	events    *emitter
 
@@ -69,7 +69,7 @@ func (c *Claim) Emit(event turn.Event) { c.events.emit(event) }
 // Succeed commits the attempt's answer, and reports whether that is now the turn's answer in the log. It is not if
 // another worker has taken the turn over.
 func (c *Claim) Succeed(answer lanes.Answer) (committed bool) {
-	c.claimer.cooldowns.Succeed(c.admission, time.Now())
+	c.claimer.cooldowns.RecordSuccess(c.admission, time.Now())
 	if len(c.admission.Probes) > 0 {
 		c.claimer.announce(c.claimer.storing)
 	}
@@ -157,7 +157,7 @@ func (c *Claim) startCooldown(failure *lanes.AttemptFailure) {
 		return
 	}
 	claimer, route := c.claimer, c.admission.Route
-	until, cooling := claimer.cooldowns.Strike(c.admission, *failure, time.Now())
+	until, cooling := claimer.cooldowns.RecordFailure(c.admission, *failure, time.Now())
 	failure.Cooling = cooling
 	if !cooling && !failure.Unsafe && failure.Class != turn.ClassUnavailable {
 		return

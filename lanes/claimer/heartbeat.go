@@ -12,7 +12,7 @@ import (
 
 // heartbeat returns what the worker tells the fleet about itself, as things stand now.
 func (c *claimer) heartbeat() fleet.Heartbeat {
-	heartbeat := fleet.Heartbeat{Process: c.self, Worker: true}
+	heartbeat := fleet.Heartbeat{Member: c.self, Worker: true}
 	heartbeat.Offers = c.executor.Offers()
 	heartbeat.Draining = c.taking.Err() != nil
 	heartbeat.MissingWorkspaces = c.executor.MissingWorkspaces()

@@ -13,7 +13,7 @@ import (
 // Availability says which workers could take a route's turns now, and what stops the others.
 type Availability struct {
 	// Ready lists the workers that would take a turn, whether or not they have a free slot.
-	Ready []turn.Process
+	Ready []turn.Member
 	// Logins lists the different identities that the ready workers are logged in with.
 	Logins []string
 	// Probing counts the ready workers that would take just one turn, as the probe of a cooldown.
@@ -61,7 +61,7 @@ func (v *View) Availability(route lanes.Route) Availability {
 			if cooldown != nil {
 				availability.addCooling(cooldown)
 			} else {
-				availability.addReady(worker.Process, offer.Identity, probing)
+				availability.addReady(worker.Member, offer.Identity, probing)
 			}
 		}
 	}
@@ -79,7 +79,7 @@ func (a *Availability) addCooling(cooldown *Cooldown) {
 	}
 }
 
-func (a *Availability) addReady(worker turn.Process, login string, probing bool) {
+func (a *Availability) addReady(worker turn.Member, login string, probing bool) {
 	a.Ready = append(a.Ready, worker)
 	if probing {
 		a.Probing++

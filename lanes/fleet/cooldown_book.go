@@ -51,8 +51,8 @@ type CooldownBook struct {
 	kept  map[scope]*KeptCooldown
 }
 
-// Trial is what a CooldownBook needs to know about one attempt.
-type Trial struct {
+// Attempt is what a CooldownBook needs to know about one attempt.
+type Attempt struct {
 	// Offer names the provider and the login, and Route the model.
 	Offer   turn.Offer
 	Route   lanes.Route
@@ -65,7 +65,7 @@ type Trial struct {
 
 // Admit reports whether the attempt may be made: each cooldown that covers it must be due for a probe. The attempt
 // then takes those probes, so that no other attempt gets them.
-func (b *CooldownBook) Admit(attempt *Trial, now time.Time) bool {
+func (b *CooldownBook) Admit(attempt *Attempt, now time.Time) bool {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	var due []*KeptCooldown
@@ -87,7 +87,7 @@ func (b *CooldownBook) Admit(attempt *Trial, now time.Time) bool {
 }
 
 // ReturnProbes undoes Admit for an attempt that was not made after all, so that the next attempt can be the probe.
-func (b *CooldownBook) ReturnProbes(attempt Trial, now time.Time) {
+func (b *CooldownBook) ReturnProbes(attempt Attempt, now time.Time) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	for _, kept := range attempt.Probes {
@@ -96,9 +96,9 @@ func (b *CooldownBook) ReturnProbes(attempt Trial, now time.Time) {
 	}
 }
 
-// Strike records a failed attempt, and returns the end of the cooldown that this starts or renews. It returns false
+// RecordFailure records a failed attempt, and returns the end of the cooldown that this starts or renews. It returns false
 // if the failure's class causes no cooldown, or if the book is at its capacity for unlisted models.
-func (b *CooldownBook) Strike(attempt Trial, failure lanes.AttemptFailure, now time.Time) (time.Time, bool) {
+func (b *CooldownBook) RecordFailure(attempt Attempt, failure lanes.AttemptFailure, now time.Time) (time.Time, bool) {
 	if !StartsCooldown(failure.Class) {
 		return time.Time{}, false
 	}
@@ -134,7 +134,7 @@ func (b *CooldownBook) Strike(attempt Trial, failure lanes.AttemptFailure, now t
 }
 
 // lengthAfter returns how long from now the cooldown lasts after a failed attempt.
-func (k *KeptCooldown) lengthAfter(attempt Trial, failure lanes.AttemptFailure, now time.Time) time.Duration {
+func (k *KeptCooldown) lengthAfter(attempt Attempt, failure lanes.AttemptFailure, now time.Time) time.Duration {
 	switch {
 	case !failure.RetryAt.IsZero():
 		return min(max(failure.RetryAt.Sub(now), time.Second), longestCooldown)
@@ -178,9 +178,9 @@ func (b *CooldownBook) atCapacity(account string) bool {
 	return all >= unlistedPerWorker || own >= unlistedPerAccount
 }
 
-// Succeed records a successful attempt. That ends the cooldowns which it probed, and drops those that cover it and are
+// RecordSuccess records a successful attempt. That ends the cooldowns which it probed, and drops those that cover it and are
 // over. Any other cooldown stays: it began while the attempt was running, so the success proves nothing about it.
-func (b *CooldownBook) Succeed(attempt Trial, now time.Time) {
+func (b *CooldownBook) RecordSuccess(attempt Attempt, now time.Time) {
 	b.End(func(kept *KeptCooldown) bool {
 		over := kept.covers(attempt.Offer, attempt.Route) && !kept.inForce(now)
 		return over || slices.Contains(attempt.Probes, kept)

@@ -18,8 +18,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var testOffer = turn.Offer{Provider: "p", Identity: "login"}
 
-func attemptOf(account, model string) Trial {
-	return Trial{Offer: testOffer, Route: lanes.RouteTo("p/" + model), Account: account, Lease: 30 * time.Second}
+func attemptOf(account, model string) Attempt {
+	return Attempt{Offer: testOffer, Route: lanes.RouteTo("p/" + model), Account: account, Lease: 30 * time.Second}
 }
 
 func limitUntil(until time.Time) lanes.AttemptFailure {
@@ -29,8 +29,8 @@ func limitUntil(until time.Time) lanes.AttemptFailure {
 func never(Cooldown) bool { return false }
 
 func workerHeartbeat(id string, cooldowns []Cooldown, missing ...string) Heartbeat {
-	process := turn.Process{ID: id, Name: id, Offers: []turn.Offer{testOffer}, MissingWorkspaces: missing}
-	return Heartbeat{Process: process, Worker: true, Lease: time.Hour, Cooldowns: cooldowns}
+	process := turn.Member{ID: id, Name: id, Offers: []turn.Offer{testOffer}, MissingWorkspaces: missing}
+	return Heartbeat{Member: process, Worker: true, Lease: time.Hour, Cooldowns: cooldowns}
 }
 
 func TestInventedModelsNeitherFillNorEndNorShowInOthersCooldowns(t *testing.T) {
@@ -39,16 +39,16 @@ func TestInventedModelsNeitherFillNorEndNorShowInOthersCooldowns(t *testing.T) {
 		var book CooldownBook
 		now := time.Unix(1e9, 0)
 		limit := limitUntil(now.Add(time.Hour))
-		book.Strike(attemptOf("other", "before"), limit, now)
+		book.RecordFailure(attemptOf("other", "before"), limit, now)
 		accounts := rapid.IntRange(1, 20).Draw(t, "accounts")
 		for index := range rapid.IntRange(0, 300).Draw(t, "names") {
-			book.Strike(attemptOf(fmt.Sprint(index%accounts), fmt.Sprint("secret", index)), limit, now)
+			book.RecordFailure(attemptOf(fmt.Sprint(index%accounts), fmt.Sprint("secret", index)), limit, now)
 		}
-		if _, started := book.Strike(attemptOf("other", "after"), limit, now); !started && accounts == 1 {
+		if _, started := book.RecordFailure(attemptOf("other", "after"), limit, now); !started && accounts == 1 {
 			t.Fatal("one account left no capacity for another's cooldown")
 		}
 		limit.Model = lanes.ModelNames{Names: []string{"listed"}, Listed: "listed"}
-		book.Strike(attemptOf("0", "listed"), limit, now)
+		book.RecordFailure(attemptOf("0", "listed"), limit, now)
 		for model, want := range map[string]bool{"before": false, "listed": false, "untouched": true} {
 			if book.Admit(new(attemptOf("other", model)), now) != want {
 				t.Fatalf("admitting %s is not %t", model, want)
@@ -66,8 +66,8 @@ func TestProbesAreRareAndOnlyTheirSuccessEndsACooldown(t *testing.T) {
 	var book CooldownBook
 	now := time.Unix(1e9, 0)
 	early := attemptOf("a", "m")
-	end, _ := book.Strike(early, limitUntil(now.Add(time.Hour)), now)
-	book.Succeed(early, now)
+	end, _ := book.RecordFailure(early, limitUntil(now.Add(time.Hour)), now)
+	book.RecordSuccess(early, now)
 	var minutes []int
 	for minute := range 30 {
 		for range 3 {
@@ -82,8 +82,8 @@ func TestProbesAreRareAndOnlyTheirSuccessEndsACooldown(t *testing.T) {
 			}
 			minutes = append(minutes, minute)
 			if minute > 20 {
-				book.Succeed(probe, at)
-			} else if until, _ := book.Strike(probe, limitUntil(time.Time{}), at); !until.Equal(end) {
+				book.RecordSuccess(probe, at)
+			} else if until, _ := book.RecordFailure(probe, limitUntil(time.Time{}), at); !until.Equal(end) {
 				t.Errorf("a failed probe moved the end to %v", until)
 			}
 		}
@@ -99,7 +99,7 @@ func TestOneWorkerKeepsASharedCooldownAndOnlyItProbes(t *testing.T) {
 	began := time.Now().Add(-2 * time.Minute)
 	books := map[string]*CooldownBook{"a": {}, "b": {}, "c": {}}
 	for id, own := range books {
-		own.Strike(attemptOf("x", "m"), limitUntil(began.Add(time.Hour)), began)
+		own.RecordFailure(attemptOf("x", "m"), limitUntil(began.Add(time.Hour)), began)
 		view.Hear(workerHeartbeat(id, own.List(never, began)), 0)
 	}
 	for id, own := range books {

@@ -13,8 +13,8 @@ import (
 func ExampleView_Availability() {
 	view := fleet.NewView()
 	hear := func(worker, login string, cooldowns ...fleet.Cooldown) {
-		process := turn.Process{ID: worker, Offers: []turn.Offer{{Provider: "claude-cli", Identity: login}}}
-		view.Hear(fleet.Heartbeat{Process: process, Worker: true, Lease: time.Hour, Cooldowns: cooldowns}, 0)
+		process := turn.Member{ID: worker, Offers: []turn.Offer{{Provider: "claude-cli", Identity: login}}}
+		view.Hear(fleet.Heartbeat{Member: process, Worker: true, Lease: time.Hour, Cooldowns: cooldowns}, 0)
 	}
 	hear("laptop", "ada", fleet.Cooldown{
 		Provider: "claude-cli", Identity: "ada", Class: turn.ClassRateLimit, Until: time.Now().Add(time.Hour),

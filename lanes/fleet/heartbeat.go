@@ -15,7 +15,7 @@ import (
 
 // Heartbeat is what a process says about itself, several times in each lease.
 type Heartbeat struct {
-	turn.Process
+	turn.Member
 	// Worker is false for a dispatcher.
 	Worker bool `json:"worker,omitempty"`
 	// Lease is the length from which the others work out when to count the process as dead.

@@ -96,8 +96,8 @@ func (s *Scheduler) Sync(ctx context.Context) error {
 	return s.awaitPosition(ctx, end)
 }
 
-// Settle does what Sync does, and then waits until the sessions bucket has the conversation's latest state.
-func (s *Scheduler) Settle(ctx context.Context, id turn.ConversationID) error {
+// SyncConversation does what Sync does, and then waits until the sessions bucket has the conversation's latest state.
+func (s *Scheduler) SyncConversation(ctx context.Context, id turn.ConversationID) error {
 	if err := s.Sync(ctx); err != nil {
 		return err
 	}

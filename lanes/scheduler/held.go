@@ -83,7 +83,7 @@ func (p *pass) dueToReturn(head *OpenTurn, loads map[string]workerLoad) bool {
 	if p.scheduler.options.Lane(head.Lane()).Width == 0 {
 		return true
 	}
-	return slices.ContainsFunc(p.availability(head.Route).Ready, func(worker turn.Process) bool {
+	return slices.ContainsFunc(p.availability(head.Route).Ready, func(worker turn.Member) bool {
 		load := loads[worker.ID]
 		return load.running < worker.Slots || load.latest > head.Seq
 	})

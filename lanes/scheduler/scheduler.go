@@ -29,7 +29,7 @@ type Options struct {
 	// Fleet is this process's view of the workers. The caller feeds it the heartbeats of other processes.
 	Fleet *fleet.View
 	// Self describes this dispatcher in its heartbeats.
-	Self   turn.Process
+	Self   turn.Member
 	Lease  time.Duration
 	Limits turn.Limits
 	// Alone says that no worker is expected but the one in this process, so that a turn need not wait for others.
@@ -115,7 +115,7 @@ func Start(ctx context.Context, options Options) (*Scheduler, error) {
 }
 
 func newScheduler(ctx context.Context, options Options) *Scheduler {
-	heartbeat := fleet.Heartbeat{Process: options.Self, Lease: options.Lease}
+	heartbeat := fleet.Heartbeat{Member: options.Self, Lease: options.Lease}
 	s := &Scheduler{
 		store:   options.Store,
 		options: options,

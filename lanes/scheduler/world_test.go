@@ -54,7 +54,7 @@ func (w *world) startScheduler() (_ *Scheduler, stop func()) {
 	scheduler, err := Start(ctx, Options{
 		Store:   w.store,
 		Fleet:   view,
-		Self:    turn.Process{ID: fmt.Sprint("dispatcher-", w.schedulers)},
+		Self:    turn.Member{ID: fmt.Sprint("dispatcher-", w.schedulers)},
 		Lease:   testLease,
 		Limits:  turn.Limits{Wait: testMaxWait, Crashes: 3},
 		Lane:    func(name string) lanes.Lane { return lanes.Lane{Name: name, Width: 1, Lease: testLease} },
@@ -90,7 +90,7 @@ type fakeWorker struct {
 }
 
 func (w *world) startWorker(id string, providers ...string) *fakeWorker {
-	process := turn.Process{ID: id, Name: id, Slots: 1}
+	process := turn.Member{ID: id, Name: id, Slots: 1}
 	for _, provider := range providers {
 		process.Offers = append(process.Offers, turn.Offer{Provider: provider})
 	}
@@ -99,7 +99,7 @@ func (w *world) startWorker(id string, providers ...string) *fakeWorker {
 	worker.presence = fleet.Presence{Roster: w.store, Fleet: fleet.NewView(), Describe: func() fleet.Heartbeat {
 		worker.mutex.Lock()
 		defer worker.mutex.Unlock()
-		return fleet.Heartbeat{Process: process, Worker: true, Lease: testLease, Cooldowns: worker.cooldowns}
+		return fleet.Heartbeat{Member: process, Worker: true, Lease: testLease, Cooldowns: worker.cooldowns}
 	}}
 	worker.die = func() {
 		cancel()

@@ -2,16 +2,16 @@ package app
 
 import "context"
 
-// task is a blocking function that runs in the background.
-type task struct {
+// background is a blocking function that runs in the background.
+type background struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 	err    error
 }
 
-func startTask(run func(context.Context) error) *task {
+func startBackground(run func(context.Context) error) *background {
 	ctx, cancel := context.WithCancel(context.Background())
-	t := &task{cancel: cancel, done: make(chan struct{})}
+	t := &background{cancel: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(t.done)
 		t.err = run(ctx)
@@ -20,7 +20,7 @@ func startTask(run func(context.Context) error) *task {
 }
 
 // ended returns a channel that is closed when the task returns. For a nil task, the channel blocks for ever.
-func (t *task) ended() <-chan struct{} {
+func (t *background) ended() <-chan struct{} {
 	if t == nil {
 		return nil
 	}
@@ -28,7 +28,7 @@ func (t *task) ended() <-chan struct{} {
 }
 
 // stop ends the task and returns its error. It may be called twice, and on nil.
-func (t *task) stop() error {
+func (t *background) stop() error {
 	if t == nil {
 		return nil
 	}

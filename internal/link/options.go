@@ -1,9 +1,9 @@
-package app
+package link
 
 import "github.com/turnpike/turnpike/internal/settings"
 
-// LinkOptions says what a command needs from the server that link.Open connects it to.
-type LinkOptions struct {
+// Options says what a command needs from the server that link.Open connects it to.
+type Options struct {
 	Settings settings.Settings
 	// Account is the account that the command acts as. Empty means the operator.
 	Account string
