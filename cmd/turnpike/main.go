@@ -33,6 +33,9 @@ type grammar struct {
 	Bench   benchCommand   `cmd:"" help:"Measure latency and throughput with an instant stub CLI."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 
+	Invitations invitationCommands `embed:""`
+	Backups     backupCommands     `embed:""`
+
 	VersionFlag kong.VersionFlag `name:"version" hidden:""`
 }
 

@@ -62,10 +62,10 @@ func (n *node) embed(addr string) error {
 	if err := os.Remove(n.settings.AddressFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return datadir.UsageError(err)
 	}
-	token, err := n.settings.EmbeddedToken()
+	access, err := n.access()
 	if err == nil {
 		n.server, err = embedded.Start(embedded.Options{
-			Addr: addr, StoreDir: datadir.Folder(n.settings.DataDir).StoreDir(), Token: token, Log: n.log,
+			Addr: addr, StoreDir: datadir.Folder(n.settings.DataDir).StoreDir(), Access: access, Log: n.log,
 		})
 	}
 	if err != nil {

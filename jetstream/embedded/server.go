@@ -2,7 +2,6 @@
 package embedded
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"net"
@@ -21,9 +20,8 @@ type Options struct {
 	Addr string
 	// StoreDir is created if it is missing. The caller must make sure that no other server uses it.
 	StoreDir string
-	// Token is what every client must present, also on loopback.
-	Token string
-	Log   zerolog.Logger
+	Access   Access
+	Log      zerolog.Logger
 }
 
 // Server is a running NATS server that syncs every write. It handles no signals.
@@ -35,20 +33,21 @@ type Server struct {
 
 // Start returns once the store is recovered and the server takes connections.
 func Start(options Options) (*Server, error) {
-	if options.Token == "" {
-		return nil, errors.New("the embedded NATS server needs a token; set TURNPIKE_NATS_TOKEN")
-	}
 	host, port, err := splitAddr(options.Addr)
 	if err != nil {
 		return nil, err
 	}
-	inner, err := server.NewServer(&server.Options{
-		ServerName: "turnpike", Host: host, Port: port, Authorization: options.Token, NoSigs: true,
+	config := &server.Options{
+		ServerName: "turnpike", Host: host, Port: port, NoSigs: true,
 		JetStream: true, StoreDir: options.StoreDir, SyncAlways: true,
 		// By default the server limits its store by the disk space that is free at its start, and refuses streams that
 		// could outgrow that. This lifts the limit; dispatchers watch DiskFree instead.
 		JetStreamMaxStore: math.MaxInt64 / 4,
-	})
+	}
+	if err := options.Access.apply(config); err != nil {
+		return nil, err
+	}
+	inner, err := server.NewServer(config)
 	if err != nil {
 		return nil, fmt.Errorf("configure the embedded NATS server: %w", err)
 	}
@@ -96,7 +95,7 @@ func (s *Server) Loopback() bool { return s.addr.IP.IsLoopback() }
 
 // InProcess returns the options with which a client of this process connects without a socket.
 func (s *Server) InProcess() []nats.Option {
-	return []nats.Option{nats.InProcessServer(s.nats), nats.Token(s.options.Token)}
+	return []nats.Option{nats.InProcessServer(s.nats), s.options.Access.ownLogin()}
 }
 
 // DiskFree returns the free bytes under the store, or 0 if the store's file system does not answer.

@@ -15,7 +15,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func freeOptions(t *testing.T) Options {
-	return Options{Addr: "127.0.0.1:0", StoreDir: filepath.Join(t.TempDir(), "store"), Token: "secret"}
+	return Options{Addr: "127.0.0.1:0", StoreDir: filepath.Join(t.TempDir(), "store"), Access: Access{Token: "secret"}}
 }
 
 func must[T any](value T, err error) func(*testing.T) T {
@@ -84,7 +84,7 @@ func TestStartSaysWhatToFix(t *testing.T) {
 	for want, spoil := range map[string]func(*Options) error{
 		"TURNPIKE_NATS_ADDR to a free address": func(o *Options) error { o.Addr = busy; return nil },
 		"TURNPIKE_NATS_ADDR to host:port":      func(o *Options) error { o.Addr = "4222"; return nil },
-		"TURNPIKE_NATS_TOKEN":                  func(o *Options) error { o.Token = ""; return nil },
+		"TURNPIKE_NATS_TOKEN":                  func(o *Options) error { o.Access.Token = ""; return nil },
 		"check the folder":                     func(o *Options) error { return os.WriteFile(o.StoreDir, nil, 0o600) },
 	} {
 		options := freeOptions(t)

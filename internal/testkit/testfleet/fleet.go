@@ -91,7 +91,7 @@ func Open(options Options) (*Fleet, error) {
 		return nil, errors.Join(err, f.Close())
 	}
 	f.server, err = embedded.Start(embedded.Options{
-		Addr: "127.0.0.1:0", StoreDir: f.StoreDir(), Token: NATSToken, Log: zerolog.Nop(),
+		Addr: "127.0.0.1:0", StoreDir: f.StoreDir(), Access: embedded.Access{Token: NATSToken}, Log: zerolog.Nop(),
 	})
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
