@@ -126,14 +126,6 @@ func (s *Service) Close() {
 	s.scheduler.Wait()
 }
 
-// Ready returns why the dispatcher cannot serve now, or nil.
-func (s *Service) Ready() error {
-	if !s.options.Conn.IsConnected() {
-		return turn.Refuse(turn.CodeUnavailable, "NATS is unreachable; the dispatcher will reconnect by itself")
-	}
-	return nil
-}
-
 // lastEntry returns the last entry of a turn. Another account's turn is reported as absent, except to the operator.
 func (s *Service) lastEntry(ctx context.Context, account string, id turn.ID) (lanes.Entry, error) {
 	if err := id.Check(); err != nil {
