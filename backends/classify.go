@@ -42,9 +42,6 @@ func Classify(status int, message string, codes ...string) *Error {
 	}
 }
 
-// ClassifyCode is Classify with one code.
-func ClassifyCode(status int, code, message string) *Error { return Classify(status, message, code) }
-
 // storedMessage adds the code to a message that lacks it, and cuts the middle out of a long one.
 func storedMessage(message, code string) string {
 	message = strings.TrimSpace(message)

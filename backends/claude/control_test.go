@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/internal/pool"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -72,10 +71,9 @@ func TestCancelInterruptsTheTurn(t *testing.T) {
 	r.scripted(`echo '{"type":"stream_event","event":{"type":"content_block_delta","delta":{"text":"so"}}}'`)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	job := pool.Job{Provider: r.Provider(), Setup: r.Setup, Emit: func(turn.Event) { cancel() }}
-	pool := must(pool.New(pool.Options{Host: r.Host, Dir: t.TempDir()}))
-	defer pool.Close()
-	_, err := pool.Run(ctx, job)
+	worker := driverrig.NewWorker(t)
+	worker.Host = r.Host
+	err := worker.RunContext(ctx, r.Provider(), driverrig.Turn{Setup: r.Setup, OnEvent: func(turn.Event) { cancel() }}).Err
 	if !errors.Is(err, context.Canceled) || !strings.Contains(r.read("input"), `"interrupt"`) {
 		t.Errorf("got %v after the input %s", err, r.read("input"))
 	}

@@ -73,7 +73,7 @@ func (s *session) Adapt(ctx context.Context, setup backends.Setup) bool {
 
 func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
 	output := &streamjson.Parser{
-		PromptID: uuid.NewString(), AwaitsStart: s.announcesTurns, Patience: retryWindow,
+		PromptID: uuid.NewString(), AwaitsStart: s.announcesTurns, LongestRetryWait: retryWindow,
 		ReadOnly: s.command.setup.ReadOnlyTools(streamjson.ToolName), TurnedOff: s.command.turnedOff,
 	}
 	message, err := userLine(output.PromptID, prompt)

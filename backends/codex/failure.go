@@ -133,7 +133,7 @@ func classifyByStatus(code string, status int, message string) *backends.Error {
 	if gjson.Valid(message) {
 		apiCode = gjson.Get(message, "error.code").Str
 	}
-	failure := backends.ClassifyCode(status, apiCode, message)
+	failure := backends.Classify(status, message, apiCode)
 	if failure.Class == turn.ClassUnknown && (code == "httpConnectionFailed" || strings.HasPrefix(code, "response")) {
 		return reported(turn.ClassServerError, message)
 	}

@@ -72,11 +72,11 @@ func classify(refusal *jsonrpc.Error, apiStatus int) *backends.Error {
 		reason = cmp.Or(reason, detail.Reason)
 	}
 	message := cmp.Or(data.Details, body.Error.Message, refusal.Message)
-	failure := backends.ClassifyCode(apiStatus, cmp.Or(reason, body.Error.Status), message)
+	failure := backends.Classify(apiStatus, message, reason, body.Error.Status)
 	switch {
 	case apiStatus == http.StatusForbidden && (reason == "BILLING_DISABLED" || needsBilling.MatchString(message)):
 		// Google refuses a project without billing as it does a bad login.
-		failure.Class = turn.ClassBilling
+		return backends.Reported(turn.ClassBilling, "%s", failure.Message)
 	case apiStatus == http.StatusTooManyRequests && spendingCap.MatchString(message):
 		// Every other limit of Google's is for one model.
 		failure.WholeLogin = true

@@ -42,9 +42,10 @@ func (r *cliRun) explain(ctx context.Context, run failedRun, stream *backends.St
 	if resumed && !unexplained && refusesSession(onStderr) && !refusesSession(failure) {
 		failure = onStderr // The error on stdout was only the consequence.
 	}
-	// A CLI that could not use its session, or gave up before its turn began, has run no tool.
-	sessionRefused := resumed && refusesSession(failure.WithoutQuotes(run.prompt))
-	if sessionRefused || unexplained && missing.BeforeTurn {
+	// A CLI that did not find its session, or gave up before its turn began, has run no tool. A full context is no
+	// such proof, since a tool's output may be what filled it.
+	sessionLost := failure.WithoutQuotes(run.prompt).SessionLost
+	if sessionLost || unexplained && missing.BeforeTurn {
 		stream.AllToolsReported()
 	}
 	return failure

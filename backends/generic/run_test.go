@@ -317,7 +317,7 @@ func TestAFailureIsFreeOfSideEffectsOnlyWhenThatIsProved(t *testing.T) {
 		{asJSONL, "echo The Best CLI Ever!" + sessionGone, "hi", true},
 		{asJSON, printing(`{"error":"it broke"}`) + sessionGone, "hi", true},
 		{asJSONL, printing(`{"type":"error","message":"No conversation found"}`) + "; exit 1", "hi", true},
-		{asJSON, "echo my-cli v1.2" + tooLong, "hi", true},
+		{asJSON, "echo my-cli v1.2" + tooLong, "hi", false},
 		{asText, "echo I have removed the file." + sessionGone, "hi", false},
 		{asJSONL, printing(`{"type":"tool_call","name":"sh"}`) + sessionGone, "hi", false},
 		{asJSON, printing(`{"text":"half"}`) + tooLong, "hi", false},

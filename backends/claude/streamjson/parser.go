@@ -25,8 +25,8 @@ type Parser struct {
 	ReadOnly []string
 	// TurnedOff, if set, reports whether the policy forbids the CLI to have a tool.
 	TurnedOff func(tool string) bool
-	// Patience, if set, ends the turn as failed when Claude announces a longer wait before a retry.
-	Patience time.Duration
+	// LongestRetryWait, if set, ends the turn as failed when Claude announces a longer wait before a retry.
+	LongestRetryWait time.Duration
 
 	sessionID string
 	started   bool
@@ -220,7 +220,7 @@ func (p *Parser) system(line *outputLine, stream *backends.Stream) {
 func (p *Parser) retry(line *outputLine) {
 	wait := time.Duration(line.RetryDelayMs) * time.Millisecond
 	p.retryAt = time.Now().Add(wait)
-	if p.Patience > 0 && wait > p.Patience {
+	if p.LongestRetryWait > 0 && wait > p.LongestRetryWait {
 		p.errorCode = line.Error
 		reason := fmt.Sprintf("the API refused the request (%s); try again in %s", line.Error, wait.Round(time.Second))
 		p.result = &outputLine{IsError: true, APIStatus: line.RetryStatus, Result: reason}

@@ -123,7 +123,7 @@ func TestParserOddOutput(t *testing.T) {
 			problem: "in 40s",
 		},
 	} {
-		parser := Parser{PromptID: "ours", Patience: time.Second}
+		parser := Parser{PromptID: "ours", LongestRetryWait: time.Second}
 		_, message := feed(&parser, test.output)
 		got, err := parser.Result()
 		if test.problem == "" && (got.Text != "pong" || message != "pong" || got.Usage.Input != 3) ||

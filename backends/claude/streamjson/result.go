@@ -91,6 +91,10 @@ func (p *Parser) failure(line *outputLine) *backends.Error {
 // message, which may quote the caller.
 func (p *Parser) classify(line *outputLine) *backends.Error {
 	message := cmp.Or(line.Result, strings.Join(line.Errors, "; "), line.Subtype)
+	if strings.HasPrefix(line.Subtype, "error") && len(line.Errors) > 0 {
+		// Beside a list of errors, the result is the model's last text.
+		message = strings.Join(line.Errors, "; ")
+	}
 	failure := backends.Classify(line.APIStatus, message, line.APIErrorType)
 	if p.mayBeRewordedQuote(line, failure.Class) {
 		rejection := backends.Reported(turn.ClassInvalid, "the API rejected the request: %s", failure.Message)

@@ -24,7 +24,7 @@ type Problem struct {
 // Failure classifies the problem.
 func (p Problem) Failure() *backends.Error {
 	const mostQuoted = 500
-	failure := backends.ClassifyCode(p.httpStatus, p.code, p.Message)
+	failure := backends.Classify(p.httpStatus, p.Message, p.code)
 	if p.quoted != "" {
 		failure.Message += ": " + clip.Text(p.quoted, mostQuoted)
 	}
