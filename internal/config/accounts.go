@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -46,7 +47,19 @@ func (l *loader) readAccounts(accounts *document.Node) {
 	}
 }
 
+// readTokens sets an unset variable aside as TokensErr, so that a worker can share the file without the secrets.
 func (l *loader) readTokens(list *document.Node) {
+	if l.decoder.Err != nil {
+		return
+	}
+	l.decodeTokens(list)
+	if errors.Is(l.decoder.Err, document.ErrUnset) {
+		l.config.Tokens, l.config.TokensErr = nil, l.decoder.Err
+		l.decoder.Err = nil
+	}
+}
+
+func (l *loader) decodeTokens(list *document.Node) {
 	l.decoder.Strict(list, &l.config.Tokens)
 	seen := map[string]bool{}
 	for i, token := range l.config.Tokens {

@@ -26,10 +26,14 @@ type Config struct {
 	// Models is the allow-list, in the file's order. When it is empty, any model of a known provider may be used.
 	Models   []Model
 	Accounts map[string]Account
-	Tokens   []Token
-	Reset    ResetPolicies
-	Skills   Skills
-	MCP      MCP
+	// Tokens is empty if TokensErr is set.
+	Tokens []Token
+	// TokensErr says that a token's variable is unset. Only a process that serves HTTP needs the tokens, so it is for
+	// that process to refuse the config.
+	TokensErr error
+	Reset     ResetPolicies
+	Skills    Skills
+	MCP       MCP
 	// Secrets names the environment variables that the file uses as secrets, through ${NAME}. A child process does not
 	// inherit them; it gets one only where the file gives it to that child.
 	Secrets []string

@@ -15,13 +15,16 @@ import (
 // AddressFile returns the path of the file in which the embedded server's owner writes its nats:// URL.
 func (s Settings) AddressFile() string { return filepath.Join(s.DataDir, "nats-address") }
 
-// NATS returns what nats.Connect needs to reach the external server, or else the data folder's embedded one. The
-// embedded server's address is looked up on every dial, so it may start later or move to another port. The URL returned
-// for it is only a label.
+// NATS returns what nats.Connect needs to reach the invitation's server or the external one, or else the data folder's
+// embedded one. The embedded server's address is looked up on every dial, so it may start later or move to another
+// port. The URL returned for it is only a label.
 func (s Settings) NATS() (url string, options []nats.Option, err error) {
+	if s.Join != nil {
+		return s.Join.URL(), s.Join.Options(), nil
+	}
 	if s.NATSURL == "" {
 		token, err := s.EmbeddedToken()
-		dialer := nats.SetCustomDialer(embeddedDialer{addressFile: s.AddressFile()})
+		dialer := nats.SetCustomDialer(embeddedDialer{settings: s})
 		return "nats://embedded", []nats.Option{nats.Token(token), nats.SkipHostLookup(), dialer}, err
 	}
 	if err := checkURLs(s.NATSURL); err != nil {
@@ -65,14 +68,22 @@ func checkURLs(urls string) error {
 }
 
 // embeddedDialer connects to the address in the data folder's address file, whatever address it is asked for.
-type embeddedDialer struct{ addressFile string }
+type embeddedDialer struct{ settings Settings }
 
 func (d embeddedDialer) Dial(network, _ string) (net.Conn, error) {
-	url, err := os.ReadFile(d.addressFile)
+	address, err := d.settings.EmbeddedAddress()
 	if err != nil {
-		return nil, fmt.Errorf("find the embedded NATS server: %w; "+
-			"start `turnpike serve` or set TURNPIKE_NATS_URL", err)
+		return nil, err
 	}
-	address := strings.TrimPrefix(strings.TrimSpace(string(url)), "nats://")
 	return net.DialTimeout(network, address, nats.DefaultTimeout)
+}
+
+// EmbeddedAddress returns the host:port at which this host reaches the data folder's embedded server.
+func (s Settings) EmbeddedAddress() (string, error) {
+	url, err := os.ReadFile(s.AddressFile())
+	if err != nil {
+		return "", fmt.Errorf("find the embedded NATS server: %w; "+
+			"start `turnpike serve`, or set TURNPIKE_JOIN or TURNPIKE_NATS_URL", err)
+	}
+	return strings.TrimPrefix(strings.TrimSpace(string(url)), "nats://"), nil
 }

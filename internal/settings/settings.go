@@ -18,6 +18,7 @@ import (
 
 	"github.com/kelseyhightower/envconfig"
 
+	"github.com/turnpike/turnpike/internal/invite"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -34,6 +35,8 @@ type Settings struct {
 	Config  string `envconfig:"TURNPIKE_CONFIG"`
 	DataDir string `envconfig:"TURNPIKE_DATA_DIR"`
 
+	// Join is nil unless TURNPIKE_JOIN is set, which then also gives NATSURL and Namespace.
+	Join *invite.Join `ignored:"true"`
 	// NATSURL is empty for the embedded server, which listens on NATSAddr.
 	NATSURL   string `envconfig:"TURNPIKE_NATS_URL"`
 	NATSCreds string `envconfig:"TURNPIKE_NATS_CREDS"`
@@ -86,7 +89,7 @@ func Load() (Settings, error) {
 	s.RetentionGiven = os.Getenv("TURNPIKE_RETENTION") != ""
 	s.LogLevel, s.LogFormat = strings.ToLower(s.LogLevel), strings.ToLower(s.LogFormat)
 	s.WorkerBackends = strings.Fields(strings.ToLower(strings.Join(s.WorkerBackends, " ")))
-	if err := s.fillFromHost(); err != nil {
+	if err := cmp.Or(s.readJoin(), s.fillFromHost()); err != nil {
 		return Settings{}, err
 	}
 	return s, s.check()

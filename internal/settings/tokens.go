@@ -4,11 +4,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/turnpike/turnpike/internal/datadir"
 )
 
 // The files in the data folder that hold the generated tokens.
@@ -33,8 +33,13 @@ func CheckToken(token string) error {
 func (s Settings) EmbeddedToken() (string, error) { return s.token(s.NATSToken, natsTokenFile) }
 
 // OperatorToken returns the operator's HTTP token: the setting, or else the one in the data folder's
-// http-token, which is generated on first use.
-func (s Settings) OperatorToken() (string, error) { return s.token(s.HTTPToken, httpTokenFile) }
+// http-token, which is generated on first use. A process that joins by invitation cannot serve the operator, and has none.
+func (s Settings) OperatorToken() (string, error) {
+	if s.Join != nil {
+		return "", errors.New("TURNPIKE_JOIN gives only a worker's rights; run `worker`, or unset it")
+	}
+	return s.token(s.HTTPToken, httpTokenFile)
+}
 
 // OperatorTokenSource tells the user where to look for the operator's token: it returns a variable's name or a path.
 func (s Settings) OperatorTokenSource() string {
@@ -49,12 +54,7 @@ func (s Settings) token(setting, name string) (string, error) {
 		return setting, nil
 	}
 	path := filepath.Join(s.DataDir, name)
-	content, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = generateToken(path); err == nil {
-			content, err = os.ReadFile(path)
-		}
-	}
+	content, err := datadir.ReadOrCreate(path, generateToken)
 	if err != nil {
 		return "", fmt.Errorf("keep a token in the data folder: %w; "+
 			"set TURNPIKE_DATA_DIR to a folder that this user can write", err)
@@ -66,23 +66,4 @@ func (s Settings) token(setting, name string) (string, error) {
 	return token, nil
 }
 
-// generateToken creates the token file unless another process does so first. It writes a temporary file and links that
-// into place, so that processes which start together agree on one token and none reads half of it.
-func generateToken(path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".token-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.WriteString(rand.Text() + "\n")
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	if err := os.Link(draft.Name(), path); !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return nil
-}
+func generateToken() ([]byte, error) { return []byte(rand.Text() + "\n"), nil }

@@ -1,10 +1,14 @@
 package document
 
 import (
+	"errors"
 	"iter"
 	"regexp"
 	"strings"
 )
+
+// ErrUnset is wrapped by the error for a reference to a variable that has no value.
+var ErrUnset = errors.New("unset or empty")
 
 var variablePattern = regexp.MustCompile(`(\$?)\$\{([A-Z_][A-Z0-9_]*)\}`)
 
@@ -20,7 +24,8 @@ func (d *Decoder) expand(n *Node) string {
 		name := strings.Trim(reference, "${}")
 		value := d.Getenv(name)
 		if value == "" {
-			d.Failf(n, "the variable %s is unset or empty; set it, or write $%s for the text itself", name, reference)
+			const format = "the variable %s is %w; set it, or write $%s for the text itself"
+			d.Failf(n, format, name, ErrUnset, reference)
 		}
 		return value
 	})
@@ -39,7 +44,7 @@ func (d *Decoder) resolveSecretRef(ref *Node) string {
 	}
 	value := d.Getenv(name)
 	if value == "" {
-		d.Failf(ref, "the variable %.80s is unset or empty; set it", name)
+		d.Failf(ref, "the variable %.80s is %w; set it", name, ErrUnset)
 	}
 	return value
 }
