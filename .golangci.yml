@@ -74,6 +74,11 @@ linters:
             - github.com/turnpike/turnpike/backends
             - github.com/turnpike/turnpike/internal/clip
           deny: *ours
+        backends-know-no-nats:
+          list-mode: lax
+          files: ["${base-path}/backends/**", "!$test"]
+          deny:
+            - {pkg: github.com/nats-io, desc: a backend runs without a broker}
         jetstream:
           list-mode: lax
           files: ["${base-path}/jetstream/**", "!$test"]

@@ -73,7 +73,8 @@ func TestCancelInterruptsTheTurn(t *testing.T) {
 	defer cancel()
 	worker := driverrig.NewWorker(t)
 	worker.Host = r.Host
-	err := worker.RunContext(ctx, r.Provider(), driverrig.Turn{Setup: r.Setup, OnEvent: func(turn.Event) { cancel() }}).Err
+	ask := driverrig.Turn{Setup: r.Setup, OnEvent: func(turn.Event) { cancel() }}
+	err := worker.RunContext(ctx, r.Provider(), ask).Err
 	if !errors.Is(err, context.Canceled) || !strings.Contains(r.read("input"), `"interrupt"`) {
 		t.Errorf("got %v after the input %s", err, r.read("input"))
 	}
