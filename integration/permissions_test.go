@@ -29,7 +29,7 @@ func (w *world) leastPrivilege() (urlOf func(user string) string) {
 		for number, route := range routes {
 			cmd.Env = append(cmd.Env, fmt.Sprintf("ROUTE_%d='nats://route:route-secret@%s'", number+1, route))
 		}
-		for _, user := range []string{"route", "dispatcher", "worker", "operator", "web"} {
+		for _, user := range []string{"route", "dispatcher", "worker", "operator", "backup", "web"} {
 			cmd.Env = append(cmd.Env, strings.ToUpper(user)+"_PASSWORD="+user+"-secret")
 		}
 		w.launch(name, cmd)
