@@ -43,11 +43,14 @@ func (s *Store) SetLanes(ctx context.Context, widths map[string]int, lease time.
 		return err
 	}
 	changes := maps.Clone(widths)
+	narrowed := map[string]bool{}
 	for _, lane := range existing {
 		width, wanted := widths[lane.Name]
 		if !wanted {
 			width = lane.Width
 		}
+		// A paused lane delivers nothing, so it keeps its consumer, which holds the pause, until it is resumed.
+		narrowed[lane.Name] = !lane.Paused && width > 0 && (lane.Width == 0 || width < lane.Width)
 		if width == lane.Width && lease == lane.Lease {
 			delete(changes, lane.Name)
 		} else {
@@ -56,7 +59,12 @@ func (s *Store) SetLanes(ctx context.Context, widths map[string]int, lease time.
 	}
 	var group errgroup.Group
 	for name, width := range changes {
-		group.Go(func() error { return s.setLane(ctx, name, width, lease) })
+		group.Go(func() error {
+			if narrowed[name] {
+				return s.restartLane(ctx, name, width, lease)
+			}
+			return s.setLane(ctx, name, width, lease)
+		})
 	}
 	if err := group.Wait(); err != nil || len(changes) == 0 {
 		return err
@@ -75,6 +83,17 @@ func (s *Store) setLane(ctx context.Context, name string, width int, lease time.
 		return fmt.Errorf("prepare the lane of %s: %w", name, err)
 	}
 	return nil
+}
+
+// restartLane replaces a lane's consumer, which takes back the tickets that are out. A consumer applies its width only
+// to first deliveries, so one that was merely narrowed would deliver all of those again at once. The tickets stay in
+// the stream, in order. One whose turn still runs takes up its place in the new width until that turn ends.
+func (s *Store) restartLane(ctx context.Context, name string, width int, lease time.Duration) error {
+	err := s.api.DeleteConsumer(ctx, s.stream(laneArea), laneToken(name))
+	if err != nil && !errors.Is(err, natsjs.ErrConsumerNotFound) {
+		return fmt.Errorf("narrow the lane of %s: %w", name, err)
+	}
+	return s.setLane(ctx, name, width, lease)
 }
 
 // Lanes reads the lanes, sorted by name. A lane whose consumer is electing a leader is returned as it was last seen.
@@ -118,7 +137,7 @@ func (s *Store) SetPaused(ctx context.Context, name string, paused bool) (err er
 	if paused {
 		err = s.pause(ctx, name)
 	} else {
-		_, err = s.api.ResumeConsumer(ctx, s.stream(laneArea), laneToken(name))
+		err = s.resume(ctx, name)
 	}
 	if err != nil && !errors.Is(err, natsjs.ErrConsumerNotFound) {
 		return fmt.Errorf("pause or resume %s: %w", name, err)
@@ -130,6 +149,22 @@ func (s *Store) SetPaused(ctx context.Context, name string, paused bool) (err er
 		s.knownLanes[name] = lane
 	}
 	return nil
+}
+
+// resume ends a lane's pause. It restarts a lane that was narrowed meanwhile and has too many tickets out.
+func (s *Store) resume(ctx context.Context, name string) error {
+	consumer, err := s.api.Consumer(ctx, s.stream(laneArea), laneToken(name))
+	if known := s.Lane(name); errors.Is(err, natsjs.ErrConsumerNotFound) && known.Name != "" {
+		return s.setLane(ctx, name, known.Width, known.Lease) // An earlier try got halfway through the restart.
+	} else if err != nil {
+		return err
+	}
+	info := consumer.CachedInfo()
+	if width := info.Config.MaxAckPending; width > 0 && info.NumAckPending > width {
+		return s.restartLane(ctx, name, width, info.Config.AckWait)
+	}
+	_, err = s.api.ResumeConsumer(ctx, s.stream(laneArea), laneToken(name))
+	return err
 }
 
 // pause pauses a lane, and first creates it if no dispatcher has yet. The width and lease that it then gives the lane

@@ -25,10 +25,8 @@ func (s *Service) setPaused(ctx context.Context, account, provider string, pause
 		return turn.LaneStatus{}, err
 	}
 	provider = strings.ToLower(provider)
-	if _, ok := s.options.Config.Providers[provider]; !ok {
-		names := strings.Join(slices.Sorted(maps.Keys(s.options.Config.Providers)), ", ")
-		return turn.LaneStatus{}, turn.Refuse(turn.CodeUnknownModel,
-			"there is no provider %.80q; the known ones are %s", provider, names)
+	if err := s.checkPausable(ctx, provider); err != nil {
+		return turn.LaneStatus{}, err
 	}
 	err := s.retry(ctx, func(ctx context.Context) error { return s.store.SetPaused(ctx, provider, paused) })
 	if err != nil {
@@ -37,6 +35,30 @@ func (s *Service) setPaused(ctx context.Context, account, provider string, pause
 	if !paused {
 		s.store.Notify(lanes.Broadcast{EndCooldowns: provider})
 	}
-	all := s.status().Lanes
-	return all[slices.IndexFunc(all, func(lane turn.LaneStatus) bool { return lane.Name == provider })], nil
+	for _, lane := range s.status().Lanes {
+		if lane.Name == provider {
+			return lane, nil
+		}
+	}
+	// The status leaves out an empty lane that the config no longer has.
+	return turn.LaneStatus{Name: provider, Width: s.store.Lane(provider).Width, Paused: paused}, nil
+}
+
+// checkPausable refuses a name that is not a provider's. A provider that the config no longer has still counts, since
+// its lane keeps its pause and its waiting turns.
+func (s *Service) checkPausable(ctx context.Context, provider string) error {
+	if _, ok := s.options.Config.Providers[provider]; ok {
+		return nil
+	}
+	stored, err := retryValue(ctx, s, s.store.Lanes)
+	if err != nil {
+		return err
+	}
+	hasLane := slices.ContainsFunc(stored, func(lane lanes.Lane) bool { return lane.Name == provider })
+	isAgentsLane := strings.HasPrefix(provider, "@")
+	if hasLane && !isAgentsLane {
+		return nil
+	}
+	names := strings.Join(slices.Sorted(maps.Keys(s.options.Config.Providers)), ", ")
+	return turn.Refuse(turn.CodeUnknownModel, "there is no provider %.80q; the known ones are %s", provider, names)
 }
