@@ -18,7 +18,7 @@ import (
 // earlier value, because NATS leaves the bytes of a value that it drops on disk, out of a delete's reach.
 func (s *Store) preludeBucket(replicas int) natsjs.StreamConfig {
 	config := natsjs.StreamConfig{MaxMsgsPerSubject: math.MaxInt32, AllowRollup: true, Discard: natsjs.DiscardNew}
-	return s.withCommonConfig(preludeArea, config, replicas)
+	return s.withCommonConfig(preludeArea, withSmallBlocks(config), replicas)
 }
 
 // storedPrelude is a value of the preludes bucket.

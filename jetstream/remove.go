@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 )
 
@@ -22,9 +24,19 @@ func (s *Store) purge(ctx context.Context, area area, filter string, before uint
 	return s.requestRemoval(ctx, "PURGE", area, encode(request))
 }
 
-// secureDelete removes one message and overwrites it on disk.
+// overwriteRestFactor is how many times its own length an overwrite is followed by rest. The stream takes no write
+// during an overwrite, so the rest is what leaves it to other conversations, however slow or busy the disk is.
+const overwriteRestFactor = 2
+
+// secureDelete removes one message and overwrites it on disk. Each message needs a call of its own: the server copies
+// the bytes of messages that were deleted in any other way along with the rest of their block.
 func (s *Store) secureDelete(ctx context.Context, area area, seq uint64) error {
-	return s.deleteMessage(ctx, area, deletion{Seq: seq})
+	began := time.Now()
+	if err := s.deleteMessage(ctx, area, deletion{Seq: seq}); err != nil {
+		return err
+	}
+	retry.Sleep(ctx, overwriteRestFactor*time.Since(began))
+	return nil
 }
 
 // deletion is the server's request to remove one message.

@@ -9,8 +9,16 @@ import (
 )
 
 // carryOutOp performs a turn that goes to no model: a reset, a change of the thinking level, a forget or an expiry.
-// Several schedulers may do so at once, or again after a crash, so every step here can be repeated.
 func (s *Scheduler) carryOutOp(last lanes.Entry) error {
+	if last.Op.Erases() {
+		return s.carryOutErasure(last)
+	}
+	return s.applyOp(last)
+}
+
+// applyOp does what an op asks for, and finishes its turn. Several schedulers may do so at once, or again after a
+// crash, so every step here can be repeated.
+func (s *Scheduler) applyOp(last lanes.Entry) error {
 	err := lanes.CheckPlace(s.ctx, s.store, last.Turn.ID, last.Plan)
 	if _, refused := errors.AsType[*turn.Refusal](err); refused {
 		_, err = lanes.Reject(s.ctx, s.store, last, err)

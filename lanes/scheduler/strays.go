@@ -18,8 +18,10 @@ const (
 	lastStrayCheck = time.Hour
 )
 
-// recentForgets holds the forgets that are still checked for strays. The zero value is ready to use.
+// recentForgets holds the forgets that are under way or still checked for strays. The zero value is ready to use.
 type recentForgets struct {
+	limit erasureLimit
+
 	mutex sync.Mutex
 	// byAccepted is keyed by the sequence at which each forget was accepted.
 	byAccepted map[uint64]*forget
