@@ -10,7 +10,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/turnpike/turnpike/turn"
 )
@@ -87,6 +86,10 @@ type Layout struct {
 	Replicas  int
 	Lease     time.Duration
 	Retention time.Duration
+	// StoreBytes sizes the streams, if the account requires sizes. 0 means the default limit.
+	StoreBytes int64
+	// Lanes is how many lanes the account must have room for.
+	Lanes int
 	// OnlyMissing leaves the streams that exist as they are.
 	OnlyMissing bool
 }
@@ -101,6 +104,15 @@ func (s *Store) CheckLog(ctx context.Context) error {
 		return ErrNoLog
 	}
 	return err
+}
+
+// HasLanes reports whether a dispatcher has made any lane.
+func (s *Store) HasLanes(ctx context.Context) (bool, error) {
+	all, err := s.Lanes(ctx)
+	if errors.Is(err, natsjs.ErrStreamNotFound) {
+		return false, nil
+	}
+	return len(all) > 0, err
 }
 
 // Retention returns how long the store keeps an idle conversation, or 0 if that was never set.
@@ -123,21 +135,11 @@ func (s *Store) CheckConnection() error {
 	return nil
 }
 
-// Prepare creates the streams and buckets, or brings them in line with the layout.
-func (s *Store) Prepare(ctx context.Context, layout Layout) error {
-	// Whether the server is part of a cluster is known only once it has answered.
-	if err := s.CheckConnection(); err != nil {
-		return err
-	}
-	if layout.Replicas == 0 {
-		layout.Replicas = 1
-		if s.conn.ConnectedClusterName() != "" {
-			layout.Replicas = 3
-		}
-	}
+// streamConfigs returns the config of every stream.
+func (s *Store) streamConfigs(layout Layout, allowed allowance) map[area]natsjs.StreamConfig {
 	hints := natsjs.StreamConfig{MaxMsgsPerSubject: 1, MaxBytes: hintBytes, MaxAge: layout.Retention}
-	if layout.Replicas == 1 {
-		hints.PersistMode = natsjs.AsyncPersistMode // A lost hint loses no data.
+	if s.isStandalone() {
+		hints.PersistMode = natsjs.AsyncPersistMode // A lost hint loses no data. Such a stream cannot be replicated.
 	}
 	heard := &natsjs.RePublish{Source: s.subject(heartbeatArea, ">"), Destination: s.heardSubject(">")}
 	streams := map[area]natsjs.StreamConfig{
@@ -153,16 +155,11 @@ func (s *Store) Prepare(ctx context.Context, layout Layout) error {
 		// These are the settings of a key-value bucket. It may deny deletes, since it holds no text to overwrite.
 		sessionArea: {MaxMsgsPerSubject: 1, AllowRollup: true, DenyDelete: true, Discard: natsjs.DiscardNew},
 	}
-	// A cluster that is still forming drops requests without an answer. Give up soon, so that the caller tries again.
-	ctx, cancel := context.WithTimeout(ctx, 2*requestWait)
-	defer cancel()
-	var group errgroup.Group
+	streams[preludeArea] = s.preludeBucket(layout.Replicas)
 	for area, config := range streams {
-		config = s.withCommonConfig(area, config, layout.Replicas)
-		group.Go(func() error { return s.prepareStream(ctx, config, layout.OnlyMissing) })
+		streams[area] = allowed.fit(area, s.withCommonConfig(area, config, layout.Replicas))
 	}
-	group.Go(func() error { return s.prepareStream(ctx, s.preludeBucket(layout.Replicas), layout.OnlyMissing) })
-	return group.Wait()
+	return streams
 }
 
 // withCommonConfig completes a stream's config with its name, its subjects and the settings that all our streams share.
@@ -172,19 +169,4 @@ func (s *Store) withCommonConfig(area area, config natsjs.StreamConfig, replicas
 	config.Replicas = replicas
 	config.AllowDirect = true
 	return config
-}
-
-func (s *Store) prepareStream(ctx context.Context, config natsjs.StreamConfig, onlyIfMissing bool) error {
-	existing, err := s.api.Stream(ctx, config.Name)
-	if errors.Is(err, natsjs.ErrStreamNotFound) {
-		_, err = s.api.CreateStream(ctx, config)
-	} else if err == nil && !onlyIfMissing {
-		// NATS refuses an update that would allow deletes again.
-		config.DenyDelete = config.DenyDelete || existing.CachedInfo().Config.DenyDelete
-		_, err = s.api.UpdateStream(ctx, config)
-	}
-	if err != nil {
-		return fmt.Errorf("prepare stream %s: %w", config.Name, err)
-	}
-	return nil
 }

@@ -39,16 +39,21 @@ func (s *Store) request(ctx context.Context, subject string, body []byte) (*nats
 	ctx, cancel := context.WithTimeout(ctx, requestWait)
 	defer cancel()
 	reply, err := s.conn.RequestWithContext(ctx, subject, body)
+	s.health.noteRequest(subject, err)
 	if err != nil {
 		return nil, fmt.Errorf("ask NATS: %w", err)
 	}
 	return reply, nil
 }
 
+// hasOneCopy reports whether the only copy of each stream is the leader's, which makes the cheaper direct reads exact.
+// On a cluster it never does, since a dispatcher may add replicas at any moment.
+func (s *Store) hasOneCopy() bool { return s.unreplicated.Load() && s.isStandalone() }
+
 // get reads one message from the stream's leader, since another replica may not yet have a write that was just
 // acknowledged. It returns lanes.ErrAbsent if there is no such message.
 func (s *Store) get(ctx context.Context, area area, which selector) (message, error) {
-	if s.unreplicated.Load() {
+	if s.hasOneCopy() {
 		return s.getFromReplica(ctx, area, which)
 	}
 	reply, err := s.request(ctx, "$JS.API.STREAM.MSG.GET."+s.stream(area), encode(which))
@@ -69,11 +74,13 @@ func (s *Store) get(ctx context.Context, area area, which selector) (message, er
 		return message{}, fmt.Errorf("read %s: %w", s.stream(area), err)
 	}
 	if response.Error != nil {
+		s.health.note("read "+s.stream(area), response.Error)
 		if response.Error.ErrorCode == natsjs.JSErrCodeMessageNotFound {
 			return message{}, lanes.ErrAbsent
 		}
 		return message{}, fmt.Errorf("read %s: %w", s.stream(area), response.Error)
 	}
+	s.health.note("read "+s.stream(area), nil)
 	stored := response.Message
 	header, _ := nats.DecodeHeadersMsg(stored.Header) // Without headers the message fails its check.
 	return message{subject: stored.Subject, seq: stored.Seq, at: stored.Time, header: header, data: stored.Data}, nil
@@ -97,7 +104,7 @@ func (s *Store) getFromReplica(ctx context.Context, area area, which selector) (
 // only if the replica has none.
 func (s *Store) getImmutable(ctx context.Context, area area, which selector) (message, error) {
 	found, err := s.getFromReplica(ctx, area, which)
-	if err != nil && !s.unreplicated.Load() {
+	if err != nil && !s.hasOneCopy() {
 		return s.get(ctx, area, which)
 	}
 	return found, err
@@ -132,6 +139,7 @@ func (s *Store) scan(ctx context.Context, area area, filter string, from uint64)
 		which := selector{Seq: max(from, 1), Next: s.subject(area, filter), Batch: batchMessages, MaxBytes: batchBytes}
 		for {
 			batch, more, err := s.getBatch(ctx, area, which)
+			s.health.note("scan "+s.stream(area), err)
 			if err != nil {
 				yield(message{}, fmt.Errorf("scan %s: %w", s.stream(area), err))
 				return

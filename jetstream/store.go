@@ -21,13 +21,15 @@ import (
 // is soon sent to the next leader.
 const requestWait = 2 * time.Second
 
+// InboxPrefix returns the prefix of the subjects on which dispatchers and workers get their replies.
+func InboxPrefix(namespace string) string { return namespace + ".inbox" }
+
 // Connect returns a connection for a dispatcher or a worker. It does not wait for the server to be up, and it
-// reconnects for ever.
+// reconnects for ever. The store that New makes on it reports what goes wrong.
 func Connect(url, namespace string, log zerolog.Logger, options ...nats.Option) (*nats.Conn, error) {
-	var refusedOnce sync.Once
 	conn, err := nats.Connect(url, append([]nats.Option{
 		nats.Name("turnpike"),
-		nats.CustomInboxPrefix(namespace + ".inbox"),
+		nats.CustomInboxPrefix(InboxPrefix(namespace)),
 		nats.RetryOnFailedConnect(true),
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(200 * time.Millisecond),
@@ -43,13 +45,18 @@ func Connect(url, namespace string, log zerolog.Logger, options ...nats.Option) 
 				log.Warn().Err(err).Msg("lost NATS; reconnecting")
 			}
 		}),
-		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
-			refusedOnce.Do(func() { log.Warn().Err(err).Msg("cannot reach NATS yet; trying until it works") })
+		nats.ReconnectErrHandler(func(conn *nats.Conn, err error) { connectionEvent{dialFailed, err}.sendTo(conn) }),
+		nats.ConnectHandler(func(conn *nats.Conn) { connectionEvent{kind: connected}.sendTo(conn) }),
+		nats.ReconnectHandler(func(conn *nats.Conn) {
+			log.Info().Msg("reconnected to NATS")
+			connectionEvent{kind: connected}.sendTo(conn)
 		}),
-		nats.ReconnectHandler(func(*nats.Conn) { log.Info().Msg("reconnected to NATS") }),
+		nats.NoCallbacksAfterClientClose(),
+		nats.ClosedHandler(func(conn *nats.Conn) { connectionEvent{closed, conn.LastError()}.sendTo(conn) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			_, isEvent := errors.AsType[connectionEvent](err)
 			// A slow watcher is expected to lose live events. It fetches them again.
-			if !errors.Is(err, nats.ErrSlowConsumer) {
+			if !isEvent && !errors.Is(err, nats.ErrSlowConsumer) {
 				log.Warn().Err(err).Msg("NATS reported an error")
 			}
 		}),
@@ -66,7 +73,10 @@ type Store struct {
 	api       natsjs.JetStream
 	namespace string
 	log       zerolog.Logger
-	// unreplicated says that the only copy of each stream is the leader's, so the cheaper direct reads are exact.
+	health    *health
+	// suspected belongs to Diagnose.
+	suspected suspicion
+	// unreplicated says that each stream had one copy when the lanes were last read.
 	unreplicated atomic.Bool
 
 	// mutex guards knownLanes, which has each lane as it was last read.
@@ -80,7 +90,11 @@ func New(conn *nats.Conn, namespace string, log zerolog.Logger) (*Store, error) 
 	if err != nil {
 		return nil, fmt.Errorf("use JetStream: %w", err)
 	}
-	return &Store{conn: conn, api: api, namespace: namespace, log: log, knownLanes: map[string]lanes.Lane{}}, nil
+	health := watchHealth(conn, namespace, log)
+	return &Store{
+		conn: conn, api: watchedAPI{api, health}, namespace: namespace, log: log, health: health,
+		knownLanes: map[string]lanes.Lane{},
+	}, nil
 }
 
 // info returns a stream's config and state.
@@ -96,31 +110,34 @@ func (s *Store) open(ctx context.Context, area area) (natsjs.Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestWait)
 	defer cancel()
 	stream, err := s.api.Stream(ctx, s.stream(area))
+	s.health.note("open "+s.stream(area), err)
 	if err != nil {
 		return nil, fmt.Errorf("open stream %s: %w", s.stream(area), err)
 	}
 	return stream, nil
 }
 
-// Usage returns the bytes that turns take up, and whether the NATS account's own limit is nearly reached.
+// Usage returns the bytes that turns take up, and whether a limit of the NATS account is nearly reached.
 func (s *Store) Usage(ctx context.Context) (bytes int64, accountFull bool, err error) {
+	sized := false
 	for _, area := range []area{turnArea, objectArea, preludeArea, transferArea} {
 		info, err := s.info(ctx, area)
 		if err != nil {
 			return 0, false, err
 		}
 		bytes += int64(info.State.Bytes)
+		sized = sized || info.Config.MaxBytes > 0
 	}
 	account, err := s.api.AccountInfo(ctx)
 	if err != nil {
 		return 0, false, fmt.Errorf("read the account's limits: %w", err)
 	}
-	nearlyFull := func(tier natsjs.Tier) bool {
-		return tier.Limits.MaxStore > 0 && int64(tier.Store) > tier.Limits.MaxStore/10*8
-	}
-	accountFull = nearlyFull(account.Tier)
+	accountFull = nearlyFull(account.Store, account.Limits.MaxStore)
 	for _, tier := range account.Tiers {
-		accountFull = accountFull || nearlyFull(tier)
+		accountFull = accountFull || nearlyFull(tier.Store, tier.Limits.MaxStore)
 	}
-	return bytes, accountFull, nil
+	if sized && !accountFull {
+		accountFull, err = s.hasFullStream(ctx)
+	}
+	return bytes, accountFull, err
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/turnpike/turnpike/worker/bridge"
 )
 
-// ErrConfig is wrapped by the errors of Run that a setting, the config file or a plugin causes.
+// ErrConfig is wrapped by the errors of Run that a setting, the config file, a plugin or an unsuitable NATS causes.
 var ErrConfig = executor.ErrConfig
 
 // Options extends a worker. The zero value gives the stock worker, set up by the environment and the config file.
@@ -25,7 +25,7 @@ type Options struct {
 }
 
 // Run takes turns until ctx ends, then drains: running turns finish, for at most TURNPIKE_DRAIN.
-// It waits for NATS and a dispatcher as long as it takes.
+// It waits for NATS and a dispatcher as long as it takes, unless NATS is unsuitable or refuses its login.
 func Run(ctx context.Context, options Options) error { return run(ctx, options, nil) }
 
 // run is Run with a channel that, when closed, ends the drain early.

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,8 +12,8 @@ import (
 	"github.com/turnpike/turnpike/internal/app/program"
 	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/executor"
-	"github.com/turnpike/turnpike/internal/link"
 	"github.com/turnpike/turnpike/internal/settings"
+	"github.com/turnpike/turnpike/jetstream"
 )
 
 type doctorCommand struct {
@@ -43,6 +42,10 @@ type checkup struct {
 	in       *invocation
 	settings settings.Settings
 	problems int
+	// role is what the login to an external NATS is for.
+	role jetstream.Role
+	// unsuitable says that the services would refuse to start on the external NATS.
+	unsuitable bool
 }
 
 func (c doctorCommand) Run(in *invocation) error {
@@ -67,7 +70,7 @@ func (c doctorCommand) Run(in *invocation) error {
 	for _, problem := range executor.InspectAgents(u.settings, cfg) {
 		u.add(severityProblem, "agents", problem)
 	}
-	reachable := u.checkFleet(c.Live)
+	reachable := u.checkServer(ctx, cfg) && u.checkFleet(c.Live)
 	if reachable && c.Live {
 		if err := u.checkLive(ctx, cfg, usable); err != nil {
 			return err
@@ -75,6 +78,9 @@ func (c doctorCommand) Run(in *invocation) error {
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if u.unsuitable {
+		return program.Usagef("found %s", count(u.problems, "problem"))
 	}
 	if u.problems > 0 {
 		return fmt.Errorf("found %s", count(u.problems, "problem"))
@@ -161,35 +167,3 @@ func isOf(provider string) func(model string) bool {
 }
 
 func joinFacts(first, second string) string { return strings.TrimPrefix(first+"; "+second, "; ") }
-
-// checkFleet reports whether turns can be submitted.
-func (u *checkup) checkFleet(withWorker bool) bool {
-	ctx, err := u.in.open(link.Options{Settings: u.settings, Worker: withWorker})
-	switch {
-	case errors.Is(err, app.ErrNoStore):
-		u.add(severityOK, "nats",
-			"embedded; `turnpike agent` or `turnpike serve` will create the store in "+u.settings.DataDir)
-		return true
-	case err != nil:
-		u.add(severityProblem, "nats", err.Error())
-		return false
-	case u.in.link.Private:
-		u.add(severityOK, "nats", "embedded; no service is up, and the store in "+u.in.link.Place+" opens")
-		return true
-	}
-	u.add(severityOK, "nats", "connected to "+u.in.link.Place)
-	status, err := u.in.link.Status(ctx)
-	if err != nil {
-		u.add(severityProblem, "fleet", err.Error())
-		return false
-	}
-	if len(status.Workers) == 0 {
-		u.add(severityProblem, "fleet", "no worker is up; start `worker`")
-		return false
-	}
-	u.add(severityOK, "fleet", count(len(status.Dispatchers), "dispatcher")+" and "+count(len(status.Workers), "worker"))
-	for _, warning := range status.Warnings {
-		u.add(severityNote, "fleet", warning)
-	}
-	return true
-}

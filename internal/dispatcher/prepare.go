@@ -3,13 +3,14 @@ package dispatcher
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
+	"github.com/turnpike/turnpike/internal/app/program"
 	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/jetstream"
-	"github.com/turnpike/turnpike/lanes"
 )
 
 // prepare makes the streams and the lanes, waiting for NATS if need be. RoleReader does not create a new store:
@@ -20,18 +21,33 @@ func (s *Service) prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	warnAt := time.Now().Add(time.Second)
-	_, err := retry.Value(ctx, func() ([]lanes.Lane, error) {
+	ctx, release := s.store.UntilFailed(ctx)
+	defer release()
+	waiting := retry.NewReporter(s.options.Log, "waiting for NATS with JetStream")
+	err := waiting.Do(ctx, "prepare the store", func() error {
 		err := s.layOut(ctx)
 		if err == nil {
-			return s.store.Lanes(ctx)
+			_, err = s.store.Lanes(ctx)
 		}
-		if time.Now().After(warnAt) {
-			warnAt = time.Now().Add(15 * time.Second)
-			s.options.Log.Warn().Err(err).Msg("waiting for NATS with JetStream")
-		}
-		return nil, err
+		return s.store.Diagnose(err)
 	})
+	if !retry.IsPermanent(err) {
+		err = cmp.Or(context.Cause(s.store.Failed()), err)
+	}
+	return asUsage(err)
+}
+
+// Failed returns a channel that is closed when the dispatcher can no longer work, as after its login is revoked.
+func (s *Service) Failed() <-chan struct{} { return s.store.Failed().Done() }
+
+// Failure returns why Failed is closed, or nil.
+func (s *Service) Failure() error { return asUsage(context.Cause(s.store.Failed())) }
+
+// asUsage makes an unsuitable NATS end the program as a bad setting does.
+func asUsage(err error) error {
+	if errors.Is(err, jetstream.ErrUnsuitable) {
+		return program.Usage(err)
+	}
 	return err
 }
 
@@ -39,21 +55,22 @@ func (s *Service) prepare(ctx context.Context) error {
 func (s *Service) layOut(ctx context.Context) error {
 	role := s.options.Role
 	settings := s.options.Settings
-	if err := s.store.CheckConnection(); err != nil {
+	if err := s.store.CheckServer(ctx, jetstream.RoleDispatcher); err != nil {
 		return err
 	}
 	stored, err := s.store.Retention(ctx)
 	if err != nil {
 		return err
 	}
+	widths := policy.LaneWidths(s.options.Config)
 	err = s.store.Prepare(ctx, jetstream.Layout{
 		Replicas: settings.Replicas, Lease: settings.Lease, OnlyMissing: role != RoleService,
-		Retention: retention(role, settings, stored),
+		Retention: retention(role, settings, stored), StoreBytes: settings.Limits.StoreBytes, Lanes: len(widths),
 	})
 	if err != nil || role == RoleReader {
 		return err
 	}
-	return s.store.SetLanes(ctx, policy.LaneWidths(s.options.Config), settings.Lease)
+	return s.store.SetLanes(ctx, widths, settings.Lease)
 }
 
 // retention returns what the store's retention is to be. stored is 0 for a new store.

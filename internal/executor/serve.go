@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -23,7 +24,7 @@ import (
 	"github.com/turnpike/turnpike/worker/bridge"
 )
 
-// ErrConfig is wrapped by the errors of Serve that a setting, the config file or a plugin causes.
+// ErrConfig is wrapped by the errors of Serve that a setting, the config file, a plugin or an unsuitable NATS causes.
 var ErrConfig = errors.New("bad configuration")
 
 // Options configures Serve. What is left zero comes from the environment and the config file.
@@ -53,7 +54,7 @@ type Options struct {
 }
 
 // Serve runs a worker, which takes turns until ctx ends, then drains: running turns finish, for at most
-// TURNPIKE_DRAIN. It waits for NATS and a dispatcher as long as it takes.
+// TURNPIKE_DRAIN. It waits for NATS and a dispatcher as long as it takes, unless NATS is unsuitable or refuses its login.
 func Serve(ctx context.Context, options Options) error {
 	if err := options.complete(); err != nil {
 		return configError{err}
@@ -93,10 +94,12 @@ func Serve(ctx context.Context, options Options) error {
 		return err
 	}
 	defer stopListening()
-	return claimer.Run(ctx, claimer.Options{
+	ctx, release := store.UntilFailed(ctx)
+	defer release()
+	err = claimer.Run(ctx, claimer.Options{
 		Store: store, Fleet: view, Executor: executor,
 		Lease: settings.Lease, Drain: settings.Drain, Crashes: settings.Limits.Crashes,
-		Abort: options.Abort, Log: log,
+		Abort: options.Abort, Failed: store.Failed().Done(), Log: log, Check: checkUntilSuitable(store),
 		Self: turn.Member{
 			ID: executor.id, Name: settings.WorkerName, Version: version.String(),
 			Config: policy.Digest(options.Config), StartedAt: time.Now(),
@@ -110,6 +113,24 @@ func Serve(ctx context.Context, options Options) error {
 			}
 		},
 	})
+	err = cmp.Or(err, context.Cause(store.Failed()))
+	if errors.Is(err, jetstream.ErrUnsuitable) {
+		return configError{err}
+	}
+	return err
+}
+
+// checkUntilSuitable returns a check of the NATS server that is not repeated once it has passed.
+func checkUntilSuitable(store *jetstream.Store) func(context.Context) error {
+	passed := false
+	return func(ctx context.Context) error {
+		if passed {
+			return nil
+		}
+		err := store.Diagnose(store.CheckServer(ctx, jetstream.RoleWorker))
+		passed = err == nil
+		return err
+	}
 }
 
 // complete reads whatever the options leave to the environment.

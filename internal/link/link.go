@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/turnpike/turnpike/internal/app"
 	"github.com/turnpike/turnpike/internal/app/program"
 	"github.com/turnpike/turnpike/internal/datadir"
+	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -69,13 +71,19 @@ func Open(ctx context.Context, options Options) (*Link, error) {
 	return l, nil
 }
 
+// ErrNotCaller is matched by the error of a login that may not call the dispatchers, such as a worker's.
+var ErrNotCaller = errors.New("this command needs an operator's NATS login")
+
 // dialExternal connects with a reply inbox that the NATS login may read. A command that acts as another account may
 // have that account's login, which can read only the account's inbox, or the operator's, which can read only the
 // default one. So it tries the account's inbox first, and takes the default one if that is denied.
 func (l *Link) dialExternal() error {
-	forever := nats.MaxReconnects(-1)
+	prefixes := []string{strings.TrimSuffix(nats.InboxPrefix, ".")}
 	if l.options.Account != turn.Operator {
-		if err := l.dial("", forever, nats.CustomInboxPrefix(turn.InboxPrefix(l.options.Account))); err != nil {
+		prefixes = slices.Insert(prefixes, 0, turn.InboxPrefix(l.options.Account))
+	}
+	for _, prefix := range prefixes {
+		if err := l.dial("", nats.MaxReconnects(-1), nats.CustomInboxPrefix(prefix)); err != nil {
 			return err
 		}
 		_, err := l.conn.Subscribe(l.conn.NewInbox(), func(*nats.Msg) {})
@@ -85,7 +93,8 @@ func (l *Link) dialExternal() error {
 		}
 		l.conn.Close()
 	}
-	return l.dial("", forever)
+	return program.Usagef("%w, and this one may not subscribe to %s.>; if it is a worker's, run the command on a "+
+		"dispatcher's host, or give it an operator's login in TURNPIKE_NATS_URL", ErrNotCaller, prefixes[0])
 }
 
 // dial connects as the settings say, or to privateURL if there is one.
@@ -103,11 +112,12 @@ func (l *Link) dial(privateURL string, extra ...nats.Option) error {
 		address, options = privateURL, append(options, nats.SetCustomDialer(nil))
 	}
 	l.conn, err = nats.Connect(address, append(options, extra...)...)
+	refusal := jetstream.RefusedConnection(err)
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, nats.ErrAuthorization):
-		return program.Usagef("NATS at %s refused the login; check TURNPIKE_NATS_TOKEN or TURNPIKE_NATS_CREDS", l.Place)
+	case refusal != nil:
+		return program.Usagef("%s: %w", l.Place, refusal)
 	case l.options.Settings.NATSURL != "":
 		return fmt.Errorf("NATS at %s is unreachable (%w); check that it runs and that TURNPIKE_NATS_URL is right",
 			l.Place, err)

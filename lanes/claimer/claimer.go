@@ -23,8 +23,6 @@ import (
 const (
 	// commitGrace is how long a stopping worker keeps trying to store results after it has killed its CLIs.
 	commitGrace = 15 * time.Second
-	// A worker that cannot join the fleet warns after this many tries, and again at this interval of tries.
-	firstJoinWarning, joinWarningEvery = 8, 120
 )
 
 var (
@@ -67,6 +65,11 @@ type Options struct {
 	Crashes int
 	// Abort, when closed, ends the drain early.
 	Abort <-chan struct{}
+	// Check, if set, comes before each try at joining the fleet. If its error is permanent, Run returns it.
+	Check func(context.Context) error
+	// Failed, when closed, says that the store is lost for good. The worker then kills its CLIs and stores nothing more.
+	// The caller ends Run's context too.
+	Failed <-chan struct{}
 	// Ready is called once the worker has announced itself.
 	Ready func()
 	Log   zerolog.Logger
@@ -120,8 +123,10 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer stopAnswering()
-	if !c.join(ctx) {
-		return nil
+	if err := c.join(ctx, options.Check); retry.IsPermanent(err) {
+		return err
+	} else if err != nil {
+		return nil //nolint:nilerr // The worker was told to stop before it had joined.
 	}
 	var background sync.WaitGroup
 	background.Go(func() { c.presence.Keep(storing, c.heartbeat().Lease) })
@@ -136,11 +141,13 @@ func Run(ctx context.Context, options Options) error {
 	select {
 	case <-idle:
 	case <-options.Abort:
+	case <-options.Failed:
 	case <-time.After(options.Drain):
 	}
 	stopRunning(errDrained)
 	select {
 	case <-idle:
+	case <-options.Failed:
 	case <-time.After(commitGrace):
 	}
 	stopStoring()
@@ -150,23 +157,25 @@ func Run(ctx context.Context, options Options) error {
 	return nil
 }
 
-// join waits for a dispatcher to have made the lanes, and announces the worker. It returns false if ctx ends first.
-func (c *claimer) join(ctx context.Context) bool {
-	for failures := 0; ; failures++ {
-		err := c.readLanes(ctx)
-		if err == nil {
-			_, err = c.presence.Announce(ctx)
+// join waits for a dispatcher to have made the lanes, and announces the worker.
+func (c *claimer) join(ctx context.Context, check func(context.Context) error) error {
+	waiting := retry.NewReporter(c.log, "waiting for NATS and a dispatcher")
+	return waiting.Do(ctx, "join the fleet", func() error {
+		if check != nil {
+			if err := check(ctx); err != nil {
+				return err
+			}
 		}
-		if err == nil {
-			return true
+		if err := c.readLanes(ctx); err != nil {
+			return err
 		}
-		if failures%joinWarningEvery == firstJoinWarning {
-			c.log.Warn().Err(err).Msg("waiting for NATS and a dispatcher")
+		_, err := c.presence.Announce(ctx)
+		if retry.IsPermanent(err) {
+			// The worker's own heartbeat may be missing for a moment, as while a stream is being restored.
+			return errors.New(err.Error())
 		}
-		if !retry.BackOff(ctx, failures) {
-			return false
-		}
-	}
+		return err
+	})
 }
 
 // startDrain refuses all further tickets, and returns a channel that is closed once the active ones are done.
