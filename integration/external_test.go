@@ -174,7 +174,7 @@ func TestAccountThatRequiresSizesRefusesNewTurnsBeforeAcceptedOnesLackRoom(t *te
 			accepted := api.Submit(turn.Request{Model: "stub-cli/m", Message: "held GATE:full BYTES:600000"})
 			w.stub.Started("held", 1)
 
-			objects, streams := w.streams.Get("objects").CachedInfo().Config, w.streams.JetStream()
+			objects, streams := w.streams.Get("turnpike_objects").CachedInfo().Config, w.streams.JetStream()
 			filler := make([]byte, 500_000)
 			for range objects.MaxBytes * 85 / 100 / int64(len(filler)) {
 				check.Value(streams.Publish(check.Context(t), "turnpike.object.a.b.c", filler))
@@ -219,7 +219,7 @@ func TestReplicasRiseUnderARunningWorkerButNotPastTheNodes(t *testing.T) {
 
 	// Earlier releases made this stream in a mode that cannot be replicated.
 	ctx, streams := check.Context(t), w.streams.JetStream()
-	hints := w.streams.Get("hints").CachedInfo().Config
+	hints := w.streams.Get("turnpike_hints").CachedInfo().Config
 	hints.PersistMode = natsjs.AsyncPersistMode
 	check.Must(t, streams.DeleteStream(ctx, hints.Name))
 	check.Value(streams.CreateStream(ctx, hints))

@@ -32,6 +32,8 @@ func (s *Store) Prepare(ctx context.Context, layout Layout) error {
 // CheckLayout tells what Prepare would meet, and leaves the store as it is. Only a try shows whether the servers have
 // the memory and the nodes, so it makes a stream for a moment. Its errors go to Diagnose.
 func (s *Store) CheckLayout(ctx context.Context, layout Layout) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*requestWait)
+	defer cancel()
 	return s.withReplicas(layout, func(layout Layout) error {
 		allowed, err := s.allowance(ctx, layout)
 		if err != nil {

@@ -110,7 +110,9 @@ func (s *Store) open(ctx context.Context, area area) (natsjs.Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestWait)
 	defer cancel()
 	stream, err := s.api.Stream(ctx, s.stream(area))
-	s.health.note("open "+s.stream(area), err)
+	if !errors.Is(err, natsjs.ErrStreamNotFound) { // That is an answer, and the usual one for a new store.
+		s.health.note("open "+s.stream(area), err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open stream %s: %w", s.stream(area), err)
 	}

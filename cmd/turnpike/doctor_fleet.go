@@ -69,7 +69,7 @@ func (u *checkup) checkFleet(live bool) bool {
 	}
 	u.add(severityOK, "fleet", count(len(status.Dispatchers), "dispatcher")+" and "+count(len(status.Workers), "worker"))
 	for _, warning := range status.Warnings {
-		u.add(severityNote, "fleet", warning)
+		u.add(severityProblem, "fleet", warning)
 	}
 	return true
 }

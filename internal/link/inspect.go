@@ -47,6 +47,12 @@ func Inspect(ctx context.Context, settings settings.Settings, lanes int) (Inspec
 	layout := jetstream.Layout{Replicas: settings.Replicas, StoreBytes: settings.Limits.StoreBytes, Lanes: lanes}
 	ctx, cancel := context.WithTimeout(ctx, inspectWait)
 	defer cancel()
+	// The other roles were denied a permission on purpose, when LoginRole tried it.
+	endsAtDenial := found.Role == jetstream.RoleDispatcher
+	if endsAtDenial {
+		ctx, cancel = store.UntilFailed(ctx)
+		defer cancel()
+	}
 	err = retry.Do(ctx, func() error {
 		err := store.CheckServer(ctx, found.Role)
 		if err == nil && found.Role == jetstream.RoleDispatcher {
@@ -55,8 +61,7 @@ func Inspect(ctx context.Context, settings settings.Settings, lanes int) (Inspec
 		if err == nil && found.Role != jetstream.RoleCaller {
 			found.Prepared, err = store.HasLanes(ctx)
 		}
-		if found.Role == jetstream.RoleDispatcher && !retry.IsPermanent(err) {
-			// The other roles were denied a permission on purpose, when LoginRole tried it.
+		if endsAtDenial && !retry.IsPermanent(err) {
 			err = cmp.Or(context.Cause(store.Failed()), err)
 		}
 		return store.Diagnose(err)
