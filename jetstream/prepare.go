@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
@@ -86,6 +88,16 @@ func (s *Store) prepareStreams(ctx context.Context, layout Layout, allowed allow
 		return err
 	}
 	delete(streams, deltaArea)
+	if allowed.budget > 0 {
+		// A server that gets the requests together may promise more than it has. In a fixed order, the streams that
+		// took too much in one try also give it back first in the next.
+		for _, area := range slices.Backward(slices.Sorted(maps.Keys(streams))) {
+			if err := s.prepareStream(ctx, streams[area], layout.OnlyMissing); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	var group errgroup.Group
 	for _, config := range streams {
 		group.Go(func() error { return s.prepareStream(ctx, config, layout.OnlyMissing) })
