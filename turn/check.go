@@ -8,11 +8,18 @@ import (
 	"unicode/utf8"
 )
 
-const maxFallbacks = 16
+const (
+	maxFallbacks = 16
+	// maxMetadataDepth leaves room for the records and replies that hold the metadata, within what JSON readers take.
+	// Some common ones stop at 128 levels.
+	maxMetadataDepth = 100
+	// maxStoredMetadata leaves the other half of a NATS message for the rest of a turn's entry.
+	maxStoredMetadata = 512 << 10
+)
 
 // CheckText refuses a request with text that is not valid UTF-8, which encoding it as JSON would silently alter.
 func (r Request) CheckText() error {
-	texts := []string{r.Message, r.System, r.Conversation, r.Key, r.Channel}
+	texts := []string{r.Message, r.System, r.Conversation, r.Key, r.Channel, string(r.Metadata)}
 	for _, message := range r.History {
 		texts = append(texts, message.Content)
 	}
@@ -66,10 +73,11 @@ func (l Limits) Check(r Request) error {
 		return Refuse(CodeInvalid, "timeoutSeconds must be between 1 and %d (TURNPIKE_MAX_RUN)", longestRun)
 	case r.RetrySeconds != nil && (*r.RetrySeconds < 0 || *r.RetrySeconds > longestWait):
 		return Refuse(CodeInvalid, "retrySeconds must be between 0 and %d (TURNPIKE_MAX_WAIT)", longestWait)
-	case len(r.Metadata) > 0 && !json.Valid(r.Metadata):
-		return Refuse(CodeInvalid, "metadata is not valid JSON")
 	case r.After != "" && len(r.History) > 0:
 		return Refuse(CodeInvalid, "history seeds a new conversation, so it cannot go with after")
+	}
+	if err := checkMetadata(r.Metadata); err != nil {
+		return err
 	}
 	for index, image := range r.Images {
 		if err := image.check(index); err != nil {
@@ -85,6 +93,46 @@ func (l Limits) Check(r Request) error {
 		}
 	}
 	return r.CheckText()
+}
+
+// checkMetadata refuses metadata that could not be stored and read back, whatever the limits allow.
+func checkMetadata(metadata json.RawMessage) error {
+	if len(metadata) == 0 {
+		return nil
+	}
+	if depth := nesting(metadata); depth > maxMetadataDepth {
+		return Refuse(CodeInvalid, "metadata is nested %d deep, and the limit is %d; flatten it, or send it as a string",
+			depth, maxMetadataDepth)
+	}
+	stored, err := json.Marshal(metadata)
+	if err != nil {
+		return Refuse(CodeInvalid, "metadata is not valid JSON")
+	}
+	if len(stored) > maxStoredMetadata {
+		return Refuse(CodeTooLarge, "metadata takes %d bytes with <, > and & escaped, and a turn can hold %d",
+			len(stored), maxStoredMetadata)
+	}
+	return nil
+}
+
+// nesting returns how many arrays and objects of a JSON text lie within each other at most.
+func nesting(text []byte) (deepest int) {
+	depth, inString := 0, false
+	for index := 0; index < len(text); index++ {
+		switch char := text[index]; {
+		case char == '"':
+			inString = !inString
+		case char == '\\':
+			index++
+		case inString:
+		case char == '[' || char == '{':
+			depth++
+			deepest = max(deepest, depth)
+		case char == ']' || char == '}':
+			depth--
+		}
+	}
+	return deepest
 }
 
 // ContentType returns the image's type as its bytes show it. MimeType usually comes from a file's extension, and is
