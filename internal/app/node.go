@@ -66,10 +66,24 @@ func (n *node) embed(addr string) error {
 	if err == nil {
 		n.server, err = embedded.Start(embedded.Options{
 			Addr: addr, StoreDir: datadir.Folder(n.settings.DataDir).StoreDir(), Access: access, Log: n.log,
+			Reopened: n.carryOver,
 		})
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, embedded.ErrUnwritable) {
 		return program.Usage(err)
+	}
+	return err
+}
+
+// carryOver tells a reopened server that this process, with its running turns, is still there.
+func (n *node) carryOver(ctx context.Context, conn *nats.Conn, serverIDs []string) error {
+	store, err := jetstream.New(conn, n.settings.Namespace, n.log)
+	if err != nil {
+		return err
+	}
+	err = store.CarryResidentsOver(ctx, serverIDs)
+	if err != nil {
+		return fmt.Errorf("renew this process's heartbeats: %w", err)
 	}
 	return nil
 }

@@ -32,8 +32,9 @@ const (
 type service struct {
 	node node
 	role Role
-	// abort is closed by the second signal.
-	abort <-chan struct{}
+	// abort ends when the drain is to be cut short, which cutShort does.
+	abort    context.Context
+	cutShort context.CancelFunc
 	// presence is nil unless this process owns the data folder.
 	presence *datadir.Presence
 	http     *httpServer
@@ -41,7 +42,7 @@ type service struct {
 
 // Serve runs a service until SIGINT or SIGTERM, and then drains it. A second signal cuts the drain short.
 func Serve(role Role) error {
-	ctx, abort, stopSignals := signals.Notify()
+	ctx, secondSignal, stopSignals := signals.Notify()
 	defer stopSignals()
 	settings, err := LoadSettings()
 	if err != nil {
@@ -52,7 +53,9 @@ func Serve(role Role) error {
 		return err
 	}
 	log := settings.Logger(os.Stderr)
-	s := &service{node: node{settings: settings, config: cfg, log: log}, role: role, abort: abort}
+	s := &service{node: node{settings: settings, config: cfg, log: log}, role: role}
+	s.abort, s.cutShort = context.WithCancel(context.Background())
+	defer s.cutShort()
 	if err = s.start(ctx); err == nil {
 		select {
 		case <-ctx.Done():
@@ -63,7 +66,7 @@ func Serve(role Role) error {
 	} else if ctx.Err() != nil {
 		err = nil // A signal during the start is an ordinary stop.
 	}
-	return errors.Join(err, s.stop())
+	return errors.Join(err, s.stop(secondSignal))
 }
 
 func (s *service) start(ctx context.Context) (err error) {
@@ -90,7 +93,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	s.node.metrics = registry
 	var withWorker *executor.Options
 	if s.role == DispatcherAndWorker {
-		withWorker = &executor.Options{Abort: s.abort}
+		withWorker = &executor.Options{Abort: s.abort.Done()}
 	}
 	if err := s.node.startDispatcher(ctx, dispatcher.RoleService, withWorker); err != nil {
 		return err
@@ -143,7 +146,11 @@ func (s *service) logReady() {
 }
 
 // stop drains the worker, then ends the HTTP server, and then closes the rest.
-func (s *service) stop() error {
+func (s *service) stop(secondSignal <-chan struct{}) error {
+	if s.node.dispatcher != nil {
+		s.node.dispatcher.StartDrain()
+		go s.superviseDrain(s.node.dispatcher, secondSignal)
+	}
 	deadline := time.Now().Add(s.node.settings.Drain)
 	// The worker's error is not lost: node.close returns it again.
 	_ = s.node.worker.stop()
@@ -151,13 +158,29 @@ func (s *service) stop() error {
 		// The only worker has stopped, so HTTP callers that still wait would get no answer.
 		deadline = time.Now()
 	}
-	httpErr := s.http.stop(deadline, s.abort)
+	httpErr := s.http.stop(deadline, s.abort.Done())
 	if s.presence != nil {
 		s.presence.CloseGate()
 		os.Remove(s.node.settings.AddressFile())
 		defer s.presence.Release()
 	}
 	return errors.Join(httpErr, s.node.close())
+}
+
+// superviseDrain cuts the drain short at the second signal, or once the store has taken no writes for a lease. By then
+// the CLIs are dead, and the drain would only wait for a store that may never come back.
+func (s *service) superviseDrain(draining *dispatcher.Service, secondSignal <-chan struct{}) {
+	defer s.cutShort()
+	for draining.UnwritableFor() < s.node.settings.Lease {
+		select {
+		case <-secondSignal:
+			return
+		case <-s.abort.Done():
+			return
+		case <-time.After(time.Second):
+		}
+	}
+	s.node.log.Warn().Msg("the store takes no writes, so the wait for running turns is cut short")
 }
 
 // writeAtomically replaces a file so that no reader sees half of it. The temporary name is fixed, which is safe because

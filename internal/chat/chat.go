@@ -29,6 +29,9 @@ type Dispatcher interface {
 	Cancel(ctx context.Context, account string, id turn.ID) (turn.Turn, error)
 	Models(ctx context.Context, account string) (turn.Catalog, error)
 
+	CheckWorthWaiting() error
+	Await(ctx context.Context, id turn.ID, wait func(context.Context) (turn.Turn, error)) (turn.Turn, error)
+
 	NoteKey(ctx context.Context, account string, request turn.Request) error
 	Find(ctx context.Context, account, key string) (turn.Turn, error)
 	SetHint(ctx context.Context, account, name string, value []byte) error

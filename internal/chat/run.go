@@ -70,6 +70,9 @@ func (r *run) answer(ctx context.Context) (turn.Turn, error) {
 			return ended, err
 		}
 	}
+	if err := r.service.Dispatcher.CheckWorthWaiting(); err != nil {
+		return turn.Turn{}, err
+	}
 	started, watcher, err := r.start(ctx)
 	if err != nil {
 		return turn.Turn{}, err
@@ -86,10 +89,12 @@ func (r *run) relay(
 	r.sink.Started(started)
 	if sink, ok := r.sink.(StreamSink); ok {
 		stream := &stream{sink: sink, id: started.ID}
-		ended, err = watch.Follow(ctx, watcher, stream.take, stream.keepAlive)
+		ended, err = r.service.Dispatcher.Await(ctx, started.ID, func(ctx context.Context) (turn.Turn, error) {
+			return watch.Follow(ctx, watcher, stream.take, stream.keepAlive)
+		})
 		sent = stream.sent.String()
 	} else {
-		ended, err = watcher.Wait(ctx)
+		ended, err = r.service.Dispatcher.Await(ctx, started.ID, watcher.Wait)
 		sent = ended.Text
 	}
 	switch {

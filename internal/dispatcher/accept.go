@@ -20,8 +20,15 @@ func (s *Service) accept(
 ) (last lanes.Entry, created bool, err error) {
 	// The write goes on if the caller hangs up, so that the turn is not left half accepted.
 	ctx = context.WithoutCancel(ctx)
-	if refusal == nil {
+	// A turn that erases is always admitted, since it frees space.
+	needsAdmission := !entry.Op.Erases()
+	if refusal == nil && needsAdmission {
 		refusal = s.admit(ctx, entry)
+	}
+	if refusal == nil && needsAdmission {
+		room := reservationFor(request)
+		refusal = s.reserve(ctx, room)
+		defer s.capacity.ledger.settle(room, entry.Turn.ID)
 	}
 	if last, err = s.appendOrFind(ctx, entry, request, refusal); err != nil {
 		return last, false, err
@@ -87,15 +94,8 @@ func isLarge(request *turn.Request) bool {
 	return len(request.Message)+len(request.System) > largeText || len(request.Images) > 0 || len(request.History) > 0
 }
 
-// admit refuses a turn if the store or its conversation's queue is full, or if it cannot have the place that it asks
-// for in its conversation. A turn that erases is always admitted, since it frees space.
+// admit refuses a turn if its conversation's queue is full, or if it cannot have the place that it asks for there.
 func (s *Service) admit(ctx context.Context, entry lanes.Entry) error {
-	if entry.Op.Erases() {
-		return nil
-	}
-	if err := s.CheckCapacity(); err != nil {
-		return err
-	}
 	conversation := entry.Turn.ID.Conversation()
 	limit := s.options.Settings.Limits.WaitingTurns
 	return s.retry(ctx, func(ctx context.Context) error {

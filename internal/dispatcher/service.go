@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -63,8 +62,8 @@ type Service struct {
 	fleet     *fleet.View
 	scheduler *scheduler.Scheduler
 	metrics   *metrics
-	// full is the refusal that new turns get while the store is at its capacity, and otherwise nil.
-	full atomic.Pointer[turn.Refusal]
+	capacity  capacity
+	health    health
 
 	stop       func()
 	background sync.WaitGroup

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"context"
 	"errors"
 
 	"github.com/turnpike/turnpike/internal/httpapi/httpio"
@@ -34,7 +35,9 @@ func (s *server) events(x *httpio.Exchange) error {
 		return stream.Flush()
 	}
 	if err = stream.Flush(); err == nil {
-		_, err = watch.Follow(ctx, watcher, send, keepAlive)
+		_, err = s.service.Await(ctx, turnID(x), func(ctx context.Context) (turn.Turn, error) {
+			return watch.Follow(ctx, watcher, send, keepAlive)
+		})
 	}
 	// The response has begun, so a refusal has to be an event. Any other error means that the reader has gone.
 	if refusal, ok := errors.AsType[*turn.Refusal](err); ok {

@@ -13,7 +13,7 @@ type health struct {
 func healthy(x *httpio.Exchange) error { return x.Reply(http.StatusOK, health{"ok"}, nil) }
 
 func (s *server) ready(x *httpio.Exchange) error {
-	return x.Reply(http.StatusOK, health{"ok"}, s.service.Ready())
+	return x.Reply(http.StatusOK, health{"ok"}, s.service.CheckTakesTurns())
 }
 
 func (s *server) status(x *httpio.Exchange) error {

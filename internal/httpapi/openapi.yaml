@@ -186,7 +186,7 @@ paths:
   /readyz:
     get:
       operationId: getReadiness
-      summary: Succeeds while the dispatcher can take turns.
+      summary: Succeeds while the store takes new turns and the process is not stopping. Needs no worker.
       security: []
       responses:
         "200": {$ref: "#/components/responses/Health"}
@@ -260,7 +260,7 @@ components:
         channel: {type: string}
         history: {type: array, items: {$ref: "#/components/schemas/Message"}, description: Seeds a new conversation.}
         after: {type: string, description: The turn that this one must directly follow.}
-        metadata: {description: Any JSON value. The turn echoes it.}
+        metadata: {description: Any JSON value nested at most 100 deep. The turn echoes it.}
         timeoutSeconds: {type: integer}
         retrySeconds: {type: integer, default: 600, description: How long to keep trying through rate limits and outages.}
         stateless: {type: boolean, description: Run without tools and keep no session.}

@@ -33,13 +33,17 @@ func (s *server) submit(x *httpio.Exchange) error {
 		stored, err := s.service.Submit(ctx, account, request)
 		return replyAccepted(x, stored, err)
 	}
+	// A request with a key may repeat one whose turn is running or done, and is safe to store in any case.
+	if err := s.service.CheckWorthWaiting(); err != nil && request.Key == "" {
+		return err
+	}
 	accepted, watcher, err := s.service.Stream(ctx, account, request)
 	if err != nil {
 		return err
 	}
 	defer watcher.Close()
 	setLocation(x, accepted.ID)
-	finished, err := watcher.Wait(ctx)
+	finished, err := s.service.Await(ctx, accepted.ID, watcher.Wait)
 	return x.Reply(http.StatusOK, finished, err)
 }
 

@@ -10,9 +10,6 @@ import (
 
 // upload keeps one piece of a large request for a few minutes, and returns it without its data.
 func (s *server) upload(ctx context.Context, account string, piece turn.Piece) (turn.Piece, error) {
-	if err := s.service.CheckCapacity(); err != nil {
-		return turn.Piece{}, err
-	}
 	if piece.Name == "" || piece.Index < 0 || len(piece.Data) == 0 || len(piece.Data) > turn.PieceBytes {
 		return turn.Piece{}, turn.Refuse(turn.CodeInvalid,
 			"a chunk needs a transfer name, an index from 0, and 1 to %d bytes of data", turn.PieceBytes)
@@ -21,7 +18,7 @@ func (s *server) upload(ctx context.Context, account string, piece turn.Piece) (
 	if int64(piece.Index) > 4*s.maxRequestBytes/turn.PieceBytes {
 		return turn.Piece{}, s.tooLarge()
 	}
-	return turn.Piece{Name: piece.Name, Index: piece.Index}, s.service.PutPiece(ctx, account, piece)
+	return turn.Piece{Name: piece.Name, Index: piece.Index}, s.service.UploadPiece(ctx, account, piece)
 }
 
 // download returns the named piece with its data.

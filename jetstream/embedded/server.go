@@ -2,11 +2,12 @@
 package embedded
 
 import (
+	"context"
 	"fmt"
-	"math"
 	"net"
 	"strconv"
-	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -14,7 +15,7 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// Options says where a server listens and stores. Only Log may be left out.
+// Options says where a server listens and stores. Log and Reopened may be left out.
 type Options struct {
 	// Addr is host:port. Port 0 picks a free one.
 	Addr string
@@ -22,49 +23,51 @@ type Options struct {
 	StoreDir string
 	Access   Access
 	Log      zerolog.Logger
+	// Reopened is called when a new server has replaced one whose write failed, before any other client can connect.
+	// It gets a connection, and the ids of all the servers since Start. After an error, the store is reopened again.
+	Reopened func(ctx context.Context, conn *nats.Conn, serverIDs []string) error
 }
 
 // Server is a running NATS server that syncs every write. It handles no signals.
+//
+// One failed write stops a NATS stream until its server restarts. So after one, a Server waits for the disk to take
+// writes again, and restarts NATS inside the process.
 type Server struct {
-	nats    *server.Server
 	options Options
+	host    string
 	addr    *net.TCPAddr
+	current atomic.Pointer[instance]
+	// ids has the server id of every instance so far.
+	ids []string
+
+	stop       context.CancelFunc
+	background sync.WaitGroup
 }
 
-// Start returns once the store is recovered and the server takes connections.
+// Start returns once the store is recovered and the server takes connections. On a full disk it returns ErrUnwritable.
 func Start(options Options) (*Server, error) {
 	host, port, err := splitAddr(options.Addr)
 	if err != nil {
 		return nil, err
 	}
-	config := &server.Options{
-		ServerName: "turnpike", Host: host, Port: port, NoSigs: true,
-		JetStream: true, StoreDir: options.StoreDir, SyncAlways: true,
-		// By default the server limits its store by the disk space that is free at its start, and refuses streams that
-		// could outgrow that. This lifts the limit; dispatchers watch DiskFree instead.
-		JetStreamMaxStore: math.MaxInt64 / 4,
-	}
-	if err := options.Access.apply(config); err != nil {
+	s := &Server{options: options, host: host}
+	if err := s.checkRoom(); err != nil {
 		return nil, err
 	}
-	inner, err := server.NewServer(config)
+	first, err := openInstance(options, host, port)
 	if err != nil {
-		return nil, fmt.Errorf("configure the embedded NATS server: %w", err)
+		return nil, err
 	}
-	log := &serverLog{log: options.Log.With().Str("part", "nats").Logger()}
-	inner.SetLogger(log, false, false)
-	inner.Start()
-
-	addr, listening := inner.Addr().(*net.TCPAddr)
-	if !listening {
-		advice := "check the folder " + options.StoreDir
-		if strings.HasPrefix(log.lastFatal(), "Error listening") {
-			advice = "set TURNPIKE_NATS_ADDR to a free address, or TURNPIKE_NATS_URL to use a server that already runs"
-		}
-		inner.Shutdown()
-		return nil, fmt.Errorf("start the embedded NATS server: %s; %s", log.lastFatal(), advice)
+	if s.addr, err = first.listen(); err != nil {
+		first.close()
+		return nil, err
 	}
-	return &Server{nats: inner, options: options, addr: addr}, nil
+	s.current.Store(first)
+	s.ids = []string{first.nats.ID()}
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.background.Go(func() { s.keepWritable(ctx) })
+	return s, nil
 }
 
 func splitAddr(addr string) (host string, port int, err error) {
@@ -95,25 +98,29 @@ func (s *Server) Loopback() bool { return s.addr.IP.IsLoopback() }
 
 // InProcess returns the options with which a client of this process connects without a socket.
 func (s *Server) InProcess() []nats.Option {
-	return []nats.Option{nats.InProcessServer(s.nats), s.options.Access.ownLogin()}
+	return []nats.Option{nats.InProcessServer(s), s.options.Access.ownLogin()}
 }
+
+// InProcessConn implements nats.InProcessConnProvider.
+func (s *Server) InProcessConn() (net.Conn, error) { return s.current.Load().nats.InProcessConn() }
 
 // DiskFree returns the free bytes under the store, or 0 if the store's file system does not answer.
 func (s *Server) DiskFree() int64 {
+	free, _ := freeBytes(s.options.StoreDir)
+	return free
+}
+
+func freeBytes(folder string) (int64, error) {
 	var stat syscall.Statfs_t
-	if syscall.Statfs(s.options.StoreDir, &stat) != nil {
-		return 0
+	if err := syscall.Statfs(folder, &stat); err != nil {
+		return 0, err
 	}
-	return int64(stat.Bavail * uint64(stat.Bsize))
+	return int64(stat.Bavail * uint64(stat.Bsize)), nil
 }
 
 // Close returns once the store is closed and another server may open it.
 func (s *Server) Close() {
-	// Stopping JetStream first saves 50 ms. Shutdown would spend them warning open pulls, whose connections it then
-	// closes anyway.
-	if err := s.nats.ShutdownJetStream(); err != nil {
-		s.options.Log.Warn().Err(err).Msg("stop JetStream")
-	}
-	s.nats.Shutdown()
-	s.nats.WaitForShutdown()
+	s.stop()
+	s.background.Wait()
+	s.current.Load().close()
 }

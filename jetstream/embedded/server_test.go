@@ -60,7 +60,7 @@ func TestSyncedWritesOutliveTheServer(t *testing.T) {
 	t.Parallel()
 	options := freeOptions(t)
 	first := start(t, options)
-	if !first.nats.JetStreamConfig().SyncAlways {
+	if !first.current.Load().nats.JetStreamConfig().SyncAlways {
 		t.Error("the server does not sync every write")
 	}
 	free := first.DiskFree()

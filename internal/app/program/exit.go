@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"syscall"
 
 	"github.com/turnpike/turnpike/turn"
 )
@@ -34,6 +35,8 @@ func ExitCode(err error) int {
 	switch {
 	case err == nil:
 		return ExitDone
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return ExitFailed // No setting is wrong, and a supervisor should try again.
 	case isUsage, isBadRequest:
 		return ExitUsage
 	default:
