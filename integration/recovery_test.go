@@ -7,6 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
+	"github.com/turnpike/turnpike/client"
 	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
@@ -16,6 +19,8 @@ import (
 const (
 	testLease  = 5 * time.Second
 	shortLease = "TURNPIKE_LEASE=5s"
+	// endlessLease outlasts a test, so a takeover under it owes nothing to the lease.
+	endlessLease = "TURNPIKE_LEASE=1h"
 )
 
 // fleetWorld has an external server, a dispatcher and a short lease.
@@ -30,7 +35,14 @@ func fleetWorld(t *testing.T) (*world, *natsNode, testfleet.Caller) {
 
 func TestKilledWorkersTurnRunsElsewhereUnlessItMayHaveActed(t *testing.T) {
 	t.Parallel()
-	w, _, api := fleetWorld(t)
+	w := newWorld(t)
+	w.setEnv(endlessLease)
+	urlOf := w.leastPrivilege()
+	w.dispatcher("TURNPIKE_NATS_URL=" + urlOf("dispatcher"))
+	w.setEnv("TURNPIKE_NATS_URL=" + urlOf("worker"))
+	conn := check.Value(nats.Connect(urlOf("operator"), nats.Timeout(check.Timeout)))
+	t.Cleanup(conn.Close)
+	api := testfleet.NewCaller(t, check.Value(client.New(conn, client.Options{Account: turn.Operator})))
 	doomed := w.worker("doomed")
 	safe := api.Submit(turn.Request{Conversation: "c", Model: "stub-cli/m", Message: "safe LOCK:c CHILD GATE:go"}).ID
 	next := api.Submit(turn.Request{Conversation: "c", Model: "stub-cli/m", Message: "next LOCK:c"}).ID
@@ -57,6 +69,47 @@ func TestKilledWorkersTurnRunsElsewhereUnlessItMayHaveActed(t *testing.T) {
 		t.Errorf("the risky turn is %s", check.Dump(got))
 	}
 	api.Ask(turn.Request{Model: "serial-cli/m", Message: "the serial lane goes on"})
+	check.Equal(t, len(w.stub.Steps("overlap", "")), 0)
+}
+
+func TestKilledWorkersTurnsSayWhatBecameOfThemWithNoOtherWorker(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.setEnv(endlessLease)
+	w.dispatcher()
+	api := w.asOperator()
+	doomed := w.worker("doomed")
+	safe := api.Submit(turn.Request{Model: "stub-cli/m", Message: "safe GATE:go"}).ID
+	risky := api.Submit(turn.Request{Model: "serial-cli/m", Message: "risky GATE:go"}).ID
+	w.stub.Started("GATE", 2)
+	doomed.kill()
+	check.Equal(t, api.Wait(risky).Error.Class, turn.ClassInterrupted)
+	api.AwaitWaiting(safe, "take over from doomed")
+	check.Equal(t, len(api.Status().Workers), 0)
+	w.stub.Open("go")
+	w.worker("heir")
+	api.Succeeds(safe)
+}
+
+// The test takes the ticket itself. To the lane, that is the same as a worker that dies between its pull and its claim.
+func TestTicketThatAKilledWorkerNeverClaimedReturnsToItsSerialLane(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.setEnv(endlessLease)
+	w.external()
+	w.dispatcher()
+	api := w.asOperator()
+	first := api.Submit(turn.Request{Model: "serial-cli/m", Message: "first"}).ID
+	second := api.Submit(turn.Request{Model: "serial-cli/m", Message: "second"}).ID
+	pull := "$JS.API.CONSUMER.MSG.NEXT.turnpike_lanes.serial-cli"
+	check.Value(w.connect().Request(pull, []byte(`{"batch":1}`), check.Timeout))
+	doomed := w.worker("doomed")
+	w.worker("heir")
+	doomed.kill()
+	earlier, later := api.Succeeds(first), api.Succeeds(second)
+	if later.StartedAt.Before(earlier.StartedAt) {
+		t.Errorf("the lane lost its order: %s", check.Dump([]turn.Turn{earlier, later}))
+	}
 }
 
 func TestFrozenWorkersCLIIsDeadBeforeTheTakerStarts(t *testing.T) {
@@ -75,6 +128,25 @@ func TestFrozenWorkersCLIIsDeadBeforeTheTakerStarts(t *testing.T) {
 	if got.Worker != "taker" || len(w.stub.Steps("overlap", "")) > 0 {
 		t.Errorf("the turn is %s, with overlaps %s", check.Dump(got), check.Dump(w.stub.Steps("overlap", "")))
 	}
+}
+
+func TestTurnOfASilentWorkerShowsAsWaitingForIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.setEnv(endlessLease)
+	w.dispatcher()
+	api := w.asOperator()
+	frozen := w.worker("frozen")
+	id := api.Submit(turn.Request{Model: "stub-cli/m", Message: "job GATE:go"}).ID
+	w.stub.Started("job", 1)
+	frozen.signal(syscall.SIGSTOP)
+	api.AwaitWaiting(id, "waiting for worker frozen, which is silent, until")
+	check.Equal(t, api.Get(id).State, turn.Queued)
+	w.exits(w.run("show", string(id)), 0, "frozen, which is silent")
+	frozen.signal(syscall.SIGCONT)
+	check.Eventually(t, "the turn to show as running", func() bool { return api.Get(id).State == turn.Running })
+	w.stub.Open("go")
+	check.Equal(t, testfleet.Outcomes(api.Succeeds(id)), "ok")
 }
 
 // NATS may deliver a ticket again early, as after a stale Nak. While the worker that holds the turn cannot be reached,

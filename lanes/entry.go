@@ -79,6 +79,8 @@ type Plan struct {
 	// Logins counts the current candidate's logins that were turned away in this round.
 	Logins  int `json:"logins,omitempty"`
 	Crashes int `json:"crashes,omitempty"`
+	// HostFaults counts the attempts that were handed back for a fault of their host.
+	HostFaults int `json:"hostFaults,omitempty"`
 	// TriedAgain says that the turn has had its one retry of a failure that may have been a race.
 	TriedAgain bool `json:"triedAgain,omitempty"`
 	// Fresh, if set, is why the current candidate must not resume its session.

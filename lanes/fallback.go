@@ -13,6 +13,8 @@ import (
 const (
 	firstBackoff   = time.Second
 	longestBackoff = time.Minute
+	// maxHostFaults stops a turn that itself fills the disk of every worker that runs it.
+	maxHostFaults = 20
 )
 
 // AttemptFailure is an attempt that gave no answer.
@@ -20,6 +22,8 @@ type AttemptFailure struct {
 	turn.Failure
 	// Killed says that the attempt was cut off, or died.
 	Killed bool
+	// HostFault says that the worker's host is to blame, and that the worker has withdrawn.
+	HostFault bool
 	// AllToolsReported says that the attempt provably made no tool call beyond those in its events.
 	AllToolsReported bool
 	// TryAgain says that a race may have caused the failure. A turn's first such failure is retried with no cooldown.
@@ -57,6 +61,10 @@ func (e Entry) TriesAgain(failed AttemptFailure) bool {
 func (e Entry) AfterFailure(failed AttemptFailure, crashLimit int, now time.Time) Entry {
 	if e.Cancel {
 		return e.finishCancelled(now)
+	}
+	if failed.HostFault && !e.mayHaveActed() && e.Plan.HostFaults < maxHostFaults {
+		e.Plan.HostFaults++
+		return e.HandBack(now)
 	}
 	failure := failed.Failure
 	failure.Message = clip.Text(failure.Message, maxFailureBytes)

@@ -21,9 +21,9 @@ var (
 type Guard struct {
 	mu   sync.Mutex
 	link *link
-	// lease is the latest renewal, which is kept for a guard process that replaces this one.
-	lease  message
-	closed bool
+	// lease, which is the latest renewal, and will are kept for a guard process that replaces this one.
+	lease, will message
+	closed      bool
 }
 
 // StartGuard starts a guard, which has no deadline until the first Renew.
@@ -52,6 +52,9 @@ func (g *Guard) Close() {
 	g.mu.Lock()
 	g.closed = true
 	link := g.link
+	if g.will.kind == kindWill {
+		_ = link.send(message{kind: kindWill}) // A guard process that does not get this has ended.
+	}
 	g.mu.Unlock()
 	link.close()
 }
@@ -93,8 +96,13 @@ func (g *Guard) liveLink() (*link, error) {
 		return nil, err
 	}
 	g.link = link
-	if g.lease.kind == kindRenew {
-		return link, link.send(g.lease)
+	for _, kept := range []message{g.lease, g.will} {
+		if kept.kind == 0 {
+			continue
+		}
+		if err := link.send(kept); err != nil {
+			return nil, err
+		}
 	}
 	return link, nil
 }

@@ -25,7 +25,8 @@ const (
 	sweepInterval = 10 * time.Millisecond
 )
 
-// init turns the program into the guard process if it was started as one. It then never returns.
+// init turns the program into the guard process if it was started as one. It then returns only to let the program
+// carry out a will.
 func init() {
 	if len(os.Args) != 1 || os.Args[0] != guardName {
 		return
@@ -38,13 +39,17 @@ func init() {
 		fmt.Fprintln(os.Stderr, guardName+":", err)
 		syscall.Exit(1)
 	}
-	// os.Exit would run the hooks of a program that never started.
-	syscall.Exit(0)
+	if dueWill == nil {
+		// os.Exit would run the hooks of a program that never started.
+		syscall.Exit(0)
+	}
 }
 
 // guardProcess is the state of the guard process.
 type guardProcess struct {
 	wire *wire
+	// worker is the worker's pid.
+	worker int
 	// reports counts the reports that are still being sent.
 	reports sync.WaitGroup
 	// finished receives once the worker has gone and nothing is left to kill.
@@ -68,6 +73,8 @@ type guardProcess struct {
 	sweepTimer *time.Timer
 	// closingAt is when the worker went away, or zero.
 	closingAt time.Time
+	// will is the worker's latest.
+	will message
 }
 
 // guardedChild is a child, as its guard sees it.
@@ -94,6 +101,7 @@ func runGuard(first mark) error {
 	}
 	g := &guardProcess{
 		wire:     wire,
+		worker:   os.Getppid(),
 		finished: make(chan struct{}, 1),
 		newest:   first,
 		children: map[mark]*guardedChild{},
@@ -121,6 +129,7 @@ func runGuard(first mark) error {
 	g.mu.Lock() // It is never unlocked, so that no further report is started.
 	_ = wire.file.SetWriteDeadline(time.Now().Add(killTimeout))
 	g.reports.Wait()
+	g.prepareWill()
 	return nil
 }
 
@@ -182,6 +191,8 @@ func (g *guardProcess) handle(request message) {
 	case kindRenew:
 		g.deadline = time.Duration(request.value)
 		g.enforceLease()
+	case kindWill:
+		g.will = request
 	default:
 	}
 }

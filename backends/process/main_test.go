@@ -28,6 +28,8 @@ func TestMain(m *testing.M) {
 		playDaemon()
 	case "play-sleeper":
 		time.Sleep(10 * time.Minute)
+	case "play-testator":
+		playTestator()
 	case "play-worker":
 		playWorker()
 	default:

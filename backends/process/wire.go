@@ -19,6 +19,7 @@ const (
 	kindStart kind = iota + 1 // the body is a command, and the files are its stdin, stdout and stderr
 	kindStop
 	kindRenew // the value is a deadline on the system's monotonic clock
+	kindWill  // the body is a will, whose length is the value, then a folder and an environment
 
 	// From the guard. Reports may overtake each other.
 	kindReady

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/fleet"
 	"github.com/turnpike/turnpike/lanes/scheduler"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -23,9 +24,22 @@ func (s *Service) Get(ctx context.Context, account string, id turn.ID) (turn.Tur
 func (s *Service) present(ctx context.Context, entry lanes.Entry) (turn.Turn, error) {
 	if entry.State != turn.Succeeded {
 		entry.Turn.Waiting = s.waiting(entry)
+		if silence, silent := s.fleet.Silence(entry.Holder); silent {
+			entry.Turn.State = turn.Queued
+			entry.Turn.Waiting = describeSilence(entry.Turn.Worker, silence)
+		}
 		return entry.Turn, nil
 	}
 	return retryValue(ctx, s, func(ctx context.Context) (turn.Turn, error) { return s.store.Turn(ctx, entry) })
+}
+
+// describeSilence says what a turn waits for whose worker has stopped sending heartbeats.
+func describeSilence(worker string, silence fleet.Silence) string {
+	if silence.Gone {
+		return "waiting for another worker to take over from " + worker + ", which is gone"
+	}
+	return fmt.Sprintf("waiting for worker %s, which is silent, until its lease ends at about %s",
+		worker, silence.LeaseEnd.UTC().Format(time.RFC3339))
 }
 
 // waiting says in words what a turn waits for, if it does.
@@ -43,7 +57,7 @@ func (s *Service) waiting(entry lanes.Entry) string {
 	if entry.Op != "" {
 		return "carrying out the " + string(entry.Op)
 	}
-	if entry.NotBefore.After(time.Now()) {
+	if entry.NotBefore.After(s.fleet.Now()) {
 		return entry.DescribeWait()
 	}
 	availability := s.fleet.Availability(entry.Route)
@@ -55,6 +69,8 @@ func (s *Service) waiting(entry lanes.Entry) string {
 		return fmt.Sprintf("waiting on the lane of %s, which runs %d at a time", lane.Name, lane.Width)
 	case len(availability.Ready) > 0:
 		return "waiting for a free worker of " + entry.Provider
+	case availability.Withdrawn != "":
+		return "waiting: " + availability.Withdrawn
 	case availability.Checking:
 		return "waiting for a worker to check " + entry.Provider
 	case availability.Cooling != nil:

@@ -64,12 +64,17 @@ func (e *executor) Execute(ctx context.Context, claim *claimer.Claim) (released 
 	a := e.newAttempt(claim)
 	answer, err := a.answer(ctx)
 	if err != nil {
+		if ctx.Err() == nil {
+			err = e.blameHost(err)
+		}
 		failure := a.describeFailure(err)
 		if failure.Unsafe {
 			e.withdraw(ctx, a.provider, failure.Message)
 		}
 		a.sharePrelude(ctx)
-		e.metrics.countFailure(a.entry.Provider, failure.Class)
+		if !failure.HostFault {
+			e.metrics.countFailure(a.entry.Provider, failure.Class)
+		}
 		claim.Fail(failure)
 		return nil
 	}
@@ -104,7 +109,7 @@ func (a *attempt) answer(ctx context.Context) (lanes.Answer, error) {
 		return lanes.Answer{}, err
 	}
 	answer, err := a.runSession(ctx)
-	if lost, ok := errors.AsType[lostSessionFile](err); ok && ctx.Err() == nil {
+	if lost, ok := errors.AsType[lostSessionFile](err); ok && ctx.Err() == nil && !isHostFault(err) {
 		a.log.Warn().Err(lost.error).Msg("the session cannot be restored, so a new one starts with a prelude")
 		a.session.abandon(turn.ReasonTranscriptMissing)
 		a.began = false
@@ -159,7 +164,14 @@ func (a *attempt) runSession(ctx context.Context) (lanes.Answer, error) {
 		result, err = a.ask(run)
 	}
 	if err != nil {
-		return lanes.Answer{}, run.Fail(err)
+		// This looks at the data folder while the process's files are still there, since they may be what filled it.
+		hostAtFault := ctx.Err() == nil && isHostFault(a.executor.blameHost(err))
+		err = run.Fail(err)
+		if hostAtFault {
+			a.began = run.Prompted()
+			err = hostFault{err}
+		}
+		return lanes.Answer{}, err
 	}
 
 	answer := lanes.Answer{Text: result.Text, LastMessageAt: run.LastMessageAt(), Usage: result.Usage}
@@ -177,6 +189,10 @@ func (a *attempt) runSession(ctx context.Context) (lanes.Answer, error) {
 // ask gives the prompt to the run's process. If there is none, it restores the session and starts one.
 func (a *attempt) ask(run *pool.Run) (backends.Result, error) {
 	if !run.HasProcess() {
+		// A CLI that has tools and then fails for want of room could not be run again elsewhere.
+		if err := a.executor.checkDataFolder(inspectFolder); err != nil {
+			return backends.Result{}, err
+		}
 		resume, err := a.restoreSession(run.Context())
 		if err != nil {
 			return backends.Result{}, err
@@ -201,7 +217,7 @@ func (a *attempt) addToConversation(answer *lanes.Answer, warm bool) {
 	} else {
 		answer.Previous = state.Last
 		answer.Unfinished = state.Unfinished
-		state = state.Succeed(a.entry, time.Now())
+		state = state.Succeed(a.entry, a.claim.Now())
 		binding.Turns = state.Turns
 	}
 	fileMissedTurn := a.storesFile() && answer.Chunk == nil
@@ -242,7 +258,12 @@ func (a *attempt) describeFailure(err error) lanes.AttemptFailure {
 		TryAgain: failed.TryAgain, WholeLogin: failed.WholeLogin, Unsafe: failed.Unsafe,
 		Session: a.session.binding.Fence,
 	}
-	failure.RetryAt = backends.PlausibleRetry(failure.RetryAt, time.Now())
+	failure.RetryAt = retryTime(failure.RetryAt, time.Now(), a.claim.Now())
+	if isHostFault(err) && !failure.Unsafe {
+		failure.HostFault = true
+		failure.Message = "the worker's data folder was unusable: " + failure.Message
+		return failure
+	}
 	if failure.Class == turn.ClassRateLimit {
 		failure.Model = a.executor.modelNames(a.provider, a.entry.Turn.Model)
 	}
@@ -255,4 +276,13 @@ func (a *attempt) describeFailure(err error) lanes.AttemptFailure {
 		failure.Fresh = turn.ReasonOverflow
 	}
 	return failure
+}
+
+// retryTime returns a vendor's reset time by the store's clock, or the zero time if it is not to be believed. A vendor
+// names either a time, in whole seconds, or a wait, which the driver has added to the host's clock.
+func retryTime(at, hostNow, storeNow time.Time) time.Time {
+	if at.Nanosecond() != 0 {
+		at = storeNow.Add(at.Sub(hostNow))
+	}
+	return backends.PlausibleRetry(at, storeNow)
 }

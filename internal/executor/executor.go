@@ -39,6 +39,7 @@ type executor struct {
 	// tools are the plugins' tools.
 	tools []bridge.Tool
 	store *jetstream.Store
+	fleet *fleet.View
 	log   zerolog.Logger
 
 	host         backends.Host
@@ -53,6 +54,7 @@ type executor struct {
 	providers     map[string]*provider
 	offersChanged wake.Signal
 	workspaces    workspaces
+	dataFolder    dataFolder
 
 	// ctx ends the background work.
 	ctx        context.Context
@@ -65,7 +67,7 @@ func newExecutor(
 ) (_ *executor, err error) {
 	e := &executor{
 		id: rand.Text(), settings: *options.Settings, config: options.Config, widths: policy.LaneWidths(options.Config),
-		tools: options.Tools, store: store, log: log,
+		tools: options.Tools, store: store, fleet: view, log: log,
 		assembler: agentcontext.New(options.Config, os.Environ(), log), bridge: bridge.New(), metrics: newMetrics(),
 		providers: map[string]*provider{}, offersChanged: wake.NewSignal(),
 	}
@@ -84,6 +86,10 @@ func newExecutor(
 	if e.host, err = openHost(e.settings, e.config); err != nil {
 		return nil, err
 	}
+	if err := e.leaveWill(options.Conn); err != nil {
+		e.host.Guard.Close()
+		return nil, err
+	}
 	e.pool, err = pool.New(pool.Options{
 		Host: e.host, Dir: filepath.Join(e.settings.DataDir, processesFolder),
 		Size: e.settings.WarmProcesses, Idle: e.settings.WarmIdle, Spares: !options.ShortLived,
@@ -93,6 +99,7 @@ func newExecutor(
 		return nil, err
 	}
 	e.ctx, e.stop = context.WithCancel(context.Background())
+	e.watchDataFolder()
 	e.watchWorkspaces()
 	e.startProbes()
 	return e, nil

@@ -78,6 +78,13 @@ func (e *executor) probe(ctx context.Context, provider *provider) {
 		offer.Problem = clip.Text(err.Error(), maxProblemBytes)
 	}
 	provider.mutex.Lock()
+	worked := provider.offer.Problem == ""
+	provider.mutex.Unlock()
+	// A CLI may fail for want of room. It is probed again when the worker comes back.
+	if err != nil && worked && isHostFault(e.blameHost(err)) {
+		return
+	}
+	provider.mutex.Lock()
 	changed := offer != provider.offer
 	provider.offer = offer
 	if err == nil {

@@ -113,7 +113,14 @@ func (e *executor) ensureWorkspace(agent config.Agent) error {
 		}
 		return nil
 	}
-	if err := os.MkdirAll(workspaceOf(e.settings, agent), 0o700); err != nil {
+	workspace := workspaceOf(e.settings, agent)
+	if checkFolder(workspace) == nil {
+		return nil
+	}
+	if err := e.checkDataFolder(inspectFolder); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(workspace, 0o700); err != nil {
 		return backends.Reported(turn.ClassUnavailable, "the workspace of agent %q: %v", agent.ID, err)
 	}
 	return nil

@@ -79,6 +79,13 @@ func New(options Options) (*Pool, error) {
 	return p, nil
 }
 
+// HasProcesses reports whether any conversation has a process, idle or at work.
+func (p *Pool) HasProcesses() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.idle)+len(p.locked) > 0
+}
+
 // Drop closes a conversation's idle processes, and returns once they are gone.
 func (p *Pool) Drop(conversation turn.ConversationID) {
 	var closing []<-chan struct{}

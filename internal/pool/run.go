@@ -176,6 +176,9 @@ func (r *Run) discardUnfit() error {
 	return ErrUnfit
 }
 
+// Prompted reports whether a CLI may have got the prompt.
+func (r *Run) Prompted() bool { return r.prompted }
+
 // LastMessageAt returns the offset of the last message in the answer.
 func (r *Run) LastMessageAt() int { return r.lastMessageAt }
 

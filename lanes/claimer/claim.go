@@ -14,6 +14,9 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
+// goneCheckInterval is how often a worker that waits out another's lease looks whether that one has left.
+const goneCheckInterval = 50 * time.Millisecond
+
 // claimAndRun decides whether this worker runs a ticket's turn. If so, it claims the turn and makes the attempt.
 func (c *claimer) claimAndRun(ticket *activeTicket) laneReply {
 	last, state, err := c.readTurn(ticket)
@@ -55,7 +58,7 @@ func (c *claimer) claimAndRun(ticket *activeTicket) laneReply {
 	// claim would take the probe for used, and skip this very turn.
 	if len(admission.Probes) > 0 {
 		if !won {
-			c.cooldowns.ReturnProbes(admission, time.Now())
+			c.cooldowns.ReturnProbes(admission, c.now())
 		}
 		c.announce(c.storing)
 	}
@@ -148,8 +151,11 @@ func (c *claimer) awaitHolderGone(ticket *activeTicket, holder string) bool {
 		if err != nil || left <= 0 {
 			return err == nil
 		}
-		if !retry.Sleep(ctx, min(left, c.heartbeatInterval())) {
-			return false
+		askAt := time.Now().Add(min(left, c.heartbeatInterval()))
+		for time.Now().Before(askAt) && !c.fleet.Gone(holder) {
+			if !retry.Sleep(ctx, goneCheckInterval) {
+				return false
+			}
 		}
 	}
 }
@@ -159,9 +165,9 @@ func (c *claimer) admit(admission *fleet.Attempt, plan AttemptPlan) bool {
 	if !c.serves(admission.Route) {
 		return false
 	}
-	admitted := plan.Offer.Problem == "" && !plan.NoWorkspace
+	admitted := plan.Offer.Problem == "" && !plan.NoWorkspace && c.executor.Withdrawn() == ""
 	if admitted {
-		admitted = c.cooldowns.Admit(admission, time.Now())
+		admitted = c.cooldowns.Admit(admission, c.now())
 	}
 	if !admitted {
 		c.announce(c.storing)
@@ -181,7 +187,7 @@ func (c *claimer) appendStarted(
 		if last.Kind != seen.Kind || last.Claim != seen.Claim || ticket.delivery.SpentBy(last) {
 			return last, nil, false
 		}
-		now := time.Now()
+		now := c.now()
 		// The worker that started the turn is gone. Ending its attempt may end the whole turn.
 		if last.Kind == lanes.Started {
 			last = last.Crash(c.crashLimit, now)

@@ -66,16 +66,19 @@ func (c *claimer) runAttempt(claim *Claim) laneReply {
 // Emit sends an event of the attempt to the turn's watchers. It does not block.
 func (c *Claim) Emit(event turn.Event) { c.events.emit(event) }
 
+// Now returns the time by the store's clock, which all stored times go by.
+func (c *Claim) Now() time.Time { return c.claimer.now() }
+
 // Succeed commits the attempt's answer, and reports whether that is now the turn's answer in the log. It is not if
 // another worker has taken the turn over.
 func (c *Claim) Succeed(answer lanes.Answer) (committed bool) {
-	c.claimer.cooldowns.RecordSuccess(c.admission, time.Now())
+	c.claimer.cooldowns.RecordSuccess(c.admission, c.Now())
 	if len(c.admission.Probes) > 0 {
 		c.claimer.announce(c.claimer.storing)
 	}
 	payload := &lanes.Payload{Text: answer.Text, Chunk: answer.Chunk}
 	last, committed := c.commit(payload, func(last lanes.Entry) lanes.Entry {
-		return c.withToolUse(last, nil).Succeed(answer, time.Now())
+		return c.withToolUse(last, nil).Succeed(answer, c.Now())
 	})
 	return committed && last.State == turn.Succeeded
 }
@@ -90,9 +93,14 @@ func (c *Claim) Fail(failure lanes.AttemptFailure) {
 		c.commitStopped(failure)
 		return
 	}
-	c.startCooldown(&failure)
+	if failure.HostFault {
+		// The fleet must hear that this worker has withdrawn before the turn is queued again.
+		c.claimer.announce(c.claimer.storing)
+	} else {
+		c.startCooldown(&failure)
+	}
 	last, committed := c.commit(&lanes.Payload{}, func(last lanes.Entry) lanes.Entry {
-		return c.withToolUse(last, &failure).AfterFailure(failure, c.claimer.crashLimit, time.Now())
+		return c.withToolUse(last, &failure).AfterFailure(failure, c.claimer.crashLimit, c.Now())
 	})
 	if committed {
 		c.log.Warn().Str("class", string(failure.Class)).Str("state", string(last.Turn.State)).Msg("attempt failed")
@@ -102,7 +110,7 @@ func (c *Claim) Fail(failure lanes.AttemptFailure) {
 // commitStopped commits an attempt that the worker itself cut short, which says nothing against the model.
 func (c *Claim) commitStopped(failure lanes.AttemptFailure) {
 	c.commit(&lanes.Payload{}, func(last lanes.Entry) lanes.Entry {
-		return c.withToolUse(last, &failure).HandBack(time.Now())
+		return c.withToolUse(last, &failure).HandBack(c.Now())
 	})
 }
 
@@ -157,7 +165,7 @@ func (c *Claim) startCooldown(failure *lanes.AttemptFailure) {
 		return
 	}
 	claimer, route := c.claimer, c.admission.Route
-	until, cooling := claimer.cooldowns.RecordFailure(c.admission, *failure, time.Now())
+	until, cooling := claimer.cooldowns.RecordFailure(c.admission, *failure, c.Now())
 	failure.Cooling = cooling
 	if !cooling && !failure.Unsafe && failure.Class != turn.ClassUnavailable {
 		return

@@ -14,7 +14,9 @@ type Executor interface {
 	Offers() []turn.Offer
 	// MissingWorkspaces lists the agents whose turns the worker must leave to others.
 	MissingWorkspaces() []string
-	// OffersChanged signals that Offers or MissingWorkspaces has news.
+	// Withdrawn says why the host can run nothing for now, or is empty.
+	Withdrawn() string
+	// OffersChanged signals that Offers, MissingWorkspaces or Withdrawn has news.
 	OffersChanged() <-chan struct{}
 	// Width is how many of a lane's turns the worker's own config allows at once; 0 means any number.
 	Width(lane string) int

@@ -14,18 +14,22 @@ import (
 func (c *claimer) heartbeat() fleet.Heartbeat {
 	heartbeat := fleet.Heartbeat{Member: c.self, Worker: true}
 	heartbeat.Offers = c.executor.Offers()
+	heartbeat.Withdrawn = c.executor.Withdrawn()
 	heartbeat.Draining = c.taking.Err() != nil
 	heartbeat.MissingWorkspaces = c.executor.MissingWorkspaces()
 	c.endCooldownsOfOldLogins(heartbeat.Offers)
 	outlasted := func(own fleet.Cooldown) bool { return c.fleet.Outlasted(c.self.ID, own) }
-	heartbeat.Cooldowns = c.cooldowns.List(outlasted, time.Now())
+	heartbeat.Cooldowns = c.cooldowns.List(outlasted, c.now())
 	heartbeat.Running = heartbeat.Slots - c.slots.available()
 
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	heartbeat.Lease = c.laneLease
 	for index, offer := range heartbeat.Offers {
-		if offer.Problem == "" {
+		if heartbeat.Withdrawn != "" && (offer.Problem == "" || offer.Checking) {
+			heartbeat.Offers[index].Problem = heartbeat.Withdrawn
+			heartbeat.Offers[index].Checking = false
+		} else if offer.Problem == "" {
 			heartbeat.Offers[index].Problem = c.laneProblem(offer.Provider)
 		}
 	}
@@ -34,6 +38,12 @@ func (c *claimer) heartbeat() fleet.Heartbeat {
 	})
 	c.offers = heartbeat.Offers
 	return heartbeat
+}
+
+// now returns the time by the store's clock, and keeps the worker's cooldowns in step with that clock.
+func (c *claimer) now() time.Time {
+	c.cooldowns.FollowClock(c.fleet.SetBack())
+	return c.fleet.Now()
 }
 
 // endCooldownsOfOldLogins ends the cooldowns of every provider that the worker now runs under another login.

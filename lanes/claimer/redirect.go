@@ -2,7 +2,6 @@ package claimer
 
 import (
 	"slices"
-	"time"
 
 	"github.com/turnpike/turnpike/lanes"
 )
@@ -47,7 +46,7 @@ func (c *claimer) redirect(ticket *activeTicket, last lanes.Entry) laneReply {
 		return returnNow
 	}
 	last, err := lanes.Update(c.storing, c.store, last, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
-		return last.SetAside(time.Now()), nil, last.Waiting() && !ticket.delivery.SpentBy(last)
+		return last.SetAside(c.now()), nil, last.Waiting() && !ticket.delivery.SpentBy(last)
 	})
 	if ticket.spent(last, err) {
 		return acknowledge

@@ -22,7 +22,10 @@ type Availability struct {
 	Cooling *Cooldown
 	// Problem is why some worker cannot run the provider, such as a missing CLI.
 	Problem string
-	// Checking says that some worker is still finding out whether it can run the provider.
+	// Withdrawn is why some worker that has the provider can run nothing for now.
+	Withdrawn string
+	// Checking says that the model is worth waiting for. Either some worker is still finding out whether it can run the
+	// provider, or every worker has withdrawn, so that no other model would fare better.
 	Checking bool
 	// LacksWorkspace says that some worker could run the provider but lacks the agent's workspace.
 	LacksWorkspace bool
@@ -38,7 +41,7 @@ func (v *View) Availability(route lanes.Route) Availability {
 	v.mutex.Lock()
 	defer v.mutex.Unlock()
 	var availability Availability
-	var someHaveWorkspace, someLackWorkspace bool
+	var someHaveWorkspace, someLackWorkspace, someHostWorks bool
 	for _, process := range v.processes {
 		worker := process.heartbeat
 		if !process.alive(now) || !worker.takesTurns(route.Pinned) {
@@ -47,6 +50,7 @@ func (v *View) Availability(route lanes.Route) Availability {
 		lacksWorkspace := worker.lacksWorkspace(route.Agent)
 		someHaveWorkspace = someHaveWorkspace || !lacksWorkspace
 		someLackWorkspace = someLackWorkspace || lacksWorkspace
+		someHostWorks = someHostWorks || worker.Withdrawn == ""
 		offer, offered := worker.offerFor(route)
 		switch {
 		case !offered:
@@ -56,6 +60,9 @@ func (v *View) Availability(route lanes.Route) Availability {
 			availability.Checking = true
 		case offer.Problem != "":
 			availability.Problem = offer.Problem
+			if offer.Problem == worker.Withdrawn {
+				availability.Withdrawn = worker.Withdrawn
+			}
 		default:
 			cooldown, probing := v.blockingCooldown(worker.ID, offer, route, now)
 			if cooldown != nil {
@@ -64,6 +71,9 @@ func (v *View) Availability(route lanes.Route) Availability {
 				availability.addReady(worker.Member, offer.Identity, probing)
 			}
 		}
+	}
+	if availability.Withdrawn != "" && !someHostWorks {
+		availability.Checking = true
 	}
 	availability.NoWorkspace = someLackWorkspace && !someHaveWorkspace
 	unoffered := len(availability.Ready) == 0 && availability.Cooling == nil
@@ -98,7 +108,7 @@ func (v *View) blockingCooldown(
 	for owner, cooldown := range v.cooldownsInForce(now) {
 		switch {
 		case !cooldown.covers(offer, route):
-		case owner == worker && cooldown.probeDue(now):
+		case owner == worker && cooldown.probeDue(v.clock.at(now)):
 			probing = true
 		case longest == nil || cooldown.Until.After(longest.Until):
 			longest = cooldown
@@ -114,7 +124,7 @@ func (v *View) cooldownsInForce(now time.Time) iter.Seq2[string, *Cooldown] {
 			process := v.processes[owner]
 			for index := range process.heartbeat.Cooldowns {
 				cooldown := &process.heartbeat.Cooldowns[index]
-				if !cooldown.Until.After(now) || !process.alive(now) {
+				if !cooldown.Until.After(v.clock.at(now)) || !process.alive(now) {
 					continue
 				}
 				if !yield(owner, cooldown) {

@@ -49,6 +49,25 @@ func (k *KeptCooldown) planProbe(lease time.Duration, now time.Time) {
 type CooldownBook struct {
 	mutex sync.Mutex
 	kept  map[scope]*KeptCooldown
+	// setBack is what FollowClock was last given.
+	setBack time.Duration
+}
+
+// FollowClock keeps the cooldowns from growing longer when the clock is set back. It is given View.SetBack.
+func (b *CooldownBook) FollowClock(setBack time.Duration) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	step := setBack - b.setBack
+	if step <= 0 {
+		return
+	}
+	b.setBack = setBack
+	for _, kept := range b.kept {
+		kept.Until = kept.Until.Add(-step)
+		if !kept.ProbeAt.IsZero() {
+			kept.ProbeAt = kept.ProbeAt.Add(-step)
+		}
+	}
 }
 
 // Attempt is what a CooldownBook needs to know about one attempt.

@@ -20,12 +20,17 @@ type Heartbeat struct {
 	Worker bool `json:"worker,omitempty"`
 	// Lease is the length from which the others work out when to count the process as dead.
 	Lease time.Duration `json:"lease"`
+	// Number counts the process's heartbeats. Earlier releases leave it 0.
+	Number uint64 `json:"number,omitempty"`
 	// Gone is set on a process's last heartbeat, when it runs nothing any more.
 	Gone bool `json:"gone,omitempty"`
 	// Resident is set if the process embeds the NATS server, and is that server's id. A server with another id
 	// proves that the process has ended.
 	Resident string `json:"resident,omitempty"`
-	// Cooldowns are those that this worker ran into.
+	// Withdrawn is why the worker's host can run nothing for now. It is also the problem of each offer that has no
+	// other.
+	Withdrawn string `json:"withdrawn,omitempty"`
+	// Cooldowns are those that this worker ran into. Their times are by the store's clock.
 	Cooldowns []Cooldown `json:"cooldowns,omitempty"`
 }
 

@@ -33,6 +33,9 @@ type Presence struct {
 	// mutex keeps the heartbeats in order.
 	mutex    sync.Mutex
 	lastSent time.Time
+	count    uint64
+	// clockReadAt is when the store's clock was last read.
+	clockReadAt time.Time
 }
 
 // Announce stores a heartbeat now.
@@ -40,6 +43,8 @@ func (p *Presence) Announce(ctx context.Context) (Heartbeat, error) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	heartbeat := p.Describe()
+	p.count++
+	heartbeat.Number = p.count
 	sent := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, min(heartbeat.Lease/4, 2*time.Second))
 	defer cancel()
@@ -48,10 +53,19 @@ func (p *Presence) Announce(ctx context.Context) (Heartbeat, error) {
 	if err := p.Roster.Announce(ctx, heartbeat); err != nil {
 		return heartbeat, err
 	}
+	confirmed := time.Now()
 	if p.Stored != nil {
 		p.Stored(heartbeat, sent)
 	}
 	p.Fleet.confirmConnected(heartbeat.Lease)
+	if sent.Sub(p.clockReadAt) >= HeartbeatInterval(heartbeat.Lease)/2 {
+		_, storedAt, err := p.Roster.Heartbeat(ctx, heartbeat.ID)
+		if err != nil {
+			return heartbeat, err
+		}
+		p.Fleet.clock.correct(storedAt, sent, confirmed)
+		p.clockReadAt = sent
+	}
 	// At the start, and after an outage, the view has missed heartbeats and reads the stored ones.
 	if sent.Sub(p.lastSent) > heartbeat.Lease/2 {
 		if err := p.Roster.Roll(ctx, heartbeat.ID, p.Fleet.Hear); err != nil {
@@ -89,6 +103,9 @@ func (p *Presence) Leave() {
 // LeaseLeft returns how long another worker's CLIs may still be running; zero or less means that they have stopped. It
 // stores a heartbeat of its own in order to learn the store's time, so the hosts' clocks need not agree.
 func (p *Presence) LeaseLeft(ctx context.Context, worker string) (time.Duration, error) {
+	if p.Fleet.Gone(worker) {
+		return 0, nil
+	}
 	own, err := p.Announce(ctx)
 	if err != nil {
 		return 0, err
@@ -101,5 +118,10 @@ func (p *Presence) LeaseLeft(ctx context.Context, worker string) (time.Duration,
 	if errors.Is(err, lanes.ErrAbsent) || errors.Is(err, lanes.ErrMalformed) || theirs.Gone {
 		return 0, nil
 	}
-	return deadAfter(theirs.Lease) - now.Sub(at), err
+	// The store's clock may have been set since, so its word is taken only for a heartbeat that this process missed.
+	age, heard := p.Fleet.ageOf(theirs)
+	if !heard {
+		age = now.Sub(at)
+	}
+	return deadAfter(theirs.Lease) - age, err
 }

@@ -28,6 +28,7 @@ func (h heard) alive(now time.Time) bool {
 type View struct {
 	// Changed is raised for each heartbeat that the view takes in. It can wake only one loop.
 	Changed wake.Signal
+	clock   *clock
 
 	mutex sync.Mutex
 	// processes is keyed by process id.
@@ -50,6 +51,7 @@ type View struct {
 func NewView() *View {
 	return &View{
 		Changed:     wake.NewSignal(),
+		clock:       newClock(),
 		processes:   map[string]heard{},
 		offeredAt:   map[lanes.Route]time.Time{},
 		lackedAt:    map[string]time.Time{},

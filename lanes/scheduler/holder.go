@@ -22,7 +22,7 @@ func (s *Scheduler) reclaim(last lanes.Entry) error {
 	if abandoned, err := s.abandoned(last); err != nil || !abandoned {
 		return err
 	}
-	next := last.Crash(s.options.Limits.Crashes, time.Now())
+	next := last.Crash(s.options.Limits.Crashes, s.options.Fleet.Now())
 	if next.Kind != lanes.Finished {
 		next = next.Enqueue(lanes.Requeued, time.Time{})
 	}
@@ -63,7 +63,7 @@ func (s *Scheduler) askHolder(last lanes.Entry) (running bool, _ error) {
 func (s *Scheduler) Cancel(ctx context.Context, last lanes.Entry, maxWait time.Duration) (lanes.Entry, error) {
 	last, err := lanes.UpdateAndTell(ctx, s.store, last, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
 		cancellable := last.Kind != lanes.Finished && !last.Cancel && !last.Op.Erases()
-		return last.RequestCancel(time.Now()), nil, cancellable
+		return last.RequestCancel(s.options.Fleet.Now()), nil, cancellable
 	})
 	if err != nil || !last.Cancel {
 		return last, err
