@@ -115,8 +115,8 @@ func (b *CooldownBook) ReturnProbes(attempt Attempt, now time.Time) {
 	}
 }
 
-// RecordFailure records a failed attempt, and returns the end of the cooldown that this starts or renews. It returns false
-// if the failure's class causes no cooldown, or if the book is at its capacity for unlisted models.
+// RecordFailure records a failed attempt, and returns the end of the cooldown that this starts or renews. It returns
+// false if the failure's class causes no cooldown, or if the book is at its capacity for unlisted models.
 func (b *CooldownBook) RecordFailure(attempt Attempt, failure lanes.AttemptFailure, now time.Time) (time.Time, bool) {
 	if !StartsCooldown(failure.Class) {
 		return time.Time{}, false
@@ -197,8 +197,8 @@ func (b *CooldownBook) atCapacity(account string) bool {
 	return all >= unlistedPerWorker || own >= unlistedPerAccount
 }
 
-// RecordSuccess records a successful attempt. That ends the cooldowns which it probed, and drops those that cover it and are
-// over. Any other cooldown stays: it began while the attempt was running, so the success proves nothing about it.
+// RecordSuccess records a successful attempt. That ends the cooldowns which it probed, and drops those that cover it
+// and are over. Any other stays: it began while the attempt was running, so the success proves nothing about it.
 func (b *CooldownBook) RecordSuccess(attempt Attempt, now time.Time) {
 	b.End(func(kept *KeptCooldown) bool {
 		over := kept.covers(attempt.Offer, attempt.Route) && !kept.inForce(now)

@@ -148,8 +148,8 @@ func (v *View) Alive() []Heartbeat {
 	return alive
 }
 
-// IsOnlyWorker reports whether the worker with this id and name is the only one that the fleet has had. A worker with another
-// name counts even after it has stopped, since its host may come back.
+// IsOnlyWorker reports whether the worker with this id and name is the only one that the fleet has had. A worker with
+// another name counts even after it has stopped, since its host may come back.
 func (v *View) IsOnlyWorker(id, name string) bool {
 	now := time.Now()
 	v.mutex.Lock()
