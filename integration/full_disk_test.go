@@ -31,7 +31,8 @@ func (w *world) mountSmallDisk(names ...string) smallDisk {
 	folder := check.Need(w.t, tmpfs, func() (string, error) {
 		folder := w.path(names...)
 		check.Must(w.t, os.MkdirAll(folder, 0o700))
-		output, err := exec.Command("mount", "-t", "tmpfs", "-o", "size=280m,mode=700", "tmpfs", folder).CombinedOutput()
+		mount := exec.Command("mount", "-t", "tmpfs", "-o", "size=280m,mode=700", "tmpfs", folder)
+		output, err := mount.CombinedOutput()
 		if err != nil {
 			return "", fmt.Errorf("mount a tmpfs: %w: %s; run the tests as root on Linux", err, output)
 		}

@@ -38,7 +38,9 @@ func (m *Monitor) CheckWritable(ctx context.Context) error {
 // looks healthy, but it answers a removal with the error that stopped it.
 func (m *Monitor) checkStream(ctx context.Context, area area) error {
 	stream, err := m.Store.open(ctx, area)
-	if err != nil {
+	if area == indexArea && errors.Is(err, natsjs.ErrStreamNotFound) {
+		return nil // Turns run without the index.
+	} else if err != nil {
 		return err
 	}
 	config := stream.CachedInfo().Config

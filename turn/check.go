@@ -101,8 +101,8 @@ func checkMetadata(metadata json.RawMessage) error {
 		return nil
 	}
 	if depth := nesting(metadata); depth > maxMetadataDepth {
-		return Refuse(CodeInvalid, "metadata is nested %d deep, and the limit is %d; flatten it, or send it as a string",
-			depth, maxMetadataDepth)
+		return Refuse(CodeInvalid,
+			"metadata is nested %d deep, and the limit is %d; flatten it, or send it as a string", depth, maxMetadataDepth)
 	}
 	stored, err := json.Marshal(metadata)
 	if err != nil {

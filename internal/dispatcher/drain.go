@@ -13,6 +13,8 @@ import (
 // strandedCheckEvery is how often a waiting caller's turn is looked at, once no worker is left to start it.
 const strandedCheckEvery = 300 * time.Millisecond
 
+const noWorkerLeft = "Turnpike is stopping, and no worker takes turns"
+
 // StartDrain tells the dispatcher that its process is stopping. It goes on serving until Close.
 func (s *Service) StartDrain() {
 	s.health.mutex.Lock()
@@ -33,7 +35,7 @@ func (s *Service) CheckWorthWaiting() error {
 	if !s.isDraining() || slices.ContainsFunc(s.fleet.Alive(), takesTurns) {
 		return nil
 	}
-	return turn.Refuse(turn.CodeUnavailable, "Turnpike is stopping, and no worker takes turns; try again when it is back")
+	return turn.Refuse(turn.CodeUnavailable, "%s; try again when it is back", noWorkerLeft)
 }
 
 // Await calls wait, which follows a turn until its context ends. If the turn cannot start any more while this process
@@ -47,7 +49,7 @@ func (s *Service) Await(
 		for retry.Sleep(waiting, strandedCheckEvery) {
 			if s.isStranded(waiting, id) {
 				stop(turn.Refuse(turn.CodeUnavailable,
-					"Turnpike is stopping, and no worker takes turns; turn %s is stored, and runs when one is back", id))
+					"%s; turn %s is stored, and runs when one is back", noWorkerLeft, id))
 			}
 		}
 	}()

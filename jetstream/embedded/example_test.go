@@ -18,7 +18,9 @@ func ExampleStart() {
 	}
 	defer os.RemoveAll(folder)
 
-	server, err := embedded.Start(embedded.Options{Addr: "127.0.0.1:0", StoreDir: folder, Access: embedded.Access{Token: "secret"}})
+	server, err := embedded.Start(embedded.Options{
+		Addr: "127.0.0.1:0", StoreDir: folder, Access: embedded.Access{Token: "secret"},
+	})
 	if err != nil {
 		panic(err)
 	}

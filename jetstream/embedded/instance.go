@@ -54,7 +54,8 @@ func (i *instance) listen() (*net.TCPAddr, error) {
 	i.nats.AcceptLoop(make(chan struct{})) // It returns once it listens, or has failed to.
 	addr, listening := i.nats.Addr().(*net.TCPAddr)
 	if !listening {
-		const advice = "set TURNPIKE_NATS_ADDR to a free address, or TURNPIKE_NATS_URL to use a server that already runs"
+		const advice = "set TURNPIKE_NATS_ADDR to a free address, " +
+			"or TURNPIKE_NATS_URL to use a server that already runs"
 		return nil, fmt.Errorf("start the embedded NATS server: %s; %s", i.log.lastFatal(), advice)
 	}
 	return addr, nil
