@@ -33,7 +33,7 @@ func CheckToken(token string) error {
 func (s Settings) EmbeddedToken() (string, error) { return s.token(s.NATSToken, natsTokenFile) }
 
 // OperatorToken returns the operator's HTTP token: the setting, or else the one in the data folder's
-// http-token, which is generated on first use. A process that joins by invitation cannot serve the operator, and has none.
+// http-token, which is generated on first use. A process that joins by invitation has none.
 func (s Settings) OperatorToken() (string, error) {
 	if s.Join != nil {
 		return "", errors.New("TURNPIKE_JOIN gives only a worker's rights; run `worker`, or unset it")

@@ -45,7 +45,8 @@ func TestAnInvitedWorkerHasTheRightsOfTheClusterConfigsWorker(t *testing.T) {
 		t.Setenv(user+"_PASSWORD", "secret")
 	}
 	users := must(server.ProcessConfigFile("../../deploy/nats.conf"))(t).Users
-	want := users[slices.IndexFunc(users, func(user *server.User) bool { return user.Username == "worker" })].Permissions
+	isWorker := func(user *server.User) bool { return user.Username == "worker" }
+	want := users[slices.IndexFunc(users, isWorker)].Permissions
 	got := workerRights("turnpike")
 	check.Equal(t, got.Publish, want.Publish)
 	check.Equal(t, got.Subscribe, want.Subscribe)
