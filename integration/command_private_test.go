@@ -7,7 +7,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/turnpike/turnpike/internal/signals"
 	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -53,7 +55,9 @@ func TestGuestOfAnOwnerThatLeftFailsClearlyAndPicksItsTurnUp(t *testing.T) {
 	owner := w.start(stubAgent("owner GATE:never")...).prints("echo: ")
 	guest := w.start(stubAgent("guest GATE:go")...).prints("echo: ")
 	owner.signal(syscall.SIGINT)
-	owner.prints("Staying until").signal(syscall.SIGINT)
+	owner.prints("Staying until")
+	time.Sleep(3 * signals.EchoWindow)
+	owner.signal(syscall.SIGINT)
 	w.exits(owner.wait(), 130)
 
 	_, hint, _ := strings.Cut(w.exits(guest.wait(), 1, "has gone").stderr, "--key ")

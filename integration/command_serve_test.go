@@ -7,7 +7,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/turnpike/turnpike/internal/signals"
 	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
@@ -59,7 +61,9 @@ func TestASecondSignalCutsTheDrainShort(t *testing.T) {
 	agent := w.start(stubAgent("long GATE:go", "--json")...)
 	run := w.stub.Started("long", 1)
 	serve.signal(syscall.SIGTERM)
-	serve.prints("stopping").stop()
+	serve.prints("stopping")
+	time.Sleep(3 * signals.EchoWindow)
+	serve.stop()
 	if alive(run.PID) {
 		t.Error("the CLI outlived serve")
 	}

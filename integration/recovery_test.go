@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnpike/turnpike/client"
+	"github.com/turnpike/turnpike/internal/signals"
 	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
@@ -208,6 +209,7 @@ func TestDrainFinishesRunningTurnsAndHandsBackTheRest(t *testing.T) {
 	later := api.Submit(turn.Request{Model: "stub-cli/m", Message: "later"}).ID
 	w.stub.Open("quick")
 	api.Succeeds(quick)
+	time.Sleep(3 * signals.EchoWindow)
 	leaving.stop()
 
 	got := api.Wait(risky)

@@ -54,7 +54,7 @@ func TestFullStoreRefusesNewTurnsAndFinishesAcceptedOnes(t *testing.T) {
 	api := f.Operator()
 	request := turn.Request{
 		Conversation: "big", Key: "k", Model: "stub-cli/m", Message: "accepted BYTES:100000 GATE:go",
-		Images: []turn.Image{testfleet.PNG(300_000)},
+		Images: []turn.Image{testfleet.PNG(104_000)}, // With the room for its result, this all but fills the store.
 	}
 	accepted := api.Submit(request)
 	check.Eventually(t, "the warning", func() bool {
