@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,9 +52,10 @@ func (w *world) readLog() map[turn.ID][]logRecord {
 	for seq := uint64(1); seq <= stream.CachedInfo().State.LastSeq; seq++ {
 		var stored *natsjs.RawStreamMsg
 		check.Eventually(w.t, fmt.Sprint("record ", seq), func() bool {
-			stored, err = stream.GetMsg(w.t.Context(), seq)
+			stored, err = stream.GetMsg(w.t.Context(), seq, natsjs.WithGetMsgSubject("turnpike.turn.>"))
 			return err == nil
 		})
+		seq = stored.Sequence // Forgets leave gaps.
 		var header struct{ Kind string }
 		var entry struct{ Turn turn.Turn }
 		line, rest, _ := strings.Cut(string(stored.Data), "\n")
@@ -116,6 +118,62 @@ func (w *world) audit(promises []promise, faults []fault, lease time.Duration) (
 	}
 	w.checkRuns(promises, &found)
 	return found
+}
+
+// auditBackup restores a backup that was taken under load into a new world, and runs that until no turn is open.
+// Up to the backup's end its log must be the old one, and after that no turn with side effects may run.
+func (w *world) auditBackup(file string, promises []promise, found *findings) {
+	w.t.Helper()
+	fresh := newWorld(w.t)
+	fresh.addChaosStubs()
+	report := fresh.restore(nil, file)
+	w.t.Logf("the backup had %d finished turns; %d went on and %d were interrupted",
+		report.Finished, report.Waiting, report.Interrupted)
+	if report.Finished == 0 || report.Waiting == 0 {
+		found.violation("the backup was not taken under load: %s", check.Dump(report))
+	}
+	fresh.serve("TURNPIKE_WORKER_SLOTS=32")
+	api := fresh.asOperator()
+	check.Eventually(w.t, "the restored turns to finish", func() bool {
+		return len(api.Previews(turn.Query{State: turn.Queued}))+len(api.Previews(turn.Query{State: turn.Running})) == 0
+	})
+	oldLog, newLog := w.readLog(), fresh.readLog()
+	// end is the last sequence at which both logs have the same entry.
+	var end uint64
+	for _, promised := range promises {
+		for _, record := range commonStart(oldLog[promised.id], newLog[promised.id]) {
+			end = max(end, record.seq)
+		}
+	}
+	for _, promised := range promises {
+		old, restored := oldLog[promised.id], newLog[promised.id]
+		common := len(commonStart(old, restored))
+		if common < len(old) && old[common].seq <= end {
+			found.violation("missing or changed after the restore: %s", promised.line)
+		}
+		if common == len(restored) && (common == 0 || restored[common-1].kind == "finished") {
+			continue
+		}
+		result := api.Wait(promised.id)
+		switch {
+		case promised.once && (result.Error == nil || result.Error.Class != turn.ClassInterrupted):
+			found.violation("not interrupted by the restore: %s", promised.line)
+		case promised.once && len(fresh.stub.Steps("start", promised.line)) > 0:
+			found.violation("ran again after the restore despite side effects: %s", promised.line)
+		case !promised.once && result.Text != "echo: "+promised.line:
+			found.violation("no answer after the restore: %s: %s", promised.line, check.Dump(result))
+		}
+	}
+	fresh.checkRuns(promises, found)
+}
+
+// commonStart returns the records with which two histories of a turn both begin.
+func commonStart(a, b []logRecord) []logRecord {
+	count := 0
+	for count < min(len(a), len(b)) && reflect.DeepEqual(a[count], b[count]) {
+		count++
+	}
+	return a[:count]
 }
 
 func (w *world) checkRuns(promises []promise, found *findings) {

@@ -68,6 +68,11 @@ func (v *victim) suffer(kind string, length time.Duration) {
 	}
 }
 
+func (w *world) addChaosStubs() {
+	w.config.AddStub("serial-cli", testfleet.Harmless)
+	w.config.AddStub("once-cli", func(c *backends.Config) { c.Serialize = new(false) })
+}
+
 func (w *world) chaosFleet() (victims []*victim) {
 	nodes, nodesBusy := w.cluster(), &sync.Mutex{}
 	for _, node := range nodes {
@@ -169,6 +174,21 @@ func converse(
 	return promises
 }
 
+// keepForgetting makes conversations and forgets them, so that the log has gaps, and a backup meets erasures.
+func keepForgetting(ctx context.Context, api testfleet.Caller, calm *atomic.Bool) {
+	for number := 0; ctx.Err() == nil && !calm.Load(); number++ {
+		name := fmt.Sprint("forgotten", number)
+		request := turn.Request{Conversation: name, Model: "stub-cli/m", Message: name + " 0 BYTES:100000"}
+		if accepted, err := api.Client.Submit(ctx, request); err == nil {
+			awaitEnd(ctx, api, accepted.ID)
+		}
+		if accepted, err := api.Client.Forget(ctx, name); err == nil {
+			awaitEnd(ctx, api, accepted.ID)
+		}
+		time.Sleep(chaosFaultGap / 5)
+	}
+}
+
 // awaitEnd waits for a turn to finish, but not for ever. The checker reports a turn that never does.
 func awaitEnd(ctx context.Context, api testfleet.Caller, id turn.ID) {
 	ctx, cancel := context.WithTimeout(ctx, 4*check.Timeout)
@@ -184,8 +204,7 @@ func awaitEnd(ctx context.Context, api testfleet.Caller, id turn.ID) {
 func TestChaos(t *testing.T) {
 	w := newWorld(t)
 	w.setEnv("TURNPIKE_LEASE=" + chaosLease.String())
-	w.config.AddStub("serial-cli", testfleet.Harmless)
-	w.config.AddStub("once-cli", func(c *backends.Config) { c.Serialize = new(false) })
+	w.addChaosStubs()
 	victims := w.chaosFleet()
 	api, began := w.asOperator(), time.Now()
 
@@ -200,12 +219,22 @@ func TestChaos(t *testing.T) {
 			promised[index] = converse(t.Context(), api, fmt.Sprint("c", index), random, more)
 		})
 	}
+	talking.Go(func() { keepForgetting(t.Context(), api, &calm) })
+	// The backup is taken halfway through the faults.
+	backup := w.command("turnpike", nil, "backup", w.path("backup"))
+	talking.Go(func() {
+		time.Sleep(time.Duration(*chaosFaults) * chaosFaultGap / 2)
+		if output, err := backup.CombinedOutput(); err != nil {
+			t.Errorf("the backup failed: %v: %s", err, output)
+		}
+	})
 	faults := injectFaults(victims, rand.New(rand.NewPCG(*chaosSeed, chaosConversations)))
 	calm.Store(true)
 	talking.Wait()
 
 	promises := slices.Concat(promised...)
 	found := w.audit(promises, faults, chaosLease)
+	w.auditBackup(w.path("backup"), promises, &found)
 	kinds := map[string]int{}
 	for _, struck := range faults {
 		kinds[struck.what]++
