@@ -38,6 +38,8 @@ type victim struct {
 	process *process
 	link    *link
 	start   func() *process
+	// disk is nil unless the process keeps its data on one that the test can fill.
+	disk *smallDisk
 	// busy is held during a fault. The NATS nodes share one, so that they keep a majority.
 	busy *sync.Mutex
 }
@@ -53,6 +55,15 @@ func (v *victim) suffer(kind string, length time.Duration) {
 		v.process.signal(syscall.SIGSTOP)
 		time.Sleep(length)
 		v.process.signal(syscall.SIGCONT)
+	case "fill":
+		v.disk.fill()
+		time.Sleep(length)
+		v.disk.free()
+		if v.link == nil {
+			// A stock NATS server stores nothing after a failed write, until it is restarted.
+			v.process.kill()
+			v.process = v.start()
+		}
 	case "stall":
 		v.link.stall(true)
 		time.Sleep(length)
@@ -73,7 +84,25 @@ func (w *world) addChaosStubs() {
 	w.config.AddStub("once-cli", func(c *backends.Config) { c.Serialize = new(false) })
 }
 
-func (w *world) chaosFleet() (victims []*victim) {
+// chaosDisks mounts small disks for one NATS node and two workers, by the victims' names. It mounts none if tests that
+// need a tmpfs are left out.
+func (w *world) chaosDisks(t *testing.T) map[string]*smallDisk {
+	var mayMount bool
+	t.Run("mount", func(t *testing.T) {
+		newWorld(t).mountSmallDisk("trial")
+		mayMount = true
+	})
+	if !mayMount {
+		return nil
+	}
+	return map[string]*smallDisk{
+		"nats-0":   new(w.mountSmallDisk("nats-0")),
+		"worker-0": new(w.mountSmallDisk("data-worker-0")),
+		"worker-1": new(w.mountSmallDisk("data-worker-1")),
+	}
+}
+
+func (w *world) chaosFleet(disks map[string]*smallDisk) (victims []*victim) {
 	nodes, nodesBusy := w.cluster(), &sync.Mutex{}
 	for _, node := range nodes {
 		restart := func() *process {
@@ -97,6 +126,9 @@ func (w *world) chaosFleet() (victims []*victim) {
 	for _, v := range victims[5:] {
 		v.process.logged("worker ready")
 	}
+	for _, v := range victims {
+		v.disk = disks[v.name]
+	}
 	return victims
 }
 
@@ -110,6 +142,7 @@ func injectFaults(victims []*victim, random *rand.Rand) (faults []fault) {
 		if len(deck) == 0 {
 			deck = []strike{
 				{"nats", "kill"}, {"nats", "freeze"}, {"worker", "kill"}, {"worker", "kill"}, {"dispatcher", "kill"},
+				{"nats", "fill"}, {"worker", "fill"},
 			}
 			for _, kind := range []string{"kill", "freeze", "stall", "cut"} {
 				deck = append(deck, strike{"worker", kind}, strike{"dispatcher", kind})
@@ -118,10 +151,13 @@ func injectFaults(victims []*victim, random *rand.Rand) (faults []fault) {
 		}
 		next := deck[0]
 		candidates := slices.DeleteFunc(slices.Clone(victims), func(v *victim) bool {
-			return !strings.HasPrefix(v.name, next.role)
+			return !strings.HasPrefix(v.name, next.role) || next.kind == "fill" && v.disk == nil
 		})
-		v := candidates[random.IntN(len(candidates))]
 		deck = deck[1:]
+		if len(candidates) == 0 {
+			continue
+		}
+		v := candidates[random.IntN(len(candidates))]
 		if !v.busy.TryLock() {
 			deck = append(deck, next)
 			continue
@@ -205,7 +241,7 @@ func TestChaos(t *testing.T) {
 	w := newWorld(t)
 	w.setEnv("TURNPIKE_LEASE=" + chaosLease.String())
 	w.addChaosStubs()
-	victims := w.chaosFleet()
+	victims := w.chaosFleet(w.chaosDisks(t))
 	api, began := w.asOperator(), time.Now()
 
 	var submitted atomic.Int64

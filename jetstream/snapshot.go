@@ -24,6 +24,7 @@ type Record struct {
 	Area   string      `json:"area"`
 	Tail   string      `json:"tail"`
 	Seq    uint64      `json:"seq"`
+	At     time.Time   `json:"at"`
 	Header nats.Header `json:"header,omitempty"`
 	Data   []byte      `json:"data,omitempty"`
 }
@@ -112,18 +113,30 @@ func (s *Store) beginSnapshot(ctx context.Context) (snapshot Snapshot, err error
 		return snapshot, err
 	}
 	// The workers are read before the log's end, so that one which has left can have run nothing beyond that end.
-	for found, err := range s.scan(ctx, heartbeatArea, "*", 0) {
-		if err != nil {
-			return snapshot, err
-		}
-		heartbeat, err := s.storedHeartbeat(found, nil)
-		if err == nil && heartbeat.Worker && !heartbeat.Gone && time.Since(found.at) < heartbeat.Lease {
-			snapshot.WorkerConfigs = append(snapshot.WorkerConfigs, heartbeat.Config)
-		}
+	if snapshot.WorkerConfigs, err = s.workerConfigs(ctx); err != nil {
+		return snapshot, err
 	}
 	snapshot.At = time.Now()
 	snapshot.LogEnd, err = s.End(ctx)
 	return snapshot, err
+}
+
+// workerConfigs returns the config digest of each worker whose lease has not run out by the store's clock.
+func (s *Store) workerConfigs(ctx context.Context) (digests []string, _ error) {
+	stream, err := s.info(ctx, heartbeatArea)
+	if err != nil {
+		return nil, err
+	}
+	for found, err := range s.scan(ctx, heartbeatArea, "*", 0) {
+		if err != nil {
+			return nil, err
+		}
+		heartbeat, err := s.storedHeartbeat(found, nil)
+		if err == nil && heartbeat.Worker && !heartbeat.Gone && stream.TimeStamp.Sub(found.at) < heartbeat.Lease {
+			digests = append(digests, heartbeat.Config)
+		}
+	}
+	return digests, nil
 }
 
 var errNothingToBackUp = retry.Permanent(
@@ -143,7 +156,8 @@ func (s *Store) pausedLanes(ctx context.Context) (names []string, _ error) {
 func (s *Store) recordOf(area area, found message) Record {
 	maps.DeleteFunc(found.header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Nats-") })
 	return Record{
-		Area: string(area), Tail: s.tail(area, found.subject), Seq: found.seq, Header: found.header, Data: found.data,
+		Area: string(area), Tail: s.tail(area, found.subject), Seq: found.seq, At: found.at,
+		Header: found.header, Data: found.data,
 	}
 }
 

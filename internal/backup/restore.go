@@ -66,6 +66,7 @@ func (f *File) Restore(ctx context.Context, store *jetstream.Store, options Opti
 		Records:  f.eachRecord(options.Progress),
 		Layout: jetstream.Layout{
 			Replicas: options.Settings.Replicas, Lease: options.Settings.Lease, Retention: snapshot.Retention,
+			StoreBytes: options.Settings.Limits.StoreBytes,
 		},
 		Observe: func(entry lanes.Entry) {
 			effects.observe(entry)
