@@ -49,7 +49,7 @@ type Snapshot struct {
 // so the log up to a sequence is a consistent state once the erasures that overlap the copy are known.
 type snapshotter struct {
 	store *Store
-	// erasures has the accepted sequence of each forget or expiry that had not finished at the snapshot's end of the log.
+	// erasures has the accepted sequence of each forget or expiry that had not finished by Snapshot.LogEnd.
 	erasures map[turn.ID]uint64
 }
 
@@ -64,7 +64,7 @@ func (s *Store) TakeSnapshot(ctx context.Context, write func(record Record, tota
 	areas := []area{turnArea, objectArea, keyArea, hintArea}
 	ends := map[area]uint64{turnArea: snapshot.LogEnd}
 	var total uint64
-	// The log's end was read first. Pieces are written before their entry, so the objects' end covers all of its pieces.
+	// The log's end was read first. Pieces are written before their entry, so the objects' end covers them all.
 	for _, area := range areas {
 		state, err := s.streamState(ctx, area)
 		if err != nil {
@@ -180,7 +180,9 @@ func (c snapshotter) noteErasure(found message, logEnd uint64) error {
 func (c snapshotter) erasedMeanwhile(ctx context.Context, logEnd uint64) (map[turn.ConversationID]uint64, error) {
 	s := c.store
 	// A later forget may erase an earlier one before that is read, so this reads on to the log's very end.
-	err := s.readRange(ctx, turnArea, logEnd+1, noEnd, func(found message) error { return c.noteErasure(found, logEnd) })
+	err := s.readRange(ctx, turnArea, logEnd+1, noEnd, func(found message) error {
+		return c.noteErasure(found, logEnd)
+	})
 	if err != nil {
 		return nil, err
 	}

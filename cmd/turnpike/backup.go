@@ -51,7 +51,7 @@ func (in *invocation) settingsForWholeStore(file string) (settings.Settings, err
 	case in.Account != "":
 		return settings.Settings{}, program.Usagef("a backup covers every account; leave --account out")
 	case file == "" || file[0] == '-':
-		return settings.Settings{}, program.Usagef("%q is not a file's name; give a path, such as turnpike.backup", file)
+		return settings.Settings{}, program.Usagef("%q is no file's name; give one such as turnpike.backup", file)
 	default:
 		return app.LoadSettings()
 	}

@@ -16,7 +16,9 @@ type setup struct {
 }
 
 func setupOf(entry lanes.Entry, provider string) setup {
-	return setup{account: entry.Turn.Account, agent: entry.Turn.Agent, provider: provider, stateless: entry.Plan.Stateless}
+	return setup{
+		account: entry.Turn.Account, agent: entry.Turn.Agent, provider: provider, stateless: entry.Plan.Stateless,
+	}
 }
 
 // sideEffects tells whether the old system could have changed anything by running a turn. Only a worker knows for
