@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bufio"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -15,6 +16,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -265,4 +267,21 @@ func TestWorkersLoginServesDoctorAndEndsTheWorkerWhenRevoked(t *testing.T) {
 	node.signal(syscall.SIGHUP)
 	w.exits(worker.wait(), 2, "refused the login")
 	check.Eventually(t, "the worker's CLI to end", func() bool { return !alive(cli.PID) })
+}
+
+func TestInvitationServesDoctorUntilItIsRevoked(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.serve()
+	var invitation struct{ ID, Join string }
+	address := check.Value(settings.Settings{DataDir: w.path("data")}.EmbeddedAddress())
+	made := w.exits(w.run("invite", "--json", "--address", address), 0)
+	check.Must(t, json.Unmarshal([]byte(made.stdout), &invitation))
+	invited := []string{"TURNPIKE_JOIN=" + invitation.Join, "TURNPIKE_DATA_DIR=" + w.path("invited")}
+	worker := w.worker("a", invited...)
+	w.exits(w.runWith(invited, "doctor"), 0, "what a worker needs", "not open to a worker's login")
+	w.exits(w.runWith(invited, "status"), 2, "needs an operator's")
+	w.exits(w.run("invite", "--revoke", invitation.ID), 0)
+	w.exits(worker.wait(), 2, "revoked")
+	w.exits(w.runWith(invited, "doctor"), 2, "revoked")
 }

@@ -165,6 +165,8 @@ func (h *health) noteRequest(subject string, err error) {
 	}
 }
 
+var errTooLarge = retry.Permanent("the record is larger than NATS takes")
+
 // watchedAPI is the client library's JetStream, and notes the outcome of the calls that loops repeat.
 type watchedAPI struct {
 	natsjs.JetStream
@@ -177,6 +179,9 @@ func (a watchedAPI) PublishMsg(ctx context.Context, msg *nats.Msg, opts ...natsj
 	first, rest, _ := strings.Cut(msg.Subject, ".")
 	second, _, _ := strings.Cut(rest, ".")
 	a.health.note("write "+first+"."+second, err)
+	if code := codeOf(err); errors.Is(err, nats.ErrMaxPayload) || code == codeTooLarge || code == codeHeaderTooLarge {
+		return nil, fmt.Errorf("%w: %w", errTooLarge, err)
+	}
 	return ack, err
 }
 

@@ -38,6 +38,8 @@ const (
 	codeNoMemory              natsjs.ErrorCode = 10028
 	codeNoStorage             natsjs.ErrorCode = 10047
 	codeInvalidStream         natsjs.ErrorCode = 10052
+	codeTooLarge              natsjs.ErrorCode = 10054
+	codeHeaderTooLarge        natsjs.ErrorCode = 10097
 	codeSubjectsOverlap       natsjs.ErrorCode = 10065
 	codeNotClustered          natsjs.ErrorCode = 10074
 	codeLaneTooWide           natsjs.ErrorCode = 10121
