@@ -43,7 +43,8 @@ const plainJetStream = "jetstream { store_dir: STORE }\n"
 
 // withAccount returns the config of a server with JetStream and one account, whose user is "u".
 func withAccount(account, user string) string {
-	return fmt.Sprintf("%saccounts { A { %s\nusers: [{ user: u, password: secret\n%s }] } }", plainJetStream, account, user)
+	return fmt.Sprintf("%saccounts { A { %s\nusers: [{ user: u, password: secret\n%s }] } }",
+		plainJetStream, account, user)
 }
 
 // withVersion returns the address of a proxy that makes a server announce another version.
@@ -248,7 +249,8 @@ func TestWorkersLoginServesDoctorAndEndsTheWorkerWhenRevoked(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	_, users, _ := strings.Cut(string(check.Value(os.ReadFile("../deploy/nats.conf"))), "\nauthorization {")
-	config := plainJetStream + "authorization {" + regexp.MustCompile(`\$[A-Z]+_PASSWORD`).ReplaceAllString(users, "secret")
+	users = regexp.MustCompile(`\$[A-Z]+_PASSWORD`).ReplaceAllString(users, "secret")
+	config := plainJetStream + "authorization {" + users
 	node := w.customNATS("nats", config)
 	as := func(user string) []string { return []string{"TURNPIKE_NATS_URL=" + node.url(user)} }
 	w.exits(w.runWith(as("worker"), "doctor"), 1, "no dispatcher has served")

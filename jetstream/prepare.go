@@ -2,11 +2,8 @@ package jetstream
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
@@ -22,12 +19,12 @@ func (s *Store) Prepare(ctx context.Context, layout Layout) error {
 		if err != nil {
 			return err
 		}
-		for {
-			err := s.prepareStreams(ctx, layout, allowed)
-			if !allowed.shrink(err) {
+		if allowed.budget > 0 {
+			if allowed.budget, err = s.availableBudget(ctx, layout.Replicas, allowed); err != nil {
 				return err
 			}
 		}
+		return s.prepareStreams(ctx, layout, allowed)
 	})
 }
 
@@ -48,13 +45,27 @@ func (s *Store) CheckLayout(ctx context.Context, layout Layout) error {
 		} else if err == nil {
 			trial.MaxBytes = 1 // The real stream has its memory already.
 		}
-		trial.Name = s.namespace + "_" + probeName + "_" + rand.Text()
-		trial.Subjects = nil
-		if err := s.prepareStream(ctx, trial, true); err != nil {
+		return s.tryStream(ctx, trial)
+	})
+}
+
+// tryStream makes a stream and deletes it again. The name is fixed, so that the next try removes what a crash left.
+func (s *Store) tryStream(ctx context.Context, config natsjs.StreamConfig) error {
+	config.Name = s.namespace + "_" + probeName
+	config.Subjects = nil
+	remove := func(ctx context.Context) error {
+		if err := s.api.DeleteStream(ctx, config.Name); !errors.Is(err, natsjs.ErrStreamNotFound) {
 			return err
 		}
-		return s.api.DeleteStream(context.WithoutCancel(ctx), trial.Name)
-	})
+		return nil
+	}
+	if err := remove(ctx); err != nil {
+		return err
+	}
+	if err := s.prepareStream(ctx, config, true); err != nil {
+		return err
+	}
+	return remove(context.WithoutCancel(ctx))
 }
 
 // withReplicas calls try with a layout whose number of replicas is settled.
@@ -88,16 +99,6 @@ func (s *Store) prepareStreams(ctx context.Context, layout Layout, allowed allow
 		return err
 	}
 	delete(streams, deltaArea)
-	if allowed.budget > 0 {
-		// A server that gets the requests together may promise more than it has. In a fixed order, the streams that
-		// took too much in one try also give it back first in the next.
-		for _, area := range slices.Backward(slices.Sorted(maps.Keys(streams))) {
-			if err := s.prepareStream(ctx, streams[area], layout.OnlyMissing); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
 	var group errgroup.Group
 	for _, config := range streams {
 		group.Go(func() error { return s.prepareStream(ctx, config, layout.OnlyMissing) })

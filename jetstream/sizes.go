@@ -94,14 +94,38 @@ func (a allowance) fit(area area, config natsjs.StreamConfig) natsjs.StreamConfi
 	return config
 }
 
-// shrink lowers the budget after NATS has refused a stream, and reports whether another try makes sense. That is the
-// only way to learn how much the servers have, and how much of it other streams have reserved.
-func (a *allowance) shrink(err error) bool {
-	if a.budget <= leastStorage || !lacksRoom(err) || errors.Is(err, errMemoryStream) {
-		return false
+// availableBudget returns as much of the budget as the servers and the account have room for. Only a refusal tells
+// that. It is asked for with one trial stream, because a cluster may promise several streams more than it has, and then
+// refuses even to make them smaller.
+func (s *Store) availableBudget(ctx context.Context, replicas int, allowed allowance) (int64, error) {
+	// For a moment a cluster still counts the trial stream, so a second search would find too little.
+	if found := s.foundBudget.Load(); found > 0 {
+		return found, nil
 	}
-	a.budget = max(a.budget/4*3, leastStorage)
-	return true
+	var held int64
+	for area := range streamShares {
+		info, err := s.info(ctx, area)
+		if err == nil && info.Config.Replicas >= replicas {
+			held += max(info.Config.MaxBytes, 0)
+		} else if err != nil && !errors.Is(err, natsjs.ErrStreamNotFound) {
+			return 0, err
+		}
+	}
+	for budget := allowed.budget; budget > held; budget = max(budget/4*3, leastStorage) {
+		trial := natsjs.StreamConfig{Replicas: replicas, MaxBytes: budget - held}
+		if most := allowed.limits.StoreMaxStreamBytes; most > 0 {
+			trial.MaxBytes = min(trial.MaxBytes, most)
+		}
+		err := s.tryStream(ctx, trial)
+		switch {
+		case err == nil, codeOf(err) == codeTooManyStreams:
+			s.foundBudget.Store(budget)
+			return budget, nil
+		case !lacksRoom(err), budget == leastStorage:
+			return 0, err
+		}
+	}
+	return min(held, allowed.budget), nil
 }
 
 // nearlyFull leaves a fifth of a limit for the results of the turns that were already accepted.

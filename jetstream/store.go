@@ -74,6 +74,8 @@ type Store struct {
 	namespace string
 	log       zerolog.Logger
 	health    *health
+	// foundBudget belongs to availableBudget.
+	foundBudget atomic.Int64
 	// suspected belongs to Diagnose.
 	suspected suspicion
 	// unreplicated says that each stream had one copy when the lanes were last read.

@@ -121,6 +121,8 @@ func (s *Store) remedy(err error) (remedy string, wait time.Duration) {
 		return enableJetStream, formingWait // Another server may have it.
 	case lacksRoom(err) && errors.Is(err, errMemoryStream), code == codeNoMemory:
 		return raiseMemory, raceWait
+	case lacksRoom(err) && s.foundBudget.Load() > 0:
+		return raiseStorage, formingWait
 	case lacksRoom(err), code == codeAccountFull, errors.Is(err, errTooLittleStorage):
 		return raiseStorage, raceWait
 	case code == codeNotClustered:
@@ -131,7 +133,7 @@ func (s *Store) remedy(err error) (remedy string, wait time.Duration) {
 	case code == codeTooManyStreams:
 		return fmt.Sprintf("Turnpike needs %d streams; raise max_streams in the account", len(streamShares)+1), raceWait
 	case code == codeTooManyConsumers:
-		return "Turnpike needs a consumer for each lane and each dispatcher; raise max_consumers in the account", raceWait
+		return "each lane and each dispatcher needs a consumer; raise max_consumers in the account", raceWait
 	case code == codeLaneTooWide:
 		return "raise max_ack_pending on the server and in the account, or lower maxConcurrent", 0
 	case code == codeSubjectsOverlap, code == codeInvalidStream:

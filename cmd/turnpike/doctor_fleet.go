@@ -67,7 +67,8 @@ func (u *checkup) checkFleet(live bool) bool {
 		u.add(severityProblem, "fleet", "no worker is up; start `worker`")
 		return false
 	}
-	u.add(severityOK, "fleet", count(len(status.Dispatchers), "dispatcher")+" and "+count(len(status.Workers), "worker"))
+	u.add(severityOK, "fleet",
+		count(len(status.Dispatchers), "dispatcher")+" and "+count(len(status.Workers), "worker"))
 	for _, warning := range status.Warnings {
 		u.add(severityProblem, "fleet", warning)
 	}

@@ -54,7 +54,7 @@ type Options struct {
 }
 
 // Serve runs a worker, which takes turns until ctx ends, then drains: running turns finish, for at most
-// TURNPIKE_DRAIN. It waits for NATS and a dispatcher as long as it takes, unless NATS is unsuitable or refuses its login.
+// TURNPIKE_DRAIN. It waits for NATS and a dispatcher as long as it takes, unless NATS is unsuitable.
 func Serve(ctx context.Context, options Options) error {
 	if err := options.complete(); err != nil {
 		return configError{err}

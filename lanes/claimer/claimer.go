@@ -67,8 +67,8 @@ type Options struct {
 	Abort <-chan struct{}
 	// Check, if set, comes before each try at joining the fleet. If its error is permanent, Run returns it.
 	Check func(context.Context) error
-	// Failed, when closed, says that the store is lost for good. The worker then kills its CLIs and stores nothing more.
-	// The caller ends Run's context too.
+	// Failed, when closed, says that the store is lost for good. The worker then kills its CLIs and stores nothing
+	// more. The caller ends Run's context too.
 	Failed <-chan struct{}
 	// Ready is called once the worker has announced itself.
 	Ready func()
