@@ -22,6 +22,8 @@ type page struct {
 	// Earlier has, for each key, the latest page before this one that has a row with that key. A filtered listing
 	// follows these links, and so reads no page without a match.
 	Earlier map[indexKey]uint64 `json:"earlier"`
+	// Sessions is where the sessions bucket ended when the page was written. A bucket that ends earlier is an old copy.
+	Sessions uint64 `json:"sessions,omitempty"`
 }
 
 // indexKey is all that a listing can filter a row by, as "account state class".
@@ -82,9 +84,15 @@ func (s *Store) pageUpTo(ctx context.Context, seq uint64) (page, error) {
 
 // Checkpoint implements lanes.Index.
 func (s *Store) Checkpoint(ctx context.Context) (lanes.Checkpoint, error) {
+	last, err := s.lastPage(ctx)
+	return last.Checkpoint, err
+}
+
+// lastPage returns the page with the checkpoint, or an empty one.
+func (s *Store) lastPage(ctx context.Context) (page, error) {
 	last, err := decodePage(s.getLast(ctx, indexArea, pageTail))
 	if errors.Is(err, lanes.ErrAbsent) {
-		return lanes.Checkpoint{}, nil
+		return page{}, nil
 	} else if errors.Is(err, lanes.ErrMalformed) {
 		s.log.Warn().Err(err).Msg("setting a page of the index aside")
 		// The checkpoint is the last readable one, but the next page must still be written after the malformed one.
@@ -92,7 +100,7 @@ func (s *Store) Checkpoint(ctx context.Context) (lanes.Checkpoint, error) {
 		last, err = s.pageUpTo(ctx, tip)
 		last.Page = tip
 	}
-	return last.Checkpoint, err
+	return last, err
 }
 
 // Record implements lanes.Index.
@@ -101,12 +109,20 @@ func (s *Store) Record(ctx context.Context, next lanes.Checkpoint, rows []lanes.
 	if err != nil {
 		return next, err
 	}
+	sessions, err := s.state(ctx, sessionArea)
+	if err != nil {
+		return next, err
+	}
+	// The server may have come back with an older store since the rows were read. A page written now would hide that.
+	if sessions.LastSeq < previous.Sessions {
+		return next, lanes.ErrOtherHistory
+	}
 	earlier := map[indexKey]uint64{}
 	maps.Copy(earlier, previous.Earlier)
 	for _, row := range previous.Rows {
 		earlier[indexKeyOf(row)] = previous.Page
 	}
-	body := encode(page{Checkpoint: next, Rows: rows, Earlier: earlier})
+	body := encode(page{Checkpoint: next, Rows: rows, Earlier: earlier, Sessions: sessions.LastSeq})
 	next.Page, err = s.put(ctx, expecting(next.Page, record(s.subject(indexArea, pageTail), body)))
 	if errors.Is(err, lanes.ErrConflict) {
 		return s.Checkpoint(ctx)

@@ -128,6 +128,29 @@ func (s *Store) End(ctx context.Context) (uint64, error) {
 	return info.State.LastSeq, nil
 }
 
+// Tail implements scheduler.Store.
+func (s *Store) Tail(ctx context.Context) (lanes.Anchor, error) {
+	log, err := s.state(ctx, turnArea)
+	if err != nil {
+		return lanes.Anchor{}, err
+	}
+	last, err := s.EventAt(ctx, log.LastSeq)
+	if errors.Is(err, lanes.ErrAbsent) {
+		err = nil
+	}
+	return lanes.Anchor{Seq: log.LastSeq, At: last.At}, err
+}
+
+// CheckStreams returns the client library's ErrStreamNotFound if a stream that turns depend on is missing.
+func (s *Store) CheckStreams(ctx context.Context) error {
+	for _, area := range []area{turnArea, objectArea, sessionArea, indexArea, laneArea, keyArea, heartbeatArea} {
+		if _, err := s.info(ctx, area); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // logEvent reads a record's headers. Even with an error, the event has the record's sequence and time, so that a
 // follower can move past it.
 func (s *Store) logEvent(m message) (lanes.LogEvent, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -38,6 +39,7 @@ func (s *Store) conversationInLog(ctx context.Context, conversation turn.Convers
 		}
 		if event, err := s.logEvent(found); err == nil && event.Conversation != nil {
 			stored.ConversationState, _ = event.Conversation.Over(stored.ConversationState)
+			stored.Seq = event.Seq
 		}
 	}
 	return stored, nil
@@ -54,15 +56,18 @@ func (s *Store) Conversation(ctx context.Context, conversation turn.Conversation
 func (s *Store) SaveConversation(
 	ctx context.Context, conversation turn.ConversationID, state lanes.ConversationState, seq uint64,
 ) error {
-	value := storedConversation{Seq: seq, ConversationState: state}
-	subject := s.subject(sessionArea, string(conversation))
-	revision := state.Revision
-	for {
-		value.Revision = 0 // A value's revision is its sequence in the bucket, so it is not stored inside it.
-		_, err := s.put(ctx, expecting(revision, record(subject, encode(value))))
-		if !errors.Is(err, lanes.ErrConflict) {
-			return err
-		}
+	err := s.putConversation(ctx, conversation, storedConversation{Seq: seq, ConversationState: state}, state.Revision)
+	if errors.Is(err, lanes.ErrConflict) {
+		return s.RestoreConversation(ctx, conversation, state, seq)
+	}
+	return err
+}
+
+// RestoreConversation implements scheduler.Store.
+func (s *Store) RestoreConversation(
+	ctx context.Context, conversation turn.ConversationID, state lanes.ConversationState, seq uint64,
+) error {
+	for failures := 0; ; failures++ {
 		stored, err := s.conversation(ctx, conversation)
 		if err != nil || stored.Seq >= seq {
 			return err
@@ -71,7 +76,23 @@ func (s *Store) SaveConversation(
 		if !changed {
 			return nil
 		}
-		value.ConversationState = next
-		revision = stored.Revision
+		value := storedConversation{Seq: seq, ConversationState: next}
+		err = s.putConversation(ctx, conversation, value, stored.Revision)
+		if !errors.Is(err, lanes.ErrConflict) {
+			return err
+		}
+		// A value that fails its checksum reads as absent, and yet stands in the way until an audit removes it.
+		if stored.Revision == 0 && !retry.BackOff(ctx, failures) {
+			return ctx.Err()
+		}
 	}
+}
+
+// putConversation stores a value if the bucket's is still at the revision.
+func (s *Store) putConversation(
+	ctx context.Context, conversation turn.ConversationID, value storedConversation, revision uint64,
+) error {
+	value.Revision = 0 // A value's revision is its sequence in the bucket, so it is not stored inside it.
+	_, err := s.put(ctx, expecting(revision, record(s.subject(sessionArea, string(conversation)), encode(value))))
+	return err
 }

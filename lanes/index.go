@@ -28,11 +28,15 @@ type Row struct {
 	At    time.Time  `json:"at"`
 	// Hidden says that no listing shows the row. It serves only to remove the turn after the retention.
 	Hidden bool `json:"hidden,omitempty"`
+	// Erases says that the conversation's earlier entries are gone on purpose.
+	Erases bool `json:"erases,omitempty"`
 }
 
 // Row returns the index row of a finished entry.
 func (e LogEvent) Row() Row {
-	return Row{Seq: e.Seq, ID: e.ID, State: e.State, Class: e.Class, At: e.At, Hidden: e.Op == OpExpire}
+	return Row{
+		Seq: e.Seq, ID: e.ID, State: e.State, Class: e.Class, At: e.At, Hidden: e.Op == OpExpire, Erases: e.Erased(),
+	}
 }
 
 // Checkpoint is how far the log has been indexed. It is stored in the index itself, so if the index is lost, it is

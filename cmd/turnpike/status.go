@@ -10,14 +10,21 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-type statusCommand struct{}
+type statusCommand struct {
+	DismissDamage bool `help:"End the warnings about the damage that has been found in the store."`
+}
 
-func (statusCommand) Run(in *invocation) error {
+func (c statusCommand) Run(in *invocation) error {
 	ctx, err := in.openToRead()
 	if err != nil {
 		return err
 	}
 	status, err := in.link.Status(ctx)
+	if err == nil && c.DismissDamage {
+		if err = in.link.DismissDamage(ctx); err == nil {
+			status, err = in.link.Status(ctx)
+		}
+	}
 	if err != nil {
 		return err
 	}

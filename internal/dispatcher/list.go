@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sync/errgroup"
 
@@ -19,45 +18,6 @@ const (
 	// pageTextBytes ends a page early, so that a page of long answers stays small.
 	pageTextBytes = 1 << 20
 )
-
-// phase is a stage of a listing. Its value is the first letter of a cursor.
-type phase byte
-
-// A listing goes through the open turns and then the finished ones, each newest first. A forward listing has only the
-// finished turns, oldest first.
-const (
-	amongOpen     phase = 'o'
-	amongFinished phase = 'f'
-	goingForward  phase = 'a'
-)
-
-// position is a listing's cursor: a phase, and a log sequence within it.
-type position struct {
-	phase phase
-	seq   uint64
-}
-
-func (p position) String() string { return string(rune(p.phase)) + strconv.FormatUint(p.seq, 10) }
-
-// parsePosition returns where a query's page starts.
-func parsePosition(query turn.Query) (position, error) {
-	start := position{amongOpen, endOfLog}
-	phases := []phase{amongOpen, amongFinished}
-	if query.Forward {
-		start = position{goingForward, 0}
-		phases = []phase{goingForward}
-	}
-	if query.Cursor == "" {
-		return start, nil
-	}
-	given := phase(query.Cursor[0])
-	seq, err := strconv.ParseUint(query.Cursor[1:], 10, 63)
-	if err != nil || !slices.Contains(phases, given) {
-		return position{}, turn.Refuse(turn.CodeInvalid,
-			"%.40q is not a cursor of this listing; pass the next of the page before", query.Cursor)
-	}
-	return position{given, seq}, nil
-}
 
 // listed is a turn that belongs on a page.
 type listed struct {
@@ -83,6 +43,10 @@ func (s *Service) List(ctx context.Context, account string, query turn.Query) (t
 		return turn.Page{}, err
 	}
 	return retryValue(ctx, s, func(ctx context.Context) (turn.Page, error) {
+		var err error
+		if listing.from, err = s.checkHistory(ctx, listing.from); err != nil {
+			return turn.Page{}, err
+		}
 		if err := s.scheduler.Sync(ctx); err != nil {
 			return turn.Page{}, err
 		}
@@ -92,7 +56,7 @@ func (s *Service) List(ctx context.Context, account string, query turn.Query) (t
 		}
 		page := turn.Page{More: more}
 		if more || query.Forward {
-			page.Next = next.String()
+			page.Next = s.cursorAt(ctx, next)
 		}
 		err = listing.load(ctx, turns, &page)
 		return page, err
@@ -153,7 +117,7 @@ func (l listing) load(ctx context.Context, chosen []listed, page *turn.Page) err
 			continue
 		}
 		if textBytes > pageTextBytes {
-			page.Next = chosen[index-1].after.String()
+			page.Next = l.service.cursorAt(ctx, chosen[index-1].after)
 			page.More = true
 			break
 		}

@@ -27,7 +27,7 @@ func (l listing) choose(ctx context.Context) (chosen []listed, next position, mo
 		if len(chosen) > l.query.Limit {
 			return chosen[:l.query.Limit], chosen[l.query.Limit-1].after, true, nil
 		}
-		next = position{amongFinished, endOfLog}
+		next = position{phase: amongFinished, seq: endOfLog}
 	}
 	if l.query.State != "" && !l.query.State.Finished() {
 		return chosen, next, false, nil
@@ -47,7 +47,7 @@ func (l listing) choose(ctx context.Context) (chosen []listed, next position, mo
 		if pageOverflows || looked > maxRowsPerPage {
 			return chosen, next, true, nil
 		}
-		next.seq = row.Seq
+		next = position{phase: next.phase, seq: row.Seq, at: row.At}
 		if wanted {
 			chosen = append(chosen, listed{id: row.ID, after: next})
 		}
@@ -82,7 +82,7 @@ func (l listing) openTurns() []listed {
 		if otherState || otherAccount || !strings.HasSuffix(string(open.ID.Conversation()), conversationHash) {
 			return
 		}
-		chosen = append(chosen, listed{id: open.ID, after: position{amongOpen, open.Accepted}})
+		chosen = append(chosen, listed{id: open.ID, after: position{phase: amongOpen, seq: open.Accepted}})
 		if len(chosen) > 2*l.query.Limit {
 			keepNewest()
 		}

@@ -33,10 +33,11 @@ type Role int
 const (
 	// RoleService is the role of a long-running service. It alone sets the store's retention.
 	RoleService Role = iota
-	// RolePrivate is the role of a command that runs turns on a private server. It erases expired conversations, going by
-	// the retention that the store already has.
+	// RolePrivate is the role of a command that runs turns on a private server. It erases expired conversations,
+	// going by the retention that the store already has.
 	RolePrivate
-	// RoleReader is the role of a command that runs no turns. It changes only what a call asks for, whatever its settings.
+	// RoleReader is the role of a command that runs no turns. It changes only what a call asks for, whatever its
+	// settings.
 	RoleReader
 )
 
@@ -64,6 +65,9 @@ type Service struct {
 	metrics   *metrics
 	capacity  capacity
 	health    health
+
+	// startAudits begins the audits of the store, and waits a little for the first.
+	startAudits func()
 
 	stop       func()
 	background sync.WaitGroup
@@ -98,6 +102,7 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	s.scheduler, err = scheduler.Start(running, scheduler.Options{
 		Store: store, Fleet: s.fleet, Self: self, Lease: settings.Lease, Limits: settings.Limits, Alone: options.Alone,
 		Passive: options.Role == RoleReader, Lane: store.Lane, Observe: s.metrics.observe, Log: options.Log,
+		MayAct: s.mayAct,
 	})
 	detach()
 	if err != nil {
@@ -106,6 +111,11 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	}
 	s.updateCapacity(running)
 	s.background.Go(func() { s.keepRefreshing(running) })
+	s.startAudits = s.newAuditStarter(running)
+	if options.Role == RoleService {
+		s.startAudits()
+		s.background.Go(func() { s.keepWatchingStore(running) })
+	}
 	if options.Role != RoleReader {
 		s.background.Go(func() { s.keepSweeping(running) })
 	}

@@ -24,7 +24,13 @@ func (s *Service) Status(ctx context.Context, account string) (turn.Status, erro
 		return turn.Status{}, err
 	}
 	_, _ = s.store.Lanes(ctx) // If this fails, the lanes as last seen will do.
-	return s.status(), nil
+	if s.options.Role != RoleService {
+		s.startAudits()
+	}
+	damage, err := retryValue(ctx, s, s.damageWarnings)
+	status := s.status()
+	status.Warnings = append(status.Warnings, damage...)
+	return status, err
 }
 
 func (s *Service) status() turn.Status {

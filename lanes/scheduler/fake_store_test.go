@@ -43,6 +43,7 @@ type storeState struct {
 	failSaves bool
 
 	followedFrom []uint64
+	recoveries   []lanes.Recovery
 	naks         []lanes.Delivery
 	broadcasts   []lanes.Broadcast
 	strayChecks  int
@@ -134,9 +135,44 @@ func (f *fakeStore) End(context.Context) (uint64, error) {
 	return uint64(len(f.state.log)), nil
 }
 
-func (f *fakeStore) Follow(ctx context.Context, from uint64, apply func(lanes.LogEvent)) {
+func (f *fakeStore) Tail(context.Context) (lanes.Anchor, error) {
+	defer f.lock()()
+	return lanes.Anchor{Seq: uint64(len(f.state.log))}, nil
+}
+
+func (f *fakeStore) CheckAnchor(_ context.Context, anchor lanes.Anchor) error {
+	defer f.lock()()
+	if anchor.Seq > uint64(len(f.state.log)) {
+		return lanes.ErrOtherHistory
+	}
+	return nil
+}
+
+func (f *fakeStore) Reconcile(_ context.Context, recovery lanes.Recovery) (lanes.Checkpoint, error) {
+	defer f.lock()()
+	f.state.recoveries = append(f.state.recoveries, recovery)
+	if f.state.checkpoint.Through > uint64(len(f.state.log)) {
+		f.state.checkpoint, f.state.rows = lanes.Checkpoint{}, nil
+	}
+	return f.state.checkpoint, nil
+}
+
+func (f *fakeStore) AuditLog(context.Context, uint64, lanes.Recovery) error { return nil }
+
+// cutLog drops all but the first entries, as when the server comes back with an older log.
+func (f *fakeStore) cutLog(keep int) {
+	defer f.lock()()
+	f.state.log = f.state.log[:keep]
+	close(f.appended)
+	f.appended = make(chan struct{})
+}
+
+func (f *fakeStore) Follow(ctx context.Context, from uint64, _ lanes.Anchor, apply func(lanes.LogEvent)) error {
 	f.change(func(state *storeState) { state.followedFrom = append(state.followedFrom, from) })
 	for {
+		if err := f.CheckAnchor(ctx, lanes.Anchor{Seq: from - 1}); err != nil {
+			return err
+		}
 		events, appended := f.eventsFrom(from)
 		for _, event := range events {
 			apply(event)
@@ -145,7 +181,7 @@ func (f *fakeStore) Follow(ctx context.Context, from uint64, apply func(lanes.Lo
 		select {
 		case <-appended:
 		case <-ctx.Done():
-			return
+			return ctx.Err()
 		}
 	}
 }
@@ -201,6 +237,12 @@ func (f *fakeStore) SaveConversation(
 		f.state.conversations[id] = savedConversation{state: state, seq: seq}
 	}
 	return nil
+}
+
+func (f *fakeStore) RestoreConversation(
+	ctx context.Context, id turn.ConversationID, state lanes.ConversationState, seq uint64,
+) error {
+	return f.SaveConversation(ctx, id, state, seq)
 }
 
 // The lanes.

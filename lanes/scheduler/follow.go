@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"errors"
 
 	"github.com/turnpike/turnpike/internal/logs"
 	"github.com/turnpike/turnpike/internal/retry"
@@ -13,6 +14,11 @@ import (
 func (s *Scheduler) apply(event lanes.LogEvent) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	f := s.fold
+	f.gaps = f.gaps || event.ID == "" || event.Seq != s.position+1
+	if event.Seq >= f.seen.Seq && !event.At.IsZero() {
+		f.seen = lanes.Anchor{Seq: event.Seq, At: event.At}
+	}
 	s.position = event.Seq
 	s.wakeWaiters()
 	if event.ID == "" {
@@ -31,11 +37,14 @@ func (s *Scheduler) apply(event lanes.LogEvent) {
 	if wasOpen && event.Op == lanes.OpForget && event.Erased() {
 		s.forgets.add(event.ID.Conversation(), before.Accepted)
 	}
-	if event.Conversation != nil {
-		s.saves.add(func() { s.saveConversation(event) })
-	}
 	if !s.scheduling {
+		if event.Conversation != nil {
+			s.saveLater(event)
+		}
 		return
+	}
+	if event.Conversation != nil {
+		f.saves.add(func() { s.saveConversation(f, event, s.store.SaveConversation) })
 	}
 	s.options.Observe(event, before)
 	if wasOpen {
@@ -66,13 +75,16 @@ func (s *Scheduler) finishCancelled(event lanes.LogEvent) {
 	}
 }
 
+// saver is one of the store's two ways to save a conversation state.
+type saver func(ctx context.Context, id turn.ConversationID, state lanes.ConversationState, seq uint64) error
+
 // saveConversation copies a finished entry's conversation state to the sessions bucket, and then lets the
 // conversation's next turn run.
-func (s *Scheduler) saveConversation(event lanes.LogEvent) {
+func (s *Scheduler) saveConversation(f *fold, event lanes.LogEvent, save saver) {
 	id := event.ID.Conversation()
-	err := retry.Do(s.ctx, func() error { return s.store.SaveConversation(s.ctx, id, *event.Conversation, event.Seq) })
+	err := retry.Do(f.ctx, func() error { return save(f.ctx, id, *event.Conversation, event.Seq) })
 	if err != nil {
-		if s.ctx.Err() == nil {
+		if f.ctx.Err() == nil {
 			logs.ForTurn(s.options.Log, event.ID).Error().Err(err).Msg("leaving a conversation to another dispatcher")
 		}
 		return
@@ -87,11 +99,20 @@ func (s *Scheduler) saveConversation(event lanes.LogEvent) {
 	}
 }
 
+var errLogWentBack = errors.New("the log has gone back, and is being read again")
+
 // Sync returns once the scheduler has seen everything that was written to the log before the call.
 func (s *Scheduler) Sync(ctx context.Context) error {
+	s.mutex.Lock()
+	before := s.position
+	s.mutex.Unlock()
 	end, err := s.store.End(ctx)
 	if err != nil {
 		return err
+	}
+	// If the log has gone back, what the scheduler holds is of no use until it has read the log again.
+	if end < before {
+		return errLogWentBack
 	}
 	return s.awaitPosition(ctx, end)
 }

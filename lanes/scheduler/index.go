@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sort"
 	"time"
@@ -51,48 +52,55 @@ func (s *Scheduler) Unindexed() (lanes.Checkpoint, []lanes.Row) {
 	return s.index.checkpoint, slices.Clone(s.index.rows)
 }
 
-func (s *Scheduler) keepIndexing() {
-	for retry.Sleep(s.ctx, indexInterval) {
-		s.flushIndex(s.ctx)
+func (s *Scheduler) keepIndexing(f *fold) {
+	for retry.Sleep(f.ctx, indexInterval) {
+		if err := s.flushIndex(f.ctx); errors.Is(err, lanes.ErrOtherHistory) {
+			f.stop(err)
+		}
 	}
 }
 
 // flushIndex brings the stored index up to date. What it cannot write now stays in the buffer for the next time.
-func (s *Scheduler) flushIndex(ctx context.Context) {
+func (s *Scheduler) flushIndex(ctx context.Context) error {
 	for {
 		next, rows, newerFormat := s.nextPage()
 		if newerFormat {
 			// A later release writes the index, and this scheduler only drops the rows that it has written.
-			if stored, err := s.store.Checkpoint(ctx); err == nil {
-				s.advanceCheckpoint(stored)
+			stored, err := s.store.Checkpoint(ctx)
+			if err != nil {
+				return err
 			}
-			return
+			return s.advanceCheckpoint(stored)
 		}
 		if len(rows) == 0 {
-			return
+			return nil
+		}
+		// The server may have come back with another log since the rows were read.
+		last := rows[len(rows)-1]
+		if err := s.store.CheckAnchor(ctx, lanes.Anchor{Seq: last.Seq, At: last.At}); err != nil {
+			return err
 		}
 		stored, err := s.store.Record(ctx, next, rows)
 		if err != nil {
-			return
+			return err
 		}
-		advanced := s.advanceCheckpoint(stored)
-		if !advanced || len(rows) < maxPageRows {
-			return
+		if err := s.advanceCheckpoint(stored); err != nil || len(rows) < maxPageRows {
+			return err
 		}
 	}
 }
 
 // advanceCheckpoint drops the rows that a stored checkpoint covers. It refuses a checkpoint that has gone backwards.
-// That means that the index was lost, and only a scheduler that starts afresh reads enough of the log to rebuild it.
-func (s *Scheduler) advanceCheckpoint(stored lanes.Checkpoint) bool {
+// That means that the index was lost, and only a new fold reads enough of the log to rebuild it.
+func (s *Scheduler) advanceCheckpoint(stored lanes.Checkpoint) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if stored.Through < s.index.checkpoint.Through {
-		return false
+		return lanes.ErrOtherHistory
 	}
 	s.index.checkpoint = stored
 	s.index.rows = slices.Clone(s.index.rows[s.index.countThrough(stored.Through):])
-	return true
+	return nil
 }
 
 // nextPage returns the checkpoint and the rows of the index page to write next.
@@ -104,10 +112,9 @@ func (s *Scheduler) nextPage() (next lanes.Checkpoint, rows []lanes.Row, newerFo
 		next.Through = min(next.Through, seq-1)
 	}
 	rows = s.index.rows[:min(s.index.countThrough(next.Through), maxPageRows)]
-	if len(rows) == maxPageRows {
-		next.Through = rows[len(rows)-1].Seq
-	}
 	if len(rows) > 0 {
+		// The checkpoint ends at a row, whose time ties it to this history of the log.
+		next.Through = rows[len(rows)-1].Seq
 		next.Oldest = s.queue.oldest(next.Through + 1)
 	}
 	return next, rows, s.index.newerFormat

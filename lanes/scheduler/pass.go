@@ -74,6 +74,9 @@ func (s *Scheduler) keepScheduling() {
 func (s *Scheduler) scheduleAll(reissue bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	if !s.scheduling {
+		return
+	}
 	p := s.newPass()
 	var stale, cooling, aside []*OpenTurn
 	loads := map[string]workerLoad{}
@@ -138,6 +141,10 @@ func (p *pass) considerRunning(head *OpenTurn) {
 	s := p.scheduler
 	if !head.handled() {
 		head.handledAt = p.now
+		if s.fold.fromStart && head.Seq <= s.endAtStart {
+			// The lanes may be as new as the index, and without its ticket nobody would take the turn over.
+			p.toIssue = append(p.toIssue, head)
+		}
 		if s.options.Fleet.Gone(head.Holder) {
 			s.startTask(head, s.redeliver)
 			return

@@ -40,7 +40,9 @@ type Options struct {
 	Lane func(name string) lanes.Lane
 	// Observe is told of each new entry, with the turn as it was before. The scheduler is locked during the call.
 	Observe func(event lanes.LogEvent, before OpenTurn)
-	Log     zerolog.Logger
+	// MayAct reports whether an attempt at a turn could change anything outside its conversation.
+	MayAct func(lanes.Entry) bool
+	Log    zerolog.Logger
 }
 
 // Scheduler is one dispatcher's scheduler. All that it holds is a cache of the log, so it may stop at any moment.
@@ -51,15 +53,16 @@ type Scheduler struct {
 	// ctx ends when the scheduler is to stop, and group counts its goroutines.
 	ctx   context.Context
 	group sync.WaitGroup
-	// saves copies conversation states to the sessions bucket, and tasks makes all other changes but issuing tickets.
-	saves, tasks *taskQueue
-	forgets      recentForgets
-	// endAtStart is where the log ended when this scheduler started.
-	endAtStart uint64
+	// tasks makes all changes but saving conversation states and issuing tickets.
+	tasks   *taskQueue
+	forgets recentForgets
 
 	// mutex guards the fields below it, and every OpenTurn in the queue.
 	mutex sync.Mutex
-	queue queue
+	fold  *fold
+	// endAtStart is where the log ended when the fold began.
+	endAtStart uint64
+	queue      queue
 	// issuers has, for each lane, the task queue that publishes its tickets.
 	issuers map[string]*taskQueue
 	index   indexBuffer
@@ -80,36 +83,27 @@ const (
 // Start returns once the scheduler has caught up with the log. It runs until ctx ends; then call Wait.
 func Start(ctx context.Context, options Options) (*Scheduler, error) {
 	s := newScheduler(ctx, options)
-	checkpoint, err := retry.Value(ctx, func() (lanes.Checkpoint, error) { return s.store.Checkpoint(ctx) })
-	if err != nil {
-		return nil, err
-	}
-	s.endAtStart, err = retry.Value(ctx, func() (uint64, error) { return s.store.End(ctx) })
-	if err != nil {
-		return nil, err
-	}
 	if !options.Passive {
 		if _, err := retry.Value(ctx, func() (fleet.Heartbeat, error) { return s.presence.Announce(ctx) }); err != nil {
 			return nil, err
 		}
 		s.group.Go(func() { s.presence.Keep(ctx, options.Lease) })
 	}
-	from := max(checkpoint.Oldest, 1)
-	s.index.checkpoint = checkpoint
-	s.position = from - 1
-	s.group.Go(func() { s.store.Follow(ctx, from, s.apply) })
-	if err := s.awaitPosition(ctx, s.endAtStart); err != nil {
+	started := make(chan error, 1)
+	s.group.Go(func() { s.keepFolding(started) })
+	select {
+	case err := <-started:
+		if err != nil {
+			return nil, err
+		}
+	case <-ctx.Done():
 		s.Wait()
-		return nil, err
+		return nil, context.Cause(ctx)
 	}
 	if options.Passive {
 		return s, nil
 	}
-	s.mutex.Lock()
-	s.scheduling = true
-	s.mutex.Unlock()
 	s.group.Go(s.keepScheduling)
-	s.group.Go(s.keepIndexing)
 	s.group.Go(s.keepErasingStrays)
 	return s, nil
 }
@@ -127,7 +121,6 @@ func newScheduler(ctx context.Context, options Options) *Scheduler {
 		issuers: map[string]*taskQueue{},
 		index:   indexBuffer{unsaved: map[uint64]struct{}{}},
 	}
-	s.saves = s.newTaskQueue(parallelSaves)
 	s.tasks = s.newTaskQueue(parallelTasks)
 	return s
 }
@@ -140,6 +133,6 @@ func (s *Scheduler) Wait() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	s.flushIndex(ctx)
+	_ = s.flushIndex(ctx) // The next scheduler to start writes what is left.
 	s.presence.Leave()
 }

@@ -15,12 +15,23 @@ type Store interface {
 	lanes.Index
 	lanes.Messenger
 	fleet.Roster
-	// Follow calls apply for each entry from a sequence on, in order, until ctx ends.
-	Follow(ctx context.Context, from uint64, apply func(lanes.LogEvent))
+	// Reconcile removes what was derived from another history of the log, and returns the checkpoint to fold from.
+	Reconcile(ctx context.Context, recovery lanes.Recovery) (lanes.Checkpoint, error)
+	// AuditLog reports the entries from a sequence on that are lost, and fails the turns that may have run unrecorded.
+	AuditLog(ctx context.Context, from uint64, recovery lanes.Recovery) error
+	// CheckAnchor returns lanes.ErrOtherHistory if the anchor is not of the log's history.
+	CheckAnchor(ctx context.Context, anchor lanes.Anchor) error
+	// Tail returns the log's last record.
+	Tail(ctx context.Context) (lanes.Anchor, error)
+	// Follow calls apply for each entry from a sequence on, in order, until ctx ends. It returns lanes.ErrOtherHistory
+	// as soon as the log lacks tail, or an entry that was applied.
+	Follow(ctx context.Context, from uint64, tail lanes.Anchor, apply func(lanes.LogEvent)) error
 	// End returns the log's last sequence.
 	End(ctx context.Context) (uint64, error)
 	// SaveConversation stores the conversation state of the finished entry at seq, unless a later entry's is stored.
 	SaveConversation(ctx context.Context, id turn.ConversationID, state lanes.ConversationState, seq uint64) error
+	// RestoreConversation is SaveConversation for an old entry, whose revision may be that of an earlier bucket.
+	RestoreConversation(ctx context.Context, id turn.ConversationID, state lanes.ConversationState, seq uint64) error
 	// Issue puts a ticket on its lane, unless it is there.
 	Issue(ctx context.Context, ticket lanes.Ticket) error
 	// Withdraw removes a spent ticket from its lane.

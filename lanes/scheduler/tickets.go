@@ -28,6 +28,9 @@ func (p *pass) reissue(stale []*OpenTurn) {
 		if picked[head.Lane()] < reissuesPerLane {
 			picked[head.Lane()]++
 			p.toIssue = append(p.toIssue, head)
+			// A worker drops the ticket of a turn that has become unreadable. Any task finds that out, and takes the
+			// turn out of its conversation's way.
+			p.scheduler.startTask(head, func(lanes.Entry) error { return nil })
 		}
 	}
 }
