@@ -72,6 +72,7 @@ func joinRestartAndRevoke(t *testing.T, server, remote host, listen string, invi
 		}
 	}
 	config := "TURNPIKE_CONFIG=" + w.path("config.json5")
+	wantUsageError(t, server.launch("dispatcher", w.command("dispatcher", nil)).wait(), "WEB_TOKEN is unset")
 	service := startServer()
 	line := server.invite(append(inviteArgs, "--name", "laptop")...)
 	join := check.Value(invite.Parse(line))

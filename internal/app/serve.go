@@ -52,6 +52,9 @@ func Serve(role Role) error {
 	if err != nil {
 		return err
 	}
+	if cfg.TokensErr != nil {
+		return program.Usage(cfg.TokensErr)
+	}
 	log := settings.Logger(os.Stderr)
 	s := &service{node: node{settings: settings, config: cfg, log: log}, role: role}
 	s.abort, s.cutShort = context.WithCancel(context.Background())

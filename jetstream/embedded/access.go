@@ -41,11 +41,12 @@ func (a Access) apply(options *server.Options) error {
 		return errors.New("the embedded NATS server needs a token; set TURNPIKE_NATS_TOKEN")
 	}
 	options.CustomClientAuthentication = authenticator{access: a}
-	a.acceptTLS(options)
 	return nil
 }
 
-// acceptTLS lets a client start TLS on the port that also takes plain connections.
+// acceptTLS lets a client start TLS on the port that also takes plain connections. Call it between creating the
+// server and starting it. A server that is created with TLS advertises it, and the NATS client for Node then insists on
+// TLS and refuses the generated certificate.
 func (a Access) acceptTLS(options *server.Options) {
 	if a.Invitations == nil {
 		return

@@ -1,7 +1,9 @@
 package embedded
 
 import (
+	"bufio"
 	"errors"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -111,5 +113,16 @@ func TestRevokingCutsOffOnlyThatInvitationsWorkers(t *testing.T) {
 	check.Must(t, kept.Flush())
 	if _, err := connectInvited(join); !errors.Is(err, invite.ErrRevoked) {
 		t.Errorf("connecting again: %v", err)
+	}
+}
+
+func TestTheServerDoesNotAdvertiseTLSToClientsWithTheToken(t *testing.T) {
+	t.Parallel()
+	_, _, join := startWithInvitation(t)
+	conn := must(net.Dial("tcp", join.Address))(t)
+	defer conn.Close()
+	greeting := must(bufio.NewReader(conn).ReadString('\n'))(t)
+	if strings.Contains(greeting, "tls_") {
+		t.Errorf("the greeting is %s", greeting)
 	}
 }

@@ -33,6 +33,7 @@ func openInstance(options Options, host string, port int) (*instance, error) {
 	if err != nil {
 		return nil, fmt.Errorf("configure the embedded NATS server: %w", err)
 	}
+	options.Access.acceptTLS(config)
 	log := &failureLog{serverLog: &serverLog{log: options.Log.With().Str("part", "nats").Logger()}}
 	inner.SetLogger(log, false, false)
 	inner.Start()
