@@ -143,8 +143,8 @@ func (s *Store) streamConfigs(layout Layout, allowed allowance) map[area]natsjs.
 	}
 	heard := &natsjs.RePublish{Source: s.subject(heartbeatArea, ">"), Destination: s.heardSubject(">")}
 	streams := map[area]natsjs.StreamConfig{
-		turnArea:      {Discard: natsjs.DiscardNew},
-		objectArea:    {Discard: natsjs.DiscardNew},
+		turnArea:      withSmallBlocks(natsjs.StreamConfig{Discard: natsjs.DiscardNew}),
+		objectArea:    withSmallBlocks(natsjs.StreamConfig{Discard: natsjs.DiscardNew}),
 		indexArea:     {Discard: natsjs.DiscardNew},
 		laneArea:      {Retention: natsjs.WorkQueuePolicy},
 		transferArea:  {MaxAge: transferAge, MaxMsgsPerSubject: 1},

@@ -54,6 +54,9 @@ func Start(options Options) (*Server, error) {
 	if err := s.checkRoom(); err != nil {
 		return nil, err
 	}
+	if err := finishOverwrites(options.StoreDir); err != nil {
+		options.Log.Warn().Err(err).Msg("could not check whether a crash left a forgotten record on disk")
+	}
 	first, err := openInstance(options, host, port)
 	if err != nil {
 		return nil, err
