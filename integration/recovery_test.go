@@ -143,6 +143,8 @@ func TestTurnOfASilentWorkerShowsAsWaitingForIt(t *testing.T) {
 	frozen.signal(syscall.SIGSTOP)
 	api.AwaitWaiting(id, "waiting for worker frozen, which is silent, until")
 	check.Equal(t, api.Get(id).State, turn.Queued)
+	check.Equal(t, api.Previews(turn.Query{State: turn.Queued}), []string{"job GATE:go"})
+	check.Equal(t, len(api.Previews(turn.Query{State: turn.Running})), 0)
 	w.exits(w.run("show", string(id)), 0, "frozen, which is silent")
 	frozen.signal(syscall.SIGCONT)
 	check.Eventually(t, "the turn to show as running", func() bool { return api.Get(id).State == turn.Running })

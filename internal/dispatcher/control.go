@@ -113,7 +113,7 @@ func (s *Service) controlRequest(account string, target turn.Target) (turn.Reque
 
 // queueErasure stores the turn of a forget or an expiry.
 func (s *Service) queueErasure(ctx context.Context, id turn.ID, op lanes.Op, plan lanes.Plan) (lanes.Entry, error) {
-	erasure := turn.Turn{ID: id, Account: id.Account(), Preview: "(" + string(op) + ")", CreatedAt: time.Now()}
+	erasure := turn.Turn{ID: id, Account: id.Account(), Preview: "(" + string(op) + ")", CreatedAt: s.fleet.Now()}
 	entry, _, err := s.accept(ctx, lanes.Accept(erasure, plan, op, ""), nil, nil)
 	return entry, err
 }

@@ -112,6 +112,9 @@ func (l listing) load(ctx context.Context, chosen []listed, page *turn.Page) err
 	for index, entry := range entries {
 		gone := entry.Turn.ID != chosen[index].id
 		tooOld := entry.Kind != lanes.Finished && entry.Turn.CreatedAt.Before(l.query.Since)
+		if _, silent := l.service.fleet.Silence(entry.Holder); silent {
+			entry.Turn.State = turn.Queued
+		}
 		otherState := l.query.State != "" && entry.Turn.State != l.query.State
 		if gone || tooOld || otherState || shown[entry.Turn.ID] {
 			continue

@@ -77,7 +77,8 @@ func (l listing) openTurns() []listed {
 		if !inRange || open.Op == lanes.OpExpire {
 			return
 		}
-		otherState := l.query.State != "" && open.Waiting() != (l.query.State == turn.Queued)
+		_, silent := l.service.fleet.Silence(open.Holder)
+		otherState := l.query.State != "" && (open.Waiting() || silent) != (l.query.State == turn.Queued)
 		otherAccount := l.filter.Account != "" && open.ID.Account() != l.filter.Account
 		if otherState || otherAccount || !strings.HasSuffix(string(open.ID.Conversation()), conversationHash) {
 			return

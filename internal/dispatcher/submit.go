@@ -46,7 +46,7 @@ func (s *Service) draft(
 ) (lanes.Entry, error) {
 	drafted := turn.Turn{
 		ID: request.ID(account), Account: account, Conversation: request.ConversationName(),
-		Metadata: request.Metadata, Preview: clip.Text(request.Message, previewBytes), CreatedAt: time.Now(),
+		Metadata: request.Metadata, Preview: clip.Text(request.Message, previewBytes), CreatedAt: s.fleet.Now(),
 	}
 	plan := lanes.Plan{
 		Digest: digest(*request), RetryWindow: defaultRetryWindow, After: request.After,

@@ -28,6 +28,8 @@ type fakeStore struct {
 
 // storeState is what a fakeStore holds, the faults that it is to show, and a record of what it was asked to do.
 type storeState struct {
+	// clockOffset is how far the store's clock is ahead of the hosts'.
+	clockOffset time.Duration
 	// log has the entry with the sequence n at index n-1.
 	log           []loggedEntry
 	tickets       map[string][]lanes.Ticket
@@ -109,7 +111,7 @@ func (f *fakeStore) Append(_ context.Context, entry lanes.Entry, _ *lanes.Payloa
 		return entry, lanes.ErrConflict
 	}
 	entry = entry.Placed(uint64(len(f.state.log) + 1))
-	f.state.log = append(f.state.log, loggedEntry{entry: entry, at: time.Now()})
+	f.state.log = append(f.state.log, loggedEntry{entry: entry, at: time.Now().Add(f.state.clockOffset)})
 	close(f.appended)
 	f.appended = make(chan struct{})
 	return entry, nil
@@ -288,7 +290,7 @@ func (f *fakeStore) Record(_ context.Context, next lanes.Checkpoint, rows []lane
 
 func (f *fakeStore) Announce(_ context.Context, heartbeat fleet.Heartbeat) error {
 	defer f.lock()()
-	f.state.heartbeats[heartbeat.ID] = storedHeartbeat{heartbeat: heartbeat, at: time.Now()}
+	f.state.heartbeats[heartbeat.ID] = storedHeartbeat{heartbeat: heartbeat, at: time.Now().Add(f.state.clockOffset)}
 	for _, view := range f.state.listeners {
 		view.Hear(heartbeat, 0)
 	}

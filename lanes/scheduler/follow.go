@@ -29,6 +29,9 @@ func (s *Scheduler) apply(event lanes.LogEvent) {
 		event.Conversation = nil
 	}
 	s.index.add(event)
+	// The log's times are by the store's clock, and a pass goes by this process's monotonic one.
+	event.At = s.options.Fleet.Local(event.At)
+	event.NotBefore = s.options.Fleet.Local(event.NotBefore)
 	before, wasOpen := s.queue.apply(event)
 	if s.options.Passive {
 		s.finishCancelled(event)

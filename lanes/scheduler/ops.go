@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"errors"
-	"time"
 
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
@@ -34,7 +33,7 @@ func (s *Scheduler) applyOp(last lanes.Entry) error {
 			return err
 		}
 		if first.Turn.ID != last.Turn.ID {
-			return s.replace(last, last.RequestCancel(time.Now()), nil)
+			return s.replace(last, last.RequestCancel(s.options.Fleet.Now()), nil)
 		}
 	}
 	state, err := s.store.Conversation(s.ctx, id)
@@ -59,7 +58,7 @@ func (s *Scheduler) applyOp(last lanes.Entry) error {
 		state.Forgotten = true
 		answer = "Conversation forgotten."
 	}
-	next := last.Finish(turn.Succeeded, nil, time.Now())
+	next := last.Finish(turn.Succeeded, nil, s.options.Fleet.Now())
 	next.Conversation = &state
 	return s.replace(last, next, &lanes.Payload{Text: answer})
 }

@@ -153,9 +153,16 @@ func (p *pass) considerRunning(head *OpenTurn) {
 	sinceCheck := p.now.Sub(head.handledAt)
 	cancelOverdue := head.Cancel && sinceCheck > passInterval
 	noRedelivery := !p.ready(head) || p.paused(head)
-	if cancelOverdue || noRedelivery && sinceCheck > fleet.HeartbeatInterval(s.options.Lease) {
+	checkDue := sinceCheck > fleet.HeartbeatInterval(s.options.Lease)
+	silence, _ := s.options.Fleet.Silence(head.Holder)
+	switch {
+	case cancelOverdue || noRedelivery && checkDue:
 		head.handledAt = p.now
 		s.startTask(head, s.reclaim)
+	case silence.Gone && checkDue:
+		// The lane times its deliveries by the store's clock, so it is late if that has been set back.
+		head.handledAt = p.now
+		s.startTask(head, s.redeliver)
 	}
 }
 

@@ -1,8 +1,6 @@
 package scheduler
 
 import (
-	"time"
-
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/lanes/fleet"
 	"github.com/turnpike/turnpike/turn"
@@ -39,7 +37,7 @@ func unavailable(message string) lanes.AttemptFailure {
 
 // skipModel records a failure for a model that was never tried, and moves the turn on as after any other failure.
 func (s *Scheduler) skipModel(last lanes.Entry, failure lanes.AttemptFailure) error {
-	return s.replace(last, last.AfterFailure(failure, s.options.Limits.Crashes, time.Now()), nil)
+	return s.replace(last, last.AfterFailure(failure, s.options.Limits.Crashes, s.options.Fleet.Now()), nil)
 }
 
 // Unserved explains, for a person, why no worker takes the turns of a route.

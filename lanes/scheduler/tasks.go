@@ -61,7 +61,7 @@ func (s *Scheduler) replace(last, next lanes.Entry, payload *lanes.Payload) erro
 func (s *Scheduler) giveUp(last lanes.Entry) error {
 	failure := turn.Fail(turn.ClassUnavailable, "the turn waited longer than %s (TURNPIKE_MAX_WAIT) for %s",
 		s.options.Limits.Wait, last.Provider)
-	return s.replace(last, last.Finish(turn.Failed, failure, time.Now()), nil)
+	return s.replace(last, last.Finish(turn.Failed, failure, s.options.Fleet.Now()), nil)
 }
 
 // requeueNow requeues a waiting turn with no delay. That spends any ticket that it has, and it gets a new one as soon
