@@ -115,6 +115,7 @@ func (s *Store) Lanes(ctx context.Context) ([]lanes.Lane, error) {
 			seen[name] = lanes.Lane{Name: name, Width: width, Lease: info.Config.AckWait, Paused: paused}
 		}
 	}
+	s.health.note("list the lanes", listing.Err())
 	if err := listing.Err(); err != nil {
 		return nil, fmt.Errorf("list the lanes: %w", err)
 	}

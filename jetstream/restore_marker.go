@@ -89,7 +89,7 @@ func (s *Store) clearForRestore(ctx context.Context, layout Layout) (paused []st
 			return nil, err
 		}
 	}
-	if err := s.doThroughOutages(ctx, func() error { return s.Prepare(ctx, layout) }); err != nil {
+	if err := s.doThroughOutages(ctx, func() error { return s.Diagnose(s.Prepare(ctx, layout)) }); err != nil {
 		return nil, err
 	}
 	if err := s.placeMarker(ctx); err != nil {
@@ -137,5 +137,5 @@ func (s *Store) removeMarker(ctx context.Context, layout Layout) error {
 		return err
 	}
 	layout.OnlyMissing = true
-	return s.doThroughOutages(ctx, func() error { return s.Prepare(ctx, layout) })
+	return s.doThroughOutages(ctx, func() error { return s.Diagnose(s.Prepare(ctx, layout)) })
 }

@@ -56,7 +56,8 @@ func Connect(url, namespace string, log zerolog.Logger, options ...nats.Option) 
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			_, isEvent := errors.AsType[connectionEvent](err)
 			// A slow watcher is expected to lose live events. It fetches them again.
-			if !isEvent && !errors.Is(err, nats.ErrSlowConsumer) {
+			// The store reports a refused login itself, once.
+			if !isEvent && !errors.Is(err, nats.ErrSlowConsumer) && !errors.Is(err, nats.ErrAuthorization) {
 				log.Warn().Err(err).Msg("NATS reported an error")
 			}
 		}),

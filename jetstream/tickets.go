@@ -87,6 +87,7 @@ type lanePuller struct {
 // OpenPuller implements claimer.Store.
 func (s *Store) OpenPuller(lane string, arrive func(*lanes.Delivery)) (claimer.LanePuller, error) {
 	inbox, err := s.conn.Subscribe(s.conn.NewInbox(), func(msg *nats.Msg) { arrive(s.delivery(msg)) })
+	s.health.note("listen to a lane", err)
 	if err != nil {
 		return nil, fmt.Errorf("listen to the lane of %s: %w", lane, err)
 	}
@@ -102,6 +103,7 @@ func (s *Store) OpenPuller(lane string, arrive func(*lanes.Delivery)) (claimer.L
 // delivery parses the answer to a pull. It returns nil if that is a status, such as the pull's expiry, or a ticket that
 // it cannot read. Such a ticket goes back to its lane if a later release could read it, and is otherwise dropped.
 func (s *Store) delivery(msg *nats.Msg) *lanes.Delivery {
+	s.health.note("pull a ticket", pullFailure(msg))
 	if !isReceipt(msg.Reply) {
 		return nil
 	}
@@ -117,6 +119,16 @@ func (s *Store) delivery(msg *nats.Msg) *lanes.Delivery {
 	}
 	s.log.Warn().Err(err).Msg("setting a ticket aside")
 	return nil
+}
+
+// pullFailure returns the error that a pull's answer reports. A pull that found no ticket has not failed.
+func pullFailure(msg *nats.Msg) error {
+	const noMessages, expired = "404", "408"
+	status := msg.Header.Get("Status")
+	if status == "" || status == noMessages || status == expired {
+		return nil
+	}
+	return fmt.Errorf("NATS answered %s %s", status, msg.Header.Get("Description"))
 }
 
 func (p *lanePuller) Pull() {

@@ -64,6 +64,8 @@ func Serve(role Role) error {
 		case <-ctx.Done():
 		case <-s.node.worker.ended():
 		case <-s.http.serving.ended():
+		case <-s.node.dispatcher.Failed():
+			err = s.node.dispatcher.Failure()
 		}
 		s.node.log.Info().Msg("stopping; a second signal cuts the wait for running turns short")
 	} else if ctx.Err() != nil {

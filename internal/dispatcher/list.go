@@ -111,7 +111,8 @@ func (l listing) load(ctx context.Context, chosen []listed, page *turn.Page) err
 	textBytes := 0
 	for index, entry := range entries {
 		gone := entry.Turn.ID != chosen[index].id
-		tooOld := entry.Kind != lanes.Finished && entry.Turn.CreatedAt.Before(l.query.Since)
+		// After a restore, the times of the rows are those of the restore.
+		tooOld := cmp.Or(entry.Turn.FinishedAt, entry.Turn.CreatedAt).Before(l.query.Since)
 		if _, silent := l.service.fleet.Silence(entry.Holder); silent {
 			entry.Turn.State = turn.Queued
 		}

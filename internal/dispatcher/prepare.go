@@ -43,9 +43,9 @@ func (s *Service) Failed() <-chan struct{} { return s.store.Failed().Done() }
 // Failure returns why Failed is closed, or nil.
 func (s *Service) Failure() error { return asUsage(context.Cause(s.store.Failed())) }
 
-// asUsage makes an unsuitable NATS end the program as a bad setting does.
+// asUsage makes an unsuitable NATS, or half a store, end the program as a bad setting does.
 func asUsage(err error) error {
-	if errors.Is(err, jetstream.ErrUnsuitable) {
+	if errors.Is(err, jetstream.ErrUnsuitable) || errors.Is(err, jetstream.ErrHalfRestored) {
 		return program.Usage(err)
 	}
 	return err
@@ -56,6 +56,9 @@ func (s *Service) layOut(ctx context.Context) error {
 	role := s.options.Role
 	settings := s.options.Settings
 	if err := s.store.CheckServer(ctx, jetstream.RoleDispatcher); err != nil {
+		return err
+	}
+	if err := s.store.CheckNotRestoring(ctx); err != nil {
 		return err
 	}
 	stored, err := s.store.Retention(ctx)

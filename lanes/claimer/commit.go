@@ -7,6 +7,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/turnpike/turnpike/internal/logs"
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/lanes/fleet"
 	"github.com/turnpike/turnpike/turn"
@@ -27,6 +28,7 @@ type Claim struct {
 	admission fleet.Attempt
 	log       zerolog.Logger
 	events    *emitter
+	began     time.Time
 
 	// The commit sets the rest. lastEvent is nil unless the attempt's own result reached the log.
 	reply     laneReply
@@ -36,6 +38,7 @@ type Claim struct {
 // runAttempt has the executor make the claimed attempt, and tells the turn's watchers how it ended.
 func (c *claimer) runAttempt(claim *Claim) laneReply {
 	started, ticket := claim.Started, claim.ticket
+	claim.began = time.Now()
 	claim.log = logs.ForTurn(c.log, started.Turn.ID).With().Str("model", started.Turn.Model).Logger()
 	claim.events = &emitter{log: c.store, id: started.Turn.ID, cursor: turn.Cursor{Fence: started.Fence}}
 	stopWatchingLease := context.AfterFunc(claim.term, func() { ticket.cancel(errLeaseLost) })
@@ -118,12 +121,15 @@ func (c *Claim) commitStopped(failure lanes.AttemptFailure) {
 // turn was still this attempt's to end.
 func (c *Claim) commit(payload *lanes.Payload, end func(last lanes.Entry) lanes.Entry) (_ lanes.Entry, committed bool) {
 	ctx, store := c.claimer.storing, c.claimer.store
-	last, err := lanes.Update(ctx, store, c.Started, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
-		if last.Kind != lanes.Started || last.Claim != c.Started.Claim {
-			return last, nil, false
-		}
-		return end(last), payload, true
-	})
+	last, err := c.lastKnown(ctx)
+	if err == nil {
+		last, err = lanes.Update(ctx, store, last, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
+			if last.Kind != lanes.Started || last.Claim != c.Started.Claim {
+				return last, nil, false
+			}
+			return end(last), payload, true
+		})
+	}
 	switch {
 	case c.ticket.spent(last, err):
 		c.reply = acknowledge
@@ -144,6 +150,18 @@ func (c *Claim) commit(payload *lanes.Payload, end func(last lanes.Entry) lanes.
 	}
 	c.log.Debug().Str("state", string(last.Turn.State)).Msg("attempt ended")
 	return last, true
+}
+
+// lastKnown returns the entry that the result is to follow. The store may have been restored during the attempt, and
+// another worker's claim may then have the very sequence of this one, which the compare-and-set cannot tell. So the
+// turn is read again, unless the attempt was too short for a restore.
+func (c *Claim) lastKnown(ctx context.Context) (lanes.Entry, error) {
+	const quickestRestore = 100 * time.Millisecond
+	// The wall clock, unlike the monotonic one, goes on while the host sleeps.
+	if time.Since(c.began.Round(0)).Abs() < quickestRestore {
+		return c.Started, nil
+	}
+	return retry.Value(ctx, func() (lanes.Entry, error) { return c.claimer.store.Last(ctx, c.Started.Turn.ID) })
 }
 
 // withToolUse records in an entry what the attempt did, or may have done. failure is nil for a success.

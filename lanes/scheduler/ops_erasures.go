@@ -52,14 +52,3 @@ func (s *Scheduler) carryOutErasure(last lanes.Entry) error {
 	}
 	return s.applyOp(last)
 }
-
-// changeLimit lets one more function run at a time, or one fewer. It is called from a function that the queue runs.
-func (q *taskQueue) changeLimit(by int) {
-	q.mutex.Lock()
-	defer q.mutex.Unlock()
-	q.limit += by
-	if len(q.pending) > 0 && q.running < q.limit {
-		q.running++
-		q.group.Go(q.work)
-	}
-}

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"slices"
 
+	"github.com/turnpike/turnpike/internal/logs"
 	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 )
@@ -61,10 +62,13 @@ func (s *Scheduler) issuer(lane string) *taskQueue {
 
 // publish tries until the ticket is on its lane, the ticket is spent, or the scheduler stops.
 func (s *Scheduler) publish(ticket lanes.Ticket) {
-	_ = retry.Do(s.ctx, func() error { // It fails only when the scheduler stops.
+	err := retry.Do(s.ctx, func() error {
 		if s.Spent(ticket) {
 			return nil
 		}
 		return s.store.Issue(s.ctx, ticket)
 	})
+	if err != nil && s.ctx.Err() == nil {
+		logs.ForTurn(s.options.Log, ticket.Turn).Error().Err(err).Msg("could not put a ticket on its lane")
+	}
 }
