@@ -28,7 +28,8 @@ func must[T any](value T, err error) T {
 }
 
 func newStore(t *testing.T) *Store {
-	server := must(embedded.Start(embedded.Options{Addr: "127.0.0.1:0", StoreDir: t.TempDir(), Access: embedded.Access{Token: "token"}}))
+	access := embedded.Access{Token: "token"}
+	server := must(embedded.Start(embedded.Options{Addr: "127.0.0.1:0", StoreDir: t.TempDir(), Access: access}))
 	t.Cleanup(server.Close)
 	conn := must(Connect(server.URL(), "test", zerolog.Nop(), server.InProcess()...))
 	t.Cleanup(conn.Close)

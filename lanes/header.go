@@ -38,6 +38,8 @@ type Header struct {
 	Kind Kind `json:"kind"`
 	Op   Op   `json:"op,omitempty"`
 	Route
+	// Batch says that the turn has turn.PriorityBatch.
+	Batch bool `json:"batch,omitempty"`
 	// Final says that no candidate follows the one that Route is for.
 	Final bool `json:"final,omitempty"`
 	// NotBefore is the earliest time for the next attempt.

@@ -27,6 +27,7 @@ func Accept(t turn.Turn, plan Plan, op Op, pinned string) Entry {
 // Enqueue puts the turn in line for its current candidate.
 func (e Entry) Enqueue(kind Kind, notBefore time.Time) Entry {
 	e.Header = Header{Kind: kind, Op: e.Op, Route: Route{Pinned: e.Pinned}, NotBefore: notBefore}
+	e.Batch = e.Turn.Priority == turn.PriorityBatch
 	e.Turn.State = turn.Queued
 	e.Turn.Worker = ""
 	step := len(e.Plan.Failures)

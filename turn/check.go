@@ -19,7 +19,7 @@ const (
 
 // CheckText refuses a request with text that is not valid UTF-8, which encoding it as JSON would silently alter.
 func (r Request) CheckText() error {
-	texts := []string{r.Message, r.System, r.Conversation, r.Key, r.Channel, string(r.Metadata)}
+	texts := []string{r.Message, r.System, r.Conversation, r.Key, r.Channel, r.User, string(r.Metadata)}
 	for _, message := range r.History {
 		texts = append(texts, message.Content)
 	}
@@ -56,6 +56,7 @@ func (l Limits) Check(r Request) error {
 		{"bytes of metadata", "MAX_METADATA_BYTES", len(r.Metadata), l.MetadataBytes},
 		{"bytes of conversation id", "MAX_ID_BYTES", len(r.Conversation), l.IDBytes},
 		{"bytes of key", "MAX_ID_BYTES", len(r.Key), l.IDBytes},
+		{"bytes of user", "MAX_ID_BYTES", len(r.User), l.IDBytes},
 		{"bytes of channel", "MAX_ID_BYTES", len(r.Channel), l.IDBytes},
 	} {
 		if size.actual > size.limit {
@@ -73,6 +74,8 @@ func (l Limits) Check(r Request) error {
 		return Refuse(CodeInvalid, "timeoutSeconds must be between 1 and %d (TURNPIKE_MAX_RUN)", longestRun)
 	case r.RetrySeconds != nil && (*r.RetrySeconds < 0 || *r.RetrySeconds > longestWait):
 		return Refuse(CodeInvalid, "retrySeconds must be between 0 and %d (TURNPIKE_MAX_WAIT)", longestWait)
+	case r.Priority != "" && r.Priority != PriorityNormal && r.Priority != PriorityBatch:
+		return Refuse(CodeInvalid, "priority %.40q is not %q or %q", r.Priority, PriorityNormal, PriorityBatch)
 	case r.After != "" && len(r.History) > 0:
 		return Refuse(CodeInvalid, "history seeds a new conversation, so it cannot go with after")
 	}
@@ -102,7 +105,8 @@ func checkMetadata(metadata json.RawMessage) error {
 	}
 	if depth := nesting(metadata); depth > maxMetadataDepth {
 		return Refuse(CodeInvalid,
-			"metadata is nested %d deep, and the limit is %d; flatten it, or send it as a string", depth, maxMetadataDepth)
+			"metadata is nested %d deep, and the limit is %d; flatten it, or send it as a string",
+			depth, maxMetadataDepth)
 	}
 	stored, err := json.Marshal(metadata)
 	if err != nil {

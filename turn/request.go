@@ -31,6 +31,10 @@ type Request struct {
 	TimeoutSeconds int             `json:"timeoutSeconds,omitempty"`
 	// RetrySeconds is how long the turn keeps trying through rate limits and outages. Nil means 600.
 	RetrySeconds *int `json:"retrySeconds,omitempty"`
+	// Priority says whether the turn yields to the account's other turns.
+	Priority Priority `json:"priority,omitempty"`
+	// User is the caller's name for the person behind the turn. Usage is counted by it.
+	User string `json:"user,omitempty"`
 	// Stateless runs the turn without tools and keeps no session, as suits a title or a tag.
 	Stateless bool `json:"stateless,omitempty"`
 	// Attended says that only the waiting caller will ever read the answer, so a bulk replay skips the turn.
@@ -49,6 +53,15 @@ func (r Request) ConversationName() string {
 func (r Request) ID(account string) ID {
 	return NewConversationID(account, r.ConversationName()).Turn(r.Key)
 }
+
+// Priority is a turn's rank among those of its own account. The empty one is PriorityNormal.
+type Priority string
+
+// The priorities.
+const (
+	PriorityNormal Priority = "normal"
+	PriorityBatch  Priority = "batch"
+)
 
 // Image is a picture sent with a message. Data is base64 in JSON.
 type Image struct {

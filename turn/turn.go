@@ -42,6 +42,11 @@ type Turn struct {
 	Attempts []Attempt       `json:"attempts"`
 	Error    *Failure        `json:"error,omitempty"`
 	ReplayOf ID              `json:"replayOf,omitempty"`
+	// ReplayedBy is the turn that replays this one, if there is one.
+	ReplayedBy ID `json:"replayedBy,omitempty"`
+	// Priority and User are the request's.
+	Priority Priority `json:"priority,omitempty"`
+	User     string   `json:"user,omitempty"`
 	// Waiting says, in words, what a queued turn waits for.
 	Waiting string `json:"waiting,omitempty"`
 	// Order sorts turns by when they were accepted. A replay has the order of its original.

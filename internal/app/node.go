@@ -113,7 +113,8 @@ func (n *node) startDispatcher(ctx context.Context, role dispatcher.Role, withWo
 		return err
 	}
 	options := dispatcher.Options{
-		Role: role, Conn: conn, Settings: n.settings, Config: n.config, Log: n.log, Metrics: n.metrics,
+		Role: role, Conn: conn, Settings: n.settings, Config: config.NewSource(n.config),
+		Log: n.log, Metrics: n.metrics,
 	}
 	if n.server != nil {
 		options.Alone = withWorker != nil && n.server.Loopback()

@@ -110,7 +110,7 @@ func (s *service) start(ctx context.Context) (err error) {
 		}
 	}
 	s.http.open(httpapi.New(httpapi.Options{
-		Service: s.node.dispatcher, OperatorToken: token, Config: s.node.config,
+		Service: s.node.dispatcher, OperatorToken: token,
 		Limits: s.node.settings.Limits, Metrics: registry, Log: s.node.log,
 	}))
 	s.logReady()

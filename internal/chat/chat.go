@@ -23,6 +23,7 @@ import (
 
 // Dispatcher is the part of the dispatcher's service that chats need.
 type Dispatcher interface {
+	Config() *config.Config
 	Stream(ctx context.Context, account string, request turn.Request) (turn.Turn, *watch.Watcher, error)
 	Watch(ctx context.Context, account string, id turn.ID, cursor turn.Cursor) (*watch.Watcher, error)
 	Get(ctx context.Context, account string, id turn.ID) (turn.Turn, error)
@@ -41,7 +42,6 @@ type Dispatcher interface {
 // Service answers chat requests. It keeps no state of its own, and is safe for concurrent use.
 type Service struct {
 	Dispatcher Dispatcher
-	Config     *config.Config
 	Limits     turn.Limits
 	Log        zerolog.Logger
 	// Stopping is the cause with which a request's context ends when this process stops. A context that ends with any

@@ -111,7 +111,7 @@ func (r *run) overflowsPrelude(messages []Message) bool {
 // is so if a reset policy falls due. It can also be so if the model has no session, since it then gets a prelude,
 // which has no images and a size limit.
 func (r *run) wouldBeCut(last hint) bool {
-	if r.service.Config.Reset.Expired(r.base.Channel, last.At, time.Now().Add(storeTimeout)) {
+	if r.service.Dispatcher.Config().Reset.Expired(r.base.Channel, last.At, time.Now().Add(storeTimeout)) {
 		return true
 	}
 	if last.Session && last.Model == r.base.Model {

@@ -17,8 +17,9 @@ func TestAChatStartsAnewRatherThanLoseSomething(t *testing.T) {
 	now := time.Now()
 	short := []Message{user("hi")}
 	image := []Message{user("", "data:")}
-	service := &Service{Limits: turn.DefaultLimits(), Config: &config.Config{}}
-	service.Config.Reset.Default.Idle = time.Hour
+	resetting := &config.Config{}
+	resetting.Reset.Default.Idle = time.Hour
+	service := &Service{Limits: turn.DefaultLimits(), Dispatcher: configured{config: resetting}}
 	for name, test := range map[string]struct {
 		past []Message
 		last hint
@@ -97,3 +98,11 @@ func TestAnAnswerSentBackLeadsToItsOwnDigest(t *testing.T) {
 		}
 	})
 }
+
+// configured is a dispatcher that only knows its config.
+type configured struct {
+	Dispatcher
+	config *config.Config
+}
+
+func (c configured) Config() *config.Config { return c.config }

@@ -52,7 +52,7 @@ func (s *Service) ModelNames(ctx context.Context, account string) ([]string, err
 	names := slices.Concat(refs, aliases)
 	for _, agent := range catalog.Agents {
 		// A name holds either an agent or a model, so only an agent that has a model of its own can be listed.
-		if len(s.Config.Agents[agent].Chain) > 0 {
+		if len(s.Dispatcher.Config().Agents[agent].Chain) > 0 {
 			names = append(names, agentPrefix+agent)
 		}
 	}

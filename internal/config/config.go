@@ -90,6 +90,11 @@ type Account struct {
 	Agents []string
 	// Models, if any, are the only ones that the account may use, as provider/model.
 	Models []string
+	// Weight is the account's share of the fleet beside the others that wait. 0 counts as 1.
+	Weight int
+	// MaxRunning, MaxWaiting and TokensPerDay are limits over the whole fleet. 0 sets none.
+	MaxRunning, MaxWaiting int
+	TokensPerDay           int64
 }
 
 // Token lets an HTTP caller act as an account.

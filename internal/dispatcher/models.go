@@ -13,7 +13,7 @@ func (s *Service) Models(_ context.Context, account string) (turn.Catalog, error
 	if err := turn.CheckAccount(account); err != nil {
 		return turn.Catalog{}, err
 	}
-	catalog := policy.Catalog(s.options.Config, account)
+	catalog := policy.Catalog(s.Config(), account)
 	for index, model := range catalog.Models {
 		provider, _ := turn.SplitModel(model.Ref)
 		availability := s.fleet.Availability(lanes.Route{Provider: provider})

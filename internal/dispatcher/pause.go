@@ -47,7 +47,7 @@ func (s *Service) setPaused(ctx context.Context, account, provider string, pause
 // checkPausable refuses a name that is not a provider's. A provider that the config no longer has still counts, since
 // its lane keeps its pause and its waiting turns.
 func (s *Service) checkPausable(ctx context.Context, provider string) error {
-	if _, ok := s.options.Config.Providers[provider]; ok {
+	if _, ok := s.Config().Providers[provider]; ok {
 		return nil
 	}
 	stored, err := retryValue(ctx, s, s.store.Lanes)
@@ -59,6 +59,6 @@ func (s *Service) checkPausable(ctx context.Context, provider string) error {
 	if hasLane && !isAgentsLane {
 		return nil
 	}
-	names := strings.Join(slices.Sorted(maps.Keys(s.options.Config.Providers)), ", ")
+	names := strings.Join(slices.Sorted(maps.Keys(s.Config().Providers)), ", ")
 	return turn.Refuse(turn.CodeUnknownModel, "there is no provider %.80q; the known ones are %s", provider, names)
 }

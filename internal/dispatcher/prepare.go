@@ -65,7 +65,7 @@ func (s *Service) layOut(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	widths := policy.LaneWidths(s.options.Config)
+	widths := policy.LaneWidths(s.Config())
 	err = s.store.Prepare(ctx, jetstream.Layout{
 		Replicas: settings.Replicas, Lease: settings.Lease, OnlyMissing: role != RoleService,
 		Retention: retention(role, settings, stored), StoreBytes: settings.Limits.StoreBytes, Lanes: len(widths),

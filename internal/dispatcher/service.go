@@ -46,7 +46,7 @@ type Options struct {
 	Role     Role
 	Conn     *nats.Conn
 	Settings settings.Settings
-	Config   *config.Config
+	Config   *config.Source
 	Log      zerolog.Logger
 	// Metrics may be nil.
 	Metrics prometheus.Registerer
@@ -65,6 +65,7 @@ type Service struct {
 	metrics   *metrics
 	capacity  capacity
 	health    health
+	usage     usageCounter
 
 	// startAudits begins the audits of the store, and waits a little for the first.
 	startAudits func()
@@ -86,7 +87,12 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	}
 	self := turn.Member{
 		ID: rand.Text(), Name: settings.WorkerName, Version: version.String(),
-		Config: policy.Digest(options.Config), StartedAt: time.Now(),
+		StartedAt: time.Now(),
+	}
+	describe := func() turn.Member {
+		member := self
+		member.Config = policy.Digest(s.Config())
+		return member
 	}
 	stopListening, err := store.Listen(self.ID, s.fleet)
 	if err != nil {
@@ -100,7 +106,8 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	// The end of ctx stops the scheduler only while it is starting.
 	detach := context.AfterFunc(ctx, stopRunning)
 	s.scheduler, err = scheduler.Start(running, scheduler.Options{
-		Store: store, Fleet: s.fleet, Self: self, Lease: settings.Lease, Limits: settings.Limits, Alone: options.Alone,
+		Store: store, Fleet: s.fleet, Self: describe, Share: s.shareOf,
+		Lease: settings.Lease, Limits: settings.Limits, Alone: options.Alone,
 		Passive: options.Role == RoleReader, Lane: store.Lane, Observe: s.metrics.observe, Log: options.Log,
 		MayAct: s.mayAct,
 	})
@@ -116,6 +123,7 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 		s.startAudits()
 		s.background.Go(func() { s.keepWatchingStore(running) })
 	}
+	s.background.Go(func() { s.keepUsage(running) })
 	if options.Role != RoleReader {
 		s.background.Go(func() { s.keepSweeping(running) })
 	}
@@ -127,6 +135,9 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	}
 	return s, nil
 }
+
+// Config returns the config that is in force.
+func (s *Service) Config() *config.Config { return s.options.Config.Current() }
 
 // Close stops the dispatcher. Open turns stay in the store, where any other dispatcher carries on with them.
 func (s *Service) Close() {

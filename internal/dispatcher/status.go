@@ -47,7 +47,7 @@ func (s *Service) status() turn.Status {
 		}
 		return byName[name]
 	}
-	for name := range policy.LaneWidths(s.options.Config) {
+	for name := range policy.LaneWidths(s.Config()) {
 		laneNamed(name)
 	}
 	s.scheduler.EachOpen(func(open *scheduler.OpenTurn) {
@@ -105,9 +105,9 @@ func (s *Service) fleetWarnings(heartbeats []fleet.Heartbeat) []string {
 
 // missingWorkspaces returns a warning for each agent whose workspace no worker has.
 func (s *Service) missingWorkspaces() (warnings []string) {
-	for _, id := range slices.Sorted(maps.Keys(s.options.Config.Agents)) {
+	for _, id := range slices.Sorted(maps.Keys(s.Config().Agents)) {
 		route := lanes.Route{Agent: id}
-		if len(s.options.Config.Agents[id].Workers) > 0 {
+		if len(s.Config().Agents[id].Workers) > 0 {
 			route.Pinned = id
 		}
 		availability := s.fleet.Availability(route)

@@ -26,13 +26,13 @@ const (
 // the agent's tools; this errs towards yes.
 func (s *Service) mayAct(entry lanes.Entry) bool {
 	return slices.ContainsFunc(entry.Plan.Chain, func(model string) bool {
-		provider, known := s.options.Config.Providers[turn.ProviderOf(model)]
+		provider, known := s.Config().Providers[turn.ProviderOf(model)]
 		switch {
 		case !known:
 			return true
 		case provider.Config.SideEffects != nil:
 			return *provider.Config.SideEffects
-		case s.options.Config.ToolSource(turn.ProviderOf(model)) == config.PluginCLI:
+		case s.Config().ToolSource(turn.ProviderOf(model)) == config.PluginCLI:
 			return true
 		default:
 			traits := provider.Driver.Traits()

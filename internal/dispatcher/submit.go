@@ -46,6 +46,7 @@ func (s *Service) draft(
 ) (lanes.Entry, error) {
 	drafted := turn.Turn{
 		ID: request.ID(account), Account: account, Conversation: request.ConversationName(),
+		Priority: request.Priority, User: request.User,
 		Metadata: request.Metadata, Preview: clip.Text(request.Message, previewBytes), CreatedAt: s.fleet.Now(),
 	}
 	plan := lanes.Plan{
@@ -65,7 +66,7 @@ func (s *Service) draft(
 		plan.Think = request.Think
 		return lanes.Accept(drafted, plan, op, ""), nil
 	}
-	agent, chain, err := policy.Route(s.options.Config, account, *request)
+	agent, chain, err := policy.Route(s.Config(), account, *request)
 	if err != nil {
 		return refused, err
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/turnpike/turnpike/internal/chat"
-	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/console"
 	"github.com/turnpike/turnpike/internal/dispatcher"
 	"github.com/turnpike/turnpike/internal/httpapi/httpio"
@@ -30,7 +29,6 @@ type Options struct {
 	Service *dispatcher.Service
 	// OperatorToken acts as turn.Operator.
 	OperatorToken string
-	Config        *config.Config
 	Limits        turn.Limits
 	Metrics       prometheus.Gatherer
 	Log           zerolog.Logger
@@ -40,12 +38,12 @@ type Options struct {
 // To stop without cancelling the turns of waiting chats, end the requests' context with http.ErrServerClosed.
 func New(options Options) http.Handler {
 	chats := &chat.Service{
-		Dispatcher: options.Service, Config: options.Config, Limits: options.Limits, Log: options.Log,
+		Dispatcher: options.Service, Limits: options.Limits, Log: options.Log,
 		Stopping: http.ErrServerClosed,
 	}
 	s := &server{
 		service: options.Service, openai: openai.API{Chat: chats}, limits: options.Limits, metrics: options.Metrics,
-		tokens: newTokens(options.OperatorToken, options.Config.Tokens), log: options.Log,
+		tokens: newTokens(options.OperatorToken, options.Service), log: options.Log,
 	}
 	mux := http.NewServeMux()
 	for path, methods := range s.routes() {
@@ -100,24 +98,6 @@ func (s *server) routes() map[string]map[string]route {
 			metrics.ServeHTTP(x.Writer, x.Request)
 			return nil
 		}}},
-	}
-}
-
-func (s *server) handle(route route) http.HandlerFunc {
-	return func(writer http.ResponseWriter, request *http.Request) {
-		x := httpio.NewExchange(writer, request)
-		var err error
-		if x.Account, err = s.tokens.authorize(request, route.access); err == nil {
-			err = route.serve(x)
-		}
-		if err == nil {
-			return
-		}
-		failure := httpio.AsProblem(err)
-		// The message stays out of the log, since it may quote the request.
-		s.log.Debug().Str("route", request.Pattern).Str("account", x.Account).Str("turn", string(failure.Turn)).
-			Int("status", failure.Status).Str("code", failure.Code).Msg("answered with an error")
-		x.Fail(failure)
 	}
 }
 

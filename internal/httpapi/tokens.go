@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/dispatcher"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -21,9 +21,9 @@ const (
 // tokens finds an account by its token's hash, so that the time a lookup takes says nothing about any token.
 type tokens map[[sha256.Size]byte]string
 
-func newTokens(operatorToken string, others []config.Token) tokens {
+func newTokens(operatorToken string, service *dispatcher.Service) tokens {
 	known := tokens{sha256.Sum256([]byte(operatorToken)): turn.Operator}
-	for _, other := range others {
+	for _, other := range service.Config().Tokens {
 		known[sha256.Sum256([]byte(other.Token))] = other.Account
 	}
 	return known

@@ -29,7 +29,9 @@ type Options struct {
 	// Fleet is this process's view of the workers. The caller feeds it the heartbeats of other processes.
 	Fleet *fleet.View
 	// Self describes this dispatcher in its heartbeats.
-	Self   turn.Member
+	Self func() turn.Member
+	// Share returns an account's share as it is now. It is called with the scheduler locked, so it must not block.
+	Share  func(account string) Share
 	Lease  time.Duration
 	Limits turn.Limits
 	// Alone says that no worker is expected but the one in this process, so that a turn need not wait for others.
@@ -109,12 +111,12 @@ func Start(ctx context.Context, options Options) (*Scheduler, error) {
 }
 
 func newScheduler(ctx context.Context, options Options) *Scheduler {
-	heartbeat := fleet.Heartbeat{Member: options.Self, Lease: options.Lease}
+	describe := func() fleet.Heartbeat { return fleet.Heartbeat{Member: options.Self(), Lease: options.Lease} }
 	s := &Scheduler{
 		store:   options.Store,
 		options: options,
 		presence: fleet.Presence{
-			Roster: options.Store, Fleet: options.Fleet, Describe: func() fleet.Heartbeat { return heartbeat },
+			Roster: options.Store, Fleet: options.Fleet, Describe: describe,
 		},
 		ctx:     ctx,
 		queue:   queue{},

@@ -48,13 +48,15 @@ func inWorld(t *testing.T, test func(t *testing.T, w *world)) {
 // startScheduler starts a scheduler that runs until stop is called or the test ends.
 func (w *world) startScheduler() (_ *Scheduler, stop func()) {
 	w.schedulers++
+	self := turn.Member{ID: fmt.Sprint("dispatcher-", w.schedulers)}
 	view := fleet.NewView()
 	w.store.change(func(state *storeState) { state.listeners = append(state.listeners, view) })
 	ctx, cancel := context.WithCancel(w.t.Context())
 	scheduler, err := Start(ctx, Options{
 		Store:   w.store,
 		Fleet:   view,
-		Self:    turn.Member{ID: fmt.Sprint("dispatcher-", w.schedulers)},
+		Self:    func() turn.Member { return self },
+		Share:   func(string) Share { return Share{} },
 		Lease:   testLease,
 		Limits:  turn.Limits{Wait: testMaxWait, Crashes: 3},
 		Lane:    func(name string) lanes.Lane { return lanes.Lane{Name: name, Width: 1, Lease: testLease} },

@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/dispatcher"
 	"github.com/turnpike/turnpike/internal/httpapi"
 	"github.com/turnpike/turnpike/internal/natsapi"
@@ -36,7 +37,7 @@ func (f *Fleet) StartDispatcher(changes ...Setting) (*Dispatcher, error) {
 	defer cancel()
 	d := &Dispatcher{Metrics: prometheus.NewRegistry()}
 	d.Service, err = dispatcher.Start(ctx, dispatcher.Options{
-		Conn: p.conn, Settings: p.settings, Config: p.config, Log: p.log, Metrics: d.Metrics,
+		Conn: p.conn, Settings: p.settings, Config: config.NewSource(p.config), Log: p.log, Metrics: d.Metrics,
 		DiskFree: f.server.DiskFree,
 	})
 	if err != nil {
@@ -65,7 +66,7 @@ func (f *Fleet) StartDispatcher(changes ...Setting) (*Dispatcher, error) {
 
 func (d *Dispatcher) serveHTTP(p part) (stop func()) {
 	server := httptest.NewUnstartedServer(httpapi.New(httpapi.Options{
-		Service: d.Service, OperatorToken: OperatorToken, Config: p.config, Limits: p.settings.Limits,
+		Service: d.Service, OperatorToken: OperatorToken, Limits: p.settings.Limits,
 		Metrics: d.Metrics, Log: p.log,
 	}))
 	requests, cancelRequests := context.WithCancelCause(context.Background())
