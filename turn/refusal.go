@@ -3,6 +3,7 @@ package turn
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // Code is the kind of a refusal.
@@ -22,6 +23,8 @@ const (
 	CodeTooLarge  Code = "too_large"
 	CodeQueueFull Code = "queue_full"
 	CodeStoreFull Code = "store_full"
+	// CodeBudgetSpent means that the account has used its tokens for the day.
+	CodeBudgetSpent Code = "budget_spent"
 	// CodeUnavailable means that the outcome is unknown. Repeating the call, with the same key, is safe.
 	CodeUnavailable Code = "unavailable"
 )
@@ -29,7 +32,7 @@ const (
 var statusOfCode = map[Code]int{
 	CodeInvalid: 400, CodeUnauthorized: 401, CodeForbidden: 403, CodeNotFound: 404, CodeUnknownModel: 404,
 	CodeKeyReused: 409, CodeConflict: 409, CodeTooLarge: 413, CodeQueueFull: 429, CodeUnavailable: 503,
-	CodeStoreFull: 507,
+	CodeStoreFull: 507, CodeBudgetSpent: 429,
 }
 
 // Status returns the HTTP status of the code, which the NATS API reports too.
@@ -44,6 +47,8 @@ func (c Code) Status() int {
 type Refusal struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
+	// RetryAt is when the reason for the refusal ends, if that is known.
+	RetryAt time.Time `json:"retryAt,omitzero"`
 }
 
 // Refuse returns a refusal with a formatted message.

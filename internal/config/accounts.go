@@ -2,12 +2,20 @@ package config
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/internal/config/document"
 	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/turn"
+)
+
+// The largest values of an account's weight and limits.
+const (
+	mostWeight = 1_000_000
+	mostTurns  = 1_000_000_000
+	mostTokens = 1_000_000_000_000_000
 )
 
 // AllowsModel reports whether the account's own list of models, if it has one, admits ref.
@@ -21,14 +29,25 @@ func (l *loader) readAccounts(accounts *document.Node) {
 		var entry struct {
 			Agents []string `json:"agents"`
 			Models []string `json:"models"`
+
+			Weight       *document.Node `json:"weight"`
+			MaxRunning   *document.Node `json:"maxRunning"`
+			MaxWaiting   *document.Node `json:"maxWaiting"`
+			TokensPerDay *document.Node `json:"tokensPerDay"`
 		}
 		l.decoder.Strict(node, &entry)
 		if err := turn.CheckAccount(node.Name); err != nil {
 			l.failf(node, "%w", err)
-		} else if node.Name == turn.Operator {
-			l.failf(node, "this is the operator's account, which may use everything; choose another name")
+		} else if node.Name == turn.Operator && (entry.Agents != nil || entry.Models != nil) {
+			l.failf(node, "this is the operator's account, which may use everything; "+
+				"choose another name, or give it only a weight and limits")
 		}
-		var account Account
+		account := Account{
+			Weight:       int(l.readAmount(entry.Weight, mostWeight, "a weight of 1")),
+			MaxRunning:   int(l.readAmount(entry.MaxRunning, mostTurns, "no limit")),
+			MaxWaiting:   int(l.readAmount(entry.MaxWaiting, mostTurns, "no limit")),
+			TokensPerDay: l.readAmount(entry.TokensPerDay, mostTokens, "no limit"),
+		}
 		for i, name := range entry.Agents {
 			id := strings.ToLower(name)
 			if _, known := l.config.Agents[id]; !known {
@@ -45,6 +64,21 @@ func (l *loader) readAccounts(accounts *document.Node) {
 		}
 		l.config.Accounts[node.Name] = account
 	}
+}
+
+// readAmount reads a whole number from 1 to most, and returns 0 if there is none. A 0 in the file is refused, since it
+// could mean either nothing or no limit. otherwise says what holds without the key.
+func (l *loader) readAmount(node *document.Node, most int64, otherwise string) int64 {
+	if !node.Present() {
+		return 0
+	}
+	var amount float64
+	l.decoder.Strict(node, &amount)
+	if amount != math.Trunc(amount) || amount < 1 || amount > float64(most) {
+		l.failf(node, "must be a whole number from 1 to %d; remove this key for %s", most, otherwise)
+		return 0
+	}
+	return int64(amount)
 }
 
 // readTokens sets an unset variable aside as TokensErr, so that a worker can share the file without the secrets.

@@ -10,8 +10,9 @@ import (
 	"github.com/turnpike/turnpike/internal/config"
 )
 
-// Digest returns a short hash that is equal for configs that agree on routing, lane widths, pinning and grants.
-// Processes announce it, so that `turnpike status` can warn when theirs differ. It covers no secret, command or path.
+// Digest returns a short hash that is equal for configs that agree on routing, lane widths, pinning, grants and
+// accounts' limits. Processes announce it, so that `turnpike status` can warn when theirs differ. It covers no secret,
+// command or path.
 func Digest(c *config.Config) string {
 	hash := sha256.New()
 	sorted := func(names []string) []string { return slices.Sorted(slices.Values(names)) }
@@ -33,6 +34,13 @@ func Digest(c *config.Config) string {
 	for _, name := range slices.Sorted(maps.Keys(c.Accounts)) {
 		account := c.Accounts[name]
 		fmt.Fprintf(hash, "account %s %q %q\n", name, sorted(account.Agents), sorted(account.Models))
+		// Without a weight or a limit, the digest is the one that a release which knows neither gives.
+		share := [...]int64{
+			int64(account.Weight), int64(account.MaxRunning), int64(account.MaxWaiting), account.TokensPerDay,
+		}
+		if share != [len(share)]int64{} {
+			fmt.Fprintln(hash, "share", share)
+		}
 	}
 	return fmt.Sprintf("%.4x", hash.Sum(nil))
 }

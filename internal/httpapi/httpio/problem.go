@@ -50,7 +50,11 @@ func AsProblem(err error) *Problem {
 		return known
 	}
 	refusal := turn.AsRefusal(err)
-	return newProblem(refusal.Code.Status(), string(refusal.Code), refusal.Message)
+	p := newProblem(refusal.Code.Status(), string(refusal.Code), refusal.Message)
+	p.retryAt = refusal.RetryAt
+	// OpenAI's SDKs ignore a Retry-After of more than a minute, and would try again at once.
+	p.final = p.final || refusal.Code == turn.CodeBudgetSpent
+	return p
 }
 
 // Fail sends an error response, with the headers that tell an SDK whether and when to retry.
