@@ -15,6 +15,8 @@ type processKey struct {
 	provider     string
 }
 
+func (k processKey) account() string { return turn.ID(k.conversation).Account() }
+
 type idleProcess struct {
 	process *pooledProcess
 	key     processKey
@@ -54,8 +56,7 @@ func (p *Pool) unlockKey(key processKey) {
 	p.removeLock(key)
 }
 
-// keepIdle unlocks a key, and keeps its process for the next run. If the pool is then too full, it closes a process
-// that has died, or else the least recently used.
+// keepIdle unlocks a key, and keeps its process for the next run. If the pool is then too full, it closes one.
 func (p *Pool) keepIdle(key processKey, process *pooledProcess, idleTime time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -73,9 +74,24 @@ func (p *Pool) keepIdle(key processKey, process *pooledProcess, idleTime time.Du
 	if p.life.Err() != nil {
 		p.evict(idle)
 	} else if len(p.idle) > p.options.Size {
-		firstDead := slices.IndexFunc(p.idle, func(other *idleProcess) bool { return other.process.dead() })
-		p.evict(p.idle[max(firstDead, 0)])
+		p.evict(p.leastNeeded())
 	}
+}
+
+// leastNeeded returns an idle process that has died, or else the least recently used among those of the accounts that
+// have the most. So one account's many conversations push out only its own. The caller holds mu.
+func (p *Pool) leastNeeded() *idleProcess {
+	held := map[string]int{}
+	for _, idle := range p.idle {
+		if idle.process.dead() {
+			return idle
+		}
+		held[idle.key.account()]++
+	}
+	// Of several that are equal, MaxFunc returns the first.
+	return slices.MaxFunc(p.idle, func(a, b *idleProcess) int {
+		return cmp.Compare(held[a.key.account()], held[b.key.account()])
+	})
 }
 
 // checkIdle closes an idle process that has expired, died or grown, or else sets the timer to check it again.

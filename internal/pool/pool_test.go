@@ -210,6 +210,22 @@ func TestPoolEvictsTheLeastRecentlyUsedInTheBackground(t *testing.T) {
 	rig.awaitProcesses(4, 2)
 }
 
+func TestPoolEvictsFromTheAccountThatHoldsTheMost(t *testing.T) {
+	t.Parallel()
+	rig := newPoolRig(t, Options{Size: 3})
+	rig.run(rig.job("chat.only", 0, "hi"), false)
+	rig.run(rig.job("batch.1", 0, "hi"), false)
+	rig.run(rig.job("batch.2", 0, "hi"), false)
+	rig.run(rig.job("batch.3", 0, "hi"), false)
+	rig.run(rig.job("batch.4", 0, "hi"), false)
+	rig.run(rig.job("late.only", 0, "hi"), false)
+
+	rig.run(rig.job("chat.only", 1, "hi"), true)
+	rig.run(rig.job("late.only", 1, "hi"), true)
+	rig.run(rig.job("batch.4", 1, "hi"), true)
+	rig.awaitProcesses(6, 3)
+}
+
 func TestPoolClosesIdleAndDroppedProcesses(t *testing.T) {
 	t.Parallel()
 	rig := newPoolRig(t, Options{Size: 4})
