@@ -8,8 +8,8 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// nearlyFull is how close to its limit a conversation's queue gets before the dispatcher catches up with the log to
-// count it exactly.
+// nearlyFull is how close to its limit a conversation's or an account's queue gets before the dispatcher catches up
+// with the log to count it exactly.
 const nearlyFull = 64
 
 // accept stores a turn's first entry, and reports whether this call is the one that did. refusal, if not nil, is why
@@ -25,12 +25,19 @@ func (s *Service) accept(
 	if refusal == nil && needsAdmission {
 		refusal = s.admit(ctx, entry)
 	}
+	// An op such as a reset takes no slot and no tokens, so the account's limits do not apply to it.
+	written := holdsNoGate
+	if refusal == nil && entry.Op == "" {
+		written, refusal = s.admitAccount(ctx, entry.Turn.ID.Account())
+	}
 	if refusal == nil && needsAdmission {
-		room := reservationFor(request)
+		room := reservationFor(entry.Turn.ID.Account(), request)
 		refusal = s.reserve(ctx, room)
 		defer s.capacity.ledger.settle(room, entry.Turn.ID)
 	}
-	if last, err = s.appendOrFind(ctx, entry, request, refusal); err != nil {
+	last, err = s.appendOrFind(ctx, entry, request, refusal)
+	written()
+	if err != nil {
 		return last, false, err
 	}
 	if err := s.checkRepeat(ctx, entry, last); err != nil {

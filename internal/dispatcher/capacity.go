@@ -24,9 +24,11 @@ const (
 	diskReserve = 256 << 20
 )
 
-// capacity is what a dispatcher knows of the room in the store.
+// capacity is what a dispatcher knows of the room in the store, and in the accounts' queues.
 type capacity struct {
 	ledger ledger
+	stored storeTally
+	gates  waitingGates
 	// measuring is held through a measurement. It guards measuredAt, which is when the last one began.
 	measuring  sync.Mutex
 	measuredAt time.Time
@@ -43,6 +45,7 @@ func (s *Service) keepRefreshing(ctx context.Context) {
 		s.updateHealth(ctx, monitor)
 		s.updateCapacity(ctx)
 		_, _ = s.store.Lanes(ctx) // If this fails, the lanes as last seen stay in force.
+		s.refreshTally(ctx)
 	}
 }
 
@@ -56,15 +59,16 @@ func (s *Service) CheckCapacity() error {
 
 // reservationFor returns the room that a turn needs. Its result is expected to hold the request once more, in the
 // session chunk, and each of its later entries repeats the metadata.
-func reservationFor(request *turn.Request) *reservation {
+func reservationFor(account string, request *turn.Request) *reservation {
 	if request == nil {
-		return &reservation{result: resultBytes}
+		return &reservation{account: account, result: resultBytes}
 	}
 	const firstEntry = 1 << 10
 	var stored byteCounter
 	_ = json.NewEncoder(&stored).Encode(request) // A checked request always has a JSON form.
 	metadata := int64(len(request.Metadata))
 	return &reservation{
+		account: account,
 		request: firstEntry + int64(stored) + metadata,
 		result:  resultBytes + int64(stored) + 2*metadata,
 	}
@@ -77,7 +81,8 @@ func (c *byteCounter) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// reserve takes room in the store, or refuses. It calls the store only after many bytes, and before it refuses.
+// reserve takes room in the store, or refuses. It calls the store only after many bytes, and when the store is so full
+// that it may have to refuse.
 func (s *Service) reserve(ctx context.Context, wanted *reservation) error {
 	if err := s.checkNotStopped(); err != nil {
 		return err
@@ -86,10 +91,12 @@ func (s *Service) reserve(ctx context.Context, wanted *reservation) error {
 	if ledger.unmeasured()+wanted.request > mostUnmeasured {
 		s.updateCapacity(ctx)
 	}
-	if ledger.reserve(wanted) == nil {
+	wanted.accounts = s.Config().Accounts
+	if !ledger.within(sharedPart, wanted.request+wanted.result) && ledger.reserve(wanted) == nil {
 		return nil
 	}
 	s.measureSince(ctx, time.Now().Add(-refusalAge))
+	s.catchUpTally(ctx)
 	if refusal := ledger.reserve(wanted); refusal != nil {
 		return refusal
 	}
@@ -142,13 +149,13 @@ func (s *Service) tightestSpace(ctx context.Context) (space, error) {
 			"the NATS account's storage is nearly full; raise its limit, %s", remedy)}, nil
 	}
 	limit := s.options.Settings.Limits.StoreBytes
-	tightest := space{left: limit - used, refusal: turn.Refuse(turn.CodeStoreFull,
+	tightest := space{used: used, left: limit - used, refusal: turn.Refuse(turn.CodeStoreFull,
 		"the store has too little room within its limit of %d bytes; raise TURNPIKE_MAX_STORE_BYTES, %s",
 		limit, remedy)}
 	if s.options.DiskFree == nil {
 		return tightest, nil
 	}
-	disk := space{left: s.options.DiskFree() - diskReserve, refusal: diskFull()}
+	disk := space{used: used, left: s.options.DiskFree() - diskReserve, refusal: diskFull()}
 	if disk.left < tightest.left {
 		return disk, nil
 	}

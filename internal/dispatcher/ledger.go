@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"sync"
 
+	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -12,15 +13,18 @@ const resultBytes = 16 << 10
 // reservation is room in the store that is promised to one write, and to the result of the turn that it makes.
 type reservation struct {
 	request, result int64
+	// account, unless it is empty, is held to its share of the store. accounts has the weights that decide that share.
+	account  string
+	accounts map[string]config.Account
 	// settled says that the write is over. turn is then the turn that it was for, if any.
 	settled bool
 	turn    turn.ID
 }
 
-// space is what is left under one limit, and the refusal for a write that does not fit.
+// space is what is used and what is left under one limit, and the refusal for a write that does not fit.
 type space struct {
-	left    int64
-	refusal *turn.Refusal
+	used, left int64
+	refusal    *turn.Refusal
 }
 
 // ledger counts what has been promised since the store was last measured, so that admitting a turn needs no call to
@@ -37,6 +41,10 @@ type ledger struct {
 	pendingBytes, pendingRequests int64
 	// results has the room kept for each open turn that this dispatcher admitted, once it is accounted for.
 	results map[turn.ID]int64
+	// room is all that the store may hold under the tightest limit.
+	room int64
+	// stored estimates each account's bytes in the store, and resultsByAccount has the room kept for its open turns.
+	stored, resultsByAccount map[string]int64
 }
 
 // reserve takes the room for a reservation, or returns why there is none. Call settle when the write is over.
@@ -44,8 +52,13 @@ func (l *ledger) reserve(wanted *reservation) *turn.Refusal {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	size := wanted.request + wanted.result
-	if l.tightest.refusal != nil && (l.pendingBytes+size)*l.dispatchers > l.tightest.left {
-		return l.tightest.refusal
+	if l.tightest.refusal != nil {
+		if l.leftAfter(size) < 0 {
+			return l.tightest.refusal
+		}
+		if refusal := l.checkShare(wanted); refusal != nil {
+			return refusal
+		}
 	}
 	if l.pending == nil {
 		l.pending = map[*reservation]bool{}
@@ -99,8 +112,12 @@ func (l *ledger) update(measured space, dispatchers int, open []turn.ID, covered
 		known[held.turn] = held.result
 	}
 	l.results = map[turn.ID]int64{}
+	l.resultsByAccount = map[string]int64{}
+	l.room = measured.used + measured.left
 	for _, id := range open {
-		measured.left -= max(known[id], resultBytes)
+		result := max(known[id], resultBytes)
+		measured.left -= result
+		l.resultsByAccount[id.Account()] += result
 		if known[id] > 0 {
 			l.results[id] = known[id]
 		}
