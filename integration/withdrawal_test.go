@@ -95,7 +95,7 @@ func pluginWorld(t *testing.T) (*pluginDriver, testfleet.Caller) {
 	plugin := backends.Backend{ID: "plugin-cli", NewDriver: func(backends.Config) backends.Driver { return driver }}
 	options := executor.Options{
 		Conn: w.connect(), Log: new(zerolog.New(&driver.log)), Settings: &settings,
-		Config: check.Value(config.Load(settings.Config, append(bundled.All(), plugin))),
+		Config: config.NewSource(check.Value(config.Load(settings.Config, append(bundled.All(), plugin)))),
 	}
 	ended := make(chan error)
 	go func() { ended <- executor.Serve(t.Context(), options) }()

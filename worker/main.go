@@ -9,10 +9,10 @@ import (
 )
 
 // Main is Run as a whole program. The first SIGINT or SIGTERM starts the drain, and a second ends it.
-// It exits with 2 for bad configuration and 1 for any other error.
+// SIGHUP reloads the config. It exits with 2 for bad configuration and 1 for any other error.
 func Main(options Options) {
 	ctx, abort, stop := signals.Notify()
-	err := run(ctx, options, abort)
+	err := run(ctx, options, abort, signals.Hangups())
 	stop()
 	if err == nil {
 		return

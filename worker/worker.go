@@ -4,6 +4,7 @@ package worker
 
 import (
 	"context"
+	"os"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/executor"
@@ -26,11 +27,12 @@ type Options struct {
 
 // Run takes turns until ctx ends, then drains: running turns finish, for at most TURNPIKE_DRAIN.
 // It waits for NATS and a dispatcher as long as it takes, unless NATS is unsuitable or refuses its login.
-func Run(ctx context.Context, options Options) error { return run(ctx, options, nil) }
+// It reloads the config file when that changes.
+func Run(ctx context.Context, options Options) error { return run(ctx, options, nil, nil) }
 
-// run is Run with a channel that, when closed, ends the drain early.
-func run(ctx context.Context, options Options, abort <-chan struct{}) error {
+// run is Run with a channel that, when closed, ends the drain early, and one that has the config reloaded.
+func run(ctx context.Context, options Options, abort <-chan struct{}, reload <-chan os.Signal) error {
 	return executor.Serve(ctx, executor.Options{
-		Backends: options.Backends, Tools: options.Tools, Transforms: options.Transforms, Abort: abort,
+		Backends: options.Backends, Tools: options.Tools, Transforms: options.Transforms, Abort: abort, Reload: reload,
 	})
 }

@@ -45,7 +45,7 @@ func LoadConfig(settings settings.Settings) (*config.Config, error) {
 // node holds the parts that run in this process. Each is nil until it is started.
 type node struct {
 	settings settings.Settings
-	config   *config.Config
+	config   *config.Source
 	log      zerolog.Logger
 	metrics  prometheus.Registerer
 
@@ -113,7 +113,7 @@ func (n *node) startDispatcher(ctx context.Context, role dispatcher.Role, withWo
 		return err
 	}
 	options := dispatcher.Options{
-		Role: role, Conn: conn, Settings: n.settings, Config: config.NewSource(n.config),
+		Role: role, Conn: conn, Settings: n.settings, Config: n.config,
 		Log: n.log, Metrics: n.metrics,
 	}
 	if n.server != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/datadir"
 	"github.com/turnpike/turnpike/internal/dispatcher"
 	"github.com/turnpike/turnpike/internal/executor"
@@ -61,10 +62,12 @@ func StartPrivate(
 	return p, nil
 }
 
-func (p *PrivateServer) start(ctx context.Context, withWorker bool) (err error) {
-	if p.node.config, err = LoadConfig(p.node.settings); err != nil {
+func (p *PrivateServer) start(ctx context.Context, withWorker bool) error {
+	cfg, err := LoadConfig(p.node.settings)
+	if err != nil {
 		return err
 	}
+	p.node.config = config.NewSource(cfg)
 	if err := p.node.embed("127.0.0.1:0"); err != nil {
 		return err
 	}

@@ -10,7 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"github.com/turnpike/turnpike/backends/bundled"
 	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/datadir"
 	"github.com/turnpike/turnpike/internal/dispatcher"
 	"github.com/turnpike/turnpike/internal/executor"
@@ -41,22 +43,27 @@ type service struct {
 }
 
 // Serve runs a service until SIGINT or SIGTERM, and then drains it. A second signal cuts the drain short.
+// It reloads the config file when that changes, and on SIGHUP.
 func Serve(role Role) error {
 	ctx, secondSignal, stopSignals := signals.Notify()
 	defer stopSignals()
+	hangups := signals.Hangups()
 	settings, err := LoadSettings()
 	if err != nil {
 		return err
 	}
-	cfg, err := LoadConfig(settings)
+	reloader, err := config.Open(settings.Config, bundled.All(), func(cfg *config.Config) error {
+		if cfg.TokensErr == nil && role == DispatcherAndWorker {
+			return executor.CheckConfig(settings, cfg)
+		}
+		return cfg.TokensErr
+	})
 	if err != nil {
-		return err
-	}
-	if cfg.TokensErr != nil {
-		return program.Usage(cfg.TokensErr)
+		return program.Usage(err)
 	}
 	log := settings.Logger(os.Stderr)
-	s := &service{node: node{settings: settings, config: cfg, log: log}, role: role}
+	defer reloader.Watch(hangups, log)()
+	s := &service{node: node{settings: settings, config: reloader.Source, log: log}, role: role}
 	s.abort, s.cutShort = context.WithCancel(context.Background())
 	defer s.cutShort()
 	if err = s.start(ctx); err == nil {
@@ -143,7 +150,7 @@ func (s *service) takeFolder(ctx context.Context) (err error) {
 
 func (s *service) logReady() {
 	line := s.node.log.Info().Str("http", s.http.addr).Str("tokenIn", s.node.settings.OperatorTokenSource()).
-		Str("version", version.String()).Str("config", cmp.Or(s.node.config.Path, "none"))
+		Str("version", version.String()).Str("config", cmp.Or(s.node.config.Current().Path, "none"))
 	if s.node.server != nil {
 		line = line.Str("nats", s.node.server.URL()).Str("data", s.node.settings.DataDir)
 	}

@@ -19,16 +19,29 @@ import (
 // that there is no file. If two registered backends have the same id, the later one is used. An error in the file
 // starts with its name, line and key.
 func Load(path string, registered []backends.Backend) (*Config, error) {
+	found := readConfig(path, registered, document.Read)
+	return found.config, found.err
+}
+
+// readDocument is document.Read or document.Reread.
+type readDocument func(path string) (*document.Node, document.Files, error)
+
+func readConfig(path string, registered []backends.Backend, read readDocument) *reading {
+	found := &reading{at: time.Now()}
 	root := &document.Node{}
 	if path != "" {
-		var err error
-		if root, err = document.Read(path); err != nil {
-			if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
-				err = fmt.Errorf("read the config: %w; set TURNPIKE_CONFIG to a JSON5 file", err)
-			}
-			return nil, err
-		}
+		root, found.files, found.err = read(path)
 	}
+	if _, unreadable := errors.AsType[*fs.PathError](found.err); unreadable {
+		found.err = fmt.Errorf("read the config: %w; set TURNPIKE_CONFIG to a JSON5 file", found.err)
+	}
+	if found.err == nil {
+		found.config, found.err = build(path, root, registered)
+	}
+	return found
+}
+
+func build(path string, root *document.Node, registered []backends.Backend) (*Config, error) {
 	l := loader{config: &Config{Path: path, root: root}}
 	l.read(root, registered)
 	if l.decoder.Err != nil {

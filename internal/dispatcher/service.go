@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -67,6 +68,11 @@ type Service struct {
 	health    health
 	usage     usageCounter
 
+	// id names this run of the dispatcher.
+	id string
+	// lanesProblem, unless nil, is why the lanes could not be changed after a reload.
+	lanesProblem atomic.Pointer[string]
+
 	// startAudits begins the audits of the store, and waits a little for the first.
 	startAudits func()
 
@@ -82,16 +88,18 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 		return nil, err
 	}
 	s := &Service{options: options, store: store, fleet: fleet.NewView(), metrics: newMetrics()}
+	s.id = rand.Text()
+	firstWidths := policy.LaneWidths(s.Config())
 	if err := s.prepare(ctx); err != nil {
 		return nil, err
 	}
 	self := turn.Member{
-		ID: rand.Text(), Name: settings.WorkerName, Version: version.String(),
+		ID: s.id, Name: settings.WorkerName, Version: version.String(),
 		StartedAt: time.Now(),
 	}
 	describe := func() turn.Member {
 		member := self
-		member.Config = policy.Digest(s.Config())
+		member.Config = s.configState().String()
 		return member
 	}
 	stopListening, err := store.Listen(self.ID, s.fleet)
@@ -122,6 +130,7 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	if options.Role == RoleService {
 		s.startAudits()
 		s.background.Go(func() { s.keepWatchingStore(running) })
+		s.background.Go(func() { s.keepLanesAsConfigured(running, firstWidths) })
 	}
 	s.background.Go(func() { s.keepUsage(running) })
 	if options.Role != RoleReader {
@@ -135,9 +144,6 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	}
 	return s, nil
 }
-
-// Config returns the config that is in force.
-func (s *Service) Config() *config.Config { return s.options.Config.Current() }
 
 // Close stops the dispatcher. Open turns stay in the store, where any other dispatcher carries on with them.
 func (s *Service) Close() {

@@ -23,17 +23,18 @@ func (s *Service) Status(ctx context.Context, account string) (turn.Status, erro
 	if err := s.sync(ctx); err != nil {
 		return turn.Status{}, err
 	}
-	_, _ = s.store.Lanes(ctx) // If this fails, the lanes as last seen will do.
+	stored, _ := s.store.Lanes(ctx) // If this fails, the lanes as last seen will do.
 	if s.options.Role != RoleService {
 		s.startAudits()
 	}
 	damage, err := retryValue(ctx, s, s.damageWarnings)
-	status := s.status()
+	status := s.status(stored...)
 	status.Warnings = append(status.Warnings, damage...)
 	return status, err
 }
 
-func (s *Service) status() turn.Status {
+// status lists the lanes that the config has or that have turns, and those of stored that are paused.
+func (s *Service) status(stored ...lanes.Lane) turn.Status {
 	status := turn.Status{
 		Workers: []turn.Member{}, Dispatchers: []turn.Member{}, Cooldowns: s.fleet.Cooldowns(), Warnings: []string{},
 	}
@@ -50,6 +51,11 @@ func (s *Service) status() turn.Status {
 	for name := range policy.LaneWidths(s.Config()) {
 		laneNamed(name)
 	}
+	for _, lane := range stored {
+		if lane.Paused {
+			laneNamed(lane.Name)
+		}
+	}
 	s.scheduler.EachOpen(func(open *scheduler.OpenTurn) {
 		if open.Provider == "" {
 			return
@@ -63,8 +69,9 @@ func (s *Service) status() turn.Status {
 			runningByWorker[open.Holder]++
 		}
 	})
-	heartbeats := s.fleet.Alive()
+	heartbeats := s.heartbeats()
 	for _, heartbeat := range heartbeats {
+		heartbeat.Config = heartbeat.ConfigState().Digest
 		if !heartbeat.Worker {
 			status.Dispatchers = append(status.Dispatchers, heartbeat.Member)
 			continue
@@ -90,12 +97,31 @@ func (s *Service) status() turn.Status {
 	return status
 }
 
+// heartbeats returns those of the living processes. This dispatcher's own tells of its config as that stands now.
+func (s *Service) heartbeats() []fleet.Heartbeat {
+	heartbeats := s.fleet.Alive()
+	for index, heartbeat := range heartbeats {
+		if heartbeat.ID == s.id {
+			heartbeats[index].Config = s.configState().String()
+		}
+	}
+	return heartbeats
+}
+
+func processName(heartbeat fleet.Heartbeat) string {
+	if heartbeat.Worker {
+		return "worker " + heartbeat.Name
+	}
+	return "dispatcher " + heartbeat.Name
+}
+
 // fleetWarnings returns the warnings that are not about one lane.
 func (s *Service) fleetWarnings(heartbeats []fleet.Heartbeat) []string {
 	warnings := slices.Concat(
+		s.configWarnings(heartbeats),
 		s.missingWorkspaces(),
-		disagreement("configs", heartbeats, func(heartbeat fleet.Heartbeat) string { return heartbeat.Config }),
-		disagreement("versions", heartbeats, func(heartbeat fleet.Heartbeat) string { return heartbeat.Version }),
+		disagreement("configs", heartbeats, func(h fleet.Heartbeat) string { return h.ConfigState().Digest }),
+		disagreement("versions", heartbeats, func(h fleet.Heartbeat) string { return h.Version }),
 	)
 	if err := s.CheckCapacity(); err != nil {
 		warnings = append(warnings, err.Error())
@@ -105,9 +131,10 @@ func (s *Service) fleetWarnings(heartbeats []fleet.Heartbeat) []string {
 
 // missingWorkspaces returns a warning for each agent whose workspace no worker has.
 func (s *Service) missingWorkspaces() (warnings []string) {
-	for _, id := range slices.Sorted(maps.Keys(s.Config().Agents)) {
+	cfg := s.Config()
+	for _, id := range cfg.AgentIDs() {
 		route := lanes.Route{Agent: id}
-		if len(s.Config().Agents[id].Workers) > 0 {
+		if len(cfg.Agents[id].Workers) > 0 {
 			route.Pinned = id
 		}
 		availability := s.fleet.Availability(route)
@@ -122,11 +149,7 @@ func (s *Service) missingWorkspaces() (warnings []string) {
 func disagreement(what string, heartbeats []fleet.Heartbeat, value func(fleet.Heartbeat) string) []string {
 	names := map[string][]string{}
 	for _, heartbeat := range heartbeats {
-		role := "dispatcher "
-		if heartbeat.Worker {
-			role = "worker "
-		}
-		names[value(heartbeat)] = append(names[value(heartbeat)], role+heartbeat.Name)
+		names[value(heartbeat)] = append(names[value(heartbeat)], processName(heartbeat))
 	}
 	if len(names) < 2 {
 		return nil

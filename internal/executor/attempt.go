@@ -27,6 +27,8 @@ const (
 // attempt is one try of a turn on one provider.
 type attempt struct {
 	executor *executor
+	// snapshot is the config that the attempt keeps from start to end.
+	snapshot *snapshot
 	provider *provider
 	claim    *claimer.Claim
 	// entry is the started entry of the claim.
@@ -62,6 +64,11 @@ type attempt struct {
 // Execute implements claimer.Executor. It is the way from a claim to its commit.
 func (e *executor) Execute(ctx context.Context, claim *claimer.Claim) (released <-chan struct{}) {
 	a := e.newAttempt(claim)
+	if err := e.checkClaimHolds(a.snapshot, a.entry); err != nil {
+		failure := turn.Failure{Class: turn.ClassUnavailable, Message: err.Error()}
+		claim.Fail(lanes.AttemptFailure{Failure: failure, AllToolsReported: true, TryAgain: true})
+		return nil
+	}
 	answer, err := a.answer(ctx)
 	if err != nil {
 		if ctx.Err() == nil {
@@ -92,8 +99,10 @@ func (e *executor) newAttempt(claim *claimer.Claim) *attempt {
 	entry := claim.Started
 	conversation := entry.Turn.ID.Conversation()
 	log := logs.ForTurn(e.log, entry.Turn.ID)
+	current := e.snapshot.Load()
 	return &attempt{
-		executor: e, provider: e.providers[entry.Provider], claim: claim, entry: entry, log: log, claimedAt: time.Now(),
+		executor: e, snapshot: current, provider: current.providers[entry.Provider],
+		claim: claim, entry: entry, log: log, claimedAt: time.Now(),
 		history: history{store: e.store, cache: &e.historyCache, log: log, conversation: conversation},
 		copies:  e.copiesOf(conversation),
 	}
@@ -125,7 +134,7 @@ func (a *attempt) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return backends.Reported(turn.ClassInvalid, "read the stored request: %v", err)
 	}
-	agent, err := a.executor.permittedAgent(a.entry)
+	agent, err := a.executor.permittedAgent(a.snapshot.config, a.entry)
 	if err != nil {
 		return err
 	}
@@ -135,7 +144,9 @@ func (a *attempt) prepare(ctx context.Context) (err error) {
 	a.compact = command == turn.CommandCompact && a.provider.traits().Compacts
 	a.job = pool.Job{
 		Provider: a.provider.resolved, Conversation: a.entry.Turn.ID.Conversation(),
-		Identity: a.session.binding.Identity, NextRevision: a.entry.Fence, OneOff: !a.keepsSession(),
+		// A process is replaced when its settings change, as it is when its login does. The session goes on.
+		Identity:     a.session.binding.Identity + " " + a.provider.fingerprint,
+		NextRevision: a.entry.Fence, OneOff: !a.keepsSession(),
 		Timeout:  cmp.Or(a.entry.Plan.Timeout, a.executor.settings.Limits.Run),
 		Rewriter: a.provider.rewriter, Emit: a.emit,
 	}
@@ -265,7 +276,7 @@ func (a *attempt) describeFailure(err error) lanes.AttemptFailure {
 		return failure
 	}
 	if failure.Class == turn.ClassRateLimit {
-		failure.Model = a.executor.modelNames(a.provider, a.entry.Turn.Model)
+		failure.Model = a.snapshot.modelNames(a.provider, a.entry.Turn.Model)
 	}
 	switch {
 	case failed.SessionLost && a.session.resumes:

@@ -97,7 +97,7 @@ func (e *executor) checkDataFolder(check func(folder string) error) error {
 		e.log.Error().Err(err).Str("folder", e.settings.DataDir).Msg("withdrew, because the data folder is unusable")
 		e.offersChanged.Raise()
 		// Idle processes take up room, and may have lost their files.
-		for _, id := range e.providerIDs {
+		for _, id := range e.snapshot.Load().providerIDs {
 			e.pool.DropProvider(id)
 		}
 	}
@@ -108,8 +108,8 @@ func (e *executor) comeBack() {
 	e.dataFolder.problem.Store(nil)
 	e.log.Info().Msg("the data folder is usable again")
 	e.offersChanged.Raise()
-	for _, provider := range e.providers {
-		provider.recheck.Raise()
+	for _, provider := range e.snapshot.Load().providers {
+		provider.standing.recheck.Raise()
 	}
 }
 

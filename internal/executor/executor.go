@@ -7,17 +7,15 @@ package executor
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
-	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
-	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/internal/pool"
 	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/internal/wake"
@@ -25,7 +23,7 @@ import (
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/lanes/claimer"
 	"github.com/turnpike/turnpike/lanes/fleet"
-	"github.com/turnpike/turnpike/worker/agentcontext"
+	"github.com/turnpike/turnpike/turn"
 	"github.com/turnpike/turnpike/worker/bridge"
 )
 
@@ -34,24 +32,25 @@ type executor struct {
 	// id names this run of the worker. Unlike the worker's name, it is never used again.
 	id       string
 	settings settings.Settings
-	config   *config.Config
-	widths   map[string]int
-	// tools are the plugins' tools.
-	tools []bridge.Tool
-	store *jetstream.Store
-	fleet *fleet.View
-	log   zerolog.Logger
+	source   *config.Source
+	// tools and transforms are the plugins'.
+	tools      []bridge.Tool
+	transforms backends.Transforms
+	store      *jetstream.Store
+	fleet      *fleet.View
+	log        zerolog.Logger
 
+	// host has the variables that any config might let a CLI inherit. A driver gets only those of its snapshot.
 	host         backends.Host
 	pool         *pool.Pool
-	assembler    *agentcontext.Assembler
 	bridge       *bridge.Bridge
 	historyCache historyCache
 	metrics      *metrics
 
-	// providerIDs has the keys of providers in order.
-	providerIDs   []string
-	providers     map[string]*provider
+	snapshot atomic.Pointer[snapshot]
+	// standings holds one for each provider that the worker has ever run. Only newSnapshot uses it.
+	standings     map[string]*standing
+	stopReloading func()
 	offersChanged wake.Signal
 	workspaces    workspaces
 	dataFolder    dataFolder
@@ -66,26 +65,24 @@ func newExecutor(
 	options Options, store *jetstream.Store, view *fleet.View, log zerolog.Logger,
 ) (_ *executor, err error) {
 	e := &executor{
-		id: rand.Text(), settings: *options.Settings, config: options.Config, widths: policy.LaneWidths(options.Config),
-		tools: options.Tools, store: store, fleet: view, log: log,
-		assembler: agentcontext.New(options.Config, os.Environ(), log), bridge: bridge.New(), metrics: newMetrics(),
-		providers: map[string]*provider{}, offersChanged: wake.NewSignal(),
+		id: rand.Text(), settings: *options.Settings, source: options.Config,
+		tools: options.Tools, transforms: options.Transforms, store: store, fleet: view, log: log,
+		bridge: bridge.New(), metrics: newMetrics(),
+		standings: map[string]*standing{}, offersChanged: wake.NewSignal(),
 	}
 	e.workspaces = workspaces{
 		missing:   map[string]bool{},
 		mayCreate: func() bool { return options.hosted && view.IsOnlyWorker(e.id, e.settings.WorkerName) },
 	}
-	if e.providerIDs, err = chosenProviders(e.settings, e.config); err != nil {
+	if e.host, err = openHost(e.settings, &config.Config{}); err != nil {
 		return nil, err
 	}
-	for _, id := range e.providerIDs {
-		if e.providers[id], err = newProvider(e.config.Providers[id], options.Transforms); err != nil {
-			return nil, configError{fmt.Errorf("the text transforms of %s: %w", id, err)}
-		}
-	}
-	if e.host, err = openHost(e.settings, e.config); err != nil {
+	first, err := e.newSnapshot(e.source.Current(), &snapshot{})
+	if err != nil {
+		e.host.Guard.Close()
 		return nil, err
 	}
+	e.snapshot.Store(first)
 	if err := e.leaveWill(options.Conn); err != nil {
 		e.host.Guard.Close()
 		return nil, err
@@ -102,10 +99,17 @@ func newExecutor(
 	e.watchDataFolder()
 	e.watchWorkspaces()
 	e.startProbes()
+	e.stopReloading = e.source.Subscribe(e.adopt)
+	// The first heartbeat will bring the news so far, so that needs none of its own.
+	select {
+	case <-e.offersChanged:
+	default:
+	}
 	return e, nil
 }
 
 func (e *executor) close() {
+	e.stopReloading()
 	e.stop()
 	e.background.Wait()
 	e.pool.Close()
@@ -114,21 +118,24 @@ func (e *executor) close() {
 }
 
 // Width implements claimer.Executor.
-func (e *executor) Width(lane string) int { return e.widths[lane] }
+func (e *executor) Width(lane string) int { return e.snapshot.Load().widths[lane] }
 
 // Renew implements claimer.Executor.
 func (e *executor) Renew(until time.Time) { e.host.Guard.Renew(until) }
 
 // PlanAttempt implements claimer.Executor.
 func (e *executor) PlanAttempt(entry lanes.Entry, state lanes.ConversationState) claimer.AttemptPlan {
-	plan := claimer.AttemptPlan{NoWorkspace: e.checkWorkspaceMissing(e.config.Agents[entry.Turn.Agent])}
-	if provider, ok := e.providers[entry.Provider]; ok {
+	current := e.snapshot.Load()
+	plan := claimer.AttemptPlan{NoWorkspace: e.checkWorkspaceMissing(current.config.Agents[entry.Turn.Agent])}
+	if provider, ok := current.providers[entry.Provider]; ok {
 		plan.Offer = e.offer(provider)
-		plan.SideEffects = e.mayAct(entry, provider)
+		plan.SideEffects = e.mayAct(current, entry, provider)
+	} else {
+		plan.Offer = turn.Offer{Provider: entry.Provider, Problem: "not in the worker's config"}
 	}
 	// This looks in the config, because a worker that does not run the provider must still pass the turn to the one
 	// that has its session.
-	configured, known := e.config.Providers[entry.Provider]
+	configured, known := current.config.Providers[entry.Provider]
 	latest, bound := state.Find(func(b lanes.Binding) bool {
 		return b.Provider == entry.Provider && b.Agent == entry.Turn.Agent
 	})

@@ -20,9 +20,9 @@ const (
 )
 
 func (p *provider) probeGap() time.Duration {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if p.withdrawal != nil {
+	p.standing.mutex.Lock()
+	defer p.standing.mutex.Unlock()
+	if p.standing.withdrawal != nil {
 		return probeWithdrawnEvery
 	}
 	return probeEvery
@@ -31,14 +31,9 @@ func (p *provider) probeGap() time.Duration {
 // startProbes keeps every provider's offer up to date. A probe asks the driver whether this host can run the backend.
 func (e *executor) startProbes() {
 	var first sync.WaitGroup
-	for id, provider := range e.providers {
-		provider.offer = turn.Offer{Provider: id, Problem: "still being checked", Checking: true}
+	for _, provider := range e.snapshot.Load().providers {
 		first.Add(1)
-		e.background.Go(func() {
-			e.probe(e.ctx, provider)
-			first.Done()
-			e.keepProbing(provider)
-		})
+		e.startProbing(provider, first.Done)
 	}
 	done := make(chan struct{})
 	e.background.Go(func() {
@@ -49,23 +44,25 @@ func (e *executor) startProbes() {
 	case <-done:
 	case <-time.After(quickProbe):
 	}
-	// The first heartbeat will bring these changes, so they need none of their own.
-	select {
-	case <-e.offersChanged:
-	default:
-	}
 }
 
-func (e *executor) keepProbing(provider *provider) {
-	for {
-		select {
-		case <-e.ctx.Done():
-			return
-		case <-provider.recheck:
-		case <-time.After(provider.probeGap()):
+// startProbing probes a provider until its stopProbing is called. It calls probed after the first time.
+func (e *executor) startProbing(provider *provider, probed func()) {
+	ctx, stop := context.WithCancel(e.ctx)
+	provider.stopProbing = stop
+	e.background.Go(func() {
+		e.probe(ctx, provider)
+		probed()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-provider.standing.recheck:
+			case <-time.After(provider.probeGap()):
+			}
+			e.probe(ctx, provider)
 		}
-		e.probe(e.ctx, provider)
-	}
+	})
 }
 
 func (e *executor) probe(ctx context.Context, provider *provider) {
@@ -77,21 +74,21 @@ func (e *executor) probe(ctx context.Context, provider *provider) {
 	if err != nil {
 		offer.Problem = clip.Text(err.Error(), maxProblemBytes)
 	}
-	provider.mutex.Lock()
+	provider.standing.mutex.Lock()
 	worked := provider.offer.Problem == ""
-	provider.mutex.Unlock()
+	provider.standing.mutex.Unlock()
 	// A CLI may fail for want of room. It is probed again when the worker comes back.
 	if err != nil && worked && isHostFault(e.blameHost(err)) {
 		return
 	}
-	provider.mutex.Lock()
+	provider.standing.mutex.Lock()
 	changed := offer != provider.offer
 	provider.offer = offer
 	if err == nil {
 		ended := e.endWithdrawalIfUpgraded(provider, install.Version)
 		changed = changed || ended
 	}
-	provider.mutex.Unlock()
+	provider.standing.mutex.Unlock()
 	if !changed {
 		return
 	}

@@ -107,7 +107,7 @@ func (a *attempt) unseenPast(ctx context.Context, budget int) (transcript.Past, 
 // the CLI's own summary and its tool calls. A backend that takes the whole history gets that from the log, unless it
 // is the fallback for that session's CLI in this turn, or has found the whole history too long.
 func (a *attempt) prefersTranscript(binding lanes.Binding) bool {
-	readable := a.executor.transcriptReader(binding.Provider) != nil && binding.File.Size > 0
+	readable := a.snapshot.transcriptReader(binding.Provider) != nil && binding.File.Size > 0
 	if !readable || a.session.reason == turn.ReasonTranscriptMissing {
 		return false
 	}
@@ -120,8 +120,8 @@ func (a *attempt) prefersTranscript(binding lanes.Binding) bool {
 }
 
 // transcriptReader returns nil for a provider whose session files cannot be read.
-func (e *executor) transcriptReader(provider string) transcript.Reader {
-	return e.config.Providers[provider].Backend.ReadTranscript
+func (s *snapshot) transcriptReader(provider string) transcript.Reader {
+	return s.config.Providers[provider].Backend.ReadTranscript
 }
 
 // readTranscript returns the dialogue in a session's file, cut to the size of a prelude. It keeps that in the preludes
@@ -141,7 +141,7 @@ func (a *attempt) readTranscript(ctx context.Context, binding lanes.Binding) (tr
 	}
 	defer file.Close()
 	budget := a.executor.settings.Limits.PreludeChars
-	past, err := a.executor.transcriptReader(binding.Provider)(file, budget)
+	past, err := a.snapshot.transcriptReader(binding.Provider)(file, budget)
 	if err != nil || past.Empty() {
 		return past, errors.Join(err, errors.New("it holds no whole dialogue"))
 	}

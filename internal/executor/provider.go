@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -17,29 +18,41 @@ import (
 
 const identityLength = 16
 
-// provider is a backend that this worker runs, with how it stands on this host.
+// provider is a backend that this worker runs, with one set of settings. A reload that changes them makes a new one.
 type provider struct {
 	resolved registry.Provider
 	rewriter *rewrite.Rewriter
+	// fingerprint is equal for providers whose processes would be started alike.
+	fingerprint string
+	standing    *standing
+	stopProbing context.CancelFunc
+	// offer is what the latest probe found. The standing's mutex guards it.
+	offer turn.Offer
+}
+
+// standing is the part of a provider that outlasts a change of its settings, and its removal from the config.
+type standing struct {
 	// recheck ends the wait for the next probe.
 	recheck wake.Signal
 
 	// mutex guards the fields below.
-	mutex sync.Mutex
-	// offer is what the latest probe found.
-	offer      turn.Offer
+	mutex      sync.Mutex
 	withdrawal *withdrawal
 	// running counts the provider's attempts.
 	running int
 }
 
-// newProvider puts the shared text transforms around the backend's own.
-func newProvider(resolved registry.Provider, shared backends.Transforms) (*provider, error) {
+func newStanding() *standing { return &standing{recheck: wake.NewSignal()} }
+
+// newProvider ties the driver to a host, and puts the shared text transforms around the backend's own.
+func newProvider(resolved registry.Provider, host backends.Host, shared backends.Transforms) (*provider, error) {
+	resolved.Driver = hostedDriver{driver: resolved.Driver, host: host}
 	own := resolved.Config.TextTransforms
 	rewriter, err := rewrite.New(backends.Transforms{
 		Input: slices.Concat(shared.Input, own.Input), Output: slices.Concat(own.Output, shared.Output),
 	})
-	return &provider{resolved: resolved, rewriter: rewriter, recheck: wake.NewSignal()}, err
+	unchecked := turn.Offer{Provider: resolved.Backend.ID, Problem: "still being checked", Checking: true}
+	return &provider{resolved: resolved, rewriter: rewriter, offer: unchecked}, err
 }
 
 func (p *provider) id() string { return p.resolved.Backend.ID }
@@ -66,12 +79,12 @@ func (e *executor) identity(provider *provider) string {
 
 // offer returns what the fleet is told about a provider.
 func (e *executor) offer(provider *provider) turn.Offer {
-	provider.mutex.Lock()
+	provider.standing.mutex.Lock()
 	offer := provider.offer
-	if provider.withdrawal != nil {
-		offer.Problem = provider.withdrawal.reason
+	if provider.standing.withdrawal != nil {
+		offer.Problem, offer.Checking = provider.standing.withdrawal.reason, false
 	}
-	provider.mutex.Unlock()
+	provider.standing.mutex.Unlock()
 	if offer.Problem != "" {
 		return offer
 	}
@@ -85,15 +98,16 @@ func (e *executor) offer(provider *provider) turn.Offer {
 
 // Offers implements claimer.Executor.
 func (e *executor) Offers() []turn.Offer {
-	offers := make([]turn.Offer, len(e.providerIDs))
-	for index, id := range e.providerIDs {
-		offers[index] = e.offer(e.providers[id])
+	current := e.snapshot.Load()
+	offers := make([]turn.Offer, len(current.providerIDs))
+	for index, id := range current.providerIDs {
+		offers[index] = e.offer(current.providers[id])
 	}
 	return offers
 }
 
 // modelNames returns every name under which the config has a model, so that they share its rate limit.
-func (e *executor) modelNames(provider *provider, ref string) lanes.ModelNames {
+func (s *snapshot) modelNames(provider *provider, ref string) lanes.ModelNames {
 	_, asked := turn.SplitModel(ref)
 	model := provider.resolved.Config.Model(asked)
 	known := lanes.ModelNames{Names: []string{model}}
@@ -104,7 +118,7 @@ func (e *executor) modelNames(provider *provider, ref string) lanes.ModelNames {
 			known.Listed = name
 		}
 	}
-	for _, listed := range policy.Catalog(e.config, turn.Operator).Models {
+	for _, listed := range policy.Catalog(s.config, turn.Operator).Models {
 		id, name := turn.SplitModel(listed.Ref)
 		if id == provider.id() && strings.EqualFold(name, model) {
 			known.Listed = name

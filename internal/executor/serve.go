@@ -14,7 +14,6 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/bundled"
 	"github.com/turnpike/turnpike/internal/config"
-	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/internal/version"
 	"github.com/turnpike/turnpike/jetstream"
@@ -40,7 +39,9 @@ type Options struct {
 	Metrics prometheus.Registerer
 	// Settings and Config are for Turnpike's own programs, which have read them already.
 	Settings *settings.Settings
-	Config   *config.Config
+	Config   *config.Source
+	// Reload has the config file read again at once. It is ignored if Config is set.
+	Reload <-chan os.Signal
 
 	// Abort, when closed, ends the drain early.
 	Abort <-chan struct{}
@@ -61,6 +62,15 @@ func Serve(ctx context.Context, options Options) error {
 	}
 	settings := *options.Settings
 	log := options.Log.With().Str("worker", settings.WorkerName).Logger()
+	if options.Config == nil {
+		check := func(cfg *config.Config) error { return CheckConfig(settings, cfg) }
+		reloader, err := config.Open(settings.Config, append(bundled.All(), options.Backends...), check)
+		if err != nil {
+			return configError{err}
+		}
+		defer reloader.Watch(options.Reload, log)()
+		options.Config = reloader.Source
+	}
 	if options.Conn == nil {
 		url, credentials, err := settings.NATS()
 		if err == nil {
@@ -102,8 +112,7 @@ func Serve(ctx context.Context, options Options) error {
 		Abort: options.Abort, Failed: store.Failed().Done(), Log: log, Check: checkUntilSuitable(store),
 		Self: turn.Member{
 			ID: executor.id, Name: settings.WorkerName, Version: version.String(),
-			Config: policy.Digest(options.Config), StartedAt: time.Now(),
-			Slots: settings.WorkerSlots, Agents: pinnedTo(settings.WorkerName, options.Config),
+			StartedAt: time.Now(), Slots: settings.WorkerSlots,
 		},
 		Ready: func() {
 			executor.background.Go(executor.keepTidy)
@@ -134,7 +143,7 @@ func checkUntilSuitable(store *jetstream.Store) func(context.Context) error {
 }
 
 // complete reads whatever the options leave to the environment.
-func (o *Options) complete() (err error) {
+func (o *Options) complete() error {
 	o.hosted = o.Settings != nil
 	if o.Settings == nil {
 		settings, err := settings.Load()
@@ -145,11 +154,6 @@ func (o *Options) complete() (err error) {
 	}
 	if o.Log == nil {
 		o.Log = new(o.Settings.Logger(os.Stderr))
-	}
-	if o.Config == nil {
-		if o.Config, err = config.Load(o.Settings.Config, append(bundled.All(), o.Backends...)); err != nil {
-			return err
-		}
 	}
 	return bridge.Check(o.Tools)
 }

@@ -38,7 +38,7 @@ func (a *attempt) currentState(ctx context.Context) lanes.ConversationState {
 		return lanes.ConversationState{}
 	}
 	expired := func(at time.Time) bool {
-		return a.executor.config.Reset.Expired(a.request.Channel, at, a.entry.Turn.CreatedAt.Local())
+		return a.snapshot.config.Reset.Expired(a.request.Channel, at, a.entry.Turn.CreatedAt.Local())
 	}
 	state := a.claim.Conversation
 	if state.Turns == 0 || !expired(state.At) {

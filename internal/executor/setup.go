@@ -16,9 +16,9 @@ import (
 
 // permittedAgent returns the turn's agent. It repeats the dispatcher's checks against the worker's own config, because
 // that alone decides what runs on this host.
-func (e *executor) permittedAgent(entry lanes.Entry) (config.Agent, error) {
+func (e *executor) permittedAgent(cfg *config.Config, entry lanes.Entry) (config.Agent, error) {
 	name := e.settings.WorkerName
-	agent, known := e.config.Agents[entry.Turn.Agent]
+	agent, known := cfg.Agents[entry.Turn.Agent]
 	if !known {
 		return agent, backends.Reported(turn.ClassUnavailable,
 			"worker %s has no agent %q; give it the dispatchers' config", name, entry.Turn.Agent)
@@ -28,7 +28,7 @@ func (e *executor) permittedAgent(entry lanes.Entry) (config.Agent, error) {
 		return agent, backends.Reported(turn.ClassUnavailable,
 			"worker %s has agent %q pinned otherwise than the dispatcher; make their configs agree", name, agent.ID)
 	}
-	if err := policy.Permit(e.config, entry.Turn.Account, agent, entry.Provider, entry.Plan.Stateless); err != nil {
+	if err := policy.Permit(cfg, entry.Turn.Account, agent, entry.Provider, entry.Plan.Stateless); err != nil {
 		return agent, backends.Reported(turn.ClassInvalid, "worker %s: %v", name, err)
 	}
 	return agent, nil
@@ -36,21 +36,23 @@ func (e *executor) permittedAgent(entry lanes.Entry) (config.Agent, error) {
 
 // agentContext returns the system prompt, skills and MCP servers of a turn. system is the request's own system prompt.
 func (e *executor) agentContext(
-	entry lanes.Entry, provider *provider, agent config.Agent, system string,
+	current *snapshot, entry lanes.Entry, provider *provider, agent config.Agent, system string,
 ) agentcontext.Context {
-	return e.assembler.Assemble(agentcontext.Input{
+	return current.assembler.Assemble(agentcontext.Input{
 		Agent: agent, Workspace: workspaceOf(e.settings, agent), Account: entry.Turn.Account, System: system,
 		Stateless: entry.Plan.Stateless, Traits: provider.traits(), BundleMCP: provider.bundlesMCP(),
 	})
 }
 
 // pluginTools returns the plugins' tools that a turn gets.
-func (e *executor) pluginTools(entry lanes.Entry, provider *provider, agent config.Agent) []bridge.Tool {
+func (e *executor) pluginTools(
+	current *snapshot, entry lanes.Entry, provider *provider, agent config.Agent,
+) []bridge.Tool {
 	if entry.Plan.Stateless || !provider.bundlesMCP() {
 		return nil
 	}
 	tools := slices.Clone(e.tools)
-	if policy.Granted(e.config, entry.Turn.Account, agent) {
+	if policy.Granted(current.config, entry.Turn.Account, agent) {
 		return tools
 	}
 	return slices.DeleteFunc(tools, hasSideEffects)
@@ -59,8 +61,8 @@ func (e *executor) pluginTools(entry lanes.Entry, provider *provider, agent conf
 func hasSideEffects(tool bridge.Tool) bool { return !tool.ReadOnly }
 
 // mayAct reports whether an attempt could change anything outside its conversation.
-func (e *executor) mayAct(entry lanes.Entry, provider *provider) bool {
-	agent := e.config.Agents[entry.Turn.Agent]
+func (e *executor) mayAct(current *snapshot, entry lanes.Entry, provider *provider) bool {
+	agent := current.config.Agents[entry.Turn.Agent]
 	traits := provider.traits()
 	declared := provider.resolved.Config.SideEffects
 	switch {
@@ -72,10 +74,10 @@ func (e *executor) mayAct(entry lanes.Entry, provider *provider) bool {
 		return false
 	case agent.Policy != backends.PolicyDeny:
 		return true
-	case len(e.agentContext(entry, provider, agent, "").MCP) > 0:
+	case len(e.agentContext(current, entry, provider, agent, "").MCP) > 0:
 		return true
 	default:
-		return slices.ContainsFunc(e.pluginTools(entry, provider, agent), hasSideEffects)
+		return slices.ContainsFunc(e.pluginTools(current, entry, provider, agent), hasSideEffects)
 	}
 }
 
@@ -83,7 +85,7 @@ func (e *executor) mayAct(entry lanes.Entry, provider *provider) bool {
 func (a *attempt) addSetup(agent config.Agent) error {
 	e, job := a.executor, &a.job
 	_, model := turn.SplitModel(a.entry.Turn.Model)
-	assembled := e.agentContext(a.entry, a.provider, agent, a.request.System)
+	assembled := e.agentContext(a.snapshot, a.entry, a.provider, agent, a.request.System)
 	job.Setup = backends.Setup{
 		Model: a.provider.resolved.Config.Model(model), Think: cmp.Or(a.request.Think, a.state.Think, agent.Think),
 		Workspace: workspaceOf(e.settings, agent), Policy: agent.Policy,
@@ -106,7 +108,7 @@ func (a *attempt) addSetup(agent config.Agent) error {
 		slices.SortFunc(job.Setup.MCP, func(a, b backends.MCPServer) int { return cmp.Compare(a.Name, b.Name) })
 	}
 	if len(job.Setup.MCP) > 0 {
-		job.Idle = e.config.MCP.SessionIdle
+		job.Idle = a.snapshot.config.MCP.SessionIdle
 	}
 	return nil
 }
@@ -115,11 +117,11 @@ func (a *attempt) chooseBridgeTools(agent config.Agent, skills []backends.Skill)
 	if a.entry.Plan.Stateless || !a.provider.bundlesMCP() {
 		return nil
 	}
-	tools := a.executor.pluginTools(a.entry, a.provider, agent)
+	tools := a.executor.pluginTools(a.snapshot, a.entry, a.provider, agent)
 	if len(skills) > 0 && !a.provider.traits().LoadsSkills {
 		tools = append(tools, bridge.SkillTool(skills))
 	}
-	if a.executor.config.MCP.ConversationTools {
+	if a.snapshot.config.MCP.ConversationTools {
 		tools = append(tools,
 			bridge.StatusTool(func() turn.Turn { return a.entry.Turn }),
 			bridge.HistoryTool(func(ctx context.Context) ([]turn.Message, error) {

@@ -19,12 +19,12 @@ type withdrawal struct {
 // withdraw stops offering a provider. Its running attempts go on, since each is checked by itself.
 func (e *executor) withdraw(ctx context.Context, provider *provider, cause string) {
 	reason := "withdrawn until its version changes or the worker restarts: " + clip.Text(cause, maxProblemBytes)
-	provider.mutex.Lock()
-	first := provider.withdrawal == nil
+	provider.standing.mutex.Lock()
+	first := provider.standing.withdrawal == nil
 	if first {
-		provider.withdrawal = &withdrawal{reason: reason}
+		provider.standing.withdrawal = &withdrawal{reason: reason}
 	}
-	provider.mutex.Unlock()
+	provider.standing.mutex.Unlock()
 	if !first {
 		return
 	}
@@ -32,13 +32,13 @@ func (e *executor) withdraw(ctx context.Context, provider *provider, cause strin
 	e.offersChanged.Raise()
 	e.pool.DropProvider(provider.id())
 	e.probe(ctx, provider)
-	provider.recheck.Raise()
+	provider.standing.recheck.Raise()
 }
 
 // endWithdrawalIfUpgraded ends a withdrawal, and returns true, if a probe has found another version than the faulty
 // one. The caller holds the provider's mutex.
 func (e *executor) endWithdrawalIfUpgraded(provider *provider, version string) bool {
-	withdrawn := provider.withdrawal
+	withdrawn := provider.standing.withdrawal
 	if withdrawn == nil {
 		return false
 	}
@@ -46,28 +46,28 @@ func (e *executor) endWithdrawalIfUpgraded(provider *provider, version string) b
 		withdrawn.version = &version
 	}
 	// An attempt that is still running would leave a warm process of the old version.
-	if *withdrawn.version == version || provider.running > 0 {
+	if *withdrawn.version == version || provider.standing.running > 0 {
 		return false
 	}
 	e.pool.DropProvider(provider.id())
-	provider.withdrawal = nil
+	provider.standing.withdrawal = nil
 	e.log.Info().Str("provider", provider.id()).Str("version", version).Msg("offering a withdrawn backend again")
 	return true
 }
 
 // startAttempt refuses an attempt on a withdrawn provider. Otherwise no withdrawal ends until endAttempt is called.
 func (p *provider) startAttempt() error {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if p.withdrawal != nil {
-		return backends.Reported(turn.ClassUnavailable, "%s is %s", p.id(), p.withdrawal.reason)
+	p.standing.mutex.Lock()
+	defer p.standing.mutex.Unlock()
+	if p.standing.withdrawal != nil {
+		return backends.Reported(turn.ClassUnavailable, "%s is %s", p.id(), p.standing.withdrawal.reason)
 	}
-	p.running++
+	p.standing.running++
 	return nil
 }
 
 func (p *provider) endAttempt() {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	p.running--
+	p.standing.mutex.Lock()
+	defer p.standing.mutex.Unlock()
+	p.standing.running--
 }

@@ -80,14 +80,12 @@ func (e *executor) checkWorkspaceMissing(agent config.Agent) bool {
 // watchWorkspaces keeps checking the workspaces. It has a goroutine of its own, so that a folder on a stalled mount
 // cannot hold up the heartbeats.
 func (e *executor) watchWorkspaces() {
-	agents := configuredAgents(e.settings.WorkerName, e.config)
-	if len(agents) == 0 {
-		return
-	}
 	look := func() {
+		agents := configuredAgents(e.settings.WorkerName, e.snapshot.Load().config)
 		for _, agent := range agents {
 			e.checkWorkspaceMissing(agent)
 		}
+		e.forgetWorkspacesBut(agents)
 	}
 	look()
 	e.background.Go(func() {
@@ -95,6 +93,18 @@ func (e *executor) watchWorkspaces() {
 			look()
 		}
 	})
+}
+
+// forgetWorkspacesBut stops reporting the missing workspaces that a reload has taken out of the config.
+func (e *executor) forgetWorkspacesBut(agents []config.Agent) {
+	e.workspaces.mutex.Lock()
+	defer e.workspaces.mutex.Unlock()
+	for id := range e.workspaces.missing {
+		if !slices.ContainsFunc(agents, func(agent config.Agent) bool { return agent.ID == id }) {
+			delete(e.workspaces.missing, id)
+			e.offersChanged.Raise()
+		}
+	}
 }
 
 // MissingWorkspaces implements claimer.Executor.

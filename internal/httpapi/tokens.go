@@ -1,10 +1,13 @@
 package httpapi
 
 import (
+	"context"
 	"crypto/sha256"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
+	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/dispatcher"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -18,38 +21,74 @@ const (
 	anyone
 )
 
-// tokens finds an account by its token's hash, so that the time a lookup takes says nothing about any token.
-type tokens map[[sha256.Size]byte]string
-
-func newTokens(operatorToken string, service *dispatcher.Service) tokens {
-	known := tokens{sha256.Sum256([]byte(operatorToken)): turn.Operator}
-	for _, other := range service.Config().Tokens {
-		known[sha256.Sum256([]byte(other.Token))] = other.Account
-	}
-	return known
+// grant is what one token allows.
+type grant struct {
+	account string
+	// valid ends when the token is revoked. It is nil for a route that needs no token.
+	valid  context.Context
+	revoke context.CancelFunc
 }
 
-// authorize returns the caller's account, or refuses a caller that lacks the needed access.
-func (t tokens) authorize(request *http.Request, needed access) (string, error) {
+// grants finds a grant by its token's hash, so that the time a lookup takes says nothing about any token.
+type grants map[[sha256.Size]byte]grant
+
+// tokens holds the grants of the config in force.
+type tokens struct{ current *atomic.Pointer[grants] }
+
+func newTokens(operatorToken string, service *dispatcher.Service) tokens {
+	t := tokens{current: &atomic.Pointer[grants]{}}
+	t.current.Store(&grants{})
+	// The subscription lasts as long as the dispatcher's config does.
+	service.SubscribeToConfig(func(cfg *config.Config) {
+		t.replace(append([]config.Token{{Token: operatorToken, Account: turn.Operator}}, cfg.Tokens...))
+	})
+	return t
+}
+
+// replace puts a list of tokens in force, and revokes those that it lacks or gives to another account.
+func (t tokens) replace(list []config.Token) {
+	accounts := map[[sha256.Size]byte]string{}
+	for _, token := range list {
+		accounts[sha256.Sum256([]byte(token.Token))] = token.Account
+	}
+	before, next := *t.current.Load(), grants{}
+	for hash, account := range accounts {
+		granted := before[hash]
+		if granted.account != account {
+			granted = grant{account: account}
+			granted.valid, granted.revoke = context.WithCancel(context.Background())
+		}
+		next[hash] = granted
+	}
+	t.current.Store(&next)
+	for hash, old := range before {
+		if accounts[hash] != old.account {
+			old.revoke()
+		}
+	}
+}
+
+// authorize returns the caller's grant, or refuses a caller that lacks the needed access.
+func (t tokens) authorize(request *http.Request, needed access) (grant, error) {
 	if needed == anyone {
-		return "", nil
+		return grant{}, nil
 	}
 	scheme, token, _ := strings.Cut(request.Header.Get("Authorization"), " ")
 	token = strings.TrimSpace(token)
 	if token == "" || !strings.EqualFold(scheme, "Bearer") {
-		return "", turn.Refuse(turn.CodeUnauthorized,
+		return grant{}, turn.Refuse(turn.CodeUnauthorized,
 			`send the header "Authorization: Bearer TOKEN", `+
 				`with the operator's token or one from auth.tokens in the config`)
 	}
-	account, known := t[sha256.Sum256([]byte(token))]
+	granted, known := (*t.current.Load())[sha256.Sum256([]byte(token))]
 	switch {
 	case !known:
-		return "", turn.Refuse(turn.CodeUnauthorized,
+		return grant{}, turn.Refuse(turn.CodeUnauthorized,
 			"this dispatcher does not know the token; use the operator's, or one from auth.tokens in its config")
-	case needed == operator && account != turn.Operator:
-		return "", turn.Refuse(turn.CodeForbidden,
-			"this path needs the operator's token, and yours is for the account %q", account)
+	case needed == operator && granted.account != turn.Operator:
+		return grant{}, turn.Refuse(turn.CodeForbidden,
+			"this path needs the operator's token, and yours is for the account %q", granted.account)
 	default:
-		return account, nil
+		return granted, nil
 	}
 }

@@ -1,4 +1,5 @@
-// Package signals turns SIGINT and SIGTERM into the two stages in which a program stops.
+// Package signals turns SIGINT and SIGTERM into the two stages in which a program stops, and catches
+// SIGHUP.
 package signals
 
 import (
@@ -20,6 +21,13 @@ func Notify() (ctx context.Context, abort <-chan struct{}, stop func()) {
 	received := make(chan os.Signal, 1)
 	signal.Notify(received, os.Interrupt, syscall.SIGTERM)
 	return stages(received)
+}
+
+// Hangups returns a channel that receives SIGHUP, which no longer ends the process from then on.
+func Hangups() <-chan os.Signal {
+	received := make(chan os.Signal, 1)
+	signal.Notify(received, syscall.SIGHUP)
+	return received
 }
 
 func stages(received chan os.Signal) (ctx context.Context, abort <-chan struct{}, stop func()) {

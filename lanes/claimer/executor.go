@@ -5,18 +5,21 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/lanes/fleet"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // Executor is the part of a worker that knows backends. The claimer decides which turns to run; the executor runs them.
 type Executor interface {
+	// Configured returns what the fleet is told about the worker's config.
+	Configured() Configured
 	// Offers returns how each of the worker's providers stands, in a slice that the caller may change.
 	Offers() []turn.Offer
 	// MissingWorkspaces lists the agents whose turns the worker must leave to others.
 	MissingWorkspaces() []string
 	// Withdrawn says why the host can run nothing for now, or is empty.
 	Withdrawn() string
-	// OffersChanged signals that Offers, MissingWorkspaces or Withdrawn has news.
+	// OffersChanged signals that Configured, Offers, MissingWorkspaces or Withdrawn has news.
 	OffersChanged() <-chan struct{}
 	// Width is how many of a lane's turns the worker's own config allows at once; 0 means any number.
 	Width(lane string) int
@@ -30,6 +33,15 @@ type Executor interface {
 	Execute(ctx context.Context, claim *Claim) (released <-chan struct{})
 	// Forget removes what the worker keeps of a conversation.
 	Forget(conversation turn.ConversationID)
+}
+
+// Configured is what follows for the fleet from the config that a worker has in force.
+type Configured struct {
+	State fleet.ConfigState
+	// Agents lists the agents that are pinned to the worker. The caller must not change it.
+	Agents []string
+	// ReloadedAt is when the config was put in force, or zero if the worker started with it.
+	ReloadedAt time.Time
 }
 
 // AttemptPlan is what is known of an attempt before its turn is claimed.

@@ -10,9 +10,16 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
+// lanesGrace is how long after a reload the lanes may differ from the worker's config before that is a problem. The
+// dispatchers need a moment to follow, and turns must not fail or fall back meanwhile.
+const lanesGrace = 5 * time.Second
+
 // heartbeat returns what the worker tells the fleet about itself, as things stand now.
 func (c *claimer) heartbeat() fleet.Heartbeat {
 	heartbeat := fleet.Heartbeat{Member: c.self, Worker: true}
+	configured := c.executor.Configured()
+	lanesMayLag := time.Since(configured.ReloadedAt) < lanesGrace
+	heartbeat.Config = configured.State.String()
 	heartbeat.Offers = c.executor.Offers()
 	heartbeat.Withdrawn = c.executor.Withdrawn()
 	heartbeat.Draining = c.taking.Err() != nil
@@ -31,10 +38,11 @@ func (c *claimer) heartbeat() fleet.Heartbeat {
 			heartbeat.Offers[index].Checking = false
 		} else if offer.Problem == "" {
 			heartbeat.Offers[index].Problem = c.laneProblem(offer.Provider)
+			heartbeat.Offers[index].Checking = lanesMayLag && heartbeat.Offers[index].Problem != ""
 		}
 	}
-	heartbeat.Agents = slices.DeleteFunc(slices.Clone(heartbeat.Agents), func(agent string) bool {
-		return c.laneProblem(lanes.Route{Pinned: agent}.Lane()) != ""
+	heartbeat.Agents = slices.DeleteFunc(slices.Clone(configured.Agents), func(agent string) bool {
+		return !lanesMayLag && c.laneProblem(lanes.Route{Pinned: agent}.Lane()) != ""
 	})
 	c.offers = heartbeat.Offers
 	return heartbeat

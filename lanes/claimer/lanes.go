@@ -29,7 +29,7 @@ func (c *claimer) readLanes(ctx context.Context) error {
 	return nil
 }
 
-// keepReadingLanes covers for a missed broadcast. A dispatcher sends one when it starts and changes the lanes.
+// keepReadingLanes covers for a missed broadcast. A dispatcher sends one when it changes the lanes.
 func (c *claimer) keepReadingLanes() {
 	for retry.Sleep(c.taking, 2*c.heartbeatInterval()) {
 		_ = c.readLanes(c.taking) // The lanes as last read stay in force.
@@ -50,8 +50,18 @@ func (c *claimer) laneProblem(name string) string {
 	return ""
 }
 
+func (c *claimer) laneFits(name string) bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.laneProblem(name) == ""
+}
+
 // serves reports whether the worker would take a turn on the route now.
 func (c *claimer) serves(route lanes.Route) bool {
+	// Just after a reload, the heartbeat may name an agent whose lane is not yet as it should be.
+	if route.Pinned != "" && !c.laneFits(route.Lane()) {
+		return false
+	}
 	return c.fleet.Ready(c.self.ID, route) && c.taking.Err() == nil && c.lease.currentTerm().Err() == nil
 }
 
@@ -60,12 +70,13 @@ func (c *claimer) wantedLanes() []string {
 	c.mutex.Lock()
 	offers := c.offers
 	c.mutex.Unlock()
+	pinned := c.executor.Configured().Agents
 	var wanted []string
 	for _, offer := range offers {
 		if offer.Problem == "" && c.serves(lanes.Route{Provider: offer.Provider}) {
 			wanted = append(wanted, offer.Provider)
 		}
-		for _, agent := range c.self.Agents {
+		for _, agent := range pinned {
 			route := lanes.Route{Provider: offer.Provider, Pinned: agent, Agent: agent}
 			if !slices.Contains(wanted, route.Lane()) && c.serves(route) {
 				wanted = append(wanted, route.Lane())

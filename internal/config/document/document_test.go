@@ -36,7 +36,7 @@ func read(t *testing.T, files map[string]string) (value sample, err error) {
 	for name, content := range files {
 		check.Write(t, folder, name, content)
 	}
-	root, err := document.Read(filepath.Join(folder, "main"))
+	root, _, err := document.Read(filepath.Join(folder, "main"))
 	if err != nil {
 		return value, err
 	}

@@ -2,8 +2,6 @@ package document
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,12 +18,23 @@ const (
 
 // Read parses a file and the files that it includes. A failed $include is reported only when its value is decoded, so
 // one in a section that Turnpike ignores does no harm.
-func Read(path string) (*Node, error) {
-	return (&includer{budget: mostBytes}).read(path, nil)
+func Read(path string) (*Node, Files, error) { return readWith(path, readAny) }
+
+// Reread is Read for files that have been read before. It refuses a pipe.
+func Reread(path string) (*Node, Files, error) { return readWith(path, readRegular) }
+
+func readWith(path string, readFile func(string, int) ([]byte, error)) (*Node, Files, error) {
+	i := &includer{budget: mostBytes, readFile: readFile, files: Files{Found: map[string]File{}}}
+	root, err := i.read(path, nil)
+	return root, i.files, err
 }
 
 // includer reads files until its budget of bytes is used up.
-type includer struct{ budget int }
+type includer struct {
+	budget   int
+	readFile func(path string, limit int) ([]byte, error)
+	files    Files
+}
 
 // read parses one file and expands its includes. The chain lists the files that led to this one.
 func (i *includer) read(path string, chain []string) (*Node, error) {
@@ -35,25 +44,33 @@ func (i *includer) read(path string, chain []string) (*Node, error) {
 	case len(chain) > deepestInclude:
 		return nil, fmt.Errorf("files are included more than %d deep", deepestInclude)
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+	if i.budget < 0 {
+		return nil, tooLarge(path)
 	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, int64(i.budget)+1))
+	content, err := i.readFile(path, mostBytes)
+	i.files.Found[path] = describe(content, err)
 	if err != nil {
 		return nil, err
 	}
 	i.budget -= max(len(content), leastBytesPerFile)
 	if i.budget < 0 {
-		return nil, fmt.Errorf("with %s the config passes %d MiB; check the path", path, mostBytes>>20)
+		return nil, tooLarge(path)
 	}
 	root, err := Parse(path, content)
 	if err != nil {
 		return nil, err
 	}
+	if root.Present() {
+		i.files.Filled = append(i.files.Filled, path)
+	} else {
+		i.files.Empty = append(i.files.Empty, path)
+	}
 	i.expand(root, append(slices.Clip(chain), path))
 	return root, nil
+}
+
+func tooLarge(path string) error {
+	return fmt.Errorf("with %s the config passes %d MiB; check the path", path, mostBytes>>20)
 }
 
 // expand replaces each $include at or below n with the content of its files. Keys beside the $include override that

@@ -9,7 +9,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/dispatcher"
 	"github.com/turnpike/turnpike/internal/httpapi"
 	"github.com/turnpike/turnpike/internal/natsapi"
@@ -37,7 +36,7 @@ func (f *Fleet) StartDispatcher(changes ...Setting) (*Dispatcher, error) {
 	defer cancel()
 	d := &Dispatcher{Metrics: prometheus.NewRegistry()}
 	d.Service, err = dispatcher.Start(ctx, dispatcher.Options{
-		Conn: p.conn, Settings: p.settings, Config: config.NewSource(p.config), Log: p.log, Metrics: d.Metrics,
+		Conn: p.conn, Settings: p.settings, Config: p.config, Log: p.log, Metrics: d.Metrics,
 		DiskFree: f.server.DiskFree,
 	})
 	if err != nil {

@@ -10,6 +10,7 @@
 package testfleet
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -74,6 +75,8 @@ type Fleet struct {
 	mutex sync.Mutex
 	// stops holds what Close must call, in the order of starting.
 	stops []func() error
+	// reloads holds, for each part, the function that gives it a new config.
+	reloads []func(text string) error
 }
 
 // Open starts a fleet that has only its NATS server. Close it.
@@ -167,7 +170,7 @@ func (f *Fleet) Client(account string) (*client.Client, error) {
 // part is what a dispatcher or a worker starts from.
 type part struct {
 	settings settings.Settings
-	config   *config.Config
+	config   *config.Source
 	log      zerolog.Logger
 	conn     *nats.Conn
 }
@@ -177,26 +180,57 @@ func (f *Fleet) newPart(name string, changes []Setting) (p part, err error) {
 	if p.settings, err = f.settings(name, changes); err != nil {
 		return p, err
 	}
-	if f.Options.Config != "" {
-		p.settings.Config = filepath.Join(f.Dir, name+".json5")
-		if err := os.WriteFile(p.settings.Config, []byte(f.Options.Config), 0o600); err != nil {
-			return p, err
-		}
-	}
-	stubs, err := f.stubBackends(name)
-	if err != nil {
-		return p, err
-	}
-	p.config, err = config.Load(p.settings.Config, slices.Concat(bundled.All(), stubs, f.Options.Backends))
-	if err != nil {
-		return p, err
-	}
 	p.log = zerolog.Nop()
 	if f.Options.Log != nil {
 		p.log = p.settings.Logger(f.Options.Log)
 	}
+	if err := f.openConfig(&p); err != nil {
+		return p, err
+	}
 	p.conn, err = jetstream.Connect("", p.settings.Namespace, p.log, f.server.InProcess()...)
 	return p, err
+}
+
+// openConfig gives a part its config. The file is not watched: only Reload changes the config of a running part.
+func (f *Fleet) openConfig(p *part) error {
+	name := p.settings.WorkerName
+	path := filepath.Join(f.Dir, name+".json5")
+	write := func(text string) error { return os.WriteFile(path, []byte(text), 0o600) }
+	if err := write(cmp.Or(f.Options.Config, "{}")); err != nil {
+		return err
+	}
+	if f.Options.Config != "" || p.settings.Config == "" {
+		p.settings.Config = path
+	}
+	stubs, err := f.stubBackends(name)
+	if err != nil {
+		return err
+	}
+	registered := slices.Concat(bundled.All(), stubs, f.Options.Backends)
+	reloader, err := config.Open(p.settings.Config, registered, func(*config.Config) error { return nil })
+	if err != nil {
+		return err
+	}
+	p.config = reloader.Source
+	log := p.log
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.reloads = append(f.reloads, func(text string) error {
+		err := write(text)
+		reloader.Reload(log)
+		return err
+	})
+	return nil
+}
+
+// Reload gives every part the text of Options.Config, as a SIGHUP does after its file has changed.
+func (f *Fleet) Reload() (err error) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	for _, reload := range slices.Backward(f.reloads) {
+		err = errors.Join(err, reload(f.Options.Config))
+	}
+	return err
 }
 
 // settings returns the settings of the part with this name. Each name has a data folder of its own, as each host has.

@@ -75,6 +75,13 @@ func (h *Harness) applyConfig() {
 	}
 }
 
+// Reload gives the running parts the config as it now stands.
+func (h *Harness) Reload() {
+	h.t.Helper()
+	h.applyConfig()
+	check.Must(h.t, h.Fleet.Reload())
+}
+
 // Dispatcher starts a dispatcher, and returns once it serves.
 func (h *Harness) Dispatcher(changes ...Setting) *Dispatcher {
 	h.t.Helper()

@@ -1,0 +1,28 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"strings"
+
+	"github.com/turnpike/turnpike/internal/config/document"
+)
+
+// Fingerprint returns a hash of the settings that a provider is run with. It covers secrets, so it must not leave the
+// process.
+func (c *Config) Fingerprint(provider string) string {
+	hash := sha256.New()
+	settings := c.Providers[provider].Config
+	// The lane's width is nothing to a driver or its processes.
+	settings.Serialize, settings.MaxConcurrent = nil, 0
+	_ = json.NewEncoder(hash).Encode(settings) //nolint:errchkjson // What was decoded from JSON encodes.
+	var decoder document.Decoder
+	for _, api := range decoder.Members(c.root.Get("models", "providers")) {
+		if strings.EqualFold(api.Name, provider) {
+			api.WriteValue(hash)
+			c.root.Get("env").WriteValue(hash) // The entry's variables may take their values from here.
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}
