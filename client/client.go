@@ -90,24 +90,11 @@ func (c *Client) List(ctx context.Context, query turn.Query) (turn.Page, error) 
 
 // All yields the turns of every page, and stops after an error.
 func (c *Client) All(ctx context.Context, query turn.Query) iter.Seq2[turn.Turn, error] {
-	return func(yield func(turn.Turn, error) bool) {
-		for {
-			page, err := c.List(ctx, query)
-			if err != nil {
-				yield(turn.Turn{}, err)
-				return
-			}
-			for _, listed := range page.Turns {
-				if !yield(listed, nil) {
-					return
-				}
-			}
-			if !page.More {
-				return
-			}
-			query.Cursor = page.Next
-		}
-	}
+	return everyPage(query.Cursor, func(cursor string) ([]turn.Turn, string, bool, error) {
+		query.Cursor = cursor
+		page, err := c.List(ctx, query)
+		return page.Turns, page.Next, page.More, err
+	})
 }
 
 // Cancel stops a waiting or running turn. The turn it returns is still running only if its worker has not answered

@@ -17,6 +17,10 @@ type Query struct {
 	State        State     `json:"state,omitempty"`
 	Class        Class     `json:"class,omitempty"`
 	Since        time.Time `json:"since,omitzero"`
+	Priority     Priority  `json:"priority,omitempty"`
+	User         string    `json:"user,omitempty"`
+	// Model is a provider/model, or a provider for all of its models. It is matched with Turn.Model.
+	Model string `json:"model,omitempty"`
 	// Forward lists only finished turns, in the order in which they finished. Such a listing always returns a cursor,
 	// even at its end, so a bot can keep that and later collect the turns that it missed.
 	Forward bool `json:"forward,omitempty"`
@@ -65,4 +69,20 @@ type Replayed struct {
 	// Turn is the replay: the new one, or with SkipReplayed the earlier one. Other skips and dry runs have none.
 	Turn    *Turn `json:"turn,omitempty"`
 	Skipped Skip  `json:"skipped,omitempty"`
+}
+
+// CancelQueued asks to cancel the waiting messages that a query would list, newest first. It spares running turns,
+// resets, forgets and changes of the thinking level. The query's Limit is ignored: a call does about a second's work.
+type CancelQueued struct {
+	Query
+	// DryRun finds the turns and cancels none.
+	DryRun bool `json:"dryRun,omitempty"`
+}
+
+// CancelledPage answers a CancelQueued. While More is set, repeat the call with Next as its cursor.
+type CancelledPage struct {
+	// IDs has the turns that this call cancelled, or in a dry run would have.
+	IDs  []ID   `json:"ids"`
+	Next string `json:"next,omitempty"`
+	More bool   `json:"more"`
 }

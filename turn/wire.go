@@ -24,6 +24,11 @@ const (
 	CallResume   Call = "resume"
 	CallUpload   Call = "upload"
 	CallDownload Call = "download"
+
+	CallRequest       Call = "request"
+	CallConversations Call = "conversations"
+	CallUsage         Call = "usage"
+	CallCancelQueued  Call = "cancelQueued"
 )
 
 // Subject returns where an account makes the call.

@@ -25,6 +25,8 @@ type agentCommand struct {
 	Thinking     string   `placeholder:"LEVEL" help:"off, minimal, low, adaptive, medium, high, xhigh or max."`
 	Agent        string   `placeholder:"ID" help:"The agent of the config to run as."`
 	Timeout      int      `placeholder:"SECONDS" help:"How long an attempt may run."`
+	Priority     string   `placeholder:"P" help:"normal, or batch to yield to the account's other turns."`
+	User         string   `placeholder:"NAME" help:"The person behind the turn, by whom usage is counted."`
 	Detach       bool     `help:"Print the turn's id and leave it to a running service."`
 }
 
@@ -68,7 +70,7 @@ func (c agentCommand) Run(in *invocation) error {
 func (c agentCommand) request(limits turn.Limits) (request turn.Request, err error) {
 	request = turn.Request{
 		Conversation: c.Conversation, Key: cmp.Or(c.Key, rand.Text()), Model: c.Model, Fallbacks: c.Fallback,
-		System: c.System, Agent: c.Agent, TimeoutSeconds: c.Timeout,
+		System: c.System, Agent: c.Agent, TimeoutSeconds: c.Timeout, Priority: turn.Priority(c.Priority), User: c.User,
 	}
 	if c.NoFallback {
 		request.Fallbacks = []string{}
@@ -142,6 +144,7 @@ func (c agentCommand) continuation(account, conversation string) string {
 	command := "turnpike agent"
 	for _, flag := range []struct{ name, value string }{
 		{"account", account}, {"agent", c.Agent}, {"model", c.Model}, {"conversation", conversation},
+		{"priority", c.Priority}, {"user", c.User},
 	} {
 		if flag.value != "" {
 			command += " --" + flag.name + " " + shellWord(flag.value)

@@ -45,10 +45,14 @@ func (c conversationArg) checkAccount(ctx context.Context, in *invocation) error
 		other = found.Account
 	}
 	if other != "" {
-		return program.Usagef("%q is a conversation of the account %s; add --account %[2]s", c.Conversation, other)
+		return inOtherAccount(c.Conversation, other)
 	}
 	in.sayf("The account %s has no turns in %q.", own, c.Conversation)
 	return nil
+}
+
+func inOtherAccount(conversation, account string) error {
+	return program.Usagef("%q is a conversation of the account %s; add --account %[2]s", conversation, account)
 }
 
 // change queues a reset or a forget, and waits for it behind the conversation's earlier turns.

@@ -22,7 +22,7 @@ type grammar struct {
 	Turns   turnsCommand   `cmd:"" help:"List turns, newest first."`
 	Show    showCommand    `cmd:"" help:"Describe one turn."`
 	Watch   watchCommand   `cmd:"" help:"Follow a turn's answer to its end."`
-	Cancel  cancelCommand  `cmd:"" help:"Stop a waiting or running turn."`
+	Cancel  cancelCommand  `cmd:"" help:"Stop a turn, or all waiting turns that match."`
 	Replay  replayCommand  `cmd:"" help:"Run failed turns again."`
 	Reset   resetCommand   `cmd:"" help:"Make a conversation's next turn start blank."`
 	Forget  forgetCommand  `cmd:"" help:"Erase a conversation everywhere."`
@@ -32,6 +32,10 @@ type grammar struct {
 	Doctor  doctorCommand  `cmd:"" help:"Check the config, NATS and this host's CLIs."`
 	Bench   benchCommand   `cmd:"" help:"Measure latency and throughput with an instant stub CLI."`
 	Version versionCommand `cmd:"" help:"Print the version."`
+
+	Conversations conversationsCommand `cmd:"" help:"List conversations, newest first."`
+	Export        exportCommand        `cmd:"" help:"Print a whole conversation as Markdown, or as JSON lines."`
+	Usage         usageCommand         `cmd:"" help:"Count turns and tokens by account, model, user and day."`
 
 	Invitations invitationCommands `embed:""`
 	Backups     backupCommands     `embed:""`

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,20 +14,44 @@ type showCommand struct {
 	ID turn.ID `arg:"" help:"The turn's id."`
 }
 
+// wholeTurn is a turn with its request, as show and export print it in JSON.
+type wholeTurn struct {
+	turn.Turn
+	Request *turn.Request `json:"request,omitempty"`
+}
+
 func (c showCommand) Run(in *invocation) error {
-	_, found, err := in.find(c.ID)
-	switch {
-	case err != nil:
+	ctx, found, err := in.find(c.ID)
+	if err != nil {
 		return err
-	case in.JSON:
-		in.printJSON(found)
-	default:
-		in.printTable(describeTurn(found))
-		if found.Text != "" {
-			in.printf("\n%s", strings.TrimRight(found.Text, "\n"))
+	}
+	whole := wholeTurn{Turn: found}
+	// A forget has no request, and a turn whose request cannot be read is still worth showing.
+	request, err := in.link.Request(ctx, c.ID)
+	if err == nil {
+		whole.Request = &request
+	} else if turn.AsRefusal(err).Code == turn.CodeNotFound {
+		err = nil
+	}
+	if in.JSON {
+		in.printJSON(whole)
+		return err
+	}
+	rows := describeTurn(found)
+	for index, image := range request.Images {
+		rows = append(rows, []string{fmt.Sprint("Image ", index+1), describeImage(image)})
+	}
+	in.printTable(rows)
+	for _, part := range [][2]string{{"Message", cmp.Or(request.Message, found.Preview)}, {"Answer", found.Text}} {
+		if part[1] != "" {
+			in.printf("\n%s:\n%s", part[0], strings.TrimRight(part[1], "\n"))
 		}
 	}
-	return nil
+	return err
+}
+
+func describeImage(image turn.Image) string {
+	return image.MimeType + ", " + count(len(image.Data), "byte")
 }
 
 // find opens the store and gets a turn from it.
@@ -48,8 +73,9 @@ func (in *invocation) find(id turn.ID) (context.Context, turn.Turn, error) {
 func describeTurn(t turn.Turn) [][]string {
 	rows := [][]string{
 		{"Turn", string(t.ID)}, {"State", string(t.State)}, {"Waiting", t.Waiting}, {"Error", describeFailure(t.Error)},
-		{"Account", t.Account}, {"Conversation", t.Conversation}, {"Message", t.Preview}, {"Model", t.Model},
+		{"Account", t.Account}, {"Conversation", t.Conversation}, {"User", t.User}, {"Model", t.Model},
 		{"Agent", t.Agent}, {"Session", describeSession(t.Session)}, {"Replay of", string(t.ReplayOf)},
+		{"Replayed by", string(t.ReplayedBy)}, {"Priority", string(t.Priority)},
 		{"Metadata", string(t.Metadata)}, {"Accepted", clock(t.CreatedAt)},
 	}
 	if !t.FinishedAt.IsZero() {

@@ -32,6 +32,8 @@ type listing struct {
 	query   turn.Query
 	filter  jetstream.RowFilter
 	from    position
+	// candidates is how many turns are chosen for a page. It exceeds the query's limit if a filter needs their entries.
+	candidates int
 	// conversation has "*" for its account when every account is listed.
 	conversation turn.ConversationID
 }
@@ -67,6 +69,10 @@ func (s *Service) checkQuery(account string, query turn.Query) (listing, error) 
 	query.Account = cmp.Or(query.Account, account)
 	query.Limit = cmp.Or(query.Limit, defaultPageTurns)
 	l := listing{service: s, query: query, filter: jetstream.RowFilter{State: query.State, Class: query.Class}}
+	l.candidates = query.Limit
+	if query.Priority != "" || query.User != "" || query.Model != "" {
+		l.candidates = turn.MaxPageTurns
+	}
 	if query.Account != account {
 		if err := operatorOnly(account, "list another account's turns"); err != nil {
 			return l, err
@@ -94,9 +100,23 @@ func (s *Service) checkQuery(account string, query turn.Query) (listing, error) 
 			"state %.40q is not one of queued, running, succeeded, failed and cancelled", query.State)
 	case query.Class != "" && !slices.Contains(turn.Classes(), query.Class):
 		return l, turn.Refuse(turn.CodeInvalid, "class %.40q is not one of %v", query.Class, turn.Classes())
+	case !slices.Contains([]turn.Priority{"", turn.PriorityNormal, turn.PriorityBatch}, query.Priority):
+		return l, turn.Refuse(turn.CodeInvalid, "priority %.40q is not normal or batch", query.Priority)
 	default:
 		return l, nil
 	}
+}
+
+// matches applies the filters that take a turn's entry, because the index cannot answer them.
+func (l listing) matches(t turn.Turn) bool {
+	query := l.query
+	provider, _ := turn.SplitModel(t.Model)
+	// After a restore, the times of the rows are those of the restore.
+	tooOld := cmp.Or(t.FinishedAt, t.CreatedAt).Before(query.Since)
+	return !tooOld &&
+		(query.Priority == "" || query.Priority == cmp.Or(t.Priority, turn.PriorityNormal)) &&
+		(query.User == "" || query.User == t.User) &&
+		(query.Model == "" || query.Model == t.Model || query.Model == provider)
 }
 
 // load fills the page with the chosen turns, leaving out those that have changed or gone since they were chosen.
@@ -111,16 +131,14 @@ func (l listing) load(ctx context.Context, chosen []listed, page *turn.Page) err
 	textBytes := 0
 	for index, entry := range entries {
 		gone := entry.Turn.ID != chosen[index].id
-		// After a restore, the times of the rows are those of the restore.
-		tooOld := cmp.Or(entry.Turn.FinishedAt, entry.Turn.CreatedAt).Before(l.query.Since)
 		if _, silent := l.service.fleet.Silence(entry.Holder); silent {
 			entry.Turn.State = turn.Queued
 		}
 		otherState := l.query.State != "" && entry.Turn.State != l.query.State
-		if gone || tooOld || otherState || shown[entry.Turn.ID] {
+		if gone || !l.matches(entry.Turn) || otherState || shown[entry.Turn.ID] {
 			continue
 		}
-		if textBytes > pageTextBytes {
+		if textBytes > pageTextBytes || len(page.Turns) == l.query.Limit {
 			page.Next = l.service.cursorAt(ctx, chosen[index-1].after)
 			page.More = true
 			break
@@ -151,11 +169,10 @@ func (l listing) readEntries(ctx context.Context, chosen []listed) ([]lanes.Entr
 			} else {
 				entries[index], err = l.service.store.At(ctx, item.after.seq)
 			}
-			unreadable := errors.Is(err, lanes.ErrMalformed) || errors.Is(err, lanes.ErrNewer)
-			if unreadable || errors.Is(err, lanes.ErrAbsent) {
-				return nil
+			if err != nil || !l.matches(entries[index].Turn) {
+				return unlessUnreadable(err)
 			}
-			return err
+			return l.service.addReplayedBy(ctx, &entries[index].Turn)
 		})
 	}
 	return entries, reads.Wait()

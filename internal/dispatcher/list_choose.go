@@ -24,8 +24,8 @@ func (l listing) choose(ctx context.Context) (chosen []listed, next position, mo
 	next = l.from
 	if next.phase == amongOpen {
 		chosen = l.openTurns()
-		if len(chosen) > l.query.Limit {
-			return chosen[:l.query.Limit], chosen[l.query.Limit-1].after, true, nil
+		if len(chosen) > l.candidates {
+			return chosen[:l.candidates], chosen[l.candidates-1].after, true, nil
 		}
 		next = position{phase: amongFinished, seq: endOfLog}
 	}
@@ -43,7 +43,7 @@ func (l listing) choose(ctx context.Context) (chosen []listed, next position, mo
 		}
 		wanted := l.filter.Matches(row) && !tooOld
 		looked++
-		pageOverflows := wanted && len(chosen) == l.query.Limit
+		pageOverflows := wanted && len(chosen) == l.candidates
 		if pageOverflows || looked > maxRowsPerPage {
 			return chosen, next, true, nil
 		}
@@ -66,9 +66,9 @@ func (l listing) openTurns() []listed {
 	var oldest uint64
 	keepNewest := func() {
 		slices.SortFunc(chosen, func(a, b listed) int { return cmp.Compare(b.after.seq, a.after.seq) })
-		if len(chosen) > l.query.Limit {
-			chosen = chosen[:l.query.Limit+1]
-			oldest = chosen[l.query.Limit].after.seq
+		if len(chosen) > l.candidates {
+			chosen = chosen[:l.candidates+1]
+			oldest = chosen[l.candidates].after.seq
 		}
 	}
 	_, conversationHash, _ := strings.Cut(string(l.conversation), ".")
@@ -80,11 +80,13 @@ func (l listing) openTurns() []listed {
 		_, silent := l.service.fleet.Silence(open.Holder)
 		otherState := l.query.State != "" && (open.Waiting() || silent) != (l.query.State == turn.Queued)
 		otherAccount := l.filter.Account != "" && open.ID.Account() != l.filter.Account
-		if otherState || otherAccount || !strings.HasSuffix(string(open.ID.Conversation()), conversationHash) {
+		otherPriority := l.query.Priority == turn.PriorityNormal && open.Batch
+		otherConversation := !strings.HasSuffix(string(open.ID.Conversation()), conversationHash)
+		if otherState || otherAccount || otherPriority || otherConversation {
 			return
 		}
 		chosen = append(chosen, listed{id: open.ID, after: position{phase: amongOpen, seq: open.Accepted}})
-		if len(chosen) > 2*l.query.Limit {
+		if len(chosen) > 2*l.candidates {
 			keepNewest()
 		}
 	})

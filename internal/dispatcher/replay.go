@@ -23,8 +23,8 @@ func (s *Service) Replay(ctx context.Context, account string, replay turn.Replay
 	if err := s.checkNotForgotten(ctx, original); err != nil {
 		return turn.Replayed{}, err
 	}
-	key := "replay of " + string(replay.ID)
-	earlier, err := s.Get(ctx, account, replay.ID.Conversation().Turn(key))
+	key := replayKey(replay.ID)
+	earlier, err := s.Describe(ctx, account, replay.ID.Conversation().Turn(key))
 	if err == nil {
 		return turn.Replayed{Turn: &earlier, Skipped: turn.SkipReplayed}, nil
 	}
@@ -39,6 +39,8 @@ func (s *Service) Replay(ctx context.Context, account string, replay turn.Replay
 	}
 	return s.storeReplay(ctx, original, replay, key)
 }
+
+func replayKey(original turn.ID) string { return "replay of " + string(original) }
 
 // storeReplay submits the original's request again under key. For a dry run it only checks that this would work.
 func (s *Service) storeReplay(

@@ -34,7 +34,10 @@ paths:
         - {name: conversation, in: query, schema: {type: string}}
         - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
         - {name: class, in: query, schema: {$ref: "#/components/schemas/Class"}}
-        - {name: since, in: query, schema: {type: string, format: date-time}}
+        - $ref: "#/components/parameters/Since"
+        - {name: priority, in: query, schema: {$ref: "#/components/schemas/Priority"}}
+        - {name: user, in: query, schema: {type: string}}
+        - {name: model, in: query, description: "`provider/model`, or a provider.", schema: {type: string}}
         - {name: forward, in: query, description: "Finished turns only, oldest first, with a cursor that never runs out.", schema: {type: boolean}}
         - {name: brief, in: query, description: Leave out each turn's text., schema: {type: boolean}}
         - {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
@@ -52,6 +55,17 @@ paths:
       parameters: [$ref: "#/components/parameters/ID"]
       responses:
         "200": {$ref: "#/components/responses/Turn"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/turns/{id}/request:
+    get:
+      operationId: getRequest
+      summary: Read a turn's whole request.
+      parameters: [$ref: "#/components/parameters/ID"]
+      responses:
+        "200":
+          description: The request as it was sent, with its key, and each image's true type.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Request"}}
         default: {$ref: "#/components/responses/Error"}
   /v1/turns/{id}/events:
     get:
@@ -90,6 +104,48 @@ paths:
           description: The replay, or why there is none.
           content:
             application/json: {schema: {$ref: "#/components/schemas/Replayed"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/queue/cancel:
+    post:
+      operationId: cancelQueued
+      summary: Cancel the waiting messages that match, newest first. Running turns go on.
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/CancelQueued"}}
+      responses:
+        "200":
+          description: What one call got through. While `more` is true, repeat it with `next` as `cursor`.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/CancelledPage"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/usage:
+    get:
+      operationId: getUsage
+      summary: Count turns and tokens. The operator gets those of every account.
+      parameters:
+        - $ref: "#/components/parameters/Since"
+        - {name: by, in: query, description: "Any of account, model, user and day, with commas between.", schema: {type: string, default: "account,model"}}
+      responses:
+        "200":
+          description: A row for each combination of the keys.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/UsageReport"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/conversations:
+    get:
+      operationId: listConversations
+      summary: List conversations, starting with the one that was active last.
+      parameters:
+        - {name: account, in: query, description: "For the operator: another account, or `*` for all.", schema: {type: string}}
+        - {name: prefix, in: query, description: How the names start., schema: {type: string}}
+        - {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 500, default: 50}}
+      responses:
+        "200":
+          description: One page. It may be short, or even empty, before the listing ends.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/ConversationPage"}}
         default: {$ref: "#/components/responses/Error"}
   /v1/conversations/{id}:
     delete:
@@ -219,6 +275,7 @@ components:
   parameters:
     ID: {name: id, in: path, required: true, schema: {type: string}}
     Key: {name: Idempotency-Key, in: header, description: A repeat returns the first turn and spares all later ones., schema: {type: string}}
+    Since: {name: since, in: query, description: "An RFC 3339 time, or a date in UTC.", schema: {type: string}}
     Lane: {name: name, in: path, required: true, schema: {type: string}}
     Account: {name: account, in: query, description: "For the operator, to act in another account.", schema: {type: string}}
 
@@ -263,6 +320,8 @@ components:
         metadata: {description: Any JSON value nested at most 100 deep. The turn echoes it.}
         timeoutSeconds: {type: integer}
         retrySeconds: {type: integer, default: 600, description: How long to keep trying through rate limits and outages.}
+        priority: {$ref: "#/components/schemas/Priority"}
+        user: {type: string, description: The caller's name for the person behind the turn. Usage is counted by it.}
         stateless: {type: boolean, description: Run without tools and keep no session.}
         attended: {type: boolean, description: "Only the waiting caller will read the answer, so a bulk replay skips the turn."}
     Image:
@@ -277,6 +336,7 @@ components:
       properties:
         role: {type: string, enum: [user, assistant]}
         content: {type: string}
+    Priority: {type: string, enum: [normal, batch], description: A batch turn yields to the normal turns of its account.}
     State: {type: string, enum: [queued, running, succeeded, failed, cancelled]}
     Class:
       type: string
@@ -301,6 +361,9 @@ components:
         attempts: {type: array, items: {$ref: "#/components/schemas/Attempt"}}
         error: {$ref: "#/components/schemas/Failure"}
         replayOf: {type: string}
+        replayedBy: {type: string, description: The replay of a failed or cancelled turn. Set in a get and in a listing.}
+        priority: {$ref: "#/components/schemas/Priority"}
+        user: {type: string}
         waiting: {type: string, description: What a queued turn waits for.}
         order: {type: integer, description: Rises with the moment of acceptance. A replay has its original's.}
         createdAt: {type: string, format: date-time}
@@ -371,6 +434,66 @@ components:
         turns: {type: array, items: {$ref: "#/components/schemas/Turn"}}
         next: {type: string}
         more: {type: boolean, description: Another page is worth asking for now.}
+    ConversationPage:
+      type: object
+      required: [conversations, more]
+      properties:
+        conversations: {type: array, items: {$ref: "#/components/schemas/Conversation"}}
+        next: {type: string}
+        more: {type: boolean}
+    Conversation:
+      type: object
+      required: [account, conversation, turns, lastTurn, lastActiveAt]
+      properties:
+        account: {type: string}
+        conversation: {type: string, description: Its name.}
+        turns: {type: integer, description: In any state.}
+        lastTurn: {type: string, description: The turn that changed last.}
+        lastActiveAt: {type: string, format: date-time}
+    CancelQueued:
+      type: object
+      additionalProperties: false
+      description: The fields of a listing. With none, all of the caller's own waiting messages are cancelled.
+      properties:
+        account: {type: string, description: "For the operator: another account, or `*` for all."}
+        conversation: {type: string}
+        since: {type: string, format: date-time}
+        priority: {$ref: "#/components/schemas/Priority"}
+        user: {type: string}
+        model: {type: string, description: "`provider/model`, or a provider."}
+        cursor: {type: string, description: The `next` of the call before.}
+        dryRun: {type: boolean, description: Find the turns and cancel none.}
+        state: {type: string, const: queued}
+        class: {type: string, description: Refused.}
+        forward: {type: boolean, const: false}
+        brief: {type: boolean, description: Has no effect.}
+        limit: {type: integer, description: Has no effect.}
+    CancelledPage:
+      type: object
+      required: [ids, more]
+      properties:
+        ids: {type: array, items: {type: string}}
+        next: {type: string}
+        more: {type: boolean}
+    UsageReport:
+      type: object
+      required: [rows]
+      properties:
+        rows: {type: array, items: {$ref: "#/components/schemas/UsageRow"}}
+    UsageRow:
+      type: object
+      required: [turns, failed, input, output, cacheRead, cacheWrite]
+      properties:
+        account: {type: string}
+        model: {type: string}
+        user: {type: string}
+        day: {type: string, format: date, description: In UTC.}
+        turns: {type: integer, description: Finished turns.}
+        failed: {type: integer}
+        input: {type: integer, description: "Tokens of all attempts, without the cached ones."}
+        output: {type: integer}
+        cacheRead: {type: integer}
+        cacheWrite: {type: integer}
     ReplayOptions:
       type: object
       additionalProperties: false

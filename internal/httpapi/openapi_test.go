@@ -72,6 +72,8 @@ func TestOpenAPISchemasHaveTheFieldsOfTheirTypes(t *testing.T) {
 	bodies := map[string]any{
 		"Request": turn.Request{}, "Event": turn.Event{}, "Page": turn.Page{}, "ReplayOptions": replayOptions{},
 		"Replayed": turn.Replayed{}, "Status": turn.Status{}, "Health": health{}, "Error": httpio.ProblemBody{},
+		"ConversationPage": turn.ConversationPage{}, "UsageReport": turn.UsageReport{},
+		"CancelQueued": turn.CancelQueued{}, "CancelledPage": turn.CancelledPage{},
 	}
 	maps.Copy(bodies, openai.Bodies())
 	for name, value := range bodies {
@@ -106,11 +108,11 @@ func (d document) compare(t *testing.T, path string, described schema, actual re
 		d.compare(t, path+"[]", *described.Items, actual.Elem())
 	case described.Type == "object":
 		left := maps.Clone(described.Properties)
-		for field := range actual.Fields() {
+		for _, field := range reflect.VisibleFields(actual) {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 			if property, ok := left[name]; ok {
 				d.compare(t, path+"."+name, property, field.Type)
-			} else if field.IsExported() && name != "-" {
+			} else if field.IsExported() && !field.Anonymous && name != "-" {
 				t.Errorf("%s.%s is missing from the file", path, name)
 			}
 			delete(left, name)

@@ -41,33 +41,52 @@ func targetAccount(x *httpio.Exchange, others ...string) (string, error) {
 }
 
 func parseQuery(values url.Values) (query turn.Query, err error) {
-	known := []string{"account", "conversation", "cursor", "state", "class", "since", "limit", "forward", "brief"}
+	known := []string{
+		"account", "conversation", "state", "class", "since", "priority", "user", "model",
+		"cursor", "limit", "forward", "brief",
+	}
 	if err := checkParameters(values, known...); err != nil {
 		return query, err
 	}
 	query = turn.Query{
 		Account: values.Get("account"), Conversation: values.Get("conversation"), Cursor: values.Get("cursor"),
 		State: turn.State(values.Get("state")), Class: turn.Class(values.Get("class")),
+		Priority: turn.Priority(values.Get("priority")), User: values.Get("user"), Model: values.Get("model"),
 	}
-	since := values.Get("since")
-	if since != "" {
-		if query.Since, err = time.Parse(time.RFC3339, since); err != nil {
-			return query, turn.Refuse(turn.CodeInvalid,
-				"since must be a time like 2030-01-31T09:00:00Z, not %.40q", since)
-		}
+	if query.Since, err = parseSince(values); err != nil {
+		return query, err
 	}
-	limit := values.Get("limit")
-	if limit != "" {
-		query.Limit, err = strconv.Atoi(limit)
-		if err != nil || query.Limit < 1 || query.Limit > turn.MaxPageTurns {
-			return query, turn.Refuse(turn.CodeInvalid,
-				"limit must be between 1 and %d, not %.40q", turn.MaxPageTurns, limit)
-		}
+	if query.Limit, err = parseLimit(values); err != nil {
+		return query, err
 	}
 	if query.Forward, err = flag(values, "forward"); err == nil {
 		query.OmitText, err = flag(values, "brief")
 	}
 	return query, err
+}
+
+// parseSince reads a time, or a date in UTC. It returns the zero time if there is neither.
+func parseSince(values url.Values) (time.Time, error) {
+	text, layout := values.Get("since"), time.RFC3339
+	if len(text) == len(time.DateOnly) {
+		layout = time.DateOnly
+	}
+	since, err := time.Parse(layout, text)
+	if err != nil && text != "" {
+		return since, turn.Refuse(turn.CodeInvalid,
+			"since must be a time like 2030-01-31T09:00:00Z, or a date, not %.40q", text)
+	}
+	return since, nil
+}
+
+// parseLimit returns the size of a page, or 0 if none is given.
+func parseLimit(values url.Values) (int, error) {
+	text := values.Get("limit")
+	limit, err := strconv.Atoi(text)
+	if text != "" && (err != nil || limit < 1 || limit > turn.MaxPageTurns) {
+		return 0, turn.Refuse(turn.CodeInvalid, "limit must be between 1 and %d, not %.40q", turn.MaxPageTurns, text)
+	}
+	return limit, nil
 }
 
 // flag reads a boolean parameter. One that is given with no value is true.

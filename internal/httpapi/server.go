@@ -79,10 +79,14 @@ func (s *server) routes() map[string]map[string]route {
 	metrics := promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{})
 	return map[string]map[string]route{
 		"/v1/turns":                    {post: {anyAccount, s.submit}, get: {anyAccount, s.list}},
-		"/v1/turns/{id}":               {get: {anyAccount, s.get}},
+		"/v1/turns/{id}":               {get: {anyAccount, s.describeTurn}},
+		"/v1/turns/{id}/request":       {get: {anyAccount, s.request}},
 		"/v1/turns/{id}/events":        {get: {anyAccount, s.events}},
 		"/v1/turns/{id}/cancel":        {post: {anyAccount, s.cancel}},
 		"/v1/turns/{id}/replay":        {post: {anyAccount, s.replay}},
+		"/v1/queue/cancel":             {post: {anyAccount, s.cancelQueued}},
+		"/v1/usage":                    {get: {anyAccount, s.usage}},
+		"/v1/conversations":            {get: {anyAccount, s.conversations}},
 		"/v1/conversations/{id}":       {http.MethodDelete: {anyAccount, s.forget}},
 		"/v1/conversations/{id}/reset": {post: {anyAccount, s.reset}},
 		"/v1/chat/completions":         {post: {anyAccount, s.openai.Complete}},

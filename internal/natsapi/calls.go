@@ -45,17 +45,21 @@ func (s *server) handlers() map[turn.Call]handler {
 	download := handle(s.download)
 	download.repliesWithPiece = true
 	return map[turn.Call]handler{
-		turn.CallSubmit:   handle(service.Submit),
-		turn.CallList:     handle(service.List),
-		turn.CallReplay:   handle(service.Replay),
-		turn.CallGet:      handleTarget(id, service.Get),
-		turn.CallCancel:   handleTarget(id, service.Cancel),
-		turn.CallReset:    handle(service.Reset),
-		turn.CallForget:   handle(service.Forget),
-		turn.CallPause:    handleTarget(provider, service.Pause),
-		turn.CallResume:   handleTarget(provider, service.Resume),
-		turn.CallDownload: download,
-		turn.CallUpload:   handle(s.upload),
+		turn.CallSubmit:        handle(service.Submit),
+		turn.CallList:          handle(service.List),
+		turn.CallReplay:        handle(service.Replay),
+		turn.CallGet:           handleTarget(id, service.Describe),
+		turn.CallCancel:        handleTarget(id, service.Cancel),
+		turn.CallReset:         handle(service.Reset),
+		turn.CallForget:        handle(service.Forget),
+		turn.CallPause:         handleTarget(provider, service.Pause),
+		turn.CallResume:        handleTarget(provider, service.Resume),
+		turn.CallDownload:      download,
+		turn.CallUpload:        handle(s.upload),
+		turn.CallRequest:       handleTarget(id, service.Request),
+		turn.CallConversations: handle(service.Conversations),
+		turn.CallUsage:         handle(service.Usage),
+		turn.CallCancelQueued:  handle(service.CancelQueued),
 		turn.CallEvents: handle(func(ctx context.Context, account string, target turn.Target) (turn.Events, error) {
 			events, err := service.Events(ctx, account, target.ID, target.Cursor)
 			return turn.Events{Events: events}, err

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/turn"
+)
+
+type exportCommand struct {
+	Conversation string `arg:"" help:"The conversation's id."`
+}
+
+// Run holds one whole turn at a time, and of the others only their places.
+func (c exportCommand) Run(in *invocation) error {
+	if c.Conversation == "" {
+		return program.Usagef("name the conversation")
+	}
+	ctx, err := in.openToRead()
+	if err != nil {
+		return err
+	}
+	places, err := c.places(ctx, in)
+	if err != nil {
+		return err
+	}
+	if !in.JSON {
+		in.printf("# %s", oneLine(c.Conversation))
+	}
+	for index, place := range places {
+		found, err := in.link.Get(ctx, place.id)
+		if err != nil {
+			return fmt.Errorf("the export is incomplete: %w", err)
+		}
+		request, err := in.link.Request(ctx, place.id)
+		switch {
+		case err != nil:
+			return fmt.Errorf("the export is incomplete: %w", err)
+		case in.broken():
+			return nil
+		case in.JSON:
+			in.printJSON(wholeTurn{Turn: found, Request: &request})
+		default:
+			in.printMarkdown(index+1, found, request)
+		}
+	}
+	return nil
+}
+
+// place is what it takes to put a turn in order.
+type place struct {
+	id        turn.ID
+	order     uint64
+	createdAt time.Time
+	replay    bool
+}
+
+// places returns the conversation's turns in order, or an error if it has none.
+func (c exportCommand) places(ctx context.Context, in *invocation) ([]place, error) {
+	own, other := cmp.Or(in.Account, turn.Operator), ""
+	query := turn.Query{
+		Account: cmp.Or(in.Account, turn.EveryAccount), Conversation: c.Conversation,
+		OmitText: true, Limit: turn.MaxPageTurns,
+	}
+	// A turn that finishes during the listing may be listed twice.
+	places := map[turn.ID]place{}
+	for found, err := range in.link.All(ctx, query) {
+		switch {
+		case err != nil:
+			return nil, err
+		case found.Conversation == "": // This is all that a forget leaves.
+		case found.Account != own:
+			other = found.Account
+		default:
+			places[found.ID] = place{found.ID, found.Order, found.CreatedAt, found.ReplayOf != ""}
+		}
+	}
+	switch {
+	case len(places) > 0:
+		return inOrder(slices.Collect(maps.Values(places))), nil
+	case other != "":
+		return nil, inOtherAccount(c.Conversation, other)
+	default:
+		return nil, program.Usagef("the account %s has no conversation %q; it may have been forgotten, or have "+
+			"expired. `turnpike conversations` lists those that it has", own, c.Conversation)
+	}
+}
+
+// inOrder sorts turns as the conversation took them. A replay has the order of its original although it ran later, so
+// it is put in by its time.
+func inOrder(places []place) []place {
+	replays := slices.DeleteFunc(slices.Clone(places), func(p place) bool { return !p.replay })
+	originals := slices.DeleteFunc(places, func(p place) bool { return p.replay })
+	slices.SortFunc(replays, func(a, b place) int { return a.createdAt.Compare(b.createdAt) })
+	slices.SortFunc(originals, func(a, b place) int { return cmp.Compare(a.order, b.order) })
+	var sorted []place
+	for _, original := range originals {
+		for ; len(replays) > 0 && replays[0].createdAt.Before(original.createdAt); replays = replays[1:] {
+			sorted = append(sorted, replays[0])
+		}
+		sorted = append(sorted, original)
+	}
+	return append(sorted, replays...)
+}
+
+func (in *invocation) printMarkdown(number int, t turn.Turn, request turn.Request) {
+	in.printf("\n## Turn %d\n", number)
+	for _, fact := range [][2]string{
+		{"Id", string(t.ID)}, {"Time", t.CreatedAt.UTC().Format(time.RFC3339)}, {"State", string(t.State)},
+		{"Model", t.Model}, {"User", t.User}, {"Replay of", string(t.ReplayOf)}, {"Replayed by", string(t.ReplayedBy)},
+		{"Error", describeFailure(t.Error)},
+	} {
+		if fact[1] != "" {
+			in.printf("- %s: %s", fact[0], oneLine(fact[1]))
+		}
+	}
+	for index, attempt := range t.Attempts {
+		if attempt.Error != nil {
+			in.printf("- Attempt %d: %s", index+1, oneLine(describeAttempt(attempt)))
+		}
+	}
+	for index, image := range request.Images {
+		in.printf("- Image %d: %s", index+1, oneLine(describeImage(image)))
+	}
+	in.printSection("System", request.System)
+	for _, message := range request.History {
+		in.printSection("History: "+oneLine(string(message.Role)), message.Content)
+	}
+	in.printSection("User", request.Message)
+	in.printSection("Assistant", t.Text)
+}
+
+func (in *invocation) printSection(heading, text string) {
+	if text != "" {
+		in.printf("\n### %s\n", heading)
+		in.answer(strings.TrimSuffix(text, "\n") + "\n")
+	}
+}
