@@ -125,7 +125,7 @@ func (w *world) audit(promises []promise, faults []fault, lease time.Duration) (
 func (w *world) auditBackup(file string, promises []promise, found *findings) {
 	w.t.Helper()
 	fresh := newWorld(w.t)
-	fresh.addChaosStubs()
+	addChaosConfig(fresh.config)
 	report := fresh.restore(nil, file)
 	w.t.Logf("the backup had %d finished turns; %d went on and %d were interrupted",
 		report.Finished, report.Waiting, report.Interrupted)
@@ -135,7 +135,10 @@ func (w *world) auditBackup(file string, promises []promise, found *findings) {
 	fresh.serve("TURNPIKE_WORKER_SLOTS=32")
 	api := fresh.asOperator()
 	check.Eventually(w.t, "the restored turns to finish", func() bool {
-		return len(api.Previews(turn.Query{State: turn.Queued}))+len(api.Previews(turn.Query{State: turn.Running})) == 0
+		count := func(state turn.State) int {
+			return len(api.Previews(turn.Query{Account: turn.EveryAccount, State: state}))
+		}
+		return count(turn.Queued)+count(turn.Running) == 0
 	})
 	oldLog, newLog := w.readLog(), fresh.readLog()
 	// end is the last sequence at which both logs have the same entry.

@@ -38,6 +38,8 @@ type victim struct {
 	process *process
 	link    *link
 	start   func() *process
+	// config is nil for a NATS node.
+	config *liveConfig
 	// disk is nil unless the process keeps its data on one that the test can fill.
 	disk *smallDisk
 	// busy is held during a fault. The NATS nodes share one, so that they keep a majority.
@@ -79,9 +81,12 @@ func (v *victim) suffer(kind string, length time.Duration) {
 	}
 }
 
-func (w *world) addChaosStubs() {
-	w.config.AddStub("serial-cli", testfleet.Harmless)
-	w.config.AddStub("once-cli", func(c *backends.Config) { c.Serialize = new(false) })
+func addChaosConfig(config *testfleet.ConfigFile) {
+	config.AddStub("serial-cli", testfleet.Harmless)
+	config.AddStub("once-cli", func(c *backends.Config) { c.Serialize = new(false) })
+	for _, account := range chaosAccounts[1:] {
+		config.GrantAgent(account)
+	}
 }
 
 // chaosDisks mounts small disks for one NATS node and two workers, by the victims' names. It mounts none if tests that
@@ -115,10 +120,14 @@ func (w *world) chaosFleet(disks map[string]*smallDisk) (victims []*victim) {
 		v := &victim{link: newLink(w.t, false, nodes...), busy: &sync.Mutex{}}
 		if index < 2 {
 			v.name = fmt.Sprint("dispatcher-", index)
-			v.start = func() *process { return w.launch(v.name, w.command("dispatcher", []string{v.link.env()})) }
+			v.config = w.newLiveConfig(v, func(setting string) *process {
+				return w.launch(v.name, w.command("dispatcher", []string{v.link.env(), setting}))
+			})
 		} else {
 			v.name = fmt.Sprint("worker-", index-2)
-			v.start = func() *process { return w.launchWorker(v.name, v.link.env(), "TURNPIKE_WORKER_SLOTS=4") }
+			v.config = w.newLiveConfig(v, func(setting string) *process {
+				return w.launchWorker(v.name, v.link.env(), setting, "TURNPIKE_WORKER_SLOTS=4")
+			})
 		}
 		v.process = v.start()
 		victims = append(victims, v)
@@ -179,7 +188,7 @@ func injectFaults(victims []*victim, random *rand.Rand) (faults []fault) {
 
 // converse submits bursts of turns to one conversation until more says no, and returns what was accepted.
 func converse(
-	ctx context.Context, api testfleet.Caller, name string, random *rand.Rand, more func() bool,
+	ctx context.Context, api testfleet.Caller, account, name string, random *rand.Rand, more func() bool,
 ) (promises []promise) {
 	for ctx.Err() == nil && more() {
 		number := len(promises)
@@ -199,7 +208,7 @@ func converse(
 			}
 			time.Sleep(100 * time.Millisecond)
 		}
-		promises = append(promises, promise{id: request.ID(turn.Operator), line: line, once: model == "once-cli/m"})
+		promises = append(promises, promise{id: request.ID(account), line: line, once: model == "once-cli/m"})
 		if random.IntN(3) == 0 {
 			awaitEnd(ctx, api, promises[number].id)
 		}
@@ -240,22 +249,28 @@ func awaitEnd(ctx context.Context, api testfleet.Caller, id turn.ID) {
 func TestChaos(t *testing.T) {
 	w := newWorld(t)
 	w.setEnv("TURNPIKE_LEASE=" + chaosLease.String())
-	w.addChaosStubs()
+	addChaosConfig(w.config)
 	victims := w.chaosFleet(w.chaosDisks(t))
 	api, began := w.asOperator(), time.Now()
 
 	var submitted atomic.Int64
 	var calm atomic.Bool
 	var talking sync.WaitGroup
+	callers := map[string]testfleet.Caller{}
+	for _, account := range chaosAccounts {
+		callers[account] = w.asAccount(account)
+	}
 	promised := make([][]promise, chaosConversations)
 	for index := range promised {
 		talking.Go(func() {
 			more := func() bool { return submitted.Add(1) <= int64(*chaosTurns) || !calm.Load() }
 			random := rand.New(rand.NewPCG(*chaosSeed, uint64(index)))
-			promised[index] = converse(t.Context(), api, fmt.Sprint("c", index), random, more)
+			account := chaosAccounts[index%len(chaosAccounts)]
+			promised[index] = converse(t.Context(), callers[account], account, fmt.Sprint("c", index), random, more)
 		})
 	}
 	talking.Go(func() { keepForgetting(t.Context(), api, &calm) })
+	talking.Go(func() { w.keepReloading(victims, rand.New(rand.NewPCG(*chaosSeed, chaosConversations+1)), &calm) })
 	// The backup is taken halfway through the faults.
 	backup := w.command("turnpike", nil, "backup", w.path("backup"))
 	talking.Go(func() {
@@ -278,6 +293,11 @@ func TestChaos(t *testing.T) {
 	t.Logf("seed %d: %d turns and %d faults %v in %s: %d exact answers, %d interrupted, %d takeovers, %d violations",
 		*chaosSeed, len(promises), len(faults), kinds, time.Since(began).Round(time.Second), found.succeeded,
 		found.failed, found.takeovers, len(found.violations))
+	reloads, refusals := countLogged(victims, "reloaded the config"), countLogged(victims, "file cannot be used")
+	t.Logf("the processes reloaded %d times, and refused %d broken files", reloads, refusals)
+	if reloads == 0 || refusals == 0 {
+		t.Error("the test must have both")
+	}
 	for _, violation := range found.violations[:min(len(found.violations), 20)] {
 		t.Error(violation)
 	}
