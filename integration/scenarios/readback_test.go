@@ -36,7 +36,8 @@ func TestARequestIsReadBackAsItWasSent(t *testing.T) {
 		id = web.Submit(sent).ID
 		got, err := web.Client.Request(ctx, id)
 		check.Must(t, err)
-		again := httpcaller.Body[turn.Request](overHTTP.Call("GET /v1/turns/"+string(id)+"/request", nil), http.StatusOK)
+		reply := overHTTP.Call("GET /v1/turns/"+string(id)+"/request", nil)
+		again := httpcaller.Body[turn.Request](reply, http.StatusOK)
 		if !reflect.DeepEqual(got, sent) || !reflect.DeepEqual(again, sent) {
 			t.Errorf("sent %.400s, got %.400s", check.Dump(sent), check.Dump(got))
 		}
@@ -71,7 +72,8 @@ func TestConversationsAreListedOnceEachByTheirLastActivity(t *testing.T) {
 	} {
 		for _, limit := range []int{1, 2, 50} {
 			var got []string
-			for found, err := range web.Client.AllConversations(ctx, turn.ConversationQuery{Prefix: prefix, Limit: limit}) {
+			query := turn.ConversationQuery{Prefix: prefix, Limit: limit}
+			for found, err := range web.Client.AllConversations(ctx, query) {
 				check.Must(t, err)
 				got = append(got, fmt.Sprintf("%s=%d", found.Name, found.Turns))
 			}
