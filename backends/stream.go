@@ -46,6 +46,7 @@ type Stream struct {
 
 	openTools        map[string]turn.Tool
 	allToolsReported bool
+	usage            turn.Usage
 	// lacking holds the reason for each MCP server that the run goes without.
 	lacking map[string]string
 }
@@ -114,6 +115,14 @@ func (s *Stream) Resumed() bool { return s.resumed }
 // Thinking reports a piece of the model's reasoning. It counts against the output limits, but is not in the answer.
 func (s *Stream) Thinking(text string) {
 	s.record(len(text), 0, func() { s.sendText(turn.EventThinking, validUTF8(text)) })
+}
+
+// Usage reports all tokens that the run has used so far. They are counted if the run fails or is cancelled, and so has
+// no Result.
+func (s *Stream) Usage(soFar turn.Usage) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.usage = cmp.Or(soFar, s.usage)
 }
 
 // Compacting pauses the watchdog while the CLI compacts its session.

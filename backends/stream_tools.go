@@ -82,6 +82,8 @@ func (s *Stream) LackServer(name, reason string) {
 
 // RunSummary is what a Stream has learnt of a run, besides its answer.
 type RunSummary struct {
+	// Usage is the last that Stream.Usage was told.
+	Usage turn.Usage
 	// AllToolsReported says that the driver has called the method of that name.
 	AllToolsReported bool
 	// LackedServers holds the reason for each MCP server that the run went without.
@@ -93,7 +95,7 @@ type RunSummary struct {
 func (s *Stream) TakeSummary() RunSummary {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	summary := RunSummary{AllToolsReported: s.allToolsReported, LackedServers: s.lacking}
+	summary := RunSummary{AllToolsReported: s.allToolsReported, LackedServers: s.lacking, Usage: s.usage}
 	s.allToolsReported = false
 	return summary
 }

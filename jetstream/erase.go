@@ -13,6 +13,9 @@ import (
 // which objects belong to the erased turns. Preludes go after the entries, because a worker stops saving a session's
 // prelude once the log lacks the session's turn.
 func (s *Store) Erase(ctx context.Context, conversation turn.ConversationID, before uint64, secure bool) error {
+	if err := s.saveUsageBeforeErasing(ctx); err != nil {
+		return err
+	}
 	everyTurn := turnsOf(conversation)
 	if err := s.eraseByTurn(ctx, objectArea, everyTurn, secure, objectsBefore(before)); err != nil {
 		return err
@@ -72,6 +75,9 @@ func (s *Store) EraseReplay(ctx context.Context, id turn.ID) error {
 	if errors.Is(err, lanes.ErrAbsent) {
 		return nil
 	} else if err != nil {
+		return err
+	}
+	if err := s.saveUsageBeforeErasing(ctx); err != nil {
 		return err
 	}
 	if err := s.remove(ctx, objectArea, string(id), 0, true); err != nil {

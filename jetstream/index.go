@@ -20,7 +20,8 @@ type page struct {
 	lanes.Checkpoint
 	Rows []lanes.Row `json:"rows"`
 	// Earlier has, for each key, the latest page before this one that has a row with that key. A filtered listing
-	// follows these links, and so reads no page without a match.
+	// follows these links, and so reads few pages without a match. Only the latest keys have a link of their
+	// own, and the rest share that of otherKeys.
 	Earlier map[indexKey]uint64 `json:"earlier"`
 	// Sessions is where the sessions bucket ended when the page was written. A bucket that ends earlier is an old copy.
 	Sessions uint64 `json:"sessions,omitempty"`
@@ -28,6 +29,30 @@ type page struct {
 
 // indexKey is all that a listing can filter a row by, as "account state class".
 type indexKey string
+
+const (
+	// otherKeys stands for any key. Its link leads to the latest page that has a key whose own link was dropped.
+	otherKeys indexKey = "*"
+	// maxLinks keeps a page from growing with every account that was ever seen.
+	maxLinks = 256
+)
+
+// nextLinks returns Earlier for the page that follows this one.
+func (p page) nextLinks() map[indexKey]uint64 {
+	links := map[indexKey]uint64{}
+	maps.Copy(links, p.Earlier)
+	for _, row := range p.Rows {
+		links[indexKeyOf(row)] = p.Page
+	}
+	if len(links) <= maxLinks {
+		return links
+	}
+	pages := slices.Sorted(maps.Values(links))
+	shared := max(pages[len(pages)-maxLinks], links[otherKeys])
+	maps.DeleteFunc(links, func(_ indexKey, page uint64) bool { return page <= shared })
+	links[otherKeys] = shared
+	return links
+}
 
 func indexKeyOf(row lanes.Row) indexKey {
 	return indexKey(row.ID.Account() + " " + string(row.State) + " " + string(row.Class))
@@ -117,12 +142,7 @@ func (s *Store) Record(ctx context.Context, next lanes.Checkpoint, rows []lanes.
 	if sessions.LastSeq < previous.Sessions {
 		return next, lanes.ErrOtherHistory
 	}
-	earlier := map[indexKey]uint64{}
-	maps.Copy(earlier, previous.Earlier)
-	for _, row := range previous.Rows {
-		earlier[indexKeyOf(row)] = previous.Page
-	}
-	body := encode(page{Checkpoint: next, Rows: rows, Earlier: earlier, Sessions: sessions.LastSeq})
+	body := encode(page{Checkpoint: next, Rows: rows, Earlier: previous.nextLinks(), Sessions: sessions.LastSeq})
 	next.Page, err = s.put(ctx, expecting(next.Page, record(s.subject(indexArea, pageTail), body)))
 	if errors.Is(err, lanes.ErrConflict) {
 		return s.Checkpoint(ctx)
@@ -165,7 +185,7 @@ func (s *Store) RowsBefore(
 			}
 			seq = 0
 			for key, earlier := range read.Earlier {
-				if filter.covers(key) && earlier < read.Page {
+				if (key == otherKeys || filter.covers(key)) && earlier < read.Page {
 					seq = max(seq, earlier)
 				}
 			}

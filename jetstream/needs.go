@@ -124,6 +124,7 @@ func (s *Store) permissions(role Role) []permission {
 		permission{subject: s.broadcastSubject(), body: "{}"}, // This only makes workers read the lanes again.
 		s.mayWrite(laneArea, "probe.0"), s.mayWrite(indexArea, "finished"), s.mayWrite(sessionArea, conversation),
 		s.mayWrite(transferArea, id), s.mayWrite(hintArea, conversation), s.mayWrite(keyArea, conversation),
+		s.mayWrite(countArea, conversation),
 		call("STREAM.PURGE", deltaArea, `{"filter":"`+s.subject(deltaArea, id)+`"}`),
 		call("STREAM.MSG.DELETE", deltaArea, `{"seq":0}`))
 }

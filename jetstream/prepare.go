@@ -94,6 +94,7 @@ func (s *Store) prepareStreams(ctx context.Context, layout Layout, allowed allow
 	ctx, cancel := context.WithTimeout(ctx, 2*requestWait)
 	defer cancel()
 	streams := s.streamConfigs(layout, allowed)
+	streams[countArea] = s.countStream(layout.Replicas, allowed)
 	// This stream is the likeliest to be refused, and then nothing else should have been changed.
 	if err := s.prepareStream(ctx, streams[deltaArea], layout.OnlyMissing); err != nil {
 		return err

@@ -82,7 +82,7 @@ func (r *restorer) load(ctx context.Context) error {
 	for _, area := range []area{turnArea, objectArea, sessionArea} {
 		r.writers[area] = &bulkWriter{store: r.store, area: area}
 	}
-	for _, area := range []area{keyArea, hintArea} {
+	for _, area := range []area{keyArea, hintArea, countArea} {
 		r.writers[area] = &bulkWriter{store: r.store, area: area, next: 1} // Their sequences mean nothing.
 	}
 	// The states in the log name revisions of the old bucket. If the new one used those numbers again, a scheduler that
@@ -123,7 +123,7 @@ func (r *restorer) loadRecord(ctx context.Context, stored Record) error {
 			return nil
 		}
 		return r.writers[area].writeAt(ctx, stored.Seq, msg)
-	case keyArea, hintArea:
+	case keyArea, hintArea, countArea:
 		return r.writers[area].write(ctx, msg)
 	default:
 		return fmt.Errorf("the backup has records of the unknown kind %.40q; upgrade turnpike", stored.Area)

@@ -83,7 +83,8 @@ func (s *Store) clearForRestore(ctx context.Context, layout Layout) (paused []st
 	}
 	// The marker of an interrupted restore goes last, when nothing is left of its records.
 	for _, area := range []area{
-		turnArea, objectArea, indexArea, laneArea, sessionArea, preludeArea, keyArea, hintArea, deltaArea, markerArea,
+		turnArea, objectArea, indexArea, laneArea, sessionArea, preludeArea, keyArea, hintArea, deltaArea, countArea,
+		markerArea,
 	} {
 		if err := s.deleteStream(ctx, s.stream(area)); err != nil {
 			return nil, err

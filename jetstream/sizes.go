@@ -24,8 +24,8 @@ const (
 // streamShares has each file stream's percentage of the budget, for an account that requires max_bytes.
 // One percent stays free, since NATS refuses to update a stream of an account that has nothing left.
 var streamShares = map[area]int64{
-	turnArea: 33, objectArea: 33, transferArea: 11, preludeArea: 8, sessionArea: 4,
-	indexArea: 3, keyArea: 2, laneArea: 2, hintArea: 2, heartbeatArea: 1,
+	turnArea: 33, objectArea: 33, transferArea: 11, preludeArea: 7, sessionArea: 4,
+	indexArea: 3, keyArea: 2, laneArea: 2, hintArea: 2, heartbeatArea: 1, countArea: 1,
 }
 
 var errTooLittleStorage = fmt.Errorf("there are less than %d MiB of file storage for each replica", leastStorage>>20)

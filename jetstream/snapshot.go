@@ -53,17 +53,29 @@ type snapshotter struct {
 	erasures map[turn.ID]uint64
 }
 
-// TakeSnapshot passes write the records of the log, then those of the objects, the keys and the hints. With each it
-// passes about how many there are in all. The other streams are left out, because they can be derived from these or
-// last only moments.
+// TakeSnapshot passes write the records of the log, then those of the objects, the keys, the hints and the counts.
+// With each it passes about how many there are in all. The other streams are left out, because they can be derived
+// from these or last only moments.
 func (s *Store) TakeSnapshot(ctx context.Context, write func(record Record, total uint64) error) (Snapshot, error) {
 	snapshot, err := throughOutages(ctx, s, func() (Snapshot, error) { return s.beginSnapshot(ctx) })
 	if err != nil {
 		return snapshot, err
 	}
+	var counts []Record
+	// The first try has no time limit, since it may have to count a long log from its start.
+	snapshot.LogEnd, counts, err = s.countsAtEnd(ctx)
+	if err != nil {
+		err = s.doThroughOutages(ctx, func() (err error) {
+			snapshot.LogEnd, counts, err = s.countsAtEnd(ctx)
+			return err
+		})
+	}
+	if err != nil {
+		return snapshot, err
+	}
 	areas := []area{turnArea, objectArea, keyArea, hintArea}
 	ends := map[area]uint64{turnArea: snapshot.LogEnd}
-	var total uint64
+	total := uint64(len(counts))
 	// The log's end was read first. Pieces are written before their entry, so the objects' end covers them all.
 	for _, area := range areas {
 		state, err := s.streamState(ctx, area)
@@ -87,6 +99,11 @@ func (s *Store) TakeSnapshot(ctx context.Context, write func(record Record, tota
 			return write(s.recordOf(area, found), total)
 		})
 		if err != nil {
+			return snapshot, err
+		}
+	}
+	for _, count := range counts {
+		if err := write(count, total); err != nil {
 			return snapshot, err
 		}
 	}
@@ -117,8 +134,7 @@ func (s *Store) beginSnapshot(ctx context.Context) (snapshot Snapshot, err error
 		return snapshot, err
 	}
 	snapshot.At = time.Now()
-	snapshot.LogEnd, err = s.End(ctx)
-	return snapshot, err
+	return snapshot, nil
 }
 
 // workerConfigs returns the config digest of each worker whose lease has not run out by the store's clock.

@@ -90,6 +90,7 @@ type Plan struct {
 // Placed returns the entry with the fields that follow from its sequence in the log.
 func (e Entry) Placed(seq uint64) Entry {
 	e.Seq, e.Tip = seq, seq
+	e.Charge = nil
 	if e.Kind == Accepted {
 		e.Plan.Accepted = seq
 		if e.Turn.Order == 0 {

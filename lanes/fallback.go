@@ -20,6 +20,8 @@ const (
 // AttemptFailure is an attempt that gave no answer.
 type AttemptFailure struct {
 	turn.Failure
+	// Usage is what the CLI or the API had reported by then.
+	Usage turn.Usage
 	// Killed says that the attempt was cut off, or died.
 	Killed bool
 	// HostFault says that the worker's host is to blame, and that the worker has withdrawn.

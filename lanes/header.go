@@ -56,6 +56,9 @@ type Header struct {
 	// State and Class are those of a finished turn.
 	State turn.State `json:"state,omitempty"`
 	Class turn.Class `json:"class,omitempty"`
+	// Charge is what this very entry adds to the usage. An Entry has it only until it is placed in the log, so that
+	// the entry which is made from it does not charge the same again.
+	Charge *Charge `json:"charge,omitempty"`
 }
 
 // Route is where a turn waits, and what it needs of a worker.

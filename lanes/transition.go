@@ -26,7 +26,7 @@ func Accept(t turn.Turn, plan Plan, op Op, pinned string) Entry {
 
 // Enqueue puts the turn in line for its current candidate.
 func (e Entry) Enqueue(kind Kind, notBefore time.Time) Entry {
-	e.Header = Header{Kind: kind, Op: e.Op, Route: Route{Pinned: e.Pinned}, NotBefore: notBefore}
+	e.Header = Header{Kind: kind, Op: e.Op, Route: Route{Pinned: e.Pinned}, NotBefore: notBefore, Charge: e.Charge}
 	e.Batch = e.Turn.Priority == turn.PriorityBatch
 	e.Turn.State = turn.Queued
 	e.Turn.Worker = ""
@@ -122,10 +122,11 @@ func (e Entry) finishCancelled(now time.Time) Entry {
 
 // Finish ends the turn for good. failure is nil unless the state is turn.Failed.
 func (e Entry) Finish(state turn.State, failure *turn.Failure, now time.Time) Entry {
-	e.Header = Header{Kind: Finished, Op: e.Op, Route: e.Route, State: state}
+	e.Header = Header{Kind: Finished, Op: e.Op, Route: e.Route, State: state, Charge: e.Charge}
 	e.Turn.State = state
 	e.Turn.Error = failure
 	e.Turn.FinishedAt = now
+	e.Charge = e.FinalCharge()
 	e.Plan.Failures, e.Plan.Cooling = nil, nil
 	e.Receipt = ""
 	if e.Conversation == nil {

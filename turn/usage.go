@@ -39,3 +39,35 @@ type UsageRow struct {
 type UsageReport struct {
 	Rows []UsageRow `json:"rows"`
 }
+
+// UsageOther is the user, or the model, of the row that takes what an account's day has no more rows for.
+const UsageOther = "(other)"
+
+// mostTokens bounds each count of one attempt, so that a CLI's wild number cannot make a sum overflow.
+const mostTokens = 1 << 40
+
+// Plausible returns one attempt's counts, with each brought into the range that can be true.
+func (u Usage) Plausible() Usage {
+	bound := func(count int64) int64 { return min(max(count, 0), mostTokens) }
+	return Usage{
+		Input: bound(u.Input), Output: bound(u.Output), CacheRead: bound(u.CacheRead), CacheWrite: bound(u.CacheWrite),
+	}
+}
+
+// Plus returns the sum of two counts.
+func (u Usage) Plus(other Usage) Usage {
+	return Usage{
+		Input: u.Input + other.Input, Output: u.Output + other.Output,
+		CacheRead: u.CacheRead + other.CacheRead, CacheWrite: u.CacheWrite + other.CacheWrite,
+	}
+}
+
+// Total returns the tokens of all four kinds.
+func (u Usage) Total() int64 { return u.Input + u.Output + u.CacheRead + u.CacheWrite }
+
+// Add adds another row's counts, and leaves the keys as they are.
+func (r *UsageRow) Add(other UsageRow) {
+	r.Turns += other.Turns
+	r.Failed += other.Failed
+	r.Usage = r.Plus(other.Usage)
+}

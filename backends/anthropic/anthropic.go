@@ -141,4 +141,5 @@ func (r *reply) count(usage gjson.Result) {
 		CacheRead:  cmp.Or(usage.Get("cache_read_input_tokens").Int(), r.usage.CacheRead),
 		CacheWrite: cmp.Or(usage.Get("cache_creation_input_tokens").Int(), r.usage.CacheWrite),
 	}
+	r.stream.Usage(r.usage)
 }

@@ -162,6 +162,7 @@ func (a *answer) addUsage(total, last tokens, ours bool) {
 		a.usage.Output += last.OutputTokens
 		a.usage.CacheRead += last.CachedInputTokens
 		a.usage.CacheWrite += last.CacheWriteInputTokens
+		a.stream.Usage(a.usage)
 		a.messages.endCall()
 	}
 	*a.total = total

@@ -155,6 +155,7 @@ func (a *answer) endCall() {
 
 // result returns the outcome of a prompt, given Gemini's response or the error that came instead.
 func (a *answer) result(ending promptResult, err error) (backends.Result, error) {
+	a.stream.Usage(ending.tokens())
 	refusal, refused := errors.AsType[*jsonrpc.Error](err)
 	if err != nil && !refused {
 		return backends.Result{}, err
@@ -186,9 +187,12 @@ func (a *answer) result(ending promptResult, err error) (backends.Result, error)
 	if a.call.WantsTool || a.thought && !said {
 		return backends.Result{}, backends.Reported(turn.ClassFormat, "the model stopped before it had answered")
 	}
-	usage := ending.Usage
-	return backends.Result{Usage: turn.Usage{
-		Input: max(usage.InputTokens-usage.CachedReadTokens, 0), CacheRead: usage.CachedReadTokens,
-		Output: usage.OutputTokens + usage.ThoughtTokens,
-	}}, nil
+	return backends.Result{Usage: ending.tokens()}, nil
+}
+
+func (r promptResult) tokens() turn.Usage {
+	return turn.Usage{
+		Input: max(r.Usage.InputTokens-r.Usage.CachedReadTokens, 0), CacheRead: r.Usage.CachedReadTokens,
+		Output: r.Usage.OutputTokens + r.Usage.ThoughtTokens,
+	}
 }

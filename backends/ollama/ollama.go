@@ -97,6 +97,7 @@ func (r *reply) read(line gjson.Result) error {
 		return nil
 	}
 	r.usage = turn.Usage{Input: line.Get("prompt_eval_count").Int(), Output: line.Get("eval_count").Int()}
+	r.stream.Usage(r.usage)
 	reason := line.Get("done_reason").Str
 	// Ollama gives the same reason for a full context window as for the limit on the answer's length.
 	if backends.EndsAtLength(reason) && r.usage.Input+r.usage.Output >= int64(r.limits.ContextWindow) {

@@ -75,6 +75,8 @@ func askChat(ctx context.Context, call *hosted.Call) (turn.Usage, error) {
 	switch {
 	case len(reply.refusal) > 0:
 		return turn.Usage{}, hosted.Refused(string(reply.refusal))
+	case reply.badEnding != nil:
+		return turn.Usage{}, reply.badEnding
 	case reported:
 		return turn.Usage{}, err
 	case reply.finish == "":
@@ -96,6 +98,8 @@ type chatReply struct {
 	refusal []byte
 	// awaitsTool says that no text has followed a tool call. Some servers end such a message with "stop".
 	awaitsTool bool
+	// badEnding is why the finish reason makes the answer unusable.
+	badEnding error
 }
 
 func (r *chatReply) read(chunk gjson.Result) error {
@@ -103,6 +107,7 @@ func (r *chatReply) read(chunk gjson.Result) error {
 	input, output := usage.Get("prompt_tokens").Int(), usage.Get("completion_tokens").Int()
 	if input+output > 0 {
 		r.usage = usageOf(input, usage.Get("prompt_tokens_details.cached_tokens").Int(), output)
+		r.stream.Usage(r.usage)
 	}
 	for _, choice := range chunk.Get("choices").Array() {
 		if choice.Get("index").Int() != 0 {
@@ -119,9 +124,8 @@ func (r *chatReply) read(chunk gjson.Result) error {
 		case "error":
 			return backends.Reported(turn.ClassServerError, "the server failed in the middle of the answer")
 		default:
-			if err := hosted.CheckEnding(reason); err != nil {
-				return err
-			}
+			// A bad ending is billed too, and its usage comes in a later chunk.
+			r.badEnding = cmp.Or(r.badEnding, hosted.CheckEnding(reason))
 			r.finish = reason
 		}
 	}

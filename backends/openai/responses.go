@@ -110,6 +110,9 @@ func (r *responsesReply) readItem(item gjson.Result) error {
 
 func (r *responsesReply) end(event gjson.Result) error {
 	response := event.Get("response")
+	tokens := func(path string) int64 { return response.Get("usage." + path).Int() }
+	r.usage = usageOf(tokens("input_tokens"), tokens("input_tokens_details.cached_tokens"), tokens("output_tokens"))
+	r.stream.Usage(r.usage)
 	if hosted.IsError(response.Get("error")) {
 		return hosted.Failure(0, response.Get("error").Raw)
 	}
@@ -125,8 +128,6 @@ func (r *responsesReply) end(event gjson.Result) error {
 			}
 		}
 	}
-	tokens := func(path string) int64 { return response.Get("usage." + path).Int() }
-	r.usage = usageOf(tokens("input_tokens"), tokens("input_tokens_details.cached_tokens"), tokens("output_tokens"))
 	r.completed = true
 	return hosted.Done
 }

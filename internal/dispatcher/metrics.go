@@ -2,11 +2,14 @@ package dispatcher
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/lanes/scheduler"
+	"github.com/turnpike/turnpike/turn"
 )
 
 // metrics come from the log, so every dispatcher reports the whole fleet's.
@@ -14,10 +17,14 @@ type metrics struct {
 	finished  *prometheus.CounterVec
 	fallbacks *prometheus.CounterVec
 	waits     *prometheus.HistogramVec
+	accounts  accountMetrics
+	// service is set once the dispatcher has started. The scheduler reports events before that.
+	service atomic.Pointer[Service]
 }
 
 func newMetrics() *metrics {
 	return &metrics{
+		accounts: newAccountMetrics(),
 		finished: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "turnpike_turns_total",
 			Help: "Finished turns, by the last provider tried, state and failure class.",
@@ -35,14 +42,53 @@ func newMetrics() *metrics {
 }
 
 func (m *metrics) register(registry prometheus.Registerer, service *Service) error {
-	return errors.Join(
-		registry.Register(m.finished), registry.Register(m.fallbacks), registry.Register(m.waits),
-		registry.Register(laneGauges{service}),
-	)
+	return errors.Join(registry.Register(counters{service}), registry.Register(laneGauges{service}),
+		registry.Register(accountGauges{service}))
+}
+
+// counters is a collector that gives each counter a series for all that the config names. Prometheus sees no increase
+// in a series that begins at 1.
+type counters struct{ service *Service }
+
+func (c counters) all() []prometheus.Collector {
+	m := c.service.metrics
+	return []prometheus.Collector{m.finished, m.fallbacks, m.waits, m.accounts.turns, m.accounts.tokens}
+}
+
+func (c counters) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, collector := range c.all() {
+		collector.Describe(descriptions)
+	}
+}
+
+func (c counters) Collect(samples chan<- prometheus.Metric) {
+	m, config := c.service.metrics, c.service.Config()
+	for provider := range config.Providers {
+		m.finished.WithLabelValues(provider, string(turn.Succeeded), "")
+		m.finished.WithLabelValues(provider, string(turn.Cancelled), "")
+		for _, class := range turn.Classes() {
+			m.finished.WithLabelValues(provider, string(turn.Failed), string(class))
+		}
+		for next := range config.Providers {
+			m.fallbacks.WithLabelValues(provider, next)
+		}
+	}
+	for lane := range policy.LaneWidths(config) {
+		m.waits.WithLabelValues(lane)
+	}
+	m.accounts.startAtZero(config)
+	for _, collector := range c.all() {
+		collector.Collect(samples)
+	}
 }
 
 // observe counts one event of the log. before is its turn as it was until then.
 func (m *metrics) observe(event lanes.LogEvent, before scheduler.OpenTurn) {
+	service := m.service.Load()
+	if service != nil {
+		service.usage.follow(event)
+		m.accounts.observe(service.Config(), event)
+	}
 	switch {
 	case event.Op != "":
 		// Resets, forgets and other commands run on no provider.
@@ -62,6 +108,9 @@ var (
 	oldestGauge  = laneGauge("turnpike_queue_oldest_seconds", "How long the oldest waiting turn has waited.")
 	runningGauge = laneGauge("turnpike_turns_running", "Turns running.")
 	workersGauge = laneGauge("turnpike_workers_ready", "Workers that would take a turn.")
+
+	cooldownGauge = prometheus.NewDesc("turnpike_cooldown_seconds",
+		"Time left of the longest cooldown of a login or a model, or 0.", []string{"provider", "class"}, nil)
 )
 
 func laneGauge(name, help string) *prometheus.Desc {
@@ -72,16 +121,39 @@ func laneGauge(name, help string) *prometheus.Desc {
 type laneGauges struct{ service *Service }
 
 func (laneGauges) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{depthGauge, oldestGauge, runningGauge, workersGauge} {
+	for _, description := range []*prometheus.Desc{depthGauge, oldestGauge, runningGauge, workersGauge, cooldownGauge} {
 		descriptions <- description
 	}
 }
 
 func (g laneGauges) Collect(gauges chan<- prometheus.Metric) {
-	for _, lane := range g.service.status().Lanes {
+	status := g.service.status()
+	g.collectCooldowns(gauges, status.Cooldowns)
+	for _, lane := range status.Lanes {
 		gauges <- prometheus.MustNewConstMetric(depthGauge, prometheus.GaugeValue, float64(lane.Waiting), lane.Name)
 		gauges <- prometheus.MustNewConstMetric(oldestGauge, prometheus.GaugeValue, lane.WaitSeconds, lane.Name)
 		gauges <- prometheus.MustNewConstMetric(runningGauge, prometheus.GaugeValue, float64(lane.Running), lane.Name)
 		gauges <- prometheus.MustNewConstMetric(workersGauge, prometheus.GaugeValue, float64(lane.Workers), lane.Name)
+	}
+}
+
+func (g laneGauges) collectCooldowns(gauges chan<- prometheus.Metric, cooldowns []turn.Cooldown) {
+	type cause struct {
+		provider string
+		class    turn.Class
+	}
+	seconds := map[cause]float64{}
+	for provider := range g.service.Config().Providers {
+		for _, class := range []turn.Class{turn.ClassAuth, turn.ClassBilling, turn.ClassRateLimit} {
+			seconds[cause{provider, class}] = 0
+		}
+	}
+	for _, cooldown := range cooldowns {
+		key := cause{cooldown.Provider, cooldown.Class}
+		seconds[key] = max(seconds[key], cooldown.Until.Sub(g.service.fleet.Now()).Seconds())
+	}
+	for key, left := range seconds {
+		gauges <- prometheus.MustNewConstMetric(
+			cooldownGauge, prometheus.GaugeValue, left, key.provider, string(key.class))
 	}
 }

@@ -68,6 +68,27 @@ func (m *metrics) publish(
 	return func() { _ = server.Close() }, nil
 }
 
+// startAtZero gives each counter its series for a provider. Prometheus sees no increase in a series that begins at 1.
+func (m *metrics) startAtZero(provider string) {
+	m.attempts.WithLabelValues(provider, "ok")
+	for _, class := range turn.Classes() {
+		m.attempts.WithLabelValues(provider, string(class))
+	}
+	for _, start := range []string{"warm", "resumed", "new"} {
+		m.sessions.WithLabelValues(provider, start)
+	}
+	m.firstText.WithLabelValues(provider)
+	m.countTokens(provider, turn.Usage{})
+}
+
+func (m *metrics) countTokens(provider string, usage turn.Usage) {
+	for kind, count := range map[string]int64{
+		"input": usage.Input, "output": usage.Output, "cache_read": usage.CacheRead, "cache_write": usage.CacheWrite,
+	} {
+		m.tokens.WithLabelValues(provider, kind).Add(float64(max(count, 0)))
+	}
+}
+
 func (m *metrics) observeFirstText(provider string, sinceClaim time.Duration) {
 	m.firstText.WithLabelValues(provider).Observe(sinceClaim.Seconds())
 }
@@ -78,12 +99,7 @@ func (m *metrics) countFailure(provider string, class turn.Class) {
 
 func (m *metrics) countAnswer(provider string, answer lanes.Answer) {
 	m.attempts.WithLabelValues(provider, "ok").Inc()
-	usage := answer.Usage
-	for kind, count := range map[string]int64{
-		"input": usage.Input, "output": usage.Output, "cache_read": usage.CacheRead, "cache_write": usage.CacheWrite,
-	} {
-		m.tokens.WithLabelValues(provider, kind).Add(float64(max(count, 0)))
-	}
+	m.countTokens(provider, answer.Usage)
 	switch {
 	case answer.Session == nil:
 	case answer.Session.Warm:

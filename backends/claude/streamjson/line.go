@@ -20,8 +20,10 @@ type outputLine struct {
 		Type    string `json:"type"`
 		Index   int    `json:"index"`
 		Message struct {
-			ID string `json:"id"`
+			ID    string      `json:"id"`
+			Usage tokenCounts `json:"usage"`
 		} `json:"message"`
+		Usage tokenCounts `json:"usage"`
 		Delta struct {
 			Text       string `json:"text"`
 			Thinking   string `json:"thinking"`
@@ -82,12 +84,7 @@ type outputLine struct {
 	Origin         struct {
 		Kind string `json:"kind"`
 	} `json:"origin"`
-	Usage struct {
-		Input      int64 `json:"input_tokens"`
-		Output     int64 `json:"output_tokens"`
-		CacheRead  int64 `json:"cache_read_input_tokens"`
-		CacheWrite int64 `json:"cache_creation_input_tokens"`
-	} `json:"usage"`
+	Usage tokenCounts `json:"usage"`
 	// ModelUsage, unlike Usage, includes compaction and sub-agents.
 	ModelUsage map[string]struct {
 		Input      int64 `json:"inputTokens"`
@@ -95,6 +92,13 @@ type outputLine struct {
 		CacheRead  int64 `json:"cacheReadInputTokens"`
 		CacheWrite int64 `json:"cacheCreationInputTokens"`
 	} `json:"model_usage_since_last_result"`
+}
+
+type tokenCounts struct {
+	Input      int64 `json:"input_tokens"`
+	Output     int64 `json:"output_tokens"`
+	CacheRead  int64 `json:"cache_read_input_tokens"`
+	CacheWrite int64 `json:"cache_creation_input_tokens"`
 }
 
 type contentBlock struct {

@@ -28,6 +28,7 @@ type Parser struct {
 	// LongestRetryWait, if set, ends the turn as failed when Claude announces a longer wait before a retry.
 	LongestRetryWait time.Duration
 
+	usage     runningUsage
 	sessionID string
 	started   bool
 	// resumed says that the turn continues a session.
@@ -98,6 +99,7 @@ func (p *Parser) Feed(line []byte, stream *backends.Stream) (done bool) {
 			p.follow(parsed, stream)
 		}
 		p.trackTools(parsed, stream)
+		p.trackUsage(parsed, stream)
 		p.trackTurn(parsed, stream)
 	case ours && delta.Text != "":
 		p.text.delta(parsed.Event.Index, delta.Text, stream)
@@ -113,6 +115,7 @@ func (p *Parser) Feed(line []byte, stream *backends.Stream) (done bool) {
 func (p *Parser) Drain(line []byte, stream *backends.Stream) {
 	parsed := p.parse(line)
 	p.trackTools(parsed, stream)
+	p.trackUsage(parsed, stream)
 	if parsed.Type == "result" && p.ownsResult(parsed) {
 		p.end(stream)
 	}

@@ -88,6 +88,7 @@ func (p *jsonParser) read(r record, said speech, stream *backends.Stream) {
 		p.speaker.startMessage()
 	}
 	p.readUsage(r)
+	stream.Usage(p.result.Usage)
 }
 
 // say streams what is new in a record's text, or holds it for later.
