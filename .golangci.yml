@@ -86,6 +86,7 @@ linters:
             - github.com/turnpike/turnpike/turn
             - github.com/turnpike/turnpike/lanes
             - github.com/turnpike/turnpike/transcript
+            - github.com/turnpike/turnpike/internal/budget
             - github.com/turnpike/turnpike/internal/clip
             - github.com/turnpike/turnpike/internal/logs
             - github.com/turnpike/turnpike/internal/retry

@@ -3,6 +3,7 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/nats-io/nats.go"
 
@@ -29,29 +30,79 @@ func (s *Store) Publish(id turn.ID, event turn.Event) {
 	_ = s.conn.PublishMsg(msg) // A lost event loses no text, since the finished entry has all of it.
 }
 
+// backlog is a run of one attempt's events with no gap, as far as they have been read from the stream.
+type backlog struct {
+	events []turn.Event
+	// nextSeq is where in the stream the next read starts.
+	nextSeq uint64
+}
+
+// backlogs is shared by all stores, since it bounds the memory of the process.
+var backlogs = sharedReads[backlog]{most: 16}
+
+// from returns the events from a cursor on. It reports false unless the cursor lies among them or right behind them.
+func (b *backlog) from(cursor turn.Cursor) ([]turn.Event, bool) {
+	if len(b.events) == 0 || b.events[0].Cursor.After(cursor) {
+		return nil, false
+	}
+	skipped := cursor.Index - b.events[0].Cursor.Index
+	if skipped > uint64(len(b.events)) {
+		return nil, false
+	}
+	return slices.Clip(b.events[skipped:]), true
+}
+
 // Events returns the stored events of the attempt that a cursor names, from that cursor on, up to the first that is
-// missing. It leaves out the done event.
+// missing. It leaves out the done event. Callers share the result, and must not change it.
 func (s *Store) Events(ctx context.Context, id turn.ID, from turn.Cursor) ([]turn.Event, error) {
+	key := readKey{store: s, id: id, seq: from.Fence}
 	// Most watchers have missed nothing, and one read of the last event shows that without a scan.
-	last, err := decode[turn.Event](s.getFromReplica(ctx, deltaArea, selector{Last: s.subject(deltaArea, string(id))}))
-	upToDate := err == nil && last.Cursor.Fence == from.Fence && from.After(last.Cursor)
-	if upToDate || errors.Is(err, lanes.ErrAbsent) {
-		return nil, nil
+	if !backlogs.has(key) {
+		newest := selector{Last: s.subject(deltaArea, string(id))}
+		last, err := decode[turn.Event](s.getFromReplica(ctx, deltaArea, newest))
+		upToDate := err == nil && last.Cursor.Fence == from.Fence && from.After(last.Cursor)
+		if upToDate || errors.Is(err, lanes.ErrAbsent) {
+			return nil, nil
+		}
 	}
 	var events []turn.Event
-	for found, err := range s.scan(ctx, deltaArea, string(id), 0) {
+	err := backlogs.use(ctx, key, func(shared *backlog) (err error) {
+		if len(shared.events) > 0 {
+			next := shared.events[len(shared.events)-1].Cursor
+			next.Index++
+			err = s.extend(ctx, id, shared, next)
+		}
+		var found bool
+		if events, found = shared.from(from); found || err != nil {
+			return err
+		}
+		var fresh backlog
+		err = s.extend(ctx, id, &fresh, from)
+		events = slices.Clip(fresh.events)
+		if len(events) > 0 {
+			*shared = fresh
+		}
+		return err
+	})
+	return events, err
+}
+
+// extend adds the stored events from next on to a backlog, up to the first that is missing.
+func (s *Store) extend(ctx context.Context, id turn.ID, read *backlog, next turn.Cursor) error {
+	for found, err := range s.scan(ctx, deltaArea, string(id), read.nextSeq) {
 		if err != nil {
-			return events, err
+			return err
 		}
 		event, err := decode[turn.Event](found, nil)
-		if err != nil || event.Cursor.Fence != from.Fence || from.After(event.Cursor) {
+		if err != nil || event.Cursor.Fence != next.Fence || next.After(event.Cursor) {
 			continue
 		}
-		if event.Cursor != from || event.Type == turn.EventDone {
+		if event.Cursor != next || event.Type == turn.EventDone {
 			break
 		}
-		events = append(events, event)
-		from.Index++
+		read.events = append(read.events, event)
+		read.nextSeq = found.seq + 1
+		next.Index++
 	}
-	return events, nil
+	return nil
 }

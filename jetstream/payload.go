@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/turnpike/turnpike/internal/budget"
 	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
@@ -113,6 +114,9 @@ func (s *Store) readPayload(ctx context.Context, entry lanes.Entry, pick func(*m
 			inline = inline[part.Size:]
 		}
 	}
+	if err := budget.CoverReply(ctx, wanted.Size); err != nil {
+		return nil, err
+	}
 	data := make([]byte, 0, min(max(wanted.Size, 0), len(wanted.Pieces)*turn.PieceBytes))
 	for _, seq := range wanted.Pieces {
 		piece, err := s.getImmutable(ctx, objectArea, selector{Seq: seq})
@@ -135,8 +139,44 @@ func (s *Store) Turn(ctx context.Context, entry lanes.Entry) (turn.Turn, error) 
 	if entry.State != turn.Succeeded {
 		return entry.Turn, nil
 	}
-	text, err := s.readPayload(ctx, entry, func(contents *manifest) *part { return &contents.Text })
-	return entry.WithText(string(text)), err
+	read := func() (string, error) {
+		text, err := s.readPayload(ctx, entry, func(contents *manifest) *part { return &contents.Text })
+		return string(text), err
+	}
+	size := sizeOfTextObject(entry)
+	if size == 0 {
+		text, err := read()
+		return entry.WithText(text), err
+	}
+	// The wait for room comes first, so that no caller waits for it while others wait for that caller's read.
+	if err := budget.CoverReply(ctx, size); err != nil {
+		return entry.Turn, err
+	}
+	var text string
+	err := longTexts.use(ctx, readKey{store: s, id: entry.Turn.ID, seq: entry.Seq}, func(shared *string) (err error) {
+		if *shared == "" {
+			*shared, err = read()
+		}
+		text = *shared
+		return err
+	})
+	return entry.WithText(text), err
+}
+
+// longTexts is shared by all stores, since it bounds the memory of the process.
+var longTexts = sharedReads[string]{most: 2}
+
+// sizeOfTextObject returns the size of an entry's text if that is stored as an object, and otherwise 0.
+func sizeOfTextObject(entry lanes.Entry) int {
+	line, _, _ := bytes.Cut(entry.EncodedPayload, []byte{'\n'})
+	if !bytes.Contains(line, []byte(`"pieces"`)) {
+		return 0 // This spares the usual entry a second decoding.
+	}
+	contents, _, err := readManifest(entry)
+	if err != nil || len(contents.Text.Pieces) == 0 {
+		return 0
+	}
+	return contents.Text.Size
 }
 
 // SessionChunk returns the session chunk of a finished entry: the bytes that its turn added to the CLI's session file.

@@ -16,6 +16,11 @@ func Decode[Body any](data []byte) (body Body, _ error) {
 	if !utf8.Valid(data) {
 		return body, Refuse(CodeInvalid, "the body is not valid UTF-8; convert it and send it again")
 	}
+	if len(data) > MaxArrayItems { // A shorter body cannot hold too many.
+		if _, err := CountItems(data); err != nil {
+			return body, err
+		}
+	}
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&body); err != nil {

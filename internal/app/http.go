@@ -9,11 +9,14 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/internal/httpapi/connections"
+	"github.com/turnpike/turnpike/internal/httpapi/httpio"
 )
 
 // flushWait is how long a stopping server leaves GET requests open, so that the response for a turn that has just
@@ -35,6 +38,11 @@ type httpServer struct {
 }
 
 func listenHTTP(addr string, log zerolog.Logger) (*httpServer, error) {
+	var files syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
+		return nil, fmt.Errorf("read the limit on open files: %w", err)
+	}
+	table := connections.NewTable(connections.CapFor(files.Cur))
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		return nil, program.Usagef("%w; set TURNPIKE_HTTP_ADDR to a free address", err)
@@ -47,7 +55,8 @@ func listenHTTP(addr string, log zerolog.Logger) (*httpServer, error) {
 	h.server = &http.Server{
 		Handler: h, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return base },
-		ErrorLog:    stdlog.New(warningWriter{log}, "", 0),
+		ConnContext: table.Add, ConnState: table.Changed,
+		ErrorLog: stdlog.New(warningWriter{log}, "", 0),
 	}
 	h.serving = startBackground(func(context.Context) error {
 		if err := h.server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -62,6 +71,10 @@ func listenHTTP(addr string, log zerolog.Logger) (*httpServer, error) {
 func (h *httpServer) open(api http.Handler) { h.api.Store(&api) }
 
 func (h *httpServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 {
+		// net/http waits for the body even of a request that is refused unread. A handler that reads it allows more time.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(httpio.BodyTimeout)) // Fails only if closed.
+	}
 	api := h.api.Load()
 	switch {
 	case api == nil && r.URL.Path == "/healthz":

@@ -9,10 +9,14 @@
 package chat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/rs/zerolog"
 
@@ -59,6 +63,10 @@ type Request struct {
 	Think turn.Think
 	// Stateless runs the request outside any conversation, whatever Model says.
 	Stateless bool
+	// Batch lets the turn yield to the account's other turns.
+	Batch bool
+	// Release, if set, is called once the messages are no longer kept in memory, which is long before the turn ends.
+	Release func()
 
 	// Key is the caller's idempotency key, if any. A turn with a key goes on when its caller hangs up.
 	Key string
@@ -73,6 +81,17 @@ type Scope struct {
 	User, SafetyID string
 	// UserID and ChatID come from its headers.
 	UserID, ChatID string
+}
+
+// person returns the name that the turn's usage is counted under. A name that a turn cannot hold is replaced by its
+// hash, which still tells people apart.
+func (s Scope) person(maxBytes int) string {
+	name := cmp.Or(s.User, s.SafetyID, s.UserID)
+	if len(name) <= maxBytes && utf8.ValidString(name) && !strings.ContainsFunc(name, unicode.IsControl) {
+		return name
+	}
+	hash := turn.Hash(name)
+	return hash[:min(len(hash), maxBytes)]
 }
 
 // Sink learns which turn answers a request.

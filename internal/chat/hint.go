@@ -83,7 +83,7 @@ func (r *run) remember(ctx context.Context, ended turn.Turn, sent string) {
 		if r.extended != nil {
 			r.setHint(ctx, r.extended.key, next)
 		}
-		if len(r.request.Dialogue.past) > 0 && (r.extended == nil || r.extended.key != r.pastDigest) {
+		if r.hasPast && (r.extended == nil || r.extended.key != r.pastDigest) {
 			next.Unfinished = false
 			r.setHint(ctx, r.pastDigest, next)
 		}

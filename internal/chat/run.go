@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/turnpike/turnpike/internal/budget"
 	"github.com/turnpike/turnpike/internal/logs"
 	"github.com/turnpike/turnpike/internal/watch"
 	"github.com/turnpike/turnpike/turn"
@@ -31,6 +32,10 @@ type run struct {
 	extended *match
 	// resent says that these very messages were asked before, by a turn that may have acted but gave no answer.
 	resent bool
+	// hasPast says that the request has messages before the fresh ones.
+	hasPast bool
+	// repeats says that the turn being relayed is that of an earlier request.
+	repeats bool
 }
 
 func (s *Service) newRun(request Request, sink Sink) *run {
@@ -42,6 +47,11 @@ func (s *Service) newRun(request Request, sink Sink) *run {
 		RetrySeconds: new(0), // Someone is waiting, so a chat does not wait for a cooldown.
 	}
 	scope, dialogue := request.Scope, request.Dialogue
+	r.base.User = scope.person(s.Limits.IDBytes)
+	if request.Batch {
+		r.base.Priority = turn.PriorityBatch
+	}
+	r.hasPast = len(dialogue.past) > 0
 	start := digest{}.with(target.agent, scope.User, scope.SafetyID, scope.UserID, scope.ChatID)
 	r.pastDigest = start.after(dialogue.past...)
 	r.askedDigest = r.pastDigest.after(dialogue.fresh...)
@@ -62,7 +72,12 @@ func (r *run) answer(ctx context.Context) (turn.Turn, error) {
 		if err != nil {
 			return turn.Turn{}, err
 		}
+		if !r.counted() {
+			r.dropMessages()
+		}
+		r.repeats = true
 		ended, sent, err := r.relay(ctx, earlier, watcher)
+		r.repeats = false
 		// The try before this one may have hung up, and its cancel may have arrived only now. If that turn did
 		// nothing, this try gets a new one.
 		cancelledUnused := err == nil && ended.State == turn.Cancelled && sent == "" && !MayHaveActed(ended)
@@ -77,8 +92,18 @@ func (r *run) answer(ctx context.Context) (turn.Turn, error) {
 	if err != nil {
 		return turn.Turn{}, err
 	}
+	r.dropMessages()
 	ended, _, err := r.relay(ctx, started, watcher)
 	return ended, err
+}
+
+// dropMessages frees what only starting a turn needs, so that a waiting chat takes little memory.
+func (r *run) dropMessages() {
+	r.request.Dialogue = Dialogue{}
+	r.request.Scope = Scope{}
+	if r.request.Release != nil {
+		r.request.Release()
+	}
 }
 
 // relay follows a turn to its end, and returns it with the text that the caller gets for it. It closes the watcher.
@@ -89,8 +114,17 @@ func (r *run) relay(
 	r.sink.Started(started)
 	if sink, ok := r.sink.(StreamSink); ok {
 		stream := &stream{sink: sink, id: started.ID}
+		take := func(event turn.Event) error {
+			// A stream keeps the text that it has sent, and any number of repeats can stream the same long answer.
+			if r.repeats && stream.sent.Len() > budget.FreeBytes {
+				if err := budget.CoverReply(ctx, repeatBytes(stream.sent.Len())); err != nil {
+					return err
+				}
+			}
+			return stream.take(event)
+		}
 		ended, err = r.service.Dispatcher.Await(ctx, started.ID, func(ctx context.Context) (turn.Turn, error) {
-			return watch.Follow(ctx, watcher, stream.take, stream.keepAlive)
+			return watch.Follow(ctx, watcher, take, stream.keepAlive)
 		})
 		sent = stream.sent.String()
 	} else {
@@ -107,6 +141,16 @@ func (r *run) relay(
 		r.cancelAbandoned(ctx, started.ID, sent)
 	}
 	return ended, sent, err
+}
+
+// repeatBytes returns the room for a repeat that has streamed this much. It has two steps, since a call that asks for
+// a little more each time would often wait while it holds its text.
+func repeatBytes(sent int) int {
+	const short, long = 256 << 10, 16 << 20
+	if sent <= short {
+		return short
+	}
+	return long
 }
 
 // cancelAbandoned cancels a turn whose caller has hung up, unless a repeat of the request may still want its answer.

@@ -16,6 +16,9 @@ func (s *server) events(x *httpio.Exchange) error {
 	if err != nil {
 		return err
 	}
+	if err := x.Admit(); err != nil {
+		return err
+	}
 	ctx := x.Request.Context()
 	watcher, err := s.service.Watch(ctx, x.Account, turnID(x), cursor)
 	if err != nil {
@@ -25,6 +28,11 @@ func (s *server) events(x *httpio.Exchange) error {
 
 	stream := httpio.NewEventStream(x)
 	send := func(event turn.Event) error {
+		if event.Turn != nil {
+			if err := x.CoverTurn(*event.Turn); err != nil {
+				return err
+			}
+		}
 		stream.Field("id", event.Cursor.String())
 		stream.Field("event", string(event.Type))
 		stream.Data(event)

@@ -591,6 +591,7 @@ components:
             include_usage: {type: boolean}
         reasoning_effort: {type: string, enum: [none, "off", minimal, low, adaptive, medium, high, xhigh, max]}
         user: {type: string, description: Keeps one person's chats apart from another's.}
+        service_tier: {type: string, description: "`flex` gives the turn the priority `batch`."}
         safety_identifier: {type: string, description: As `user`.}
         "n": {type: integer, maximum: 1}
         tool_choice: {description: Refused if it forces a call.}

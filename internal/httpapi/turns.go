@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/turnpike/turnpike/internal/budget"
 	"github.com/turnpike/turnpike/internal/httpapi/httpio"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -22,6 +23,7 @@ func (s *server) submit(x *httpio.Exchange) error {
 	if err != nil {
 		return err
 	}
+	defer x.ReleaseBody()
 	request, err := turn.Decode[turn.Request](body)
 	if err != nil {
 		return err
@@ -31,6 +33,7 @@ func (s *server) submit(x *httpio.Exchange) error {
 	ctx := x.Request.Context()
 	if !wait {
 		stored, err := s.service.Submit(ctx, account, request)
+		x.ReleaseBody()
 		return replyAccepted(x, stored, err)
 	}
 	// A request with a key may repeat one whose turn is running or done, and is safe to store in any case.
@@ -42,8 +45,12 @@ func (s *server) submit(x *httpio.Exchange) error {
 		return err
 	}
 	defer watcher.Close()
+	x.ReleaseBody()
 	setLocation(x, accepted.ID)
 	finished, err := s.service.Await(ctx, accepted.ID, watcher.Wait)
+	if err == nil {
+		err = x.CoverTurn(finished)
+	}
 	return x.Reply(http.StatusOK, finished, err)
 }
 
@@ -112,6 +119,9 @@ func (s *server) list(x *httpio.Exchange) error {
 	// Unlike on NATS, the operator lists every account unless it names one. The console relies on that.
 	if x.Account == turn.Operator && query.Account == "" {
 		query.Account = turn.EveryAccount
+	}
+	if err := budget.CoverReply(x.Request.Context(), budget.PageBytes); err != nil {
+		return err
 	}
 	page, err := s.service.List(x.Request.Context(), x.Account, query)
 	return x.Reply(http.StatusOK, page, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/micro"
 	"github.com/rs/zerolog"
 
+	"github.com/turnpike/turnpike/internal/budget"
 	"github.com/turnpike/turnpike/internal/dispatcher"
 	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/internal/version"
@@ -26,9 +27,9 @@ const (
 	apiVersion = "1.0.0"
 	// callsAtOnce bounds each endpoint by itself, so that a flood of one call holds up no other.
 	callsAtOnce = 128
-	// largeCallsAtOnce bounds the memory that uploaded bodies take.
-	largeCallsAtOnce = 4
-	flushWait        = time.Second
+	// waitingCalls bounds one account's calls that wait for memory.
+	waitingCalls = 512
+	flushWait    = time.Second
 )
 
 type server struct {
@@ -36,8 +37,6 @@ type server struct {
 	service         *dispatcher.Service
 	log             zerolog.Logger
 	maxRequestBytes int64
-	// largeCalls is a semaphore for the calls whose body was uploaded in pieces.
-	largeCalls chan struct{}
 
 	// mutex guards stopped, so that no call is added to calls once stop waits for them.
 	mutex   sync.Mutex
@@ -63,11 +62,10 @@ func Serve(
 
 	s := &server{
 		conn: conn, service: service, log: log, maxRequestBytes: settings.Limits.RequestBytes(),
-		largeCalls: make(chan struct{}, largeCallsAtOnce),
 	}
 	for call, handler := range s.handlers() {
 		subject := micro.WithEndpointSubject(call.Subject(settings.Namespace, "*"))
-		if err := api.AddEndpoint(string(call), s.endpoint(handler), subject); err != nil {
+		if err := api.AddEndpoint(string(call), s.endpoint(call, handler), subject); err != nil {
 			s.stop(api)
 			return nil, fmt.Errorf("offer the NATS API: %w", err)
 		}
@@ -87,7 +85,7 @@ func (s *server) stop(api micro.Service) {
 }
 
 // endpoint answers each request in a goroutine of its own, since NATS delivers a subscription's messages one by one.
-func (s *server) endpoint(handler handler) micro.HandlerFunc {
+func (s *server) endpoint(call turn.Call, handler handler) micro.HandlerFunc {
 	semaphore := make(chan struct{}, callsAtOnce)
 	return func(request micro.Request) {
 		account := strings.Split(request.Subject(), ".")[2] // The subject is NAMESPACE.api.ACCOUNT.CALL.
@@ -97,8 +95,11 @@ func (s *server) endpoint(handler handler) micro.HandlerFunc {
 		}
 		semaphore <- struct{}{}
 		answer := func() {
-			defer func() { <-semaphore }()
-			s.answer(request, account, handler)
+			leave := sync.OnceFunc(func() { <-semaphore })
+			defer leave()
+			room := newRoom(account, call, len(request.Data()), leave)
+			defer room.release()
+			s.answer(request, account, handler, room)
 		}
 		s.mutex.Lock()
 		defer s.mutex.Unlock()
@@ -117,8 +118,9 @@ func mayReplyTo(reply, account string) bool {
 		strings.HasPrefix(reply, turn.InboxPrefix(account)+".")
 }
 
-func (s *server) answer(request micro.Request, account string, handler handler) {
-	body, err := s.call(context.Background(), account, request.Data(), handler)
+func (s *server) answer(request micro.Request, account string, handler handler, room *room) {
+	ctx := budget.WithReply(context.Background(), room.reply.Cover)
+	body, err := s.call(ctx, account, request.Data(), handler, room)
 	if request.Reply() == "" {
 		if err != nil {
 			s.log.Warn().Str("subject", request.Subject()).Str("code", string(turn.AsRefusal(err).Code)).
@@ -141,20 +143,25 @@ func (s *server) answer(request micro.Request, account string, handler handler) 
 }
 
 // call runs a handler, joining its request and cutting its reply if they travel in pieces.
-func (s *server) call(ctx context.Context, account string, body []byte, handler handler) ([]byte, error) {
+func (s *server) call(ctx context.Context, account string, body []byte, handler handler, room *room) ([]byte, error) {
 	err := turn.CheckAccount(account)
 	if err != nil {
 		return nil, err
 	}
 	if uploaded, ok := turn.ParseTransfer(body); ok {
-		s.largeCalls <- struct{}{}
-		defer func() { <-s.largeCalls }()
+		size := min(int64(uploaded.Pieces), s.maxRequestBytes/turn.PieceBytes+1) * turn.PieceBytes
+		if err := room.body.Cover(ctx, size); err != nil {
+			return nil, err
+		}
 		if body, err = s.joinRequest(ctx, account, uploaded); err != nil {
 			return nil, err
 		}
 	}
 	if len(bytes.TrimSpace(body)) == 0 {
 		body = []byte("{}")
+	}
+	if err := room.reply.Cover(ctx, room.leastReply); err != nil {
+		return nil, err
 	}
 	reply, err := handler.run(ctx, account, body)
 	if err != nil || len(reply) <= turn.PieceBytes || handler.repliesWithPiece {

@@ -2,6 +2,8 @@ package natsapi
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 
 	"github.com/turnpike/turnpike/internal/transfer"
@@ -43,7 +45,11 @@ func (s *server) joinRequest(ctx context.Context, account string, uploaded turn.
 
 // splitReply stores a large reply for the account to download, and returns what to send in its place.
 func (s *server) splitReply(ctx context.Context, account string, body []byte) ([]byte, error) {
-	stored, err := transfer.Split(body, func(piece turn.Piece) error { return s.service.PutPiece(ctx, account, piece) })
+	// Equal replies get the same name, so that the store keeps one copy however often a large turn is asked for.
+	sum := sha256.Sum256(body)
+	stored, err := transfer.SplitAs(hex.EncodeToString(sum[:]), body, func(piece turn.Piece) error {
+		return s.service.PutPiece(ctx, account, piece)
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,12 @@ import (
 
 // Split gives put the pieces of body in order, under a new random name, and returns the transfer that stands for them.
 func Split(body []byte, put func(turn.Piece) error) (turn.Transfer, error) {
-	transfer := turn.Transfer{Name: rand.Text()}
+	return SplitAs(rand.Text(), body, put)
+}
+
+// SplitAs is Split under a given name.
+func SplitAs(name string, body []byte, put func(turn.Piece) error) (turn.Transfer, error) {
+	transfer := turn.Transfer{Name: name}
 	for data := range slices.Chunk(body, turn.PieceBytes) {
 		if err := put(turn.Piece{Name: transfer.Name, Index: transfer.Pieces, Data: data}); err != nil {
 			return turn.Transfer{}, err
@@ -23,13 +28,13 @@ func Split(body []byte, put func(turn.Piece) error) (turn.Transfer, error) {
 
 // Join returns the body that a transfer stands for. get is given each piece's name and index, and returns its data.
 func Join(transfer turn.Transfer, get func(turn.Piece) ([]byte, error)) ([]byte, error) {
-	var body []byte
+	var pieces [][]byte
 	for index := range transfer.Pieces {
 		data, err := get(turn.Piece{Name: transfer.Name, Index: index})
 		if err != nil {
 			return nil, err
 		}
-		body = append(body, data...)
+		pieces = append(pieces, data)
 	}
-	return body, nil
+	return slices.Concat(pieces...), nil
 }

@@ -12,15 +12,12 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// liveBufferBytes bounds the live events that wait for a stalled reader. What overflows it is fetched from the store.
-const liveBufferBytes = 2 << 20
-
 // Feed is where watchers get events: the live subjects, which may lose some, and a way to fetch what is stored.
 type Feed struct {
 	Conn      *nats.Conn
 	Namespace string
 	// Fetch returns the stored events after cursor, with no gap among them. They end with a status event if the turn
-	// waits, and with a done event if it has finished.
+	// waits, and with a done event if it has finished, unless they stop at a full Page.
 	Fetch func(ctx context.Context, id turn.ID, cursor turn.Cursor) ([]turn.Event, error)
 }
 
@@ -29,25 +26,11 @@ func (f Feed) Watch(id turn.ID, cursor turn.Cursor) (*Watcher, error) {
 	if err := id.Check(); err != nil {
 		return nil, err
 	}
-	w := &Watcher{
-		feed: f, id: id, cursor: cursor, pollEvery: firstPoll, timer: time.NewTimer(0),
-		arrived: make(chan []byte), closed: make(chan struct{}),
-	}
-	var err error
-	// A synchronous subscription would cost half a megabyte for each watcher.
-	w.live, err = f.Conn.Subscribe(id.LiveSubject(f.Namespace), func(message *nats.Msg) {
-		select {
-		case w.arrived <- message.Data:
-		case <-w.closed:
-		}
-	})
-	if err == nil {
-		err = w.live.SetPendingLimits(-1, liveBufferBytes)
-	}
+	live, err := openInbox(f.Conn, id.LiveSubject(f.Namespace))
 	if err != nil {
 		return nil, turn.AsRefusal(fmt.Errorf("subscribe to the turn's events: %w", err))
 	}
-	return w, nil
+	return &Watcher{feed: f, id: id, live: live, cursor: cursor, pollEvery: firstPoll, timer: time.NewTimer(0)}, nil
 }
 
 // Start calls submit, and watches the turn with this id from its first event. It subscribes before it submits, so a

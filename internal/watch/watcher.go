@@ -2,12 +2,8 @@ package watch
 
 import (
 	"context"
-	"encoding/json"
 	"io"
-	"sync"
 	"time"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/turnpike/turnpike/turn"
 )
@@ -25,11 +21,8 @@ type Watcher struct {
 	feed Feed
 	id   turn.ID
 
-	live      *nats.Subscription
-	arrived   chan []byte
-	closed    chan struct{}
-	closeOnce sync.Once
-	timer     *time.Timer
+	live  *inbox
+	timer *time.Timer
 
 	// ready holds the events that Next has yet to return, and cursor is that of the last one added.
 	ready  []turn.Event
@@ -83,29 +76,27 @@ func (w *Watcher) Wait(ctx context.Context) (turn.Turn, error) {
 }
 
 // Close stops watching. The turn goes on.
-func (w *Watcher) Close() {
-	w.closeOnce.Do(func() { close(w.closed) })
-	_ = w.live.Unsubscribe() // Fails only if the subscription has ended already.
-}
+func (w *Watcher) Close() { w.live.close() }
 
-// listen waits for one live event, until it is time to poll.
+// listen looks at one live event, or waits for one until it is time to poll.
 func (w *Watcher) listen(ctx context.Context) {
-	w.timer.Reset(time.Until(w.pollAt))
-	var data []byte
-	select {
-	case data = <-w.arrived:
-	case <-w.timer.C:
-		return
-	case <-ctx.Done():
+	live := w.live.next()
+	if live == nil {
+		w.timer.Reset(time.Until(w.pollAt))
+		select {
+		case <-w.live.filled:
+		case <-w.timer.C:
+		case <-ctx.Done():
+		}
 		return
 	}
-	var event turn.Event
-	err := json.Unmarshal(data, &event)
-	// A done event that was too large for NATS comes without its turn.
-	whole := err == nil && (event.Type != turn.EventDone || event.Turn != nil)
+	event := live.event
+	if event.Turn != nil {
+		event.Turn = new(*event.Turn) // The reader may change it.
+	}
 	newGap := event.Cursor.After(w.cursor) && !w.gapFetched
 	switch {
-	case whole && event.Cursor.Follows(w.cursor):
+	case live.whole && event.Cursor.Follows(w.cursor):
 		w.take(event)
 		w.gapFetched = false
 		w.pollEvery = usualPoll
@@ -131,6 +122,10 @@ func (w *Watcher) fetch(ctx context.Context) error {
 	}
 	for _, event := range events {
 		w.take(event)
+	}
+	if _, full := Page(events); full {
+		w.pollAt = time.Time{}
+		return nil
 	}
 	w.pollAt = time.Now().Add(w.pollEvery)
 	w.pollEvery = min(2*w.pollEvery, slowestPoll)

@@ -6,16 +6,23 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/turnpike/turnpike/internal/chat"
 	"github.com/turnpike/turnpike/turn"
 )
 
+const priorityHeader = "X-Turnpike-Priority"
+
 // RunChat completes a parsed request with the caller's account and headers, and returns its turn once that has
 // succeeded. Any other ending is an error, which AsProblem gives its status.
 func (x *Exchange) RunChat(service *chat.Service, request chat.Request, sink chat.Sink) (turn.Turn, error) {
 	request.Account = x.Account
-	readChatHeaders(x.Request.Header, &request)
+	request.Release = x.ReleaseBody
+	if err := readChatHeaders(x.Request.Header, &request); err != nil {
+		return turn.Turn{}, err
+	}
+	keyed := request.Key != "" // Using the request after Run would keep its messages in memory.
 	ended, err := service.Run(x.Request.Context(), request, sink)
 
 	var problem *Problem
@@ -27,17 +34,19 @@ func (x *Exchange) RunChat(service *chat.Service, request chat.Request, sink cha
 		problem.Turn = voided.Turn
 	case err == nil && ended.State != turn.Succeeded:
 		problem = unanswered(ended)
+	case err == nil:
+		return ended, x.CoverTurn(ended)
 	default:
 		return ended, err
 	}
-	if request.Key != "" {
+	if keyed {
 		problem.final = true // The same key would only return the same turn.
 	}
 	return ended, problem
 }
 
 // readChatHeaders reads the headers that frontends and SDKs send, whichever format the body has.
-func readChatHeaders(header http.Header, request *chat.Request) {
+func readChatHeaders(header http.Header, request *chat.Request) error {
 	request.Key = header.Get(KeyHeader)
 	if retries, err := strconv.Atoi(header.Get("X-Stainless-Retry-Count")); err == nil {
 		request.Retries = &retries
@@ -51,6 +60,15 @@ func readChatHeaders(header http.Header, request *chat.Request) {
 	if task != "" && task != "{{TASK}}" {
 		request.Stateless = true
 	}
+	switch priority := turn.Priority(strings.ToLower(header.Get(priorityHeader))); priority {
+	case "":
+	case turn.PriorityNormal, turn.PriorityBatch:
+		request.Batch = priority == turn.PriorityBatch
+	default:
+		return turn.Refuse(turn.CodeInvalid, "the header %s is %.40q; use %q or %q",
+			priorityHeader, priority, turn.PriorityNormal, turn.PriorityBatch)
+	}
+	return nil
 }
 
 // ChatHeaders is a chat.Sink that sets a response's headers. It is all that a reply needs if it is not streamed.

@@ -4,11 +4,16 @@ package httpio
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"net/http"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
+
+	"github.com/turnpike/turnpike/internal/budget"
+	"github.com/turnpike/turnpike/turn"
 )
 
 // KeyHeader holds a key that makes a request safe to repeat.
@@ -29,11 +34,31 @@ type Exchange struct {
 	Account string
 
 	control *http.ResponseController
+	// ended is done once the handler has returned or the caller has gone.
+	ended context.Context
+	// These are the exchange's room in the budgets, each nil until it is needed.
+	body, arrays, reply *budget.Hold
+	makeReply           sync.Once
 }
 
 // NewExchange wraps the arguments of an http.Handler.
 func NewExchange(writer http.ResponseWriter, request *http.Request) *Exchange {
-	return &Exchange{Request: request, Writer: writer, control: http.NewResponseController(writer)}
+	x := &Exchange{Writer: writer, control: http.NewResponseController(writer), ended: request.Context()}
+	x.Request = request.WithContext(budget.WithReply(request.Context(), x.coverReply))
+	return x
+}
+
+func (x *Exchange) coverReply(ctx context.Context, size int64) error {
+	x.makeReply.Do(func() {
+		x.reply = &budget.Hold{Budget: budget.Replies, Account: x.Account}
+		context.AfterFunc(x.ended, x.reply.Release)
+	})
+	return x.reply.Cover(ctx, size)
+}
+
+// CoverTurn waits for room to send a turn.
+func (x *Exchange) CoverTurn(sent turn.Turn) error {
+	return budget.CoverReply(x.Request.Context(), len(sent.Text))
 }
 
 func (x *Exchange) begin(status int, contentType string) {

@@ -43,7 +43,12 @@ func (e *EventStream) Flush() error {
 		e.exchange.Writer.Header().Set("X-Accel-Buffering", "no") // Otherwise nginx holds the stream back.
 		e.exchange.begin(http.StatusOK, "text/event-stream")
 	}
-	defer e.pending.Reset()
+	defer func() {
+		e.pending.Reset()
+		if e.pending.Cap() > writeBytes {
+			e.pending = bytes.Buffer{} // One large event must not cost its size for as long as the stream lasts.
+		}
+	}()
 	if err := e.exchange.write(e.pending.Bytes()); err != nil {
 		return err
 	}

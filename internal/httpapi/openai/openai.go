@@ -20,6 +20,10 @@ func (a API) Complete(x *httpio.Exchange) error {
 	if err != nil {
 		return err
 	}
+	defer x.ReleaseBody()
+	if err := x.CoverArrays(body); err != nil {
+		return err
+	}
 	given, err := parseRequest(body)
 	if err != nil {
 		return err

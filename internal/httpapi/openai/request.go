@@ -19,6 +19,7 @@ type request struct {
 	ReasoningEffort  string `json:"reasoning_effort"`
 	User             string `json:"user"`
 	SafetyIdentifier string `json:"safety_identifier"`
+	ServiceTier      string `json:"service_tier"`
 
 	N              int        `json:"n"`
 	ToolChoice     toolChoice `json:"tool_choice"`
@@ -101,7 +102,8 @@ func (r request) toChat() (chat.Request, error) {
 		return chat.Request{}, err
 	}
 	scope := chat.Scope{User: r.User, SafetyID: r.SafetyIdentifier}
-	return chat.Request{Dialogue: dialogue, Scope: scope, Model: r.Model, Think: think}, nil
+	batch := r.ServiceTier == "flex"
+	return chat.Request{Dialogue: dialogue, Scope: scope, Model: r.Model, Think: think, Batch: batch}, nil
 }
 
 func (r request) think() (turn.Think, error) {

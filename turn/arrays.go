@@ -1,0 +1,58 @@
+package turn
+
+import "bytes"
+
+// MaxArrayItems is the most items that all the arrays of one body may hold together.
+const MaxArrayItems = 100_000
+
+// CountItems returns how many items the arrays of a JSON text hold, and refuses it at the first one too many. An item
+// of three bytes can take a hundred once it is decoded, so call it before decoding. It leaves bad JSON to the decoder.
+func CountItems(data []byte) (int, error) {
+	const deepest = 10_000 // encoding/json refuses more, before it decodes anything.
+	items := 0
+	open := make([]byte, 0, 32)
+	var field []byte
+	for index := 0; index < len(data) && len(open) <= deepest; index++ {
+		switch char := data[index]; char {
+		case '"':
+			end := endOfString(data, index)
+			if len(open) == 1 {
+				field = data[index+1 : end]
+			}
+			index = end
+		case '{':
+			open = append(open, char)
+		case '[':
+			open = append(open, char)
+			if !bytes.HasPrefix(bytes.TrimLeft(data[index+1:], " \t\r\n"), []byte("]")) {
+				items++
+			}
+		case '}', ']':
+			open = open[:max(len(open)-1, 0)]
+		case ',':
+			if len(open) > 0 && open[len(open)-1] == '[' {
+				items++
+			}
+		}
+		if items > MaxArrayItems {
+			return items, Refuse(CodeTooLarge,
+				"%.40q has too many items: the arrays of a body may hold %d in all; send fewer", field, MaxArrayItems)
+		}
+	}
+	return items, nil
+}
+
+// endOfString returns the index of the quote that ends the string which opens at start, or len(data) if none does.
+func endOfString(data []byte, start int) int {
+	for end := start + 1; ; end++ {
+		next := bytes.IndexByte(data[end:], '"')
+		if next < 0 {
+			return len(data)
+		}
+		end += next
+		backslashes := end - len(bytes.TrimRight(data[:end], `\`))
+		if backslashes%2 == 0 {
+			return end
+		}
+	}
+}
