@@ -60,6 +60,9 @@ func (s *Service) waiting(entry lanes.Entry) string {
 	if entry.NotBefore.After(s.fleet.Now()) {
 		return entry.DescribeWait()
 	}
+	if limit := s.scheduler.LimitOn(entry.Turn.ID); limit != "" {
+		return "waiting: " + limit
+	}
 	availability := s.fleet.Availability(entry.Route)
 	lane := s.store.Lane(entry.Lane())
 	switch {

@@ -87,6 +87,7 @@ func (s *Scheduler) endFold(f *fold, recovery *lanes.Recovery) {
 	s.scheduling = false
 	s.position = 0
 	s.queue = queue{}
+	s.window = newWindow()
 	s.index = indexBuffer{unsaved: map[uint64]struct{}{}}
 	s.forgets.clear()
 }

@@ -19,6 +19,9 @@ func (s *Scheduler) apply(event lanes.LogEvent) {
 	if event.Seq >= f.seen.Seq && !event.At.IsZero() {
 		f.seen = lanes.Anchor{Seq: event.Seq, At: event.At}
 	}
+	if event.Seq/creditEpoch != s.position/creditEpoch {
+		clear(s.window.credits)
+	}
 	s.position = event.Seq
 	s.wakeWaiters()
 	if event.ID == "" {
@@ -32,7 +35,7 @@ func (s *Scheduler) apply(event lanes.LogEvent) {
 	// The log's times are by the store's clock, and a pass goes by this process's monotonic one.
 	event.At = s.options.Fleet.Local(event.At)
 	event.NotBefore = s.options.Fleet.Local(event.NotBefore)
-	before, wasOpen := s.queue.apply(event)
+	before, wasOpen := s.applyToQueue(event)
 	if s.options.Passive {
 		s.finishCancelled(event)
 		return
@@ -53,7 +56,11 @@ func (s *Scheduler) apply(event lanes.LogEvent) {
 	if wasOpen {
 		s.withdrawUnclaimed(before, event)
 	}
-	s.scheduleConversation(event.ID.Conversation())
+	p := s.newPass()
+	if event.Kind == lanes.Started && before.Waiting() {
+		p.recordStart(event)
+	}
+	p.scheduleConversation(event.ID.Conversation())
 }
 
 // withdrawUnclaimed removes the ticket of a turn that has moved on without a claim, as when it is cancelled or skips a
@@ -98,7 +105,7 @@ func (s *Scheduler) saveConversation(f *fold, event lanes.LogEvent, save saver) 
 	s.queue.saved(id)
 	s.wakeWaiters()
 	if s.scheduling {
-		s.scheduleConversation(id)
+		s.newPass().scheduleConversation(id)
 	}
 }
 

@@ -56,7 +56,7 @@ func (l workerLoad) with(running *OpenTurn) workerLoad {
 	return workerLoad{running: l.running + 1, latest: max(l.latest, running.Seq)}
 }
 
-// returnAside gives tickets to heads that were set aside, oldest first. For each route, no more of them have a ticket
+// returnAside puts heads that were set aside back in line, oldest first. For each route, no more of them are back
 // at a time than the workers that can run them have slots.
 func (p *pass) returnAside(heads []*OpenTurn, loads map[string]workerLoad) {
 	slices.SortFunc(heads, byRunnable)
@@ -71,7 +71,7 @@ func (p *pass) returnAside(heads []*OpenTurn, loads map[string]workerLoad) {
 			continue
 		}
 		if p.dueToReturn(head, loads) && p.mayHaveTicket(head) {
-			p.toIssue = append(p.toIssue, head)
+			p.scheduler.window.joinLine(head)
 		}
 	}
 }

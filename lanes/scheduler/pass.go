@@ -23,26 +23,30 @@ const (
 type pass struct {
 	scheduler *Scheduler
 	now       time.Time
-	// availabilities caches the fleet's answer for each route.
+	// These cache the answers for each route and each account.
 	availabilities map[lanes.Route]fleet.Availability
-	// toIssue collects the heads that get a ticket at the end of the pass.
+	crews          map[lanes.Route]*crew
+	shares         map[string]Share
+	// toIssue collects the heads whose tickets are issued again at the end of the pass.
 	toIssue []*OpenTurn
 }
 
 func (s *Scheduler) newPass() *pass {
-	return &pass{scheduler: s, now: time.Now(), availabilities: map[lanes.Route]fleet.Availability{}}
+	return &pass{
+		scheduler: s, now: time.Now(), availabilities: map[lanes.Route]fleet.Availability{},
+		crews: map[lanes.Route]*crew{}, shares: map[string]Share{},
+	}
 }
 
 // scheduleConversation makes a pass over one conversation, after the log has changed it. The scheduler is locked.
-func (s *Scheduler) scheduleConversation(id turn.ConversationID) {
+func (p *pass) scheduleConversation(id turn.ConversationID) {
+	s := p.scheduler
 	head := s.queue[id].head()
-	if head == nil {
-		return
+	if head != nil {
+		p.consider(head)
 	}
-	p := s.newPass()
-	p.consider(head)
 	p.issueTickets()
-	if head.Aside {
+	if head != nil && head.Aside {
 		// Ask for a full pass, since only that can tell which of the turns that were set aside is next.
 		s.options.Fleet.Changed.Raise()
 	}
@@ -102,6 +106,7 @@ func (s *Scheduler) scheduleAll(reissue bool) {
 	p.wakeAfterCooldown(cooling)
 	p.returnAside(aside, loads)
 	p.reissue(stale)
+	p.markStranded()
 	p.issueTickets()
 }
 
@@ -166,19 +171,17 @@ func (p *pass) considerRunning(head *OpenTurn) {
 	}
 }
 
-// considerWaiting moves a waiting head on to its next model, gives it a ticket, or takes its ticket away.
+// considerWaiting moves a waiting head on to its next model, puts it in line for a ticket, or takes its ticket away.
 func (p *pass) considerWaiting(head *OpenTurn) {
 	s := p.scheduler
-	if failure, skip := p.reasonToSkip(head); skip {
-		s.startTask(head, func(last lanes.Entry) error { return s.skipModel(last, failure) })
-		return
-	}
-	allowed := p.mayHaveTicket(head)
 	switch {
-	case allowed && !head.handled() && !head.Aside:
-		p.toIssue = append(p.toIssue, head)
-	case !allowed && head.handled():
-		s.startTask(head, s.requeueNow)
+	case p.skipModelIfDue(head):
+	case head.handled() || head.nominated():
+		if p.mustLeaveWindow(head) {
+			s.startTask(head, s.requeueNow)
+		}
+	case !head.Aside && p.mayHaveTicket(head):
+		s.window.joinLine(head)
 	}
 }
 

@@ -21,8 +21,8 @@ type OpenTurn struct {
 
 	// newerFormat says that a later release wrote the latest entry. This scheduler leaves the conversation alone.
 	newerFormat bool
-	// runnable is the sequence at which the turn last became a waiting head. Tickets are issued in this order, which
-	// depends on the log alone and so is the same in every scheduler.
+	// runnable is the sequence at which the turn last became a waiting head. An account's heads go in this order,
+	// which depends on the log alone and so is the same in every scheduler.
 	runnable uint64
 
 	// The fields below are what this scheduler has done about the latest entry. The turn's next entry clears them.
@@ -33,6 +33,15 @@ type OpenTurn struct {
 	coolingSeenAt time.Time
 	// hasTask says that a task for the turn is queued or running.
 	hasTask bool
+	// line is where the head waits for room in the window, if it does, and lineIndex is its index in the line's heap.
+	line      *line
+	lineIndex int
+	// admittedAt is when this scheduler picked the head for the window.
+	admittedAt time.Time
+	// besideFreeSlotAt is since when its ticket has been unclaimed although a slot is free. If that lasts, the ticket
+	// is stranded.
+	besideFreeSlotAt time.Time
+	stranded         bool
 }
 
 func newOpenTurn(event lanes.LogEvent, accepted uint64) *OpenTurn {

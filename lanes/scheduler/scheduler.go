@@ -2,9 +2,10 @@
 // tickets.
 //
 // A Scheduler follows the log and folds it, entry by entry, into a queue of open turns for each conversation. The
-// first turn of a queue is its head, and only a head may run. A pass looks at heads. It either issues a head's ticket
-// or starts a task, which changes the turn in the log: it skips a model, gives up, takes the turn from a dead worker,
-// or carries out an op such as a reset. The scheduler learns of its own changes as of any other, from the log.
+// first turn of a queue is its head, and only a head may run. A pass looks at heads. It either puts a head in line
+// for a ticket (see window) or starts a task, which changes the turn in the log: it skips a model, gives up, takes the
+// turn from a dead worker, or carries out an op such as a reset. The scheduler learns of its own changes as of any
+// other, from the log.
 //
 // Any number of schedulers may run at once. They issue the same tickets, of which a lane keeps one each, and the log's
 // compare-and-set accepts one of their identical changes.
@@ -65,6 +66,7 @@ type Scheduler struct {
 	// endAtStart is where the log ended when the fold began.
 	endAtStart uint64
 	queue      queue
+	window     window
 	// issuers has, for each lane, the task queue that publishes its tickets.
 	issuers map[string]*taskQueue
 	index   indexBuffer
@@ -120,6 +122,7 @@ func newScheduler(ctx context.Context, options Options) *Scheduler {
 		},
 		ctx:     ctx,
 		queue:   queue{},
+		window:  newWindow(),
 		issuers: map[string]*taskQueue{},
 		index:   indexBuffer{unsaved: map[uint64]struct{}{}},
 	}

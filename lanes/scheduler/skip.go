@@ -6,6 +6,19 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
+// skipModelIfDue moves a waiting head on to its next model if there is a reason to, and reports whether there is. A
+// turn that its account holds back keeps its model, which may well be back by the time that the turn may run.
+func (p *pass) skipModelIfDue(head *OpenTurn) bool {
+	s := p.scheduler
+	failure, skip := p.reasonToSkip(head)
+	if !skip || p.share(head.ID.Account()).Held {
+		return false
+	}
+	s.window.leaveLine(head)
+	s.startTask(head, func(last lanes.Entry) error { return s.skipModel(last, failure) })
+	return true
+}
+
 // reasonToSkip reports whether a waiting head should stop waiting for its current model, and returns the failure to
 // record for that model.
 func (p *pass) reasonToSkip(head *OpenTurn) (_ lanes.AttemptFailure, skip bool) {

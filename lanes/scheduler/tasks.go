@@ -45,7 +45,7 @@ func (s *Scheduler) endTask(id turn.ID, seq uint64, erased bool) {
 	}
 	open.hasTask = false
 	if erased {
-		s.queue.apply(lanes.LogEvent{Seq: s.position, ID: id, Header: lanes.Header{Kind: lanes.Finished}})
+		s.applyToQueue(lanes.LogEvent{Seq: s.position, ID: id, Header: lanes.Header{Kind: lanes.Finished}})
 	}
 }
 

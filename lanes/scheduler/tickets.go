@@ -36,15 +36,20 @@ func (p *pass) reissue(stale []*OpenTurn) {
 	}
 }
 
-// issueTickets publishes the pass's tickets in the order in which their turns became runnable.
+// issueTickets publishes the tickets that may have been lost, oldest first, and then those that there is room for.
 func (p *pass) issueTickets() {
-	s := p.scheduler
 	slices.SortFunc(p.toIssue, byRunnable)
 	for _, head := range p.toIssue {
-		head.handledAt = p.now
-		ticket := head.ticket()
-		s.issuer(ticket.Lane).add(func() { s.publish(ticket) })
+		p.issue(head)
 	}
+	p.fillWindow()
+}
+
+func (p *pass) issue(head *OpenTurn) {
+	s := p.scheduler
+	head.handledAt = p.now
+	ticket := head.ticket()
+	s.issuer(ticket.Lane).add(func() { s.publish(ticket) })
 }
 
 // issuer returns the task queue that publishes a lane's tickets. On a lane of limited width each ticket is confirmed

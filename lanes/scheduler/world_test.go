@@ -35,13 +35,18 @@ type world struct {
 	store      *fakeStore
 	names      map[turn.ID]string
 	schedulers int
+	// widths and shares are set before a scheduler starts, or with the store locked.
+	widths map[string]int
+	shares map[string]Share
+	// slots is how many each new worker has.
+	slots int
 }
 
-// inWorld runs a test in a world in which nothing runs yet. Every lane has the width 1.
+// inWorld runs a test in a world in which nothing runs yet. No lane has a limit on its width.
 func inWorld(t *testing.T, test func(t *testing.T, w *world)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		test(t, &world{t: t, store: newFakeStore(), names: map[turn.ID]string{}})
+		test(t, &world{t: t, store: newFakeStore(), names: map[turn.ID]string{}, slots: 4})
 	})
 }
 
@@ -53,13 +58,16 @@ func (w *world) startScheduler() (_ *Scheduler, stop func()) {
 	w.store.change(func(state *storeState) { state.listeners = append(state.listeners, view) })
 	ctx, cancel := context.WithCancel(w.t.Context())
 	scheduler, err := Start(ctx, Options{
-		Store:   w.store,
-		Fleet:   view,
-		Self:    func() turn.Member { return self },
-		Share:   func(string) Share { return Share{} },
+		Store: w.store,
+		Fleet: view,
+		Self:  func() turn.Member { return self },
+		Share: func(account string) Share {
+			defer w.store.lock()()
+			return w.shares[account]
+		},
 		Lease:   testLease,
 		Limits:  turn.Limits{Wait: testMaxWait, Crashes: 3},
-		Lane:    func(name string) lanes.Lane { return lanes.Lane{Name: name, Width: 1, Lease: testLease} },
+		Lane:    func(name string) lanes.Lane { return lanes.Lane{Name: name, Width: w.widths[name], Lease: testLease} },
 		Observe: func(lanes.LogEvent, OpenTurn) {},
 		Log:     zerolog.Nop(),
 	})
@@ -92,7 +100,7 @@ type fakeWorker struct {
 }
 
 func (w *world) startWorker(id string, providers ...string) *fakeWorker {
-	process := turn.Member{ID: id, Name: id, Slots: 1}
+	process := turn.Member{ID: id, Name: id, Slots: w.slots}
 	for _, provider := range providers {
 		process.Offers = append(process.Offers, turn.Offer{Provider: provider})
 	}
