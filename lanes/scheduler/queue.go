@@ -119,6 +119,10 @@ func (q queue) apply(event lanes.LogEvent) (before OpenTurn, wasOpen bool) {
 		c.remove(index, index+1, event.Seq)
 	default:
 		*c.turns[index] = *newOpenTurn(event, before.Accepted)
+		if before.Waiting() && event.Waiting() && event.Route == before.Route && !event.Aside && event.Awaits == nil {
+			// It has only lost its ticket or its delay, and keeps its place.
+			c.turns[index].runnable = before.runnable
+		}
 	}
 	if event.Conversation != nil {
 		c.unsaved++
