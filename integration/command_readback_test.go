@@ -60,5 +60,7 @@ func TestCommandsReadBackWhatWasSaidAndCancelWhatWaits(t *testing.T) {
 	w.exits(w.run("cancel", "--queued", "--user", "ann", "--priority", "batch"), 0, "Cancelled 1 turn")
 	w.exits(w.run("forget", "notes"), 0)
 	w.exits(w.run("export", "notes"), 2, "has no conversation")
+	w.exits(w.run("usage", "--since", "7d", "--by", "user,day"), 0, "USER", "DAY", "ann")
+	w.exits(w.run("usage", "--json", "--by", "account"), 0, `{"account":"default","turns":5,"failed":2,`)
 	w.exits(w.run("usage", "--by", "colour"), 2, "account model user day")
 }

@@ -185,3 +185,27 @@ func TestABulkCancelThatRacesWorkersStopsNoStartedTurn(t *testing.T) {
 		}
 	}
 }
+
+func TestUsageIsServedOverBothAPIs(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	overHTTP, web := asOperator(t, f.Serve()), f.Caller("web")
+	web.Ask(turn.Request{Model: "stub-cli/m", Message: "hi", User: "ann"})
+	f.Caller("other").Ask(turn.Request{Model: "stub-cli/m", Message: "hi", User: "bob"})
+
+	own, err := web.Client.Usage(check.Context(t), turn.UsageQuery{By: []turn.UsageKey{turn.ByUser}})
+	check.Must(t, err)
+	if len(own.Rows) != 1 || own.Rows[0].User != "ann" || own.Rows[0].Turns != 1 {
+		t.Errorf("got %s", check.Dump(own))
+	}
+	for parameters, want := range map[string]int{
+		"": 2, "by=model": 1, "by=model,user&since=2020-01-01": 2, "since=2100-01-01T00:00:00Z": 0,
+	} {
+		report := httpcaller.Body[turn.UsageReport](overHTTP.Call("GET /v1/usage?"+parameters, nil), http.StatusOK)
+		if len(report.Rows) != want {
+			t.Errorf("?%s gave %s", parameters, check.Dump(report))
+		}
+	}
+	overHTTP.Call("GET /v1/usage?by=colour", nil).Refused(http.StatusBadRequest, "colour")
+	overHTTP.Call("GET /v1/usage?since=monday", nil).Refused(http.StatusBadRequest, "since")
+}
