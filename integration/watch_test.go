@@ -100,12 +100,14 @@ func TestCancelStopsWaitingAndRunningTurns(t *testing.T) {
 
 	orphaned := submit("orphaned GATE:never")
 	w.stub.Started("orphaned", 1)
-	worker.kill()
+	// A killed worker's guard would end the turn at once, so this one only falls silent.
+	worker.signal(syscall.SIGSTOP)
 	api.Cancel(orphaned)
 	got := api.Wait(orphaned)
 	if got.State != turn.Cancelled {
 		t.Errorf("with no worker left, the turn is %s", check.Dump(got))
 	}
+	worker.kill()
 	w.worker("b")
 	api.Succeeds(submit("the lane goes on"))
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -38,6 +40,23 @@ func (s *Store) Audit(ctx context.Context, recovery lanes.Recovery) error {
 		s.reportAbandoned(ctx, log, checkpoint), s.answerLosses(ctx, recovery),
 		s.auditSessions(ctx, log, checkpoint, recovery), s.auditObjects(ctx, log),
 	)
+}
+
+// FindDamage audits the log and the objects, which are what a backup holds, and returns all damage that has not been
+// dismissed. It stores its findings among the keys, so they go into a backup too.
+func (s *Store) FindDamage(ctx context.Context) ([]string, error) {
+	return throughOutages(ctx, s, func() ([]string, error) {
+		log, err := s.auditLog(ctx, 1)
+		if err == nil {
+			err = s.auditObjects(ctx, log)
+		}
+		if errors.Is(err, natsjs.ErrStreamNotFound) {
+			return nil, nil // Taking the snapshot says what is wrong.
+		} else if err != nil {
+			return nil, err
+		}
+		return s.Damage(ctx)
+	})
 }
 
 // reportSpans stores a finding for each run of records. problem says what is wrong with them.

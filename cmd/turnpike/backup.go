@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/turnpike/turnpike/internal/app"
@@ -30,13 +32,25 @@ func (c backupCommand) Run(in *invocation) error {
 	}
 	ctx := in.interruptible()
 	var written backup.Written
-	err = app.WithStore(ctx, settings, app.ReadStore, func(store *jetstream.Store) (err error) {
-		written, err = backup.Write(ctx, store, c.File, in.showProgress("Backing up"))
+	var damage []string
+	err = app.WithStore(ctx, settings, app.ReadStore, func(ctx context.Context, store *jetstream.Store) (err error) {
+		if damage, err = store.FindDamage(ctx); err != nil {
+			return err
+		}
+		file := c.File
+		if len(damage) > 0 {
+			file += ".damaged" // The file that is there may be the one to restore.
+		}
+		written, err = backup.Write(ctx, store, file, in.showProgress("Backing up"))
 		return err
 	})
 	switch {
 	case err != nil:
 		return fmt.Errorf("back up to %s: %w", c.File, err)
+	case len(damage) > 0:
+		return fmt.Errorf("the store is damaged, so the backup went to %s and not to %s: %s; "+
+			"restore an earlier backup, or accept the loss with `turnpike status --dismiss-damage`",
+			written.File, c.File, strings.Join(damage, "; "))
 	case in.JSON:
 		in.printJSON(written)
 	default:

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -43,7 +44,7 @@ func (c restoreCommand) Run(in *invocation) error {
 
 	ctx := in.interruptible()
 	var restored backup.Restored
-	err = app.WithStore(ctx, settings, app.ReplaceStore, func(store *jetstream.Store) (err error) {
+	err = app.WithStore(ctx, settings, app.ReplaceStore, func(ctx context.Context, store *jetstream.Store) (err error) {
 		restored, err = file.Restore(ctx, store, options)
 		return err
 	})

@@ -166,6 +166,11 @@ func (s *service) stop(secondSignal <-chan struct{}) error {
 	deadline := time.Now().Add(s.node.settings.Drain)
 	// The worker's error is not lost: node.close returns it again.
 	_ = s.node.worker.stop()
+	if s.node.server != nil && s.node.dispatcher != nil {
+		draining, cancel := context.WithDeadline(s.abort, deadline)
+		s.node.dispatcher.AwaitDrainingWorkers(draining)
+		cancel()
+	}
 	if s.node.worker != nil && s.node.server != nil {
 		// The only worker has stopped, so HTTP callers that still wait would get no answer.
 		deadline = time.Now()

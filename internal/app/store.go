@@ -13,6 +13,7 @@ import (
 	"github.com/turnpike/turnpike/internal/datadir"
 	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/jetstream"
+	"github.com/turnpike/turnpike/jetstream/embedded"
 )
 
 // StoreUse is what a command does with the store that it opens.
@@ -31,7 +32,8 @@ const folderWait = 2 * time.Minute
 // WithStore runs use on the store itself, with no dispatcher in between. If nothing serves the data folder, it runs a
 // NATS server on it meanwhile, and other processes wait for the folder.
 func WithStore(
-	ctx context.Context, settings settings.Settings, purpose StoreUse, use func(*jetstream.Store) error,
+	ctx context.Context, settings settings.Settings, purpose StoreUse,
+	use func(context.Context, *jetstream.Store) error,
 ) error {
 	n := node{settings: settings, log: zerolog.Nop()}
 	var privateURL string
@@ -52,9 +54,25 @@ func WithStore(
 	}
 	store, err := n.openStore(privateURL)
 	if err == nil {
-		err = use(store)
+		err = n.untilWriteFails(ctx, func(ctx context.Context) error { return use(ctx, store) })
 	}
 	return errors.Join(err, n.close())
+}
+
+// untilWriteFails runs work, but ends it as soon as the node's embedded server fails to write. Its requests would
+// otherwise only time out, which names no cause.
+func (n *node) untilWriteFails(ctx context.Context, work func(context.Context) error) error {
+	if n.server == nil {
+		return work(ctx)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(n.server.WriteFailed(), func() { cancel(embedded.ErrUnwritable) })()
+	err := work(ctx)
+	if err != nil && errors.Is(context.Cause(ctx), embedded.ErrUnwritable) {
+		return fmt.Errorf("%w (TURNPIKE_DATA_DIR), and run the command again", embedded.ErrUnwritable)
+	}
+	return err
 }
 
 func enterFolder(ctx context.Context, folder datadir.Folder, purpose StoreUse) (*datadir.Presence, error) {

@@ -44,7 +44,7 @@ type Restored struct {
 func (f *File) CheckStopped() error {
 	if len(f.snapshot.WorkerConfigs) > 0 {
 		return errors.New("workers were running when it was taken, so --stopped does not hold; " +
-			"stop them and take another backup, or leave the flag out")
+			"stop them, wait one lease (TURNPIKE_LEASE) and take another backup, or leave the flag out")
 	}
 	return nil
 }

@@ -68,3 +68,18 @@ func (s *Service) isStranded(ctx context.Context, id turn.ID) bool {
 	// The scheduler carries out a reset or a forget itself, so those need no worker.
 	return err == nil && last.Waiting() && last.Op == ""
 }
+
+// AwaitDrainingWorkers returns once no worker is draining, or ctx ends. A process that holds the embedded server calls
+// it before it stops, since those workers could not store their last results otherwise.
+func (s *Service) AwaitDrainingWorkers(ctx context.Context) {
+	isWorker := func(process fleet.Heartbeat) bool { return process.Worker }
+	drains := func(process fleet.Heartbeat) bool { return process.Worker && process.Draining }
+	// Workers that were told to stop together with this process need a moment to say so.
+	waiting := slices.ContainsFunc(s.fleet.Alive(), isWorker)
+	if waiting {
+		s.options.Log.Info().Msg("waiting for the workers that are stopping")
+	}
+	for waiting && retry.Sleep(ctx, strandedCheckEvery) {
+		waiting = slices.ContainsFunc(s.fleet.Alive(), drains)
+	}
+}

@@ -28,6 +28,7 @@ var ErrUnwritable = errors.New("the store's disk takes no writes; free some spac
 func (s *Server) keepWritable(ctx context.Context) {
 	for retry.Sleep(ctx, checkEvery) {
 		if s.current.Load().failed() {
+			s.failWrite()
 			s.reopenWhenPossible(ctx)
 		}
 	}

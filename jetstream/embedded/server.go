@@ -33,6 +33,9 @@ type Options struct {
 // One failed write stops a NATS stream until its server restarts. So after one, a Server waits for the disk to take
 // writes again, and restarts NATS inside the process.
 type Server struct {
+	writeFailed context.Context
+	failWrite   context.CancelFunc
+
 	options Options
 	host    string
 	addr    *net.TCPAddr
@@ -51,6 +54,7 @@ func Start(options Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{options: options, host: host}
+	s.writeFailed, s.failWrite = context.WithCancel(context.Background())
 	if err := s.checkRoom(); err != nil {
 		return nil, err
 	}
@@ -106,6 +110,9 @@ func (s *Server) InProcess() []nats.Option {
 
 // InProcessConn implements nats.InProcessConnProvider.
 func (s *Server) InProcessConn() (net.Conn, error) { return s.current.Load().nats.InProcessConn() }
+
+// WriteFailed returns a context that ends at the first failed write, though the server may recover from that.
+func (s *Server) WriteFailed() context.Context { return s.writeFailed }
 
 // DiskFree returns the free bytes under the store, or 0 if the store's file system does not answer.
 func (s *Server) DiskFree() int64 {

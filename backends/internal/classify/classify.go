@@ -11,6 +11,7 @@
 package classify
 
 import (
+	"net/http"
 	"time"
 
 	"github.com/turnpike/turnpike/turn"
@@ -45,7 +46,9 @@ func (r Report) Classify(callerTexts ...string) Result {
 		return facts.resultFor(r.KnownClass)
 	}
 	class := facts.class()
-	if facts.showsLostSession(class) {
+	// An API that rejects a request has been reached, so the CLI did find its session.
+	rejected := r.Status >= http.StatusBadRequest && r.Status != http.StatusNotFound
+	if !rejected && facts.showsLostSession(class) {
 		return Result{Class: turn.ClassUnknown, SessionLost: true}
 	}
 	if r.Resumed && facts.mayComeFromQuote(class) {
