@@ -12,7 +12,7 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// storeAnswer stores a finished turn of 5 tokens, in a conversation of its own. An old one is as earlier releases wrote.
+// storeAnswer stores a finished turn of 5 tokens, in a conversation of its own. An old one has no charge.
 func storeAnswer(t *testing.T, store *Store, name string, old bool) lanes.Entry {
 	id := turn.NewConversationID("a", name).Turn("key")
 	entry := lanes.Accept(turn.Turn{ID: id}, lanes.Plan{Chain: []string{"p/m"}}, "", "").
