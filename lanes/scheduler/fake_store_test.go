@@ -87,10 +87,15 @@ func (f *fakeStore) change(edit func(*storeState)) {
 	edit(&f.state)
 }
 
-// read returns a copy of the state. Its maps are shared, so use them only while the schedulers are idle.
+// read returns a copy of the state. Its maps but the tickets are shared, so use them only while all is idle.
 func (f *fakeStore) read() storeState {
 	defer f.lock()()
-	return f.state
+	state := f.state
+	state.tickets = map[string][]lanes.Ticket{}
+	for lane, tickets := range f.state.tickets {
+		state.tickets[lane] = slices.Clone(tickets)
+	}
+	return state
 }
 
 // The log.
