@@ -16,6 +16,8 @@ var backlogLength = flag.Int("backlog", 100_000, "how many batch turns wait ahea
 func BenchmarkChatBehindBatchTurns(b *testing.B) {
 	const fillers = 32
 	w := speedWorld(b)
+	w.config.GrantAgent("chat")
+	w.config.GrantAgent("reports")
 	w.external()
 	w.dispatcher()
 	w.worker("a", "TURNPIKE_WORKER_BACKENDS=instant-cli")

@@ -65,9 +65,11 @@ func (w *world) startScheduler() (_ *Scheduler, stop func()) {
 			defer w.store.lock()()
 			return w.shares[account]
 		},
-		Lease:   testLease,
-		Limits:  turn.Limits{Wait: testMaxWait, Crashes: 3},
-		Lane:    func(name string) lanes.Lane { return lanes.Lane{Name: name, Width: w.widths[name], Lease: testLease} },
+		Lease:  testLease,
+		Limits: turn.Limits{Wait: testMaxWait, Crashes: 3},
+		Lane: func(name string) lanes.Lane {
+			return lanes.Lane{Name: name, Width: w.widths[name], Lease: testLease}
+		},
 		Observe: func(lanes.LogEvent, OpenTurn) {},
 		Log:     zerolog.Nop(),
 	})
