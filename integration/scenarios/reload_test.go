@@ -143,3 +143,19 @@ func TestAWithdrawalOutlastsReloads(t *testing.T) {
 		t.Errorf("the offer is %s", check.Dump(offer))
 	}
 }
+
+func TestARaisedLimitStartsTheTurnsThatWait(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.Config.Set("accounts.team.maxRunning", 1)
+	f.Serve()
+	team := f.Caller("team")
+	for range 3 {
+		team.Submit(turn.Request{Model: "stub-cli/m", Message: "GATE:go"})
+	}
+	f.Stub.Started("GATE:go", 1)
+	f.Stub.WantStarts("GATE:go", 1)
+	f.Config.Set("accounts.team.maxRunning", 3)
+	f.Reload()
+	f.Stub.Started("GATE:go", 3)
+}
