@@ -115,9 +115,10 @@ func (g accountGauges) Collect(gauges chan<- prometheus.Metric) {
 		gauges <- prometheus.MustNewConstMetric(accountWaitingGauge, prometheus.GaugeValue, counts.waiting, label)
 		gauges <- prometheus.MustNewConstMetric(accountRunningGauge, prometheus.GaugeValue, counts.running, label)
 		budget := current.Accounts[label].TokensPerDay
+		var used float64
 		if budget > 0 {
-			used := float64(g.service.tokensToday(label)) / float64(budget)
-			gauges <- prometheus.MustNewConstMetric(accountBudgetGauge, prometheus.GaugeValue, used, label)
+			used = float64(g.service.tokensToday(label)) / float64(budget)
 		}
+		gauges <- prometheus.MustNewConstMetric(accountBudgetGauge, prometheus.GaugeValue, used, label)
 	}
 }
