@@ -2,12 +2,10 @@ package jetstream
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -26,6 +24,7 @@ func (s *Store) Publish(id turn.ID, event turn.Event) {
 		event.Turn = nil
 		data = encode(event)
 	}
+	s.keep(id, event, data)
 	msg := &nats.Msg{Subject: s.subject(deltaArea, string(id)), Header: eventHeader, Data: data}
 	_ = s.conn.PublishMsg(msg) // A lost event loses no text, since the finished entry has all of it.
 }
@@ -61,7 +60,7 @@ func (s *Store) Events(ctx context.Context, id turn.ID, from turn.Cursor) ([]tur
 		newest := selector{Last: s.subject(deltaArea, string(id))}
 		last, err := decode[turn.Event](s.getFromReplica(ctx, deltaArea, newest))
 		upToDate := err == nil && last.Cursor.Fence == from.Fence && from.After(last.Cursor)
-		if upToDate || errors.Is(err, lanes.ErrAbsent) {
+		if upToDate {
 			return nil, nil
 		}
 	}
@@ -78,8 +77,10 @@ func (s *Store) Events(ctx context.Context, id turn.ID, from turn.Cursor) ([]tur
 		}
 		var fresh backlog
 		err = s.extend(ctx, id, &fresh, from)
-		events = slices.Clip(fresh.events)
-		if len(events) > 0 {
+		if len(fresh.events) == 0 && err == nil {
+			fresh.events, _ = s.readCopy(ctx, id, from.Fence) // Without a copy, the events are lost for now.
+		}
+		if events, found = fresh.from(from); found {
 			*shared = fresh
 		}
 		return err

@@ -1,12 +1,16 @@
 package scenarios
 
 import (
+	"jetstream"
 	"net/http"
 	"strings"
 	"testing"
 
+	"github.com/rs/zerolog"
+
 	"github.com/turnpike/turnpike/integration/internal/httpcaller"
 	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/internal/watch"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -41,6 +45,37 @@ func TestAChatWithTooManyPartsIsRefused(t *testing.T) {
 	body := httpcaller.ChatBody("serial-cli/m")
 	body["messages"] = []map[string]any{{"role": "user", "content": make([]struct{}, turn.MaxArrayItems)}}
 	asOperator(t, newFleet(t).Serve()).Complete(body).Refused(http.StatusRequestEntityTooLarge, "too many items")
+}
+
+func TestAnotherAccountsOutputDoesNotCostALateWatcherItsText(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	api := asOperator(t, f.Serve())
+	id := api.Submit(turn.Request{Model: "serial-cli/m", Message: "GATE:late"}).ID
+	early := api.Watch(id)
+	said, _ := early.Deltas(func(text string) bool { return text != "" })
+	early.HangUp()
+
+	// A store of the test's own stands in for the worker of a loud account.
+	store, err := jetstream.New(f.Connect(), turn.DefaultNamespace, zerolog.Nop())
+	check.Must(t, err)
+	deltas := testfleet.NewStreams(t, f.Connect).Get("turnpike_deltas")
+	for range 300 {
+		store.Publish("loud.a.b", turn.Event{Type: turn.EventDelta, Text: strings.Repeat("x", 64<<10)})
+	}
+	check.Must(t, store.CheckConnection())
+	check.Eventually(t, "the turn's events to be pushed out", func() bool {
+		_, err := deltas.GetLastMsgForSubject(check.Context(t), id.LiveSubject(turn.DefaultNamespace))
+		return err != nil
+	})
+	// A new dispatcher has read nothing of the turn yet.
+	late := asOperator(t, f.Dispatcher()).Watch(id)
+	got, _ := late.Deltas(func(text string) bool { return len(text) >= len(said) })
+	if said == "" || !strings.HasPrefix(got, said) {
+		t.Errorf("got %q after %q", got, said)
+	}
+	late.HangUp()
+	f.Stub.Open("late")
 }
 
 func TestLateWatchersShareOneSubscriptionAndGetAllTheText(t *testing.T) {
