@@ -12,7 +12,8 @@ func TestALongArrayIsRefusedByNameBeforeItIsDecoded(t *testing.T) {
 		body := []byte(`{"message":"x","` + field + `":[` + strings.Repeat("null,", 3*MaxArrayItems) + "null]}")
 		var err error
 		allocations := testing.AllocsPerRun(1, func() { _, err = Decode[Request](body) })
-		if err == nil || AsRefusal(err).Code != CodeTooLarge || !strings.Contains(err.Error(), field) || allocations > 15 {
+		named := err != nil && AsRefusal(err).Code == CodeTooLarge && strings.Contains(err.Error(), field)
+		if !named || allocations > 15 {
 			t.Errorf("%s: %v after %v allocations", field, err, allocations)
 		}
 	}

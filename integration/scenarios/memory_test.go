@@ -1,7 +1,6 @@
 package scenarios
 
 import (
-	"jetstream"
 	"net/http"
 	"strings"
 	"testing"
@@ -12,6 +11,7 @@ import (
 	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/internal/watch"
+	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/turn"
 )
 

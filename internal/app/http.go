@@ -72,7 +72,7 @@ func (h *httpServer) open(api http.Handler) { h.api.Store(&api) }
 
 func (h *httpServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
-		// net/http waits for the body even of a request that is refused unread. A handler that reads it allows more time.
+		// net/http waits for the body even of a request that is refused unread. Reading it allows more time.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(httpio.BodyTimeout)) // Fails only if closed.
 	}
 	api := h.api.Load()

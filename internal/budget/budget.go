@@ -107,7 +107,7 @@ func WithReply(ctx context.Context, cover CoverFunc) context.Context {
 	return context.WithValue(ctx, replyKey{}, cover)
 }
 
-// CoverReply waits until the call that ctx belongs to has room for a reply of this size. Outside a call it does nothing.
+// CoverReply waits until the call of ctx has room for a reply of this size. Outside a call it does nothing.
 func CoverReply(ctx context.Context, bytes int) error {
 	if bytes <= FreeBytes {
 		return nil

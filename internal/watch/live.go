@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// liveBufferBytes bounds the live events that wait for a stalled reader. What overflows it is fetched from the store.
+	// liveBufferBytes bounds the live events that wait for a stalled reader. The rest is fetched from the store.
 	liveBufferBytes = 2 << 20
 	// eventBytes is roughly what an event takes in memory besides its text.
 	eventBytes = 128

@@ -15,7 +15,7 @@ import (
 // most bounds the memory that connections take, however many descriptors there are.
 const most = 8192
 
-// CapFor returns the cap for a process that may open this many files. The larger part is left to the store and the CLIs.
+// CapFor returns the cap for a process that may open this many files. The rest is left to the store and the CLIs.
 func CapFor(descriptors uint64) int { return int(max(min(descriptors/5*2, most), 8)) }
 
 // Table keeps track of a server's connections. Give the server its Add and its Changed.
