@@ -96,7 +96,7 @@ func (s *Store) checkKept(key keptTurn, events *keptEvents) {
 	lost := s.hasLostStart(ctx, key.id, events.fence)
 	// An attempt may end with no event. The log is asked last, so that no copy brings back a forgotten turn's text.
 	last, err := s.Last(ctx, key.id)
-	running := err == nil && last.State == turn.Running && last.Fence == events.fence
+	running := err == nil && last.Turn.State == turn.Running && last.Fence == events.fence
 	over := s.conn.IsClosed() || errors.Is(err, lanes.ErrAbsent) || err == nil && !running
 	kept.mutex.Lock()
 	defer kept.mutex.Unlock()
