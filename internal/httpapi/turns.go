@@ -67,11 +67,6 @@ func replyAccepted(x *httpio.Exchange, stored turn.Turn, err error) error {
 
 func turnID(x *httpio.Exchange) turn.ID { return turn.ID(x.Request.PathValue("id")) }
 
-func (s *server) get(x *httpio.Exchange) error {
-	found, err := s.service.Get(x.Request.Context(), x.Account, turnID(x))
-	return x.Reply(http.StatusOK, found, err)
-}
-
 func (s *server) cancel(x *httpio.Exchange) error {
 	cancelled, err := s.service.Cancel(x.Request.Context(), x.Account, turnID(x))
 	return x.Reply(http.StatusOK, cancelled, err)
