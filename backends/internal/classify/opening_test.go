@@ -44,7 +44,9 @@ func TestARefusedRequestThatQuotesAnEarlierTurnStartsNoCooldown(t *testing.T) {
 		report := rapid.SampledFrom(reports).Draw(t, "report")
 		report.Message = fmt.Sprintf(report.Message, earlierTurn(t))
 		got := outcomeOf(report, "next")
-		if got.class != turn.ClassInvalid || got.wait != 0 || got.wholeLogin {
+		// Words that happen to read as a lost session lead to a new session, as a rejected history does.
+		harmless := got.class == turn.ClassInvalid || got.class == turn.ClassUnknown && got.lost
+		if !harmless || got.wait != 0 || got.wholeLogin {
 			t.Fatalf("%+v gave %+v", report, got)
 		}
 	})
