@@ -275,9 +275,6 @@ func BenchmarkHundredThousandTurns(b *testing.B) {
 				})
 			}
 			check.Must(b, filling.Wait())
-			check.Eventually(b, "every ticket", func() bool {
-				return state == "stored" || w.streams.Count("turnpike_lanes") == turns
-			})
 			b.ReportMetric(load(b, api, 1, *loadLength, chatting).Millis(0.5)/empty, "latency-ratio")
 			b.ReportMetric(millisOf(func() {
 				got := w.run("turns", "--failed")

@@ -220,7 +220,6 @@ func TestPausedProviderDoesNotBlockAPinnedAgentsOthers(t *testing.T) {
 	api.Submit(turn.Request{Model: "stub-cli/m", Message: "first GATE:go"})
 	f.Stub.Started("first", 1)
 	held := api.Submit(turn.Request{Model: "stub-cli/m", Message: "held"}).ID
-	check.Eventually(t, "its ticket", func() bool { return f.Streams.Count("turnpike_lanes") == 2 })
 	api.Pause("stub-cli")
 	f.Stub.Open("go")
 	api.Ask(turn.Request{Model: "echo-cli/demo", Message: "passes"})

@@ -10,7 +10,7 @@ import (
 
 // UploadPiece is PutPiece for a piece of a request, which is refused if the store has no room for it.
 func (s *Service) UploadPiece(ctx context.Context, account string, piece turn.Piece) error {
-	room := &reservation{request: int64(len(piece.Data))}
+	room := &reservation{account: account, request: int64(len(piece.Data))}
 	if err := s.reserve(ctx, room); err != nil {
 		return err
 	}
