@@ -163,11 +163,26 @@ func (w *world) auditBackup(file string, promises []promise, found *findings) {
 			found.violation("not interrupted by the restore: %s", promised.line)
 		case promised.once && len(fresh.stub.Steps("start", promised.line)) > 0:
 			found.violation("ran again after the restore despite side effects: %s", promised.line)
+		case result.Error != nil && result.Error.Class == turn.ClassInterrupted && !ranBy(end, oldLog, result):
+			// The reloads made the old config another, so only an earlier attempt shows a restore what is harmless.
 		case !promised.once && result.Text != "echo: "+promised.line:
 			found.violation("no answer after the restore: %s: %s", promised.line, check.Dump(result))
 		}
 	}
 	fresh.checkRuns(promises, found)
+}
+
+// ranBy reports whether the log, up to a sequence, has an attempt with the account and the model of a turn.
+func ranBy(end uint64, log map[turn.ID][]logRecord, like turn.Turn) bool {
+	for _, records := range log {
+		for _, record := range records {
+			alike := record.turn.Account == like.Account && record.turn.Model == like.Model
+			if alike && record.kind == "started" && record.seq <= end {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // commonStart returns the records with which two histories of a turn both begin.
