@@ -2,6 +2,7 @@ package dispatcher
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -54,8 +55,9 @@ func (s *Service) Await(
 		}
 	}()
 	ended, err := wait(waiting)
-	if err != nil && ctx.Err() == nil && waiting.Err() != nil {
-		return ended, context.Cause(waiting)
+	// The cause is a refusal also when the caller's token has been revoked.
+	if refusal, ok := errors.AsType[*turn.Refusal](context.Cause(waiting)); ok && err != nil {
+		return ended, refusal
 	}
 	return ended, err
 }

@@ -169,6 +169,7 @@ paths:
       summary: OpenAI's Chat Completions.
       parameters:
         - {name: Idempotency-Key, in: header, description: "A repeat returns the first turn, and hanging up does not cancel it.", schema: {type: string}}
+        - {name: X-Turnpike-Priority, in: header, description: The turn's priority., schema: {type: string, enum: [normal, batch]}}
       requestBody:
         required: true
         content:

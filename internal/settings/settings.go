@@ -152,8 +152,8 @@ func (s *Settings) fillFromHost() (err error) {
 		if s.Config, err = AbsolutePath(s.Config, ""); err != nil {
 			return fmt.Errorf("find the config file: %w; set TURNPIKE_CONFIG to a full path", err)
 		}
-	} else if folder, err := os.UserConfigDir(); err == nil {
-		path := filepath.Join(folder, "turnpike", "config.json5")
+	} else {
+		path := DefaultConfig()
 		// Lstat finds a broken link too, so that it is reported and not taken to mean that there is no config.
 		if _, err := os.Lstat(path); err == nil {
 			s.Config = path
