@@ -143,7 +143,8 @@ func (s *Store) Tail(ctx context.Context) (lanes.Anchor, error) {
 
 // CheckStreams returns the client library's ErrStreamNotFound if a stream that turns depend on is missing.
 func (s *Store) CheckStreams(ctx context.Context) error {
-	for _, area := range []area{turnArea, objectArea, sessionArea, indexArea, laneArea, keyArea, heartbeatArea} {
+	needed := []area{turnArea, objectArea, sessionArea, indexArea, laneArea, keyArea, heartbeatArea, countArea}
+	for _, area := range needed {
 		if _, err := s.info(ctx, area); err != nil {
 			return err
 		}

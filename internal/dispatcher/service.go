@@ -111,6 +111,7 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 		stopRunning()
 		stopListening()
 	}
+	s.loadUsage(ctx)
 	// The end of ctx stops the scheduler only while it is starting.
 	detach := context.AfterFunc(ctx, stopRunning)
 	s.scheduler, err = scheduler.Start(running, scheduler.Options{

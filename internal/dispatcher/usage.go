@@ -19,6 +19,7 @@ const (
 	usageSaveGap = 15 * time.Second
 	// usageRefreshGap is the least time between two reads of what the scheduler's events did not tell.
 	usageRefreshGap = 20 * time.Millisecond
+	usageLoadWait   = 3 * time.Second
 )
 
 // usageCounter keeps what the accounts have used.
@@ -104,6 +105,14 @@ func (s *Service) tokensToday(account string) int64 {
 }
 
 func (s *Service) refreshUsage(ctx context.Context) error { return s.usage.view.Refresh(ctx, s.store) }
+
+// loadUsage comes before the scheduler starts, which would otherwise run the turns of an account that has used up its
+// tokens. It does not wait long, since a store that an earlier release served has its whole log to count.
+func (s *Service) loadUsage(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, usageLoadWait)
+	defer cancel()
+	_ = s.refreshUsage(ctx) // keepUsage tries again.
+}
 
 // keepUsage keeps the view of the usage current, and saves the counts from time to time, until ctx ends.
 func (s *Service) keepUsage(ctx context.Context) {

@@ -55,6 +55,8 @@ type attempt struct {
 	exceedsPrelude bool
 	// began says that the attempt got as far as the pool, so a CLI may have run.
 	began bool
+	// used has the tokens of a run that failed.
+	used turn.Usage
 
 	// A run that succeeds sets these. binding is the session as that run leaves it.
 	binding  lanes.Binding
@@ -178,6 +180,7 @@ func (a *attempt) runSession(ctx context.Context) (lanes.Answer, error) {
 		// This looks at the data folder while the process's files are still there, since they may be what filled it.
 		hostAtFault := ctx.Err() == nil && isHostFault(a.executor.blameHost(err))
 		err = run.Fail(err)
+		a.used = run.Usage()
 		if hostAtFault {
 			a.began = run.Prompted()
 			err = hostFault{err}
@@ -267,7 +270,7 @@ func (a *attempt) describeFailure(err error) lanes.AttemptFailure {
 	failure := lanes.AttemptFailure{
 		Failure: failed.Failure, Killed: failed.Killed, AllToolsReported: failed.AllToolsReported || !a.began,
 		TryAgain: failed.TryAgain, WholeLogin: failed.WholeLogin, Unsafe: failed.Unsafe,
-		Session: a.session.binding.Fence,
+		Session: a.session.binding.Fence, Usage: a.used,
 	}
 	failure.RetryAt = retryTime(failure.RetryAt, time.Now(), a.claim.Now())
 	if isHostFault(err) && !failure.Unsafe {

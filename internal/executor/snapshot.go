@@ -68,6 +68,7 @@ func (e *executor) newSnapshot(cfg *config.Config, before *snapshot) (*snapshot,
 		}
 		if e.standings[id] == nil {
 			e.standings[id] = newStanding()
+			e.metrics.startAtZero(id)
 		}
 		added.fingerprint, added.standing = fingerprint, e.standings[id]
 		next.providers[id] = added

@@ -179,6 +179,9 @@ func (r *Run) discardUnfit() error {
 // Prompted reports whether a CLI may have got the prompt.
 func (r *Run) Prompted() bool { return r.prompted }
 
+// Usage returns the tokens that the driver has reported, also if the run failed.
+func (r *Run) Usage() turn.Usage { return r.summary.Usage }
+
 // LastMessageAt returns the offset of the last message in the answer.
 func (r *Run) LastMessageAt() int { return r.lastMessageAt }
 

@@ -166,6 +166,9 @@ func (c *Claim) lastKnown(ctx context.Context) (lanes.Entry, error) {
 
 // withToolUse records in an entry what the attempt did, or may have done. failure is nil for a success.
 func (c *Claim) withToolUse(entry lanes.Entry, failure *lanes.AttemptFailure) lanes.Entry {
+	if failure != nil {
+		entry = entry.Spend(failure.Usage, c.Now())
+	}
 	tools, acted := c.events.toolUse()
 	return entry.AmendAttempt(func(attempt *turn.Attempt) {
 		// Without proof of what it did, a failed attempt is judged by what it was able to do.
