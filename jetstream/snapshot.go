@@ -149,7 +149,7 @@ func (s *Store) workerConfigs(ctx context.Context) (digests []string, _ error) {
 		}
 		heartbeat, err := s.storedHeartbeat(found, nil)
 		if err == nil && heartbeat.Worker && !heartbeat.Gone && stream.TimeStamp.Sub(found.at) < heartbeat.Lease {
-			digests = append(digests, heartbeat.Config)
+			digests = append(digests, heartbeat.ConfigState().Digest)
 		}
 	}
 	return digests, nil
