@@ -36,7 +36,8 @@ func TestAFailedTurnGetsAStatusThatClientsActOn(t *testing.T) {
 		written := recorder{httptest.NewRecorder()}
 		test.attempt.Error = &test.failure
 		failed := turn.Turn{State: turn.Failed, Error: &test.failure, Attempts: []turn.Attempt{test.attempt}}
-		NewExchange(written, nil).Fail(unanswered(failed))
+		request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", nil)
+		NewExchange(written, request).Fail(unanswered(failed))
 		header := written.Header()
 		final := header.Get("X-Should-Retry") == "false"
 		hasWait := header.Get("Retry-After") != ""
