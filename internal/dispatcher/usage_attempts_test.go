@@ -29,7 +29,8 @@ func TestFailedAndCancelledAttemptsCountUnderTheirOwnModel(t *testing.T) {
 		Backends: []backends.Backend{testfleet.Scripted("p", backends.Traits{}, script)},
 		Config:   `{accounts: {web: {tokensPerDay: 28}}}`,
 	})
-	service := fleet.Serve().Service
+	service := fleet.Dispatcher().Service
+	worker := fleet.Worker("worker")
 	web := fleet.Caller("web")
 	web.Ask(turn.Request{Model: "p/bad", Fallbacks: []string{"p/good"}, Message: "hi", User: "ann"})
 	web.Finish(turn.Request{Model: "p/bad", Message: "hi", User: "bob"})
@@ -45,6 +46,15 @@ func TestFailedAndCancelledAttemptsCountUnderTheirOwnModel(t *testing.T) {
 		{Model: "p/good", User: "ann", Turns: 1, Usage: tokens},
 		{Model: "p/slow", Turns: 1, Usage: tokens},
 	})
+	counted := 0.0
+	for _, family := range check.Value(worker.Metrics.Gather()) {
+		if family.GetName() == "turnpike_tokens_total" {
+			for _, metric := range family.GetMetric() {
+				counted += metric.GetCounter().GetValue()
+			}
+		}
+	}
+	check.Equal(t, counted, 28.0)
 	_, err := fleet.Dispatcher().Service.Submit(check.Context(t), "web", turn.Request{Model: "p/good", Message: "hi"})
 	check.Mentions(t, err, "tokensPerDay")
 }

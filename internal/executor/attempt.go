@@ -81,6 +81,7 @@ func (e *executor) Execute(ctx context.Context, claim *claimer.Claim) (released 
 			e.withdraw(ctx, a.provider, failure.Message)
 		}
 		a.sharePrelude(ctx)
+		e.metrics.countTokens(a.entry.Provider, failure.Usage)
 		if !failure.HostFault {
 			e.metrics.countFailure(a.entry.Provider, failure.Class)
 		}
