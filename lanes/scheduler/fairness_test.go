@@ -184,6 +184,65 @@ func TestAccountWithNothingRunningGetsOneOfTheNextTwoSlots(t *testing.T) {
 	}
 }
 
+func TestWeightHoldsForAnAccountThatWaitsForItsOwnTurn(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct{ width, maxRunning int }{
+		"on a serial lane": {width: 1}, "at its limit": {maxRunning: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(t *testing.T, w *world) {
+				w.widths = map[string]int{"p": test.width}
+				w.shares = map[string]Share{"a": {Weight: 3, MaxRunning: test.maxRunning}}
+				s := newSimulation(w, 1, 1)
+				s.submit("b", "q", "", 40)
+				heavy := s.submit("a", "p", "", 40)
+				for len(s.started) < 40 {
+					s.step()
+				}
+				light := slices.DeleteFunc(slices.Clone(s.started), func(name string) bool {
+					return slices.Contains(heavy, name)
+				})
+				if len(light) < 8 || len(light) > 12 {
+					t.Errorf("b is due 10 of these starts: %q", s.started)
+				}
+			})
+		})
+	}
+}
+
+func TestTurnThatWaitsForFullWorkersIsPassedOnlyOnceUnderMaxRunning(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.slots, w.shares = 1, map[string]Share{"a": {MaxRunning: 1}}
+		busy, idle := w.startWorker("busy", "p"), w.startWorker("idle", "q")
+		scheduler, _ := w.startScheduler()
+		w.submit("b/c1/1", "p/m")
+		busy.claim("b/c1/1")
+		w.submit("a/c1/1", "p/m")
+		w.submit("a/c2/1", "q/m")
+		w.submit("a/c3/1", "q/m")
+		w.expectTickets("q", "a/c2/1")
+
+		idle.run("a/c2/1")
+		w.expectTickets("p", "b/c1/1", "a/c1/1")
+		w.expectTickets("q")
+		check.Equal(t, scheduler.LimitOn(w.id("a/c3/1")),
+			"the account's earlier turns, which wait for a worker, fill its limit (accounts.a.maxRunning)")
+	})
+}
+
+func TestLanesWithoutWorkersShareOneTicket(t *testing.T) {
+	inWorld(t, func(_ *testing.T, w *world) {
+		w.slots = 1
+		w.startScheduler()
+		w.submit("b/c1/1", "p/m")
+		w.submit("b/c2/1", "q/m")
+		w.expectTickets("p", "b/c1/1")
+		w.expectTickets("q")
+		w.startWorker("worker", "q")
+		w.expectTickets("q", "b/c2/1")
+	})
+}
+
 func TestBatchTurnsYieldWithoutStarving(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.widths = map[string]int{"p": 1}

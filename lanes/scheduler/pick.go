@@ -43,8 +43,7 @@ func (p *pass) pick(taken *occupancy) *line {
 			continue
 		}
 		for account, l := range lines {
-			limit := p.share(account).MaxRunning
-			if p.shareAllows(account, route) && (limit == 0 || len(taken.byAccount[account]) < limit) {
+			if p.shareAllows(account, route) && !p.atMaxRunning(account, taken) {
 				candidates = append(candidates, l)
 			}
 		}

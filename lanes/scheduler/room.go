@@ -97,12 +97,13 @@ func (o *occupancy) freeSlots(c *crew) (free int) {
 // hasRoom reports whether one more of a route's heads may have a ticket. There is a ticket for each free slot. When no
 // slot is free there is one, so that the next worker to finish need not wait for a scheduler.
 func (p *pass) hasRoom(route lanes.Route, taken *occupancy) bool {
-	own, onLane := p.crew(route), taken.onLane[route.Lane()]
+	own := p.crew(route)
 	if len(own.slots) == 0 {
-		// One ticket is ready for the worker that comes, or for the end of the pause.
-		return onLane == 0
+		// One ticket is ready for the worker that comes, or for the end of the pause. One on each such lane would all go
+		// ahead of a newcomer.
+		return taken.onLane[route.Lane()] == 0 && !taken.awaitsCrew()
 	}
-	if width := p.scheduler.options.Lane(route.Lane()).Width; width > 0 && onLane >= width {
+	if p.laneIsFull(route, taken) {
 		return false
 	}
 	// A ticket that could go to a worker outside this crew is not counted, or a slot here might stay idle.
@@ -114,7 +115,42 @@ func (p *pass) hasRoom(route lanes.Route, taken *occupancy) bool {
 			ahead += min(tickets, taken.freeSlots(other))
 		}
 	}
-	return ahead < max(taken.freeSlots(own), 1)
+	free := taken.freeSlots(own)
+	return ahead < free || free == 0 && ahead == 0 && !p.keepsSlotOpen(own.resource, taken)
+}
+
+// keepsSlotOpen reports whether a line on the same workers can compete only once a turn has ended. A ticket issued now
+// would take that turn's slot first.
+func (p *pass) keepsSlotOpen(workers resource, taken *occupancy) bool {
+	for route, lines := range p.scheduler.window.lines {
+		if p.crew(route).resource != workers {
+			continue
+		}
+		if p.laneIsFull(route, taken) {
+			return true
+		}
+		for _, l := range lines {
+			if p.waitsForFreeSlot(l, taken) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (p *pass) laneIsFull(route lanes.Route, taken *occupancy) bool {
+	width := p.scheduler.options.Lane(route.Lane()).Width
+	return width > 0 && taken.onLane[route.Lane()] >= width
+}
+
+// awaitsCrew reports whether a ticket is out that no worker would take now.
+func (o *occupancy) awaitsCrew() bool {
+	for c := range o.unclaimed {
+		if len(c.slots) == 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // markStranded finds the tickets that no free worker takes, as when one waits in the busy worker that has its session.

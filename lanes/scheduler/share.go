@@ -44,6 +44,20 @@ func (p *pass) shareAllows(account string, route lanes.Route) bool {
 	return !share.Held && (share.MaxRunning == 0 || len(p.crew(route).slots) > 0)
 }
 
+// atMaxRunning reports whether an account's heads in the window fill its limit.
+func (p *pass) atMaxRunning(account string, taken *occupancy) bool {
+	limit := p.share(account).MaxRunning
+	return limit > 0 && len(taken.byAccount[account]) >= limit
+}
+
+// waitsForFreeSlot reports whether MaxRunning keeps a line out of the window while its workers are full. A head that
+// waited there would use up a place, although the account might run a turn on other workers. Once another of the
+// account's turns has passed it, it does take the place, or it might never run.
+func (p *pass) waitsForFreeSlot(l *line, taken *occupancy) bool {
+	passed := p.scheduler.window.accounts[l.account].lastStart > l.next().Seq
+	return p.atMaxRunning(l.account, taken) || p.share(l.account).MaxRunning > 0 && !passed
+}
+
 // mustLeaveWindow reports whether a waiting head in the window has to give up its ticket or its nomination.
 func (p *pass) mustLeaveWindow(head *OpenTurn) bool {
 	account := head.ID.Account()
@@ -132,14 +146,21 @@ func (s *Scheduler) LimitOn(id turn.ID) string {
 	if share.MaxRunning == 0 {
 		return ""
 	}
-	others := 0
+	others, running := 0, 0
 	for _, head := range s.window.heads {
 		if head.ID != id && head.ID.Account() == account {
 			others++
+			if !head.Waiting() {
+				running++
+			}
 		}
 	}
 	if others < share.MaxRunning {
 		return ""
+	}
+	if running < share.MaxRunning {
+		return "the account's earlier turns, which wait for a worker, fill its limit (accounts." + account +
+			".maxRunning)"
 	}
 	return "the account runs as many turns at once as it may (accounts." + account + ".maxRunning)"
 }
