@@ -34,6 +34,7 @@ func (s *Service) setPaused(ctx context.Context, account, provider string, pause
 	}
 	if !paused {
 		s.store.Notify(lanes.Broadcast{EndCooldowns: provider})
+		s.fleet.Changed.Raise() // The lane's tickets need not wait for the scheduler's next pass.
 	}
 	for _, lane := range s.status().Lanes {
 		if lane.Name == provider {

@@ -230,10 +230,12 @@ func TestTurnThatWaitsForFullWorkersIsPassedOnlyOnceUnderMaxRunning(t *testing.T
 	})
 }
 
-func TestLanesWithoutWorkersShareOneTicket(t *testing.T) {
+func TestTicketsDoNotGatherOnLanesThatNobodyPulls(t *testing.T) {
 	inWorld(t, func(_ *testing.T, w *world) {
-		w.slots = 1
+		w.slots, w.paused = 1, "r"
 		w.startScheduler()
+		w.submit("b/c0/1", "r/m")
+		w.expectTickets("r")
 		w.submit("b/c1/1", "p/m")
 		w.submit("b/c2/1", "q/m")
 		w.expectTickets("p", "b/c1/1")

@@ -97,10 +97,13 @@ func (o *occupancy) freeSlots(c *crew) (free int) {
 // hasRoom reports whether one more of a route's heads may have a ticket. There is a ticket for each free slot. When no
 // slot is free there is one, so that the next worker to finish need not wait for a scheduler.
 func (p *pass) hasRoom(route lanes.Route, taken *occupancy) bool {
+	// Tickets that gather on paused lanes, or on those without workers, would later all go ahead of a newcomer.
+	if p.scheduler.options.Lane(route.Provider).Paused {
+		return false
+	}
 	own := p.crew(route)
 	if len(own.slots) == 0 {
-		// One ticket is ready for the worker that comes, or for the end of the pause. One on each such lane would all go
-		// ahead of a newcomer.
+		// One ticket in all is ready for the worker that comes.
 		return taken.onLane[route.Lane()] == 0 && !taken.awaitsCrew()
 	}
 	if p.laneIsFull(route, taken) {

@@ -38,6 +38,8 @@ type world struct {
 	// widths and shares are set before a scheduler starts, or with the store locked.
 	widths map[string]int
 	shares map[string]Share
+	// paused names a lane, and is set before a scheduler starts.
+	paused string
 	// slots is how many each new worker has.
 	slots int
 }
@@ -68,7 +70,7 @@ func (w *world) startScheduler() (_ *Scheduler, stop func()) {
 		Lease:  testLease,
 		Limits: turn.Limits{Wait: testMaxWait, Crashes: 3},
 		Lane: func(name string) lanes.Lane {
-			return lanes.Lane{Name: name, Width: w.widths[name], Lease: testLease}
+			return lanes.Lane{Name: name, Width: w.widths[name], Lease: testLease, Paused: name == w.paused}
 		},
 		Observe: func(lanes.LogEvent, OpenTurn) {},
 		Log:     zerolog.Nop(),
