@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -34,12 +35,13 @@ func (w *world) isolatedHost() (host, string) {
 	return isolated, pid
 }
 
-func (h host) ip(args ...string) {
+func (h host) ip(args ...string) string {
 	h.w.t.Helper()
 	ended := h.launch("ip", exec.Command("ip", args...)).wait()
 	if ended.code != 0 {
 		h.w.t.Fatalf("ip %v: %s", args, ended.stderr)
 	}
+	return ended.stdout
 }
 
 func TestInvitedWorkersJoinAcrossNetworkNamespaces(t *testing.T) {
@@ -51,6 +53,12 @@ func TestInvitedWorkersJoinAcrossNetworkNamespaces(t *testing.T) {
 	for address, end := range map[string]host{"10.0.0.1/24": server, "10.0.0.2/24": remote} {
 		end.ip("address", "add", address, "dev", "wire")
 		end.ip("link", "set", "wire", "up")
+	}
+	// The kernel may take a second to see that both ends are up.
+	for _, end := range []host{server, remote} {
+		check.Eventually(t, "the link is up", func() bool {
+			return strings.Contains(end.ip("link", "show", "wire"), "state UP")
+		})
 	}
 	joinRestartAndRevoke(t, server, remote, "0.0.0.0:4222")
 }
