@@ -157,7 +157,7 @@ func (p *pass) considerRunning(head *OpenTurn) {
 	}
 	sinceCheck := p.now.Sub(head.handledAt)
 	cancelOverdue := head.Cancel && sinceCheck > passInterval
-	noRedelivery := !p.ready(head) || p.paused(head)
+	noRedelivery := !p.ready(head) || p.paused(head.Route)
 	checkDue := sinceCheck > fleet.HeartbeatInterval(s.options.Lease)
 	silence, _ := s.options.Fleet.Silence(head.Holder)
 	switch {
@@ -190,7 +190,7 @@ func (p *pass) considerWaiting(head *OpenTurn) {
 // behind it. That happens when they lack the agent's workspace, and on a pinned lane, which carries several providers.
 func (p *pass) mayHaveTicket(head *OpenTurn) bool {
 	if head.Pinned != "" {
-		return p.ready(head) && !p.paused(head)
+		return p.ready(head) && !p.paused(head.Route)
 	}
 	return p.ready(head) || !p.availability(head.Route).LacksWorkspace
 }
@@ -199,7 +199,7 @@ func (p *pass) mayHaveTicket(head *OpenTurn) bool {
 func (p *pass) ready(head *OpenTurn) bool { return len(p.availability(head.Route).Ready) > 0 }
 
 // paused reports whether the turn's provider is paused, which also holds back its turns on pinned lanes.
-func (p *pass) paused(head *OpenTurn) bool { return p.scheduler.options.Lane(head.Provider).Paused }
+func (p *pass) paused(route lanes.Route) bool { return p.scheduler.options.Lane(route.Provider).Paused }
 
 func (p *pass) availability(route lanes.Route) fleet.Availability {
 	availability, known := p.availabilities[route]

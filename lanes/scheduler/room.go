@@ -32,7 +32,7 @@ func (p *pass) crew(route lanes.Route) *crew {
 	}
 	c := &crew{slots: map[string]int{}}
 	var ids []string
-	if !p.scheduler.options.Lane(route.Provider).Paused {
+	if !p.paused(route) {
 		for _, worker := range p.availability(route).Ready {
 			c.slots[worker.ID] = worker.Slots
 			ids = append(ids, worker.ID)
@@ -95,10 +95,11 @@ func (o *occupancy) freeSlots(c *crew) (free int) {
 }
 
 // hasRoom reports whether one more of a route's heads may have a ticket. There is a ticket for each free slot. When no
-// slot is free there is one, so that the next worker to finish need not wait for a scheduler.
+// slot is free there is a spare one, unless keepsSlotOpen forbids it, so that the next worker to finish need not wait
+// for a scheduler.
 func (p *pass) hasRoom(route lanes.Route, taken *occupancy) bool {
 	// Tickets that gather on paused lanes, or on those without workers, would later all go ahead of a newcomer.
-	if p.scheduler.options.Lane(route.Provider).Paused {
+	if p.paused(route) {
 		return false
 	}
 	own := p.crew(route)

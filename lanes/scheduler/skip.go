@@ -25,7 +25,7 @@ func (p *pass) reasonToSkip(head *OpenTurn) (_ lanes.AttemptFailure, skip bool) 
 	options := &p.scheduler.options
 	availability := p.availability(head.Route)
 	// If no worker at all has the agent's workspace, the next model would fare no better.
-	if p.ready(head) || availability.Checking || availability.NoWorkspace || p.paused(head) {
+	if p.ready(head) || availability.Checking || availability.NoWorkspace || p.paused(head.Route) {
 		return lanes.AttemptFailure{}, false
 	}
 	if availability.Cooling != nil {
