@@ -85,6 +85,28 @@ type Traits struct {
 	TakesSystem bool
 	// MaxPromptBytes is the longest Prompt.Text that the backend can take, or 0 if there is no such bound.
 	MaxPromptBytes int
+
+	// Functions says that the driver offers Setup.Functions to the model, ends a run at their calls, and takes
+	// Prompt.Results. FunctionNames says which names it can offer unchanged; the worker renames the others.
+	Functions     bool
+	FunctionNames NameRule
+	// ForcesCalls says that the driver applies Setup.Choice, and TakesSchema Setup.Schema. Without them, the worker
+	// asks for the same in words. It checks the answer in any case.
+	ForcesCalls bool
+	TakesSchema bool
+	// LimitsTokens says that the driver applies Setup.MaxTokens. Otherwise the Stream does, by an estimate.
+	LimitsTokens bool
+	// TakesPDF says that the driver takes Prompt.Files.
+	TakesPDF bool
+	// Ignores returns those of a setup's Think and Sampling that do not reach its model. Nil means that Think does, and
+	// Sampling does not.
+	Ignores func(Setup) []turn.Option
+
+	// Asks says that the driver obeys Setup.Ask.
+	Asks bool
+	// Hides reports whether, under a policy, the driver keeps every tool of the model away from Setup.Hidden. Nil means
+	// that it cannot.
+	Hides func(Policy) bool
 }
 
 // Host is what a worker gives every driver.

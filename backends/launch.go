@@ -1,6 +1,10 @@
 package backends
 
-import "github.com/turnpike/turnpike/turn"
+import (
+	"encoding/json"
+
+	"github.com/turnpike/turnpike/turn"
+)
 
 // Launch is what Driver.Start is given. Only the Setup can change later, through Process.Adapt.
 type Launch struct {
@@ -55,6 +59,26 @@ type Setup struct {
 	MCP []MCPServer
 	// Env holds NAME=value pairs for the child, from skills.
 	Env []string
+	// Ask says which tool calls the driver must put to Stream.Permit before they run.
+	Ask Ask
+	// Hidden lists the absolute paths of files and folders that the model's tools must neither read nor write. The
+	// workspace, and what the CLI needs of its own Launch.Dir, stay open even if they lie in one of them.
+	Hidden []string
+
+	Options
+}
+
+// Options is the part of a Setup that comes from the caller. A driver gets only what its Traits say that it takes.
+type Options struct {
+	// Functions are the caller's tools. Each has Parameters, and a name that fits Traits.FunctionNames.
+	Functions []turn.Function
+	Choice    turn.ToolChoice
+	// Schema is the JSON Schema that the answer's last message must fit.
+	Schema json.RawMessage
+	// Stop is applied by the Stream, so a driver need not pass it on.
+	Stop      []string
+	MaxTokens int
+	Sampling  turn.Sampling
 }
 
 // Policy is what the model's own tools may do.
@@ -84,7 +108,13 @@ type Prompt struct {
 	// Text must reach the model as text, even if it looks like a flag or a slash command.
 	Text   string
 	Images []turn.Image
-	// History is set only for a driver with Traits.TakesHistory.
+	// Files holds only PDFs, since text files are part of Text.
+	Files []turn.File
+	// Results answers each call with which the session, or the History, ends. They go to the model as native tool
+	// results, ahead of Text, which may then be empty.
+	Results []CallResult
+	// History is set only for a driver with Traits.TakesHistory. Each of its calls has a result in the next message or
+	// in Results, and each of its files is a PDF.
 	History []turn.Message
 	// Compact asks the CLI to compact its session, with Text as any instructions for that.
 	Compact bool
@@ -96,11 +126,20 @@ type Result struct {
 	// whatever of it the Stream has not had is added.
 	Text  string
 	Usage turn.Usage
+	// Calls is the whole batch of calls of Setup.Functions at which the run ended, each with a unique ID and with its
+	// name as in the setup. Do not give them to Stream.Tool.
+	Calls []turn.ToolCall
+	// Stop is set if the model itself stopped at Setup.MaxTokens, or at one of Setup.Stop, which StopText then is.
+	Stop     turn.StopReason
+	StopText string
 	// SessionID is empty if the backend kept no session.
 	SessionID string
 	// SessionFile is the path of a portable session's file. Set it only if the file holds the whole turn, which a full
 	// disk can prevent. Without it the turn still succeeds, and the session is told about the turn when it next runs.
 	SessionFile string
+	// SessionBytes, if not 0, says that only this much of the file belongs to the session. A driver that ends a run at
+	// Calls leaves out this way what its CLI wrote when it was interrupted.
+	SessionBytes int64
 	// Carry is for a CLI that reports only the session's total usage. The driver puts that total here, gets it back
 	// as Resume.Carry, and subtracts it to find the next turn's usage.
 	Carry turn.Usage

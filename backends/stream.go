@@ -31,6 +31,7 @@ type Stream struct {
 	limits    OutputLimits
 	watchdog  *watchdog
 	redact    func(string) string
+	permit    func(context.Context, Action) Decision
 
 	mu           sync.Mutex
 	closed       bool
@@ -67,6 +68,8 @@ type StreamOptions struct {
 	NewFilter func() TextFilter
 	// Redact, if set, hides the secrets in a text.
 	Redact func(string) string
+	// Permit, if set, answers Stream.Permit. Without it, every call that needs permission is denied.
+	Permit func(context.Context, Action) Decision
 }
 
 // TextFilter changes one message as it arrives. Write takes valid UTF-8, and returns the text that no later input can
@@ -90,6 +93,7 @@ func NewStream(options StreamOptions) *Stream {
 		limits:    options.Reliability.OutputLimits.effective(),
 		watchdog:  startWatchdog(options),
 		redact:    options.Redact,
+		permit:    options.Permit,
 		openTools: map[string]turn.Tool{},
 	}
 	if s.newFilter == nil {

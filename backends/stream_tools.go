@@ -4,35 +4,39 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/turnpike/turnpike/internal/clip"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// maxToolInputChars bounds what is kept of a call's input, which may be a whole file.
-const maxToolInputChars = 1000
+// maxToolTextBytes bounds what is kept of a call's input and of its output, each of which may be a whole file.
+const maxToolTextBytes = 2000
 
 // Tool reports a tool call. The watchdog is paused from the status ToolStarted until another status with the same ID.
-// So report a call that is already over with its final status alone.
+// So report a call that is already over with its final status alone. Give Input and Output whole: the Stream hides
+// their secrets and cuts them.
 func (s *Stream) Tool(tool turn.Tool) {
 	tool.SideEffects = tool.SideEffects && tool.Status != turn.ToolDenied
-	if !tool.SideEffects {
-		tool.Input = ""
-	} else if tool.Input != "" {
-		// Secrets are hidden before the input is cut, since half a secret would no longer be recognised.
-		tool.Input = fmt.Sprintf("%.*s", maxToolInputChars, s.redact(tool.Input))
-	}
+	tool.Input, tool.Output = s.excerpt(tool.Input), s.excerpt(tool.Output)
 	s.record(0, 0, func() {
 		call := cmp.Or(tool.ID, tool.Name)
 		if tool.Status == turn.ToolStarted {
 			s.openTools[call] = tool
 		} else {
-			if tool.SideEffects {
-				tool.Input = cmp.Or(tool.Input, s.openTools[call].Input)
-			}
+			tool.Input = cmp.Or(tool.Input, s.openTools[call].Input)
 			delete(s.openTools, call)
 		}
 		s.watchdog.pause("tool "+call, tool.Status == turn.ToolStarted)
 		s.send(turn.Event{Type: turn.EventTool, Tool: &tool})
 	})
+}
+
+// excerpt returns the start and the end of a text. Secrets are hidden first, since half a secret would no longer be
+// recognised.
+func (s *Stream) excerpt(text string) string {
+	if text == "" {
+		return ""
+	}
+	return validUTF8(clip.Middle(s.redact(text), maxToolTextBytes))
 }
 
 // OpenTool returns the call with this ID, if it has started and not ended.

@@ -123,7 +123,7 @@ func TestReadClaudeHoldsLittleOfAHugeFile(t *testing.T) {
 	if !errors.Is(err, broken) || !past.Omitted || size < 40_000 || size > 48_000 {
 		t.Fatalf("got %d characters and %v", size, err)
 	}
-	if past.Messages[len(past.Messages)-1] != said("newest") || gauge.live > 10<<20 {
+	if !reflect.DeepEqual(past.Messages[len(past.Messages)-1], said("newest")) || gauge.live > 10<<20 {
 		t.Errorf("the newest message is lost, or the heap held %d bytes", gauge.live)
 	}
 }

@@ -88,7 +88,7 @@ func TestPreludeAndHistoryTellTheSame(t *testing.T) {
 	}
 	history := []turn.Message{said(summary + "\n\n(earlier messages omitted)"), said("a <b>\nc"), answered("d")}
 	if got := past.History(); !reflect.DeepEqual(got, history) {
-		t.Errorf("got %q", got)
+		t.Errorf("got %+v", got)
 	}
 	if empty := (Past{Omitted: true}); empty.Prelude("new") != "new" || len(empty.History()) != 0 {
 		t.Error("an empty past added something")

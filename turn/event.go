@@ -25,19 +25,22 @@ const (
 	EventThinking EventType = "thinking"
 	// EventTool reports in Tool that a tool call has started or ended.
 	EventTool EventType = "tool"
+	// EventApproval reports in Approval that a tool call waits for a person, or what became of that question.
+	EventApproval EventType = "approval"
 	// EventDone is the last event, and carries the finished turn.
 	EventDone EventType = "done"
 )
 
 // Event is one step of a turn's progress.
 type Event struct {
-	Cursor Cursor    `json:"cursor"`
-	Type   EventType `json:"type"`
-	Text   string    `json:"text,omitempty"`
-	Model  string    `json:"model,omitempty"`
-	Worker string    `json:"worker,omitempty"`
-	Tool   *Tool     `json:"tool,omitempty"`
-	Turn   *Turn     `json:"turn,omitempty"`
+	Cursor   Cursor    `json:"cursor"`
+	Type     EventType `json:"type"`
+	Text     string    `json:"text,omitempty"`
+	Model    string    `json:"model,omitempty"`
+	Worker   string    `json:"worker,omitempty"`
+	Tool     *Tool     `json:"tool,omitempty"`
+	Approval *Approval `json:"approval,omitempty"`
+	Turn     *Turn     `json:"turn,omitempty"`
 }
 
 // Cursor is a position among a turn's events, written "fence-index". The zero cursor lies before the first event.

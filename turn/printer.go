@@ -40,7 +40,7 @@ func (p *Printer) Print(event Event) (text string, voided bool) {
 			tail, continues := strings.CutPrefix(event.Turn.Text, p.Text())
 			return tail, !continues
 		}
-	case EventStatus, EventThinking, EventTool:
+	case EventStatus, EventThinking, EventTool, EventApproval:
 	}
 	return text, voided
 }

@@ -19,11 +19,15 @@ type Request struct {
 	Fallbacks []string `json:"fallbacks,omitzero"`
 	System    string   `json:"system,omitempty"`
 	Images    []Image  `json:"images,omitempty"`
+	Files     []File   `json:"files,omitempty"`
 	Think     Think    `json:"think,omitempty"`
 	Agent     string   `json:"agent,omitempty"`
 	Channel   string   `json:"channel,omitempty"`
 	// History holds earlier messages for a new conversation to start from.
 	History []Message `json:"history,omitempty"`
+	// Fork, if set, is a successful turn of another conversation. The new conversation starts as a copy of that one, as
+	// it was after that turn.
+	Fork ID `json:"fork,omitempty"`
 	// After, if set, is the turn that this one must directly follow in its conversation.
 	After ID `json:"after,omitempty"`
 	// Metadata is any JSON value; the turn echoes it.
@@ -39,6 +43,20 @@ type Request struct {
 	Stateless bool `json:"stateless,omitempty"`
 	// Attended says that only the waiting caller will ever read the answer, so a bulk replay skips the turn.
 	Attended bool `json:"attended,omitempty"`
+
+	// Tools are the functions that the model may call in this turn. If it does, the turn ends with those calls.
+	Tools      []Function `json:"tools,omitempty"`
+	ToolChoice ToolChoice `json:"toolChoice,omitzero"`
+	// ToolResults answers every call with which the turn before ended. The message may then be empty.
+	ToolResults []ToolResult `json:"toolResults,omitempty"`
+	// Schema is a JSON Schema. The answer is then JSON that fits it, unless the model calls functions.
+	Schema json.RawMessage `json:"schema,omitempty"`
+	// Stop ends the answer before the first of these texts.
+	Stop      []string `json:"stop,omitempty"`
+	MaxTokens int      `json:"maxTokens,omitempty"`
+	Sampling  Sampling `json:"sampling,omitzero"`
+	// Approvals says that someone is there to decide whether a tool call may run.
+	Approvals bool `json:"approvals,omitempty"`
 }
 
 // ConversationName returns the conversation that the request joins or opens.
@@ -82,6 +100,12 @@ const (
 type Message struct {
 	Role    Role   `json:"role"`
 	Content string `json:"content"`
+	// ToolCalls are those with which an assistant's message ended.
+	ToolCalls []ToolCall `json:"toolCalls,omitempty"`
+	// ToolResults, in a user's message, answers the calls of the message before. They come ahead of its Content.
+	ToolResults []ToolResult `json:"toolResults,omitempty"`
+	// Files are those that a user's message came with.
+	Files []File `json:"files,omitempty"`
 }
 
 // Think is how hard the model should reason. The empty level leaves that to the backend.

@@ -20,8 +20,10 @@ type Tool struct {
 	Status ToolStatus `json:"status"`
 	// SideEffects marks a write, exec or MCP tool, other than the bridge's read-only ones.
 	SideEffects bool `json:"sideEffects,omitempty"`
-	// Input is the start of what a call with side effects was asked to do: its command, path or arguments.
-	Input string `json:"input,omitempty"`
+	// Input is what the call was asked to do: its command, its path with any diff on the lines below, or its arguments.
+	// Output is what a call that has ended gave back. Both lose their middle if they are long.
+	Input  string `json:"input,omitempty"`
+	Output string `json:"output,omitempty"`
 }
 
 // toolsKept is how many tool calls of any kind an attempt records. After those, it records up to as many more that were

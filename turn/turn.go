@@ -30,6 +30,16 @@ type Turn struct {
 	Text string `json:"text"`
 	// LastMessage is the last of those messages, if there were several.
 	LastMessage string `json:"lastMessage,omitempty"`
+	// StopReason says why the answer of a successful turn ended. With StopSequence, StopText is the request's stop text
+	// that ended it.
+	StopReason StopReason `json:"stopReason,omitempty"`
+	StopText   string     `json:"stopText,omitempty"`
+	// ToolCalls are the calls of the request's tools with which the answer ended.
+	ToolCalls []ToolCall `json:"toolCalls,omitempty"`
+	// Ignored lists what the request asked for and Model cannot honour.
+	Ignored []Option `json:"ignored,omitempty"`
+	// Approvals lists the tool calls that were put to a person, oldest first.
+	Approvals []Approval `json:"approvals,omitempty"`
 	// Preview is the start of the user's message.
 	Preview string `json:"preview,omitempty"`
 	// Model is the model that answered, that is running, or that will be tried next.
@@ -55,6 +65,20 @@ type Turn struct {
 	StartedAt  time.Time `json:"startedAt,omitzero"`
 	FinishedAt time.Time `json:"finishedAt,omitzero"`
 }
+
+// StopReason is why an answer ended.
+type StopReason string
+
+// The stop reasons.
+const (
+	// StopEnd says that the model had no more to say.
+	StopEnd StopReason = "end"
+	// StopToolCalls says that the model waits for the results of Turn.ToolCalls.
+	StopToolCalls StopReason = "tool_calls"
+	// StopSequence says that the answer reached one of the request's stop texts, and StopLength its MaxTokens.
+	StopSequence StopReason = "stop"
+	StopLength   StopReason = "length"
+)
 
 // Session is the CLI session in which a turn ran.
 type Session struct {

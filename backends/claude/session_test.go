@@ -89,7 +89,9 @@ func TestCompactLeavesASummaryForThePrelude(t *testing.T) {
 
 	past, err := Backend().ReadTranscript(bytes.NewReader(r.Journal), 48_000)
 	if err != nil || !strings.Contains(past.Summary, "fact-before") ||
-		!slices.Contains(past.Messages, turn.Message{Role: turn.User, Content: "fact-after"}) {
+		!slices.ContainsFunc(past.Messages, func(m turn.Message) bool {
+			return m.Role == turn.User && m.Content == "fact-after"
+		}) {
 		t.Errorf("the past is %+v: %v", past, err)
 	}
 	r.Move()

@@ -1,7 +1,10 @@
 // Package clip shortens text for messages and previews.
 package clip
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 // Text returns text unchanged if it has at most limit bytes. Otherwise it cuts it to that size, without splitting a
 // character, and adds an ellipsis.
@@ -10,4 +13,15 @@ func Text(text string, limit int) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
+
+// Middle returns text if it has at most limit bytes, and otherwise that much of its start and its end, with a line
+// between them that says how much is missing.
+func Middle(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	start := strings.ToValidUTF8(text[:limit/2], "")
+	end := strings.ToValidUTF8(text[len(text)-limit/2:], "")
+	return fmt.Sprintf("%s\n… (%d bytes left out) …\n%s", start, len(text)-len(start)-len(end), end)
 }

@@ -41,9 +41,10 @@ var anthropicRefusals = map[Failure]refusal{
 type anthropicWire struct{}
 
 type anthropicBlock struct {
-	Type, Text string
-	Content    json.RawMessage
-	Source     struct{ Data string }
+	Type, Text, ID, Name string
+	Content, Input       json.RawMessage
+	CallID               string `json:"tool_use_id"`
+	Source               struct{ Data string }
 }
 
 func (s *Server) routeAnthropic(routes *http.ServeMux) {
@@ -86,10 +87,12 @@ func (anthropicWire) parse(_ *http.Request, request *Request) error {
 
 func (b anthropicBlock) record(role string, request *Request) {
 	switch {
-	case b.Type == "image":
-		request.addImage(b.Source.Data)
+	case b.Type == "image" || b.Type == "document":
+		request.addMedia(b.Source.Data)
 	case b.Type == "tool_result":
-		request.ToolResults = append(request.ToolResults, textOf(b.Content))
+		request.addResult(b.CallID, textOf(b.Content))
+	case b.Type == "tool_use":
+		request.Calls = append(request.Calls, PastCall{ID: b.ID, Name: b.Name, Arguments: string(b.Input)})
 	case b.Type != "text":
 	case role == "user":
 		request.addUser(b.Text, claudeInjected...)
@@ -124,18 +127,16 @@ func (anthropicWire) answer(w http.ResponseWriter, request Request, reply reply)
 		"id": newID("msg_"), "type": "message", "role": "assistant", "model": request.Model, "usage": usage,
 	}
 	stop := anthropicEndings[reply.ending]
-	var use object
-	if reply.call != nil {
+	if reply.calls != nil {
 		stop = "tool_use"
-		use = object{
-			"type": "tool_use", "id": newID("toolu_"), "name": reply.call.name, "input": object{},
-		}
+	}
+	use := func(name, input string) object {
+		return object{"type": "tool_use", "id": newID("toolu_"), "name": name, "input": json.RawMessage(input)}
 	}
 	if !request.Stream {
 		content := []object{{"type": "text", "text": reply.text()}}
-		if use != nil {
-			use["input"] = json.RawMessage(reply.call.input)
-			content = append(content, use)
+		for _, call := range reply.calls {
+			content = append(content, use(call.name, call.input))
 		}
 		message["content"], message["stop_reason"] = content, stop
 		sendJSON(w, http.StatusOK, message)
@@ -170,9 +171,9 @@ func (anthropicWire) answer(w http.ResponseWriter, request Request, reply reply)
 		begun = true
 	}
 	end()
-	if use != nil {
-		start(use)
-		add(object{"type": "input_json_delta", "partial_json": reply.call.input})
+	for _, call := range reply.calls {
+		start(use(call.name, "{}"))
+		add(object{"type": "input_json_delta", "partial_json": call.input})
 		end()
 	}
 	sendEvent(w, "message_delta", object{

@@ -45,7 +45,15 @@ func (chatWire) parse(_ *http.Request, request *Request) error {
 			Content parts[struct {
 				Type, Text string
 				Image      struct{ URL string } `json:"image_url"`
+				File       struct {
+					Data string `json:"file_data"`
+				}
 			}]
+			CallID string `json:"tool_call_id"`
+			Calls  []struct {
+				ID       string
+				Function struct{ Name, Arguments string }
+			} `json:"tool_calls"`
 		}
 		Tools []struct{ Function struct{ Name string } }
 	}
@@ -57,16 +65,22 @@ func (chatWire) parse(_ *http.Request, request *Request) error {
 		request.Tools = append(request.Tools, tool.Function.Name)
 	}
 	for _, message := range body.Messages {
+		for _, call := range message.Calls {
+			request.Calls = append(request.Calls,
+				PastCall{ID: call.ID, Name: call.Function.Name, Arguments: call.Function.Arguments})
+		}
 		for _, part := range message.Content {
 			switch {
+			case part.Type == "file":
+				request.addMedia(part.File.Data)
 			case part.Type == "image_url":
-				request.addImage(part.Image.URL)
+				request.addMedia(part.Image.URL)
 			case message.Role == "user":
 				request.addUser(part.Text)
 			case message.Role == "assistant":
 				request.AssistantTexts = append(request.AssistantTexts, part.Text)
 			case message.Role == "tool":
-				request.ToolResults = append(request.ToolResults, part.Text)
+				request.addResult(message.CallID, part.Text)
 			default:
 				request.addSystem(part.Text)
 			}
@@ -99,12 +113,11 @@ func (chatWire) answer(w http.ResponseWriter, request Request, reply reply) {
 	}
 	completion := object{"id": newID("chatcmpl-"), "created": time.Now().Unix(), "model": request.Model}
 	finish, last := chatEndings[reply.ending], object{}
-	if reply.call != nil {
-		function := object{"name": reply.call.name, "arguments": reply.call.input}
-		finish = "tool_calls"
-		last["tool_calls"] = []object{
-			{"index": 0, "id": newID("call_"), "type": "function", "function": function},
-		}
+	var calls []object
+	for index, call := range reply.calls {
+		function := object{"name": call.name, "arguments": call.input}
+		calls = append(calls, object{"index": index, "id": newID("call_"), "type": "function", "function": function})
+		finish, last["tool_calls"] = "tool_calls", calls
 	}
 	if !request.Stream {
 		last["role"], last["content"] = "assistant", reply.text()

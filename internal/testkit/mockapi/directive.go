@@ -43,6 +43,16 @@ func Long(deltas int) string { return " MOCK:long=" + strconv.Itoa(deltas) }
 // another, and the answer is then "tool said: " and their results.
 func Tool(name, input string) string { return " MOCK:tool=" + name + " " + input }
 
+// Call says "Let me check." and calls a caller's function, under whatever name the request offers it. All of a line's
+// calls are made at once, and the answer is then "tool said: " and their results. With Tool, they join its last call.
+func Call(name, arguments string) string { return " MOCK:call=" + name + " " + arguments }
+
+// Rounds makes the line's calls that many times, each time after their results have come.
+func Rounds(count int) string { return " MOCK:rounds=" + strconv.Itoa(count) }
+
+// Say answers with exactly this text, after any tool calls. It must be on one line, and may have \n for a line break.
+func Say(text string) string { return " MOCK:say " + text }
+
 // Failure is a way of refusing a request. All but Quota are named after the class that they should lead to.
 type Failure string
 
@@ -81,7 +91,9 @@ type script struct {
 	ending                              Ending
 	gate                                string
 	extraDeltas                         int
-	calls                               []call
+	calls, batch                        []call
+	rounds                              int
+	say                                 string
 }
 
 type call struct{ name, input string }
@@ -120,9 +132,29 @@ func parseScript(prompt string) script {
 			plan.gate = value
 		case "long":
 			plan.extraDeltas, _ = strconv.Atoi(value)
+		case "call":
+			plan.batch = append(plan.batch, call{name: value, input: strings.TrimSpace(rest)})
+		case "rounds":
+			plan.rounds, _ = strconv.Atoi(value)
+		case "say":
+			plan.say = strings.ReplaceAll(strings.TrimSpace(rest), `\n`, "\n")
 		case "tool":
 			plan.calls = append(plan.calls, call{name: value, input: strings.TrimSpace(rest)})
 		}
 	}
 	return plan
+}
+
+// nextCalls returns the calls to make once that many have their results.
+func (s script) nextCalls(request Request) (calls []call) {
+	done := len(request.ToolResults)
+	if done < len(s.calls) {
+		calls = append(calls, s.calls[done])
+	}
+	if done >= len(s.calls)-1 && done < len(s.calls)+len(s.batch)*max(s.rounds, 1) {
+		for _, function := range s.batch {
+			calls = append(calls, call{name: request.Offered(function.name), input: function.input})
+		}
+	}
+	return calls
 }

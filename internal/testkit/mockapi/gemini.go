@@ -33,9 +33,12 @@ type geminiWire struct{}
 type geminiContent struct {
 	Role  string
 	Parts []struct {
-		Text             string
-		InlineData       *struct{ Data string }
-		FunctionResponse *struct{ Response json.RawMessage }
+		Text                           string
+		InlineData                     *struct{ Data string }
+		FunctionCall, FunctionResponse *struct {
+			ID, Name       string
+			Args, Response json.RawMessage
+		}
 	}
 }
 
@@ -83,9 +86,12 @@ func (c geminiContent) record(request *Request) {
 	for _, part := range c.Parts {
 		switch {
 		case part.InlineData != nil:
-			request.addImage(part.InlineData.Data)
+			request.addMedia(part.InlineData.Data)
 		case part.FunctionResponse != nil:
-			request.ToolResults = append(request.ToolResults, string(part.FunctionResponse.Response))
+			request.addResult(part.FunctionResponse.ID, string(part.FunctionResponse.Response))
+		case part.FunctionCall != nil:
+			call := part.FunctionCall
+			request.Calls = append(request.Calls, PastCall{ID: call.ID, Name: call.Name, Arguments: string(call.Args)})
 		case c.Role != "model":
 			// The driver puts a word joiner, as a part of its own, before a text that looks like a command.
 			request.addUser(part.Text, "<session_context>", "<environment_context>", "\u2060")
@@ -121,8 +127,8 @@ func (geminiWire) answer(w http.ResponseWriter, request Request, reply reply) {
 	} else {
 		closing = append(closing, object{"text": reply.text()})
 	}
-	if reply.call != nil {
-		function := object{"name": reply.call.name, "args": json.RawMessage(reply.call.input)}
+	for _, call := range reply.calls {
+		function := object{"name": call.name, "args": json.RawMessage(call.input)}
 		closing = append(closing, object{"functionCall": function, "thoughtSignature": "bW9jaw=="})
 	}
 

@@ -30,7 +30,7 @@ type reply struct {
 	// deltas yields the text in pieces. It waits where the script says so, and aborts the handler to drop the
 	// connection.
 	deltas iter.Seq[string]
-	call   *call
+	calls  []call
 	blocks bool
 	ending Ending
 }
@@ -40,26 +40,28 @@ func (r reply) text() string { return strings.Join(slices.Collect(r.deltas), "")
 func (s *Server) compose(ctx context.Context, request Request, plan script) reply {
 	var answer reply
 	text := Echo(plan.echo, len(request.UserTexts))
-	done := len(request.ToolResults)
+	calls := plan.nextCalls(request)
 	switch {
 	case request.Compaction:
 		text = "The user said: " + strings.Join(request.UserTexts[:len(request.UserTexts)-1], "; ") + "\nThat is all."
-	case done < len(plan.calls):
+	case len(calls) > 0:
 		text = "Let me check."
-		answer.call = &plan.calls[done]
-	case done > 0:
+		answer.calls = calls
+	case plan.say != "":
+		text = plan.say
+	case len(request.ToolResults) > 0:
 		text = "tool said: " + strings.Join(request.ToolResults, "\n")
 	}
 	answer.blocks = plan.blocks
-	if answer.call == nil {
+	if answer.calls == nil {
 		answer.ending = plan.ending
 	}
 	if plan.think {
 		answer.thinking = Thought
 	}
 	answer.deltas = func(yield func(string) bool) {
-		// Every text starts with three ASCII characters, so this cuts no character in two.
-		if plan.empty || !yield(text[:3]) || !yield(text[3:]) {
+		start := fmt.Sprintf("%.3s", text)
+		if plan.empty || !yield(start) || !yield(text[len(start):]) {
 			return
 		}
 		s.stall(ctx, plan)

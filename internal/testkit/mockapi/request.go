@@ -2,11 +2,14 @@ package mockapi
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/turnpike/turnpike/turn"
 )
 
 // Vendor is one of the APIs that the mock speaks.
@@ -38,11 +41,52 @@ type Request struct {
 	Tools []string
 	// ToolResults holds the results of the tool calls since the last user text.
 	ToolResults []string
-	Stream      bool
+	// Calls holds every tool call in the request's history, with its result.
+	Calls []PastCall
+	// Orphans counts the results that follow no call, or a call that has its result already.
+	Orphans int
+	// Documents holds the decoded bytes of every PDF.
+	Documents [][]byte
+	Stream    bool
 	// Compaction marks a CLI's request for a summary, which is answered with all the user texts.
 	Compaction bool
 	Header     http.Header
 	Body       []byte
+}
+
+// PastCall is a tool call in a request's history.
+type PastCall struct {
+	ID, Name, Arguments string
+	Result              string
+	Answered            bool
+}
+
+// Offered returns the name under which the request offers a caller's function: with a CLI's prefix, or as an alias.
+// It returns the name itself if no tool is like it.
+func (r Request) Offered(function string) string {
+	plain := strings.NewReplacer("-", "_", ".", "_")
+	best := ""
+	for _, tool := range r.Tools {
+		name := tool
+		for _, prefix := range []string{"mcp__caller__", "mcp__caller/", "mcp_caller_"} {
+			name = strings.TrimPrefix(name, prefix)
+		}
+		isAlias := strings.HasSuffix(name, "_"+turn.Hash(function)[:8])
+		if (plain.Replace(name) == plain.Replace(function) || isAlias) && len(tool) > len(best) {
+			best = tool
+		}
+	}
+	return cmp.Or(best, function)
+}
+
+func (r *Request) addResult(id, result string) {
+	r.ToolResults = append(r.ToolResults, result)
+	at := slices.IndexFunc(r.Calls, func(call PastCall) bool { return call.ID == id && !call.Answered })
+	if at < 0 {
+		r.Orphans++
+		return
+	}
+	r.Calls[at].Result, r.Calls[at].Answered = result, true
 }
 
 // Prompt returns the last user text.
@@ -78,10 +122,15 @@ func (r *Request) addUser(text string, injected ...string) {
 	}
 }
 
-// addImage takes base64, bare or in a data URL. What does not decode is recorded as far as it does.
-func (r *Request) addImage(encoded string) {
-	image, _ := base64.StdEncoding.DecodeString(encoded[strings.IndexByte(encoded, ',')+1:])
-	r.Images = append(r.Images, image)
+// addMedia takes an image or a PDF in base64, bare or in a data URL. What does not decode is recorded as far as it
+// does.
+func (r *Request) addMedia(encoded string) {
+	data, _ := base64.StdEncoding.DecodeString(encoded[strings.IndexByte(encoded, ',')+1:])
+	if (turn.File{Data: data}).IsPDF() {
+		r.Documents = append(r.Documents, data)
+	} else {
+		r.Images = append(r.Images, data)
+	}
 }
 
 // parts is a list that the APIs also accept as a string, which stands for one part with that text.

@@ -23,11 +23,14 @@ type responsesWire struct{}
 
 type responsesItem struct {
 	Type, Role, Text string
+	Name, Input      string
+	CallID           string `json:"call_id"`
 	Content          parts[struct {
 		Type, Text string
 		Image      string `json:"image_url"`
+		File       string `json:"file_data"`
 	}]
-	Output, Tools json.RawMessage
+	Arguments, Output, Tools json.RawMessage
 }
 
 type responsesTool struct {
@@ -76,12 +79,15 @@ func (item responsesItem) record(request *Request) {
 		request.addUser(compactionTrigger)
 	}
 	if strings.HasSuffix(item.Type, "_output") {
-		request.ToolResults = append(request.ToolResults, textOf(item.Output)+string(item.Tools))
+		request.addResult(item.CallID, textOf(item.Output)+string(item.Tools))
+	} else if item.CallID != "" {
+		arguments := cmp.Or(item.Input, textOf(item.Arguments))
+		request.Calls = append(request.Calls, PastCall{ID: item.CallID, Name: item.Name, Arguments: arguments})
 	}
 	for _, part := range item.Content {
 		switch {
-		case part.Type == "input_image":
-			request.addImage(part.Image)
+		case part.Type == "input_image" || part.Type == "input_file":
+			request.addMedia(cmp.Or(part.Image, part.File))
 		case item.Role == "user":
 			request.addUser(part.Text, codexInjected...)
 		case item.Role == "assistant":
@@ -128,7 +134,7 @@ func (responsesWire) answer(w http.ResponseWriter, request Request, reply reply)
 	message := object{
 		"type": "message", "role": "assistant", "id": newID("msg_"), "phase": "final_answer", "content": []object{},
 	}
-	if reply.call != nil {
+	if reply.calls != nil {
 		message["phase"] = "commentary"
 	}
 	begin(message)
@@ -146,8 +152,8 @@ func (responsesWire) answer(w http.ResponseWriter, request Request, reply reply)
 		message["content"] = blocks
 	}
 	finish(message)
-	if reply.call != nil {
-		finish(responsesCall(*reply.call))
+	for _, call := range reply.calls {
+		finish(responsesCall(call))
 	}
 	if request.Prompt() == compactionTrigger {
 		finish(object{"type": "compaction", "encrypted_content": text.String()})

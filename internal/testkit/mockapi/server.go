@@ -34,6 +34,7 @@ type Server struct {
 	seen          map[string]bool
 	failedVendors map[Vendor]Failure
 	failedKeys    map[string]Failure
+	scripted      map[string][]string
 }
 
 // protocol is one vendor's wire format.
@@ -49,7 +50,7 @@ func Start() *Server {
 	ctx, shutdown := context.WithCancel(context.Background())
 	s := &Server{
 		shutdown: shutdown, changed: make(chan struct{}), released: map[string]bool{}, seen: map[string]bool{},
-		failedVendors: map[Vendor]Failure{}, failedKeys: map[string]Failure{},
+		failedVendors: map[Vendor]Failure{}, failedKeys: map[string]Failure{}, scripted: map[string][]string{},
 	}
 	routes := http.NewServeMux()
 	s.routeAnthropic(routes)
@@ -78,6 +79,11 @@ func (s *Server) FailVendor(vendor Vendor, failure Failure) {
 // FailKey fails every later request that carries a key. None ends that.
 func (s *Server) FailKey(key string, failure Failure) {
 	s.update(func() { s.failedKeys[key] = failure })
+}
+
+// Script answers the next requests that mention a word as if these were their prompts, one each and in order.
+func (s *Server) Script(word string, prompts ...string) {
+	s.update(func() { s.scripted[word] = prompts })
 }
 
 // Release lets the answers that wait at Gate(name) go on, now and from now on.
@@ -184,7 +190,12 @@ func (s *Server) record(request Request) script {
 				s.seen[plan.line] = true
 			}
 		}
-		if plan.late && len(request.ToolResults) < len(plan.calls) {
+		for word, texts := range s.scripted {
+			if len(texts) > 0 && request.Mentions(word) {
+				plan, s.scripted[word] = parseScript(texts[0]), texts[1:]
+			}
+		}
+		if plan.late && len(plan.nextCalls(request)) > 0 {
 			plan.failure = None
 		}
 		plan.failure = cmp.Or(s.failedKeys[request.Key], s.failedVendors[request.Vendor], plan.failure)
