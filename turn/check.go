@@ -1,8 +1,12 @@
 package turn
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
+	"math"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -10,18 +14,25 @@ import (
 
 const (
 	maxFallbacks = 16
-	// maxMetadataDepth leaves room for the records and replies that hold the metadata, within what JSON readers take.
+	// maxDepth leaves room for the records and replies that hold a caller's JSON, within what JSON readers take.
 	// Some common ones stop at 128 levels.
-	maxMetadataDepth = 100
+	maxDepth = 100
 	// maxStoredMetadata leaves the other half of a NATS message for the rest of a turn's entry.
 	maxStoredMetadata = 512 << 10
 )
 
 // CheckText refuses a request with text that is not valid UTF-8, which encoding it as JSON would silently alter.
 func (r Request) CheckText() error {
-	texts := []string{r.Message, r.System, r.Conversation, r.Key, r.Channel, r.User, string(r.Metadata)}
+	texts := []string{
+		r.System, r.Conversation, r.Key, r.Channel, r.User, string(r.Metadata), string(r.Schema), r.ToolChoice.Name,
+	}
+	texts = append(texts, r.Stop...)
+	for _, tool := range r.Tools {
+		texts = append(texts, tool.Name, tool.Description, string(tool.Parameters))
+	}
+	texts = r.UserMessage().appendTexts(texts)
 	for _, message := range r.History {
-		texts = append(texts, message.Content)
+		texts = message.appendTexts(texts)
 	}
 	for _, text := range texts {
 		if !utf8.ValidString(text) {
@@ -31,42 +42,28 @@ func (r Request) CheckText() error {
 	return nil
 }
 
-// Check refuses a request that is malformed or past a limit, naming the cause.
+func (m Message) appendTexts(texts []string) []string {
+	texts = append(texts, m.Content)
+	for _, call := range m.ToolCalls {
+		texts = append(texts, call.ID, call.Name, string(call.Arguments))
+	}
+	for _, result := range m.ToolResults {
+		texts = append(texts, result.ID, result.Content)
+	}
+	for _, file := range m.Files {
+		texts = append(texts, file.Name, file.MimeType)
+	}
+	return texts
+}
+
+// Check refuses a request that is malformed or past a limit, naming the cause. It does not compile schemas.
 func (l Limits) Check(r Request) error {
-	historyBytes, imageBytes := 0, 0
-	for index, message := range r.History {
-		if message.Role != User && message.Role != Assistant {
-			return Refuse(CodeInvalid, "history[%d] has the role %.40q; use %q or %q",
-				index, message.Role, User, Assistant)
-		}
-		historyBytes += len(message.Role) + len(message.Content)
-	}
-	for _, image := range r.Images {
-		imageBytes += len(image.Data)
-	}
-	for _, size := range []struct {
-		what, setting string
-		actual, limit int
-	}{
-		{"bytes of message", "MAX_MESSAGE_BYTES", len(r.Message), l.MessageBytes},
-		{"bytes of system prompt", "MAX_SYSTEM_BYTES", len(r.System), l.SystemBytes},
-		{"bytes of history", "MAX_HISTORY_BYTES", historyBytes, l.HistoryBytes},
-		{"images", "MAX_IMAGES", len(r.Images), l.Images},
-		{"bytes of images", "MAX_IMAGE_BYTES", imageBytes, l.ImageBytes},
-		{"bytes of metadata", "MAX_METADATA_BYTES", len(r.Metadata), l.MetadataBytes},
-		{"bytes of conversation id", "MAX_ID_BYTES", len(r.Conversation), l.IDBytes},
-		{"bytes of key", "MAX_ID_BYTES", len(r.Key), l.IDBytes},
-		{"bytes of user", "MAX_ID_BYTES", len(r.User), l.IDBytes},
-		{"bytes of channel", "MAX_ID_BYTES", len(r.Channel), l.IDBytes},
-	} {
-		if size.actual > size.limit {
-			return Refuse(CodeTooLarge, "the request has %d %s, and the limit is %d (TURNPIKE_%s)",
-				size.actual, size.what, size.limit, size.setting)
-		}
+	if err := l.checkSizes(r); err != nil {
+		return err
 	}
 	longestRun, longestWait := int(l.Run/time.Second), int(l.Wait/time.Second)
 	switch {
-	case strings.TrimSpace(r.Message) == "" && len(r.Images) == 0:
+	case strings.TrimSpace(r.Message) == "" && r.OnlyText():
 		return Refuse(CodeInvalid, "the message is empty")
 	case len(r.Fallbacks) > maxFallbacks:
 		return Refuse(CodeInvalid, "the request has %d fallbacks, and the limit is %d", len(r.Fallbacks), maxFallbacks)
@@ -78,9 +75,6 @@ func (l Limits) Check(r Request) error {
 		return Refuse(CodeInvalid, "priority %.40q is not %q or %q", r.Priority, PriorityNormal, PriorityBatch)
 	case r.After != "" && len(r.History) > 0:
 		return Refuse(CodeInvalid, "history seeds a new conversation, so it cannot go with after")
-	}
-	if err := checkMetadata(r.Metadata); err != nil {
-		return err
 	}
 	for index, image := range r.Images {
 		if err := image.check(index); err != nil {
@@ -95,7 +89,53 @@ func (l Limits) Check(r Request) error {
 			return err
 		}
 	}
-	return r.CheckText()
+	return cmp.Or(r.CheckText(), checkMetadata(r.Metadata), r.checkFork(), r.checkAnswer(), r.checkTools(),
+		l.checkFiles(r.Files), l.checkDialogue(r))
+}
+
+func (r Request) checkFork() error {
+	switch {
+	case r.Fork == "":
+		return nil
+	case len(r.History) > 0 || r.After != "":
+		return Refuse(CodeInvalid, "fork gives a new conversation its past, so it cannot go with history or after")
+	case r.Stateless:
+		return Refuse(CodeInvalid, "a stateless turn has no conversation, so it cannot go with fork; send history")
+	default:
+		return r.Fork.Check()
+	}
+}
+
+// checkAnswer checks the fields that shape the answer.
+func (r Request) checkAnswer() error {
+	if index := slices.Index(r.Stop, ""); index >= 0 {
+		return Refuse(CodeInvalid, "stop[%d] is empty, and would end every answer before it began", index)
+	}
+	if r.MaxTokens < 0 || r.MaxTokens > math.MaxInt32 {
+		return Refuse(CodeInvalid, "maxTokens must be between 1 and %d", math.MaxInt32)
+	}
+	if isGiven(r.Schema) {
+		if err := checkObject("schema", r.Schema); err != nil {
+			return err
+		}
+	}
+	return r.Sampling.check()
+}
+
+// checkObject refuses a value that is not a JSON object, or that is too deep to be stored and read back.
+func checkObject(what string, value json.RawMessage) error {
+	if depth := nesting(value); depth > maxDepth {
+		return Refuse(CodeInvalid, "%s is nested %d deep, and the limit is %d", what, depth, maxDepth)
+	}
+	if !json.Valid(value) || bytes.TrimSpace(value)[0] != '{' {
+		return Refuse(CodeInvalid, "%s must be a JSON object", what)
+	}
+	return nil
+}
+
+// isGiven reports whether an optional JSON value is there. As for every other field, null means that it is not.
+func isGiven(value json.RawMessage) bool {
+	return len(value) > 0 && string(bytes.TrimSpace(value)) != "null"
 }
 
 // checkMetadata refuses metadata that could not be stored and read back, whatever the limits allow.
@@ -103,10 +143,10 @@ func checkMetadata(metadata json.RawMessage) error {
 	if len(metadata) == 0 {
 		return nil
 	}
-	if depth := nesting(metadata); depth > maxMetadataDepth {
+	if depth := nesting(metadata); depth > maxDepth {
 		return Refuse(CodeInvalid,
 			"metadata is nested %d deep, and the limit is %d; flatten it, or send it as a string",
-			depth, maxMetadataDepth)
+			depth, maxDepth)
 	}
 	stored, err := json.Marshal(metadata)
 	if err != nil {

@@ -2,6 +2,7 @@ package turn
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"io"
@@ -38,6 +39,9 @@ func RefuseJSON(err error) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return Refuse(CodeInvalid, "the body is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
 	}
+	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
+		return Refuse(CodeInvalid, "the data of an image or a file is not valid: %v", err)
+	}
 	mismatch, mismatched := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case err == nil:
@@ -60,9 +64,14 @@ func jsonKind(target reflect.Type) string {
 		return "a string"
 	case reflect.Bool:
 		return "true or false"
-	case reflect.Int:
+	case reflect.Int, reflect.Int64:
 		return "a whole number"
+	case reflect.Float64:
+		return "a number"
 	case reflect.Slice:
+		if target.Elem().Kind() == reflect.Uint8 {
+			return "a string in base64"
+		}
 		return "an array"
 	default:
 		return "an object"

@@ -66,10 +66,10 @@ func (c *ToolChoice) UnmarshalJSON(data []byte) error {
 	if json.Unmarshal(data, &c.Mode) == nil {
 		return nil
 	}
-	var named map[string]string
-	if json.Unmarshal(data, &named) != nil || len(named) != 1 || named["name"] == "" {
+	named, err := Decode[namedChoice](data)
+	if err != nil || named.Name == "" {
 		return errors.New(`toolChoice must be "auto", "none", "required" or {"name": "a tool's name"}`)
 	}
-	c.Name = named["name"]
+	c.Name = named.Name
 	return nil
 }

@@ -72,6 +72,29 @@ func (r Request) ID(account string) ID {
 	return NewConversationID(account, r.ConversationName()).Turn(r.Key)
 }
 
+// UserMessage returns what the request adds to the dialogue, apart from its images.
+func (r Request) UserMessage() Message {
+	return Message{Role: User, Content: r.Message, ToolResults: r.ToolResults, Files: r.Files}
+}
+
+// OnlyText reports whether the message comes without images, files and results. Only such a message can be a command,
+// since a command would lose them.
+func (r Request) OnlyText() bool { return len(r.Images)+len(r.Files)+len(r.ToolResults) == 0 }
+
+// WithoutNulls returns the request without any schema that is JSON's null, which means that there is none.
+func (r Request) WithoutNulls() Request {
+	if !isGiven(r.Schema) {
+		r.Schema = nil
+	}
+	r.Tools = slices.Clone(r.Tools)
+	for index, tool := range r.Tools {
+		if !isGiven(tool.Parameters) {
+			r.Tools[index].Parameters = nil
+		}
+	}
+	return r
+}
+
 // Priority is a turn's rank among those of its own account. The empty one is PriorityNormal.
 type Priority string
 

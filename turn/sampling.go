@@ -1,5 +1,7 @@
 package turn
 
+import "math"
+
 // Sampling holds the settings that shape how a model picks its tokens. A nil one is left to the model.
 type Sampling struct {
 	Temperature      *float64 `json:"temperature,omitempty"`
@@ -44,4 +46,25 @@ func (s Sampling) Options() (options []Option) {
 		}
 	}
 	return options
+}
+
+// check allows the widest range that any vendor takes.
+func (s Sampling) check() error {
+	for _, setting := range []struct {
+		option      Option
+		value       *float64
+		least, most float64
+	}{
+		{OptionTemperature, s.Temperature, 0, 2}, {OptionTopP, s.TopP, 0, 1},
+		{OptionFrequencyPenalty, s.FrequencyPenalty, -2, 2}, {OptionPresencePenalty, s.PresencePenalty, -2, 2},
+	} {
+		if value := setting.value; value != nil && (*value < setting.least || *value > setting.most || math.IsNaN(*value)) {
+			return Refuse(CodeInvalid, "%s is %g; give a number from %g to %g",
+				setting.option, *value, setting.least, setting.most)
+		}
+	}
+	if s.TopK != nil && *s.TopK < 0 {
+		return Refuse(CodeInvalid, "topK is %d; give 0 or more", *s.TopK)
+	}
+	return nil
 }

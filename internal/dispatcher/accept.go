@@ -98,7 +98,11 @@ func isLarge(request *turn.Request) bool {
 	if request == nil {
 		return false
 	}
-	return len(request.Message)+len(request.System) > largeText || len(request.Images) > 0 || len(request.History) > 0
+	size := request.UserMessage().Size() + len(request.System) + len(request.Schema)
+	for _, tool := range request.Tools {
+		size += len(tool.Description) + len(tool.Parameters)
+	}
+	return size > largeText || len(request.Images) > 0 || len(request.History) > 0
 }
 
 // admit refuses a turn if its conversation's queue is full, or if it cannot have the place that it asks for there.

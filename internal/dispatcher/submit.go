@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -20,7 +21,7 @@ const (
 
 // Submit returns once the turn is stored. A request without a key gets a random one.
 func (s *Service) Submit(ctx context.Context, account string, request turn.Request) (turn.Turn, error) {
-	request = request.WithKey()
+	request = request.WithKey().WithoutNulls()
 	if err := s.checkRequest(account, request); err != nil {
 		return turn.Turn{}, err
 	}
@@ -47,7 +48,7 @@ func (s *Service) draft(
 	drafted := turn.Turn{
 		ID: request.ID(account), Account: account, Conversation: request.ConversationName(),
 		Priority: request.Priority, User: request.User,
-		Metadata: request.Metadata, Preview: clip.Text(request.Message, previewBytes), CreatedAt: s.fleet.Now(),
+		Metadata: request.Metadata, Preview: preview(*request), CreatedAt: s.fleet.Now(),
 	}
 	plan := lanes.Plan{
 		Digest: digest(*request), RetryWindow: defaultRetryWindow, After: request.After,
@@ -89,12 +90,27 @@ func (s *Service) draft(
 	return lanes.Accept(drafted, plan, "", pinned), nil
 }
 
+// preview returns the start of the message. If there is none, it says what came instead.
+func preview(request turn.Request) string {
+	if strings.TrimSpace(request.Message) != "" {
+		return clip.Text(request.Message, previewBytes)
+	}
+	var parts []string
+	if count := len(request.ToolResults); count > 0 {
+		parts = append(parts, fmt.Sprintf("(tool results: %d)", count))
+	}
+	for _, file := range request.Files {
+		parts = append(parts, "(file: "+file.Name+")")
+	}
+	return clip.Text(strings.Join(parts, " "), previewBytes)
+}
+
 // readCommand returns the operation that a message asks for, or "" if it is for the model. A "/think LEVEL" before
 // other text is no operation: it is taken out of the message, and sets the level for this request alone.
 func readCommand(request *turn.Request) (lanes.Op, error) {
 	request.Think = turn.Think(strings.ToLower(string(request.Think)))
 	command, rest := turn.ParseCommand(request.Message)
-	alone := len(request.Images) == 0 && len(request.History) == 0 && !request.Stateless
+	alone := request.OnlyText() && len(request.History) == 0 && request.Fork == "" && !request.Stateless
 	if command == turn.CommandReset && alone {
 		return lanes.OpReset, nil
 	}
