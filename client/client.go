@@ -158,6 +158,16 @@ func (c *Client) Resume(ctx context.Context, provider string) (turn.LaneStatus, 
 	return call[turn.LaneStatus](ctx, c, turn.CallResume, turn.Target{Provider: provider})
 }
 
+// EndCooldowns ends cooldowns early, and returns those that it ended. Only the operator may call it.
+func (c *Client) EndCooldowns(ctx context.Context, which turn.EndCooldowns) (turn.EndedCooldowns, error) {
+	return call[turn.EndedCooldowns](ctx, c, turn.CallEndCooldowns, which)
+}
+
+// Activity returns the fleet's throughput, waits and failures in the last hour. Only the operator may call it.
+func (c *Client) Activity(ctx context.Context) (turn.Activity, error) {
+	return call[turn.Activity](ctx, c, turn.CallActivity, turn.Target{})
+}
+
 func (c *Client) feed() watch.Feed {
 	fetch := func(ctx context.Context, id turn.ID, cursor turn.Cursor) ([]turn.Event, error) {
 		reply, err := call[turn.Events](ctx, c, turn.CallEvents, turn.Target{ID: id, Cursor: cursor})

@@ -68,8 +68,9 @@ type WorkerRequest struct {
 type Broadcast struct {
 	// Forget is a conversation to remove from disk and state.
 	Forget turn.ConversationID `json:"forget,omitempty"`
-	// EndCooldowns is a provider whose cooldowns end now.
+	// EndCooldowns is a provider whose cooldowns end now. With OnlyModel, only those of that model do.
 	EndCooldowns string `json:"thaw,omitempty"`
+	OnlyModel    string `json:"onlyModel,omitempty"`
 }
 
 // Messenger reaches a worker by its id. An error means that the worker is gone or silent.

@@ -19,6 +19,10 @@ type Query struct {
 	Since        time.Time `json:"since,omitzero"`
 	Priority     Priority  `json:"priority,omitempty"`
 	User         string    `json:"user,omitempty"`
+	// Until leaves out the turns that finished at that time or later. An open turn counts by when it was accepted.
+	Until time.Time `json:"until,omitzero"`
+	// Prefix is how the names of the turns' conversations start, in the same letter case.
+	Prefix string `json:"prefix,omitempty"`
 	// Model is a provider/model, or a provider for all of its models. It is matched with Turn.Model.
 	Model string `json:"model,omitempty"`
 	// Forward lists only finished turns, in the order in which they finished. Such a listing always returns a cursor,

@@ -8,6 +8,10 @@ type Status struct {
 	Workers     []Member     `json:"workers"`
 	Dispatchers []Member     `json:"dispatchers"`
 	Cooldowns   []Cooldown   `json:"cooldowns"`
+	// Lost lists the workers that died in the last hour and have not come back, the latest first.
+	Lost []LostWorker `json:"lost,omitempty"`
+	// Accounts lists those that the config names or that have open turns, the busiest first.
+	Accounts []AccountStatus `json:"accounts,omitempty"`
 	// Warnings names what an operator should look at, such as processes whose configs differ.
 	Warnings []string `json:"warnings"`
 }
@@ -24,6 +28,30 @@ type LaneStatus struct {
 	WaitSeconds float64 `json:"waitSeconds"`
 	// Workers counts the workers that would take a turn from the lane.
 	Workers int `json:"workers"`
+	// Problem says why the oldest waiting turn cannot start, or on a provider's empty lane why none could. It is empty
+	// if turns wait only for a slot, or for the lane's own pause to end.
+	Problem string `json:"problem,omitempty"`
+}
+
+// AccountStatus is an account's present load, beside its share and its limits. A limit of 0 is none.
+type AccountStatus struct {
+	Name       string `json:"name"`
+	Running    int    `json:"running"`
+	Waiting    int    `json:"waiting"`
+	Weight     int    `json:"weight"`
+	MaxRunning int    `json:"maxRunning,omitempty"`
+	MaxWaiting int    `json:"maxWaiting,omitempty"`
+	// TokensToday counts tokens of all kinds since midnight in UTC.
+	TokensToday  int64 `json:"tokensToday"`
+	TokensPerDay int64 `json:"tokensPerDay,omitempty"`
+}
+
+// LostWorker is a worker that ended without being stopped in good order.
+type LostWorker struct {
+	Name        string    `json:"name"`
+	LastHeardAt time.Time `json:"lastHeardAt"`
+	// Killed says that its process is known to be dead. Otherwise it has fallen silent, as when its host is cut off.
+	Killed bool `json:"killed,omitempty"`
 }
 
 // Member is what a worker or dispatcher announces about itself.
@@ -68,6 +96,23 @@ type Cooldown struct {
 	// Message is in Turnpike's own words, never the vendor's.
 	Message string    `json:"message"`
 	Until   time.Time `json:"until"`
+}
+
+// EndCooldowns asks to end a provider's cooldowns early, on all of its logins.
+type EndCooldowns struct {
+	Provider string `json:"provider"`
+	// Model, if set, is a Cooldown.Model. Only that model's cooldowns end then.
+	Model string `json:"model,omitempty"`
+}
+
+// Matches reports whether the cooldown is one of those to end.
+func (e EndCooldowns) Matches(cooldown Cooldown) bool {
+	return cooldown.Provider == e.Provider && (e.Model == "" || cooldown.Model == e.Model)
+}
+
+// EndedCooldowns answers an EndCooldowns.
+type EndedCooldowns struct {
+	Ended []Cooldown `json:"ended"`
 }
 
 // Catalog is what an account may ask for.

@@ -29,6 +29,8 @@ const (
 	CallConversations Call = "conversations"
 	CallUsage         Call = "usage"
 	CallCancelQueued  Call = "cancelQueued"
+	CallActivity      Call = "activity"
+	CallEndCooldowns  Call = "endCooldowns"
 )
 
 // Subject returns where an account makes the call.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -70,7 +71,7 @@ func (s *Service) checkQuery(account string, query turn.Query) (listing, error) 
 	query.Limit = cmp.Or(query.Limit, defaultPageTurns)
 	l := listing{service: s, query: query, filter: jetstream.RowFilter{State: query.State, Class: query.Class}}
 	l.candidates = query.Limit
-	if query.Priority != "" || query.User != "" || query.Model != "" {
+	if query.Priority != "" || query.User != "" || query.Model != "" || query.Prefix != "" || !query.Until.IsZero() {
 		l.candidates = turn.MaxPageTurns
 	}
 	if query.Account != account {
@@ -112,8 +113,9 @@ func (l listing) matches(t turn.Turn) bool {
 	query := l.query
 	provider, _ := turn.SplitModel(t.Model)
 	// After a restore, the times of the rows are those of the restore.
-	tooOld := cmp.Or(t.FinishedAt, t.CreatedAt).Before(query.Since)
-	return !tooOld &&
+	at := cmp.Or(t.FinishedAt, t.CreatedAt)
+	return !at.Before(query.Since) && (query.Until.IsZero() || at.Before(query.Until)) &&
+		strings.HasPrefix(t.Conversation, query.Prefix) &&
 		(query.Priority == "" || query.Priority == cmp.Or(t.Priority, turn.PriorityNormal)) &&
 		(query.User == "" || query.User == t.User) &&
 		(query.Model == "" || query.Model == t.Model || query.Model == provider)

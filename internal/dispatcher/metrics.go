@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -18,6 +19,7 @@ type metrics struct {
 	fallbacks *prometheus.CounterVec
 	waits     *prometheus.HistogramVec
 	accounts  accountMetrics
+	recent    *recentActivity
 	// service is set once the dispatcher has started. The scheduler reports events before that.
 	service atomic.Pointer[Service]
 }
@@ -25,6 +27,7 @@ type metrics struct {
 func newMetrics() *metrics {
 	return &metrics{
 		accounts: newAccountMetrics(),
+		recent:   newRecentActivity(time.Now()),
 		finished: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "turnpike_turns_total",
 			Help: "Finished turns, by the last provider tried, state and failure class.",
@@ -84,6 +87,7 @@ func (c counters) Collect(samples chan<- prometheus.Metric) {
 
 // observe counts one event of the log. before is its turn as it was until then.
 func (m *metrics) observe(event lanes.LogEvent, before scheduler.OpenTurn) {
+	m.recent.observe(event, before, time.Now())
 	service := m.service.Load()
 	if service != nil {
 		service.usage.follow(event)

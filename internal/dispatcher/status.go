@@ -30,6 +30,7 @@ func (s *Service) Status(ctx context.Context, account string) (turn.Status, erro
 	damage, err := retryValue(ctx, s, s.damageWarnings)
 	status := s.status(stored...)
 	status.Warnings = append(status.Warnings, damage...)
+	status.Lost, status.Accounts = s.fleet.Lost(), s.accountStatuses()
 	return status, err
 }
 
@@ -40,6 +41,7 @@ func (s *Service) status(stored ...lanes.Lane) turn.Status {
 	}
 	now := time.Now()
 	runningByWorker := map[string]int{}
+	oldestRoutes := map[string]lanes.Route{}
 	byName := map[string]*turn.LaneStatus{}
 	laneNamed := func(name string) *turn.LaneStatus {
 		if byName[name] == nil {
@@ -63,7 +65,9 @@ func (s *Service) status(stored ...lanes.Lane) turn.Status {
 		lane := laneNamed(open.Lane())
 		if open.Waiting() {
 			lane.Waiting++
-			lane.WaitSeconds = max(lane.WaitSeconds, now.Sub(open.At).Seconds())
+			if waited := max(now.Sub(open.At).Seconds(), 0); waited >= lane.WaitSeconds {
+				lane.WaitSeconds, oldestRoutes[lane.Name] = waited, open.Route
+			}
 		} else {
 			lane.Running++
 			runningByWorker[open.Holder]++
@@ -87,6 +91,11 @@ func (s *Service) status(stored ...lanes.Lane) turn.Status {
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		lane := byName[name]
 		lane.Workers += len(s.fleet.Availability(lanes.Route{Provider: name}).Ready)
+		if route, waits := oldestRoutes[name]; waits {
+			lane.Problem = s.laneProblem(route)
+		} else if !strings.HasPrefix(name, "@") {
+			lane.Problem = s.laneProblem(lanes.Route{Provider: name})
+		}
 		status.Lanes = append(status.Lanes, *lane)
 		if lane.Waiting > 0 && lane.Workers == 0 {
 			warning := fmt.Sprintf("%d waiting on %s, which no worker is taking", lane.Waiting, name)
@@ -95,6 +104,26 @@ func (s *Service) status(stored ...lanes.Lane) turn.Status {
 	}
 	status.Warnings = append(status.Warnings, s.fleetWarnings(heartbeats)...)
 	return status
+}
+
+// laneProblem returns what keeps a route's turns from starting, as turn.LaneStatus.Problem describes it.
+func (s *Service) laneProblem(route lanes.Route) string {
+	paused := s.store.Lane(route.Provider).Paused
+	availability := s.fleet.Availability(route)
+	switch {
+	case paused && route.Pinned != "":
+		return route.Provider + " is paused"
+	case paused || len(availability.Ready) > 0:
+		return ""
+	case availability.Withdrawn != "":
+		return availability.Withdrawn
+	case availability.Checking:
+		return "a worker is still checking " + route.Provider
+	case availability.Cooling != nil:
+		return fmt.Sprintf("%s is cooling down after %s", route.Provider, availability.Cooling.Class)
+	default:
+		return scheduler.Unserved(route, availability)
+	}
 }
 
 // heartbeats returns those of the living processes. This dispatcher's own tells of its config as that stands now.

@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/turnpike/turnpike/internal/httpapi/httpio"
+	"github.com/turnpike/turnpike/turn"
 )
 
 type health struct {
@@ -29,4 +30,22 @@ func (s *server) pause(x *httpio.Exchange) error {
 func (s *server) resume(x *httpio.Exchange) error {
 	lane, err := s.service.Resume(x.Request.Context(), x.Account, x.Request.PathValue("name"))
 	return x.Reply(http.StatusOK, lane, err)
+}
+
+func (s *server) activity(x *httpio.Exchange) error {
+	activity, err := s.service.Activity(x.Request.Context(), x.Account)
+	return x.Reply(http.StatusOK, activity, err)
+}
+
+func (s *server) endCooldowns(x *httpio.Exchange) error {
+	body, err := x.Body(maxFilterBytes)
+	if err != nil {
+		return err
+	}
+	which, err := turn.Decode[turn.EndCooldowns](body)
+	if err != nil {
+		return err
+	}
+	ended, err := s.service.EndCooldowns(x.Request.Context(), x.Account, which)
+	return x.Reply(http.StatusOK, ended, err)
 }

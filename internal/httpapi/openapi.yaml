@@ -35,6 +35,8 @@ paths:
         - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
         - {name: class, in: query, schema: {$ref: "#/components/schemas/Class"}}
         - $ref: "#/components/parameters/Since"
+        - {name: until, in: query, description: "Only turns that finished before this time or date, or that are open and were accepted before it.", schema: {type: string}}
+        - {name: prefix, in: query, description: How the conversations' names start., schema: {type: string}}
         - {name: priority, in: query, schema: {$ref: "#/components/schemas/Priority"}}
         - {name: user, in: query, schema: {type: string}}
         - {name: model, in: query, description: "`provider/model`, or a provider.", schema: {type: string}}
@@ -232,6 +234,30 @@ paths:
       parameters: [$ref: "#/components/parameters/Lane"]
       responses:
         "200": {$ref: "#/components/responses/Lane"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/activity:
+    get:
+      operationId: getActivity
+      summary: Count the last hour's turns, minute by minute. Needs the operator's token.
+      responses:
+        "200":
+          description: The minutes since this dispatcher started, up to 60, oldest first.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Activity"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/cooldowns/end:
+    post:
+      operationId: endCooldowns
+      summary: End a provider's cooldowns early, on all of its logins. Needs the operator's token.
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/EndCooldowns"}}
+      responses:
+        "200":
+          description: The workers have confirmed the end.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/EndedCooldowns"}}
         default: {$ref: "#/components/responses/Error"}
   /healthz:
     get:
@@ -458,7 +484,9 @@ components:
       properties:
         account: {type: string, description: "For the operator: another account, or `*` for all."}
         conversation: {type: string}
+        prefix: {type: string, description: How the conversations' names start.}
         since: {type: string, format: date-time}
+        until: {type: string, format: date-time}
         priority: {$ref: "#/components/schemas/Priority"}
         user: {type: string}
         model: {type: string, description: "`provider/model`, or a provider."}
@@ -515,7 +543,54 @@ components:
         workers: {type: array, items: {$ref: "#/components/schemas/Process"}}
         dispatchers: {type: array, items: {$ref: "#/components/schemas/Process"}}
         cooldowns: {type: array, items: {$ref: "#/components/schemas/Cooldown"}}
+        lost: {type: array, items: {$ref: "#/components/schemas/LostWorker"}, description: The workers that died in the last hour.}
+        accounts: {type: array, items: {$ref: "#/components/schemas/AccountStatus"}, description: The 200 busiest.}
         warnings: {type: array, items: {type: string}}
+    LostWorker:
+      type: object
+      required: [name, lastHeardAt]
+      properties:
+        name: {type: string}
+        lastHeardAt: {type: string, format: date-time}
+        killed: {type: boolean, description: Its process is known to be dead. Otherwise it has fallen silent.}
+    AccountStatus:
+      type: object
+      required: [name, running, waiting, weight, tokensToday]
+      properties:
+        name: {type: string}
+        running: {type: integer}
+        waiting: {type: integer}
+        weight: {type: integer}
+        maxRunning: {type: integer}
+        maxWaiting: {type: integer}
+        tokensToday: {type: integer, description: "Of all kinds, since midnight in UTC."}
+        tokensPerDay: {type: integer}
+    Activity:
+      type: object
+      required: [minutes]
+      properties:
+        minutes: {type: array, items: {$ref: "#/components/schemas/Minute"}}
+    Minute:
+      type: object
+      required: [at, finished, failed, started, waitSeconds]
+      properties:
+        at: {type: string, format: date-time}
+        finished: {type: integer, description: Turns that ended in any state.}
+        failed: {type: integer}
+        started: {type: integer, description: Attempts that began.}
+        waitSeconds: {type: number, description: "How long those attempts had waited, added up."}
+    EndCooldowns:
+      type: object
+      additionalProperties: false
+      required: [provider]
+      properties:
+        provider: {type: string}
+        model: {type: string, description: "A cooldown's `model`. Only that model's cooldowns end then."}
+    EndedCooldowns:
+      type: object
+      required: [ended]
+      properties:
+        ended: {type: array, items: {$ref: "#/components/schemas/Cooldown"}}
     Lane:
       type: object
       required: [name, width, paused, waiting, running, waitSeconds, workers]
@@ -527,6 +602,7 @@ components:
         running: {type: integer}
         waitSeconds: {type: number, description: How long the oldest waiting turn has waited.}
         workers: {type: integer}
+        problem: {type: string, description: "Why the oldest waiting turn cannot start, or on a provider's empty lane why none could."}
     Process:
       type: object
       required: [id, name, version, config, startedAt]

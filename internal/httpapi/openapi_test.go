@@ -73,6 +73,7 @@ func TestOpenAPISchemasHaveTheFieldsOfTheirTypes(t *testing.T) {
 		"Request": turn.Request{}, "Event": turn.Event{}, "Page": turn.Page{}, "ReplayOptions": replayOptions{},
 		"Replayed": turn.Replayed{}, "Status": turn.Status{}, "Health": health{}, "Error": httpio.ProblemBody{},
 		"ConversationPage": turn.ConversationPage{}, "UsageReport": turn.UsageReport{},
+		"Activity": turn.Activity{}, "EndCooldowns": turn.EndCooldowns{}, "EndedCooldowns": turn.EndedCooldowns{},
 		"CancelQueued": turn.CancelQueued{}, "CancelledPage": turn.CancelledPage{},
 	}
 	maps.Copy(bodies, openai.Bodies())

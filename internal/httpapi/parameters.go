@@ -42,7 +42,7 @@ func targetAccount(x *httpio.Exchange, others ...string) (string, error) {
 
 func parseQuery(values url.Values) (query turn.Query, err error) {
 	known := []string{
-		"account", "conversation", "state", "class", "since", "priority", "user", "model",
+		"account", "conversation", "prefix", "state", "class", "since", "until", "priority", "user", "model",
 		"cursor", "limit", "forward", "brief",
 	}
 	if err := checkParameters(values, known...); err != nil {
@@ -52,8 +52,12 @@ func parseQuery(values url.Values) (query turn.Query, err error) {
 		Account: values.Get("account"), Conversation: values.Get("conversation"), Cursor: values.Get("cursor"),
 		State: turn.State(values.Get("state")), Class: turn.Class(values.Get("class")),
 		Priority: turn.Priority(values.Get("priority")), User: values.Get("user"), Model: values.Get("model"),
+		Prefix: values.Get("prefix"),
 	}
-	if query.Since, err = parseSince(values); err != nil {
+	if query.Since, err = parseTime(values, "since"); err != nil {
+		return query, err
+	}
+	if query.Until, err = parseTime(values, "until"); err != nil {
 		return query, err
 	}
 	if query.Limit, err = parseLimit(values); err != nil {
@@ -65,18 +69,18 @@ func parseQuery(values url.Values) (query turn.Query, err error) {
 	return query, err
 }
 
-// parseSince reads a time, or a date in UTC. It returns the zero time if there is neither.
-func parseSince(values url.Values) (time.Time, error) {
-	text, layout := values.Get("since"), time.RFC3339
+// parseTime reads a time, or a date in UTC. It returns the zero time if there is neither.
+func parseTime(values url.Values, name string) (time.Time, error) {
+	text, layout := values.Get(name), time.RFC3339
 	if len(text) == len(time.DateOnly) {
 		layout = time.DateOnly
 	}
-	since, err := time.Parse(layout, text)
+	parsed, err := time.Parse(layout, text)
 	if err != nil && text != "" {
-		return since, turn.Refuse(turn.CodeInvalid,
-			"since must be a time like 2030-01-31T09:00:00Z, or a date, not %.40q", text)
+		return parsed, turn.Refuse(turn.CodeInvalid,
+			"%s must be a time like 2030-01-31T09:00:00Z, or a date, not %.40q", name, text)
 	}
-	return since, nil
+	return parsed, nil
 }
 
 // parseLimit returns the size of a page, or 0 if none is given.

@@ -41,7 +41,7 @@ func (s *server) usage(x *httpio.Exchange) error {
 	if err := checkParameters(values, "since", "by"); err != nil {
 		return err
 	}
-	since, err := parseSince(values)
+	since, err := parseTime(values, "since")
 	if err != nil {
 		return err
 	}

@@ -95,6 +95,8 @@ func (s *server) routes() map[string]map[string]route {
 		"/v1/status":                   {get: {operator, s.status}},
 		"/v1/lanes/{name}/pause":       {post: {operator, s.pause}},
 		"/v1/lanes/{name}/resume":      {post: {operator, s.resume}},
+		"/v1/activity":                 {get: {operator, s.activity}},
+		"/v1/cooldowns/end":            {post: {operator, s.endCooldowns}},
 		"/healthz":                     {get: {anyone, healthy}},
 		"/readyz":                      {get: {anyone, s.ready}},
 		"/openapi.yaml":                {get: {anyAccount, describe}},

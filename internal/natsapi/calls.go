@@ -60,6 +60,10 @@ func (s *server) handlers() map[turn.Call]handler {
 		turn.CallConversations: handle(service.Conversations),
 		turn.CallUsage:         handle(service.Usage),
 		turn.CallCancelQueued:  handle(service.CancelQueued),
+		turn.CallEndCooldowns:  handle(service.EndCooldowns),
+		turn.CallActivity: handle(func(ctx context.Context, account string, _ struct{}) (turn.Activity, error) {
+			return service.Activity(ctx, account)
+		}),
 		turn.CallEvents: handle(func(ctx context.Context, account string, target turn.Target) (turn.Events, error) {
 			events, err := service.Events(ctx, account, target.ID, target.Cursor)
 			return turn.Events{Events: events}, err

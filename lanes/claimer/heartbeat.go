@@ -98,7 +98,8 @@ func (c *claimer) serveBroadcast(broadcast lanes.Broadcast) {
 		c.executor.Forget(broadcast.Forget)
 		return
 	}
-	c.cooldowns.End(func(kept *fleet.KeptCooldown) bool { return kept.Provider == broadcast.EndCooldowns })
+	ending := turn.EndCooldowns{Provider: broadcast.EndCooldowns, Model: broadcast.OnlyModel}
+	c.cooldowns.End(func(kept *fleet.KeptCooldown) bool { return ending.Matches(kept.Status()) })
 	if err := c.readLanes(c.taking); err == nil {
 		c.announce(c.taking)
 	}

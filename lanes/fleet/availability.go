@@ -165,7 +165,7 @@ func (v *View) Cooldowns() []turn.Cooldown {
 	defer v.mutex.Unlock()
 	cooldowns := []turn.Cooldown{}
 	for _, cooldown := range v.cooldownsInForce(time.Now()) {
-		cooldowns = append(cooldowns, cooldown.status())
+		cooldowns = append(cooldowns, cooldown.Status())
 	}
 	slices.SortFunc(cooldowns, func(a, b turn.Cooldown) int { return b.Until.Compare(a.Until) })
 	return cooldowns

@@ -66,8 +66,8 @@ func (c Cooldown) Failure() turn.Failure {
 	return turn.Failure{Class: c.Class, Message: message, RetryAt: c.Until}
 }
 
-// status returns the cooldown as it is shown to people. A model that the config does not list is shown by its key.
-func (c Cooldown) status() turn.Cooldown {
+// Status returns the cooldown as it is shown to people. A model that the config does not list is shown by its key.
+func (c Cooldown) Status() turn.Cooldown {
 	if len(c.ModelKeys) > 0 && c.Model == "" {
 		c.Model = "#" + c.ModelKeys[0]
 	}

@@ -42,6 +42,8 @@ type View struct {
 	lackedAt map[string]time.Time
 	// workerNames holds the name of every worker ever heard of, except those in the process of an embedded server.
 	workerNames map[string]bool
+	// lastWords holds the latest heartbeat under each of those names, for an hour.
+	lastWords map[string]heard
 	// This process has been in touch with the store without a break from connectedSince, and counts as being so until
 	// connectedUntil. Outside that time, silence says nothing about the others.
 	connectedSince, connectedUntil time.Time
@@ -56,6 +58,7 @@ func NewView() *View {
 		offeredAt:   map[lanes.Route]time.Time{},
 		lackedAt:    map[string]time.Time{},
 		workerNames: map[string]bool{},
+		lastWords:   map[string]heard{},
 	}
 }
 
@@ -79,6 +82,7 @@ func (v *View) Hear(heartbeat Heartbeat, age time.Duration) {
 	if heartbeat.Worker && heartbeat.Resident == "" {
 		v.workerNames[heartbeat.Name] = true
 	}
+	v.recordLastWord(v.processes[heartbeat.ID])
 	v.recordOffers(heartbeat, at)
 	v.Changed.Raise()
 }
@@ -126,6 +130,7 @@ func (v *View) confirmConnected(lease time.Duration) {
 		v.connectedSince = now
 	}
 	v.connectedUntil = now.Add(lease / 2)
+	v.forgetLastWords(now)
 	maps.DeleteFunc(v.processes, func(_ string, process heard) bool {
 		return now.Sub(process.at) > forgetAfterLeases*process.heartbeat.Lease
 	})
