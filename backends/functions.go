@@ -1,6 +1,8 @@
 package backends
 
 import (
+	"cmp"
+	"encoding/json"
 	"strings"
 
 	"github.com/turnpike/turnpike/turn"
@@ -19,7 +21,7 @@ type CallResult struct {
 type NameRule struct {
 	// Extra holds the characters that are allowed besides ASCII letters, digits and the underscore.
 	Extra string
-	// MaxLength is at least 16.
+	// MaxLength is at least 16. 0 means 64.
 	MaxLength int
 }
 
@@ -27,6 +29,7 @@ type NameRule struct {
 // name, so that it is the same in every turn.
 func (r NameRule) Fit(name string) string {
 	const hashLength = 8
+	r.MaxLength = cmp.Or(r.MaxLength, 64)
 	plain := strings.Map(func(char rune) rune {
 		isLetter := char >= 'a' && char <= 'z' || char >= 'A' && char <= 'Z'
 		if isLetter || char >= '0' && char <= '9' || strings.ContainsRune(r.Extra, char) {
@@ -38,4 +41,39 @@ func (r NameRule) Fit(name string) string {
 		return name
 	}
 	return plain[:min(len(plain), r.MaxLength-hashLength-1)] + "_" + turn.Hash(name)[:hashLength]
+}
+
+// Ignored returns what a request asks for that a driver with these traits goes without on a model.
+func (t Traits) Ignored(model string, request turn.Request) (ignored []turn.Option) {
+	if !t.Functions && len(request.Tools) > 0 && request.ToolChoice.Mode != turn.ChoiceNone {
+		ignored = append(ignored, turn.OptionTools)
+	}
+	if t.Ignores == nil {
+		return append(ignored, request.Sampling.Options()...)
+	}
+	return append(ignored, t.Ignores(Setup{Model: model, Think: request.Think, Options: t.OptionsFor(request)})...)
+}
+
+// OptionsFor returns the options of a request that a driver with these traits takes.
+func (t Traits) OptionsFor(request turn.Request) Options {
+	options := Options{Stop: request.Stop, MaxTokens: request.MaxTokens, Sampling: request.Sampling}
+	if t.TakesSchema {
+		options.Schema = request.Schema
+	}
+	// Without a way to forbid calls, the model is not shown the functions.
+	if !t.Functions || request.ToolChoice.Mode == turn.ChoiceNone && !t.ForcesCalls {
+		return options
+	}
+	for _, function := range request.Tools {
+		function.Name = t.FunctionNames.Fit(function.Name)
+		if len(function.Parameters) == 0 {
+			function.Parameters = json.RawMessage(`{"type":"object","properties":{}}`)
+		}
+		options.Functions = append(options.Functions, function)
+	}
+	if t.ForcesCalls && len(options.Functions) > 0 {
+		options.Choice = request.ToolChoice
+		options.Choice.Name = t.FunctionNames.Fit(options.Choice.Name)
+	}
+	return options
 }

@@ -34,10 +34,13 @@ type manifest struct {
 	Request part `json:"request,omitzero"`
 	Text    part `json:"text,omitzero"`
 	Chunk   part `json:"chunk,omitzero"`
+	Calls   part `json:"calls,omitzero"`
 	// Exact says that the stored request distinguishes an empty contents of fallbacks from a missing one. The first
 	// release stored both as missing.
 	Exact bool `json:"exact,omitempty"`
 }
+
+func (m *manifest) parts() []*part { return []*part{&m.Request, &m.Text, &m.Chunk, &m.Calls} }
 
 // part locates one part of a payload. Pieces has the sequences of an object's pieces, and is empty for an inline part.
 type part struct {
@@ -47,27 +50,29 @@ type part struct {
 
 // writePayload stores the payload's large parts as objects, and returns the encoded payload, to be stored in the entry.
 func (s *Store) writePayload(ctx context.Context, entry lanes.Entry, payload lanes.Payload) ([]byte, error) {
-	var request []byte
+	var request, calls []byte
 	if payload.Request != nil {
 		request = encode(payload.Request)
 	}
+	if len(payload.Calls) > 0 {
+		calls = encode(payload.Calls)
+	}
 	contents := manifest{Exact: payload.Request != nil}
+	parts := contents.parts()
 	var inline []byte
-	for _, item := range []struct {
-		part *part
-		data []byte
-	}{{&contents.Request, request}, {&contents.Text, []byte(payload.Text)}, {&contents.Chunk, payload.Chunk}} {
-		item.part.Size = len(item.data)
-		if item.part.Size <= inlineBytes {
-			inline = append(inline, item.data...)
+	for index, data := range [][]byte{request, []byte(payload.Text), payload.Chunk, calls} {
+		part := parts[index]
+		part.Size = len(data)
+		if part.Size <= inlineBytes {
+			inline = append(inline, data...)
 			continue
 		}
-		for piece := range slices.Chunk(item.data, turn.PieceBytes) {
+		for piece := range slices.Chunk(data, turn.PieceBytes) {
 			seq, err := retry.Value(ctx, func() (uint64, error) { return s.putPiece(ctx, entry, piece) })
 			if err != nil {
 				return nil, err
 			}
-			item.part.Pieces = append(item.part.Pieces, seq)
+			part.Pieces = append(part.Pieces, seq)
 		}
 	}
 	return append(append(encode(contents), '\n'), inline...), nil
@@ -102,7 +107,7 @@ func (s *Store) readPayload(ctx context.Context, entry lanes.Entry, pick func(*m
 		return nil, err
 	}
 	wanted := pick(&contents)
-	for _, part := range []*part{&contents.Request, &contents.Text, &contents.Chunk} {
+	for _, part := range contents.parts() {
 		switch {
 		case len(part.Pieces) > 0:
 			// An object takes up none of the inline bytes.
@@ -134,23 +139,42 @@ func (s *Store) readPayload(ctx context.Context, entry lanes.Entry, pick func(*m
 	return data, nil
 }
 
-// Turn returns an entry's turn with its text.
+// Turn returns an entry's turn with its text and its calls.
 func (s *Store) Turn(ctx context.Context, entry lanes.Entry) (turn.Turn, error) {
 	if entry.State != turn.Succeeded {
 		return entry.Turn, nil
 	}
+	calls, err := s.readCalls(ctx, entry)
+	if err != nil {
+		return entry.Turn, err
+	}
+	text, err := s.readText(ctx, entry)
+	return entry.WithAnswer(text, calls), err
+}
+
+func (s *Store) readCalls(ctx context.Context, entry lanes.Entry) (calls []turn.ToolCall, _ error) {
+	if entry.Turn.StopReason != turn.StopToolCalls {
+		return nil, nil
+	}
+	data, err := s.readPayload(ctx, entry, func(contents *manifest) *part { return &contents.Calls })
+	if err == nil && json.Unmarshal(data, &calls) != nil {
+		return nil, fmt.Errorf("the calls of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
+	}
+	return calls, err
+}
+
+func (s *Store) readText(ctx context.Context, entry lanes.Entry) (string, error) {
 	read := func() (string, error) {
 		text, err := s.readPayload(ctx, entry, func(contents *manifest) *part { return &contents.Text })
 		return string(text), err
 	}
 	size := sizeOfTextObject(entry)
 	if size == 0 {
-		text, err := read()
-		return entry.WithText(text), err
+		return read()
 	}
 	// The wait for room comes first, so that no caller waits for it while others wait for that caller's read.
 	if err := budget.CoverReply(ctx, size); err != nil {
-		return entry.Turn, err
+		return "", err
 	}
 	var text string
 	err := longTexts.use(ctx, readKey{store: s, id: entry.Turn.ID, seq: entry.Seq}, func(shared *string) (err error) {
@@ -160,7 +184,7 @@ func (s *Store) Turn(ctx context.Context, entry lanes.Entry) (turn.Turn, error) 
 		text = *shared
 		return err
 	})
-	return entry.WithText(text), err
+	return text, err
 }
 
 // longTexts is shared by all stores, since it bounds the memory of the process.

@@ -34,6 +34,8 @@ type ConversationState struct {
 	Think turn.Think `json:"think,omitempty"`
 	// Unfinished lists the turns since the latest success that gave no answer but may have acted, oldest first.
 	Unfinished []turn.ID `json:"unfinished,omitempty"`
+	// Open lists the calls with which the latest success ended, and which wait for their results.
+	Open []OpenCall `json:"open,omitempty"`
 	// Restarts lists what the next attempt on a provider must not repeat, oldest first.
 	Restarts []Restart `json:"restarts,omitempty"`
 	// Bindings has the most recently used first.
@@ -59,6 +61,22 @@ type Binding struct {
 	// Carry is the running total of a CLI that reports usage cumulatively.
 	Carry turn.Usage  `json:"carry,omitzero"`
 	File  SessionFile `json:"file,omitzero"`
+	// Open lists the calls at which the session ends. Another provider may have had their results since.
+	Open []OpenCall `json:"open,omitempty"`
+}
+
+// OpenCall is a call of a caller's function that has no result yet.
+type OpenCall struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+}
+
+// OpenCalls returns calls without their arguments.
+func OpenCalls(calls []turn.ToolCall) (open []OpenCall) {
+	for _, call := range calls {
+		open = append(open, OpenCall{ID: call.ID, Name: call.Name})
+	}
+	return open
 }
 
 // Restart says that a provider's next attempt must start a new session with a prelude. A turn normally makes that

@@ -39,6 +39,7 @@ type Entry struct {
 type Payload struct {
 	Request *turn.Request
 	Text    string
+	Calls   []turn.ToolCall
 	// Chunk is what a portable session's file gained.
 	Chunk []byte
 	// EncodedPayload is set by the first append, so that another try at it does not store the data again.
@@ -103,9 +104,12 @@ func (e Entry) Placed(seq uint64) Entry {
 	return e
 }
 
-// WithText returns the entry's turn with its text, which is stored apart.
-func (e Entry) WithText(text string) turn.Turn {
-	e.Turn.Text = text
+// WithAnswer returns the entry's turn with its text and its calls, which are stored apart.
+func (e Entry) WithAnswer(text string, calls []turn.ToolCall) turn.Turn {
+	e.Turn.Text, e.Turn.ToolCalls = text, calls
+	if e.State == turn.Succeeded && e.Turn.StopReason == "" {
+		e.Turn.StopReason = turn.StopEnd // The usual reason is not stored.
+	}
 	if e.LastMessageAt > 0 && e.LastMessageAt <= len(text) {
 		e.Turn.LastMessage = text[e.LastMessageAt:]
 	}

@@ -79,8 +79,8 @@ func UpdateAndTell(ctx context.Context, log Log, last Entry, change Change) (Ent
 }
 
 // Done returns the last event of a finished entry's turn. Its cursor is later than that of any attempt's event.
-func (e Entry) Done(text string) turn.Event {
-	return turn.Event{Cursor: turn.Cursor{Fence: e.Seq}, Type: turn.EventDone, Turn: new(e.WithText(text))}
+func (e Entry) Done(text string, calls ...turn.ToolCall) turn.Event {
+	return turn.Event{Cursor: turn.Cursor{Fence: e.Seq}, Type: turn.EventDone, Turn: new(e.WithAnswer(text, calls))}
 }
 
 // AttemptEvent returns the first event of the turn's latest attempt.

@@ -90,11 +90,15 @@ func (e Entry) mayHaveActed() bool {
 	return e.Kind == Started && e.Turn.Attempts[len(e.Turn.Attempts)-1].SideEffects
 }
 
-// Answer is what a successful attempt commits. Text and Chunk go into the finished entry's Payload, and the rest into
-// the entry itself, whose fields of the same names explain them.
+// Answer is what a successful attempt commits. Text, Calls and Chunk go into the finished entry's Payload, and the rest
+// into the entry itself, whose fields of the same names explain them.
 type Answer struct {
 	Text          string
 	LastMessageAt int
+	Calls         []turn.ToolCall
+	StopReason    turn.StopReason
+	StopText      string
+	Ignored       []turn.Option
 	Usage         turn.Usage
 	Session       *turn.Session
 	Chunk         []byte
@@ -107,6 +111,8 @@ type Answer struct {
 // Succeed finishes a started turn with its answer, even if a request to cancel it has come in the meantime.
 func (e Entry) Succeed(answer Answer, now time.Time) Entry {
 	e.LastMessageAt = answer.LastMessageAt
+	e.Turn.StopReason, e.Turn.StopText = answer.StopReason, answer.StopText
+	e.Turn.Ignored = answer.Ignored
 	e.Turn.Usage = answer.Usage
 	e.Turn.Session = answer.Session
 	e.Conversation = answer.Conversation

@@ -19,7 +19,9 @@ type Option string
 
 // The options, each named as its field is in JSON.
 const (
-	OptionTools             Option = "tools"
+	OptionTools Option = "tools"
+	// OptionFiles says that a PDF of an earlier turn did not reach the model. One of the turn's own is never ignored.
+	OptionFiles             Option = "files"
 	OptionThink             Option = "think"
 	OptionTemperature       Option = "temperature"
 	OptionTopP              Option = "topP"

@@ -82,7 +82,7 @@ func (s *Service) withEnding(
 	case err != nil:
 		return nil, err
 	case entry.Kind == lanes.Finished:
-		events = append(events, entry.Done(presented.Text))
+		events = append(events, entry.Done(presented.Text, presented.ToolCalls...))
 	case presented.Waiting != "":
 		events = append(events, turn.Event{Cursor: cursor, Type: turn.EventStatus, Text: presented.Waiting})
 	}

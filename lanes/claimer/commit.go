@@ -79,7 +79,7 @@ func (c *Claim) Succeed(answer lanes.Answer) (committed bool) {
 	if len(c.admission.Probes) > 0 {
 		c.claimer.announce(c.claimer.storing)
 	}
-	payload := &lanes.Payload{Text: answer.Text, Chunk: answer.Chunk}
+	payload := &lanes.Payload{Text: answer.Text, Calls: answer.Calls, Chunk: answer.Chunk}
 	last, committed := c.commit(payload, func(last lanes.Entry) lanes.Entry {
 		return c.withToolUse(last, nil).Succeed(answer, c.Now())
 	})
@@ -144,7 +144,7 @@ func (c *Claim) commit(payload *lanes.Payload, end func(last lanes.Entry) lanes.
 		return last, false
 	}
 	if last.Kind == lanes.Finished {
-		c.lastEvent = new(last.Done(payload.Text))
+		c.lastEvent = new(last.Done(payload.Text, payload.Calls...))
 	} else {
 		c.lastEvent = &turn.Event{Type: turn.EventStatus, Text: last.DescribeWait()}
 	}
