@@ -64,6 +64,8 @@ type Plan struct {
 	Opens     bool `json:"opens,omitempty"`
 	Stateless bool `json:"stateless,omitempty"`
 	Attended  bool `json:"attended,omitempty"`
+	// Approvals says that the request opted in to approvals, which may give the turn tools.
+	Approvals bool `json:"approvals,omitempty"`
 	// Think is the level that an OpThink sets.
 	Think turn.Think `json:"think,omitempty"`
 	// IdleSince, for an OpExpire, is the conversation's last entry when it was found idle. If another turn has come

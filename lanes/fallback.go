@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/turnpike/turnpike/internal/clip"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -69,7 +68,7 @@ func (e Entry) AfterFailure(failed AttemptFailure, crashLimit int, now time.Time
 		return e.HandBack(now)
 	}
 	failure := failed.Failure
-	failure.Message = clip.Text(failure.Message, maxFailureBytes)
+	failure.Message = clipFailure(failure.Message)
 	e = e.EndAttempt(&failure, now)
 	died := failed.crashed()
 	if died {

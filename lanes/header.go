@@ -54,6 +54,8 @@ type Header struct {
 	Holder string `json:"holder,omitempty"`
 	// Cancel asks the holder to stop.
 	Cancel bool `json:"cancel,omitempty"`
+	// Asking says that a running turn has a pending approval.
+	Asking bool `json:"asking,omitempty"`
 	// State and Class are those of a finished turn.
 	State turn.State `json:"state,omitempty"`
 	Class turn.Class `json:"class,omitempty"`

@@ -56,6 +56,8 @@ const (
 	RequestHolds RequestKind = "holds"
 	// RequestCancel asks the worker to stop the attempt that it is running.
 	RequestCancel RequestKind = "cancel"
+	// RequestAnswered says that the log may have an answer to one of the attempt's questions. It carries no answer.
+	RequestAnswered RequestKind = "answered"
 )
 
 // WorkerRequest is a request to one worker.

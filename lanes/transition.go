@@ -7,11 +7,11 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// These bounds keep an entry well below NATS's message size, however long a turn keeps trying.
-const (
-	maxAttempts     = 40
-	maxFailureBytes = 1500
-)
+// maxAttempts keeps an entry well below NATS's message size, however long a turn keeps trying.
+const maxAttempts = 40
+
+// attemptEnded is the reason of an approval that was still pending when its attempt ended.
+const attemptEnded = "the attempt ended first"
 
 // asideDelay is the wait of a turn that is set aside twice in a row. Without it, the turn would go on and off its lane
 // in a tight loop while the scheduler and the workers disagree on who can run it.
@@ -26,6 +26,7 @@ func Accept(t turn.Turn, plan Plan, op Op, pinned string) Entry {
 
 // Enqueue puts the turn in line for its current candidate.
 func (e Entry) Enqueue(kind Kind, notBefore time.Time) Entry {
+	e = e.endQuestions(attemptEnded)
 	e.Header = Header{Kind: kind, Op: e.Op, Route: Route{Pinned: e.Pinned}, NotBefore: notBefore, Charge: e.Charge}
 	e.Batch = e.Turn.Priority == turn.PriorityBatch
 	e.Turn.State = turn.Queued
@@ -80,7 +81,7 @@ func (e Entry) EndAttempt(failure *turn.Failure, now time.Time) Entry {
 	if e.Waiting() {
 		e = e.withAttempt(turn.Attempt{Model: e.Turn.Model})
 	}
-	return e.AmendAttempt(func(attempt *turn.Attempt) {
+	return e.endQuestions(attemptEnded).AmendAttempt(func(attempt *turn.Attempt) {
 		attempt.Error = failure
 		attempt.FinishedAt = now
 	})
@@ -128,6 +129,7 @@ func (e Entry) finishCancelled(now time.Time) Entry {
 
 // Finish ends the turn for good. failure is nil unless the state is turn.Failed.
 func (e Entry) Finish(state turn.State, failure *turn.Failure, now time.Time) Entry {
+	e = e.endQuestions(attemptEnded)
 	e.Header = Header{Kind: Finished, Op: e.Op, Route: e.Route, State: state, Charge: e.Charge}
 	e.Turn.State = state
 	e.Turn.Error = failure
@@ -150,7 +152,7 @@ func (e Entry) RequestCancel(now time.Time) Entry {
 		return e.Finish(turn.Cancelled, nil, now)
 	}
 	e.Cancel = true
-	return e
+	return e.endQuestions("the turn was cancelled")
 }
 
 // interrupt fails a turn that must not run twice.

@@ -43,6 +43,18 @@ type Event struct {
 	Turn     *Turn     `json:"turn,omitempty"`
 }
 
+// TextBytes returns the size of the event's text, or of the texts of its tool call or approval.
+func (e Event) TextBytes() int {
+	switch {
+	case e.Tool != nil:
+		return len(e.Tool.Input) + len(e.Tool.Output)
+	case e.Approval != nil:
+		return len(e.Approval.Input) + len(e.Approval.Reason)
+	default:
+		return len(e.Text)
+	}
+}
+
 // Cursor is a position among a turn's events, written "fence-index". The zero cursor lies before the first event.
 type Cursor struct {
 	// Fence identifies the attempt; a later attempt has a higher one.

@@ -25,6 +25,8 @@ type Query struct {
 	Prefix string `json:"prefix,omitempty"`
 	// Model is a provider/model, or a provider for all of its models. It is matched with Turn.Model.
 	Model string `json:"model,omitempty"`
+	// Asking lists only the turns that have a pending approval.
+	Asking bool `json:"asking,omitempty"`
 	// Forward lists only finished turns, in the order in which they finished. Such a listing always returns a cursor,
 	// even at its end, so a bot can keep that and later collect the turns that it missed.
 	Forward bool `json:"forward,omitempty"`

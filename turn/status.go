@@ -12,6 +12,8 @@ type Status struct {
 	Lost []LostWorker `json:"lost,omitempty"`
 	// Accounts lists those that the config names or that have open turns, the busiest first.
 	Accounts []AccountStatus `json:"accounts,omitempty"`
+	// Asking counts the turns that have a pending approval.
+	Asking int `json:"asking"`
 	// Warnings names what an operator should look at, such as processes whose configs differ.
 	Warnings []string `json:"warnings"`
 }

@@ -57,7 +57,7 @@ type Turn struct {
 	// Priority and User are the request's.
 	Priority Priority `json:"priority,omitempty"`
 	User     string   `json:"user,omitempty"`
-	// Waiting says, in words, what a queued turn waits for.
+	// Waiting says, in words, what a queued turn waits for, or that a running one waits for an approval.
 	Waiting string `json:"waiting,omitempty"`
 	// Order sorts turns by when they were accepted. A replay has the order of its original.
 	Order      uint64    `json:"order,omitempty"`

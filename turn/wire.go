@@ -31,6 +31,7 @@ const (
 	CallCancelQueued  Call = "cancelQueued"
 	CallActivity      Call = "activity"
 	CallEndCooldowns  Call = "endCooldowns"
+	CallDecide        Call = "decide"
 )
 
 // Subject returns where an account makes the call.

@@ -21,7 +21,19 @@ func Middle(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
-	start := strings.ToValidUTF8(text[:limit/2], "")
-	end := strings.ToValidUTF8(text[len(text)-limit/2:], "")
+	start, end := ends(text, limit)
 	return fmt.Sprintf("%s\n… (%d bytes left out) …\n%s", start, len(text)-len(start)-len(end), end)
+}
+
+// Ends is Middle for a text that may have lost its middle before, so that nobody knows how much is missing.
+func Ends(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	start, end := ends(text, limit)
+	return start + "\n…\n" + end
+}
+
+func ends(text string, limit int) (start, end string) {
+	return strings.ToValidUTF8(text[:limit/2], ""), strings.ToValidUTF8(text[len(text)-limit/2:], "")
 }

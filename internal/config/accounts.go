@@ -30,6 +30,8 @@ func (l *loader) readAccounts(accounts *document.Node) {
 			Agents []string `json:"agents"`
 			Models []string `json:"models"`
 
+			Approve bool `json:"approve"`
+
 			Weight       *document.Node `json:"weight"`
 			MaxRunning   *document.Node `json:"maxRunning"`
 			MaxWaiting   *document.Node `json:"maxWaiting"`
@@ -43,6 +45,7 @@ func (l *loader) readAccounts(accounts *document.Node) {
 				"choose another name, or give it only a weight and limits")
 		}
 		account := Account{
+			Approve:      entry.Approve,
 			Weight:       int(l.readAmount(entry.Weight, mostWeight, "a weight of 1")),
 			MaxRunning:   int(l.readAmount(entry.MaxRunning, mostTurns, "no limit")),
 			MaxWaiting:   int(l.readAmount(entry.MaxWaiting, mostTurns, "no limit")),

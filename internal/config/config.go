@@ -90,6 +90,8 @@ type Account struct {
 	Agents []string
 	// Models, if any, are the only ones that the account may use, as provider/model.
 	Models []string
+	// Approve lets the account decide the approvals of its own turns.
+	Approve bool
 	// Weight is the account's share of the fleet beside the others that wait. 0 counts as 1.
 	Weight int
 	// MaxRunning, MaxWaiting and TokensPerDay are limits over the whole fleet. 0 sets none.

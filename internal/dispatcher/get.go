@@ -47,6 +47,9 @@ func (s *Service) waiting(entry lanes.Entry) string {
 	if entry.Cancel {
 		return "waiting for worker " + entry.Turn.Worker + " to stop"
 	}
+	if entry.Asking {
+		return "waiting for an approval"
+	}
 	if !entry.Waiting() {
 		return ""
 	}

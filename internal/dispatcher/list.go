@@ -117,6 +117,7 @@ func (l listing) matches(t turn.Turn) bool {
 	return !at.Before(query.Since) && (query.Until.IsZero() || at.Before(query.Until)) &&
 		strings.HasPrefix(t.Conversation, query.Prefix) &&
 		(query.Priority == "" || query.Priority == cmp.Or(t.Priority, turn.PriorityNormal)) &&
+		(!query.Asking || len(t.PendingApprovals()) > 0) &&
 		(query.User == "" || query.User == t.User) &&
 		(query.Model == "" || query.Model == t.Model || query.Model == provider)
 }
@@ -154,7 +155,7 @@ func (l listing) load(ctx context.Context, chosen []listed, page *turn.Page) err
 		}
 		page.Turns = append(page.Turns, next)
 		shown[next.ID] = true
-		textBytes += len(next.Text) + len(next.LastMessage)
+		textBytes += listedBytes(next)
 	}
 	return nil
 }
@@ -171,6 +172,7 @@ func (l listing) readEntries(ctx context.Context, chosen []listed) ([]lanes.Entr
 			} else {
 				entries[index], err = l.service.store.At(ctx, item.after.seq)
 			}
+			lighten(&entries[index])
 			if err != nil || !l.matches(entries[index].Turn) {
 				return unlessUnreadable(err)
 			}

@@ -29,7 +29,7 @@ func (l listing) choose(ctx context.Context) (chosen []listed, next position, mo
 		}
 		next = position{phase: amongFinished, seq: endOfLog}
 	}
-	if l.query.State != "" && !l.query.State.Finished() {
+	if l.query.Asking || l.query.State != "" && !l.query.State.Finished() {
 		return chosen, next, false, nil
 	}
 	looked := 0
@@ -74,7 +74,7 @@ func (l listing) openTurns() []listed {
 	_, conversationHash, _ := strings.Cut(string(l.conversation), ".")
 	l.service.scheduler.EachOpen(func(open *scheduler.OpenTurn) {
 		inRange := oldest < open.Accepted && open.Accepted < l.from.seq
-		if !inRange || open.Op == lanes.OpExpire {
+		if !inRange || open.Op == lanes.OpExpire || l.query.Asking && !l.service.awaitsAnswer(open.Header) {
 			return
 		}
 		_, silent := l.service.fleet.Silence(open.Holder)

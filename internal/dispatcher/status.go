@@ -72,6 +72,9 @@ func (s *Service) status(stored ...lanes.Lane) turn.Status {
 			lane.Running++
 			runningByWorker[open.Holder]++
 		}
+		if s.awaitsAnswer(open.Header) {
+			status.Asking++
+		}
 	})
 	heartbeats := s.heartbeats()
 	for _, heartbeat := range heartbeats {

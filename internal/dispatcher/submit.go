@@ -53,7 +53,7 @@ func (s *Service) draft(
 	plan := lanes.Plan{
 		Digest: digest(*request), RetryWindow: defaultRetryWindow, After: request.After,
 		Seeds: len(request.History) > 0, Opens: request.Conversation == "",
-		Stateless: request.Stateless, Attended: request.Attended,
+		Stateless: request.Stateless, Attended: request.Attended, Approvals: request.Approvals,
 	}
 	refused := lanes.Entry{Turn: drafted, Plan: plan}
 	if request.After != "" && request.After.Conversation() != drafted.ID.Conversation() {

@@ -25,7 +25,7 @@ func allEvents(ctx context.Context, stored []turn.Event) ([]turn.Event, error) {
 	const envelopeBytes = 128
 	bytes := 0
 	for _, event := range stored {
-		bytes += envelopeBytes + len(event.Text)
+		bytes += envelopeBytes + event.TextBytes()
 	}
 	return stored, budget.CoverReply(ctx, bytes)
 }
@@ -77,6 +77,7 @@ func (s *Service) withEnding(
 	if len(events) > 0 {
 		cursor = events[len(events)-1].Cursor
 	}
+	events = withApprovals(events, entry, cursor)
 	presented, err := s.present(ctx, entry)
 	switch {
 	case err != nil:

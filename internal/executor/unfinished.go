@@ -7,9 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnpike/turnpike/internal/clip"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
+
+// toldInputBytes is how much of a call's input the next turn is told.
+const toldInputBytes = 500
 
 // unfinishedTurns returns, as dialogue, turns that may have acted but gave no answer. Their sessions were rolled back,
 // so without this the model would know nothing of what they left half done. The result is void if ctx has ended.
@@ -54,7 +58,8 @@ func describeUnfinished(state turn.State, calls []turn.Tool) string {
 		text.WriteString("These tool calls had been started, and perhaps others:\n")
 	}
 	for _, call := range calls {
-		fmt.Fprintf(&text, "- %s [%s]: %s\n", call.Name, call.Status, cmp.Or(call.Input, "(input unknown)"))
+		input := cmp.Or(clip.Text(call.Input, toldInputBytes), "(input unknown)")
+		fmt.Fprintf(&text, "- %s [%s]: %s\n", call.Name, call.Status, input)
 	}
 	text.WriteString("Any part of the work may have taken effect, so check before repeating it.)")
 	return text.String()

@@ -40,6 +40,7 @@ paths:
         - {name: priority, in: query, schema: {$ref: "#/components/schemas/Priority"}}
         - {name: user, in: query, schema: {type: string}}
         - {name: model, in: query, description: "`provider/model`, or a provider.", schema: {type: string}}
+        - {name: asking, in: query, description: Only the turns that have a pending approval., schema: {type: boolean}}
         - {name: forward, in: query, description: "Finished turns only, oldest first, with a cursor that never runs out.", schema: {type: boolean}}
         - {name: brief, in: query, description: Leave out each turn's text., schema: {type: boolean}}
         - {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
@@ -90,6 +91,21 @@ paths:
       operationId: cancelTurn
       summary: Stop a waiting or running turn. A finished one is returned as it is.
       parameters: [$ref: "#/components/parameters/ID"]
+      responses:
+        "200": {$ref: "#/components/responses/Turn"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/turns/{id}/approvals/{approval}:
+    post:
+      operationId: decideApproval
+      summary: Allow or deny a tool call that waits. For the operator, and for the turn's account if it has `approve`.
+      description: Only the first answer counts. Another, or one that comes after the approval has expired, gets 409.
+      parameters:
+        - $ref: "#/components/parameters/ID"
+        - {name: approval, in: path, required: true, schema: {type: string}}
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/Decision"}}
       responses:
         "200": {$ref: "#/components/responses/Turn"}
         default: {$ref: "#/components/responses/Error"}
@@ -350,6 +366,7 @@ components:
         priority: {$ref: "#/components/schemas/Priority"}
         user: {type: string, description: The caller's name for the person behind the turn. Usage is counted by it.}
         stateless: {type: boolean, description: Run without tools and keep no session.}
+        approvals: {type: boolean, description: Someone is there to decide whether a tool call may run.}
         attended: {type: boolean, description: "Only the waiting caller will read the answer, so a bulk replay skips the turn."}
     Image:
       type: object
@@ -387,11 +404,12 @@ components:
         usage: {$ref: "#/components/schemas/Usage"}
         attempts: {type: array, items: {$ref: "#/components/schemas/Attempt"}}
         error: {$ref: "#/components/schemas/Failure"}
+        approvals: {type: array, items: {$ref: "#/components/schemas/Approval"}, description: Oldest first.}
         replayOf: {type: string}
         replayedBy: {type: string, description: The replay of a failed or cancelled turn. Set in a get and in a listing.}
         priority: {$ref: "#/components/schemas/Priority"}
         user: {type: string}
-        waiting: {type: string, description: What a queued turn waits for.}
+        waiting: {type: string, description: "What a queued turn waits for, or that a running one waits for an approval."}
         order: {type: integer, description: Rises with the moment of acceptance. A replay has its original's.}
         createdAt: {type: string, format: date-time}
         startedAt: {type: string, format: date-time}
@@ -442,17 +460,31 @@ components:
         name: {type: string}
         status: {type: string, enum: [started, completed, failed, denied]}
         sideEffects: {type: boolean}
-        input: {type: string, description: "The start of what a tool with side effects was given, such as its command."}
+        input: {type: string, description: "The command, the path and diff, or the arguments. A long one loses its middle."}
+        output: {type: string, description: "The start and end of what the call gave back. A listing leaves it out."}
+    Approval:
+      type: object
+      required: [id, tool, input, state]
+      properties:
+        id: {type: string}
+        tool: {type: string}
+        input: {type: string, description: "All that the call would do, with secrets redacted. It is whole while pending."}
+        state: {type: string, enum: [pending, allowed, denied, expired]}
+        by: {type: string, description: The account that answered.}
+        reason: {type: string, description: "The answer's reason, or why the approval expired."}
+        askedAt: {type: string, format: date-time}
+        expiresAt: {type: string, format: date-time}
     Event:
       type: object
       required: [cursor, type]
       properties:
         cursor: {type: string}
-        type: {type: string, enum: [status, attempt, message, delta, discard, thinking, tool, done]}
+        type: {type: string, enum: [status, attempt, message, delta, discard, thinking, tool, approval, done]}
         text: {type: string}
         model: {type: string}
         worker: {type: string}
         tool: {$ref: "#/components/schemas/Tool"}
+        approval: {$ref: "#/components/schemas/Approval"}
         turn: {$ref: "#/components/schemas/Turn"}
     Page:
       type: object
@@ -494,6 +526,7 @@ components:
         dryRun: {type: boolean, description: Find the turns and cancel none.}
         state: {type: string, const: queued}
         class: {type: string, description: Refused.}
+        asking: {type: boolean, description: "Matches nothing, since a turn that asks is running."}
         forward: {type: boolean, const: false}
         brief: {type: boolean, description: Has no effect.}
         limit: {type: integer, description: Has no effect.}
@@ -523,6 +556,13 @@ components:
         output: {type: integer}
         cacheRead: {type: integer}
         cacheWrite: {type: integer}
+    Decision:
+      type: object
+      additionalProperties: false
+      required: [allow]
+      properties:
+        allow: {type: boolean}
+        reason: {type: string, description: "At most 1,000 bytes. That of a denial is told to the model."}
     ReplayOptions:
       type: object
       additionalProperties: false
@@ -545,6 +585,7 @@ components:
         cooldowns: {type: array, items: {$ref: "#/components/schemas/Cooldown"}}
         lost: {type: array, items: {$ref: "#/components/schemas/LostWorker"}, description: The workers that died in the last hour.}
         accounts: {type: array, items: {$ref: "#/components/schemas/AccountStatus"}, description: The 200 busiest.}
+        asking: {type: integer, description: How many turns have a pending approval.}
         warnings: {type: array, items: {type: string}}
     LostWorker:
       type: object

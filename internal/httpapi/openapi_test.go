@@ -75,6 +75,7 @@ func TestOpenAPISchemasHaveTheFieldsOfTheirTypes(t *testing.T) {
 		"ConversationPage": turn.ConversationPage{}, "UsageReport": turn.UsageReport{},
 		"Activity": turn.Activity{}, "EndCooldowns": turn.EndCooldowns{}, "EndedCooldowns": turn.EndedCooldowns{},
 		"CancelQueued": turn.CancelQueued{}, "CancelledPage": turn.CancelledPage{},
+		"Decision": decisionBody{},
 	}
 	maps.Copy(bodies, openai.Bodies())
 	for name, value := range bodies {

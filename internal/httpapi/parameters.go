@@ -43,7 +43,7 @@ func targetAccount(x *httpio.Exchange, others ...string) (string, error) {
 func parseQuery(values url.Values) (query turn.Query, err error) {
 	known := []string{
 		"account", "conversation", "prefix", "state", "class", "since", "until", "priority", "user", "model",
-		"cursor", "limit", "forward", "brief",
+		"cursor", "limit", "forward", "brief", "asking",
 	}
 	if err := checkParameters(values, known...); err != nil {
 		return query, err
@@ -61,6 +61,9 @@ func parseQuery(values url.Values) (query turn.Query, err error) {
 		return query, err
 	}
 	if query.Limit, err = parseLimit(values); err != nil {
+		return query, err
+	}
+	if query.Asking, err = flag(values, "asking"); err != nil {
 		return query, err
 	}
 	if query.Forward, err = flag(values, "forward"); err == nil {

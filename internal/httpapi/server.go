@@ -100,6 +100,9 @@ func (s *server) routes() map[string]map[string]route {
 		"/healthz":                     {get: {anyone, healthy}},
 		"/readyz":                      {get: {anyone, s.ready}},
 		"/openapi.yaml":                {get: {anyAccount, describe}},
+		"/v1/turns/{id}/approvals/{approval}": {
+			post: {anyAccount, s.decide},
+		},
 		"/metrics": {get: {operator, func(x *httpio.Exchange) error {
 			metrics.ServeHTTP(x.Writer, x.Request)
 			return nil

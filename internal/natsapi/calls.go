@@ -64,6 +64,7 @@ func (s *server) handlers() map[turn.Call]handler {
 		turn.CallActivity: handle(func(ctx context.Context, account string, _ struct{}) (turn.Activity, error) {
 			return service.Activity(ctx, account)
 		}),
+		turn.CallDecide: handle(service.Decide),
 		turn.CallEvents: handle(func(ctx context.Context, account string, target turn.Target) (turn.Events, error) {
 			events, err := service.Events(ctx, account, target.ID, target.Cursor)
 			return turn.Events{Events: events}, err

@@ -10,7 +10,11 @@ const pageBytes = 128 << 10
 func Page(events []turn.Event) (page []turn.Event, full bool) {
 	bytes := 0
 	for index, event := range events {
-		bytes += eventBytes + len(event.Text)
+		bytes += eventBytes
+		// Every fetch repeats the pending approvals. If they filled a page, the watcher would fetch without a pause.
+		if event.Approval == nil {
+			bytes += event.TextBytes()
+		}
 		if bytes >= pageBytes {
 			return events[:index+1], true
 		}

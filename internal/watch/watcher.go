@@ -29,7 +29,9 @@ type Watcher struct {
 	cursor turn.Cursor
 	// status is the text of the latest status event, which is not reported twice in a row.
 	status string
-	ended  bool
+	// approvals has the state that was last reported for each approval, since a fetch repeats them.
+	approvals map[string]turn.ApprovalState
+	ended     bool
 
 	pollAt    time.Time
 	pollEvery time.Duration
@@ -133,7 +135,11 @@ func (w *Watcher) fetch(ctx context.Context) error {
 }
 
 func (w *Watcher) take(event turn.Event) {
+	repeated := !event.Cursor.After(w.cursor)
 	w.cursor = event.Cursor
+	if event.Approval != nil && !w.noteApproval(*event.Approval, repeated) {
+		return
+	}
 	if event.Type == turn.EventStatus {
 		if event.Text == w.status {
 			return
@@ -142,4 +148,23 @@ func (w *Watcher) take(event turn.Event) {
 	}
 	w.ended = event.Type == turn.EventDone
 	w.ready = append(w.ready, event)
+}
+
+// noteApproval reports whether an approval's state is news. One that a fetch repeats from the log is news only if it is
+// pending, or settles a question that the reader was told of.
+func (w *Watcher) noteApproval(approval turn.Approval, repeated bool) (news bool) {
+	last, known := w.approvals[approval.ID]
+	pending := approval.State == turn.ApprovalPending
+	if known {
+		news = last == turn.ApprovalPending && !pending
+	} else {
+		news = pending || !repeated
+	}
+	if news {
+		if w.approvals == nil {
+			w.approvals = map[string]turn.ApprovalState{}
+		}
+		w.approvals[approval.ID] = approval.State
+	}
+	return news
 }

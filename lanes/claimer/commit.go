@@ -75,6 +75,7 @@ func (c *Claim) Now() time.Time { return c.claimer.now() }
 // Succeed commits the attempt's answer, and reports whether that is now the turn's answer in the log. It is not if
 // another worker has taken the turn over.
 func (c *Claim) Succeed(answer lanes.Answer) (committed bool) {
+	c.ticket.questions.end()
 	c.claimer.cooldowns.RecordSuccess(c.admission, c.Now())
 	if len(c.admission.Probes) > 0 {
 		c.claimer.announce(c.claimer.storing)
@@ -88,6 +89,7 @@ func (c *Claim) Succeed(answer lanes.Answer) (committed bool) {
 
 // Fail commits an attempt that gave no answer. The turn is then queued again or finished.
 func (c *Claim) Fail(failure lanes.AttemptFailure) {
+	c.ticket.questions.end()
 	if c.claimer.lease.hasEnded(c.term) {
 		c.log.Warn().Msg("the lease ran out, so the attempt was killed; the turn will be taken over")
 		return
@@ -124,7 +126,7 @@ func (c *Claim) commit(payload *lanes.Payload, end func(last lanes.Entry) lanes.
 	last, err := c.lastKnown(ctx)
 	if err == nil {
 		last, err = lanes.Update(ctx, store, last, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
-			if last.Kind != lanes.Started || last.Claim != c.Started.Claim {
+			if !c.holds(last) {
 				return last, nil, false
 			}
 			return end(last), payload, true
@@ -161,7 +163,16 @@ func (c *Claim) lastKnown(ctx context.Context) (lanes.Entry, error) {
 	if time.Since(c.began.Round(0)).Abs() < quickestRestore {
 		return c.Started, nil
 	}
+	return c.readLast(ctx)
+}
+
+func (c *Claim) readLast(ctx context.Context) (lanes.Entry, error) {
 	return retry.Value(ctx, func() (lanes.Entry, error) { return c.claimer.store.Last(ctx, c.Started.Turn.ID) })
+}
+
+// holds reports whether a turn's last entry says that this attempt is running.
+func (c *Claim) holds(last lanes.Entry) bool {
+	return last.Kind == lanes.Started && last.Claim == c.Started.Claim
 }
 
 // withToolUse records in an entry what the attempt did, or may have done. failure is nil for a success.
@@ -170,11 +181,10 @@ func (c *Claim) withToolUse(entry lanes.Entry, failure *lanes.AttemptFailure) la
 		entry = entry.Spend(failure.Usage, c.Now())
 	}
 	tools, acted := c.events.toolUse()
-	return entry.AmendAttempt(func(attempt *turn.Attempt) {
+	return entry.WithTools(tools).AmendAttempt(func(attempt *turn.Attempt) {
 		// Without proof of what it did, a failed attempt is judged by what it was able to do.
 		unproved := failure != nil && !failure.AllToolsReported
 		mayHaveActed := unproved && (attempt.SideEffects || failure.Unsafe)
-		attempt.Tools = tools
 		attempt.SideEffects = acted || mayHaveActed
 	})
 }

@@ -14,7 +14,6 @@ const (
 	// maxEventText leaves room for JSON's escapes within NATS's message size.
 	maxEventText = 64 << 10
 	maxToolName  = 120
-	maxToolInput = 500
 )
 
 // emitter numbers and publishes one attempt's events without making the CLI wait. Text that piles up while it
@@ -41,7 +40,6 @@ func (e *emitter) emit(event turn.Event) {
 	if event.Tool != nil {
 		tool := *event.Tool
 		tool.Name, tool.ID = clip.Text(tool.Name, maxToolName), clip.Text(tool.ID, maxToolName)
-		tool.Input = clip.Text(tool.Input, maxToolInput)
 		event.Tool = &tool
 		e.noteTool(tool)
 	}

@@ -24,6 +24,8 @@ type activeTicket struct {
 	cancel context.CancelCauseFunc
 	// nonce is the Claim of the worker's started entry. It is set just before that entry is written.
 	nonce string
+	// questions are those of the ticket's attempt.
+	questions *questions
 }
 
 // arrival is how a ticket came to the worker.
@@ -72,6 +74,11 @@ func (c *claimer) serveRequest(request lanes.WorkerRequest) bool {
 			ticket.cancel(errCancelled)
 		}
 		return claimed
+	case lanes.RequestAnswered:
+		if claimed {
+			ticket.questions.lookForAnswers()
+		}
+		return claimed
 	case lanes.RequestQueue:
 		return ticket != nil || c.activate(request.Delivery, queued)
 	case lanes.RequestTake:
@@ -111,6 +118,7 @@ func (c *claimer) activate(delivery lanes.Delivery, arrival arrival) bool {
 	}
 	ticket := &activeTicket{delivery: delivery, arrival: arrival}
 	ticket.ctx, ticket.cancel = context.WithCancelCause(c.running)
+	ticket.questions = newQuestions(ticket.ctx)
 	c.active[delivery.Ticket] = ticket
 	c.handlers.Go(func() { c.handle(ticket) })
 	return true
