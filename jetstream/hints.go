@@ -17,7 +17,7 @@ func (s *Store) SetHint(ctx context.Context, account, name string, value []byte)
 // Hint returns what SetHint kept, or nil if that is gone or unreadable.
 func (s *Store) Hint(ctx context.Context, account, name string) ([]byte, error) {
 	found, err := s.getLast(ctx, hintArea, accountTail(account, name))
-	if errors.Is(err, lanes.ErrAbsent) || err == nil && found.check() != nil {
+	if errors.Is(err, lanes.ErrAbsent) || err == nil && found.checkUpTo(firstFormat) != nil {
 		return nil, nil //nolint:nilerr // A hint that cannot be read counts as missing.
 	}
 	return found.data, err

@@ -37,7 +37,7 @@ func (s *Store) Append(
 	}
 	entry.EncodedPayload = payload.EncodedPayload
 	body := append(append(encode(entry), '\n'), entry.EncodedPayload...)
-	msg := record(s.subject(turnArea, string(entry.Turn.ID)), body)
+	msg := recordIn(formatOfEntry(entry), s.subject(turnArea, string(entry.Turn.ID)), body)
 	msg.Header.Set(entryHeader, string(encode(entry.Header)))
 	switch {
 	case entry.Conversation == nil:
@@ -161,7 +161,7 @@ func (s *Store) logEvent(m message) (lanes.LogEvent, error) {
 	if err := event.ID.Check(); err != nil {
 		return bare, m.malformed(errors.New("its subject names no turn"))
 	}
-	if err := m.check(); errors.Is(err, lanes.ErrNewer) {
+	if err := m.checkUpTo(entryWithNeeds); errors.Is(err, lanes.ErrNewer) {
 		event.Newer = true
 		return event, err
 	} else if err != nil {

@@ -14,14 +14,8 @@ import (
 	"github.com/turnpike/turnpike/lanes"
 )
 
-const (
-	// formatVersion is in a header of every stored record.
-	formatVersion = 1
-	versionHeader = "Turnpike-Version"
-
-	// codeWriteInFlight is a cluster's answer to a conditional write while another to the subject is being replicated.
-	codeWriteInFlight natsjs.ErrorCode = 10164
-)
+// codeWriteInFlight is a cluster's answer to a conditional write while another to the subject is being replicated.
+const codeWriteInFlight natsjs.ErrorCode = 10164
 
 // message is a stored record.
 type message struct {
@@ -37,19 +31,6 @@ func received(msg *nats.Msg) message {
 	return message{subject: msg.Subject, header: msg.Header, data: msg.Data}
 }
 
-// check returns lanes.ErrNewer or lanes.ErrMalformed unless the message is in this format.
-func (m message) check() error {
-	version, _ := strconv.Atoi(m.header.Get(versionHeader)) // Anything but a number counts as 0.
-	switch {
-	case version == formatVersion:
-		return nil
-	case version > formatVersion:
-		return fmt.Errorf("%s has format %d: %w; upgrade this process", m.subject, version, lanes.ErrNewer)
-	default:
-		return m.malformed(errors.New("it has no format version"))
-	}
-}
-
 func (m message) malformed(cause error) error {
 	return fmt.Errorf("%.200s at %d: %w: %w", m.subject, m.seq, lanes.ErrMalformed, cause)
 }
@@ -58,7 +39,7 @@ func (m message) malformed(cause error) error {
 // returns the read's error if there is one.
 func decode[T any](m message, err error) (value T, _ error) {
 	if err == nil {
-		err = m.check()
+		err = m.checkUpTo(newestFormatOf(value))
 	}
 	if err != nil {
 		return value, err
@@ -67,11 +48,6 @@ func decode[T any](m message, err error) (value T, _ error) {
 		return value, m.malformed(err)
 	}
 	return value, nil
-}
-
-// record returns a message to store, stamped with the format version.
-func record(subject string, data []byte) *nats.Msg {
-	return &nats.Msg{Subject: subject, Data: data, Header: nats.Header{versionHeader: {strconv.Itoa(formatVersion)}}}
 }
 
 // encode returns the JSON of one of our own record types. Those can always be encoded, so a failure is a bug and

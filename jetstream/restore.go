@@ -206,7 +206,7 @@ func (r *restorer) foldState(ctx context.Context, entry lanes.Entry) (err error)
 func (r *restorer) writeStates(ctx context.Context) error {
 	writer := r.writers[sessionArea]
 	for id, stored := range r.states {
-		if err := writer.write(ctx, record(r.store.subject(sessionArea, string(id)), encode(stored))); err != nil {
+		if err := writer.write(ctx, r.store.conversationRecord(id, stored)); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
@@ -93,6 +95,10 @@ func (s *Store) putConversation(
 	ctx context.Context, conversation turn.ConversationID, value storedConversation, revision uint64,
 ) error {
 	value.Revision = 0 // A value's revision is its sequence in the bucket, so it is not stored inside it.
-	_, err := s.put(ctx, expecting(revision, record(s.subject(sessionArea, string(conversation)), encode(value))))
+	_, err := s.put(ctx, expecting(revision, s.conversationRecord(conversation, value)))
 	return err
+}
+
+func (s *Store) conversationRecord(conversation turn.ConversationID, value storedConversation) *nats.Msg {
+	return recordIn(formatOfState(value.ConversationState), s.subject(sessionArea, string(conversation)), encode(value))
 }

@@ -38,6 +38,8 @@ type ConversationState struct {
 	Open []OpenCall `json:"open,omitempty"`
 	// Restarts lists what the next attempt on a provider must not repeat, oldest first.
 	Restarts []Restart `json:"restarts,omitempty"`
+	// Needs are those of the turns that the state refers to. Whoever continues the conversation must read those turns.
+	Needs Needs `json:"needs,omitempty"`
 	// Bindings has the most recently used first.
 	Bindings []Binding `json:"sessions,omitempty"`
 }
@@ -107,6 +109,7 @@ func (s ConversationState) Cut(e Entry) ConversationState {
 func (s ConversationState) Succeed(e Entry, now time.Time) ConversationState {
 	s.Last = e.Turn.ID
 	s.Turns++
+	s.Needs |= e.Needs
 	s.Fence = e.Fence
 	s.At = now
 	s.Order = max(s.Order, e.Turn.Order)
@@ -124,7 +127,7 @@ func (s ConversationState) Succeed(e Entry, now time.Time) ConversationState {
 // unansweredAddition returns what a finished turn without an answer adds to its conversation, or nil for nothing.
 // Whoever finishes such a turn may not have read the state, so this is only an addition, which Over applies.
 func (e Entry) unansweredAddition() *ConversationState {
-	var addition ConversationState
+	addition := ConversationState{Needs: e.Needs}
 	// The history stays the start of the conversation, though the turn that brought it did not succeed.
 	if e.Plan.Seeds {
 		addition.Seed = e.Plan.Accepted
@@ -162,6 +165,7 @@ func (s ConversationState) Over(earlier ConversationState) (_ ConversationState,
 	}
 	if changed {
 		earlier.Forgotten = false
+		earlier.Needs |= s.Needs
 	}
 	return earlier, changed
 }

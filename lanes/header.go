@@ -73,6 +73,8 @@ type Route struct {
 	// wrote neither, and a route without them is open to any worker of its lane.
 	Agent    string `json:"agent,omitempty"`
 	ModelKey string `json:"modelKey,omitempty"`
+	// Needs are those of the turn's request. Once they are known, those of its conversation are added.
+	Needs Needs `json:"needs,omitempty"`
 }
 
 // RouteTo returns the route of a provider/model, without an agent.
@@ -86,6 +88,7 @@ func (e Entry) FullRoute() Route {
 	route := RouteTo(e.Turn.Model)
 	route.Pinned = e.Pinned
 	route.Agent = e.Turn.Agent
+	route.Needs = e.Needs
 	return route
 }
 

@@ -27,7 +27,8 @@ func Accept(t turn.Turn, plan Plan, op Op, pinned string) Entry {
 // Enqueue puts the turn in line for its current candidate.
 func (e Entry) Enqueue(kind Kind, notBefore time.Time) Entry {
 	e = e.endQuestions(attemptEnded)
-	e.Header = Header{Kind: kind, Op: e.Op, Route: Route{Pinned: e.Pinned}, NotBefore: notBefore, Charge: e.Charge}
+	kept := Route{Pinned: e.Pinned, Needs: e.Needs}
+	e.Header = Header{Kind: kind, Op: e.Op, Route: kept, NotBefore: notBefore, Charge: e.Charge}
 	e.Batch = e.Turn.Priority == turn.PriorityBatch
 	e.Turn.State = turn.Queued
 	e.Turn.Worker = ""

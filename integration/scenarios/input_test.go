@@ -173,7 +173,7 @@ func TestRecordsOfANewerFormatAreLeftAlone(t *testing.T) {
 	behind := api.Submit(turn.Request{Conversation: "c", Model: "stub-cli/m", Message: "behind"}).ID
 	check.Eventually(t, "the ticket", func() bool { return f.Streams.Count("turnpike_lanes") == 1 })
 	for _, subject := range []string{"turnpike.turn." + string(id), "turnpike.lane.stub-cli.999"} {
-		newer := &nats.Msg{Subject: subject, Header: nats.Header{"Turnpike-Version": {"2"}}}
+		newer := &nats.Msg{Subject: subject, Header: nats.Header{"Turnpike-Version": {"99"}}}
 		newer.Data = []byte("from the future")
 		check.Value(f.Streams.JetStream().PublishMsg(check.Context(t), newer))
 	}

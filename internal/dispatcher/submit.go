@@ -87,7 +87,9 @@ func (s *Service) draft(
 	if len(agent.Workers) > 0 {
 		pinned = agent.ID
 	}
-	return lanes.Accept(drafted, plan, "", pinned), nil
+	entry := lanes.Accept(drafted, plan, "", pinned)
+	entry.Needs = lanes.NeedsOf(*request)
+	return entry, nil
 }
 
 // preview returns the start of the message. If there is none, it says what came instead.

@@ -52,7 +52,7 @@ func (c *claimer) claimAndRun(ticket *activeTicket) laneReply {
 	}
 
 	nonce := rand.Text()
-	started, err := c.appendStarted(ticket, last, nonce, plan)
+	started, err := c.appendStarted(ticket, last, nonce, plan, state.Needs)
 	won := err == nil && started.Claim == nonce
 	// If the attempt probes a cooldown, the fleet hears of that only now. A dispatcher that heard of it before the
 	// claim would take the probe for used, and skip this very turn.
@@ -178,7 +178,7 @@ func (c *claimer) admit(admission *fleet.Attempt, plan AttemptPlan) bool {
 // appendStarted claims the turn, and returns the entry that is then its last. It writes nothing if the turn has changed
 // since it was seen, in any way but a request to cancel it.
 func (c *claimer) appendStarted(
-	ticket *activeTicket, seen lanes.Entry, nonce string, plan AttemptPlan,
+	ticket *activeTicket, seen lanes.Entry, nonce string, plan AttemptPlan, inherited lanes.Needs,
 ) (lanes.Entry, error) {
 	c.mutex.Lock()
 	ticket.nonce = nonce
@@ -195,6 +195,7 @@ func (c *claimer) appendStarted(
 		if last.Kind == lanes.Finished {
 			return last, nil, true
 		}
+		last.Needs |= inherited // Whoever takes the turn over must meet these too.
 		last.Receipt = ticket.delivery.Receipt
 		return last.StartAttempt(c.self.ID, nonce, turn.Attempt{
 			Worker: c.self.Name, CLIVersion: plan.Offer.CLIVersion, SideEffects: plan.SideEffects, StartedAt: now,

@@ -31,6 +31,12 @@ type Availability struct {
 	LacksWorkspace bool
 	// NoWorkspace says that every worker, of whichever provider, lacks the agent's workspace.
 	NoWorkspace bool
+	// Unmet has the needs, of any turn, that some worker of the route's provider does not meet.
+	Unmet lanes.Needs
+	// NeedsUpgrade says that there are workers, and that none of whichever provider meets the route's needs.
+	NeedsUpgrade bool
+	// OlderDispatcher says that a dispatcher which knows no needs is running.
+	OlderDispatcher bool
 	// Unoffered is how long no worker has offered the route. Time in which this process was cut off does not count.
 	Unoffered time.Duration
 }
@@ -41,19 +47,29 @@ func (v *View) Availability(route lanes.Route) Availability {
 	v.mutex.Lock()
 	defer v.mutex.Unlock()
 	var availability Availability
-	var someHaveWorkspace, someLackWorkspace, someHostWorks bool
+	var someHaveWorkspace, someLackWorkspace, someHostWorks, someMeetNeeds, someLackNeeds bool
 	for _, process := range v.processes {
 		worker := process.heartbeat
+		if !worker.Worker && worker.Meets == 0 && process.alive(now) {
+			availability.OlderDispatcher = true
+		}
 		if !process.alive(now) || !worker.takesTurns(route.Pinned) {
 			continue
 		}
+		meetsNeeds := worker.Meets.Cover(route.Needs)
+		someMeetNeeds = someMeetNeeds || meetsNeeds
+		someLackNeeds = someLackNeeds || !meetsNeeds
 		lacksWorkspace := worker.lacksWorkspace(route.Agent)
 		someHaveWorkspace = someHaveWorkspace || !lacksWorkspace
 		someLackWorkspace = someLackWorkspace || lacksWorkspace
 		someHostWorks = someHostWorks || worker.Withdrawn == ""
 		offer, offered := worker.offerFor(route)
+		// A pinned lane carries several providers, so its workers pull tickets for those that they lack too.
+		if offered && offer.Problem == "" || route.Pinned != "" {
+			availability.Unmet |= (lanes.KnownNeeds | route.Needs) &^ worker.Meets
+		}
 		switch {
-		case !offered:
+		case !offered || !meetsNeeds:
 		case lacksWorkspace:
 			availability.LacksWorkspace = availability.LacksWorkspace || offer.Problem == ""
 		case offer.Checking:
@@ -76,6 +92,7 @@ func (v *View) Availability(route lanes.Route) Availability {
 		availability.Checking = true
 	}
 	availability.NoWorkspace = someLackWorkspace && !someHaveWorkspace
+	availability.NeedsUpgrade = someLackNeeds && !someMeetNeeds
 	unoffered := len(availability.Ready) == 0 && availability.Cooling == nil
 	if unoffered && now.Before(v.connectedUntil) {
 		availability.Unoffered = min(now.Sub(v.connectedSince), now.Sub(v.lastOffered(route)))
@@ -142,7 +159,8 @@ func (v *View) Ready(worker string, route lanes.Route) bool {
 	heartbeat := v.processes[worker].heartbeat
 	offer, offered := heartbeat.offerFor(route)
 	cooldown, _ := v.blockingCooldown(worker, offer, route, time.Now())
-	return offered && offer.Problem == "" && !heartbeat.lacksWorkspace(route.Agent) && cooldown == nil
+	able := !heartbeat.lacksWorkspace(route.Agent) && heartbeat.Meets.Cover(route.Needs)
+	return offered && offer.Problem == "" && able && cooldown == nil
 }
 
 // Outlasted reports whether another worker owns a cooldown for the same login and model that ends later than the given

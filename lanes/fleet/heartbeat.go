@@ -22,6 +22,8 @@ type Heartbeat struct {
 	Lease time.Duration `json:"lease"`
 	// Number counts the process's heartbeats. Earlier releases leave it 0.
 	Number uint64 `json:"number,omitempty"`
+	// Meets has the needs that the process's release knows.
+	Meets lanes.Needs `json:"meets,omitempty"`
 	// Gone is set on a process's last heartbeat, when it runs nothing any more.
 	Gone bool `json:"gone,omitempty"`
 	// Resident is set if the process embeds the NATS server, and is that server's id. A server with another id

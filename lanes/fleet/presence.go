@@ -45,6 +45,7 @@ func (p *Presence) Announce(ctx context.Context) (Heartbeat, error) {
 	heartbeat := p.Describe()
 	p.count++
 	heartbeat.Number = p.count
+	heartbeat.Meets = lanes.KnownNeeds
 	sent := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, min(heartbeat.Lease/4, 2*time.Second))
 	defer cancel()

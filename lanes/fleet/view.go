@@ -102,11 +102,17 @@ func (v *View) recordOffers(heartbeat Heartbeat, at time.Time) {
 		for _, pinned := range append([]string{""}, heartbeat.Agents...) {
 			for _, agent := range agents {
 				route := lanes.Route{Provider: offer.Provider, Pinned: pinned, Agent: agent}
-				if at.After(v.offeredAt[route]) {
-					v.offeredAt[route] = at
-				}
+				v.recordOffer(route, at)
+				route.Needs = heartbeat.Meets & lanes.KnownNeeds
+				v.recordOffer(route, at)
 			}
 		}
+	}
+}
+
+func (v *View) recordOffer(route lanes.Route, at time.Time) {
+	if at.After(v.offeredAt[route]) {
+		v.offeredAt[route] = at
 	}
 }
 
@@ -114,6 +120,7 @@ func (v *View) recordOffers(heartbeat Heartbeat, at time.Time) {
 // its workspace is first found missing, so they count as offered until then.
 func (v *View) lastOffered(route lanes.Route) time.Time {
 	route.ModelKey = ""
+	route.Needs = route.Needs.Rounded() & lanes.KnownNeeds
 	lackedAt, lacked := v.lackedAt[route.Agent]
 	if !lacked {
 		route.Agent = ""

@@ -57,6 +57,7 @@ func (s *Scheduler) apply(event lanes.LogEvent) {
 		s.withdrawUnclaimed(before, event)
 	}
 	p := s.newPass()
+	p.withdrawClaimed(before, event)
 	if event.Kind == lanes.Started && before.Waiting() {
 		p.recordStart(event)
 	}

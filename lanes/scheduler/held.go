@@ -33,6 +33,7 @@ func (p *pass) wakeAfterCooldown(heads []*OpenTurn) {
 		for _, route := range head.Awaits {
 			route.Pinned = head.Pinned
 			route.Agent = head.Agent
+			route.Needs = head.Needs
 			availability := p.availability(route)
 			ended := len(availability.Ready) > availability.Probing
 			needsProbe := availability.Probing > 0 && !woken[route]

@@ -29,8 +29,11 @@ func (s *Scheduler) reclaim(last lanes.Entry) error {
 	if err := s.replace(last, next, nil); err != nil {
 		return err
 	}
-	// Another worker may have taken the turn over first, and then it runs under the same ticket.
-	ticket := last.ClaimedTicket()
+	return s.withdrawIfSpent(last.ClaimedTicket())
+}
+
+// withdrawIfSpent removes a ticket, unless a worker has claimed the turn with it in the meantime.
+func (s *Scheduler) withdrawIfSpent(ticket lanes.Ticket) error {
 	current, err := s.store.Last(s.ctx, ticket.Turn)
 	if err != nil || !ticket.SpentBy(current) {
 		return err

@@ -22,6 +22,7 @@ type line struct {
 // lineRoute leaves the model out of a route. Callers choose its name freely, and must not multiply the lines with it.
 func lineRoute(route lanes.Route) lanes.Route {
 	route.ModelKey = ""
+	route.Needs = route.Needs.Rounded()
 	return route
 }
 

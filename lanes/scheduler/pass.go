@@ -176,6 +176,9 @@ func (p *pass) considerWaiting(head *OpenTurn) {
 	s := p.scheduler
 	switch {
 	case p.skipModelIfDue(head):
+	case p.mayBeReturned(head):
+		head.needsChecked = true
+		s.startTask(head, s.takeReturnedTicket)
 	case head.handled() || head.nominated():
 		if p.mustLeaveWindow(head) {
 			s.startTask(head, s.requeueNow)
@@ -187,12 +190,14 @@ func (p *pass) considerWaiting(head *OpenTurn) {
 
 // mayHaveTicket reports whether the turn's ticket may be on its lane. A ticket may wait on a lane that nobody pulls.
 // But it must stay off a lane whose workers would pull it and be unable to run it, where it would block the tickets
-// behind it. That happens when they lack the agent's workspace, and on a pinned lane, which carries several providers.
+// behind it. That happens when they lack the agent's workspace or do not meet the turn's needs, and on a pinned lane,
+// which carries several providers.
 func (p *pass) mayHaveTicket(head *OpenTurn) bool {
 	if head.Pinned != "" {
 		return p.ready(head) && !p.paused(head.Route)
 	}
-	return p.ready(head) || !p.availability(head.Route).LacksWorkspace
+	availability := p.availability(head.Route)
+	return p.ready(head) || !availability.LacksWorkspace && availability.Unmet&head.Needs == 0
 }
 
 // ready reports whether some worker would take the turn now.

@@ -33,6 +33,8 @@ type OpenTurn struct {
 	coolingSeenAt time.Time
 	// hasTask says that a task for the turn is queued or running.
 	hasTask bool
+	// needsChecked says that a task has looked whether older workers return the ticket.
+	needsChecked bool
 	// line is where the head waits for room in the window, if it does, and lineIndex is its index in the line's heap.
 	line      *line
 	lineIndex int

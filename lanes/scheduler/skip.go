@@ -24,8 +24,9 @@ func (p *pass) skipModelIfDue(head *OpenTurn) bool {
 func (p *pass) reasonToSkip(head *OpenTurn) (_ lanes.AttemptFailure, skip bool) {
 	options := &p.scheduler.options
 	availability := p.availability(head.Route)
-	// If no worker at all has the agent's workspace, the next model would fare no better.
-	if p.ready(head) || availability.Checking || availability.NoWorkspace || p.paused(head.Route) {
+	// If no worker at all has the agent's workspace, or meets the turn's needs, the next model would fare no better.
+	noWorkerFits := availability.NoWorkspace || availability.NeedsUpgrade
+	if p.ready(head) || availability.Checking || noWorkerFits || p.paused(head.Route) {
 		return lanes.AttemptFailure{}, false
 	}
 	if availability.Cooling != nil {
@@ -58,6 +59,10 @@ func Unserved(route lanes.Route, availability fleet.Availability) string {
 	if availability.NoWorkspace {
 		return "no worker has the workspace of agent " + route.Agent +
 			"; `turnpike doctor` on a worker names the folder"
+	}
+	if unmet := availability.Unmet & route.Needs; unmet != 0 {
+		return "the workers of " + route.Provider + " are too old for a conversation that uses " + unmet.String() +
+			"; upgrade one"
 	}
 	text := "no worker offers " + route.Provider
 	if availability.LacksWorkspace {

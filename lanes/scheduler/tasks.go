@@ -30,13 +30,13 @@ func (s *Scheduler) startTask(open *OpenTurn, run task) {
 		if err != nil && !erased && s.ctx.Err() == nil {
 			logs.ForTurn(s.options.Log, id).Warn().Err(err).Msg("could not move a turn on; trying again")
 		}
-		s.endTask(id, seq, erased)
+		s.endTask(id, seq, err != nil, erased)
 	})
 }
 
 // endTask lets the turn have another task. If the turn turned out to be erased, no entry will ever end it, so it is
 // taken out of the queue here.
-func (s *Scheduler) endTask(id turn.ID, seq uint64, erased bool) {
+func (s *Scheduler) endTask(id turn.ID, seq uint64, failed, erased bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	open := s.queue.find(id)
@@ -44,6 +44,7 @@ func (s *Scheduler) endTask(id turn.ID, seq uint64, erased bool) {
 		return
 	}
 	open.hasTask = false
+	open.needsChecked = open.needsChecked && !failed
 	if erased {
 		s.applyToQueue(lanes.LogEvent{Seq: s.position, ID: id, Header: lanes.Header{Kind: lanes.Finished}})
 	}
