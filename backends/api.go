@@ -14,4 +14,15 @@ type API struct {
 	MaxTokens map[string]int
 	// ContextWindows are the tokens that a request and its answer may take, by model, for a server that must be told.
 	ContextWindows map[string]int
+	// Abilities holds, by model, what the config says of a model that cannot be told from its name.
+	Abilities map[string]Abilities
+}
+
+// Abilities is what one model of an API provider takes. A nil member is decided by the model's name and the server's
+// address.
+type Abilities struct {
+	// Thinks says that the model takes a thinking level, Schema a JSON Schema for its answer, and PDF such files.
+	Thinks, Schema, PDF *bool
+	// MaxTokensField is the name under which Chat Completions is given the limit on an answer's length.
+	MaxTokensField string
 }

@@ -4,7 +4,6 @@ package anthropic
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -16,87 +15,43 @@ import (
 // ID is the provider that needs no config but ANTHROPIC_API_KEY.
 const ID = "anthropic"
 
-// defaultMaxTokens is within every current model's limit. The API has no default of its own.
-const defaultMaxTokens = 32_000
-
 // Backend returns a provider with the given id.
 func Backend(id string, api backends.API) backends.Backend {
 	return hosted.Vendor{
-		ID: ID, URL: "https://api.anthropic.com", Ask: ask,
+		ID: ID, URL: "https://api.anthropic.com", ForcesCalls: true, Supports: supports, Ask: ask,
 		KeyVariable: "ANTHROPIC_API_KEY", URLVariable: "ANTHROPIC_BASE_URL",
 	}.Backend(id, api)
 }
 
-type request struct {
-	Model     string    `json:"model"`
-	MaxTokens int       `json:"max_tokens"`
-	System    []block   `json:"system,omitempty"`
-	Messages  []message `json:"messages"`
-	Stream    bool      `json:"stream"`
-}
-
-type message struct {
-	Role    string  `json:"role"`
-	Content []block `json:"content"`
-}
-
-type block struct {
-	Type   string      `json:"type"`
-	Text   string      `json:"text,omitempty"`
-	Source imageSource `json:"source,omitzero"`
-}
-
-type imageSource struct {
-	Type      string `json:"type"`
-	MediaType string `json:"media_type"`
-	Data      []byte `json:"data"`
-}
-
-func newRequest(call *hosted.Call) request {
-	var messages []message
-	for _, earlier := range call.Prompt.History {
-		blocks := textBlocks(earlier.Content)
-		if blocks != nil {
-			messages = append(messages, message{Role: string(earlier.Role), Content: blocks})
-		}
-	}
-	var blocks []block
-	for _, image := range call.Prompt.Images {
-		source := imageSource{Type: "base64", MediaType: image.MimeType, Data: image.Data}
-		blocks = append(blocks, block{Type: "image", Source: source})
-	}
-	return request{
-		Model: call.Model, MaxTokens: cmp.Or(call.MaxTokens, defaultMaxTokens), System: textBlocks(call.System),
-		Messages: append(messages, message{Role: "user", Content: append(blocks, textBlocks(call.Prompt.Text)...)}),
-		Stream:   true,
-	}
-}
-
-// textBlocks leaves out blank text, which the API refuses.
-func textBlocks(text string) []block {
-	if strings.TrimSpace(text) == "" {
-		return nil
-	}
-	return []block{{Type: "text", Text: text}}
-}
-
-func ask(ctx context.Context, call *hosted.Call) (turn.Usage, error) {
-	reply := reply{stream: call.Stream}
+func ask(ctx context.Context, call *hosted.Call) (hosted.Answer, error) {
+	reply := reply{stream: call.Stream, calls: map[int64]*pendingCall{}}
 	err := call.ReadEvents(ctx, hosted.Request{
 		URL: call.Root(), Path: "v1/messages", Body: newRequest(call),
 		Headers: map[string]string{"Anthropic-Version": "2023-06-01", "X-Api-Key": call.Key},
 	}, reply.read)
-	if err != nil || reply.stopReason == "" {
-		return turn.Usage{}, cmp.Or(err, hosted.ErrCut)
+	if err != nil || reply.Ending == "" {
+		return hosted.Answer{}, cmp.Or(err, hosted.ErrCut)
 	}
-	return reply.usage, nil
+	for _, call := range reply.calls {
+		if call.IsEmpty() {
+			call.Write(call.firstInput)
+		}
+	}
+	return reply.Answer, nil
 }
 
 // reply follows the events of one message.
 type reply struct {
-	stream     *backends.Stream
-	usage      turn.Usage
-	stopReason string
+	hosted.Answer
+	stream *backends.Stream
+	// calls are found by the index of their block.
+	calls map[int64]*pendingCall
+}
+
+type pendingCall struct {
+	*hosted.Draft
+	// firstInput is the input at the block's start. Anthropic's is empty, but a gateway may put all of it there.
+	firstInput string
 }
 
 func (r *reply) read(event gjson.Result) error {
@@ -104,18 +59,19 @@ func (r *reply) read(event gjson.Result) error {
 	case "message_start":
 		// A gateway that retries the request starts the message again.
 		r.stream.Discard()
-		r.stopReason = ""
+		r.Answer = hosted.Answer{Usage: r.Usage}
+		clear(r.calls)
 		r.count(event.Get("message.usage"))
 	case "content_block_start":
-		r.readContent(event.Get("content_block"))
+		r.readContent(event.Get("index").Int(), event.Get("content_block"))
 	case "content_block_delta":
-		r.readContent(event.Get("delta"))
+		r.readContent(event.Get("index").Int(), event.Get("delta"))
 	case "message_delta":
 		r.count(event.Get("usage"))
-		reason := event.Get("delta.stop_reason").Str
-		if reason != "" {
-			r.stopReason = reason
-			return hosted.CheckEnding(reason)
+		r.End(event.Get("delta.stop_reason").Str)
+		r.StopText = cmp.Or(event.Get("delta.stop_sequence").Str, r.StopText)
+		if r.EndedBadly() {
+			return hosted.Done // Nothing that follows can change the outcome.
 		}
 	case "message_stop":
 		return hosted.Done
@@ -124,22 +80,30 @@ func (r *reply) read(event gjson.Result) error {
 }
 
 // readContent takes the start of a block, or a delta to one.
-func (r *reply) readContent(content gjson.Result) {
+func (r *reply) readContent(index int64, content gjson.Result) {
 	switch content.Get("type").Str {
 	case "text", "text_delta", "":
 		r.stream.Delta(content.Get("text").Str)
 	case "thinking", "thinking_delta":
 		r.stream.Thinking(content.Get("thinking").Str)
+	case "tool_use":
+		draft := r.StartCall(r.stream, content.Get("id").Str, content.Get("name").Str)
+		r.calls[index] = &pendingCall{Draft: draft, firstInput: content.Get("input").Raw}
+	case "input_json_delta":
+		// A tool that the server runs itself has such deltas too.
+		if call := r.calls[index]; call != nil {
+			call.Write(content.Get("partial_json").Str)
+		}
 	}
 }
 
 // count records an event's usage. Its numbers are totals so far, and it may leave some of them out.
 func (r *reply) count(usage gjson.Result) {
-	r.usage = turn.Usage{
-		Input:      cmp.Or(usage.Get("input_tokens").Int(), r.usage.Input),
-		Output:     cmp.Or(usage.Get("output_tokens").Int(), r.usage.Output),
-		CacheRead:  cmp.Or(usage.Get("cache_read_input_tokens").Int(), r.usage.CacheRead),
-		CacheWrite: cmp.Or(usage.Get("cache_creation_input_tokens").Int(), r.usage.CacheWrite),
+	r.Usage = turn.Usage{
+		Input:      cmp.Or(usage.Get("input_tokens").Int(), r.Usage.Input),
+		Output:     cmp.Or(usage.Get("output_tokens").Int(), r.Usage.Output),
+		CacheRead:  cmp.Or(usage.Get("cache_read_input_tokens").Int(), r.Usage.CacheRead),
+		CacheWrite: cmp.Or(usage.Get("cache_creation_input_tokens").Int(), r.Usage.CacheWrite),
 	}
-	r.stream.Usage(r.usage)
+	r.stream.Usage(r.Usage)
 }

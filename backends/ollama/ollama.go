@@ -23,64 +23,45 @@ const defaultContextWindow = 32_768
 
 // Backend returns a provider with the given id.
 func Backend(id string, api backends.API) backends.Backend {
-	return hosted.Vendor{URL: "https://ollama.com", Ask: ask}.Backend(id, api)
+	return hosted.Vendor{URL: "https://ollama.com", Supports: supports, Ask: ask}.Backend(id, api)
 }
 
-type request struct {
-	Model    string    `json:"model"`
-	Messages []message `json:"messages"`
-	Stream   bool      `json:"stream"`
-	// Truncate and Shift are sent as false. If true, the server would drop the oldest text to make room, before and
-	// during the answer.
-	Truncate bool    `json:"truncate"`
-	Shift    bool    `json:"shift"`
-	Options  options `json:"options"`
-}
-
-type options struct {
-	ContextWindow int `json:"num_ctx"`
-	MaxTokens     int `json:"num_predict,omitempty"`
-}
-
-type message struct {
-	Role    string   `json:"role"`
-	Content string   `json:"content"`
-	Images  [][]byte `json:"images,omitempty"`
-}
-
-func messagesOf(call *hosted.Call) (messages []message) {
-	if call.System != "" {
-		messages = append(messages, message{Role: "system", Content: call.System})
+func supports(model hosted.Model, setup backends.Setup) hosted.Support {
+	return hosted.Support{
+		// A model that cannot think refuses any level but off.
+		Think: setup.Think == turn.ThinkOff || hosted.Declared(model.Declared.Thinks, hasLevels(model)),
+		// The server holds every token to the schema, which leaves no way to call a function. Ollama's cloud does not
+		// apply it at all.
+		Schema: hosted.Declared(model.Declared.Schema, !model.AtVendor && !strings.HasSuffix(model.Name, "cloud")) &&
+			len(setup.Functions) == 0 && backends.IsStrict(setup.Schema),
+		Sampling: []turn.Option{
+			turn.OptionTemperature, turn.OptionTopP, turn.OptionTopK, turn.OptionSeed, turn.OptionFrequencyPenalty,
+			turn.OptionPresencePenalty,
+		},
 	}
-	for _, earlier := range call.Prompt.History {
-		messages = append(messages, message{Role: string(earlier.Role), Content: earlier.Content})
-	}
-	prompt := message{Role: "user", Content: call.Prompt.Text}
-	for _, image := range call.Prompt.Images {
-		prompt.Images = append(prompt.Images, image.Data)
-	}
-	return append(messages, prompt)
 }
 
-func ask(ctx context.Context, call *hosted.Call) (turn.Usage, error) {
-	limits := options{ContextWindow: cmp.Or(call.ContextWindow, defaultContextWindow), MaxTokens: call.MaxTokens}
-	reply := reply{stream: call.Stream, limits: limits}
+// hasLevels reports whether a model takes a level of thinking. The others take only on and off.
+func hasLevels(model hosted.Model) bool { return strings.Contains(model.Name, "gpt-oss") }
+
+func ask(ctx context.Context, call *hosted.Call) (hosted.Answer, error) {
+	body := newRequest(call)
+	reply := reply{stream: call.Stream, contextWindow: body.Options.ContextWindow}
 	err := call.ReadLines(ctx, hosted.Request{
-		URL: strings.TrimSuffix(call.Root(), "/api"), Path: "api/chat", Headers: call.Bearer(),
-		Body: request{Model: call.Model, Messages: messagesOf(call), Stream: true, Options: limits},
+		URL: strings.TrimSuffix(call.Root(), "/api"), Path: "api/chat", Headers: call.Bearer(), Body: body,
 	}, reply.read)
 	if failure, ok := errors.AsType[*backends.Error](err); ok && failure.Class == turn.ClassContextOverflow {
 		failure.Message += fmt.Sprintf("; the window is at most %d tokens, which the model's contextWindow under "+
-			"models.providers can raise", limits.ContextWindow)
+			"models.providers can raise", reply.contextWindow)
 	}
-	return reply.usage, err
+	return reply.Answer, err
 }
 
 // reply follows the lines of one answer.
 type reply struct {
-	stream *backends.Stream
-	limits options
-	usage  turn.Usage
+	hosted.Answer
+	stream        *backends.Stream
+	contextWindow int
 }
 
 func (r *reply) read(line gjson.Result) error {
@@ -89,19 +70,21 @@ func (r *reply) read(line gjson.Result) error {
 		r.stream.Thinking(said.Get("thinking").Str)
 		r.stream.Delta(said.Get("content").Str)
 	}
-	// Ollama ends a message with "stop" even when it waits for a tool's result.
-	if said.Get("tool_calls.0").Exists() {
-		return hosted.CheckEnding("tool_calls")
+	for _, call := range said.Get("tool_calls").Array() {
+		draft := r.StartCall(r.stream, call.Get("id").Str, call.Get("function.name").Str)
+		if arguments := call.Get("function.arguments"); arguments.Type != gjson.Null {
+			draft.Write(arguments.Raw)
+		}
 	}
 	if !line.Get("done").Bool() {
 		return nil
 	}
-	r.usage = turn.Usage{Input: line.Get("prompt_eval_count").Int(), Output: line.Get("eval_count").Int()}
-	r.stream.Usage(r.usage)
-	reason := line.Get("done_reason").Str
+	r.Usage = turn.Usage{Input: line.Get("prompt_eval_count").Int(), Output: line.Get("eval_count").Int()}
+	r.stream.Usage(r.Usage)
+	r.Ending = line.Get("done_reason").Str
 	// Ollama gives the same reason for a full context window as for the limit on the answer's length.
-	if backends.EndsAtLength(reason) && r.usage.Input+r.usage.Output >= int64(r.limits.ContextWindow) {
+	if backends.EndsAtLength(r.Ending) && r.Usage.Input+r.Usage.Output >= int64(r.contextWindow) {
 		return backends.Reported(turn.ClassContextOverflow, "the answer was cut off at the end of the context window")
 	}
-	return cmp.Or(hosted.CheckEnding(reason), hosted.Done)
+	return hosted.Done
 }

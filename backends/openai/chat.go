@@ -12,102 +12,46 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-type chatRequest struct {
-	Model         string    `json:"model"`
-	Messages      []message `json:"messages"`
-	Stream        bool      `json:"stream"`
-	StreamOptions struct {
-		IncludeUsage bool `json:"include_usage"`
-	} `json:"stream_options"`
-	MaxTokens           int `json:"max_tokens,omitempty"`
-	MaxCompletionTokens int `json:"max_completion_tokens,omitempty"`
-}
-
-type chatPart struct {
-	Type  string    `json:"type"`
-	Text  string    `json:"text,omitempty"`
-	Image chatImage `json:"image_url,omitzero"`
-}
-
-type chatImage struct {
-	URL string `json:"url"`
-}
-
-func newChatRequest(call *hosted.Call) chatRequest {
-	request := chatRequest{Model: call.Model, Stream: true}
-	request.StreamOptions.IncludeUsage = true
-	// OpenAI's newer models refuse the old name, and many compatible servers ignore the new one.
-	if call.URL == vendorURL {
-		request.MaxCompletionTokens = call.MaxTokens
-	} else {
-		request.MaxTokens = call.MaxTokens
-	}
-	if call.System != "" {
-		request.Messages = []message{{Role: "system", Content: call.System}}
-	}
-	request.Messages = append(request.Messages, history(call.Prompt)...)
-	request.Messages = append(request.Messages, chatPrompt(call.Prompt))
-	return request
-}
-
-func chatPrompt(prompt backends.Prompt) message {
-	if len(prompt.Images) == 0 {
-		return message{Role: "user", Content: prompt.Text}
-	}
-	var parts []chatPart
-	if prompt.Text != "" {
-		parts = append(parts, chatPart{Type: "text", Text: prompt.Text})
-	}
-	for _, image := range prompt.Images {
-		parts = append(parts, chatPart{Type: "image_url", Image: chatImage{URL: dataURL(image)}})
-	}
-	return message{Role: "user", Content: parts}
-}
-
-func askChat(ctx context.Context, call *hosted.Call) (turn.Usage, error) {
+func askChat(ctx context.Context, call *hosted.Call) (hosted.Answer, error) {
 	request := hosted.Request{
-		URL: call.URL, Path: "chat/completions", Headers: call.Bearer(), Body: newChatRequest(call),
+		URL: call.Model.URL, Path: "chat/completions", Headers: call.Bearer(), Body: newChatRequest(call),
 	}
-	reply := chatReply{stream: call.Stream, role: "assistant"}
+	reply := chatReply{
+		stream: call.Stream, role: "assistant", hasFunctions: len(call.Setup.Functions) > 0,
+		calls: map[int64]*hosted.Draft{},
+	}
 	err := call.ReadEvents(ctx, request, reply.read)
 	// Only the usage follows the finish reason, so a connection that ends after it has cost none of the answer.
 	_, reported := errors.AsType[*backends.Error](err)
 	switch {
 	case len(reply.refusal) > 0:
-		return turn.Usage{}, hosted.Refused(string(reply.refusal))
-	case reply.badEnding != nil:
-		return turn.Usage{}, reply.badEnding
+		return hosted.Answer{}, hosted.Refused(string(reply.refusal))
 	case reported:
-		return turn.Usage{}, err
-	case reply.finish == "":
-		return turn.Usage{}, cmp.Or(err, hosted.ErrCut)
-	case reply.awaitsTool:
-		return turn.Usage{}, hosted.CheckEnding("tool_calls")
+		return hosted.Answer{}, err
+	case reply.Ending == "":
+		return hosted.Answer{}, cmp.Or(err, hosted.ErrCut)
 	}
-	return reply.usage, nil
+	return reply.Answer, nil
 }
 
 // chatReply follows the chunks of one completion.
 type chatReply struct {
-	stream *backends.Stream
-	usage  turn.Usage
+	hosted.Answer
+	stream       *backends.Stream
+	hasFunctions bool
 	// role is that of the message being streamed. A server that runs tools of its own streams their results too.
-	role string
-	// finish is the finish reason, if one that means a whole answer has come since the last text.
-	finish  string
+	role    string
 	refusal []byte
-	// awaitsTool says that no text has followed a tool call. Some servers end such a message with "stop".
-	awaitsTool bool
-	// badEnding is why the finish reason makes the answer unusable.
-	badEnding error
+	// calls holds the latest call under each index.
+	calls map[int64]*hosted.Draft
 }
 
 func (r *chatReply) read(chunk gjson.Result) error {
 	usage := chunk.Get("usage")
 	input, output := usage.Get("prompt_tokens").Int(), usage.Get("completion_tokens").Int()
 	if input+output > 0 {
-		r.usage = usageOf(input, usage.Get("prompt_tokens_details.cached_tokens").Int(), output)
-		r.stream.Usage(r.usage)
+		r.Usage = usageOf(input, usage.Get("prompt_tokens_details.cached_tokens").Int(), output)
+		r.stream.Usage(r.Usage)
 	}
 	for _, choice := range chunk.Get("choices").Array() {
 		if choice.Get("index").Int() != 0 {
@@ -124,9 +68,7 @@ func (r *chatReply) read(chunk gjson.Result) error {
 		case "error":
 			return backends.Reported(turn.ClassServerError, "the server failed in the middle of the answer")
 		default:
-			// A bad ending is billed too, and its usage comes in a later chunk.
-			r.badEnding = cmp.Or(r.badEnding, hosted.CheckEnding(reason))
-			r.finish = reason
+			r.End(reason) // Reading goes on, since even a bad ending is billed, and the usage comes later.
 		}
 	}
 	return nil
@@ -135,6 +77,7 @@ func (r *chatReply) read(chunk gjson.Result) error {
 func (r *chatReply) readDelta(delta gjson.Result) error {
 	r.role = cmp.Or(delta.Get("role").Str, r.role)
 	if r.role != "assistant" {
+		r.forgetCalls()
 		return nil
 	}
 	// Compatible servers have two names for reasoning; OpenAI sends none.
@@ -161,16 +104,53 @@ func (r *chatReply) readDelta(delta gjson.Result) error {
 			return backends.Reported(turn.ClassFormat, "the answer has a part that is not text: %.80s", part.Raw)
 		}
 	}
-	r.awaitsTool = r.awaitsTool || delta.Get("tool_calls.0").Exists()
+	for _, piece := range delta.Get("tool_calls").Array() {
+		r.readCall(piece)
+	}
 	return nil
 }
 
-func (r *chatReply) say(text string) {
-	if text != "" {
-		r.finish = ""
-		r.awaitsTool = false
-		r.stream.Delta(text)
+// readCall takes a piece of a call. OpenAI tells the calls apart by their index. Google gives them all the same one, or
+// none, so a piece that has a name and is not known by its id starts a call too.
+func (r *chatReply) readCall(piece gjson.Result) {
+	r.resume()
+	index, id, name := piece.Get("index").Int(), piece.Get("id").Str, piece.Get("function.name").Str
+	arguments := piece.Get("function.arguments")
+	text := arguments.Str
+	if arguments.Type != gjson.String && arguments.Type != gjson.Null {
+		text = arguments.Raw // Some servers send the object itself.
 	}
+	draft := r.calls[index]
+	if draft == nil || name != "" && draft.Name != "" && (id != "" && id != draft.ID || text != "" && draft.IsWhole()) {
+		draft = r.StartCall(r.stream, id, name)
+		r.calls[index] = draft
+	}
+	draft.ID, draft.Name = cmp.Or(draft.ID, id), cmp.Or(draft.Name, name)
+	draft.Write(text)
+}
+
+// forgetCalls drops the calls so far, which the server turned out to run itself.
+func (r *chatReply) forgetCalls() {
+	r.Calls = nil
+	clear(r.calls)
+}
+
+// resume notes that the answer goes on, so that an earlier reason no longer says that it is whole.
+func (r *chatReply) resume() {
+	if !r.EndedBadly() {
+		r.Ending = ""
+	}
+}
+
+func (r *chatReply) say(text string) {
+	if text == "" {
+		return
+	}
+	if !r.hasFunctions {
+		r.forgetCalls()
+	}
+	r.resume()
+	r.stream.Delta(text)
 }
 
 func (r *chatReply) refuse(words string) {

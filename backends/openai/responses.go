@@ -12,57 +12,23 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-type responsesRequest struct {
-	Model        string    `json:"model"`
-	Instructions string    `json:"instructions,omitempty"`
-	Input        []message `json:"input"`
-	Stream       bool      `json:"stream"`
-	// Store is sent as false. By default the vendor would keep a copy that forgetting a conversation cannot reach.
-	Store           bool `json:"store"`
-	MaxOutputTokens int  `json:"max_output_tokens,omitempty"`
-}
-
-type inputPart struct {
-	Type     string `json:"type"`
-	Text     string `json:"text,omitempty"`
-	ImageURL string `json:"image_url,omitempty"`
-	Detail   string `json:"detail,omitempty"`
-}
-
-func responsesPrompt(prompt backends.Prompt) message {
-	if len(prompt.Images) == 0 {
-		return message{Role: "user", Content: prompt.Text}
+func askResponses(ctx context.Context, call *hosted.Call) (hosted.Answer, error) {
+	request := hosted.Request{
+		URL: call.Model.URL, Path: "responses", Headers: call.Bearer(), Body: newResponsesRequest(call),
 	}
-	var parts []inputPart
-	if prompt.Text != "" {
-		parts = append(parts, inputPart{Type: "input_text", Text: prompt.Text})
-	}
-	for _, image := range prompt.Images {
-		parts = append(parts, inputPart{Type: "input_image", ImageURL: dataURL(image), Detail: "auto"})
-	}
-	return message{Role: "user", Content: parts}
-}
-
-func askResponses(ctx context.Context, call *hosted.Call) (turn.Usage, error) {
-	request := hosted.Request{URL: call.URL, Path: "responses", Headers: call.Bearer(), Body: responsesRequest{
-		Model: call.Model, Instructions: call.System, Input: append(history(call.Prompt), responsesPrompt(call.Prompt)),
-		Stream: true, MaxOutputTokens: call.MaxTokens,
-	}}
 	reply := responsesReply{stream: call.Stream}
-	if err := call.ReadEvents(ctx, request, reply.read); err != nil {
-		return turn.Usage{}, err
+	if err := call.ReadEvents(ctx, request, reply.read); err != nil || reply.Ending == "" {
+		return hosted.Answer{}, cmp.Or(err, hosted.ErrCut)
 	}
-	if !reply.completed {
-		return turn.Usage{}, hosted.ErrCut
-	}
-	return reply.usage, nil
+	return reply.Answer, nil
 }
 
 // responsesReply follows the events of one response.
 type responsesReply struct {
-	stream    *backends.Stream
-	usage     turn.Usage
-	completed bool
+	hosted.Answer
+	stream *backends.Stream
+	// begunCalls counts the calls that were announced. Each is read only when it is done, since it then comes whole.
+	begunCalls int
 }
 
 func (r *responsesReply) read(event gjson.Result) error {
@@ -73,6 +39,10 @@ func (r *responsesReply) read(event gjson.Result) error {
 		r.stream.Thinking(event.Get("delta").Str)
 	case "response.refusal.done":
 		return hosted.Refused(event.Get("refusal").Str)
+	case "response.output_item.added":
+		if isCall(event.Get("item")) {
+			r.begunCalls++
+		}
 	case "response.output_item.done":
 		return r.readItem(event.Get("item"))
 	case "response.failed":
@@ -83,11 +53,18 @@ func (r *responsesReply) read(event gjson.Result) error {
 	return nil
 }
 
+func isCall(item gjson.Result) bool { return item.Get("type").Str == "function_call" }
+
 // readItem takes a finished item, whose text a server may not have sent as deltas.
 func (r *responsesReply) readItem(item gjson.Result) error {
 	switch item.Get("type").Str {
-	case "function_call", "custom_tool_call":
-		return hosted.CheckEnding("tool_calls")
+	case "custom_tool_call":
+		return backends.Reported(turn.ClassFormat, "the model called a custom tool, which it was not offered")
+	case "function_call":
+		if item.Get("status").Str == "incomplete" {
+			r.End("max_output_tokens")
+		}
+		r.StartCall(r.stream, item.Get("call_id").Str, item.Get("name").Str).Write(item.Get("arguments").String())
 	case "message":
 		var text strings.Builder
 		for _, part := range item.Get("content").Array() {
@@ -111,23 +88,27 @@ func (r *responsesReply) readItem(item gjson.Result) error {
 func (r *responsesReply) end(event gjson.Result) error {
 	response := event.Get("response")
 	tokens := func(path string) int64 { return response.Get("usage." + path).Int() }
-	r.usage = usageOf(tokens("input_tokens"), tokens("input_tokens_details.cached_tokens"), tokens("output_tokens"))
-	r.stream.Usage(r.usage)
+	r.Usage = usageOf(tokens("input_tokens"), tokens("input_tokens_details.cached_tokens"), tokens("output_tokens"))
+	r.stream.Usage(r.Usage)
 	if hosted.IsError(response.Get("error")) {
 		return hosted.Failure(0, response.Get("error").Raw)
 	}
 	status := cmp.Or(response.Get("status").Str, strings.TrimPrefix(event.Get("type").Str, "response."))
-	if err := hosted.CheckEnding(cmp.Or(response.Get("incomplete_details.reason").Str, status)); err != nil {
-		return err
-	}
+	r.End(cmp.Or(response.Get("incomplete_details.reason").Str, status))
 	// A server that does not really stream sends its items only here.
-	if !r.stream.HasText() {
-		for _, item := range response.Get("output").Array() {
+	hasText, streamedCalls := r.stream.HasText(), len(r.Calls)
+	for _, item := range response.Get("output").Array() {
+		switch {
+		case isCall(item) && streamedCalls > 0:
+			streamedCalls--
+		case isCall(item) || !hasText:
 			if err := r.readItem(item); err != nil {
 				return err
 			}
 		}
 	}
-	r.completed = true
+	if r.begunCalls > len(r.Calls) {
+		return backends.Reported(turn.ClassFormat, "the answer ended in the middle of a function call (%.60s)", r.Ending)
+	}
 	return hosted.Done
 }

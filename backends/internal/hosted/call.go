@@ -17,13 +17,13 @@ import (
 
 // Call is one prompt to put to a provider.
 type Call struct {
-	// URL is the provider's base URL.
-	URL, Key      string
-	Model, System string
-	// MaxTokens and ContextWindow are 0 unless the config gives them for the model.
-	MaxTokens, ContextWindow int
-	Prompt                   backends.Prompt
-	Stream                   *backends.Stream
+	Model Model
+	Key   string
+	// Setup holds only what the model takes. Its limit on tokens is in Model.
+	Setup backends.Setup
+	// Messages ends with the prompt.
+	Messages []Message
+	Stream   *backends.Stream
 
 	headers map[string]string
 }
@@ -47,7 +47,7 @@ func (c *Call) Bearer() map[string]string {
 }
 
 // Root returns the base URL without the /v1 that people often write at its end.
-func (c *Call) Root() string { return withoutV1(c.URL) }
+func (c *Call) Root() string { return withoutV1(c.Model.URL) }
 
 func withoutV1(address string) string {
 	return strings.TrimSuffix(strings.TrimRight(address, "/"), "/v1")

@@ -22,8 +22,8 @@ import (
 // ErrCut is the error of a stream that ended before the model had finished.
 var ErrCut = errors.New("the stream ended before the answer did")
 
-// CheckEnding is backends.CheckEnding, with the advice that fits an API provider.
-func CheckEnding(reason string) error {
+// checkEnding is backends.CheckEnding, with the advice that fits an API provider.
+func checkEnding(reason string) error {
 	err := backends.CheckEnding(reason)
 	if failure, failed := errors.AsType[*backends.Error](err); failed && backends.EndsAtLength(reason) {
 		failure.Message += "; ask for a shorter one, or raise the model's maxTokens under models.providers"
@@ -118,7 +118,7 @@ func (c *Call) asFailure(err error) *backends.Error {
 		if request, ok := errors.AsType[*url.Error](err); ok {
 			err = request.Err // The URL may hold a secret.
 		}
-		failure = backends.Reported(turn.ClassServerError, "the request for %s failed: %v", c.Model, err)
+		failure = backends.Reported(turn.ClassServerError, "the request for %s failed: %v", c.Model.Name, err)
 	}
 	failure.Message = backends.Redact(failure.Message, append(slices.Collect(maps.Values(c.headers)), c.Key)...)
 	return failure

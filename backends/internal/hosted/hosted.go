@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -25,8 +24,12 @@ type Vendor struct {
 	// KeyVariable and URLVariable are the environment variables in which the vendor's own tools look for a key and
 	// for another base URL.
 	KeyVariable, URLVariable string
-	// Ask makes one streaming request, and gives the answer to the call's Stream. It fails unless the answer is whole.
-	Ask func(ctx context.Context, call *Call) (turn.Usage, error)
+	// ForcesCalls says that the format can make a model call a function.
+	ForcesCalls bool
+	// Supports says how much of a setup a model takes.
+	Supports func(Model, backends.Setup) Support
+	// Ask makes one streaming request, and gives the text to the call's Stream. It fails if the response is cut off.
+	Ask func(ctx context.Context, call *Call) (Answer, error)
 }
 
 // Backend returns a provider that speaks the vendor's format.
@@ -49,7 +52,26 @@ type driver struct {
 }
 
 func (d *driver) Traits() backends.Traits {
-	return backends.Traits{TakesHistory: true, Confined: true, TakesSystem: true}
+	return backends.Traits{
+		TakesHistory: true, Confined: true, TakesSystem: true,
+		Functions: true, FunctionNames: functionNames, ForcesCalls: d.vendor.ForcesCalls,
+		TakesSchema: true, LimitsTokens: true,
+		TakesPDF: true, // It depends on the model, so Run decides.
+		Ignores: func(setup backends.Setup) []turn.Option {
+			return d.vendor.Supports(d.model(setup), setup).ignored(setup)
+		},
+		Hides: func(backends.Policy) bool { return true }, // The model has no tool that reads a file.
+	}
+}
+
+func (d *driver) model(setup backends.Setup) Model {
+	name := setup.Model
+	configured := d.api.MaxTokens[name]
+	return Model{
+		Name: name, URL: cmp.Or(d.api.BaseURL, d.vendor.URL), AtVendor: d.api.BaseURL == "",
+		MaxTokens:     min(cmp.Or(setup.MaxTokens, configured), cmp.Or(configured, setup.MaxTokens)),
+		ContextWindow: d.api.ContextWindows[name], Declared: d.api.Abilities[name],
+	}
 }
 
 func (d *driver) setting(key string) string { return "models.providers." + d.id + "." + key }
@@ -113,43 +135,4 @@ func (d *driver) Start(_ context.Context, launch backends.Launch) (backends.Proc
 		return nil, backends.Reported(turn.ClassAuth, "%v", err)
 	}
 	return &session{driver: d, key: key, keySource: source, setup: launch.Setup}, nil
-}
-
-// session keeps nothing between turns: each request carries the whole history.
-type session struct {
-	driver         *driver
-	key, keySource string
-	setup          backends.Setup
-}
-
-func (s *session) Adapt(_ context.Context, setup backends.Setup) bool {
-	s.setup = setup
-	return true
-}
-
-func (s *session) Child() *process.Child { return nil }
-
-func (s *session) Close() {}
-
-func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	stream.AllToolsReported() // The model is offered no tools.
-	api := s.driver.api
-	model := s.setup.Model
-	call := &Call{
-		URL: cmp.Or(api.BaseURL, s.driver.vendor.URL), Key: s.key, Model: model, System: s.setup.System,
-		MaxTokens: api.MaxTokens[model], ContextWindow: api.ContextWindows[model],
-		Prompt: prompt, Stream: stream, headers: api.Headers,
-	}
-	usage, err := s.driver.vendor.Ask(ctx, call)
-	switch {
-	case ctx.Err() != nil:
-		return backends.Result{}, context.Cause(ctx)
-	case err != nil:
-		failure := call.asFailure(err)
-		if failure.Class == turn.ClassAuth {
-			failure.Message += "; check " + cmp.Or(s.keySource, s.driver.setting("apiKey"))
-		}
-		return backends.Result{}, failure
-	}
-	return backends.Result{Usage: usage}, nil
 }
