@@ -160,7 +160,7 @@ func (r *Run) Ask() (backends.Result, error) {
 		return backends.Result{}, r.discardUnfit()
 	case err != nil:
 		return backends.Result{}, err
-	case !r.stream.HasText() && !r.job.Prompt.Compact:
+	case !r.stream.HasText() && !r.job.Prompt.Compact && len(result.Calls) == 0 && result.Stop == "":
 		return backends.Result{},
 			backends.Reported(turn.ClassFormat, "%s gave an empty answer", r.job.Provider.Backend.ID)
 	}

@@ -110,7 +110,7 @@ func TestOnlyTheCallersLimitMakesACutAnswerASuccess(t *testing.T) {
 			t.Errorf("without a limit: %+v", got)
 		}
 		ask.Setup.MaxTokens = 50
-		if got := run(ask); got.Err != nil || got.Stop != turn.StopLength || got.Usage != mockapi.Usage {
+		if got := run(ask); got.Err != nil || got.Stop != turn.StopLength || got.Text == "" {
 			t.Errorf("with a limit: %+v", got)
 		}
 	})
