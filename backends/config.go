@@ -8,6 +8,7 @@ type Config struct {
 	ResumeArgs []string          `json:"resumeArgs,omitempty"`
 	Env        map[string]string `json:"env,omitempty"`
 	ClearEnv   []string          `json:"clearEnv,omitempty"`
+	Protocol   Protocol          `json:"protocol,omitempty"`
 
 	Input             Input       `json:"input,omitempty"`
 	MaxPromptArgChars int         `json:"maxPromptArgChars,omitempty"`
@@ -57,6 +58,7 @@ type Config struct {
 
 //nolint:revive // These are the types of the fields that take one of a few words, which follow.
 type (
+	Protocol         string
 	Input            string
 	Output           string
 	Dialect          string
@@ -70,6 +72,8 @@ type (
 
 // The words that those fields take.
 const (
+	ProtocolACP Protocol = "acp"
+
 	InputArg   Input = "arg"
 	InputStdin Input = "stdin"
 

@@ -26,6 +26,7 @@ func NewFieldError(key, format string, args ...any) error {
 // check returns the config's first fault. What only the generic runner requires is checked there.
 func (c Config) check() error {
 	return cmp.Or(
+		checkWord("protocol", c.Protocol, ProtocolACP),
 		checkWord("input", c.Input, InputArg, InputStdin),
 		checkWord("output", c.Output, OutputJSON, OutputJSONL, OutputText),
 		checkWord("resumeOutput", c.ResumeOutput, OutputJSON, OutputJSONL, OutputText),

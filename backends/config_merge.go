@@ -30,6 +30,7 @@ func (c Config) over(base Config) Config {
 		ResumeArgs: listOver(c.ResumeArgs, base.ResumeArgs),
 		Env:        mapOver(c.Env, base.Env),
 		ClearEnv:   slices.Concat(base.ClearEnv, c.ClearEnv),
+		Protocol:   cmp.Or(c.Protocol, base.Protocol),
 
 		Input:             cmp.Or(c.Input, base.Input),
 		MaxPromptArgChars: cmp.Or(c.MaxPromptArgChars, base.MaxPromptArgChars),

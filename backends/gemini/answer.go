@@ -9,37 +9,17 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/acp"
 	"github.com/turnpike/turnpike/backends/gemini/restrictions"
 	"github.com/turnpike/turnpike/backends/internal/geminiprobe"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// params holds what is read from a session/update or a session/request_permission.
-type params struct {
-	SessionID string
-	Update    update
-	ToolCall  update
-}
-
-type update struct {
-	SessionUpdate, ToolCallID, Status, Title string
-	Locations                                []struct{ Path string }
-	// Content is a block in a chunk, and a list in a tool call.
-	Content json.RawMessage
-	Meta    struct{ Retry bool } `json:"_meta"`
-}
-
-type promptResult struct {
-	StopReason string
-	// Usage counts cached tokens as part of the input, and thoughts apart from the output.
-	Usage struct{ InputTokens, OutputTokens, CachedReadTokens, ThoughtTokens int64 }
-}
-
-// answer follows one prompt's updates.
+// answer follows one run. It adds to an acp.Answer what the probe reports of each model call.
 type answer struct {
-	session  string
-	policy   backends.Policy
+	*acp.Answer
+	setup    backends.Setup
 	readOnly []string
 	// guards are the rules to check when Gemini asks whether a call may run.
 	guards []restrictions.Rule
@@ -59,14 +39,19 @@ type answer struct {
 }
 
 func newAnswer(session string, setup backends.Setup, guards []restrictions.Rule, stream *backends.Stream) *answer {
-	return &answer{
-		session:    session,
-		policy:     setup.Policy,
+	a := &answer{
+		setup:      setup,
 		readOnly:   setup.ReadOnlyTools(restrictions.MCPToolName),
 		guards:     guards,
 		stream:     stream,
 		responding: func() {},
 	}
+	a.Answer = acp.NewAnswer(session, setup, stream, acp.Dialect{
+		Intercept: a.intercept, Describe: a.describe, Judge: a.judge,
+		Denied: func(call acp.ToolCall) bool { return denial.Match(call.Content) },
+		IsOff:  func(name string) bool { return !restrictions.Permits(setup.Policy, name) },
+	})
+	return a
 }
 
 // retryNotice matches the thought in which Gemini announces that it will send a request again. None of the model's own
@@ -76,59 +61,38 @@ var retryNotice = regexp.MustCompile(`^\[Retry \d+/\d+\]`)
 // modeNotice starts what Gemini says, as if it were the model, when a tool changes the approval mode.
 const modeNotice = "[MODE_UPDATE] "
 
-// feed takes one line, and returns the reply if the line is a request that we serve.
-func (a *answer) feed(message jsonrpc.Message) (reply any) {
-	if message.Method == geminiprobe.Method {
-		a.noteCall(message.Params)
-		return nil
+// intercept takes the lines that are not what they seem, and notes of the others where a model call ends.
+func (a *answer) intercept(event acp.Event) (taken bool, err error) {
+	if event.Message.Method == geminiprobe.Method {
+		a.noteCall(event.Message.Params)
+		return true, nil
 	}
-	var params params
-	if err := json.Unmarshal(message.Params, &params); err != nil || params.SessionID != a.session {
-		a.stream.Line(len(message.Line))
-		return nil
-	}
-	switch update := params.Update; update.SessionUpdate {
-	case "agent_message_chunk":
-		text := update.text()
-		isNotice := a.call.Status == 0 && strings.HasPrefix(text, modeNotice)
-		if text != "" && !isNotice {
-			a.responding()
-			a.stream.Delta(text)
-			return nil
+	switch event.Update {
+	case acp.UpdateMessage:
+		if a.call.Status == 0 && strings.HasPrefix(event.Text, modeNotice) {
+			return true, nil
 		}
-	case "agent_thought_chunk":
-		text := update.text()
-		if !update.Meta.Retry && !retryNotice.MatchString(text) {
-			a.responding()
-			a.thought = true
-			a.stream.Thinking(text)
-			return nil
-		}
-		if update.Meta.Retry {
+		a.responding()
+	case acp.UpdateThought:
+		if event.Meta.Retry {
 			a.stream.Discard()
 			a.call = geminiprobe.Call{}
 		}
-	case "tool_call", "tool_call_update":
+		if event.Meta.Retry || retryNotice.MatchString(event.Text) {
+			return true, nil
+		}
+		a.responding()
+		a.thought = true
+	case acp.UpdateTool, acp.UpdateToolChange:
 		a.responding()
 		a.endCall()
-		a.reportTool(update)
+		a.lastTool = event.Call.ID
 	}
-	a.stream.Line(len(message.Line))
-	if message.Method == "session/request_permission" {
-		return a.decide(params.ToolCall)
-	}
-	return nil
-}
-
-func (u update) text() string {
-	var content struct{ Text string }
-	_ = json.Unmarshal(u.Content, &content) // A block of another kind has no text.
-	return content.Text
+	return false, nil
 }
 
 // noteCall takes a report of the probe. One with a status starts a new model call.
 func (a *answer) noteCall(report json.RawMessage) {
-	a.stream.Alive()
 	var news geminiprobe.Call
 	if err := json.Unmarshal(report, &news); err != nil {
 		return
@@ -154,14 +118,13 @@ func (a *answer) endCall() {
 }
 
 // result returns the outcome of a prompt, given Gemini's response or the error that came instead.
-func (a *answer) result(ending promptResult, err error) (backends.Result, error) {
-	a.stream.Usage(ending.tokens())
+func (a *answer) result(ending acp.Ending, err error) (backends.Result, error) {
 	refusal, refused := errors.AsType[*jsonrpc.Error](err)
+	a.End(acp.Ending{}, err == nil || refused)
+	a.stream.Usage(tokens(ending.Usage))
 	if err != nil && !refused {
 		return backends.Result{}, err
 	}
-	// Gemini announces each call before it runs it, and all that it announced came before its response.
-	a.stream.AllToolsReported()
 	said := a.stream.MessageText() != ""
 	answered := said && !a.call.WantsTool
 	switch {
@@ -172,14 +135,11 @@ func (a *answer) result(ending promptResult, err error) (backends.Result, error)
 	case ending.StopReason == "max_tokens":
 		return backends.Result{}, backends.Reported(turn.ClassContextOverflow,
 			"the message does not fit into what is left of the model's context window")
-	case ending.StopReason == "cancelled":
-		return backends.Result{}, backends.Killed(turn.ClassInterrupted, "the CLI's turn was interrupted")
 	case ending.StopReason == "max_turn_requests":
 		return backends.Result{}, backends.Reported(turn.ClassFormat,
 			"gemini stopped the model, which was in a loop or had made the calls that model.maxSessionTurns allows")
 	case ending.StopReason != "end_turn":
-		return backends.Result{}, backends.Reported(turn.ClassFormat,
-			"gemini ended the turn with %.80q", ending.StopReason)
+		return backends.Result{}, ending.Check("gemini")
 	}
 	if err := cmp.Or(a.call.Check(), a.cut); err != nil {
 		return backends.Result{}, err
@@ -187,12 +147,13 @@ func (a *answer) result(ending promptResult, err error) (backends.Result, error)
 	if a.call.WantsTool || a.thought && !said {
 		return backends.Result{}, backends.Reported(turn.ClassFormat, "the model stopped before it had answered")
 	}
-	return backends.Result{Usage: ending.tokens()}, nil
+	return backends.Result{Usage: tokens(ending.Usage)}, nil
 }
 
-func (r promptResult) tokens() turn.Usage {
+// tokens converts Gemini's usage, which counts cached tokens as part of the input, and thoughts apart from the output.
+func tokens(usage acp.Usage) turn.Usage {
 	return turn.Usage{
-		Input: max(r.Usage.InputTokens-r.Usage.CachedReadTokens, 0), CacheRead: r.Usage.CachedReadTokens,
-		Output: r.Usage.OutputTokens + r.Usage.ThoughtTokens,
+		Input: max(usage.InputTokens-usage.CachedReadTokens, 0), CacheRead: usage.CachedReadTokens,
+		Output: usage.OutputTokens + usage.ThoughtTokens,
 	}
 }

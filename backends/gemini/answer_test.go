@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/acp"
 	"github.com/turnpike/turnpike/backends/gemini/restrictions"
 	"github.com/turnpike/turnpike/backends/internal/geminiprobe"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
@@ -20,7 +21,7 @@ func replay(t testing.TB, policy backends.Policy, session, output string, guards
 	return driverrig.Replay(t, func(stream *backends.Stream) (backends.Result, error) {
 		answer := newAnswer(session, backends.Setup{Policy: policy}, guards, stream)
 		for line := range strings.Lines(output) {
-			var ending promptResult
+			var ending acp.Ending
 			message := jsonrpc.Parse([]byte(line))
 			if message.Error != nil {
 				return answer.result(ending, message.Error)
@@ -28,9 +29,11 @@ func replay(t testing.TB, policy backends.Policy, session, output string, guards
 			if json.Unmarshal(message.Result, &ending) == nil && ending.StopReason != "" {
 				return answer.result(ending, nil)
 			}
-			answer.feed(message)
+			if _, err := answer.Feed(t.Context(), message, nil); err != nil {
+				return backends.Result{}, err
+			}
 		}
-		return answer.result(promptResult{}, backends.Killed(turn.ClassUnknown, "died"))
+		return answer.result(acp.Ending{}, backends.Killed(turn.ClassUnknown, "died"))
 	})
 }
 
@@ -96,7 +99,8 @@ func tool(name, status, more string) string {
 
 func ask(name, title string) string {
 	return tool(name, "pending", "") + fmt.Sprintf(`{"id": 7, "method": "session/request_permission", `+
-		`"params": {"sessionId": "s", "toolCall": {"toolCallId": "%s__1", "title": %q}}}`+"\n", name, title)
+		`"params": {"sessionId": "s", "options": [{"kind": "allow_once"}], `+
+		`"toolCall": {"toolCallId": "%s__1", "title": %q}}}`+"\n", name, title)
 }
 
 func refuse(code int, message string) string {

@@ -9,12 +9,10 @@ import (
 	"regexp"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/acp"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/turn"
 )
-
-// codeAuthRequired is ACP's error code for a missing login. For a failed model call, the code is its HTTP status.
-const codeAuthRequired = -32000
 
 // fileError matches how Node words a failure to write a file.
 var fileError = regexp.MustCompile(`^(?:E[A-Z]+|Unknown system error -\d+): [^,]*, (?:write|open|close|mkdir)\b`)
@@ -45,7 +43,7 @@ type apiError struct {
 // code, which is 500 for a 404 and may come from JSON that the API's message merely quotes.
 func classify(refusal *jsonrpc.Error, apiStatus int) *backends.Error {
 	switch {
-	case refusal.Code == codeAuthRequired:
+	case refusal.Code == acp.CodeAuthRequired:
 		return backends.Reported(turn.ClassAuth,
 			"gemini could not log in (%.600s); %s", refusal.Message, loginAdvice)
 	case apiStatus >= http.StatusBadRequest:

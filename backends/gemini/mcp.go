@@ -2,45 +2,32 @@ package gemini
 
 import (
 	"cmp"
-	"maps"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 )
 
-type nameValue struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
-}
-
-// literals lists values so that Gemini does not expand variables in them.
-func literals(values map[string]string) []nameValue {
-	list := []nameValue{}
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		list = append(list, nameValue{name, strings.ReplaceAll(values[name], "$", `\$`)})
+// literals returns values in which Gemini expands no variables.
+func literals(values map[string]string) map[string]string {
+	escaped := map[string]string{}
+	for name, value := range values {
+		escaped[name] = strings.ReplaceAll(value, "$", `\$`)
 	}
-	return list
+	return escaped
 }
 
-// mcpServers describes servers as session/load takes them. token is the process's secret for the bridge.
-func mcpServers(offered []backends.MCPServer, workspace, token string) []table {
-	servers := []table{}
+// mcpServers returns servers as Gemini needs them. token is the process's secret for the bridge.
+func mcpServers(offered []backends.MCPServer, workspace, token string) (servers []backends.MCPServer) {
 	for _, server := range offered {
-		entry := table{"type": "http", "url": server.URL, "headers": literals(server.HeadersWith(token))}
-		switch {
-		case server.URL == "":
+		server.Headers, server.Env = literals(server.HeadersWith(token)), literals(server.Env)
+		if server.URL == "" {
 			// ACP starts a server in the session's folder, which without tools is not the workspace.
 			inWorkspace := []string{"-c", `cd "$0" && exec "$@"`, filepath.Clean(workspace), server.Command}
-			args := append(inWorkspace, server.Args...)
-			entry = table{"command": "/bin/sh", "args": args, "env": literals(server.Env)}
-		case server.SSE:
-			entry["type"] = "sse"
+			server.Command, server.Args = "/bin/sh", append(inWorkspace, server.Args...)
 		}
-		entry["name"] = server.Name
-		servers = append(servers, entry)
+		servers = append(servers, server)
 	}
 	return servers
 }

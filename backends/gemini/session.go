@@ -7,10 +7,10 @@ import (
 	"reflect"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/acp"
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/gemini/restrictions"
 	"github.com/turnpike/turnpike/backends/internal/clidriver"
-	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -21,7 +21,7 @@ type plan = clidriver.Plan[user, restrictions.Set]
 // session is one Gemini process with one ACP session.
 type session struct {
 	plan    plan
-	conn    *jsonrpc.Conn
+	client  *acp.Client
 	id      string
 	journal *clihome.Journal
 
@@ -37,7 +37,7 @@ type session struct {
 
 func newSession(plan plan) clidriver.Session { return &session{plan: plan, setup: plan.Launch.Setup} }
 
-func (s *session) Child() *process.Child { return s.conn.Child() }
+func (s *session) Child() *process.Child { return s.client.Child() }
 
 // Adapt takes any model, system prompt and set of MCP servers. The last two apply by loading the session again.
 func (s *session) Adapt(setup backends.Setup) bool {
@@ -60,19 +60,15 @@ func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backe
 	}
 	answer := newAnswer(s.id, s.setup, s.plan.Restrictions.Guards, stream)
 	answer.responding = func() { s.checkServers(stream) }
-	var ending promptResult
-	params := table{"sessionId": s.id, "prompt": blocksOf(prompt)}
-	err := s.conn.Call(ctx, "session/prompt", params, &ending, func(message jsonrpc.Message) (any, error) {
-		return answer.feed(message), nil
-	})
+	ending, err := s.client.Prompt(ctx, blocksOf(prompt), answer.Answer)
 	if ctx.Err() != nil {
-		s.interrupt(ctx, answer)
 		return backends.Result{}, context.Cause(ctx)
 	}
 	gained, _ := s.journal.Gained() // A file that cannot be read has not gained the turn.
 	recorded := readRecorded(gained)
 	for _, call := range recorded.refused {
-		answer.reportUnstarted(call.ID, call.Name, turn.ToolDenied)
+		stream.Tool(turn.Tool{ID: call.ID, Name: call.Name, Status: turn.ToolStarted})
+		stream.Tool(turn.Tool{ID: call.ID, Name: call.Name, Status: turn.ToolDenied})
 	}
 	saved := err == nil && recorded.endsWith(answer.lastTool, stream.MessageText())
 	result, err := answer.result(ending, err)
@@ -99,7 +95,7 @@ func (s *session) catchUp(ctx context.Context) error {
 		return nil
 	}
 	s.model = s.setup.Model
-	return s.conn.Call(ctx, "session/set_model", table{"sessionId": s.id, "modelId": s.model}, nil, jsonrpc.Ignore)
+	return s.client.SetModel(ctx, s.model)
 }
 
 // checkServers reports the MCP servers that failed, once after each load. It is called when the model responds,
@@ -112,23 +108,4 @@ func (s *session) checkServers(stream *backends.Stream) {
 	// Without the log, no server is known to have failed.
 	log, _ := os.ReadFile(filepath.Join(s.plan.Home.Dir, logFile))
 	reportFailedServers(log, stream)
-}
-
-// interrupt lets Gemini end the turn itself. If it does not, closing the process will.
-func (s *session) interrupt(ctx context.Context, answer *answer) {
-	ctx, cancel := jsonrpc.Grace(ctx)
-	defer cancel()
-	ended := false
-	if err := s.conn.Notify(ctx, "session/cancel", table{"sessionId": s.id}); err == nil {
-		_ = s.conn.Until(ctx, func(message jsonrpc.Message) (any, error) {
-			ended = message.IsResponse()
-			if !message.IsRequest() {
-				answer.feed(message) // A tool may have started meanwhile.
-			}
-			return permissionReply{Outcome: outcome{Outcome: "cancelled"}}, nil
-		}, func() bool { return ended })
-	}
-	if ended {
-		answer.stream.AllToolsReported()
-	}
 }

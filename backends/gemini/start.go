@@ -8,10 +8,10 @@ import (
 	"strconv"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/acp"
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/gemini/restrictions"
 	"github.com/turnpike/turnpike/backends/internal/geminiprobe"
-	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/backends/process"
 )
 
@@ -40,7 +40,7 @@ func (s *session) Start(ctx context.Context) error {
 	}
 	// The path is relative because Gemini cuts --policy at commas, which the data folder's path may hold.
 	policy := filepath.Join("..", filepath.Base(s.plan.Home.Dir), policyFile)
-	s.conn, err = jsonrpc.Start(s.plan.Launch.Host.Guard, "gemini", process.Spec{
+	s.client, err = acp.Connect(s.plan.Launch.Host.Guard, "gemini", process.Spec{
 		Path: s.plan.Path,
 		Args: []string{"--acp", "--model=" + s.setup.Model, "--policy=" + policy},
 		Env:  env,
@@ -50,8 +50,8 @@ func (s *session) Start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	params := table{"protocolVersion": 1, "clientCapabilities": jsonrpc.Empty{}}
-	err = s.conn.Call(ctx, "initialize", params, nil, refuseLoginPrompt)
+	s.client.Watch = refuseLoginPrompt
+	err = s.client.Initialize(ctx)
 	if err == nil && len(s.setup.MCP) == 0 {
 		err = s.load(ctx)
 	}
@@ -120,9 +120,7 @@ func (s *session) load(ctx context.Context) error {
 		return err
 	}
 	servers := mcpServers(s.plan.Restrictions.Offered(s.setup.MCP), s.setup.Workspace, s.plan.Launch.Token)
-	params := table{"sessionId": s.id, "cwd": s.plan.WorkingDir, "mcpServers": servers}
-	// Gemini replays the history before it responds, and the handler ignores that.
-	if err := s.conn.Call(ctx, "session/load", params, nil, refuseLoginPrompt); err != nil {
+	if err := s.client.LoadSession(ctx, s.id, s.plan.WorkingDir, servers); err != nil {
 		return err
 	}
 	s.loaded = true

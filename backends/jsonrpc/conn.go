@@ -14,16 +14,22 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-const codeMethodNotFound = -32601
+const version = "2.0"
+
+// CodeMethodNotFound is the Error.Code for a method that is not served.
+const CodeMethodNotFound = -32601
 
 // Handler sees every line but the response that is being waited for. Its reply answers a request; with a nil reply,
 // the CLI is told that the method is unknown. An error ends the wait.
 type Handler func(Message) (reply any, err error)
 
+// Later is the reply of a Handler that will answer the request with Conn.Reply.
+type Later struct{}
+
 // Ignore is the Handler that wants nothing.
 func Ignore(Message) (any, error) { return nil, nil }
 
-// Conn is a running CLI. Its methods must not be called concurrently.
+// Conn is a running CLI. Its methods, except Reply, must not be called concurrently.
 // When the CLI dies or its output is unusable, they return a *backends.Error.
 type Conn struct {
 	name   string
@@ -50,21 +56,38 @@ func (c *Conn) Child() *process.Child {
 
 // Call sends a request and decodes its result into result, unless that is nil. The CLI's refusal is an *Error.
 func (c *Conn) Call(ctx context.Context, method string, params, result any, handle Handler) error {
+	request, err := c.Send(ctx, method, params)
+	if err != nil {
+		return err
+	}
+	return c.Await(ctx, request, result, handle)
+}
+
+// Request is a request of ours that the CLI has yet to answer.
+type Request struct {
+	id     json.RawMessage
+	method string
+}
+
+// Send is the first half of Call.
+func (c *Conn) Send(ctx context.Context, method string, params any) (Request, error) {
 	// What the CLI logged while it started may explain why its first request fails.
 	if c.lastID > 0 {
 		c.pipe.BeginRequest()
 	}
 	c.lastID++
 	id := json.RawMessage(strconv.Itoa(c.lastID))
-	if err := c.send(ctx, outgoing{ID: id, Method: method, Params: params}); err != nil {
-		return err
-	}
+	return Request{id: id, method: method}, c.send(ctx, outgoing{ID: id, Method: method, Params: params})
+}
+
+// Await is the second half of Call. If ctx or the handler ends the wait, it may be called again.
+func (c *Conn) Await(ctx context.Context, request Request, result any, handle Handler) error {
 	for {
 		message, err := c.read(ctx)
 		switch {
 		case err != nil:
 			return err
-		case !message.IsResponse() || !bytes.Equal(message.ID, id):
+		case !message.IsResponse() || !bytes.Equal(message.ID, request.id):
 			if err := c.dispatch(ctx, message, handle); err != nil {
 				return err
 			}
@@ -74,7 +97,8 @@ func (c *Conn) Call(ctx context.Context, method string, params, result any, hand
 			return nil
 		default:
 			if err := json.Unmarshal(message.Result, result); err != nil {
-				return backends.Killed(turn.ClassFormat, "%s's answer to %s is malformed: %v", c.name, method, err)
+				return backends.Killed(turn.ClassFormat,
+					"%s's answer to %s is malformed: %v", c.name, request.method, err)
 			}
 			return nil
 		}
@@ -84,6 +108,14 @@ func (c *Conn) Call(ctx context.Context, method string, params, result any, hand
 // Notify sends a notification.
 func (c *Conn) Notify(ctx context.Context, method string, params any) error {
 	return c.send(ctx, outgoing{Method: method, Params: params})
+}
+
+// Reply answers a request that a Handler has left for Later. It may be called while another goroutine reads. It
+// reports no failure, since the reader learns of a CLI that has died, and also why.
+func (c *Conn) Reply(ctx context.Context, id json.RawMessage, result any) {
+	if line, err := json.Marshal(outgoing{Version: version, ID: id, Result: result}); err == nil {
+		_ = c.Child().Write(ctx, append(line, '\n'))
+	}
 }
 
 // Until handles messages until done reports true.
@@ -107,18 +139,19 @@ func Grace(ctx context.Context) (context.Context, context.CancelFunc) {
 
 func (c *Conn) dispatch(ctx context.Context, message Message, handle Handler) error {
 	reply, err := handle(message)
+	_, later := reply.(Later)
 	switch {
-	case err != nil || !message.IsRequest():
+	case err != nil || later || !message.IsRequest():
 		return err
 	case reply == nil:
-		unknown := &Error{Code: codeMethodNotFound, Message: "this client does not serve " + message.Method}
+		unknown := &Error{Code: CodeMethodNotFound, Message: "this client does not serve " + message.Method}
 		return c.send(ctx, outgoing{ID: message.ID, Error: unknown})
 	}
 	return c.send(ctx, outgoing{ID: message.ID, Result: reply})
 }
 
 func (c *Conn) send(ctx context.Context, message outgoing) error {
-	message.Version = "2.0"
+	message.Version = version
 	return c.pipe.Send(ctx, message)
 }
 

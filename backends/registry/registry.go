@@ -4,6 +4,7 @@ package registry
 
 import (
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/acp"
 	"github.com/turnpike/turnpike/backends/generic"
 )
 
@@ -20,6 +21,12 @@ type Provider struct {
 // A missing command is no error here, and is left for Probe to report. A dispatcher may route to a plugin's backend
 // whose command only the workers know.
 func Resolve(backend backends.Backend, user backends.Config) (Provider, error) {
+	if user.Protocol == backends.ProtocolACP {
+		var err error
+		if backend, err = acp.Adopt(backend, user); err != nil {
+			return Provider{}, err
+		}
+	}
 	config, err := backend.Configure(user)
 	if err != nil {
 		return Provider{}, err
@@ -28,7 +35,12 @@ func Resolve(backend backends.Backend, user backends.Config) (Provider, error) {
 	if backend.NewDriver != nil {
 		provider.Driver = backend.NewDriver(config)
 	}
-	if provider.Driver == nil {
+	switch {
+	case provider.Driver != nil:
+	case config.Protocol == backends.ProtocolACP:
+		provider.Config = acp.WithDefaults(config)
+		provider.Driver, err = acp.New(backend.ID, provider.Config)
+	default:
 		provider.Driver, err = generic.New(backend, config)
 	}
 	return provider, err
