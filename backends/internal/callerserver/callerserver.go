@@ -27,6 +27,7 @@ type Server struct {
 	serving       sync.WaitGroup
 	functions     atomic.Pointer[[]turn.Function]
 	calls         chan Call
+	serial        bool
 	// life ends with Close.
 	life context.Context
 	end  context.CancelFunc
@@ -46,12 +47,22 @@ func (c Call) Answer(result turn.ToolResult) { c.result <- result }
 
 // Start opens a server that offers the functions to whoever has the token.
 func Start(token string, functions []turn.Function) (*Server, error) {
+	return start(token, functions, false)
+}
+
+// StartSerial is Start without marking the functions as read-only, so that a CLI runs no other tool beside a call.
+func StartSerial(token string, functions []turn.Function) (*Server, error) {
+	return start(token, functions, true)
+}
+
+func start(token string, functions []turn.Function, serial bool) (*Server, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("open the server for the caller's tools on loopback: %w", err)
 	}
 	s := &Server{
 		url: "http://" + listener.Addr().String() + "/mcp", authorization: "Bearer " + token, calls: make(chan Call),
+		serial: serial,
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.Offer(functions)
@@ -113,7 +124,7 @@ func (s *Server) list() *mcp.ListToolsResult {
 		list.Tools = append(list.Tools, &mcp.Tool{
 			Name: function.Name, Description: function.Description, InputSchema: function.Parameters,
 			// A call does nothing on this host, and with this hint a CLI sends all the calls of a batch at once.
-			Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true},
+			Annotations: &mcp.ToolAnnotations{ReadOnlyHint: !s.serial},
 		})
 	}
 	return list

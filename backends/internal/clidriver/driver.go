@@ -25,6 +25,8 @@ type CLI[User, Restrictions any] struct {
 	// Compacts and MaxPromptBytes are as in backends.Traits.
 	Compacts       bool
 	MaxPromptBytes int
+	// Extend, if set, adds the traits that are particular to the CLI.
+	Extend func(*backends.Traits)
 
 	// Executable, if set, returns the program to run in place of the command that was found.
 	Executable func(command string) string
@@ -83,6 +85,9 @@ func (d driver[User, Restrictions]) Traits() backends.Traits {
 	traits := Traits(d.config)
 	traits.Compacts = traits.Compacts && d.cli.Compacts
 	traits.MaxPromptBytes = d.cli.MaxPromptBytes
+	if d.cli.Extend != nil {
+		d.cli.Extend(&traits)
+	}
 	return traits
 }
 

@@ -9,7 +9,8 @@ import (
 	"github.com/turnpike/turnpike/backends/process"
 )
 
-// Session is the part of a backends.Process that depends on the CLI's protocol.
+// Session is the part of a backends.Process that depends on the CLI's protocol. If it also has a method Close, that is
+// called once the CLI is gone.
 type Session interface {
 	// Start fills the private home and starts the CLI. It connects to no MCP server.
 	Start(ctx context.Context) error
@@ -57,6 +58,9 @@ func (r *running[User, Restrictions]) Child() *process.Child { return r.session.
 func (r *running[User, Restrictions]) Close() {
 	if child := r.session.Child(); child != nil {
 		child.Stop()
+	}
+	if closer, holdsMore := r.session.(interface{ Close() }); holdsMore {
+		closer.Close()
 	}
 	r.plan.Home.ReturnLogins()
 }

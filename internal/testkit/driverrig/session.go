@@ -65,5 +65,8 @@ func (s *Session) commit(setup backends.Setup, result backends.Result) {
 	if err != nil {
 		s.t.Errorf("session %q cannot be committed: %v", result.SessionID, err)
 	}
+	if result.SessionBytes != 0 && err == nil {
+		journal = journal[:result.SessionBytes]
+	}
 	s.Journal = journal
 }
