@@ -29,16 +29,16 @@ type turnState struct {
 	Error      turnError
 }
 
-// item is one step of a turn, such as a message or a tool call.
-type item struct {
-	Type, ID, Text, Status string
-	Server, Tool, Command  string
-	Arguments              json.RawMessage
-	Changes                []struct{ Path string }
-}
-
 // tokens counts cached tokens as part of the input.
 type tokens struct{ InputTokens, CachedInputTokens, CacheWriteInputTokens, OutputTokens int64 }
+
+func (t tokens) plus(more tokens) tokens {
+	t.InputTokens += more.InputTokens
+	t.CachedInputTokens += more.CachedInputTokens
+	t.CacheWriteInputTokens += more.CacheWriteInputTokens
+	t.OutputTokens += more.OutputTokens
+	return t
+}
 
 // window is one of a plan's usage limits.
 type window struct {
@@ -117,8 +117,9 @@ func (a *answer) feed(message jsonrpc.Message) {
 		return
 	case method == "item/started" || method == "item/completed":
 		a.feedItem(params.Item, method == "item/started")
-		// These repeat the prompt, with its images, and text that was counted as it came.
-		if params.Item.Type == "userMessage" || params.Item.Type == "agentMessage" {
+		// These repeat the prompt, with its images, and text that was counted as it came. A call of the caller's
+		// repeats its result.
+		if params.Item.Type == "userMessage" || params.Item.Type == "agentMessage" || a.tools.isCallers(params.Item) {
 			counted = 0
 		}
 	case method == "error" && params.WillRetry:

@@ -20,13 +20,22 @@ var cli = clidriver.CLI[user, restrictions.Set]{
 	Compacts:      true,
 	// This is Codex's own bound, which it counts in characters.
 	MaxPromptBytes: 1 << 20,
+	Extend:         addTraits,
 	Executable:     nativeBinary,
 	ReadUser:       readUser,
 	Login:          func(u user) backends.Login { return u.login().public },
 	ReadRestrictions: func(u user, setup backends.Setup) (restrictions.Set, error) {
-		return restrictions.Read(u.home, setup)
+		return restrictions.Read(u.home, u.getenv("HOME"), setup)
 	},
 	NewSession: newSession,
+}
+
+func addTraits(traits *backends.Traits) {
+	traits.Functions, traits.FunctionNames = true, backends.NameRule{MaxLength: 64}
+	traits.TakesSchema = true
+	traits.Asks = true
+	// The full policy has no sandbox, which is Codex's one way to hide a path.
+	traits.Hides = func(policy backends.Policy) bool { return policy != backends.PolicyFull }
 }
 
 // Backend returns the codex-cli backend.

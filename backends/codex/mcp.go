@@ -24,6 +24,9 @@ type mcpServer struct {
 	// Only lists the tools to offer, unless it is nil.
 	Only   []string `json:"enabled_tools,omitzero"`
 	Except []string `json:"disabled_tools,omitempty"`
+	// CallSeconds is how long a call may take, and SchemaBytes the size past which Codex prunes a tool's schema.
+	CallSeconds int `json:"tool_timeout_sec,omitempty"`
+	SchemaBytes int `json:"tool_input_schema_max_bytes,omitempty"`
 }
 
 // serversDown is Codex's list of the servers that kept a thread from opening: "name: reason; name: reason".
@@ -47,9 +50,12 @@ func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
 		if s.plan.Restrictions.Server(server.Name).Off {
 			continue
 		}
-		if server.SSE {
+		switch {
+		case server.SSE:
 			stream.LackServer(server.Name, "Codex does not speak SSE, and needs its streamable HTTP URL")
-		} else {
+		case server.Name == backends.CallerName && len(s.setup.Functions) > 0:
+			stream.LackServer(server.Name, "its name is taken by the functions of the request")
+		default:
 			servers[server.Name] = s.describe(server)
 		}
 	}
@@ -61,7 +67,8 @@ func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
 		}
 		tried := len(servers)
 		for name := range servers {
-			if reason, ok := down.reason(name); ok {
+			isCallers := name == backends.CallerName && len(s.offered) > 0
+			if reason, ok := down.reason(name); ok && !isCallers {
 				stream.LackServer(name, reason)
 				delete(servers, name)
 			}

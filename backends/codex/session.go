@@ -3,15 +3,18 @@ package codex
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"reflect"
 	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/codex/restrictions"
+	"github.com/turnpike/turnpike/backends/internal/callerserver"
 	"github.com/turnpike/turnpike/backends/internal/clidriver"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 	"github.com/turnpike/turnpike/backends/process"
@@ -36,20 +39,39 @@ type session struct {
 	// thread is the thread's id. It is empty until the thread is open.
 	thread  string
 	journal *clihome.Journal
+	// saved is the id of the thread that has a file to resume from, if any.
+	saved string
 	// used says that the thread has had a turn in this process.
 	used bool
 	// total is the thread's usage as last reported.
 	total  tokens
 	models catalog
+
+	// caller is nil until a thread has been offered the caller's functions, and offered are those of the open thread.
+	caller  *callerserver.Server
+	offered []turn.Function
+	// uncut says that the thread is opened without Codex's limit on the length of a tool's output.
+	uncut bool
+	// paused is set while a turn waits for the results of such functions.
+	paused *pause
+	// batchGap is longestBatchGap, unless a test shortens it.
+	batchGap time.Duration
 }
 
 func newSession(plan plan) clidriver.Session {
-	return &session{plan: plan, login: plan.User.login(), setup: plan.Launch.Setup}
+	return &session{plan: plan, login: plan.User.login(), setup: plan.Launch.Setup, batchGap: longestBatchGap}
 }
 
 func (s *session) Child() *process.Child { return s.conn.Child() }
 
-// Adapt takes any model and effort, since each turn names them. The system prompt and the MCP servers belong to the
+// Close is called once Codex is gone, so that a paused turn cannot go on without its results.
+func (s *session) Close() {
+	if s.caller != nil {
+		s.caller.Close()
+	}
+}
+
+// Adapt takes any model, effort and options, since Run applies them. The system prompt and the MCP servers belong to the
 // thread, so they can change only before its first turn.
 func (s *session) Adapt(setup backends.Setup) bool {
 	old := s.setup
@@ -68,73 +90,58 @@ func (s *session) Adapt(setup backends.Setup) bool {
 }
 
 func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	if err := s.prepare(ctx, prompt, stream); err != nil {
-		stream.AllToolsReported()
-		return backends.Result{}, failureOf(err)
-	}
-	s.used = true
-	answer := newAnswer(s.thread, &s.total, s.setup, stream)
-	err := s.converse(ctx, prompt, answer)
-
-	var record rollout
-	if answer.turn != "" {
-		record = readRollout(s.journal, answer.turn, answer.over())
-	}
-	answer.tools.reportUnlisted(record.calls)
-	_, refused := errors.AsType[*jsonrpc.Error](err)
-	neverBegan := refused && answer.turn == ""
-	// Without a shell, Codex announces every call that can act. With one, only the session file has them all.
-	allCallsSeen := !answer.tools.hasShell || record.whole()
-	if neverBegan || answer.over() && allCallsSeen {
-		stream.AllToolsReported()
+	var r *run
+	var err error
+	if s.takesInPlace(prompt) {
+		r = s.newRun(stream)
+		r.proceed(s.paused, prompt.Results)
+		s.paused = nil
+	} else {
+		if prompt.Text, err = s.prepare(ctx, prompt, stream); err != nil {
+			stream.AllToolsReported()
+			return backends.Result{}, failureOf(err)
+		}
+		s.used, s.saved = true, s.thread
+		r = s.newRun(stream)
+		err = r.begin(ctx, prompt)
 	}
 	if err == nil {
-		err = answer.failure(record)
+		err = r.follow(ctx)
 	}
-	if err != nil {
-		return backends.Result{}, s.explain(err)
+	if err == nil && r.atCalls {
+		return r.pause()
 	}
-	result := backends.Result{Usage: answer.usage, SessionID: s.thread}
-	if prompt.Compact {
+	result, err := r.finish(ctx, err)
+	if err == nil && prompt.Compact {
 		result.Text = "Compacted the conversation."
 	}
-	if record.whole() && record.messages >= answer.messages.completed {
-		result.SessionFile = s.journal.Path
-	}
-	return result, nil
+	return result, err
 }
 
-// prepare does all that comes before the prompt is sent.
-func (s *session) prepare(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) error {
-	if err := backends.CheckImages(providerID, prompt.Images); err != nil {
-		return err
+// prepare does all that comes before a new turn, and returns the text to send.
+func (s *session) prepare(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (string, error) {
+	err := backends.CheckImages(providerID, prompt.Images)
+	wouldCut := len(prompt.Results) > 0 && !s.uncut
+	if err == nil && s.thread != "" && (s.paused != nil || wouldCut || !s.offersCurrentFunctions()) {
+		err = s.unload(ctx)
 	}
-	if s.thread == "" {
-		if err := s.connect(ctx, stream); err != nil {
-			return err
-		}
+	s.uncut = s.uncut || wouldCut
+	if err == nil && s.thread == "" {
+		err = s.connect(ctx, stream)
+	}
+	if err != nil {
+		return "", err
 	}
 	if s.toolOn != "" {
 		stream.ToolIsOn(s.toolOn)
-		return backends.ToolIsOn(providerID, s.toolOn)
+		return "", backends.ToolIsOn(providerID, s.toolOn)
 	}
-	return nil
-}
-
-// converse sends the prompt and follows the turn. If it stops before the turn is over, it interrupts the turn.
-func (s *session) converse(ctx context.Context, prompt backends.Prompt, answer *answer) error {
-	handle := func(message jsonrpc.Message) (any, error) {
-		answer.feed(message)
-		return s.reply(ctx, message)
+	if len(prompt.Results) == 0 {
+		return s.withSchema(prompt.Text, gjson.Result{}), nil
 	}
-	err := s.begin(ctx, prompt, answer, handle)
-	if err == nil {
-		err = s.conn.Until(ctx, handle, answer.decided)
-	}
-	if !answer.over() && (err == nil || ctx.Err() != nil) {
-		s.interrupt(ctx, answer, handle)
-	}
-	return err
+	record, message := s.lastExchange()
+	err = s.injectResults(ctx, record, prompt.Results)
+	return s.withSchema(prompt.Text, message), err
 }
 
 // explain classifies a failed turn's error, and adds what follows from the login.
@@ -147,50 +154,6 @@ func (s *session) explain(err error) error {
 		failure.TryAgain = failure.Class == turn.ClassAuth || cutOff
 	}
 	return err
-}
-
-type input struct {
-	Type string `json:"type"`
-	Text string `json:"text,omitempty"`
-	URL  string `json:"url,omitempty"`
-}
-
-// begin starts the turn.
-func (s *session) begin(ctx context.Context, prompt backends.Prompt, answer *answer, handle jsonrpc.Handler) error {
-	if prompt.Compact {
-		return s.conn.Call(ctx, "thread/compact/start", table{"threadId": s.thread}, nil, handle)
-	}
-	var inputs []input
-	for _, image := range prompt.Images {
-		url := "data:" + image.MimeType + ";base64," + base64.StdEncoding.EncodeToString(image.Data)
-		inputs = append(inputs, input{Type: "image", URL: url})
-	}
-	if prompt.Text != "" {
-		inputs = append(inputs, input{Type: "text", Text: prompt.Text})
-	}
-	params := table{"threadId": s.thread, "model": s.setup.Model, "input": inputs}
-	s.confine(params)
-	if s.setup.Think != "" {
-		params["effort"] = s.effort(ctx)
-	}
-	var started struct{ Turn struct{ ID string } }
-	if err := s.conn.Call(ctx, "turn/start", params, &started, handle); err != nil {
-		return err
-	}
-	return answer.belongsTo(started.Turn.ID)
-}
-
-// interrupt lets Codex end the turn itself. If it does not, closing the process will.
-func (s *session) interrupt(ctx context.Context, answer *answer, handle jsonrpc.Handler) {
-	ctx, cancel := jsonrpc.Grace(ctx)
-	defer cancel()
-	if answer.turn == "" {
-		return
-	}
-	params := table{"threadId": s.thread, "turnId": answer.turn}
-	if err := s.conn.Call(ctx, "turn/interrupt", params, nil, handle); err == nil {
-		_ = s.conn.Until(ctx, handle, answer.over)
-	}
 }
 
 // call makes a request outside a turn, and notes what Codex says meanwhile.
@@ -209,10 +172,10 @@ func (s *session) call(ctx context.Context, method string, params, result any) e
 	})
 }
 
-// reply answers Codex's requests. The sandbox already allows all that the policy does, so whatever asks is declined.
+// reply answers those of Codex's requests that no run takes. Whatever asks for a permission is declined.
 func (s *session) reply(ctx context.Context, request jsonrpc.Message) (any, error) {
 	switch request.Method {
-	case "item/commandExecution/requestApproval", "item/fileChange/requestApproval":
+	case commandApproval, patchApproval:
 		return table{"decision": "decline"}, nil
 	case "mcpServer/elicitation/request":
 		return table{"action": "decline"}, nil

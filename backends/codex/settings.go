@@ -46,6 +46,7 @@ func (u user) processSettings(login login, setup backends.Setup, workingDir stri
 		"skills":                      table{"include_instructions": false, "bundled": table{"enabled": false}},
 		"tools":                       table{"experimental_request_user_input": table{"enabled": false}},
 		"project_doc_max_bytes":       0,
+		"thread_unload_delay_secs":    0,
 		// These two keep Codex from loading the settings, hooks and rules of the workspace and the folders above it.
 		"project_root_markers":       []string{},
 		"projects":                   table{workingDir: table{"trust_level": "untrusted"}},

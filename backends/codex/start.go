@@ -50,6 +50,7 @@ func (s *session) fillHome() (env []string, err error) {
 		if err != nil {
 			return nil, err
 		}
+		s.saved = resume.ID
 	}
 	if !s.login.handedOver() {
 		if err := home.Link(loginFile, filepath.Join(user.home, loginFile)); err != nil {

@@ -25,11 +25,14 @@ func (s *session) open(ctx context.Context, servers map[string]mcpServer) error 
 	if err := s.plan.Home.WriteSystem(s.setup.System); err != nil {
 		return err
 	}
+	if err := s.offerFunctions(servers); err != nil {
+		return err
+	}
 	method, params := "thread/start", s.threadParams(servers, skills)
-	resume := s.plan.Launch.Resume
-	if resume != nil {
+	resuming := s.saved != ""
+	if resuming {
 		method = "thread/resume"
-		params["threadId"] = resume.ID
+		params["threadId"] = s.saved
 		params["excludeTurns"] = true
 	} else {
 		s.confine(params)
@@ -40,17 +43,17 @@ func (s *session) open(ctx context.Context, servers map[string]mcpServer) error 
 		return s.rulesError
 	}
 	if refusal, refused := errors.AsType[*jsonrpc.Error](err); refused {
-		return openFailure(refusal, resume != nil)
+		return openFailure(refusal, resuming)
 	}
 	switch {
 	case err != nil:
 		return err
 	case opened.Thread.ID == "" || opened.Thread.Path == "":
 		return backends.Reported(turn.ClassFormat, "codex opened a thread without an id or a file")
-	case resume == nil:
+	case !resuming:
 		s.journal = &clihome.Journal{Path: opened.Thread.Path}
-	case opened.Thread.ID != resume.ID:
-		return clihome.Lost("the file of session %s holds another, %.80s", resume.ID, opened.Thread.ID)
+	case opened.Thread.ID != s.saved:
+		return clihome.Lost("the file of session %s holds another, %.80s", s.saved, opened.Thread.ID)
 	}
 	s.thread = opened.Thread.ID
 	return s.checkFeatures(ctx)
@@ -60,15 +63,33 @@ func (s *session) open(ctx context.Context, servers map[string]mcpServer) error 
 func (s *session) threadParams(servers map[string]mcpServer, skills []skillSwitch) table {
 	user, restricted := s.plan.User, &s.plan.Restrictions
 	provider, _ := user.providerWithOneRetry(s.login)
+	// Some of these hold secrets, so they go over the pipe and into no file.
+	config := table{
+		"model_instructions_file":  s.plan.Home.SystemFile,
+		"mcp_servers":              servers,
+		"skills.config":            skills,
+		"shell_environment_policy": restricted.ShellPolicy(user.env, s.setup.Env, user.secretVariables()),
+	}
+	// The tools of these namespaces are called by the model itself, and not from a script or after a search.
+	var direct []string
+	if len(s.offered) > 0 {
+		direct = append(direct, callerNamespace)
+	}
+	if restricted.Asks() && restricted.Sandboxed() {
+		direct = append(direct, "functions") // A script's command has no record that staysInSandbox could check.
+	}
+	if direct != nil {
+		config["features.code_mode.direct_only_tool_namespaces"] = direct
+	}
+	if s.uncut {
+		config["tool_output_token_limit"] = noLimit
+	}
 	params := table{
-		"model": s.setup.Model, "modelProvider": provider, "cwd": s.plan.WorkingDir, "approvalPolicy": "never",
-		// Some of these hold secrets, so they go over the pipe and into no file.
-		"config": table{
-			"model_instructions_file":  s.plan.Home.SystemFile,
-			"mcp_servers":              servers,
-			"skills.config":            skills,
-			"shell_environment_policy": restricted.ShellPolicy(user.env, s.setup.Env, user.secretVariables()),
-		},
+		"model": s.setup.Model, "modelProvider": provider, "cwd": s.plan.WorkingDir, "config": config,
+		"approvalPolicy": "never",
+	}
+	if restricted.Asks() {
+		params["approvalPolicy"], params["approvalsReviewer"] = "untrusted", "user"
 	}
 	restricted.ChooseSandbox(params)
 	return params

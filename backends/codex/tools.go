@@ -51,6 +51,16 @@ type tools struct {
 	listed map[string]int
 	// searches holds the ids of the web searches that have started.
 	searches []string
+
+	hasFunctions bool
+	// callerWaits says that Codex has begun a call of one of the caller's functions, and has no result for it.
+	callerWaits bool
+	// unasked holds the calls that have started, until Codex asks about them or they end.
+	unasked map[string]item
+	// unapproved holds the calls that were denied or still wait, each with what to say of it.
+	unapproved map[string]string
+	// recordedOutput, if set, looks up what the model was told of a call that has ended.
+	recordedOutput func(id string) string
 }
 
 func newTools(setup backends.Setup, stream *backends.Stream) tools {
@@ -59,11 +69,24 @@ func newTools(setup backends.Setup, stream *backends.Stream) tools {
 		hasShell: clihome.HasTools(setup.Policy),
 		readOnly: setup.ReadOnlyTools(restrictions.MCPToolName),
 		listed:   map[string]int{},
+
+		hasFunctions: len(setup.Functions) > 0,
+		unasked:      map[string]item{},
+		unapproved:   map[string]string{},
 	}
+}
+
+// isCallers reports whether an item is the call of one of the caller's functions.
+func (t *tools) isCallers(item item) bool {
+	return t.hasFunctions && item.Type == "mcpToolCall" && item.Server == backends.CallerName
 }
 
 // report takes the item of a tool call. An item of an unknown type counts as a call that has side effects.
 func (t *tools) report(item item, started bool) {
+	if t.isCallers(item) {
+		t.callerWaits = started
+		return
+	}
 	tool, own := ownTools[item.Type]
 	switch {
 	case item.Type == "mcpToolCall":
@@ -81,8 +104,10 @@ func (t *tools) report(item item, started bool) {
 		t.listed[item.ID]++
 		t.stream.Tool(tool)
 	}
-	if !started {
-		tool.Status = item.ending()
+	if started {
+		t.unasked[item.ID] = item
+	} else {
+		tool.Status, tool.Output = t.outcome(item)
 		t.stream.Tool(tool)
 	}
 	// Codex starts a patch's item before it decides whether to allow the patch.
@@ -92,23 +117,38 @@ func (t *tools) report(item item, started bool) {
 	}
 }
 
-func (i item) input() string {
-	var paths []string
-	for _, change := range i.Changes {
-		paths = append(paths, change.Path)
+// outcome returns the status and the output of a call that has ended.
+func (t *tools) outcome(item item) (turn.ToolStatus, string) {
+	reason, denied := t.unapproved[item.ID]
+	delete(t.unapproved, item.ID)
+	delete(t.unasked, item.ID)
+	if denied {
+		return turn.ToolDenied, reason
 	}
-	return cmp.Or(i.Command, strings.Join(paths, " "), string(i.Arguments))
+	status, output := item.ending(), item.output()
+	// The item does not say why a patch failed, or what a command printed before the sandbox stopped it.
+	if status != turn.ToolCompleted && output == "" && item.ExitCode == nil && t.recordedOutput != nil {
+		output = withoutHeading(t.recordedOutput(item.ID))
+	}
+	return status, output
 }
 
-func (i item) ending() turn.ToolStatus {
-	switch i.Status {
-	case "declined":
-		return turn.ToolDenied
-	case "completed", "":
-		return turn.ToolCompleted
-	default:
-		return turn.ToolFailed
+// endUnapproved denies the calls that Codex left open while they waited for an approval.
+func (t *tools) endUnapproved() {
+	for id, reason := range t.unapproved {
+		if tool, open := t.stream.OpenTool(id); open {
+			tool.Status, tool.Output = turn.ToolDenied, reason
+			t.stream.Tool(tool)
+		}
 	}
+}
+
+// withoutHeading returns what a command or a patch printed, without the lines that Codex puts before it.
+func withoutHeading(output string) string {
+	if _, printed, found := strings.Cut(output, "\nOutput:\n"); found {
+		return printed
+	}
+	return output
 }
 
 // endSearches fails the open web searches. They run at the vendor, so one whose model call was cut never completes.
@@ -127,7 +167,8 @@ func (t *tools) reportUnlisted(calls []recordedCall) {
 			t.listed[call.id]--
 			continue
 		}
-		if slices.Contains(harmlessCalls, call.name) && !refusedCall.MatchString(call.output) {
+		isCallers := t.hasFunctions && call.namespace == callerNamespace
+		if (isCallers || slices.Contains(harmlessCalls, call.name)) && !refusedCall.MatchString(call.output) {
 			continue
 		}
 		tool := turn.Tool{ID: call.id, Name: call.name, Status: turn.ToolStarted, SideEffects: true, Input: call.input}
@@ -152,7 +193,8 @@ func (t *tools) reportUnlisted(calls []recordedCall) {
 		t.stream.Tool(tool)
 		// A call without an answer was cut off, and so stays started.
 		if call.answered {
-			t.stream.EndTool(call.id, ending)
+			tool.Status, tool.Output = ending, withoutHeading(call.output)
+			t.stream.Tool(tool)
 		}
 		if ran != nil && !t.hasShell {
 			t.stream.ToolIsOn(shell)

@@ -92,7 +92,9 @@ func (e exchange) results(contents ...string) (results []backends.CallResult) {
 // expectPairs checks that the model was shown these calls and no others, each with one result that holds the text.
 func (e exchange) expectPairs(t *testing.T, results ...string) {
 	t.Helper()
-	holds := func(call mockapi.PastCall, text string) bool { return call.Answered && strings.Contains(call.Result, text) }
+	holds := func(call mockapi.PastCall, text string) bool {
+		return call.Answered && strings.Contains(call.Result, text)
+	}
 	if !slices.EqualFunc(e.request.Calls, results, holds) || e.request.Orphans > 0 {
 		t.Errorf("the model was shown %+.150v and %d stray results, want %.150q", e.request.Calls, e.request.Orphans, results)
 	}

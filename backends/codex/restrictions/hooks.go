@@ -40,7 +40,8 @@ type hooksJSON struct {
 
 // hooks are the hooks that a process runs: those before a tool call, from the user's own home.
 //
-// PermissionRequest hooks are left out. Codex runs them for a call that needs approval, and every such call is refused.
+// PermissionRequest hooks are left out. Codex runs them for a call that needs approval. Without the worker's approvals
+// every such call is refused, and with them the hook is.
 type hooks struct {
 	// on says that the user or the machine has a hook for an offered tool. Codex loads the machine's by itself.
 	on bool
@@ -49,6 +50,8 @@ type hooks struct {
 	// state is hookSettings.State, with keys that start at the user's home.
 	state    map[string]table
 	userHome string
+	// decidesApprovals is the path of a file with a PermissionRequest hook for an offered tool, if there is one.
+	decidesApprovals string
 }
 
 // readHooks returns the hooks to run. It fails for one that guards an offered tool and cannot run.
@@ -76,7 +79,7 @@ func readHooks(layers []layer, folders []string, userHome string, offer clisetti
 		}
 	}
 	if !found.on {
-		return hooks{}, nil
+		return hooks{decidesApprovals: found.decidesApprovals}, nil
 	}
 	return found, nil
 }
@@ -86,6 +89,9 @@ func (h *hooks) add(settings hookSettings, path string, offer clisettings.Offer)
 	guards := func(group hookGroup) bool { return len(group.Hooks) > 0 && offer.MayMatch(group.matcher()) }
 	guardsCalls := slices.ContainsFunc(settings.PreToolUse, guards)
 	h.on = h.on || guardsCalls
+	if slices.ContainsFunc(settings.PermissionRequest, guards) {
+		h.decidesApprovals = path
+	}
 	switch folder := filepath.Dir(path); {
 	case folder == systemFolder:
 	case folder == h.userHome:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/backends/internal/clidriver"
 )
 
 // searchModes are the values of web_search, from the strictest.
@@ -21,6 +22,7 @@ type table = map[string]any
 
 // Set is the tool policy, narrowed by each of Codex's own settings files.
 type Set struct {
+	asks         bool
 	sandbox      sandbox
 	environment  []environmentPolicy
 	rules        []rulesFile
@@ -41,9 +43,9 @@ type ServerLimits struct {
 	Except []string
 }
 
-// Read gathers the restrictions for a setup. userHome is the user's own Codex home. Read fails for a file that cannot
-// be read, and for a restriction that cannot be honoured.
-func Read(userHome string, setup backends.Setup) (Set, error) {
+// Read gathers the restrictions for a setup. userHome is the user's own Codex home, and home their home folder. Read
+// fails for a file that cannot be read, and for a restriction that cannot be honoured.
+func Read(userHome, home string, setup backends.Setup) (Set, error) {
 	s := Set{sandbox: sandbox{mode: readOnly}, search: "disabled", servers: map[string]ServerLimits{}}
 	offer := offerFor(setup)
 	if offer.IsEmpty() {
@@ -77,7 +79,17 @@ func Read(userHome string, setup backends.Setup) (Set, error) {
 	}
 	var sandboxErr, rulesErr error
 	s.sandbox, sandboxErr = sandboxFor(setup, layers)
-	s.rules, rulesErr = readRules(folders)
+	// Codex applies the machine's rules by itself.
+	s.rules, rulesErr = readRules(slices.DeleteFunc(folders, func(folder string) bool { return folder == systemFolder }))
+	s.asks = setup.Ask != backends.AskNever
+	if s.sandbox.confines() && (s.asks || len(setup.Hidden) > 0) {
+		s.sandbox.hide(setup.Hidden, home)
+	}
+	if s.asks {
+		// A command reads input only from a terminal, and Codex would not ask about what the model types there.
+		s.featuresOff = append(s.featuresOff, "unified_exec_tty")
+		rulesErr = errors.Join(rulesErr, s.checkAsking())
+	}
 	return s, errors.Join(sandboxErr, rulesErr)
 }
 
@@ -154,7 +166,9 @@ func (s *Set) Install(home string, settings map[string]any) error {
 	if s.sandbox.proxy != nil {
 		features["network_proxy"] = s.sandbox.proxy
 	}
-	s.sandbox.apply(settings)
+	if err := s.sandbox.apply(settings, home); err != nil {
+		return clidriver.Unavailable(err)
+	}
 	if err := s.writeRules(home); err != nil {
 		return err
 	}

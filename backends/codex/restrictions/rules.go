@@ -36,9 +36,6 @@ type rulesFile struct{ path, text string }
 
 func readRules(folders []string) (files []rulesFile, err error) {
 	for _, folder := range folders {
-		if folder == systemFolder {
-			continue // Codex applies these rules by itself.
-		}
 		paths, err := clisettings.List(filepath.Join(folder, rulesFolder))
 		if err != nil {
 			return nil, err

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/clisettings"
 )
 
 const (
@@ -25,7 +26,7 @@ var (
 		":read-only": readOnly, ":workspace": workspaceWrite, ":danger-full-access": fullAccess,
 	}
 	// guardedPath matches what Codex keeps read-only in a workspace, and paths that may lead out of one.
-	guardedPath = regexp.MustCompile(`(?:^|/)\.(?:git|codex|agents|\.)(?:/|$)`)
+	guardedPath = regexp.MustCompile(`(?:^|/)\.(?:git|codex|agents|aws|\.)(?:/|$)`)
 )
 
 // sandbox is what commands and patches may reach.
@@ -38,6 +39,15 @@ type sandbox struct {
 	profile string
 	// profiles holds that profile and those that it extends.
 	profiles map[string]table
+	// narrowed says that the user's settings make the sandbox stricter than the policy does.
+	narrowed bool
+
+	// hides says that ownProfile is put on top of the above. The paths in the fields below are real ones.
+	hides     bool
+	workspace string
+	hidden    []string
+	// granted holds what the user's profiles grant, by path.
+	granted map[string]string
 }
 
 // sandboxFor returns the strictest sandbox among the policy's and the layers'.
@@ -46,6 +56,7 @@ func sandboxFor(setup backends.Setup, layers []layer) (box sandbox, err error) {
 	if setup.Policy == backends.PolicyFull {
 		box.mode, box.network = fullAccess, true
 	}
+	policyMode := box.mode
 	for _, l := range layers {
 		selected, builtIn := builtInProfiles[l.DefaultPermissions]
 		for _, mode := range []string{l.SandboxMode, selected} {
@@ -72,6 +83,8 @@ func sandboxFor(setup backends.Setup, layers []layer) (box sandbox, err error) {
 	if !box.network {
 		box.proxy = nil
 	}
+	box.narrowed = box.mode != policyMode || box.profile != ""
+	box.workspace = clisettings.RealPath(setup.Workspace)
 	return box, box.gatherProfiles(layers, setup.Workspace)
 }
 
@@ -159,21 +172,33 @@ func (s *sandbox) mayWrite(path, workspace string) bool {
 	})
 }
 
-// apply adds the sandbox to a process's private settings.
-func (s *sandbox) apply(settings table) {
-	if s.profile != "" {
-		settings["default_permissions"], settings["permissions"] = s.profile, s.profiles
-		return
+// apply adds the sandbox to the settings of a process with that private home.
+func (s *sandbox) apply(settings table, home string) (err error) {
+	if s.chosenProfile() == "" {
+		settings["sandbox_workspace_write"] = table{
+			"exclude_slash_tmp": true, "exclude_tmpdir_env_var": s.excludeTemp, "network_access": s.network,
+		}
+		return nil
 	}
-	settings["sandbox_workspace_write"] = table{
-		"exclude_slash_tmp": true, "exclude_tmpdir_env_var": s.excludeTemp, "network_access": s.network,
+	profiles := maps.Clone(s.profiles)
+	if s.hides {
+		profiles[ownProfile], err = s.hidingProfile(home)
 	}
+	settings["default_permissions"], settings["permissions"] = s.chosenProfile(), profiles
+	return err
+}
+
+func (s *sandbox) chosenProfile() string {
+	if s.hides {
+		return ownProfile
+	}
+	return s.profile
 }
 
 // ChooseSandbox selects the sandbox in the params that open a thread.
 func (s *Set) ChooseSandbox(params map[string]any) {
-	if s.sandbox.profile != "" {
-		params["permissions"] = s.sandbox.profile
+	if profile := s.sandbox.chosenProfile(); profile != "" {
+		params["permissions"] = profile
 	} else {
 		params["sandbox"] = s.sandbox.mode
 	}

@@ -1,0 +1,161 @@
+package restrictions
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// ownProfile names the permission profile that adds the hidden paths to the sandbox.
+const ownProfile = "turnpike-hidden"
+
+// What a permission profile can grant for a path.
+const (
+	grantNone  = "deny"
+	grantRead  = "read"
+	grantWrite = "write"
+)
+
+// grants lists them from the strictest.
+var grants = []string{grantNone, grantRead, grantWrite}
+
+// isWithin reports whether a path is a folder or lies in it.
+func isWithin(path, folder string) bool {
+	return strings.HasPrefix(path+"/", strings.TrimSuffix(folder, "/")+"/")
+}
+
+// realPath resolves the links in a path, even if its end does not exist yet.
+func realPath(path string) string {
+	path = filepath.Clean(path)
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(realPath(parent), filepath.Base(path))
+	}
+	return path
+}
+
+// confines reports whether commands run in a sandbox at all.
+func (s *sandbox) confines() bool { return s.mode != fullAccess || s.profile != "" }
+
+// hide has the sandbox deny the paths, and takes from the user's profiles what they say about anything in them. home is
+// what "~" stands for.
+func (s *sandbox) hide(paths []string, home string) {
+	s.hides = true
+	for _, path := range paths {
+		s.hidden = append(s.hidden, realPath(path))
+	}
+	s.granted = map[string]string{}
+	places := map[string]string{":workspace_roots": s.workspace, ":project_roots": s.workspace, ":root": "/", "~": home}
+	var prune func(access table, prefix string)
+	prune = func(access table, prefix string) {
+		for key, value := range access {
+			path := prefix + key
+			if first, rest, _ := strings.Cut(path, "/"); places[first] != "" {
+				path = filepath.Join(places[first], rest)
+			}
+			grant, isGrant := value.(string)
+			switch below, nested := value.(table); {
+			case nested:
+				prune(below, prefix+key+"/")
+			case !isGrant || !filepath.IsAbs(path):
+			case s.isHidden(realPath(path)):
+				delete(access, key)
+			default:
+				s.grant(realPath(path), grant)
+			}
+		}
+	}
+	for _, profile := range s.profiles {
+		access, _ := profile["filesystem"].(table)
+		prune(access, "")
+	}
+}
+
+// grant notes what a profile grants for a path. The strictest word wins, and one that is not known denies.
+func (s *sandbox) grant(path, grant string) {
+	rank := max(slices.Index(grants, grant), 0)
+	if other, given := s.granted[path]; given {
+		rank = min(rank, slices.Index(grants, other))
+	}
+	s.granted[path] = grants[rank]
+}
+
+// isHidden reports whether a real path is hidden. A workspace in a hidden folder is not.
+func (s *sandbox) isHidden(path string) bool {
+	return slices.ContainsFunc(s.hidden, func(hidden string) bool {
+		return isWithin(path, hidden) && !(isWithin(path, s.workspace) && isWithin(s.workspace, hidden))
+	})
+}
+
+// grantAt returns what the sandbox allows at a real path that is not hidden.
+func (s *sandbox) grantAt(path string) string {
+	for dir := path; ; dir = filepath.Dir(dir) {
+		grant, given := s.granted[dir]
+		if !given && dir == s.workspace && s.writesWorkspace() {
+			grant, given = grantWrite, true
+		}
+		switch {
+		case grant == grantWrite && guardedPath.MatchString(strings.TrimPrefix(path, dir)), !given && dir == "/":
+			return grantRead
+		case given:
+			return grant
+		}
+	}
+}
+
+func (s *sandbox) writesWorkspace() bool {
+	for _, profile := range s.profiles {
+		if profile["extends"] == ":workspace" {
+			return true
+		}
+	}
+	return s.profile == "" && s.mode == workspaceWrite
+}
+
+// hidingProfile returns a profile that is the sandbox without the hidden paths and the process's private home. Since it
+// denies something, Codex also never repeats an approved command outside the sandbox when the sandbox has stopped it.
+func (s *sandbox) hidingProfile(privateHome string) (table, error) {
+	access := table{}
+	profile := table{"extends": s.profile, "filesystem": access}
+	switch {
+	case s.profile != "":
+	case s.mode == readOnly:
+		profile["extends"] = ":read-only"
+	default:
+		profile["extends"], profile["network"] = ":workspace", table{"enabled": s.network}
+		access[":slash_tmp"] = grantRead
+		if s.excludeTemp {
+			access[":tmpdir"] = grantRead
+		}
+	}
+	for _, path := range append([]string{privateHome}, s.hidden...) {
+		// The sandbox cannot start if it is to cover a path in a folder that it has covered already.
+		if path == s.workspace || s.isHidden(filepath.Dir(path)) || s.grantAt(path) == grantNone {
+			continue
+		}
+		if strings.ContainsAny(path, "*?[]") {
+			return nil, fmt.Errorf("codex cannot hide %s from its tools, since it would take the path for a pattern; "+
+				"move it to a path without *, ?, [ and ]", path)
+		}
+		access[path] = grantNone
+		if isWithin(s.workspace, path) && s.grantAt(s.workspace) != grantNone {
+			access[s.workspace] = s.grantAt(s.workspace)
+		}
+		s.pinParents(path, access)
+	}
+	return profile, nil
+}
+
+// pinParents names each writable folder above a hidden path, which makes it a mount point. Otherwise one command could
+// rename the folder, and the next read the path under its new name.
+func (s *sandbox) pinParents(path string, access table) {
+	for dir := filepath.Dir(path); dir != "/" && dir != s.workspace; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(dir); err == nil && !s.isHidden(dir) && s.grantAt(dir) == grantWrite {
+			access[dir] = grantWrite
+		}
+	}
+}
