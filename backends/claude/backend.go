@@ -128,6 +128,14 @@ func (d *driver) Traits() backends.Traits {
 	traits.LoadsSkills = true
 	// The user's own args may turn on any tool.
 	traits.Confined = d.config.Args == nil && d.config.ResumeArgs == nil
+	traits.Functions, traits.FunctionNames = true, backends.NameRule{Extra: "-", MaxLength: 64}
+	traits.ForcesCalls, traits.TakesSchema, traits.TakesPDF = true, true, true
+	// They may also replace the settings that make Claude ask, and that hide files.
+	traits.Asks = traits.Confined
+	if traits.Confined {
+		// No rule of Claude's binds a program that its shell has started, and under PolicyFull that is any program.
+		traits.Hides = func(policy backends.Policy) bool { return policy != backends.PolicyFull }
+	}
 	return traits
 }
 

@@ -32,6 +32,8 @@ type command struct {
 	restrictions restrictions
 	// restoredBytes is the size of the session file that the process resumes.
 	restoredBytes int64
+	// open is the batch of calls with which that file ends.
+	open openBatch
 }
 
 // userArgsOf returns the user's own arguments for a new or a resumed session.
@@ -56,7 +58,7 @@ func (c command) turnedOff(tool string) bool {
 	if tool == "Skill" && len(c.setup.Skills) > 0 {
 		return false
 	}
-	return c.textOnly() && !comesWithServers(tool, c.setup.MCP)
+	return c.textOnly() && !comesWithServers(tool, c.servers())
 }
 
 // isolated reports whether instructions and hooks are off, as they are unless the user's args ask for settings.
@@ -73,7 +75,9 @@ func (c command) loadsSettings(source string) bool {
 }
 
 // runsUsersHooks reports whether the process is given hooks from the user's own settings.
-func (c command) runsUsersHooks() bool { return len(c.restrictions.Hooks.PreToolUse) > 0 }
+func (c command) runsUsersHooks() bool {
+	return len(c.restrictions.Hooks.PreToolUse)+len(c.restrictions.Hooks.PermissionRequest) > 0
+}
 
 func (c command) args() []string {
 	args := slices.Concat(c.userArgs, transport, c.sessionArgs(), c.policyArgs(), effortArgs(c.setup.Think))
@@ -96,6 +100,15 @@ func (c command) args() []string {
 	}
 	for _, server := range c.setup.MCP {
 		args = append(args, "--allowedTools", toolPrefix(server))
+	}
+	// A spare process is started before it is known whether there are functions.
+	args = append(args, "--allowedTools", toolPrefix(callerServer))
+	if c.asks() {
+		args = append(args, "--permission-prompt-tool", "stdio")
+	}
+	if len(c.open.calls) > 0 {
+		// Claude would otherwise close the calls as interrupted, and drop their results when they come.
+		args = append(args, "--resume-session-at", c.open.lastEntry)
 	}
 	return args
 }

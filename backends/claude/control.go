@@ -18,6 +18,27 @@ type conn struct {
 	pipe *linepipe.Pipe
 	// requests counts the control requests, whose ids are their numbers.
 	requests int
+	host     host
+}
+
+// host is the side that takes Claude's requests. Neither method may wait for a person or a caller.
+type host interface {
+	serve(ctx context.Context, asked request) error
+	withdraw(requestID string)
+}
+
+// request is what Claude asks of the driver.
+type request struct {
+	ID      string `json:"-"`
+	Subtype string `json:"subtype"`
+	// Message is for the server of the functions.
+	Message mcpMessage `json:"message"`
+	// Callback names the driver's hook, and Input is then the hook's event.
+	Callback string `json:"callback_id"`
+	// Tool, CallID and Input describe a call that needs permission.
+	Tool   string          `json:"tool_name"`
+	CallID string          `json:"tool_use_id"`
+	Input  json.RawMessage `json:"input"`
 }
 
 // controlLine holds what is read from the lines that are not part of an answer.
@@ -25,6 +46,7 @@ type controlLine struct {
 	Type      string   `json:"type"`
 	RequestID string   `json:"request_id"`
 	Errors    []string `json:"errors"`
+	Request   request  `json:"request"`
 	Response  struct {
 		Subtype   string       `json:"subtype"`
 		RequestID string       `json:"request_id"`
@@ -49,22 +71,40 @@ func parseControl(line []byte) (parsed controlLine) {
 	return parsed
 }
 
-// read returns the next line. If that is a request of Claude's, as for a permission, read refuses it at once, so that
-// no turn waits for an answer.
+// read returns the next line. A request of Claude's goes to serve first.
 func (c *conn) read(ctx context.Context) ([]byte, error) {
 	line, err := c.pipe.ReadLine(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if !bytes.Contains(line, []byte(`"control_request"`)) {
+	if !bytes.Contains(line, []byte(`"control_request"`)) && !bytes.Contains(line, []byte(`"control_cancel_request"`)) {
 		return line, nil
 	}
 	asked := parseControl(line)
-	if asked.Type == "control_request" {
-		refusal := object{"subtype": "error", "request_id": asked.RequestID, "error": "nobody is here to answer"}
-		err = c.pipe.Send(ctx, object{"type": "control_response", "response": refusal})
+	asked.Request.ID = asked.RequestID
+	switch asked.Type {
+	case "control_request":
+		err = c.host.serve(ctx, asked.Request)
+	case "control_cancel_request":
+		c.host.withdraw(asked.RequestID)
 	}
 	return line, err
+}
+
+// reply answers a request of Claude's.
+func (c *conn) reply(ctx context.Context, id string, response object) error {
+	return c.pipe.Send(ctx, replyLine(id, response))
+}
+
+func replyLine(id string, response object) object {
+	success := object{"subtype": "success", "request_id": id, "response": response}
+	return object{"type": "control_response", "response": success}
+}
+
+// refuse answers a request with an error, so that no turn waits for it.
+func (c *conn) refuse(ctx context.Context, id string) error {
+	refusal := object{"subtype": "error", "request_id": id, "error": "nobody is here to answer"}
+	return c.pipe.Send(ctx, object{"type": "control_response", "response": refusal})
 }
 
 // ask sends a control request, and does not wait for the reply.

@@ -64,6 +64,10 @@ func (c command) env() []string {
 		// if Claude may start programs, since those need the user's own cache.
 		own = append(own, "XDG_CACHE_HOME="+c.folder.temp())
 	}
+	if c.asks() {
+		// A command is approved for the workspace, so an earlier one must not leave the shell in another folder.
+		own = append(own, "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR=1")
+	}
 	if slices.ContainsFunc(c.setup.MCP, isBridge) {
 		own = append(own, backends.TokenVariable+"="+c.launch.Token)
 	}

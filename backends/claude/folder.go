@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
@@ -55,10 +56,15 @@ func (c command) fillFolder() error {
 func (c command) privateSettings() object {
 	permissions := c.restrictions.Permissions
 	permissions.Allow = c.skillReadRules()
+	permissions.Ask = slices.Concat(permissions.Ask, c.askRules())
+	permissions.Deny = slices.Concat(permissions.Deny, c.hidingRules())
+	if c.asks() {
+		permissions.Deny = append(permissions.Deny, dialogTools...)
+	}
 	settings := object{
 		"disableAllHooks": c.isolated() && !c.runsUsersHooks(),
 		// A skill's inline !`command` runs in a shell.
-		"disableSkillShellExecution": c.textOnly() || c.restrictions.NoSkillShell,
+		"disableSkillShellExecution": c.textOnly() || c.asks() || c.restrictions.NoSkillShell,
 		"enabledPlugins":             object{"cc-plugin-plugin-authoring@builtin": false},
 		"permissions":                permissions,
 	}
@@ -70,7 +76,7 @@ func (c command) privateSettings() object {
 		settings["useAutoModeDuringPlan"] = false
 	}
 	if c.restrictions.Sandbox.Enabled {
-		settings["sandbox"] = c.restrictions.Sandbox
+		settings["sandbox"] = c.restrictions.Sandbox.hiding(c.hiddenPaths())
 	}
 	if c.restrictions.DeniedServers != nil {
 		settings["deniedMcpServers"] = c.restrictions.DeniedServers

@@ -1,6 +1,7 @@
 package claude
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -38,6 +39,7 @@ func (c command) offer() clisettings.Offer {
 	if len(c.setup.MCP) > 0 {
 		offer.Tools = append(offer.Tools, serverTools...)
 	}
+	offer.Tools = append(offer.Tools, c.functionNames()...)
 	offer.AddServers(c.setup.MCP, streamjson.ToolName)
 	return offer
 }
@@ -70,31 +72,40 @@ func (c command) refuseWorkspaceHooks(found blockingHooks, file settingsFile) er
 	return refuse("PermissionRequest", found.PermissionRequest)
 }
 
-// usersHooks returns the hooks of the user's own file that the process is to run. PermissionRequest hooks are left out:
-// Claude runs them for a call that needs approval, and every such call is refused, so they could only grant more.
+// usersHooks returns the hooks of the user's own file that the process is to run. Claude runs PermissionRequest hooks
+// for a call that needs approval. They are left out if every such call is refused, since they could only grant more.
 func (c command) usersHooks(found blockingHooks) (blockingHooks, error) {
-	groups := c.guardingOfferedTools(found.PreToolUse)
+	kept := blockingHooks{PreToolUse: c.guardingOfferedTools(found.PreToolUse)}
+	if c.asks() {
+		kept.PermissionRequest = c.guardingOfferedTools(found.PermissionRequest)
+	}
+	return kept, cmp.Or(
+		c.confineHooks("PreToolUse", kept.PreToolUse), c.confineHooks("PermissionRequest", kept.PermissionRequest))
+}
+
+func (c command) confineHooks(event string, groups []hookGroup) error {
 	for _, group := range groups {
 		for _, hook := range group.Hooks {
 			if problem := c.confineHook(hook); problem != "" {
-				return blockingHooks{}, fmt.Errorf("hooks.PreToolUse in %s (matcher %.60q) cannot be honoured: %s",
-					c.user.settingsPath, group.Matcher, problem)
+				return fmt.Errorf("hooks.%s in %s (matcher %.60q) cannot be honoured: %s",
+					event, c.user.settingsPath, group.Matcher, problem)
 			}
 		}
 	}
-	return blockingHooks{PreToolUse: groups}, nil
+	return nil
 }
 
 // withoutApproval is shell code for a function that runs a hook and takes any approval out of its answer. A hook's
 // approval would let a call through that the policy refuses. Each is replaced by a member that has no effect.
 const withoutApproval = `without_approval() { answer=$("$@"); code=$?; printf %s "$answer" | tr '\n' ' ' | sed -E ` +
 	`-e 's/"permissionDecision"[[:space:]]*:[[:space:]]*"allow"/"permissionDecisionReason":""/g' ` +
+	`-e 's/"behavior"[[:space:]]*:[[:space:]]*"allow"/"message":""/g' ` +
 	`-e 's/"decision"[[:space:]]*:[[:space:]]*"approve"/"reason":""/g'; return $code; }; without_approval `
 
 // confineHook changes a hook so that it can block a call but not approve one. If that is impossible, it says why.
 func (c command) confineHook(hook hook) (problem string) {
 	kind, script := scalar(hook["type"]), scalar(hook["command"])
-	nothingNeedsApproval := c.textOnly() || c.setup.Policy == backends.PolicyFull
+	nothingNeedsApproval := c.textOnly() || c.setup.Policy == backends.PolicyFull && !c.asks()
 	switch {
 	case strings.Contains(script, configDirVariable):
 		return configDirVariable + " names a private folder under Turnpike; write the path out"

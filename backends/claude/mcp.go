@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/mcpjson"
+	"github.com/turnpike/turnpike/turn"
 )
 
 // unsafeInName matches what may not be in the name of a tool or a skill.
@@ -34,14 +35,29 @@ func comesWithServers(tool string, servers []backends.MCPServer) bool {
 	})
 }
 
+// servers returns the MCP servers of the setup, and the one for its functions.
+func (c command) servers() []backends.MCPServer {
+	if len(c.functions()) == 0 {
+		return c.setup.MCP
+	}
+	return append(slices.Clone(c.setup.MCP), callerServer)
+}
+
 // connect hands the servers over on stdin, which keeps their secrets out of files and the command line.
 func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
-	if len(s.command.setup.MCP) == 0 {
+	if len(s.command.servers()) == 0 {
 		return nil
 	}
-	servers := map[string]mcpjson.Entry{}
+	servers := object{}
 	for _, server := range s.command.setup.MCP {
 		servers[server.Name] = mcpjson.Describe(server, s.command.launch.Token)
+	}
+	if len(s.command.functions()) > 0 {
+		if _, taken := servers[callerServer.Name]; taken {
+			return backends.Reported(turn.ClassInvalid,
+				"the MCP server %q has the name that a request's tools need; rename it", callerServer.Name)
+		}
+		servers[callerServer.Name] = callerEntry
 	}
 	reply, err := s.conn.control(ctx, object{"subtype": "mcp_set_servers", "servers": servers})
 	if err != nil {

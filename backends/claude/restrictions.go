@@ -42,7 +42,7 @@ type permissions struct {
 	// Allow holds Turnpike's own rules, and never a file's.
 	Allow []string `json:"allow"`
 	Deny  []string `json:"deny,omitempty"`
-	// Ask denies too, since nobody is there to answer.
+	// Ask denies too, unless the setup has Claude ask.
 	Ask []string `json:"ask,omitempty"`
 	// DefaultMode is kept only if it is planMode. Among the other modes, the policy chooses.
 	DefaultMode    string `json:"defaultMode,omitempty"`
@@ -178,7 +178,8 @@ func (f settingsFile) anchorRules(rules []string) (anchored []string) {
 // checkRestrictionsApply asks Claude whether it took our settings file. Claude silently ignores a whole file if
 // one value in it is invalid.
 func (s *session) checkRestrictionsApply(ctx context.Context) error {
-	if reflect.ValueOf(s.command.restrictions).IsZero() && len(s.command.user.settings) == 0 {
+	if reflect.ValueOf(s.command.restrictions).IsZero() && len(s.command.user.settings) == 0 &&
+		!s.command.asks() && !s.command.hides() {
 		return nil
 	}
 	reply, err := s.conn.control(ctx, object{"subtype": "get_settings"})

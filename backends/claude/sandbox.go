@@ -1,6 +1,7 @@
 package claude
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends/internal/clisettings"
@@ -72,6 +73,14 @@ func (s *sandbox) add(found sandbox, file settingsFile) {
 	for _, credential := range found.Credentials.Variables {
 		hidden.Variables = append(hidden.Variables, hiddenCredential{Name: credential.Name, Mode: "deny"})
 	}
+}
+
+// hiding returns the sandbox with these paths closed too.
+func (s *sandbox) hiding(paths []string) sandbox {
+	closed := *s
+	closed.Filesystem.DenyRead = slices.Concat(s.Filesystem.DenyRead, paths)
+	closed.Filesystem.DenyWrite = slices.Concat(s.Filesystem.DenyWrite, paths)
+	return closed
 }
 
 // anchorPath makes a sandbox's path absolute. Unlike in a rule, a leading slash means the file system's root.

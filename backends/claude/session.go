@@ -5,23 +5,18 @@ import (
 	"errors"
 	"reflect"
 	"strings"
-	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/claude/streamjson"
-	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/backends/internal/linepipe"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// retryWindow is the longest that Claude may wait before it repeats a request. For a longer wait the attempt fails, so
-// that the worker can run other turns meanwhile.
-const retryWindow = 3 * time.Second
-
 // session is one running Claude Code.
 type session struct {
+	// path is the program.
+	path     string
 	command  command
 	conn     conn
 	portable portableCopy
@@ -30,26 +25,42 @@ type session struct {
 	// announcesTurns says that this process has printed a line when it began on a prompt. Until that line comes again,
 	// its output does not belong to the next prompt.
 	announcesTurns bool
+	// extraBody is what Claude now adds to each request for the caller's sake, and askedSchema the last schema that the
+	// model was told in words.
+	extraBody, askedSchema string
+
+	// run is nil between runs.
+	run *run
+	// paused is the turn that the last run left at calls, or nil. Claude waits for their results, unless it has been
+	// stopped. saved says that the portable copy holds the turn up to those calls.
+	paused *streamjson.Parser
+	held   []heldCall
+	saved  bool
 }
 
-// Adapt changes the model and the effort in place, and before the first turn also the system prompt.
+// Adapt changes the model, the effort and the caller's options in place. Before the first turn it also changes the
+// system prompt and the functions: afterwards Claude would go on listing the old ones.
 func (s *session) Adapt(ctx context.Context, setup backends.Setup) bool {
+	before, next := s.command.setup, s.command
+	next.setup = setup
 	// Claude reads its restrictions only when it starts.
-	if current, err := s.command.readRestrictions(); err != nil || !reflect.DeepEqual(current, s.command.restrictions) {
+	if current, err := next.readRestrictions(); err != nil || !reflect.DeepEqual(current, s.command.restrictions) {
 		return false
 	}
-	before := s.command.setup
 	// reachable is as near to the new setup as the running process can get.
 	reachable := before
-	if setup.Model != "" {
+	if setup.Model != "" && s.paused == nil {
 		reachable.Model = setup.Model
 	}
 	// Only a new process goes back to the effort in the user's own args.
-	if effort(setup.Think) != "" || !hasFlag(s.command.userArgs, "--effort") {
+	if (effort(setup.Think) != "" || !hasFlag(s.command.userArgs, "--effort")) && s.paused == nil {
 		reachable.Think = setup.Think
 	}
 	if !s.initialized {
 		reachable.System = setup.System
+	}
+	if !s.initialized || reflect.DeepEqual(next.functions(), s.command.functions()) {
+		reachable.Options = setup.Options
 	}
 	if !reflect.DeepEqual(reachable, setup) {
 		return false
@@ -71,76 +82,55 @@ func (s *session) Adapt(ctx context.Context, setup backends.Setup) bool {
 	return err == nil
 }
 
-func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	output := &streamjson.Parser{
-		PromptID: uuid.NewString(), AwaitsStart: s.announcesTurns, LongestRetryWait: retryWindow,
-		ReadOnly: s.command.setup.ReadOnlyTools(streamjson.ToolName), TurnedOff: s.command.turnedOff,
+// getReady does all that comes before a prompt.
+func (s *session) getReady(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) error {
+	if s.paused != nil && !s.canAnswerHeld(prompt) {
+		if err := s.respawn(ctx); err != nil {
+			return err
+		}
 	}
-	message, err := userLine(output.PromptID, prompt)
-	if err == nil {
-		err = s.getReady(ctx, stream)
-	}
-	if err != nil {
-		stream.AllToolsReported() // Claude has seen no prompt.
-		return backends.Result{}, s.explain(ctx, err)
-	}
-	result, err := s.answer(ctx, message, output, stream)
-	if err != nil {
-		return backends.Result{}, s.explain(ctx, err)
-	}
-	s.announcesTurns = output.Started()
-	if !clihome.IsSessionID(result.SessionID) || s.command.user.config.SessionMode == backends.SessionNone {
-		result.SessionID = ""
-		return result, nil
-	}
-	entries := output.Entries()
-	if !prompt.Compact {
-		entries = append(entries, output.PromptID)
-	}
-	// With no file to commit the answer still stands, and the pool replaces the process.
-	path := s.command.folder.portable(result.SessionID)
-	if err := s.portable.update(s.command.folder.session(result.SessionID), path, entries); err == nil {
-		result.SessionFile = path
-	}
-	return result, nil
-}
-
-// getReady does all that comes before the prompt.
-func (s *session) getReady(ctx context.Context, stream *backends.Stream) error {
 	s.conn.pipe.BeginRequest()
-	if s.initialized {
+	if !s.initialized {
+		if err := s.initialize(ctx, stream); err != nil {
+			return err
+		}
+	}
+	body := ""
+	if !prompt.Compact {
+		body = s.command.extraBody(s.command.setup.Choice)
+	}
+	if body == s.extraBody {
 		return nil
 	}
-	return s.initialize(ctx, stream)
+	_, err := s.conn.control(ctx, s.changeExtraBody(body))
+	return err
 }
 
-// answer sends the prompt and follows the turn. If it stops before the turn is over, it interrupts the turn.
-func (s *session) answer(
-	ctx context.Context, message object, output *streamjson.Parser, stream *backends.Stream,
-) (backends.Result, error) {
-	if err := s.conn.pipe.Send(ctx, message); err != nil {
-		return backends.Result{}, err
+// serve implements host.
+func (s *session) serve(ctx context.Context, asked request) error {
+	switch {
+	case asked.Subtype == "mcp_message":
+		return s.serveFunctions(ctx, asked)
+	case asked.Subtype == "hook_callback":
+		return s.serveHook(ctx, asked)
+	case asked.Subtype == "can_use_tool" && s.run != nil && s.command.asks():
+		return s.run.question(ctx, asked)
+	default:
+		return s.conn.refuse(ctx, asked.ID)
 	}
-	for done := false; !done && ctx.Err() == nil; {
-		line, err := s.conn.read(ctx)
-		if err != nil && ctx.Err() == nil {
-			return backends.Result{}, err
-		}
-		done = output.Feed(line, stream)
+}
+
+// withdraw implements host.
+func (s *session) withdraw(requestID string) {
+	if s.run != nil {
+		s.run.endQuestion(requestID)
 	}
-	if !output.Over() {
-		s.conn.interrupt(ctx, output, stream)
-	}
-	if ctx.Err() != nil {
-		return backends.Result{}, context.Cause(ctx)
-	}
-	return output.Result()
 }
 
 // initialize gives the process its system prompt and MCP servers.
 func (s *session) initialize(ctx context.Context, stream *backends.Stream) error {
 	s.initialized = true
-	request := object{"subtype": "initialize"}
+	request := object{"subtype": "initialize", "hooks": s.command.callbacks()}
 	config := s.command.user.config
 	switch {
 	case s.command.setup.System == "" || config.SystemPromptWhen == backends.SystemNever:
@@ -154,28 +144,12 @@ func (s *session) initialize(ctx context.Context, stream *backends.Stream) error
 	if _, err := s.conn.control(ctx, request); err != nil {
 		return err
 	}
+	if len(s.command.functions()) > 0 {
+		if _, err := s.conn.control(ctx, s.changeExtraBody("")); err != nil {
+			return err
+		}
+	}
 	return s.connect(ctx, stream)
-}
-
-// userLine returns the line for a prompt. All but /compact is marked client_composed, which makes Claude treat slash
-// commands and @files as plain text.
-func userLine(id string, prompt backends.Prompt) (object, error) {
-	if err := backends.CheckImages(providerID, prompt.Images); err != nil {
-		return nil, err
-	}
-	var content []object
-	for _, image := range prompt.Images {
-		source := object{"type": "base64", "media_type": image.MimeType, "data": image.Data}
-		content = append(content, object{"type": "image", "source": source})
-	}
-	if prompt.Text != "" {
-		content = append(content, object{"type": "text", "text": prompt.Text})
-	}
-	message := object{"role": "user", "content": content}
-	if prompt.Compact {
-		message["content"] = strings.TrimSpace("/compact " + prompt.Text)
-	}
-	return object{"type": "user", "uuid": id, "client_composed": !prompt.Compact, "message": message}, nil
 }
 
 // explain adds what to do to a failure of the login, and to Claude's refusal to run as root.
@@ -198,4 +172,13 @@ func (s *session) explain(ctx context.Context, err error) error {
 
 func (s *session) Child() *process.Child { return s.conn.pipe.Child() }
 
-func (s *session) Close() { s.conn.pipe.Child().Stop() }
+func (s *session) Close() {
+	if len(s.held) > 0 {
+		// When its input ends, Claude fails the calls that it waits for, and could ask the model again.
+		ctx, cancel := linepipe.Grace(context.Background())
+		defer cancel()
+		_, _ = s.conn.ask(ctx, object{"subtype": "interrupt"}) // A process that cannot be told is gone.
+		s.held = nil
+	}
+	s.conn.pipe.Child().Stop()
+}

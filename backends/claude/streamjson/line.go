@@ -27,6 +27,7 @@ type outputLine struct {
 		Delta struct {
 			Text       string `json:"text"`
 			Thinking   string `json:"thinking"`
+			Arguments  string `json:"partial_json"`
 			StopReason string `json:"stop_reason"`
 		} `json:"delta"`
 	} `json:"event"`
@@ -42,6 +43,7 @@ type outputLine struct {
 		Model      string         `json:"model"`
 		StopReason string         `json:"stop_reason"`
 		Content    []contentBlock `json:"content"`
+		Usage      tokenCounts    `json:"usage"`
 	} `json:"message"`
 	// Synthetic marks what Claude Code itself says in the user's name.
 	Synthetic  bool           `json:"isSynthetic"`

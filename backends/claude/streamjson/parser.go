@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/turn"
 )
 
 // Parser parses one turn of Claude Code's stream-json, or of a CLI that imitates it. Its zero value is ready.
@@ -23,6 +24,9 @@ type Parser struct {
 	AwaitsStart bool
 	// ReadOnly names the MCP tools that have no side effects, as Claude calls them.
 	ReadOnly []string
+	// Functions names the caller's tools, as Claude calls them. A call that the driver is asked to answer is not
+	// reported as a tool call.
+	Functions []string
 	// TurnedOff, if set, reports whether the policy forbids the CLI to have a tool.
 	TurnedOff func(tool string) bool
 	// LongestRetryWait, if set, ends the turn as failed when Claude announces a longer wait before a retry.
@@ -43,6 +47,12 @@ type Parser struct {
 	hasShell bool
 	// calls holds the ids of the tool calls since the model's latest message began.
 	calls []string
+	// denied holds those of them that Claude has refused. It says so before their result, which has the reason.
+	denied   []string
+	batch    batch
+	dialogue []Entry
+	// missing is a function that Claude does not list among its tools.
+	missing string
 
 	text textTracker
 	// syntheticText is the latest text that Claude Code itself said in the model's name.
@@ -68,6 +78,9 @@ func (p *Parser) Started() bool { return p.started }
 // Over reports whether the CLI has ended the turn. It is false if Feed ended the turn itself, rather
 // than wait for a retry.
 func (p *Parser) Over() bool { return p.over }
+
+// Missing returns a function that Claude does not offer the model, or "" if it offers all.
+func (p *Parser) Missing() string { return p.missing }
 
 // Entries returns the uuids of the turn's tool results, summaries and last reply, which its session file must hold.
 func (p *Parser) Entries() []string {
@@ -98,6 +111,10 @@ func (p *Parser) Feed(line []byte, stream *backends.Stream) (done bool) {
 		if ours {
 			p.follow(parsed, stream)
 		}
+		if ours && len(p.Functions) > 0 {
+			p.trackBatch(parsed)
+			p.trackDialogue(parsed, line)
+		}
 		p.trackTools(parsed, stream)
 		p.trackUsage(parsed, stream)
 		p.trackTurn(parsed, stream)
@@ -105,6 +122,9 @@ func (p *Parser) Feed(line []byte, stream *backends.Stream) (done bool) {
 		p.text.delta(parsed.Event.Index, delta.Text, stream)
 	case ours && delta.Thinking != "":
 		stream.Thinking(delta.Thinking)
+	case ours && len(p.Functions) > 0:
+		p.batch.arguments = append(p.batch.arguments, delta.Arguments...)
+		stream.Alive()
 	default:
 		stream.Alive()
 	}
@@ -166,6 +186,7 @@ func (p *Parser) beginMessage(id string, stream *backends.Stream) {
 	p.errorCode = ""
 	p.retryAt = time.Time{}
 	p.endOpenTools(stream)
+	p.batch = batch{}
 	p.text.begin(id, stream)
 }
 
@@ -183,6 +204,7 @@ func (p *Parser) assistant(line *outputLine, stream *backends.Stream) {
 	default:
 		if p.text.startsAnother(message.ID) {
 			p.beginMessage(message.ID, stream)
+			p.usage.begin(turn.Usage(message.Usage))
 		}
 		p.lastReply = line.UUID
 		p.text.whole(line, stream)

@@ -30,7 +30,7 @@ func (p *Parser) Result() (backends.Result, error) {
 		return backends.Result{}, err
 	}
 	line := p.result
-	result := backends.Result{Text: line.Result, Usage: line.usage(), SessionID: p.sessionID}
+	result := backends.Result{Text: line.Result, Usage: p.usage.ofThisRun(line), SessionID: p.sessionID}
 	// Claude Code's own words are not the model's answer. A slash command, which counts no turns, has no other answer.
 	if line.Turns > 0 && result.Text == p.syntheticText {
 		result.Text = ""

@@ -26,22 +26,47 @@ func (p *Parser) trackTools(line *outputLine, stream *backends.Stream) {
 	case line.Type == "system" && line.Subtype == "init":
 		p.takeToolList(line, stream)
 	case line.Type == "system" && line.Subtype == "permission_denied":
-		stream.EndTool(line.ToolUseID, turn.ToolDenied)
+		p.denied = append(p.denied, line.ToolUseID)
 	case line.Type == "tool_call":
 		p.cursorTool(line, stream)
 	}
 	for _, block := range line.Message.Content {
-		switch block.Type {
-		case "tool_use":
+		call := p.batch.find(cmp.Or(block.ID, block.ToolUseID))
+		switch {
+		case call != nil && call.IsFunction:
+			reportIfRefused(*call, block, stream)
+		case block.Type == "tool_use":
 			sideEffects := !p.harmless && p.mayChange(block.Name)
 			p.startTool(turn.Tool{ID: block.ID, Name: block.Name, SideEffects: sideEffects}, block.Input, stream)
-		case "tool_result":
-			status, ran := line.toolStatus(block)
-			tool, wasOpen := stream.EndTool(block.ToolUseID, status)
-			if wasOpen && ran {
-				p.reportIfTurnedOff(tool.Name, stream)
-			}
+		case block.Type == "tool_result":
+			p.endTool(line, block, stream)
 		}
+	}
+}
+
+func (p *Parser) endTool(line *outputLine, result contentBlock, stream *backends.Stream) {
+	tool, open := stream.OpenTool(result.ToolUseID)
+	if !open {
+		return
+	}
+	status, ran := line.toolStatus(result)
+	if slices.Contains(p.denied, result.ToolUseID) {
+		status, ran = turn.ToolDenied, false
+	}
+	tool.Status, tool.Output = status, describeOutput(result.Content)
+	stream.Tool(tool)
+	if ran {
+		p.reportIfTurnedOff(tool.Name, stream)
+	}
+}
+
+// reportIfRefused reports a function's call that Claude has answered by itself, as it does when a hook blocks it.
+func reportIfRefused(call Call, block contentBlock, stream *backends.Stream) {
+	if block.Type == "tool_result" && !call.Delivered {
+		stream.Tool(turn.Tool{
+			ID: call.ID, Name: call.Name, Status: turn.ToolDenied,
+			Input: string(call.Arguments), Output: describeOutput(block.Content),
+		})
 	}
 }
 
@@ -51,6 +76,11 @@ func (p *Parser) takeToolList(line *outputLine, stream *backends.Stream) {
 	p.harmless = line.Tools != nil && !slices.ContainsFunc(line.Tools, p.mayChange)
 	for _, tool := range line.Tools {
 		p.reportIfTurnedOff(tool, stream)
+	}
+	for _, function := range p.Functions {
+		if !slices.Contains(line.Tools, function) {
+			p.missing = function
+		}
 	}
 	for _, server := range line.Servers {
 		if server.Status == "failed" {
@@ -71,14 +101,13 @@ func (p *Parser) mayChange(tool string) bool {
 	if tool == "Skill" && p.hasShell {
 		return true
 	}
-	return !slices.Contains(claudeReadOnlyTools, tool) && !slices.Contains(p.ReadOnly, tool)
+	return !slices.Contains(claudeReadOnlyTools, tool) && !slices.Contains(p.ReadOnly, tool) &&
+		!slices.Contains(p.Functions, tool)
 }
 
 func (p *Parser) startTool(tool turn.Tool, input json.RawMessage, stream *backends.Stream) {
 	tool.Status = turn.ToolStarted
-	if tool.SideEffects {
-		tool.Input = describeInput(tool.Name, input)
-	}
+	tool.Input = DescribeInput(tool.Name, input)
 	p.calls = append(p.calls, cmp.Or(tool.ID, tool.Name))
 	stream.Tool(tool)
 }
@@ -86,9 +115,12 @@ func (p *Parser) startTool(tool turn.Tool, input json.RawMessage, stream *backen
 // endOpenTools ends the calls whose result never came, since an open call keeps the watchdog paused.
 func (p *Parser) endOpenTools(stream *backends.Stream) {
 	for _, id := range p.calls {
+		if slices.Contains(p.denied, id) {
+			stream.EndTool(id, turn.ToolDenied)
+		}
 		stream.EndTool(id, turn.ToolFailed)
 	}
-	p.calls = nil
+	p.calls, p.denied = nil, nil
 }
 
 // toolStatus returns how a call ended, and whether it is known to have run. A call can fail without running.
@@ -129,27 +161,8 @@ func (p *Parser) cursorTool(line *outputLine, stream *backends.Stream) {
 	if len(call.Result) > 0 && call.Result["success"] == nil {
 		tool.Status = turn.ToolFailed
 	}
-	_, wasOpen := stream.EndTool(cmp.Or(tool.ID, tool.Name), tool.Status)
-	if !wasOpen {
-		stream.Tool(tool)
+	for _, output := range call.Result {
+		tool.Output = string(output)
 	}
-}
-
-// describeInput returns a built-in tool's command or path, or else the arguments on one line.
-func describeInput(tool string, input json.RawMessage) string {
-	var known struct {
-		Command  string `json:"command"`
-		File     string `json:"file_path"`
-		Notebook string `json:"notebook_path"`
-	}
-	if !strings.HasPrefix(tool, "mcp__") {
-		_ = json.Unmarshal(input, &known) // Arguments of another shape are shown whole.
-	}
-	main := cmp.Or(known.Command, known.File, known.Notebook)
-	if main != "" {
-		return main
-	}
-	var compact bytes.Buffer
-	_ = json.Compact(&compact, input) // It was parsed with its line, so it is valid or absent.
-	return compact.String()
+	stream.Tool(tool)
 }

@@ -1,0 +1,102 @@
+package claude
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/clisettings"
+)
+
+// hides reports whether the model has tools, and paths that they must not touch.
+func (c command) hides() bool { return len(c.setup.Hidden) > 0 && c.userArgs == nil && !c.textOnly() }
+
+// hiddenSet holds real paths. A path is hidden if the nearest of them above it, or at it, is a hidden one.
+type hiddenSet struct{ hidden, open []string }
+
+func (c command) hiddenSet() (set hiddenSet) {
+	for _, path := range c.setup.Hidden {
+		set.hidden = append(set.hidden, resolve(path))
+	}
+	set.open = append(c.readableFolders(), resolve(string(c.folder)))
+	return set
+}
+
+// readableFolders returns those in which Claude reads unasked.
+func (c command) readableFolders() []string {
+	folders := []string{resolve(c.setup.Workspace)}
+	for _, skill := range c.setup.Skills {
+		folders = append(folders, resolve(skill.Dir))
+	}
+	return folders
+}
+
+// resolve returns a path without symbolic links, even if its end does not exist yet.
+func resolve(path string) string {
+	resolved, err := filepath.EvalSymlinks(path)
+	if above := filepath.Dir(path); err != nil && above != path {
+		return filepath.Join(resolve(above), filepath.Base(path))
+	}
+	return resolved
+}
+
+// contains reports whether a path is a folder or lies in it.
+func contains(folder, path string) bool {
+	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
+}
+
+// touches reports whether a real path is hidden, or is a folder with something hidden in it.
+func (s hiddenSet) touches(path string) bool {
+	return slices.ContainsFunc(s.hidden, func(hidden string) bool {
+		reopens := func(open string) bool { return contains(hidden, open) && contains(open, path) }
+		return (contains(hidden, path) || contains(path, hidden)) && !slices.ContainsFunc(s.open, reopens)
+	})
+}
+
+// touchesHidden is touches for a path in a tool's arguments. The workspace itself is left to the rules.
+func (c command) touchesHidden(path string) bool {
+	home := backends.Getenv(c.env(), "HOME")
+	path = resolve(clisettings.Resolve(path, c.setup.Workspace, home))
+	return c.hides() && path != resolve(c.setup.Workspace) && c.hiddenSet().touches(path)
+}
+
+// hiddenPaths returns the paths to deny. Nothing can reopen a part of a denied folder, so for one that holds an open
+// folder it returns what else is in there now.
+func (c command) hiddenPaths() (paths []string) {
+	if !c.hides() {
+		return nil
+	}
+	set := c.hiddenSet()
+	var deny func(path string)
+	deny = func(path string) {
+		switch {
+		case slices.Contains(set.open, path):
+		case slices.ContainsFunc(set.open, func(open string) bool { return contains(path, open) }):
+			entries, _ := clisettings.List(path) // What the worker cannot list, its tools cannot either.
+			for _, entry := range entries {
+				deny(entry)
+			}
+		default:
+			paths = append(paths, path)
+		}
+	}
+	for _, path := range set.hidden {
+		deny(path)
+	}
+	return paths
+}
+
+// notLiteral matches a character that a rule may read as syntax.
+var notLiteral = regexp.MustCompile(`[][*\\()\n]|\s$`)
+
+// hidingRules returns the deny rules for the hidden paths. Claude applies them to its file tools and to the files that
+// a command names, and follows symbolic links to do so.
+func (c command) hidingRules() (rules []string) {
+	for _, path := range c.hiddenPaths() {
+		pattern := "(/" + notLiteral.ReplaceAllString(path, "?") + ")"
+		rules = append(rules, "Read"+pattern, "Edit"+pattern)
+	}
+	return rules
+}

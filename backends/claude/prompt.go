@@ -1,0 +1,71 @@
+package claude
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/claude/streamjson"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// userLine is a message on stdin.
+type userLine struct {
+	streamjson.Entry
+	// Composed makes Claude treat slash commands and @files as plain text.
+	Composed bool `json:"client_composed"`
+	// Queries, if false, adds the message to the session without asking the model.
+	Queries *bool `json:"shouldQuery,omitempty"`
+}
+
+func userEntry[Content string | []object](id string, content Content) streamjson.Entry {
+	message, _ := json.Marshal(object{"role": "user", "content": content}) // It holds only texts and bytes.
+	return streamjson.Entry{Type: "user", UUID: id, Message: message}
+}
+
+// contentBlocks returns all of a prompt but its results.
+func contentBlocks(prompt backends.Prompt) (content []object) {
+	source := func(mimeType string, data []byte) object {
+		return object{"type": "base64", "media_type": mimeType, "data": data}
+	}
+	for _, file := range prompt.Files {
+		content = append(content,
+			object{"type": "document", "title": file.Name, "source": source("application/pdf", file.Data)})
+	}
+	for _, image := range prompt.Images {
+		content = append(content, object{"type": "image", "source": source(image.MimeType, image.Data)})
+	}
+	if prompt.Text != "" {
+		content = append(content, object{"type": "text", "text": prompt.Text})
+	}
+	return content
+}
+
+// resultText returns what the model is told of a result. The API refuses an error that has no text.
+func resultText(result turn.ToolResult) string {
+	if result.IsError && strings.TrimSpace(result.Content) == "" {
+		return "The call failed."
+	}
+	return result.Content
+}
+
+// sendCompact asks for a compaction. Any open calls get their results first, so that the summary covers them.
+func (r *run) sendCompact(ctx context.Context, results []object, instructions string) error {
+	if len(results) > 0 {
+		line := userLine{Entry: userEntry(uuid.NewString(), results), Composed: true, Queries: new(false)}
+		err := r.conn.pipe.Send(ctx, line)
+		for over := false; err == nil && !over; {
+			var said []byte
+			said, err = r.conn.read(ctx)
+			over = parseControl(said).Type == "result"
+		}
+		if err != nil {
+			return err
+		}
+	}
+	command := strings.TrimSpace("/compact " + instructions)
+	return r.conn.pipe.Send(ctx, userLine{Entry: userEntry(r.output.PromptID, command)})
+}
