@@ -58,8 +58,9 @@ type mcpMessage struct {
 	ID     json.RawMessage `json:"id"`
 	Method string          `json:"method"`
 	Params struct {
-		Version string `json:"protocolVersion"`
-		Meta    struct {
+		Version   string          `json:"protocolVersion"`
+		Arguments json.RawMessage `json:"arguments"`
+		Meta      struct {
 			CallID string `json:"claudecode/toolUseId"`
 		} `json:"_meta"`
 	} `json:"params"`
@@ -82,7 +83,11 @@ func (s *session) serveFunctions(ctx context.Context, asked request) error {
 		result["tools"] = tools
 	case "tools/call":
 		call := heldCall{id: message.Params.Meta.CallID, asked: asked}
-		if s.run != nil && s.run.output.Deliver(call.id) {
+		var changed json.RawMessage
+		if s.command.runsUsersHooks() {
+			changed = message.Params.Arguments // A hook may change a call.
+		}
+		if s.run != nil && s.run.output.Deliver(call.id, changed) {
 			s.held = append(s.held, call)
 			return nil
 		}

@@ -40,6 +40,7 @@ func (s *session) spawn(ctx context.Context) error {
 	}
 	*s = session{
 		path: s.path, command: c, conn: conn{pipe: pipe, host: s}, portable: portableCopy{restored: c.restoredBytes},
+		askedSchema: s.askedSchema,
 	}
 	if err = s.awaitReady(ctx); err != nil {
 		s.Close()

@@ -40,13 +40,17 @@ func (p *Parser) BatchIsRegular() bool {
 }
 
 // Deliver notes that Claude has asked for the result of a call. It returns false if the call is not in the batch, as a
-// sub-agent's is not.
-func (p *Parser) Deliver(id string) bool {
+// sub-agent's is not. Arguments, unless nil, replace the model's.
+func (p *Parser) Deliver(id string, arguments json.RawMessage) bool {
 	call := p.batch.find(id)
-	if call != nil {
-		call.Delivered = true
+	if call == nil {
+		return false
 	}
-	return call != nil
+	call.Delivered = true
+	if arguments != nil {
+		call.Arguments = arguments
+	}
+	return true
 }
 
 func (b *batch) find(id string) *Call {
