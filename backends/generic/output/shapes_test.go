@@ -27,6 +27,8 @@ type parsed struct {
 	// suspended says that the watchdog was suspended when the output ended.
 	suspended bool
 	tools     string
+	// outputs has what the calls gave back, one after the other.
+	outputs string
 }
 
 func (p parsed) String() string {
@@ -56,6 +58,7 @@ func parseOutput(kind string, pieces ...string) (got parsed) {
 		if event.Tool != nil {
 			openTools[cmp.Or(event.Tool.ID, event.Tool.Name)] = event.Tool.Status == turn.ToolStarted
 			got.tools += fmt.Sprintf("<%s %s %s>", event.Tool.Name, event.Tool.Status, event.Tool.Input)
+			got.outputs += event.Tool.Output
 		}
 	}
 	stream := backends.NewStream(backends.StreamOptions{Timeout: time.Hour, Abort: func(error) {}, Emit: emit})
@@ -191,6 +194,26 @@ func TestOnlyARunningToolSuspendsTheWatchdog(t *testing.T) {
 	} {
 		if got := parseOutput("jsonl", c.output, "\n"); got.suspended != c.suspended || got.tools != c.tools {
 			t.Errorf("%s: got %s, suspended: %t", c.output, got.tools, got.suspended)
+		}
+	}
+}
+
+func TestAToolsOutputIsTakenFromItsRecord(t *testing.T) {
+	t.Parallel()
+	const started = `{"type":"tool_use","tool_id":"1","tool_name":"sh","parameters":{"command":"ls"}}` + "\n"
+	for _, output := range []string{
+		started + `{"type":"tool_result","tool_id":"1","status":"success","output":"a.txt"}`,
+		started + `{"type":"tool_result","output":"a.txt"}`,
+		started + `{"type":"tool_result","tool_id":"1","status":"error","error":{"message":"a.txt"}}`,
+		started + `{"role":"tool","tool_call_id":"1","content":"a.txt"}`,
+		started + `{"role":"user","content":[{"type":"tool_result","tool_use_id":"1","content":[{"text":"a.txt"}]}]}`,
+		started + `{"type":"tool_execution_end","toolCallId":"1","result":{"content":[{"text":"a.txt"}]}}`,
+		`{"type":"tool_use","part":{"tool":"sh","state":{"input":{"command":"ls"},"output":"a.txt"}}}`,
+		`{"type":"tool_call","tool_call":{"shToolCall":{"args":{"command":"ls"},"result":{"success":{"stdout":"a.txt"}}}}}`,
+		`{"type":"item.completed","item":{"type":"command_execution","command":"ls","aggregated_output":"a.txt"}}`,
+	} {
+		if got := parseOutput("jsonl", output, "\n"); got.outputs != "a.txt" || !strings.HasSuffix(got.tools, " ls>") {
+			t.Errorf("%s: got %s with the output %q", output, got.tools, got.outputs)
 		}
 	}
 }

@@ -40,10 +40,13 @@ func (t *toolReporter) report(call turn.Tool, stream *backends.Stream) {
 
 // endEarlierCall ends the call that an end belongs to. It returns false if the end is a whole call of its own.
 func (t *toolReporter) endEarlierCall(end turn.Tool, stream *backends.Stream) bool {
-	if t.end(end.ID, end.Status, stream) || t.ended[end.ID] && end.Name == "" {
+	if t.end(end.ID, end, stream) || t.ended[end.ID] && end.Name == "" {
 		return true
 	}
 	if end.Name == "" {
+		if end.Input == "" && len(t.started) == 1 {
+			return t.end(t.started[0], end, stream)
+		}
 		return end.Input == "" && t.endAll(end.Status, stream)
 	}
 	if end.ID != "" && end.Input != "" {
@@ -51,15 +54,19 @@ func (t *toolReporter) endEarlierCall(end turn.Tool, stream *backends.Stream) bo
 	}
 	for _, id := range t.started {
 		if open, ok := stream.OpenTool(id); ok && open.Name == end.Name {
-			return t.end(id, end.Status, stream)
+			return t.end(id, end, stream)
 		}
 	}
 	return false
 }
 
-func (t *toolReporter) end(id string, status turn.ToolStatus, stream *backends.Stream) (wasOpen bool) {
-	_, wasOpen = stream.EndTool(id, status)
+// end gives an open call the status and the output of its end.
+func (t *toolReporter) end(id string, end turn.Tool, stream *backends.Stream) (wasOpen bool) {
+	call, wasOpen := stream.OpenTool(id)
 	if wasOpen {
+		// The stream keeps the input from the call's start.
+		call.Status, call.Input, call.Output = end.Status, "", end.Output
+		stream.Tool(call)
 		t.noteEnded(id)
 		t.started = slices.DeleteFunc(t.started, func(started string) bool { return started == id })
 	}
@@ -71,7 +78,7 @@ func (t *toolReporter) endAll(status turn.ToolStatus, stream *backends.Stream) (
 	started := t.started
 	t.started = nil
 	for _, id := range started {
-		anyOpen = t.end(id, status, stream) || anyOpen
+		anyOpen = t.end(id, turn.Tool{Status: status}, stream) || anyOpen
 	}
 	return anyOpen
 }

@@ -21,6 +21,11 @@ var (
 		"parameters", "input", "args", "arguments", "data.arguments", "part.state.input", "toolCall.value.arguments",
 	}
 	toolOutputPaths = []string{"result", "output", "response", "stdout", "exit_code", "exitCode", "error"}
+	// toolResultPaths lead to what a call gave back, the likeliest first.
+	toolResultPaths = []string{
+		"output", "result", "response", "stdout", "content", "value", "part.state.output", "part.state.error",
+		"data.result", "toolResult.value", "message.content", "error", "data.error",
+	}
 )
 
 // mcpToolName is how Gemini names an MCP server's tool. Codex's calls are given the same names.
@@ -34,13 +39,13 @@ func (r record) toolCalls() []turn.Tool {
 		return r.codexCall()
 	case toolWords.hasAny(r.words) && r.named("update", "updated", "progress", "delta", "partial"):
 		if call := r.toolCall(); isOver(r.toolState()) {
-			return []turn.Tool{{ID: call.ID, Status: call.Status}}
+			return []turn.Tool{{ID: call.ID, Status: call.Status, Output: call.Output}}
 		}
 		return nil
 	case toolWords.hasAny(r.words):
 		return []turn.Tool{r.toolCall()}
 	case toolWords.hasAny(wordsOf(r.role())):
-		return []turn.Tool{{ID: r.first(callIDPaths...), Status: turn.ToolCompleted}}
+		return []turn.Tool{{ID: r.first(callIDPaths...), Status: turn.ToolCompleted, Output: r.toolOutput()}}
 	}
 	return append(callsInBlocks(r.get("message.content")), callsInBlocks(r.get("content"))...)
 }
@@ -71,11 +76,12 @@ func (r record) toolCall() turn.Tool {
 	for _, path := range toolInputPaths {
 		call.Input = cmp.Or(call.Input, inputOf(r.get(path)))
 	}
+	call.Output = r.toolOutput()
 	// cursor-agent names the tool by a key, such as shellToolCall.
 	for key, value := range r.get("tool_call").ForEach {
 		if name, ok := strings.CutSuffix(key.Str, "ToolCall"); ok {
 			call.Name = name
-			call.Input = inputOf(value.Get("args"))
+			call.Input, call.Output = inputOf(value.Get("args")), outputOf(value.Get("result"))
 		}
 	}
 
@@ -120,10 +126,11 @@ func (r record) codexCall() []turn.Tool {
 		call.Name = mcpToolName(r.first("item.server"), r.first("item.tool"))
 		call.Input = inputOf(r.get("item.arguments"))
 	case "command_execution", "file_change", "web_search", "collab_tool_call":
-		call.Input = cmp.Or(r.first("item.command", "item.prompt"), r.get("item.changes.#.path").Raw)
+		call.Input = cmp.Or(r.first("item.command", "item.prompt", "item.query"), r.get("item.changes.#.path").Raw)
 	default:
 		return nil
 	}
+	call.Output = cmp.Or(r.first("item.aggregated_output", "item.error.message"), outputOf(r.get("item.result")))
 	state := r.first("item.status")
 	switch {
 	case r.kind == "item.updated" && !isOver(state):
@@ -144,4 +151,32 @@ func inputOf(arguments gjson.Result) string {
 		return cmp.Or(arguments.Get("command").Str, arguments.Raw)
 	}
 	return arguments.Str
+}
+
+func (r record) toolOutput() string {
+	for _, path := range toolResultPaths {
+		if output := outputOf(r.get(path)); output != "" {
+			return output
+		}
+	}
+	return ""
+}
+
+// outputOf returns the text of what a call gave back, or its JSON if that has no text in the usual places.
+func outputOf(result gjson.Result) string {
+	if result.Type != gjson.JSON {
+		return result.Str
+	}
+	for _, path := range []string{"#.text", "content.#.text", "content", "stdout", "success.stdout", "message"} {
+		var texts []string
+		for _, text := range result.Get(path).Array() {
+			if text.Str != "" {
+				texts = append(texts, text.Str)
+			}
+		}
+		if len(texts) > 0 {
+			return strings.Join(texts, "\n")
+		}
+	}
+	return result.Raw
 }
