@@ -55,6 +55,7 @@ linters:
             - github.com/turnpike/turnpike/turn
             - github.com/turnpike/turnpike/lanes
             - github.com/turnpike/turnpike/internal/clip
+            - github.com/turnpike/turnpike/internal/dirlock
             - github.com/turnpike/turnpike/internal/logs
             - github.com/turnpike/turnpike/internal/retry
             - github.com/turnpike/turnpike/internal/wake

@@ -107,6 +107,8 @@ type Traits struct {
 	// Hides reports whether, under a policy, the driver keeps every tool of the model away from Setup.Hidden. Nil means
 	// that it cannot.
 	Hides func(Policy) bool
+	// ConfinesCommands says that Hides also holds for a command that Stream.Permit has allowed, as in a sandbox.
+	ConfinesCommands bool
 }
 
 // Host is what a worker gives every driver.

@@ -48,6 +48,8 @@ type Header struct {
 	Awaits []Route `json:"awaits,omitempty"`
 	// Aside says that the turn gave up its ticket, because no worker that can run it had a slot.
 	Aside bool `json:"aside,omitempty"`
+	// AwaitsWorkspace says that the turn gave up its ticket, because another turn was writing in its workspace.
+	AwaitsWorkspace bool `json:"awaitsWorkspace,omitempty"`
 	// Ticket and Holder are the claimed ticket's sequence and the claiming worker's id. On a waiting entry, Ticket
 	// marks a turn that is nominated for one of its account's maxRunning places.
 	Ticket uint64 `json:"ticket,omitempty"`

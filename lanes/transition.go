@@ -52,6 +52,7 @@ func (e Entry) StartAttempt(holder, claim string, attempt turn.Attempt) Entry {
 	e.Fence = 0 // Placed sets it.
 	e.NotBefore = time.Time{}
 	e.Awaits = nil
+	e.AwaitsWorkspace = false
 	e.Turn.State = turn.Running
 	e.Turn.Worker = attempt.Worker
 	attempt.Model = e.Turn.Model
@@ -198,6 +199,9 @@ func (e Entry) HandBack(now time.Time) Entry {
 
 // DescribeWait says in words why a requeued entry's turn waits.
 func (e Entry) DescribeWait() string {
+	if e.AwaitsWorkspace {
+		return "waiting for the workspace of agent " + e.Turn.Agent + ", in which another turn is working"
+	}
 	text := "waiting to try " + e.Turn.Model
 	if !e.NotBefore.IsZero() {
 		text += " again at " + e.NotBefore.UTC().Format(time.RFC3339)

@@ -29,6 +29,9 @@ type Approval struct {
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 }
 
+// WaitingForApproval is the Turn.Waiting of a turn that has a pending approval.
+const WaitingForApproval = "waiting for an approval"
+
 // MaxReasonBytes is the longest Decision.Reason.
 const MaxReasonBytes = 1000
 

@@ -36,6 +36,7 @@ func addTraits(traits *backends.Traits) {
 	traits.Asks = true
 	// The full policy has no sandbox, which is Codex's one way to hide a path.
 	traits.Hides = func(policy backends.Policy) bool { return policy != backends.PolicyFull }
+	traits.ConfinesCommands = true
 }
 
 // Backend returns the codex-cli backend.

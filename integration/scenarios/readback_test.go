@@ -14,7 +14,7 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-var mainAgent = object{"agents": []string{"main"}}
+var mainAgent = object{"agents": []string{"main"}, "mayReadWorkerFiles": true}
 
 func TestARequestIsReadBackAsItWasSent(t *testing.T) {
 	t.Parallel()

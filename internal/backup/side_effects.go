@@ -12,12 +12,13 @@ import (
 // setup is all that decides which tools an attempt has.
 type setup struct {
 	account, agent, provider string
-	stateless                bool
+	stateless, approvals     bool
 }
 
 func setupOf(entry lanes.Entry, provider string) setup {
 	return setup{
 		account: entry.Turn.Account, agent: entry.Turn.Agent, provider: provider, stateless: entry.Plan.Stateless,
+		approvals: entry.Plan.Approvals,
 	}
 }
 
@@ -65,7 +66,8 @@ func (s sideEffects) configured(used setup) (able, known bool) {
 		return true, true
 	case used.stateless || provider.Driver.Traits().TakesHistory:
 		return false, true
-	case agent.Policy != backends.PolicyDeny || len(s.config.MCP.Servers) > 0:
+	case agent.Policy != backends.PolicyDeny || used.approvals && agent.Ask != backends.AskNever,
+		len(s.config.MCP.Servers) > 0:
 		return true, true
 	default:
 		return false, false

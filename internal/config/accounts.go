@@ -30,7 +30,8 @@ func (l *loader) readAccounts(accounts *document.Node) {
 			Agents []string `json:"agents"`
 			Models []string `json:"models"`
 
-			Approve bool `json:"approve"`
+			Approve            bool `json:"approve"`
+			MayReadWorkerFiles bool `json:"mayReadWorkerFiles"`
 
 			Weight       *document.Node `json:"weight"`
 			MaxRunning   *document.Node `json:"maxRunning"`
@@ -45,11 +46,12 @@ func (l *loader) readAccounts(accounts *document.Node) {
 				"choose another name, or give it only a weight and limits")
 		}
 		account := Account{
-			Approve:      entry.Approve,
-			Weight:       int(l.readAmount(entry.Weight, mostWeight, "a weight of 1")),
-			MaxRunning:   int(l.readAmount(entry.MaxRunning, mostTurns, "no limit")),
-			MaxWaiting:   int(l.readAmount(entry.MaxWaiting, mostTurns, "no limit")),
-			TokensPerDay: l.readAmount(entry.TokensPerDay, mostTokens, "no limit"),
+			Approve:            entry.Approve,
+			MayReadWorkerFiles: entry.MayReadWorkerFiles,
+			Weight:             int(l.readAmount(entry.Weight, mostWeight, "a weight of 1")),
+			MaxRunning:         int(l.readAmount(entry.MaxRunning, mostTurns, "no limit")),
+			MaxWaiting:         int(l.readAmount(entry.MaxWaiting, mostTurns, "no limit")),
+			TokensPerDay:       l.readAmount(entry.TokensPerDay, mostTokens, "no limit"),
 		}
 		for i, name := range entry.Agents {
 			id := strings.ToLower(name)

@@ -49,7 +49,7 @@ func (l *loader) readAgents(defaults *document.Node, keys agentKeys, tools *docu
 	baseRules := l.readTools(toolRules{}.withSandbox(defaults, keys.Sandbox.Mode), tools)
 	l.config.Agents = map[string]Agent{}
 	if len(list) == 0 {
-		base.Policy = l.resolvePolicy(base, baseRules)
+		base = l.withTools(base, baseRules)
 		l.config.Agents[base.ID] = base
 		l.config.DefaultAgent = base.ID
 		return
@@ -82,7 +82,7 @@ func (l *loader) readAgents(defaults *document.Node, keys agentKeys, tools *docu
 		}
 		agent = l.overlay(agent, node, entry.agentKeys)
 		rules := l.readTools(baseRules.withSandbox(node, entry.Sandbox.Mode), entry.Tools)
-		agent.Policy = l.resolvePolicy(agent, rules)
+		agent = l.withTools(agent, rules)
 		agent.Workers = entry.Workers
 		l.checkPinning(node.Get("workers"), agent)
 		if entry.Models.Present() {

@@ -11,6 +11,7 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/registry"
 	"github.com/turnpike/turnpike/internal/config/document"
+	"github.com/turnpike/turnpike/internal/shell"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -18,6 +19,8 @@ import (
 type Config struct {
 	// Path is the file that was read, or empty if there was none.
 	Path string
+	// Files has Path and the files that it includes.
+	Files []string
 	// Providers holds every registered backend, cliBackends entry and API provider, by lower-case id.
 	Providers map[string]registry.Provider
 	// Agents always holds DefaultAgent.
@@ -37,6 +40,8 @@ type Config struct {
 	// Secrets names the environment variables that the file uses as secrets, through ${NAME}. A child process does not
 	// inherit them; it gets one only where the file gives it to that child.
 	Secrets []string
+	// SecretValues has the values of those, and the secrets that stand in the file itself. They serve only to redact.
+	SecretValues []string
 	// Ignored lists the file's keys that have no effect here: mostly sections that are not Turnpike's.
 	Ignored []string
 
@@ -63,8 +68,12 @@ type Agent struct {
 	// Workspace is absolute, or empty for a private folder under the data folder.
 	Workspace string
 	// Chain is the primary model and its fallbacks, as provider/model. It may be empty.
-	Chain  []string
+	Chain []string
+	// Policy holds when nobody can be asked. Ask says which calls are put to a person when someone can, and Allow,
+	// unless nil, lists the only commands that run unasked. policy.ToolsOf makes a turn's tools of the three.
 	Policy backends.Policy
+	Ask    backends.Ask
+	Allow  []shell.Prefix
 	Think  turn.Think
 	// Timeout is 0 unless the file sets one.
 	Timeout time.Duration
@@ -92,6 +101,8 @@ type Account struct {
 	Models []string
 	// Approve lets the account decide the approvals of its own turns.
 	Approve bool
+	// MayReadWorkerFiles lets it use its agents even where their tools can read the worker's tokens and store.
+	MayReadWorkerFiles bool
 	// Weight is the account's share of the fleet beside the others that wait. 0 counts as 1.
 	Weight int
 	// MaxRunning, MaxWaiting and TokensPerDay are limits over the whole fleet. 0 sets none.

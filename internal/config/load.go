@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -38,6 +39,9 @@ func readConfig(path string, registered []backends.Backend, read readDocument) *
 	if found.err == nil {
 		found.config, found.err = build(path, root, registered)
 	}
+	if found.err == nil {
+		found.config.Files = slices.Sorted(maps.Keys(found.files.Found))
+	}
 	return found
 }
 
@@ -48,6 +52,7 @@ func build(path string, root *document.Node, registered []backends.Backend) (*Co
 		return nil, l.decoder.Err
 	}
 	l.config.Secrets = secretVariables(root)
+	l.config.SecretValues = l.secretValues(root)
 	l.config.Ignored = slices.Compact(slices.Sorted(slices.Values(l.decoder.Ignored)))
 	return l.config, nil
 }
@@ -120,6 +125,7 @@ func (l *loader) refuseMisplaced(root *document.Node) {
 		{"providers", "models.providers"},
 		{"mcpServers", "mcp.servers"},
 		{"tools.security", "tools.exec.security"},
+		{"tools.ask", "tools.exec.ask"},
 	} {
 		if node := root.Get(strings.Split(key.wrong, ".")...); node.Present() {
 			l.failf(node, "has no effect here; move it to %s", key.right)

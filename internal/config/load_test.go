@@ -102,6 +102,8 @@ func TestABrokenConfigNamesLineKeyAndFix(t *testing.T) {
 		{"{\nskills: {entries: {a: {apiKey: {source: 'exec', id: 'a'}}}}}", `the source "exec" cannot be read`},
 		{"{\ncliBackends: {}}", "move it to agents.defaults.cliBackends"},
 		{"{\ntools: {exec: {security: 'ful'}}}", `did you mean "full"?`},
+		{"{tools: {exec: {allow: ['ls',\n'git *']}}}", "tools.exec.allow[1]: has a wildcard"},
+		{"{tools: {exec: {\nallow: ['make; id']}}}", "is not the start of one simple command"},
 		{"{\ntools: {exec: {securitty: 'deny'}}}", `did you mean "security"?`},
 		{"{tools: {exec: {security: 'allowlist'},\ndeny: ['x']}}", "tools.deny: Turnpike cannot enforce"},
 		{

@@ -48,7 +48,7 @@ func (s *Service) waiting(entry lanes.Entry) string {
 		return "waiting for worker " + entry.Turn.Worker + " to stop"
 	}
 	if entry.Asking {
-		return "waiting for an approval"
+		return turn.WaitingForApproval
 	}
 	if !entry.Waiting() {
 		return ""

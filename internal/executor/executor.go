@@ -130,6 +130,9 @@ func (e *executor) PlanAttempt(entry lanes.Entry, state lanes.ConversationState)
 	if provider, ok := current.providers[entry.Provider]; ok {
 		plan.Offer = e.offer(provider)
 		plan.SideEffects = e.mayAct(current, entry, provider)
+		if plan.Offer.Problem == "" && !plan.NoWorkspace {
+			plan.Workspace = e.workspaceToLock(current.config, entry)
+		}
 	} else {
 		plan.Offer = turn.Offer{Provider: entry.Provider, Problem: "not in the worker's config"}
 	}

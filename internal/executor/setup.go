@@ -28,7 +28,7 @@ func (e *executor) permittedAgent(cfg *config.Config, entry lanes.Entry) (config
 		return agent, backends.Reported(turn.ClassUnavailable,
 			"worker %s has agent %q pinned otherwise than the dispatcher; make their configs agree", name, agent.ID)
 	}
-	if err := policy.Permit(cfg, entry.Turn.Account, agent, entry.Provider, entry.Plan.Stateless); err != nil {
+	if err := policy.Permit(cfg, entry.Turn.Account, agent, entry.Provider, modeOf(entry)); err != nil {
 		return agent, backends.Reported(turn.ClassInvalid, "worker %s: %v", name, err)
 	}
 	return agent, nil
@@ -72,7 +72,7 @@ func (e *executor) mayAct(current *snapshot, entry lanes.Entry, provider *provid
 		return true
 	case entry.Plan.Stateless || traits.TakesHistory:
 		return false
-	case agent.Policy != backends.PolicyDeny:
+	case policy.ToolsOf(agent, traits, modeOf(entry)).Policy != backends.PolicyDeny:
 		return true
 	case len(e.agentContext(current, entry, provider, agent, "").MCP) > 0:
 		return true
@@ -88,16 +88,14 @@ func (a *attempt) addSetup(agent config.Agent) error {
 	assembled := e.agentContext(a.snapshot, a.entry, a.provider, agent, a.request.System)
 	job.Setup = backends.Setup{
 		Model: a.provider.resolved.Config.Model(model), Think: cmp.Or(a.request.Think, a.state.Think, agent.Think),
-		Workspace: workspaceOf(e.settings, agent), Policy: agent.Policy,
-		System: assembled.System, Skills: assembled.Skills, MCP: assembled.MCP, Env: assembled.Env,
-	}
-	if a.entry.Plan.Stateless {
-		job.Setup.Policy = backends.PolicyDeny
+		Workspace: workspaceOf(e.settings, agent),
+		System:    assembled.System, Skills: assembled.Skills, MCP: assembled.MCP, Env: assembled.Env,
 	}
 	job.PrivateSystem = a.request.System != ""
-	if err := e.ensureWorkspace(agent); err != nil {
+	if err := cmp.Or(e.ensureWorkspace(agent), a.checkWorkspaceHeld(agent)); err != nil {
 		return err
 	}
+	a.addGate(agent)
 	a.bridgeTools = a.chooseBridgeTools(agent, assembled.Skills)
 	if len(a.bridgeTools) > 0 {
 		server, err := e.bridge.Server(a.bridgeTools)

@@ -12,8 +12,10 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/internal/settings"
+	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -132,6 +134,32 @@ func (e *executor) ensureWorkspace(agent config.Agent) error {
 	}
 	if err := os.MkdirAll(workspace, 0o700); err != nil {
 		return backends.Reported(turn.ClassUnavailable, "the workspace of agent %q: %v", agent.ID, err)
+	}
+	return nil
+}
+
+// workspaceToLock returns the real path of the workspace that a turn can write in, or "" if it cannot write.
+func (e *executor) workspaceToLock(cfg *config.Config, entry lanes.Entry) string {
+	agent, err := e.permittedAgent(cfg, entry)
+	if err != nil || !policy.Writes(cfg, agent, entry.Provider, modeOf(entry)) {
+		return ""
+	}
+	_ = e.ensureWorkspace(agent) // The attempt tries again, and reports the error.
+	return policy.FollowLinks(workspaceOf(e.settings, agent))
+}
+
+// checkWorkspaceHeld refuses an attempt that can write in a workspace which its claim does not hold. A reload, or a
+// changed link, may have given it another since the claim.
+func (a *attempt) checkWorkspaceHeld(agent config.Agent) error {
+	if a.claim.WorkspaceErr != nil {
+		return backends.Reported(turn.ClassUnavailable, "the workspace of agent %q: %v", agent.ID, a.claim.WorkspaceErr)
+	}
+	writes := policy.Writes(a.snapshot.config, agent, a.entry.Provider, modeOf(a.entry))
+	if writes && a.claim.Workspace != policy.FollowLinks(workspaceOf(a.executor.settings, agent)) {
+		changed := backends.Reported(turn.ClassUnavailable,
+			"the workspace of agent %q changed as the attempt began", agent.ID)
+		changed.TryAgain = true
+		return changed
 	}
 	return nil
 }

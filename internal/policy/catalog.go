@@ -13,13 +13,13 @@ import (
 func Catalog(c *config.Config, account string) turn.Catalog {
 	catalog := turn.Catalog{Models: []turn.Model{}, Agents: []string{}}
 	for _, id := range c.AgentIDs() {
-		permitted := func(provider string) bool { return Permit(c, account, c.Agents[id], provider, false) == nil }
+		permitted := func(provider string) bool { return Permit(c, account, c.Agents[id], provider, Mode{}) == nil }
 		if slices.ContainsFunc(c.ProviderIDs(), permitted) {
 			catalog.Agents = append(catalog.Agents, id)
 		}
 	}
 	usable := func(agent, ref string) bool {
-		return checkModel(c, account, c.Agents[agent], ref, false) == nil
+		return checkModel(c, account, c.Agents[agent], ref, Mode{}) == nil
 	}
 	for _, ref := range allowedModels(c, account) {
 		if slices.ContainsFunc(catalog.Agents, func(agent string) bool { return usable(agent, ref) }) {

@@ -26,6 +26,9 @@ func Digest(c *config.Config) string {
 		agent := c.Agents[id]
 		fmt.Fprintf(hash, "agent %s %t %s %q %q\n",
 			id, id == c.DefaultAgent, agent.Policy, agent.Chain, sorted(agent.Workers))
+		if agent.Ask != "" || agent.Allow != nil {
+			fmt.Fprintln(hash, "ask", agent.Ask, agent.Allow != nil, len(agent.Allow))
+		}
 	}
 	byRef := func(a, b config.Model) int { return strings.Compare(a.Ref, b.Ref) }
 	for _, model := range slices.SortedFunc(slices.Values(c.Models), byRef) {
@@ -34,6 +37,9 @@ func Digest(c *config.Config) string {
 	for _, name := range slices.Sorted(maps.Keys(c.Accounts)) {
 		account := c.Accounts[name]
 		fmt.Fprintf(hash, "account %s %q %q\n", name, sorted(account.Agents), sorted(account.Models))
+		if account.Approve || account.MayReadWorkerFiles {
+			fmt.Fprintln(hash, "trust", account.Approve, account.MayReadWorkerFiles)
+		}
 		// Without a weight or a limit, the digest is the one that a release which knows neither gives.
 		share := [...]int64{
 			int64(account.Weight), int64(account.MaxRunning), int64(account.MaxWaiting), account.TokensPerDay,

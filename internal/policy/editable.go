@@ -19,14 +19,10 @@ var editModePattern = regexp.MustCompile(`acceptEdits|workspace-write|--full-aut
 // Every agent counts as a possible writer, since one workspace may lie inside another. The given agent is taken to
 // have the given workspace, which is its folder on this host even if the config names none.
 func Editable(c *config.Config, agent config.Agent, workspace, path string) bool {
-	editsByArgs := slices.ContainsFunc(c.ProviderIDs(), func(id string) bool {
-		backend := c.Providers[id].Config
-		return c.ToolSource(id) != config.NoTools &&
-			slices.ContainsFunc(slices.Concat(backend.Args, backend.ResumeArgs), editModePattern.MatchString)
-	})
+	byArgs := slices.ContainsFunc(c.ProviderIDs(), func(id string) bool { return editsByArgs(c, id) })
 	agent.Workspace = workspace
 	for _, writer := range append(slices.Collect(maps.Values(c.Agents)), agent) {
-		edits := editsByArgs || writer.Policy == backends.PolicyWorkspace
+		edits := byArgs || writer.Policy == backends.PolicyWorkspace || writer.Allow != nil
 		if edits && writer.Workspace != "" && Within(writer.Workspace, path) {
 			return true
 		}

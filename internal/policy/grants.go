@@ -6,6 +6,7 @@ package policy
 import (
 	"slices"
 
+	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -15,9 +16,35 @@ func Granted(c *config.Config, account string, agent config.Agent) bool {
 	return account == turn.Operator || slices.Contains(c.Accounts[account].Agents, agent.ID)
 }
 
-// Permit returns a *turn.Refusal if the agent has tools on the provider and the account was not granted the agent. A
+// Permit returns a *turn.Refusal unless the account may run the agent on the provider, with the tools that it has there.
+func Permit(c *config.Config, account string, agent config.Agent, provider string, mode Mode) error {
+	if agent.Allow != nil && c.ToolSource(provider) != config.NoTools {
+		return turn.Refuse(turn.CodeForbidden,
+			"agent %s has tools.exec.allow, which cannot be enforced on %s; "+
+				"use a bundled CLI without args, or an agent without that list", agent.ID, provider)
+	}
+	if account == turn.Operator {
+		return nil
+	}
+	tools := ToolsOf(agent, traitsOf(c, provider), mode)
+	if tools.Policy != backends.PolicyDeny {
+		agent.Policy = tools.Policy // Approvals give tools to an agent that has none without them.
+	}
+	if err := checkGrant(c, account, agent, provider, mode.Stateless); err != nil {
+		return err
+	}
+	if !c.Accounts[account].MayReadWorkerFiles && exposesWorker(c, account, tools, provider) {
+		return turn.Refuse(turn.CodeForbidden,
+			"%s cannot keep the tools of agent %s from reading the worker's tokens, config and other conversations; "+
+				"if account %s may read those, set accounts.%s.mayReadWorkerFiles: true",
+			provider, agent.ID, account, account)
+	}
+	return nil
+}
+
+// checkGrant returns a refusal if the agent has tools on the provider and the account was not granted the agent. A
 // stateless turn runs without tools and needs no grant, unless the provider's tools cannot be turned off.
-func Permit(c *config.Config, account string, agent config.Agent, provider string, stateless bool) error {
+func checkGrant(c *config.Config, account string, agent config.Agent, provider string, stateless bool) error {
 	source := c.ToolSource(provider)
 	toolsAreOff := stateless && source == config.NoTools
 	if Granted(c, account, agent) || !c.HasTools(agent, provider) || toolsAreOff {

@@ -42,7 +42,8 @@ func pickChain(c *config.Config, account string, agent config.Agent, r turn.Requ
 	}
 
 	var chain []string
-	primaryErr := checkModel(c, account, agent, primary, r.Stateless)
+	mode := Mode{Stateless: r.Stateless, Approvals: r.Approvals}
+	primaryErr := checkModel(c, account, agent, primary, mode)
 	if primaryErr == nil {
 		chain = append(chain, primary)
 	} else if r.Model != "" {
@@ -50,7 +51,7 @@ func pickChain(c *config.Config, account string, agent config.Agent, r turn.Requ
 	}
 	if r.Fallbacks == nil && strings.EqualFold(primary, agentPrimary) {
 		for _, ref := range agent.Chain[1:] {
-			if checkModel(c, account, agent, ref, r.Stateless) == nil {
+			if checkModel(c, account, agent, ref, mode) == nil {
 				chain = config.AppendModel(chain, ref)
 			}
 		}
@@ -58,7 +59,7 @@ func pickChain(c *config.Config, account string, agent config.Agent, r turn.Requ
 	for _, fallback := range r.Fallbacks {
 		ref, err := c.ParseRef(fallback)
 		if err == nil {
-			err = checkModel(c, account, agent, ref, r.Stateless)
+			err = checkModel(c, account, agent, ref, mode)
 		}
 		if err != nil {
 			return nil, err
@@ -72,7 +73,7 @@ func pickChain(c *config.Config, account string, agent config.Agent, r turn.Requ
 }
 
 // checkModel returns a refusal unless the account may run the agent on the model.
-func checkModel(c *config.Config, account string, agent config.Agent, ref string, stateless bool) error {
+func checkModel(c *config.Config, account string, agent config.Agent, ref string, mode Mode) error {
 	switch {
 	case !c.AllowsModel(ref):
 		return turn.Refuse(turn.CodeUnknownModel,
@@ -82,7 +83,7 @@ func checkModel(c *config.Config, account string, agent config.Agent, ref string
 			"model %s is not in accounts.%s.models; %s", ref, account, suggestModels(c, account))
 	}
 	provider := turn.ProviderOf(ref)
-	return cmp.Or(Permit(c, account, agent, provider, stateless), c.CheckLane(agent, provider))
+	return cmp.Or(Permit(c, account, agent, provider, mode), c.CheckLane(agent, provider))
 }
 
 // suggestModels returns the end of a refusal's message, which says what the account could ask for instead.

@@ -21,7 +21,7 @@ const routing = `{
 		},
 		list: [{id: "chat"}, {id: "ops", model: "opus", workers: ["w"], tools: {exec: {security: "allowlist"}}}],
 	},
-	accounts: {team: {agents: ["ops"]}, cheap: {models: ["text/a"]}},
+	accounts: {team: {agents: ["ops"], mayReadWorkerFiles: true}, cheap: {models: ["text/a"]}},
 	auth: {tokens: [{token: "secret", account: "team"}]},
 }`
 
@@ -103,15 +103,15 @@ func TestWhichBackendsNeedAGrant(t *testing.T) {
 	} {
 		c := load(t, `{agents: {defaults: {cliBackends: {"`+test.provider+`": {`+test.entry+`}}}}, `+test.rest+`}`)
 		agent, got := c.Agents["main"], never
-		if policy.Permit(c, "web", agent, test.provider, true) != nil {
+		if policy.Permit(c, "web", agent, test.provider, policy.Mode{Stateless: true}) != nil {
 			got = always
-		} else if policy.Permit(c, "web", agent, test.provider, false) != nil {
+		} else if policy.Permit(c, "web", agent, test.provider, policy.Mode{}) != nil {
 			got = withTools
 		}
 		if got != test.want {
 			t.Errorf("%+v needs a grant: %s", test, got)
 		}
-		check.Must(t, policy.Permit(c, turn.Operator, agent, test.provider, false))
+		check.Must(t, policy.Permit(c, turn.Operator, agent, test.provider, policy.Mode{}))
 	}
 }
 
@@ -120,7 +120,9 @@ func TestAPluginsBackendNeedsAGrantUnlessItIsHarmless(t *testing.T) {
 	loadWith := func(entries string, plugins ...backends.Backend) *config.Config {
 		return load(t, `{agents: {defaults: {cliBackends: {`+entries+`}}}}`, plugins...)
 	}
-	permit := func(c *config.Config) error { return policy.Permit(c, "web", c.Agents["main"], "mine", true) }
+	permit := func(c *config.Config) error {
+		return policy.Permit(c, "web", c.Agents["main"], "mine", policy.Mode{Stateless: true})
+	}
 	silent := backends.Backend{ID: "mine", Defaults: backends.Config{Command: "mine"}}
 	harmless := backends.Backend{ID: "mine", Defaults: backends.Config{Command: "mine", SideEffects: new(false)}}
 

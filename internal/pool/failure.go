@@ -36,10 +36,13 @@ func (r *Run) explain(err error) error {
 	return &explained
 }
 
-// redact hides every secret that the run's process was given.
+// redact hides every secret that the run's process was given, and those of the job.
 func (r *Run) redact(message string) string {
 	host, provider, setup := r.pool.options.Host, r.job.Provider, r.job.Setup
 	secrets := []string{r.token}
+	if r.job.Secrets != nil {
+		secrets = append(secrets, r.job.Secrets()...)
+	}
 	// If the driver panics, the other secrets are hidden all the same.
 	_ = catchPanic(provider, func() { secrets = append(secrets, string(provider.Driver.Login(host).Secret)) })
 	for _, pair := range provider.Config.Environ(host.Env, setup.Env...) {

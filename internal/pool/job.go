@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -26,7 +27,7 @@ type Job struct {
 	// NextRevision is the revision that the session has if this run succeeds.
 	NextRevision uint64
 
-	// Timeout bounds the whole run, from Pool.Begin on. 0 means no bound.
+	// Timeout bounds the whole run, from Pool.Begin on, but for the time spent in Permit. 0 means no bound.
 	Timeout time.Duration
 	// Idle is how long the process is kept after the run, if that is shorter than Options.Idle and not 0.
 	Idle time.Duration
@@ -39,6 +40,10 @@ type Job struct {
 	// Emit receives the run's events, without cursors, one at a time, and never after the run has ended.
 	// It must not block.
 	Emit func(turn.Event)
+	// Permit decides the calls that Setup.Ask covers. Their Input has its secrets hidden. Nil denies them all.
+	Permit func(context.Context, backends.Action) backends.Decision
+	// Secrets, if set, returns what to hide in messages and tool calls, besides the secrets that the process is given.
+	Secrets func() []string
 }
 
 func (job *Job) rewriteInput() {

@@ -28,6 +28,7 @@ type Run struct {
 	pool   *Pool
 	job    Job
 	stream *backends.Stream
+	clock  *clock
 	// callerCtx is the context that Begin got. ctx also ends with the timeout, the watchdog and the pool.
 	callerCtx, ctx context.Context
 	stopContext    func()
@@ -81,21 +82,21 @@ func (r *Run) startTimers() {
 	job, life := &r.job, r.pool.life
 	ctx, abort := context.WithCancelCause(r.callerCtx)
 	stopWatchingPool := context.AfterFunc(life, func() { abort(context.Cause(life)) })
-	stopTimeout := func() {}
-	if job.Timeout > 0 {
-		ctx, stopTimeout = context.WithTimeoutCause(ctx, job.Timeout, backends.Killed(turn.ClassTimeout,
+	r.clock = startClock(job.Timeout, func() {
+		abort(backends.Killed(turn.ClassTimeout,
 			"%s did not finish within the turn's timeout of %s; give the turn a longer one",
 			job.Provider.Backend.ID, job.Timeout))
-	}
+	})
 	r.ctx = ctx
 	r.stopContext = func() {
-		stopTimeout()
+		r.clock.pause()
 		stopWatchingPool()
 		abort(nil)
 	}
 	r.stream = backends.NewStream(backends.StreamOptions{
 		Provider: job.Provider.Backend.ID, Reliability: job.Provider.Config.Reliability, Resumed: job.Revision != 0,
 		Timeout: job.Timeout, Abort: abort, Emit: job.Emit, NewFilter: job.Rewriter.NewFilter, Redact: r.redact,
+		Permit: r.permit,
 	})
 }
 

@@ -59,6 +59,9 @@ type Settings struct {
 	WarmProcesses  int           `envconfig:"TURNPIKE_WARM_PROCESSES" zero:"allowed"`
 	WarmIdle       time.Duration `envconfig:"TURNPIKE_WARM_IDLE"`
 
+	// ApprovalWait is how long a tool call waits for a person before it is denied.
+	ApprovalWait time.Duration `envconfig:"TURNPIKE_APPROVAL_WAIT"`
+
 	Lease     time.Duration `envconfig:"TURNPIKE_LEASE"`
 	Drain     time.Duration `envconfig:"TURNPIKE_DRAIN" zero:"allowed"`
 	Retention time.Duration `envconfig:"TURNPIKE_RETENTION"`
@@ -78,7 +81,7 @@ type Settings struct {
 func Load() (Settings, error) {
 	s := Settings{
 		NATSAddr: "127.0.0.1:4222", Namespace: turn.DefaultNamespace, HTTPAddr: "127.0.0.1:8484",
-		WorkerSlots: 8, WarmProcesses: 16, WarmIdle: 10 * time.Minute,
+		WorkerSlots: 8, WarmProcesses: 16, WarmIdle: 10 * time.Minute, ApprovalWait: 10 * time.Minute,
 		Lease: 30 * time.Second, Drain: 5 * time.Minute, Retention: DefaultRetention,
 		LogLevel: "info", Limits: turn.DefaultLimits(),
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/turnpike/turnpike/internal/dirlock"
 	"github.com/turnpike/turnpike/internal/logs"
 	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
@@ -43,6 +44,15 @@ func (c *claimer) claimAndRun(ticket *activeTicket) laneReply {
 			return reply
 		}
 	}
+	var workspace *dirlock.Lock
+	var workspaceErr error
+	if plan.Workspace != "" {
+		workspace, workspaceErr = c.lockWorkspace(plan.Workspace, last)
+		if errors.Is(workspaceErr, dirlock.ErrHeld) {
+			return c.awaitWorkspace(ticket, last, plan.Workspace)
+		}
+		defer workspace.Release()
+	}
 	term := c.lease.currentTerm()
 	admission := fleet.Attempt{
 		Offer: plan.Offer, Route: last.FullRoute(), Account: last.Turn.Account, Lease: c.leaseLength(),
@@ -69,7 +79,7 @@ func (c *claimer) claimAndRun(ticket *activeTicket) laneReply {
 		return noReply
 	}
 	return c.runAttempt(&Claim{
-		Started: started, Before: last, Conversation: state,
+		Started: started, Before: last, Conversation: state, Workspace: plan.Workspace, WorkspaceErr: workspaceErr,
 		claimer: c, ticket: ticket, term: term, admission: admission,
 	})
 }
@@ -176,7 +186,7 @@ func (c *claimer) admit(admission *fleet.Attempt, plan AttemptPlan) bool {
 }
 
 // appendStarted claims the turn, and returns the entry that is then its last. It writes nothing if the turn has changed
-// since it was seen, in any way but a request to cancel it.
+// since it was seen: see takeOver.
 func (c *claimer) appendStarted(
 	ticket *activeTicket, seen lanes.Entry, nonce string, plan AttemptPlan, inherited lanes.Needs,
 ) (lanes.Entry, error) {
@@ -184,21 +194,27 @@ func (c *claimer) appendStarted(
 	ticket.nonce = nonce
 	c.mutex.Unlock()
 	return lanes.UpdateAndTell(c.storing, c.store, seen, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
-		if last.Kind != seen.Kind || last.Claim != seen.Claim || ticket.delivery.SpentBy(last) {
-			return last, nil, false
+		last, unchanged := c.takeOver(ticket, seen, last)
+		if !unchanged || last.Kind == lanes.Finished {
+			return last, nil, unchanged
 		}
 		now := c.now()
-		// The worker that started the turn is gone. Ending its attempt may end the whole turn.
-		if last.Kind == lanes.Started {
-			last = last.Crash(c.crashLimit, now)
-		}
-		if last.Kind == lanes.Finished {
-			return last, nil, true
-		}
 		last.Needs |= inherited // Whoever takes the turn over must meet these too.
 		last.Receipt = ticket.delivery.Receipt
 		return last.StartAttempt(c.self.ID, nonce, turn.Attempt{
 			Worker: c.self.Name, CLIVersion: plan.Offer.CLIVersion, SideEffects: plan.SideEffects, StartedAt: now,
 		}), nil, true
 	})
+}
+
+// takeOver returns the turn's last entry, with any attempt of a worker that is gone ended, which may end the whole turn.
+// It returns false if the turn has changed since it was seen, in any way but a request to cancel it or an approval.
+func (c *claimer) takeOver(ticket *activeTicket, seen, last lanes.Entry) (_ lanes.Entry, unchanged bool) {
+	if last.Kind != seen.Kind || last.Claim != seen.Claim || ticket.delivery.SpentBy(last) {
+		return last, false
+	}
+	if last.Kind == lanes.Started {
+		last = last.Crash(c.crashLimit, c.now())
+	}
+	return last, true
 }

@@ -84,14 +84,15 @@ type claimer struct {
 	crashLimit int
 	log        zerolog.Logger
 
-	presence  fleet.Presence
-	lease     *lease
-	slots     slots
-	cooldowns fleet.CooldownBook
+	presence   fleet.Presence
+	lease      *lease
+	slots      slots
+	cooldowns  fleet.CooldownBook
+	workspaces workspaceLines
 	// The worker stops in three stages. taking ends when the drain starts: it takes no more turns. running ends at the
 	// drain's deadline: it kills its CLIs. storing ends once their turns are handed back, or after commitGrace.
 	taking, running, storing context.Context
-	// handlers has one goroutine for each active ticket.
+	// handlers has one goroutine for each active ticket, and for each workspace that turns wait for.
 	handlers sync.WaitGroup
 
 	// mutex guards the fields below, and the nonce of each active ticket.
@@ -115,6 +116,7 @@ func Run(ctx context.Context, options Options) error {
 		lease: newLease(), slots: slots{free: options.Self.Slots, freed: wake.NewSignal()},
 		taking: ctx, running: running, storing: storing,
 		laneLease: options.Lease, active: map[lanes.Ticket]*activeTicket{},
+		workspaces: workspaceLines{lines: map[string][]waiter{}},
 	}
 	defer c.lease.timer.Stop()
 	c.presence = fleet.Presence{Roster: c.store, Fleet: c.fleet, Describe: c.heartbeat, Stored: c.renewLease}

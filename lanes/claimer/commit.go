@@ -20,6 +20,9 @@ type Claim struct {
 	Started, Before lanes.Entry
 	// Conversation is the state that the conversation's earlier turns left.
 	Conversation lanes.ConversationState
+	// Workspace is the AttemptPlan's. The attempt has it to itself, unless WorkspaceErr says why it could not be locked.
+	Workspace    string
+	WorkspaceErr error
 
 	claimer *claimer
 	ticket  *activeTicket

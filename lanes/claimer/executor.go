@@ -51,6 +51,8 @@ type AttemptPlan struct {
 	NoWorkspace bool
 	// SideEffects says that the attempt is able to change something outside its conversation.
 	SideEffects bool
+	// Workspace is the folder that the attempt can write in, and must have to itself. It is empty if there is none.
+	Workspace string
 	// WarmWorker is the id of the worker that may still have the session's process.
 	WarmWorker string
 	// SessionHost is set for a session that cannot move: only workers with this name can resume it.

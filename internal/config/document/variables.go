@@ -69,3 +69,19 @@ func (n *Node) Variables() iter.Seq2[string, *Node] {
 		}
 	}
 }
+
+// Texts yields each string in the tree with its node, as it is written.
+func (n *Node) Texts() iter.Seq2[*Node, string] {
+	return func(yield func(*Node, string) bool) {
+		if n.kind == text && !yield(n, n.text) {
+			return
+		}
+		for _, child := range n.children {
+			for node, text := range child.Texts() {
+				if !yield(node, text) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -138,3 +138,17 @@ func (c Caller) SubmitIntoCooldown(request turn.Request) turn.ID {
 	c.AwaitWaiting(id, "again at")
 	return id
 }
+
+// AwaitApprovals returns a turn's pending approvals, once there are this many.
+func (c Caller) AwaitApprovals(id turn.ID, count int) (pending []turn.Approval) {
+	c.t.Helper()
+	check.Eventually(c.t, "the turn to ask", func() bool {
+		current := c.Get(id)
+		if current.State.Finished() {
+			c.t.Fatalf("the turn finished without asking: %s", check.Dump(current))
+		}
+		pending = current.PendingApprovals()
+		return len(pending) == count
+	})
+	return pending
+}

@@ -75,6 +75,7 @@ func (c *ConfigFile) GrantToken(account string) string {
 // GrantAgent lets an account use the default agent on backends that have tools.
 func (c *ConfigFile) GrantAgent(account string) {
 	c.Set("accounts."+account+".agents", []string{"main"})
+	c.Set("accounts."+account+".mayReadWorkerFiles", true)
 }
 
 // Text returns the config as it stands.
