@@ -28,6 +28,7 @@ type agentCommand struct {
 	Priority     string   `placeholder:"P" help:"normal, or batch to yield to the account's other turns."`
 	User         string   `placeholder:"NAME" help:"The person behind the turn, by whom usage is counted."`
 	Detach       bool     `help:"Print the turn's id and leave it to a running service."`
+	Approvals    *bool    `negatable:"" help:"Let tool calls wait for a person. On a terminal this is the default."`
 }
 
 func (c agentCommand) Run(in *invocation) error {
@@ -39,6 +40,8 @@ func (c agentCommand) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
+	keys := openKeyboard()
+	request.Approvals = *cmp.Or(c.Approvals, new(keys != nil && !c.Detach))
 	ctx, err := in.open(link.Options{Settings: settings, Worker: true, Create: true, Detach: c.Detach})
 	if err != nil {
 		return err
@@ -56,7 +59,12 @@ func (c agentCommand) Run(in *invocation) error {
 	}
 	defer watcher.Close()
 	f := follower{in: in, initial: accepted, cancels: true}
+	stopAsking := func() {}
+	if request.Approvals && keys != nil {
+		f.prompter, stopAsking = startPrompter(ctx, in, accepted.ID, keys)
+	}
 	finished, err := f.follow(ctx, watcher)
+	stopAsking()
 	if err != nil {
 		in.sayf("The turn is stored. To pick it up, repeat the command with --key %s", shellWord(request.Key))
 		return err

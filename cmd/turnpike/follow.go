@@ -15,10 +15,14 @@ type follower struct {
 	initial turn.Turn
 	// cancels says that Ctrl-C or a closed stdout cancels the turn. Otherwise they only end the watching.
 	cancels bool
+	// prompter, if set, asks about the turn's approvals. Otherwise they are only shown.
+	prompter *prompter
 
 	printer  turn.Printer
 	attempts int // how many attempts have been seen to start
 	failures int // how many attempts' errors have been shown
+	// lastCall is the id of the tool call whose input was shown last.
+	lastCall string
 }
 
 // follow shows the turn's events until the last, and returns the finished turn.
@@ -70,10 +74,13 @@ func (f *follower) printAnswer(event turn.Event) {
 
 func (f *follower) sayProgress(ctx context.Context, event turn.Event) {
 	switch {
-	case event.Type == turn.EventStatus && event.Text != "":
+	case event.Type == turn.EventStatus && event.Text != "" && event.Text != turn.WaitingForApproval:
 		f.in.sayf("[%s]", oneLine(event.Text))
 	case event.Type == turn.EventAttempt:
 		f.attempts++
+		if f.prompter != nil {
+			f.prompter.clear()
+		}
 		followsAnother := f.attempts > 1 || event.Model != f.initial.Model || len(f.initial.Attempts) > 0
 		if followsAnother {
 			// The event does not say why the earlier attempts failed, so the turn is fetched. If that fails, finish
@@ -83,8 +90,32 @@ func (f *follower) sayProgress(ctx context.Context, event turn.Event) {
 			}
 		}
 		f.in.sayf("[%s on %s]", oneLine(event.Model), oneLine(event.Worker))
-	case event.Type == turn.EventTool && event.Tool != nil && event.Tool.Status != turn.ToolCompleted:
-		f.in.sayf("[tool %s %s]", oneLine(event.Tool.Name), event.Tool.Status)
+	case event.Type == turn.EventTool && event.Tool != nil:
+		f.sayTool(*event.Tool)
+	case event.Type == turn.EventApproval && event.Approval != nil:
+		f.sayApproval(*event.Approval)
+	}
+}
+
+func (f *follower) sayTool(call turn.Tool) {
+	if call.ID != "" && call.ID == f.lastCall && call.Status != turn.ToolStarted {
+		call.Input = ""
+	} else if call.Input != "" {
+		f.lastCall = call.ID
+	}
+	f.in.sayf("[%s]%s", describeTool(call), toolTexts(call))
+}
+
+func (f *follower) sayApproval(approval turn.Approval) {
+	switch {
+	case approval.State != turn.ApprovalPending:
+		f.in.sayf("[%s]", describeApproval(approval))
+	case f.prompter == nil:
+		f.in.sayf("[%s]%s\n%s", describeApproval(approval), quoteLines(inputMargin, approval.Input),
+			howToAnswer(f.initial.ID, approval))
+	}
+	if f.prompter != nil {
+		f.prompter.note(approval)
 	}
 }
 

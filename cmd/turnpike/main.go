@@ -33,6 +33,9 @@ type grammar struct {
 	Bench   benchCommand   `cmd:"" help:"Measure latency and throughput with an instant stub CLI."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 
+	Approve approveCommand `cmd:"" help:"Let a tool call that waits for a person run."`
+	Deny    denyCommand    `cmd:"" help:"Refuse a tool call that waits for a person."`
+
 	Conversations conversationsCommand `cmd:"" help:"List conversations, newest first."`
 	Export        exportCommand        `cmd:"" help:"Print a whole conversation as Markdown, or as JSON lines."`
 	Usage         usageCommand         `cmd:"" help:"Count turns and tokens by account, model, user and day."`

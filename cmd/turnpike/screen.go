@@ -21,9 +21,10 @@ type screen struct {
 	// together says that out and progress go to the same place, so that their lines can run into each other.
 	together bool
 
-	mutex    sync.Mutex
-	midLine  bool // whether the answer so far ends without a newline
-	writeErr error
+	mutex     sync.Mutex
+	midLine   bool // whether the answer so far ends without a newline
+	prompting bool // whether progress ends with a prompt that has no answer yet
+	writeErr  error
 }
 
 func newScreen(out, progress *os.File) *screen {
@@ -60,13 +61,28 @@ func (s *screen) printf(format string, args ...any) {
 
 // sayf prints a line of progress on stderr.
 func (s *screen) sayf(format string, args ...any) {
+	s.say(fmt.Sprintf(format, args...)+"\n", false)
+}
+
+// prompt prints a question on stderr, and leaves its last line open for the answer.
+func (s *screen) prompt(text string) { s.say(text, true) }
+
+// endQuestion notes that the prompt's line was ended by its answer.
+func (s *screen) endQuestion() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	text := escapeControls(fmt.Sprintf(format, args...)) + "\n"
-	if s.together && s.midLine {
+	s.prompting = false
+}
+
+func (s *screen) say(text string, prompting bool) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	text = escapeControls(text)
+	if s.prompting || s.together && s.midLine {
 		text = "\n" + text
-		s.midLine = false
+		s.midLine = s.midLine && !s.together
 	}
+	s.prompting = prompting
 	fmt.Fprint(s.progress, text)
 }
 

@@ -66,3 +66,12 @@ func TestAQuotedWordSurvivesTheShell(t *testing.T) {
 		}
 	}
 }
+
+func TestACallIsShownWithNothingHidden(t *testing.T) {
+	t.Parallel()
+	got := quoteLines(inputMargin, "rm -rf x\rls \x1b[2K\u202e\u200b\u3164\n[approval 1: allowed]\tviệt\n")
+	want := "\n  > " + `rm -rf x\u000dls \u001b[2K\u202e\u200b\u3164` + "\n  > [approval 1: allowed]\tviệt"
+	if got != want {
+		t.Errorf("printed %q", got)
+	}
+}

@@ -42,6 +42,7 @@ func (c showCommand) Run(in *invocation) error {
 		rows = append(rows, []string{fmt.Sprint("Image ", index+1), describeImage(image)})
 	}
 	in.printTable(rows)
+	in.printToolUse(found)
 	for _, part := range [][2]string{{"Message", cmp.Or(request.Message, found.Preview)}, {"Answer", found.Text}} {
 		if part[1] != "" {
 			in.printf("\n%s:\n%s", part[0], strings.TrimRight(part[1], "\n"))
@@ -88,9 +89,6 @@ func describeTurn(t turn.Turn) [][]string {
 	}
 	for index, attempt := range t.Attempts {
 		rows = append(rows, []string{fmt.Sprint("Attempt ", index+1), describeAttempt(attempt)})
-		for _, tool := range attempt.Tools {
-			rows = append(rows, []string{"", fmt.Sprintf("tool %s %s", tool.Name, tool.Status)})
-		}
 	}
 	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
 }

@@ -48,6 +48,9 @@ func (c statusCommand) Run(in *invocation) error {
 	if len(status.Workers) == 0 {
 		in.printf("\nNo worker is up; start `worker` or `turnpike serve`.")
 	}
+	if status.Asking > 0 {
+		in.printf("\nWaiting for an approval: %s; see `turnpike turns --asking`.", count(status.Asking, "turn"))
+	}
 	for _, warning := range status.Warnings {
 		in.printf("\nWarning: %s", oneLine(warning))
 	}

@@ -77,6 +77,7 @@ func (s selection) queuedQuery(account string) (turn.Query, error) {
 type turnsCommand struct {
 	selection
 	Queued bool   `help:"Only turns that wait."`
+	Asking bool   `help:"Only turns that have a pending approval."`
 	Limit  uint32 `default:"50" placeholder:"50" help:"The most turns to list; 0 lists all."`
 }
 
@@ -95,6 +96,7 @@ func (c turnsCommand) Run(in *invocation) error {
 	} else if err != nil {
 		return err
 	}
+	query.Asking = c.Asking
 	query.OmitText = !in.JSON
 	query.Limit = pageSize(c.Limit)
 	heading := []string{"TURN", "STATE", "AGE", "MODEL", "ATTEMPTS", "CONVERSATION", "MESSAGE OR CAUSE"}
