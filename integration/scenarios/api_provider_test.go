@@ -83,7 +83,7 @@ func TestACustomBackendNeedsAGrantUnlessItIsHarmless(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)
 	f.Config.AddStub("silent-cli", func(c *backends.Config) { c.SideEffects = nil })
-	f.Config.Set("accounts.team.agents", []string{"main"})
+	f.Config.GrantAgent("team")
 	f.Serve()
 	request := turn.Request{Model: "silent-cli/m", Message: "hi"}
 	_, err := f.Caller("web").Client.Submit(check.Context(t), request)

@@ -181,6 +181,10 @@ func (c *Claim) updateApproval(id string, change func(lanes.Entry) (lanes.Entry,
 			return next, nil, wanted && mayAct(last)
 		})
 	}
+	if err == nil && !mayAct(last) {
+		// The log may tell of this before the dispatcher does, and a mere denial would let the model go on.
+		c.ticket.cancel(errCancelled)
+	}
 	approval, found := last.Turn.Approval(id)
 	if err != nil || !found || !mayAct(last) || ctx.Err() != nil || c.claimer.lease.hasEnded(c.term) {
 		return turn.Approval{}, errAttemptOver
