@@ -29,6 +29,12 @@
 // that stays silent for too long. Run must succeed only if the answer is whole; [CheckEnding] knows the vendors' stop
 // reasons.
 //
+// # The caller's options
+//
+// The worker applies stop texts and token limits, asks in words for an answer that fits a schema, and checks that
+// answer, so a driver gets all that by doing nothing. [Traits] lists what a driver can do better by its own means, and
+// what only it can do: offer the caller's functions, take PDFs, and ask before a tool runs.
+//
 // # Failures
 //
 // Run returns an [*Error], whose class decides whether the turn is retried, goes to a fallback model or fails, and
@@ -38,6 +44,6 @@
 //
 // # What only the worker calls
 //
-// A driver has no use for [Backend.Configure], [NewStream], [Stream.Finish], [Stream.TakeSummary], [Stream.Close],
-// [Error.WithoutQuotes] and [Error.InResumedSession], except to test itself.
+// A driver has no use for [Backend.Configure], [NewStream], [Stream.Finish], [Stream.Cut], [Stream.TakeSummary],
+// [Stream.Close], [Error.WithoutQuotes] and [Error.InResumedSession], except to test itself.
 package backends

@@ -41,6 +41,7 @@ type Stream struct {
 	said      []byte
 	messageAt int
 	filter    TextFilter
+	cutoff    cutoff
 	splitRune string // the first bytes of a character that the next delta completes
 	// answer builds the text from the events, as a client does. So the stored text cannot differ from the streamed.
 	answer turn.Printer
@@ -68,6 +69,9 @@ type StreamOptions struct {
 	NewFilter func() TextFilter
 	// Redact, if set, hides the secrets in a text.
 	Redact func(string) string
+	// Stop and MaxTokens, if set, end the answer early: see Stream.Cut.
+	Stop      []string
+	MaxTokens int
 	// Permit, if set, answers Stream.Permit. Without it, every call that needs permission is denied.
 	Permit func(context.Context, Action) Decision
 }
@@ -94,6 +98,7 @@ func NewStream(options StreamOptions) *Stream {
 		watchdog:  startWatchdog(options),
 		redact:    options.Redact,
 		permit:    options.Permit,
+		cutoff:    cutoff{stop: options.Stop, maxTokens: options.MaxTokens},
 		openTools: map[string]turn.Tool{},
 	}
 	if s.newFilter == nil {

@@ -90,7 +90,7 @@ func (s *Stream) Finish(closing string) (text string, lastMessageAt int) {
 }
 
 func (s *Stream) addText(text string) {
-	if text == "" {
+	if text == "" || s.isCut() {
 		return
 	}
 	if !s.inMessage() {
@@ -100,7 +100,7 @@ func (s *Stream) addText(text string) {
 	}
 	s.said = append(s.said, text...)
 	text, s.splitRune = cutSplitRune(s.splitRune + text)
-	s.sendText(turn.EventDelta, s.filter.Write(validUTF8(text), false))
+	s.sendDelta(text, false)
 }
 
 func (s *Stream) inMessage() bool { return len(s.said) > s.messageAt }
@@ -109,13 +109,14 @@ func (s *Stream) inMessage() bool { return len(s.said) > s.messageAt }
 func (s *Stream) endMessage() {
 	if s.inMessage() {
 		s.messageAt = len(s.said)
-		s.sendText(turn.EventDelta, s.filter.Write(validUTF8(s.splitRune), true))
+		s.sendDelta(s.splitRune, true)
 	}
 }
 
 func (s *Stream) discardMessage() {
-	if s.inMessage() {
+	if s.inMessage() && !s.isCut() {
 		s.said = s.said[:s.messageAt]
+		s.cutoff.discardMessage()
 		s.send(turn.Event{Type: turn.EventDiscard})
 	}
 }

@@ -132,8 +132,7 @@ func (e Entry) unansweredAddition() *ConversationState {
 	if e.Plan.Seeds {
 		addition.Seed = e.Plan.Accepted
 	}
-	acted := slices.ContainsFunc(e.Turn.Attempts, func(a turn.Attempt) bool { return a.SideEffects })
-	if acted && e.Turn.State != turn.Succeeded {
+	if e.Turn.MayHaveActed() && e.Turn.State != turn.Succeeded {
 		addition.Unfinished = []turn.ID{e.Turn.ID}
 	}
 	if e.Plan.Stateless || !addition.isAddition() {
@@ -183,6 +182,12 @@ func (s ConversationState) RestartReason(provider string, session uint64) turn.S
 		}
 	}
 	return ""
+}
+
+// Abandon returns the state in which a provider does not resume the session with the given fence.
+func (s ConversationState) Abandon(restart Restart) ConversationState {
+	s.Restarts = newest(append(slices.Clip(s.Restarts), restart), maxBindings)
+	return s
 }
 
 // Bind returns the state with a session, in place of any that it replaces.

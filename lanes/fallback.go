@@ -23,6 +23,8 @@ type AttemptFailure struct {
 	Usage turn.Usage
 	// Killed says that the attempt was cut off, or died.
 	Killed bool
+	// Answered says that the attempt ran to its end, and that its answer was turned down.
+	Answered bool
 	// HostFault says that the worker's host is to blame, and that the worker has withdrawn.
 	HostFault bool
 	// AllToolsReported says that the attempt provably made no tool call beyond those in its events.
@@ -75,6 +77,8 @@ func (e Entry) AfterFailure(failed AttemptFailure, crashLimit int, now time.Time
 		e.Plan.Crashes++
 	}
 	switch {
+	case e.mayHaveActed() && failed.Answered:
+		return e.Finish(turn.Failed, &failure, now)
 	case e.mayHaveActed():
 		e = e.interrupt(failure.Message, now)
 		// This turn cannot be run again in a new session, so the next one must start it.

@@ -2,6 +2,7 @@ package transcript
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -47,6 +48,11 @@ type chunkHeader struct {
 // the last chunk, at the extent committed. If the file was rewritten since then, and not just appended to, the chunk
 // holds the whole file. An unfinished last line is left for the next chunk.
 func Cut(path string, previous turn.ID, committed Extent) (chunk []byte, extent Extent, err error) {
+	return CutUpTo(path, 0, previous, committed)
+}
+
+// CutUpTo is Cut for a file that is taken to end after size bytes. 0 means at its real end.
+func CutUpTo(path string, size int64, previous turn.ID, committed Extent) (chunk []byte, extent Extent, err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, Extent{}, err
@@ -56,14 +62,15 @@ func Cut(path string, previous turn.ID, committed Extent) (chunk []byte, extent 
 	if err != nil {
 		return nil, Extent{}, err
 	}
+	size = min(cmp.Or(size, info.Size()), info.Size())
 	tail, err := sumOf(file, max(committed.Size-tailBytes, 0), committed.Size)
-	if err != nil || tail != committed.Tail {
+	if err != nil || tail != committed.Tail || size < committed.Size {
 		previous, committed = "", Extent{}
 	}
-	if info.Size()-committed.Size > MaxChunkBytes {
+	if size-committed.Size > MaxChunkBytes {
 		return nil, Extent{}, fmt.Errorf("the session file grew by more than %d bytes in one turn", MaxChunkBytes)
 	}
-	gained := make([]byte, max(info.Size()-committed.Size, 0))
+	gained := make([]byte, size-committed.Size)
 	if _, err := file.ReadAt(gained, committed.Size); err != nil {
 		return nil, Extent{}, err
 	}

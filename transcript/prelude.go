@@ -40,7 +40,7 @@ func (p Past) Prelude(message string) string {
 		text.WriteString(omittedNote)
 	}
 	for _, earlier := range p.Messages {
-		text.WriteString(element(roleTag(earlier.Role), earlier.Content))
+		text.WriteString(element(roleTag(earlier.Role), Text(earlier)))
 	}
 	text.WriteString(closing)
 	text.WriteString(message)
@@ -118,7 +118,7 @@ func newest(messages []turn.Message, capacity int) []turn.Message {
 		return kept
 	}
 	cut := turn.Message{Role: messages[first-1].Role}
-	cut.Content = abridge(messages[first-1].Content, left-cost(cut))
+	cut.Content = abridge(Text(messages[first-1]), left-cost(cut))
 	if cut.Content == "" {
 		return kept
 	}
@@ -142,7 +142,7 @@ func (p Past) summaryCost() int {
 
 // cost returns how many characters a message takes in a prelude.
 func cost(message turn.Message) int {
-	return length(element(roleTag(message.Role), "")) + length(message.Content)
+	return length(element(roleTag(message.Role), "")) + length(Text(message))
 }
 
 // roleTag returns the name of a message's tag. Any role but the assistant's becomes the user's, so that a stored role

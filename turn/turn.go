@@ -2,6 +2,7 @@ package turn
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 )
 
@@ -105,6 +106,7 @@ const (
 	ReasonExpired           SessionReason = "session-expired"
 	ReasonOverflow          SessionReason = "context-overflow"
 	ReasonRejected          SessionReason = "history-rejected"
+	ReasonCut               SessionReason = "answer-cut"
 	ReasonNoSession         SessionReason = "no-session"
 )
 
@@ -128,4 +130,9 @@ type Attempt struct {
 	SideEffects bool      `json:"sideEffects,omitempty"`
 	StartedAt   time.Time `json:"startedAt,omitzero"`
 	FinishedAt  time.Time `json:"finishedAt,omitzero"`
+}
+
+// MayHaveActed reports whether any attempt of the turn may have had side effects, which makes it unsafe to run again.
+func (t Turn) MayHaveActed() bool {
+	return slices.ContainsFunc(t.Attempts, func(attempt Attempt) bool { return attempt.SideEffects })
 }

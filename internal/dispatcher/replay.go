@@ -146,7 +146,7 @@ func (s *Service) withdrawIfForgotten(ctx context.Context, original, replay lane
 
 // reasonToSkip returns why a cautious replay leaves the turn alone, or "" if it does not.
 func (s *Service) reasonToSkip(ctx context.Context, failed lanes.Entry) (turn.Skip, error) {
-	if failed.Class == turn.ClassInterrupted {
+	if failed.Class == turn.ClassInterrupted || failed.Turn.MayHaveActed() {
 		return turn.SkipInterrupted, nil
 	}
 	if failed.Plan.Attended {

@@ -53,8 +53,12 @@ type attempt struct {
 	// exceedsPrelude says that the prompt has more of the past than a prelude would. If it overflows the model's
 	// context, a prelude might still fit.
 	exceedsPrelude bool
+	// ignored lists what the request asks for and the backend goes without.
+	ignored []turn.Option
 	// began says that the attempt got as far as the pool, so a CLI may have run.
 	began bool
+	// answered says that a run failed because its answer was turned down.
+	answered bool
 	// used has the tokens of a run that failed.
 	used turn.Usage
 
@@ -153,6 +157,9 @@ func (a *attempt) prepare(ctx context.Context) (err error) {
 		Timeout:  cmp.Or(a.entry.Plan.Timeout, a.executor.settings.Limits.Run),
 		Rewriter: a.provider.rewriter, Emit: a.emit,
 	}
+	if err := a.checkRequest(ctx); err != nil {
+		return err
+	}
 	return a.addSetup(agent)
 }
 
@@ -160,6 +167,9 @@ func (a *attempt) prepare(ctx context.Context) (err error) {
 func (a *attempt) runSession(ctx context.Context) (lanes.Answer, error) {
 	if a.compact && !a.session.resumes {
 		return lanes.Answer{Text: "There is no session to compact."}, nil
+	}
+	if a.compact && len(a.session.binding.Open) > 0 {
+		return lanes.Answer{Text: "The session cannot be compacted while tool calls wait for their results."}, nil
 	}
 	prompt, err := a.prompt(ctx)
 	if err != nil {
@@ -173,11 +183,9 @@ func (a *attempt) runSession(ctx context.Context) (lanes.Answer, error) {
 	if err != nil {
 		return lanes.Answer{}, err
 	}
-	result, err := a.ask(run)
-	if errors.Is(err, pool.ErrUnfit) {
-		result, err = a.ask(run)
-	}
+	result, answer, err := a.obtainAnswer(run)
 	if err != nil {
+		_, a.answered = errors.AsType[refusedAnswer](err)
 		// This looks at the data folder while the process's files are still there, since they may be what filled it.
 		hostAtFault := ctx.Err() == nil && isHostFault(a.executor.blameHost(err))
 		err = run.Fail(err)
@@ -189,14 +197,13 @@ func (a *attempt) runSession(ctx context.Context) (lanes.Answer, error) {
 		return lanes.Answer{}, err
 	}
 
-	answer := lanes.Answer{Text: result.Text, LastMessageAt: run.LastMessageAt(), Usage: result.Usage}
 	a.binding = a.bindingAfter(result)
-	if a.storesFile() {
+	if a.storesFile() && !run.WasCut() {
 		answer.Chunk, a.binding.File = a.captureFile(result)
 	}
 	a.released = run.Release()
 	if !a.entry.Plan.Stateless {
-		a.addToConversation(&answer, run.Warm())
+		a.addToConversation(&answer, run)
 	}
 	return answer, nil
 }
@@ -224,7 +231,7 @@ func (a *attempt) ask(run *pool.Run) (backends.Result, error) {
 }
 
 // addToConversation gives an answer the conversation's new state, and says in which session it was given.
-func (a *attempt) addToConversation(answer *lanes.Answer, warm bool) {
+func (a *attempt) addToConversation(answer *lanes.Answer, run *pool.Run) {
 	state, binding, reason := a.state, a.binding, a.session.reason
 	if a.compact {
 		// A compaction is no part of the dialogue, and tells the session nothing that it missed.
@@ -233,12 +240,18 @@ func (a *attempt) addToConversation(answer *lanes.Answer, warm bool) {
 		answer.Previous = state.Last
 		answer.Unfinished = state.Unfinished
 		state = state.Succeed(a.entry, a.claim.Now())
-		binding.Turns = state.Turns
+		state.Open = lanes.OpenCalls(answer.Calls)
+		binding.Turns, binding.Open = state.Turns, state.Open
 	}
 	fileMissedTurn := a.storesFile() && answer.Chunk == nil
 	switch {
 	case fileMissedTurn && a.session.resumes:
 		// The session stays as it was before this turn, and is told of the turn when it next runs.
+	case run.WasCut() && a.keepsSession() && !a.provider.traits().TakesHistory:
+		// The session holds text that the caller never got, and there is no earlier state of it to go back to.
+		state = state.Abandon(lanes.Restart{
+			Provider: binding.Provider, Session: a.session.binding.Fence, Reason: turn.ReasonCut,
+		})
 	case binding.SessionID != "":
 		state = state.Bind(binding)
 	case reason != "" && reason != turn.ReasonReset:
@@ -246,13 +259,16 @@ func (a *attempt) addToConversation(answer *lanes.Answer, warm bool) {
 	}
 	answer.Conversation = &state
 	if !a.provider.traits().TakesHistory {
-		answer.Session = &turn.Session{ID: binding.SessionID, Resumed: a.session.resumes, Warm: warm, Reason: reason}
+		answer.Session = &turn.Session{ID: binding.SessionID, Resumed: a.session.resumes, Warm: run.Warm(), Reason: reason}
 	}
 }
 
 // emit passes an event of the run on to the turn's watchers.
 func (a *attempt) emit(event turn.Event) {
+	isText := event.Type == turn.EventMessage || event.Type == turn.EventDelta || event.Type == turn.EventDiscard
 	switch {
+	case isText && a.holdsText():
+		return
 	case event.Type == turn.EventDelta && !a.sawText:
 		a.sawText = true
 		a.executor.metrics.observeFirstText(a.entry.Provider, time.Since(a.claimedAt))
@@ -271,7 +287,7 @@ func (a *attempt) describeFailure(err error) lanes.AttemptFailure {
 	failure := lanes.AttemptFailure{
 		Failure: failed.Failure, Killed: failed.Killed, AllToolsReported: failed.AllToolsReported || !a.began,
 		TryAgain: failed.TryAgain, WholeLogin: failed.WholeLogin, Unsafe: failed.Unsafe,
-		Session: a.session.binding.Fence, Usage: a.used,
+		Session: a.session.binding.Fence, Usage: a.used, Answered: a.answered,
 	}
 	failure.RetryAt = retryTime(failure.RetryAt, time.Now(), a.claim.Now())
 	if isHostFault(err) && !failure.Unsafe {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"unicode/utf8"
 
@@ -35,6 +36,8 @@ type exchange struct {
 	// answer but may have acted.
 	messages []turn.Message
 	chars    int
+	// fileBytes is the size of the PDFs in messages.
+	fileBytes int
 }
 
 // since returns the exchanges that came after a session's latest turn. If they exceed budget characters, it stops
@@ -73,6 +76,9 @@ func (h history) whole(
 		past.Omitted = err != nil
 	}
 	past.Messages = slices.Concat(seed, past.Messages)
+	for index := range seed {
+		past.Messages[index] = transcript.InlineFiles(seed[index])
+	}
 	return past, nil
 }
 
@@ -91,6 +97,7 @@ func (h history) newestExchanges(
 	// A lost entry breaks the chain, and only then is the whole conversation read to find what lies before it.
 	successes := sync.OnceValue(func() map[int]turn.ID { return h.findSuccesses(ctx, state.Since) })
 	id := state.Last
+	fileBytes := 0
 	for chars := 0; len(newestFirst) < count && chars <= budget; {
 		if id == "" {
 			id = successes()[state.Turns-len(newestFirst)]
@@ -101,6 +108,9 @@ func (h history) newestExchanges(
 		}
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
+		}
+		if fileBytes += next.fileBytes; fileBytes > maxPastFileBytes && next.fileBytes > 0 {
+			next = next.withoutFileData()
 		}
 		newestFirst = append(newestFirst, next)
 		chars += next.chars
@@ -125,53 +135,80 @@ func (h history) findSuccesses(ctx context.Context, seq uint64) map[int]turn.ID 
 	}
 }
 
-// readExchange returns as much of a successful turn as the log has, which for the empty id is nothing.
-func (h history) readExchange(ctx context.Context, id turn.ID) exchange {
-	said, answer := lostMessage, lostMessage
-	entry, found := h.lastEntry(ctx, id)
-	if found {
-		said = h.messageOf(ctx, entry)
-		answered, err := retry.Value(ctx, func() (turn.Turn, error) { return h.store.Turn(ctx, entry) })
-		if err == nil && answered.Text != "" {
-			answer = answered.Text
+// withoutFileData returns the exchange with only the names of its PDFs, for when no prompt has room for them.
+func (e exchange) withoutFileData() exchange {
+	e.messages = slices.Clone(e.messages)
+	for index, message := range e.messages {
+		e.messages[index].Files = nil
+		for _, file := range message.Files {
+			e.messages[index].Files = append(e.messages[index].Files, turn.File{Name: file.Name})
 		}
 	}
+	e.fileBytes = 0
+	return e
+}
+
+// readExchange returns as much of a successful turn as the log has, which for the empty id is nothing.
+func (h history) readExchange(ctx context.Context, id turn.ID) exchange {
+	entry := h.lastEntry(ctx, id)
 	read := exchange{id: id, previous: entry.Previous}
-	read.messages = appendExchange(h.unfinishedTurns(ctx, entry.Unfinished), said, answer)
+	read.messages = append(h.unfinishedTurns(ctx, entry.Unfinished), h.messageOf(ctx, entry), h.answerOf(ctx, entry))
 	for _, message := range read.messages {
-		read.chars += utf8.RuneCountInString(message.Content)
+		read.chars += utf8.RuneCountInString(transcript.Text(message))
+		for _, file := range message.Files {
+			read.fileBytes += len(file.Data)
+		}
 	}
 	return read
 }
 
-func appendExchange(messages []turn.Message, said, answer string) []turn.Message {
-	return append(messages,
-		turn.Message{Role: turn.User, Content: said},
-		turn.Message{Role: turn.Assistant, Content: answer})
-}
-
 // lastEntry returns the zero entry for a turn that the log has lost.
-func (h history) lastEntry(ctx context.Context, id turn.ID) (_ lanes.Entry, found bool) {
+func (h history) lastEntry(ctx context.Context, id turn.ID) lanes.Entry {
 	if id == "" {
-		return lanes.Entry{}, false
+		return lanes.Entry{}
 	}
 	entry, err := retry.Value(ctx, func() (lanes.Entry, error) { return h.store.Last(ctx, id) })
-	return entry, err == nil
+	if err != nil {
+		return lanes.Entry{}
+	}
+	return entry
 }
 
 // messageOf returns what the user said in an entry's turn, or as much of it as the log still has.
-func (h history) messageOf(ctx context.Context, entry lanes.Entry) string {
-	request, err := retry.Value(ctx, func() (turn.Request, error) { return h.store.Request(ctx, entry) })
-	switch {
-	case err != nil && entry.Turn.Preview == "":
-		return lostMessage
-	case err != nil:
-		return entry.Turn.Preview + "\n(any more of this message was lost)"
-	case len(request.Images) > 0:
-		return fmt.Sprintf("%s\n(images sent with this message: %d)", request.Message, len(request.Images))
-	default:
-		return request.Message
+func (h history) messageOf(ctx context.Context, entry lanes.Entry) turn.Message {
+	lost := turn.Message{Role: turn.User, Content: lostMessage}
+	if entry.Turn.ID == "" {
+		return lost
 	}
+	request, err := retry.Value(ctx, func() (turn.Request, error) { return h.store.Request(ctx, entry) })
+	if err != nil {
+		if entry.Turn.Preview != "" {
+			lost.Content = entry.Turn.Preview + "\n(any more of this message was lost)"
+		}
+		return lost
+	}
+	said := ownMessage(request)
+	if len(request.Images) > 0 {
+		said.Content += fmt.Sprintf("\n(images sent with this message: %d)", len(request.Images))
+	}
+	return said
+}
+
+// answerOf returns what the model said in a successful entry's turn.
+func (h history) answerOf(ctx context.Context, entry lanes.Entry) turn.Message {
+	answered, err := retry.Value(ctx, func() (turn.Turn, error) { return h.store.Turn(ctx, entry) })
+	answer := turn.Message{Role: turn.Assistant, Content: answered.Text, ToolCalls: answered.ToolCalls}
+	wasCut := answered.StopReason == turn.StopSequence || answered.StopReason == turn.StopLength
+	switch {
+	case err != nil || entry.Turn.ID == "":
+		answer.Content = lostMessage
+	case wasCut && answered.MayHaveActed():
+		// No session kept this turn, so nothing else tells the model what it did.
+		answer.Content = describeCut(h.startedCalls(ctx, entry)) + answer.Content
+	case wasCut && strings.TrimSpace(answer.Content) == "":
+		answer.Content = "(this answer was ended before its first word)"
+	}
+	return answer
 }
 
 // readSeed returns the history in the request of the accepted entry at a sequence.

@@ -52,7 +52,7 @@ func (c *historyCache) put(id turn.ConversationID, since uint64, exchanges []exc
 	cached := cachedConversation{id: id, since: since, exchanges: make(map[turn.ID]exchange, len(exchanges))}
 	for _, exchange := range exchanges {
 		cached.exchanges[exchange.id] = exchange
-		cached.chars += exchange.chars
+		cached.chars += exchange.chars + exchange.fileBytes
 	}
 	cached.chars = max(cached.chars, leastCachedChars)
 	c.drop(id)

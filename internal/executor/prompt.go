@@ -22,6 +22,7 @@ func (a *attempt) prompt(ctx context.Context) (backends.Prompt, error) {
 		return backends.Prompt{Text: instructions, Compact: true}, nil
 	}
 	limits := a.executor.settings.Limits
+	a.ignored = a.provider.traits().Ignored(a.job.Setup.Model, a.request)
 	takesHistory := a.provider.traits().TakesHistory
 	budget := limits.PreludeChars
 	if takesHistory && !a.session.forced {
@@ -45,17 +46,33 @@ func (a *attempt) prompt(ctx context.Context) (backends.Prompt, error) {
 	}
 	a.exceedsPrelude = !mustBeWhole && !past.Empty() && budget > limits.PreludeChars
 
-	prompt := backends.Prompt{Text: a.request.Message, Images: a.request.Images}
+	past.Messages = a.keepNewestPDFs(past.Messages)
+	own := ownMessage(a.request)
+	files := own.Files
+	own.Files = nil
+	own.Content = a.demands(a.provider.traits(), own.Content)
+
+	var prompt backends.Prompt
 	if takesHistory {
-		prompt.History = past.Fit(budget).History()
-		return prompt, nil
+		prompt = a.nativeHistory(past.Fit(budget).History(), own)
+	} else {
+		first := &own
+		if len(past.Messages) > 0 {
+			first = &past.Messages[0]
+		}
+		prompt.Results = a.answerSession(first)
+		prompt.Text, past, err = a.textWithPrelude(past, transcript.Text(own), budget, mustBeWhole)
+		prompt.Files = pdfsOf(past.Messages)
 	}
-	prompt.Text, err = a.textWithPrelude(past, budget, mustBeWhole)
+	prompt.Images, prompt.Files = a.request.Images, append(prompt.Files, files...)
 	return prompt, err
 }
 
 // textWithPrelude puts the past in front of the message, and shortens it until the backend can take the whole text.
-func (a *attempt) textWithPrelude(past transcript.Past, budget int, mustBeWhole bool) (string, error) {
+// It also returns the past as it is in that text.
+func (a *attempt) textWithPrelude(
+	past transcript.Past, message string, budget int, mustBeWhole bool,
+) (string, transcript.Past, error) {
 	traits := a.provider.traits()
 	preface := ""
 	if !traits.TakesSystem && a.request.System != "" && a.systemChanged() {
@@ -63,16 +80,16 @@ func (a *attempt) textWithPrelude(past transcript.Past, budget int, mustBeWhole 
 	}
 	for {
 		fitted := past.Fit(budget)
-		text := preface + fitted.Prelude(a.request.Message)
+		text := preface + fitted.Prelude(message)
 		if traits.MaxPromptBytes == 0 || fitted.Empty() || budget == 0 {
-			return text, nil
+			return text, fitted, nil
 		}
 		excess := len(a.provider.rewriter.Input(text)) - traits.MaxPromptBytes
 		if excess <= 0 {
-			return text, nil
+			return text, fitted, nil
 		}
 		if mustBeWhole {
-			return "", backends.Reported(turn.ClassContextOverflow,
+			return "", fitted, backends.Reported(turn.ClassContextOverflow,
 				"with its history, the prompt is %d bytes more than the %d that %s can take",
 				excess, traits.MaxPromptBytes, a.entry.Provider)
 		}

@@ -41,14 +41,15 @@ func (a *attempt) currentState(ctx context.Context) lanes.ConversationState {
 		return a.snapshot.config.Reset.Expired(a.request.Channel, at, a.entry.Turn.CreatedAt.Local())
 	}
 	state := a.claim.Conversation
-	if state.Turns == 0 || !expired(state.At) {
+	// Results finish what an earlier turn began, however late they come.
+	if state.Turns == 0 || !expired(state.At) || len(a.request.ToolResults) > 0 {
 		return state
 	}
 	// A reset by policy is stored only with the next success. A turn that was left unfinished in between belongs to
 	// the conversation after the reset, unless it has expired as well.
 	blank := state.Cut(a.entry)
 	for _, id := range state.Unfinished {
-		entry, _ := a.history.lastEntry(ctx, id)
+		entry := a.history.lastEntry(ctx, id)
 		if !expired(entry.Turn.FinishedAt) {
 			blank.Unfinished = append(blank.Unfinished, id)
 		}
@@ -146,7 +147,7 @@ func (a *attempt) captureFile(result backends.Result) ([]byte, lanes.SessionFile
 		before = lanes.Binding{}
 	}
 	committed := extentOf(before.File)
-	chunk, extent, err := transcript.Cut(result.SessionFile, before.Last, committed)
+	chunk, extent, err := transcript.CutUpTo(result.SessionFile, result.SessionBytes, before.Last, committed)
 	if result.SessionFile == "" || err == nil && extent == committed {
 		err = errors.New("the CLI did not write the whole turn to it; check that the worker's data folder has room")
 	}

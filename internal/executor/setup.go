@@ -91,6 +91,9 @@ func (a *attempt) addSetup(agent config.Agent) error {
 		Workspace: workspaceOf(e.settings, agent),
 		System:    assembled.System, Skills: assembled.Skills, MCP: assembled.MCP, Env: assembled.Env,
 	}
+	if !a.compact {
+		job.Setup.Options = a.provider.traits().OptionsFor(a.request)
+	}
 	job.PrivateSystem = a.request.System != ""
 	if err := cmp.Or(e.ensureWorkspace(agent), a.checkWorkspaceHeld(agent)); err != nil {
 		return err

@@ -19,12 +19,9 @@ const toldInputBytes = 500
 // so without this the model would know nothing of what they left half done. The result is void if ctx has ended.
 func (h history) unfinishedTurns(ctx context.Context, ids []turn.ID) (messages []turn.Message) {
 	for _, id := range ids {
-		said := lostMessage
-		entry, found := h.lastEntry(ctx, id)
-		if found {
-			said = h.messageOf(ctx, entry)
-		}
-		messages = appendExchange(messages, said, describeUnfinished(entry.Turn.State, h.startedCalls(ctx, entry)))
+		entry := h.lastEntry(ctx, id)
+		note := describeUnfinished(entry.Turn.State, h.startedCalls(ctx, entry))
+		messages = append(messages, h.messageOf(ctx, entry), turn.Message{Role: turn.Assistant, Content: note})
 	}
 	return messages
 }
@@ -54,6 +51,17 @@ func describeUnfinished(state turn.State, calls []turn.Tool) string {
 		ending = "was cancelled"
 	}
 	fmt.Fprintf(&text, "(Work on this message began, but it %s before there was an answer. ", ending)
+	text.WriteString(listCalls(calls))
+	text.WriteString("Any part of the work may have taken effect, so check before repeating it.)")
+	return text.String()
+}
+
+func describeCut(calls []turn.Tool) string {
+	return "(This answer was ended early. " + listCalls(calls) + "The work has taken effect.)\n"
+}
+
+func listCalls(calls []turn.Tool) string {
+	var text strings.Builder
 	if len(calls) > 0 {
 		text.WriteString("These tool calls had been started, and perhaps others:\n")
 	}
@@ -61,6 +69,5 @@ func describeUnfinished(state turn.State, calls []turn.Tool) string {
 		input := cmp.Or(clip.Text(call.Input, toldInputBytes), "(input unknown)")
 		fmt.Fprintf(&text, "- %s [%s]: %s\n", call.Name, call.Status, input)
 	}
-	text.WriteString("Any part of the work may have taken effect, so check before repeating it.)")
 	return text.String()
 }

@@ -51,7 +51,16 @@ func (job *Job) rewriteInput() {
 	job.Prompt.Text = job.Rewriter.Input(job.Prompt.Text)
 	job.Prompt.History = slices.Clone(job.Prompt.History)
 	for i, message := range job.Prompt.History {
-		job.Prompt.History[i].Content = job.Rewriter.Input(message.Content)
+		message.Content = job.Rewriter.Input(message.Content)
+		message.ToolResults = slices.Clone(message.ToolResults)
+		for j, result := range message.ToolResults {
+			message.ToolResults[j].Content = job.Rewriter.Input(result.Content)
+		}
+		job.Prompt.History[i] = message
+	}
+	job.Prompt.Results = slices.Clone(job.Prompt.Results)
+	for i, result := range job.Prompt.Results {
+		job.Prompt.Results[i].Content = job.Rewriter.Input(result.Content)
 	}
 }
 

@@ -22,7 +22,7 @@ const (
 // Run is one job's use of a process. The caller takes it through these steps, from one goroutine:
 //
 //  1. If HasProcess is false, restore the session and call Start.
-//  2. Call Ask. After ErrUnfit, go back to step 1.
+//  2. Call Ask. After ErrUnfit, go back to step 1. To turn down its answer, call Again and go back to step 1.
 //  3. End the run: with Fail after any other error, and otherwise with Release.
 type Run struct {
 	pool   *Pool
@@ -31,15 +31,18 @@ type Run struct {
 	clock  *clock
 	// callerCtx is the context that Begin got. ctx also ends with the timeout, the watchdog and the pool.
 	callerCtx, ctx context.Context
+	abort          context.CancelCauseFunc
 	stopContext    func()
+	traits         backends.Traits
 	// keepsWarm says that the process may serve later turns.
 	keepsWarm bool
-	// portable says that the session is stored as a file.
-	portable bool
 
 	// process is the one that the run must keep or close. reused says that it was started before this run.
 	process *pooledProcess
 	reused  bool
+	// continues says that the process has answered once in this run, and spent has the tokens of that answer.
+	continues bool
+	spent     turn.Usage
 
 	// The latest Ask sets the rest.
 	token         string
@@ -61,7 +64,7 @@ func (p *Pool) Begin(ctx context.Context, job Job) (*Run, error) {
 	}
 	job.rewriteInput()
 	r := &Run{
-		pool: p, job: job, callerCtx: ctx, portable: traits.Portable,
+		pool: p, job: job, callerCtx: ctx, traits: traits,
 		keepsWarm: traits.Warm && job.Provider.Config.LiveSession != backends.LiveOff && p.options.Size > 0,
 	}
 	r.startTimers()
@@ -87,15 +90,25 @@ func (r *Run) startTimers() {
 			"%s did not finish within the turn's timeout of %s; give the turn a longer one",
 			job.Provider.Backend.ID, job.Timeout))
 	})
-	r.ctx = ctx
+	r.ctx, r.abort = ctx, abort
 	r.stopContext = func() {
 		r.clock.pause()
 		stopWatchingPool()
 		abort(nil)
 	}
+	r.openStream()
+}
+
+func (r *Run) openStream() {
+	job := &r.job
+	maxTokens := job.Setup.MaxTokens
+	if r.traits.LimitsTokens {
+		maxTokens = 0
+	}
 	r.stream = backends.NewStream(backends.StreamOptions{
+		Stop: job.Setup.Stop, MaxTokens: maxTokens,
 		Provider: job.Provider.Backend.ID, Reliability: job.Provider.Config.Reliability, Resumed: job.Revision != 0,
-		Timeout: job.Timeout, Abort: abort, Emit: job.Emit, NewFilter: job.Rewriter.NewFilter, Redact: r.redact,
+		Timeout: job.Timeout, Abort: r.abort, Emit: job.Emit, NewFilter: job.Rewriter.NewFilter, Redact: r.redact,
 		Permit: r.permit,
 	})
 }
@@ -139,49 +152,15 @@ func (r *Run) Start(resume *backends.Resume) (err error) {
 // Token returns what the run's process shows to the MCP bridge. The run must have a process.
 func (r *Run) Token() string { return r.process.token }
 
-// Ask gives the process the prompt, and returns the result with the whole answer as its Text.
-// The result's SessionFile exists until Release.
-func (r *Run) Ask() (backends.Result, error) {
-	r.token = r.process.token
-	if r.reused && !r.process.adapt(r.ctx, r.job.Setup) {
-		return backends.Result{}, r.discardUnfit()
-	}
-	result, undelivered, err := r.process.run(r.ctx, r.job.Prompt, r.stream)
-	r.prompted = !undelivered
-	r.summary = r.stream.TakeSummary()
-	r.process.noteDownServers(r.summary.LackedServers)
-	if err == nil {
-		result.Text, r.lastMessageAt = r.stream.Finish(result.Text)
-	}
-	switch {
-	case r.ctx.Err() != nil:
-		// Whatever an interrupted driver returns, it is not a whole answer.
-		return backends.Result{}, context.Cause(r.ctx)
-	case err != nil && undelivered && r.reused:
-		return backends.Result{}, r.discardUnfit()
-	case err != nil:
-		return backends.Result{}, err
-	case !r.stream.HasText() && !r.job.Prompt.Compact && len(result.Calls) == 0 && result.Stop == "":
-		return backends.Result{},
-			backends.Reported(turn.ClassFormat, "%s gave an empty answer", r.job.Provider.Backend.ID)
-	}
-	r.result = result
-	return result, nil
-}
-
-func (r *Run) discardUnfit() error {
-	if r.ctx.Err() != nil {
-		return context.Cause(r.ctx)
-	}
-	r.awaitStart()
-	return ErrUnfit
-}
-
 // Prompted reports whether a CLI may have got the prompt.
 func (r *Run) Prompted() bool { return r.prompted }
 
 // Usage returns the tokens that the driver has reported, also if the run failed.
-func (r *Run) Usage() turn.Usage { return r.summary.Usage }
+func (r *Run) Usage() turn.Usage { return r.spent.Plus(r.summary.Usage) }
+
+// WasCut reports whether the answer was ended before the model did that. The CLI's session may then hold more than the
+// answer, so the result names none.
+func (r *Run) WasCut() bool { return r.stream.Cut().Reason != "" }
 
 // LastMessageAt returns the offset of the last message in the answer.
 func (r *Run) LastMessageAt() int { return r.lastMessageAt }
@@ -196,9 +175,9 @@ func (r *Run) Release() <-chan struct{} {
 	pool, job := r.pool, &r.job
 	released := make(chan struct{})
 	// A process whose file missed this turn would go on to write a history with a hole in it.
-	missedTurn := r.portable && r.result.SessionFile == ""
+	missedTurn := r.traits.Portable && r.result.SessionFile == ""
 	hasNextTurn := r.keepsWarm && !job.OneOff && job.NextRevision != 0
-	if hasNextTurn && !missedTurn && !r.process.dead() {
+	if hasNextTurn && !missedTurn && !r.WasCut() && !r.process.dead() {
 		r.process.revision = job.NextRevision
 		pool.keepIdle(job.key(), r.process, min(cmp.Or(job.Idle, pool.options.Idle), pool.options.Idle))
 		close(released)

@@ -3,6 +3,8 @@ package pool
 import (
 	"context"
 	"time"
+
+	"github.com/turnpike/turnpike/backends"
 )
 
 // longestSpareStart keeps a spare that hangs from holding up the turn that takes it.
@@ -24,6 +26,7 @@ func (p *Pool) planSpare(job Job) {
 		return
 	}
 	like := Job{Provider: job.Provider, Identity: job.Identity, Setup: job.Setup}
+	like.Setup.Options = backends.Options{}
 	if job.PrivateSystem {
 		like.Setup.System = ""
 	}

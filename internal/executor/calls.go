@@ -1,0 +1,105 @@
+package executor
+
+import (
+	"context"
+	"slices"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/transcript"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// checkRequest refuses a request that does not fit its conversation, or whose demands the backend cannot meet.
+func (a *attempt) checkRequest(ctx context.Context) error {
+	traits := a.provider.traits()
+	if a.request.ToolChoice.Forced() && !traits.Functions {
+		return backends.Reported(turn.ClassUnavailable,
+			"%s cannot call the caller's tools, and the request's toolChoice demands a call", a.entry.Provider)
+	}
+	if pdfs := pdfsOf(append(slices.Clip(a.request.History), ownMessage(a.request))); len(pdfs) > 0 && !traits.TakesPDF {
+		return backends.Reported(turn.ClassUnavailable,
+			"%s cannot read the PDF %.80q; use another model, or send its text", a.entry.Provider, pdfs[0].Name)
+	}
+	if len(a.request.ToolResults) == 0 {
+		return nil
+	}
+	// The dispatcher could not check the results if an earlier turn was still to run.
+	open, err := a.openCalls(ctx)
+	if err != nil {
+		return err
+	}
+	return checkResults(open, a.request.ToolResults)
+}
+
+// openCalls returns the calls with which the conversation ends.
+func (a *attempt) openCalls(ctx context.Context) ([]lanes.OpenCall, error) {
+	if a.state.Turns > 0 {
+		return a.state.Open, nil
+	}
+	seed, err := a.history.whole(ctx, a.state, a.request.History, 0)
+	if len(seed.Messages) == 0 {
+		return nil, err
+	}
+	return lanes.OpenCalls(seed.Messages[len(seed.Messages)-1].ToolCalls), err
+}
+
+func checkResults(open []lanes.OpenCall, results []turn.ToolResult) error {
+	for _, result := range results {
+		if !slices.ContainsFunc(open, func(call lanes.OpenCall) bool { return call.ID == result.ID }) {
+			return backends.Reported(turn.ClassInvalid, "no call with the id %.80q waits for a result", result.ID)
+		}
+	}
+	if len(results) < len(open) {
+		return backends.Reported(turn.ClassInvalid, "%d calls wait for a result, and %d got one", len(open), len(results))
+	}
+	return nil
+}
+
+// answerSession takes out of the first message the results of the calls at which the session ends. The session gets
+// those natively, whichever turn brought them.
+func (a *attempt) answerSession(first *turn.Message) []backends.CallResult {
+	if !a.session.resumes || !a.provider.traits().Functions {
+		return nil
+	}
+	var calls []turn.ToolCall
+	for _, open := range a.session.binding.Open {
+		calls = append(calls, turn.ToolCall{ID: open.ID, Name: open.Name})
+	}
+	*first = transcript.Answer(calls, *first)
+	return a.takeResults(calls, first)
+}
+
+// takeResults takes the results out of a message that has one for each of the calls, in their order.
+func (a *attempt) takeResults(calls []turn.ToolCall, message *turn.Message) (results []backends.CallResult) {
+	for index, call := range calls {
+		name := a.provider.traits().FunctionNames.Fit(call.Name)
+		results = append(results, backends.CallResult{ToolResult: message.ToolResults[index], Name: name})
+	}
+	message.ToolResults = nil
+	return results
+}
+
+// nativeHistory returns the history, the results and the text of a prompt for a backend that takes messages.
+func (a *attempt) nativeHistory(past []turn.Message, own turn.Message) (prompt backends.Prompt) {
+	traits := a.provider.traits()
+	messages := transcript.Paired(append(slices.Clip(past), own))
+	last := len(messages) - 1
+	if traits.Functions && last > 0 {
+		prompt.Results = a.takeResults(messages[last-1].ToolCalls, &messages[last])
+	}
+	for index, message := range messages {
+		if !traits.Functions {
+			files := message.Files
+			message.Files = nil
+			message = turn.Message{Role: message.Role, Content: transcript.Text(message), Files: files}
+		}
+		message.ToolCalls = slices.Clone(message.ToolCalls)
+		for at, call := range message.ToolCalls {
+			message.ToolCalls[at].Name = traits.FunctionNames.Fit(call.Name)
+		}
+		messages[index] = message
+	}
+	prompt.History, prompt.Text = messages[:last], messages[last].Content
+	return prompt
+}
