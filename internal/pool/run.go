@@ -198,7 +198,9 @@ func (r *Run) Release() <-chan struct{} {
 // report: why the run's context ended, if it has, and otherwise err. A *backends.Error has its secrets hidden.
 func (r *Run) Fail(err error) error {
 	defer r.end()
-	err = cmp.Or(context.Cause(r.ctx), err)
+	if !r.WasCut() {
+		err = cmp.Or(context.Cause(r.ctx), err)
+	}
 	r.closeProcess()
 	r.pool.unlockKey(r.job.key())
 	return r.explain(err)
