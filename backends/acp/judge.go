@@ -27,7 +27,7 @@ const (
 func JudgeCall(setup backends.Setup, call ToolCall) Verdict {
 	reads, edits := slices.Contains(readingKinds, call.Kind), slices.Contains(editingKinds, call.Kind)
 	_, _, isMCP := call.MCPTool(setup.MCP)
-	inWorkspace, hidden := place(setup, call)
+	inWorkspace, hidden := Place(setup, call)
 	permitted := setup.Policy == backends.PolicyFull ||
 		setup.Policy == backends.PolicyWorkspace && (reads || edits) && inWorkspace
 	// A call of no known kind may be a command.
@@ -45,8 +45,8 @@ func JudgeCall(setup backends.Setup, call ToolCall) Verdict {
 	return Reject
 }
 
-// place reports whether a call names paths and all are in the workspace, and whether any is among Setup.Hidden.
-func place(setup backends.Setup, call ToolCall) (inWorkspace, hidden bool) {
+// Place reports whether a call names paths and all are in the workspace, and whether any is among Setup.Hidden.
+func Place(setup backends.Setup, call ToolCall) (inWorkspace, hidden bool) {
 	var paths []string
 	for _, location := range call.Locations {
 		paths = append(paths, location.Path)
@@ -61,18 +61,27 @@ func place(setup backends.Setup, call ToolCall) (inWorkspace, hidden bool) {
 			path = workspace + string(filepath.Separator) + path
 		}
 		path = realPath(path)
-		inside := Holds(workspace, path)
+		inside := holds(workspace, path)
 		inWorkspace = inWorkspace && inside
 		hidden = hidden || slices.ContainsFunc(setup.Hidden, func(secret string) bool {
 			secret = realPath(secret)
-			return Holds(secret, path) && (!inside || !Holds(secret, workspace))
+			return holds(secret, path) && (!inside || !holds(secret, workspace))
 		})
 	}
 	return inWorkspace, hidden
 }
 
-// Holds reports whether a path is a folder or lies in it. Both must be clean and absolute.
-func Holds(folder, path string) bool {
+// HiddenInWorkspace reports whether any of Setup.Hidden lies below the workspace.
+func HiddenInWorkspace(setup backends.Setup) bool {
+	workspace := realPath(setup.Workspace)
+	return slices.ContainsFunc(setup.Hidden, func(secret string) bool {
+		secret = realPath(secret)
+		return secret != workspace && holds(workspace, secret)
+	})
+}
+
+// holds reports whether a path is a folder or lies in it. Both must be clean and absolute.
+func holds(folder, path string) bool {
 	relative, err := filepath.Rel(folder, path)
 	return err == nil && filepath.IsAbs(folder) && filepath.IsLocal(relative)
 }

@@ -21,7 +21,7 @@ func TestPolicyAllowsOnlyWhatItCanTellToBeAllowed(t *testing.T) {
 	driverrig.Must(t, os.Symlink(outside, filepath.Join(workspace, "out")))
 	driverrig.Must(t, os.Symlink(filepath.Join(outside, "new"), filepath.Join(workspace, "nowhere")))
 	on := func(kind, path string) acp.ToolCall {
-		return acp.ToolCall{Kind: kind, Locations: []struct{ Path string }{{path}}}
+		return acp.ToolCall{Kind: kind, Locations: []acp.Location{{Path: path}}}
 	}
 	// The verdicts are under deny; allowlist, with each value of ask; and full, with the first two.
 	for _, c := range []struct {

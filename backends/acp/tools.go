@@ -21,10 +21,13 @@ const (
 type ToolCall struct {
 	ID                        string `json:"toolCallId"`
 	Name, Title, Kind, Status string
-	Locations                 []struct{ Path string }
+	Locations                 []Location
 	// Content is a list of texts and diffs.
 	Content, RawInput, RawOutput json.RawMessage
 }
+
+// Location is a file or a folder that a call works on.
+type Location struct{ Path string }
 
 func (c ToolCall) hasEnded() bool { return c.Status == StatusCompleted || c.Status == StatusFailed }
 

@@ -95,5 +95,8 @@ func (j *Journal) Gained() (gained []byte, err error) {
 	return gained, err
 }
 
+// Rewind makes all that follows an earlier value of Seen unseen again.
+func (j *Journal) Rewind(seen int64) { j.seen = seen }
+
 // DropUnseen cuts off what was appended since the file was last read.
 func (j *Journal) DropUnseen() error { return Unprepared(os.Truncate(j.Path, j.seen)) }

@@ -270,6 +270,7 @@ func (c *conversation) expectSchema() {
 	// The places in which the vendors' APIs take a schema.
 	const places = "[output_config.format,text.format,response_format,generationConfig.responseJsonSchema]"
 	native := func(run exchange) string { return gjson.GetBytes(run.request.Body, places).Raw }
+	c.setup.Functions = nil // Not every model takes a schema beside tools.
 	c.setup.Schema = json.RawMessage(
 		`{"type":"object","properties":{"strictKey":{"type":"string"}},"required":["strictKey"],"additionalProperties":false}`)
 	strict := c.say("strict" + mockapi.Say(`{"strictKey":"a"}`))

@@ -19,37 +19,49 @@ import (
 // answer follows one run. It adds to an acp.Answer what the probe reports of each model call.
 type answer struct {
 	*acp.Answer
-	setup    backends.Setup
-	readOnly []string
-	// guards are the rules to check when Gemini asks whether a call may run.
-	guards []restrictions.Rule
-	stream *backends.Stream
+	*progress
+	setup      backends.Setup
+	readOnly   []string
+	restricted *restrictions.Set
+	stream     *backends.Stream
 
 	// responding is called before each piece of the model's response is passed on.
-	responding func()
+	responding func() error
+	// readFile brings recorded up to date.
+	readFile func()
+
+	// results holds the results that are given in place, by Gemini's id for the call, and serve gives one.
+	results map[string]string
+	serve   func(question acp.Question, result string)
+	// paused is set if the run has ended at calls of functions.
+	paused *pause
 
 	// call is the model call whose response is the open message. It is zero while tools run.
 	call geminiprobe.Call
+	// calling is the model call that asked for the latest tools.
+	calling geminiprobe.Call
 	// thought says that the model has thought in this call.
 	thought bool
 	// cut is the failure of an earlier message that ended badly, though Gemini went on.
 	cut error
-	// lastTool is the id of the latest tool call.
-	lastTool string
+	// lastTool is the id of the latest tool call, and asked that of the latest one to go to Stream.Permit.
+	lastTool, asked string
 }
 
-func newAnswer(session string, setup backends.Setup, guards []restrictions.Rule, stream *backends.Stream) *answer {
+func newAnswer(session string, setup backends.Setup, restricted *restrictions.Set, stream *backends.Stream) *answer {
 	a := &answer{
 		setup:      setup,
 		readOnly:   setup.ReadOnlyTools(restrictions.MCPToolName),
-		guards:     guards,
+		progress:   &progress{},
+		restricted: restricted,
 		stream:     stream,
-		responding: func() {},
+		responding: func() error { return nil },
+		readFile:   func() {},
 	}
 	a.Answer = acp.NewAnswer(session, setup, stream, acp.Dialect{
 		Intercept: a.intercept, Describe: a.describe, Judge: a.judge,
 		Denied: func(call acp.ToolCall) bool { return denial.Match(call.Content) },
-		IsOff:  func(name string) bool { return !restrictions.Permits(setup.Policy, name) },
+		IsOff:  func(name string) bool { return !restricted.Permits(setup.Policy, name) },
 	})
 	return a
 }
@@ -72,7 +84,7 @@ func (a *answer) intercept(event acp.Event) (taken bool, err error) {
 		if a.call.Status == 0 && strings.HasPrefix(event.Text, modeNotice) {
 			return true, nil
 		}
-		a.responding()
+		return false, a.responding()
 	case acp.UpdateThought:
 		if event.Meta.Retry {
 			a.stream.Discard()
@@ -81,12 +93,26 @@ func (a *answer) intercept(event acp.Event) (taken bool, err error) {
 		if event.Meta.Retry || retryNotice.MatchString(event.Text) {
 			return true, nil
 		}
-		a.responding()
 		a.thought = true
+		return false, a.responding()
 	case acp.UpdateTool, acp.UpdateToolChange:
-		a.responding()
 		a.endCall()
 		a.lastTool = event.Call.ID
+		a.readFile()
+		if err := a.responding(); err != nil {
+			return true, err
+		}
+	}
+	if event.Call.ID == "" {
+		return false, nil
+	}
+	name, _ := a.lookUp(event.Call)
+	if _, isFunction := functionOf(a.setup, name); isFunction {
+		return a.interceptFunction(event)
+	}
+	// Gemini also announces some calls unasked that it then refuses to run, so only one that has run proves anything.
+	if event.Call.Status == acp.StatusCompleted && a.restricted.NeedsApproval(name) && a.asked != event.Call.ID {
+		a.stream.ToolIsOn(name)
 	}
 	return false, nil
 }
@@ -113,6 +139,7 @@ func (a *answer) endCall() {
 		a.cut = cmp.Or(a.cut, a.call.Check())
 	}
 	a.stream.Message()
+	a.calling = cmp.Or(a.call, a.calling)
 	a.call = geminiprobe.Call{}
 	a.thought = false
 }
@@ -120,8 +147,12 @@ func (a *answer) endCall() {
 // result returns the outcome of a prompt, given Gemini's response or the error that came instead.
 func (a *answer) result(ending acp.Ending, err error) (backends.Result, error) {
 	refusal, refused := errors.AsType[*jsonrpc.Error](err)
-	a.End(acp.Ending{}, err == nil || refused)
-	a.stream.Usage(tokens(ending.Usage))
+	a.End(acp.Ending{}, err == nil || refused || a.paused != nil)
+	if a.paused != nil {
+		return a.resultAtCalls()
+	}
+	usage := acp.Since(a.reported, cmp.Or(tokens(ending.Usage), a.recorded.usage))
+	a.stream.Usage(usage)
 	if err != nil && !refused {
 		return backends.Result{}, err
 	}
@@ -147,7 +178,19 @@ func (a *answer) result(ending acp.Ending, err error) (backends.Result, error) {
 	if a.call.WantsTool || a.thought && !said {
 		return backends.Result{}, backends.Reported(turn.ClassFormat, "the model stopped before it had answered")
 	}
-	return backends.Result{Usage: tokens(ending.Usage)}, nil
+	return backends.Result{Usage: usage}, nil
+}
+
+// resultAtCalls is result for a run that has ended at calls of functions.
+func (a *answer) resultAtCalls() (backends.Result, error) {
+	if err := cmp.Or(a.calling.Check(), a.cut); err != nil {
+		return backends.Result{}, err
+	}
+	if len(a.paused.rest) == 0 {
+		return backends.Result{}, backends.Reported(turn.ClassUnavailable,
+			"gemini did not save the model's calls; check the space and permissions of the data folder")
+	}
+	return backends.Result{Calls: a.paused.calls(a.setup), Usage: acp.Since(a.reported, a.recorded.usage)}, nil
 }
 
 // tokens converts Gemini's usage, which counts cached tokens as part of the input, and thoughts apart from the output.

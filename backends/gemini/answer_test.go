@@ -19,7 +19,7 @@ import (
 // replay feeds output to an answer, up to the first response that ends a prompt.
 func replay(t testing.TB, policy backends.Policy, session, output string, guards ...restrictions.Rule) driverrig.Run {
 	return driverrig.Replay(t, func(stream *backends.Stream) (backends.Result, error) {
-		answer := newAnswer(session, backends.Setup{Policy: policy}, guards, stream)
+		answer := newAnswer(session, backends.Setup{Policy: policy}, &restrictions.Set{Guards: guards}, stream)
 		for line := range strings.Lines(output) {
 			var ending acp.Ending
 			message := jsonrpc.Parse([]byte(line))
@@ -208,6 +208,14 @@ func TestOnlyACallThatGoesThroughShowsThatAToolIsOn(t *testing.T) {
 	}
 }
 
+func readRecorded(gained string) *recorded {
+	var turn recorded
+	for line := range strings.Lines(gained) {
+		turn.add([]byte(line))
+	}
+	return &turn
+}
+
 func TestSessionFileCutAnywhereDoesNotHoldTheTurn(t *testing.T) {
 	const saved = `{"$set": {"lastUpdated": "now"}}` + "\n"
 	file := `{"type": "user", "content": [{"text": "hi"}]}` + "\n" + saved +
@@ -217,11 +225,11 @@ func TestSessionFileCutAnywhereDoesNotHoldTheTurn(t *testing.T) {
 		`{"type": "gemini", "content": "same"}` + "\n" + saved
 	for size := range len(file) + 1 {
 		gained := file[:strings.LastIndex(file[:size], "\n")+1]
-		if readRecorded([]byte(gained)).endsWith("glob__1", "same <!-- aside -->\u200b\n") != (size == len(file)) {
+		if readRecorded(gained).endsWith("glob__1", "same <!-- aside -->\u200b\n") != (size == len(file)) {
 			t.Fatalf("wrong about %s", gained)
 		}
 	}
-	if readRecorded([]byte(file)).endsWith("", "another") {
+	if readRecorded(file).endsWith("", "another") {
 		t.Error("another message passes for the answer")
 	}
 }
@@ -230,8 +238,8 @@ func TestFailedServerIsNamedWithoutTheStackTrace(t *testing.T) {
 	log := "[t] [LOG] [MCP error] Error during discovery for MCP server 'gone': spawn /nope ENOENT Error: " +
 		"spawn /nope ENOENT\n    at x\n"
 	run := driverrig.Replay(t, func(stream *backends.Stream) (backends.Result, error) {
-		reportFailedServers([]byte(log+"[t] [LOG] Registering notification handlers for server 'fine'.\n"), stream)
-		return backends.Result{Text: "ok"}, nil
+		log += "[t] [LOG] Registering notification handlers for server 'fine'.\n"
+		return backends.Result{Text: "ok"}, reportFailedServers([]byte(log), stream)
 	})
 	if run.Trace() != "[mcp:gone failed]<status><message>ok" ||
 		!strings.Contains(run.Events[1].Text, "MCP server gone: spawn /nope ENOENT; repair") {

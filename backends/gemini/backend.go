@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/acp"
 	"github.com/turnpike/turnpike/backends/gemini/restrictions"
 	"github.com/turnpike/turnpike/backends/internal/clidriver"
 )
@@ -33,6 +34,13 @@ var cli = clidriver.CLI[user, restrictions.Set]{
 		return restrictions.Read(u.dir, u.env, setup)
 	},
 	NewSession: newSession,
+	Extend: func(traits *backends.Traits) {
+		traits.Functions, traits.FunctionNames = true, functionNames
+		traits.ForcesCalls, traits.TakesSchema, traits.TakesPDF, traits.Asks = true, true, true, true
+		traits.Ignores = acp.IgnoredOptions
+		// Gemini keeps its file tools in the workspace, but nothing confines its shell.
+		traits.Hides = func(policy backends.Policy) bool { return policy != backends.PolicyFull }
+	},
 }
 
 // Backend returns the google-gemini-cli backend.

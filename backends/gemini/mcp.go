@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/turn"
 )
 
 // literals returns values in which Gemini expands no variables.
@@ -37,8 +38,15 @@ var failedServer = regexp.MustCompile(`(?m)^\[\S+\] \[LOG\] \[MCP \w+\] (?:Error
 	`MCP server '([^']+)'(?:: (.*?)(?: \w*Error: .*)?$| requires authentication)`)
 
 // reportFailedServers reports the MCP servers that Gemini could not use. It names them only in its debug log.
-func reportFailedServers(log []byte, stream *backends.Stream) {
+// It fails for the server of the caller's functions, without which the answer would be a wrong one.
+func reportFailedServers(log []byte, stream *backends.Stream) error {
 	for _, match := range failedServer.FindAllSubmatch(log, -1) {
-		stream.LackServer(string(match[1]), cmp.Or(string(match[2]), "it refused the credentials"))
+		name, reason := string(match[1]), cmp.Or(string(match[2]), "it refused the credentials")
+		if name == backends.CallerName {
+			return backends.Killed(turn.ClassUnavailable,
+				"gemini could not load the caller's tools (%.400s); check that NO_PROXY covers 127.0.0.1", reason)
+		}
+		stream.LackServer(name, reason)
 	}
+	return nil
 }

@@ -21,5 +21,9 @@ func blocksOf(prompt backends.Prompt) (blocks []acp.Block) {
 	for _, image := range prompt.Images {
 		blocks = append(blocks, acp.ImageBlock(image.MimeType, image.Data))
 	}
+	// Gemini passes on the bytes of an image block whatever their type, and would add headings to a resource.
+	for _, file := range prompt.Files {
+		blocks = append(blocks, acp.ImageBlock("application/pdf", file.Data))
+	}
 	return blocks
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/turnpike/turnpike/backends/acp"
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/gemini/restrictions"
+	"github.com/turnpike/turnpike/backends/internal/callerserver"
 	"github.com/turnpike/turnpike/backends/internal/clidriver"
 	"github.com/turnpike/turnpike/backends/process"
-	"github.com/turnpike/turnpike/turn"
 )
 
 // plan is what is known of a process before it starts.
@@ -24,88 +24,72 @@ type session struct {
 	client  *acp.Client
 	id      string
 	journal *clihome.Journal
+	aliases map[string]*alias
+	// caller offers the functions. It is nil until there are any.
+	caller *callerserver.Server
 
 	// setup is that of the current turn.
 	setup backends.Setup
-	// loaded says that Gemini has the session, with the system prompt and the MCP servers of the setup.
+	// loaded says that Gemini has the session, with the system prompt, the MCP servers and the functions of the setup.
 	loaded bool
-	// model is the one that Gemini would use now.
+	// model is the model or the alias that Gemini would use now.
 	model string
 	// serversChecked says that the MCP servers that failed in the last load have been reported.
 	serversChecked bool
+
+	// progress is that of the latest prompt, and paused is set while that waits for the results of functions.
+	progress progress
+	paused   *pause
 }
 
-func newSession(plan plan) clidriver.Session { return &session{plan: plan, setup: plan.Launch.Setup} }
+func newSession(plan plan) clidriver.Session {
+	return &session{plan: plan, setup: plan.Launch.Setup, aliases: plan.User.aliasesFor(plan.Launch.Setup)}
+}
 
 func (s *session) Child() *process.Child { return s.client.Child() }
 
-// Adapt takes any model, system prompt and set of MCP servers. The last two apply by loading the session again.
+// Close is called once Gemini is gone.
+func (s *session) Close() {
+	if s.caller != nil {
+		s.caller.Close()
+	}
+}
+
+// Adapt takes any model, system prompt, MCP servers and functions. All but the first apply by loading the session again.
 func (s *session) Adapt(setup backends.Setup) bool {
-	// Whether Gemini trusts its folder is fixed when it starts.
-	if s.trusted() != (len(setup.MCP) > 0) {
+	// Whether Gemini trusts its folder is fixed when it starts. Trust does no harm in the empty folder.
+	if needsTrust(setup) != s.trusted() && (needsTrust(setup) || clihome.HasTools(setup.Policy)) {
+		return false
+	}
+	if name, needed := s.plan.User.aliasFor(setup); needed != nil && s.aliases[name] == nil {
 		return false
 	}
 	old := s.setup
-	if setup.System != old.System || !reflect.DeepEqual(setup.MCP, old.MCP) {
-		s.loaded = false
-	}
+	s.loaded = s.loaded && systemOf(setup) == systemOf(old) && reflect.DeepEqual(setup.MCP, old.MCP) &&
+		reflect.DeepEqual(offered(setup), offered(old))
 	s.setup = setup
 	return true
 }
 
-func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	if err := s.catchUp(ctx); err != nil {
-		stream.AllToolsReported() // Gemini has not seen the prompt.
-		return backends.Result{}, failureOf(err)
-	}
-	answer := newAnswer(s.id, s.setup, s.plan.Restrictions.Guards, stream)
-	answer.responding = func() { s.checkServers(stream) }
-	ending, err := s.client.Prompt(ctx, blocksOf(prompt), answer.Answer)
-	if ctx.Err() != nil {
-		return backends.Result{}, context.Cause(ctx)
-	}
-	gained, _ := s.journal.Gained() // A file that cannot be read has not gained the turn.
-	recorded := readRecorded(gained)
-	for _, call := range recorded.refused {
-		stream.Tool(turn.Tool{ID: call.ID, Name: call.Name, Status: turn.ToolStarted})
-		stream.Tool(turn.Tool{ID: call.ID, Name: call.Name, Status: turn.ToolDenied})
-	}
-	saved := err == nil && recorded.endsWith(answer.lastTool, stream.MessageText())
-	result, err := answer.result(ending, err)
-	if err != nil {
-		return result, err
-	}
-	result.SessionID = s.id
-	if saved {
-		result.SessionFile = s.journal.Path
-	}
-	// A limit on model calls is meant for each turn, but Gemini counts from the last load, so each turn loads again.
-	s.loaded = s.plan.Restrictions.MaxModelCalls == 0
-	return result, nil
-}
-
-// catchUp brings Gemini in line with the setup.
-func (s *session) catchUp(ctx context.Context) error {
-	if !s.loaded {
-		if err := s.load(ctx); err != nil {
-			return err
-		}
-	}
-	if s.model == s.setup.Model {
+// chooseModel selects the model or the alias of the setup.
+func (s *session) chooseModel(ctx context.Context) error {
+	name, needed := s.plan.User.aliasFor(s.setup)
+	// An alias lasts for one request.
+	if s.model == name && needed == nil {
 		return nil
 	}
-	s.model = s.setup.Model
-	return s.client.SetModel(ctx, s.model)
+	s.model = name
+	return s.client.SetModel(ctx, name)
 }
 
 // checkServers reports the MCP servers that failed, once after each load. It is called when the model responds,
 // because by then Gemini has tried them all.
-func (s *session) checkServers(stream *backends.Stream) {
+func (s *session) checkServers(stream *backends.Stream) error {
 	if s.serversChecked || !s.trusted() {
-		return
+		return nil
 	}
 	s.serversChecked = true
 	// Without the log, no server is known to have failed.
 	log, _ := os.ReadFile(filepath.Join(s.plan.Home.Dir, logFile))
-	reportFailedServers(log, stream)
+	return reportFailedServers(log, stream)
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // privateSettings returns the private settings.json.
-func (u user) privateSettings(setup backends.Setup, restricted restrictions.Set) table {
+func (u user) privateSettings(setup backends.Setup, restricted restrictions.Set, aliases map[string]*alias) table {
 	tools := table{
 		"useRipgrep": clihome.HasTools(setup.Policy), "shell": table{"enableInteractiveShell": false},
 		"exclude": listOf(restricted.ExcludedTools),
@@ -51,7 +51,7 @@ func (u user) privateSettings(setup backends.Setup, restricted restrictions.Set)
 		"hooksConfig":  table{"enabled": false},
 		"experimental": table{"enableAgents": false},
 	}
-	for key, kept := range map[string]table{"billing": u.settings.Billing, "modelConfigs": u.settings.ModelConfigs} {
+	for key, kept := range map[string]table{"billing": u.settings.Billing, "modelConfigs": u.modelConfigs(aliases)} {
 		if kept != nil {
 			settings[key] = kept
 		}

@@ -11,6 +11,8 @@ import (
 	"github.com/turnpike/turnpike/backends/acp"
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/gemini/restrictions"
+	"github.com/turnpike/turnpike/backends/internal/callerserver"
+	"github.com/turnpike/turnpike/backends/internal/clidriver"
 	"github.com/turnpike/turnpike/backends/internal/geminiprobe"
 	"github.com/turnpike/turnpike/backends/process"
 )
@@ -42,7 +44,7 @@ func (s *session) Start(ctx context.Context) error {
 	policy := filepath.Join("..", filepath.Base(s.plan.Home.Dir), policyFile)
 	s.client, err = acp.Connect(s.plan.Launch.Host.Guard, "gemini", process.Spec{
 		Path: s.plan.Path,
-		Args: []string{"--acp", "--model=" + s.setup.Model, "--policy=" + policy},
+		Args: []string{"--acp", "--model=" + s.setup.Model, "--policy=" + policy, "--approval-mode=default"},
 		Env:  env,
 		// Gemini reads project settings where it starts, and not again for a session that it loads.
 		Dir: s.plan.Home.Empty,
@@ -52,7 +54,8 @@ func (s *session) Start(ctx context.Context) error {
 	}
 	s.client.Watch = refuseLoginPrompt
 	err = s.client.Initialize(ctx)
-	if err == nil && len(s.setup.MCP) == 0 {
+	// A session that goes on with functions is likely to get results, which are written before it is loaded.
+	if err == nil && len(s.setup.MCP) == 0 && (s.plan.Launch.Resume == nil || len(s.setup.Functions) == 0) {
 		err = s.load(ctx)
 	}
 	return failureOf(err)
@@ -61,27 +64,36 @@ func (s *session) Start(ctx context.Context) error {
 // fillHome puts the session, the settings, the policy and links to the login into the private home.
 func (s *session) fillHome() error {
 	home, user := s.plan.Home, s.plan.User
-	policy, err := s.plan.Restrictions.PolicyFile(s.setup.Policy)
-	if err != nil {
-		return clihome.Unprepared(err)
-	}
 	dir := filepath.Join(home.Dir, restrictions.Folder)
-	settings := user.privateSettings(s.setup, s.plan.Restrictions)
+	settings := user.privateSettings(s.setup, s.plan.Restrictions, s.aliases)
 	projects := table{"projects": table{s.plan.WorkingDir: projectSlug}}
-	err = cmp.Or(
+	err := cmp.Or(
 		s.placeSession(filepath.Join(dir, "tmp", projectSlug, "chats")),
 		clihome.WriteJSON(filepath.Join(dir, restrictions.SettingsFile), settings),
 		clihome.WriteJSON(filepath.Join(dir, "projects.json"), projects),
-		clihome.Write(filepath.Join(home.Dir, policyFile), policy),
 		clihome.Write(filepath.Join(home.Dir, logFile), nil),
 		// This empty file ends Gemini's search for a .env file before it reaches the parent folders.
 		clihome.Write(filepath.Join(home.Empty, restrictions.Folder, ".env"), nil),
-		home.WriteSystem(s.setup.System),
+		s.writeSetup(),
 	)
 	for _, name := range []string{oauthFile, accountsFile, keychainFile} {
 		err = cmp.Or(err, home.Link(filepath.Join(restrictions.Folder, name), filepath.Join(user.dir, name)))
 	}
 	return err
+}
+
+// writeSetup writes the files that Gemini reads again at each load: the policy and the system prompt.
+func (s *session) writeSetup() error {
+	var functions []string
+	for _, function := range offered(s.setup) {
+		functions = append(functions, functionPrefix+function.Name)
+	}
+	policy, err := s.plan.Restrictions.PolicyFile(s.setup.Policy, functions...)
+	if err != nil {
+		return clihome.Unprepared(err)
+	}
+	home := s.plan.Home
+	return cmp.Or(clihome.Write(filepath.Join(home.Dir, policyFile), policy), home.WriteSystem(systemOf(s.setup)))
 }
 
 // environment returns Gemini's variables, and writes the scripts that two of them name.
@@ -111,15 +123,28 @@ func (s *session) environment() ([]string, error) {
 	return append(env, probe...), clihome.Unprepared(err)
 }
 
-// trusted reports whether Gemini is told to trust its folder. It starts MCP servers only in a folder that it trusts.
-func (s *session) trusted() bool { return len(s.setup.MCP) > 0 }
+// trusted reports whether Gemini is told to trust its folder.
+func (s *session) trusted() bool { return needsTrust(s.plan.Launch.Setup) }
+
+// needsTrust reports whether a setup has MCP servers, which Gemini starts only in a folder that it trusts.
+func needsTrust(setup backends.Setup) bool { return len(setup.MCP) > 0 || len(setup.Functions) > 0 }
 
 // load makes Gemini read the session's file and the system prompt, and connect the MCP servers.
 func (s *session) load(ctx context.Context) error {
-	if err := s.plan.Home.WriteSystem(s.setup.System); err != nil {
+	if err := s.writeSetup(); err != nil {
 		return err
 	}
 	servers := mcpServers(s.plan.Restrictions.Offered(s.setup.MCP), s.setup.Workspace, s.plan.Launch.Token)
+	if functions := offered(s.setup); len(functions) > 0 {
+		if s.caller == nil {
+			var err error
+			if s.caller, err = callerserver.Start(s.plan.Launch.Token, functions); err != nil {
+				return clidriver.Unavailable(err)
+			}
+		}
+		s.caller.Offer(functions)
+		servers = append(servers, s.caller.Entry())
+	}
 	if err := s.client.LoadSession(ctx, s.id, s.plan.WorkingDir, servers); err != nil {
 		return err
 	}

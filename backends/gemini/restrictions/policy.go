@@ -158,8 +158,8 @@ func wordsOf(command string) []string {
 }
 
 // PolicyFile returns the private policy file. Its rules have one priority, so the first that matches decides.
-// A tool that is denied outright is not shown to the model.
-func (s *Set) PolicyFile(policy backends.Policy) ([]byte, error) {
+// A tool that is denied outright is not shown to the model. functions are the tools of the caller's functions.
+func (s *Set) PolicyFile(policy backends.Policy, functions ...string) ([]byte, error) {
 	// This is above the rules that Gemini derives from tools.core and tools.allowed.
 	const priority = 800
 	rules := slices.Clone(s.denied)
@@ -167,14 +167,14 @@ func (s *Set) PolicyFile(policy backends.Policy) ([]byte, error) {
 		if ranked.Decision == allow {
 			// The user's allow makes an exception to the user's deny, and to nothing else.
 			ranked.Tools = slices.DeleteFunc(slices.Clone(ranked.Tools), func(tool string) bool {
-				turnedOff := ranked.Server == "" && !Permits(policy, tool)
+				turnedOff := ranked.Server == "" && !s.Permits(policy, tool)
 				return turnedOff || s.tools.limited || s.commands.limited
 			})
 		}
 		rules = append(rules, ranked)
 	}
 	if s.commands.limited {
-		if policy == backends.PolicyFull && s.tools.has(ShellTool) && len(s.commands.names) > 0 {
+		if s.Permits(policy, ShellTool) && s.tools.has(ShellTool) && len(s.commands.names) > 0 {
 			rules = append(rules, Rule{Tools: []string{ShellTool}, Prefixes: s.commands.names, Decision: allow})
 		}
 		rules = append(rules, Rule{Tools: []string{ShellTool}, Decision: deny})
@@ -190,10 +190,18 @@ func (s *Set) PolicyFile(policy backends.Policy) ([]byte, error) {
 	rules = append(rules, Rule{Tools: s.ListedTools(policy), Decision: allow}, Rule{Tools: everything, Decision: deny})
 	rules = slices.DeleteFunc(rules, func(r Rule) bool { return len(r.Tools) == 0 })
 	for i := range rules {
-		rules[i].Priority = priority
 		if rules[i].Decision == askUser {
-			rules[i].Decision = deny // There is nobody to ask.
+			rules[i].Decision = deny // The user who wrote it is not there to ask.
 		}
+	}
+	rules = s.withQuestions(rules)
+	if len(functions) > 0 {
+		// A function runs nothing on this host, and the question is where its turn ends. Over ACP, a rule for a whole
+		// server would not match.
+		rules = slices.Insert(rules, 0, Rule{Tools: functions, Decision: askUser})
+	}
+	for i := range rules {
+		rules[i].Priority = priority
 	}
 	return toml.Marshal(table{"rule": rules})
 }
@@ -205,8 +213,8 @@ func (s *Set) ListedTools(policy backends.Policy) []string {
 		if policy == backends.PolicyFull {
 			return nil
 		}
-		candidates = workspaceTools
+		candidates = s.confinedTools()
 	}
 	listed := append([]string{}, candidates...) // It is empty, and not nil, if there is no candidate.
-	return slices.DeleteFunc(listed, func(tool string) bool { return !Permits(policy, tool) })
+	return slices.DeleteFunc(listed, func(tool string) bool { return !s.Permits(policy, tool) })
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/acp"
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/internal/clisettings"
 )
@@ -47,6 +48,8 @@ func Read(userDir string, env []string, setup backends.Setup) (Set, error) {
 		return Set{}, nil
 	}
 	r := reader{userDir: userDir, env: env, setup: setup}
+	r.found.ask = setup.Ask
+	r.found.ChecksPaths = setup.Policy == backends.PolicyWorkspace && acp.HiddenInWorkspace(setup)
 	if err := r.readAll(); err != nil {
 		return Set{}, err
 	}
@@ -103,6 +106,10 @@ func (r *reader) readPolicies(path string, from source) error {
 			rules, err := parsePolicy(data, r.setup.Policy)
 			for _, rule := range rules {
 				r.addRule(rule, from)
+				if asked := r.found.askedOf(rule); from == fromAdmin && len(asked) > 0 {
+					return fmt.Errorf("a rule lets %s run unasked, and outranks Turnpike's; "+
+						"remove it, or lower the agent's tools.exec", asked[0])
+				}
 			}
 			return err
 		}); err != nil {

@@ -98,9 +98,9 @@ func (s restrictingSettings) unsupported(setup backends.Setup) string {
 		return "security.disableYoloMode"
 	case full && s.Admin.SecureModeEnabled:
 		return "admin.secureModeEnabled"
-	case full && (isOn(s.Tools.Sandbox) || isOn(s.Sandbox)):
+	case hasShell(setup) && (isOn(s.Tools.Sandbox) || isOn(s.Sandbox)):
 		return "tools.sandbox"
-	case full && s.Security.ToolSandboxing:
+	case hasShell(setup) && s.Security.ToolSandboxing:
 		return "security.toolSandboxing"
 	case hasTools && s.Security.EnableConseca:
 		return "security.enableConseca"
@@ -128,7 +128,7 @@ func (r *reader) checkVariables() error {
 	}
 	const where = "the environment or Gemini's .env file"
 	switch {
-	case r.setup.Policy == backends.PolicyFull && isOn(backends.Getenv(env, "GEMINI_SANDBOX")):
+	case hasShell(r.setup) && isOn(backends.Getenv(env, "GEMINI_SANDBOX")):
 		return r.refuse("GEMINI_SANDBOX", where)
 	case clihome.HasTools(r.setup.Policy) && isOn(backends.Getenv(env, "GEMINI_RESTRICTED_MODE")):
 		return r.refuse("GEMINI_RESTRICTED_MODE", where)

@@ -22,6 +22,9 @@ var (
 	workspaceTools = []string{
 		"read_file", "read_many_files", "list_directory", "glob", "grep_search", "write_file", "replace",
 	}
+	editTools = []string{"write_file", "replace"}
+	// onePathTools give away nothing before Gemini has asked. A failed replace tells whether a file holds a text.
+	onePathTools = []string{"read_file", "list_directory", "write_file"}
 	// toolAliases holds the other names by which a model or a setting may know a tool.
 	toolAliases = map[string]string{
 		"search_file_content": "grep_search", "GrepTool": "grep_search", "RipGrepTool": "grep_search",
@@ -39,19 +42,39 @@ func CanonicalTool(name string) string {
 	return name
 }
 
+// IsMCP reports whether a tool is an MCP server's.
+func IsMCP(tool string) bool { return strings.HasPrefix(tool, mcpPrefix) }
+
 // Permits reports whether a policy has a tool on.
-func Permits(policy backends.Policy, tool string) bool {
-	if policy == backends.PolicyFull || strings.HasPrefix(tool, mcpPrefix) {
+func (s *Set) Permits(policy backends.Policy, tool string) bool {
+	if policy == backends.PolicyFull || IsMCP(tool) {
 		return true
 	}
-	return policy == backends.PolicyWorkspace && slices.Contains(workspaceTools, tool)
+	return policy == backends.PolicyWorkspace && slices.Contains(s.confinedTools(), tool)
 }
 
-// offerFor returns the tools that the model gets.
+// confinedTools returns the tools of PolicyWorkspace. The shell is among them only if each command is asked about.
+func (s *Set) confinedTools() []string {
+	tools := workspaceTools
+	if s.ChecksPaths {
+		tools = onePathTools
+	}
+	if s.ask != backends.AskNever {
+		return append(slices.Clip(tools), ShellTool)
+	}
+	return slices.Clone(tools)
+}
+
+// hasShell reports whether a setup lets the model run any command.
+func hasShell(setup backends.Setup) bool {
+	return setup.Policy == backends.PolicyFull || setup.Ask != backends.AskNever
+}
+
+// offerFor returns the tools that the model may get.
 func offerFor(setup backends.Setup) clisettings.Offer {
 	offer := clisettings.Offer{AllOwnTools: setup.Policy == backends.PolicyFull}
 	if setup.Policy == backends.PolicyWorkspace {
-		offer.Tools = slices.Clone(workspaceTools)
+		offer.Tools = (&Set{ask: setup.Ask}).confinedTools()
 	}
 	offer.AddServers(setup.MCP, MCPToolName)
 	return offer
