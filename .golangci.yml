@@ -74,6 +74,7 @@ linters:
             - github.com/turnpike/turnpike/transcript
             - github.com/turnpike/turnpike/backends
             - github.com/turnpike/turnpike/internal/clip
+            - github.com/turnpike/turnpike/internal/mcpsse
           deny: *ours
         backends-know-no-nats:
           list-mode: lax

@@ -6,6 +6,10 @@ type API struct {
 	BaseURL string
 	// Key is empty for a server that needs none, or to use the vendor's usual variable with the vendor's own URL.
 	Key string
+	// KeySource names the variable that Key came from, unless it is the entry's own.
+	KeySource string
+	// Problem, if set, says why this host cannot use the provider, such as a key that it lacks.
+	Problem string
 	// Headers go with every request, and may hold secrets.
 	Headers map[string]string
 	// Models are the names that listings show when the config has no allow-list.
@@ -14,7 +18,8 @@ type API struct {
 	MaxTokens map[string]int
 	// ContextWindows are the tokens that a request and its answer may take, by model, for a server that must be told.
 	ContextWindows map[string]int
-	// Abilities holds, by model, what the config says of a model that cannot be told from its name.
+	// Abilities holds, by model, what the config says of a model that cannot be told from its name. The entry ""
+	// is for the models that have none.
 	Abilities map[string]Abilities
 }
 

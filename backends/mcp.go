@@ -16,6 +16,8 @@ type MCPServer struct {
 	Headers map[string]string
 	// SSE selects the older event-stream transport for URL.
 	SSE bool
+	// TransportUnknown says that the config names no transport for URL. The worker then asks the server, and sets SSE.
+	TransportUnknown bool
 	// Tools is set only for the bridge, whose tools the worker knows in advance.
 	Tools []BridgeTool
 }

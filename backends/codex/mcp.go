@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/mcpsse"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -51,12 +52,10 @@ func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
 			continue
 		}
 		switch {
-		case server.SSE:
-			stream.LackServer(server.Name, "Codex does not speak SSE, and needs its streamable HTTP URL")
 		case server.Name == backends.CallerName && len(s.setup.Functions) > 0:
 			stream.LackServer(server.Name, "its name is taken by the functions of the request")
 		default:
-			servers[server.Name] = s.describe(server)
+			servers[server.Name] = s.describe(mcpsse.Relayed(server, s.plan.Launch.Host.Env))
 		}
 	}
 	for {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/mcpsse"
 	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -21,6 +22,7 @@ var (
 // addCodexMCP overrides one server at a time, which leaves the others of config.toml in place.
 func (c *command) addCodexMCP(servers []backends.MCPServer) error {
 	for _, server := range servers {
+		server = mcpsse.Relayed(server, c.launch.Host.Env)
 		if problem := codexServerProblem(server); problem != "" {
 			return backends.Reported(turn.ClassInvalid,
 				"%s cannot use the MCP server %.60q: %s", c.provider, server.Name, problem)
@@ -48,8 +50,6 @@ func codexServerProblem(server backends.MCPServer) string {
 	switch {
 	case !codexServerName().MatchString(server.Name):
 		return "rename it with letters, digits, _ and - alone"
-	case server.SSE:
-		return "Codex has no SSE transport; use the server's streamable HTTP address"
 	case err != nil:
 		return "its url is malformed; correct it"
 	case address.User != nil || backends.NamesSecret(address.RawQuery):

@@ -58,13 +58,16 @@ func (c doctorCommand) Run(in *invocation) error {
 	ctx := in.interruptible()
 	cfg, err := app.LoadConfig(u.settings)
 	if err != nil {
-		u.add(severityProblem, "config", err.Error())
+		for fault := range strings.SplitSeq(err.Error(), "\n") {
+			u.add(severityProblem, "config", fault)
+		}
 		return program.Usage(errReported)
 	}
 	u.add(severityOK, "config", cmp.Or(cfg.Path, "no file; the bundled defaults apply"))
 	if len(cfg.Ignored) > 0 {
 		u.add(severityNote, "config", "ignored, since they are not Turnpike's: "+strings.Join(cfg.Ignored, ", "))
 	}
+	u.checkRoutes(cfg)
 	usable := u.checkBackends(ctx, cfg)
 	u.checkWorkspaces(cfg)
 	for _, problem := range executor.InspectAgents(u.settings, cfg) {
@@ -97,6 +100,20 @@ func (u *checkup) add(severity severity, subject, detail string) {
 		u.in.printJSON(check{Severity: severity, Subject: subject, Detail: detail})
 	} else {
 		u.in.printf("%-7s  %-18s  %s", severity, oneLine(subject), oneLine(detail))
+	}
+}
+
+// checkRoutes names the configured models that cannot run. That is a problem only for an agent that has no other.
+func (u *checkup) checkRoutes(cfg *config.Config) {
+	for _, skipped := range cfg.Skipped {
+		u.add(severityNote, "config", skipped)
+	}
+	for _, id := range cfg.AgentIDs() {
+		agent := cfg.Agents[id]
+		canRun := func(ref string) bool { return cfg.CheckRoute(agent, ref) == nil }
+		if len(agent.Chain) > 0 && !slices.ContainsFunc(agent.Chain, canRun) {
+			u.add(severityProblem, "agents", "none of the models of agent "+id+" can run; give it another")
+		}
 	}
 }
 
@@ -157,7 +174,7 @@ func namedModels(cfg *config.Config) []string {
 		models = append(models, cfg.Agents[id].Chain...)
 	}
 	for _, model := range cfg.Models {
-		models = append(models, model.Ref)
+		models = append(models, cfg.Agents[cfg.DefaultAgent].RunsAs(model.Ref))
 	}
 	return models
 }

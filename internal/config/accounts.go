@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -65,7 +64,7 @@ func (l *loader) readAccounts(accounts *document.Node) {
 			l.failf(node.Get("models"), "is empty; list the account's models, or remove this key to allow all")
 		}
 		for i, model := range entry.Models {
-			account.Models = AppendModel(account.Models, l.resolveModel(node.Get("models").Index(i), model))
+			account.Models = AppendModel(account.Models, l.resolveGrantedModel(node.Get("models").Index(i), model))
 		}
 		l.config.Accounts[node.Name] = account
 	}
@@ -88,13 +87,8 @@ func (l *loader) readAmount(node *document.Node, most int64, otherwise string) i
 
 // readTokens sets an unset variable aside as TokensErr, so that a worker can share the file without the secrets.
 func (l *loader) readTokens(list *document.Node) {
-	if l.decoder.Err != nil {
-		return
-	}
-	l.decodeTokens(list)
-	if errors.Is(l.decoder.Err, document.ErrUnset) {
-		l.config.Tokens, l.config.TokensErr = nil, l.decoder.Err
-		l.decoder.Err = nil
+	if lacking := l.readSecrets(func() { l.decodeTokens(list) }); lacking != nil {
+		l.config.Tokens, l.config.TokensErr = nil, lacking
 	}
 }
 

@@ -2,6 +2,8 @@ package config
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -11,75 +13,116 @@ import (
 	"github.com/turnpike/turnpike/internal/config/document"
 )
 
-// apiModel is an entry of models.providers.<id>.models.
-type apiModel struct {
-	ID            string         `json:"id"`
-	MaxTokens     int            `json:"maxTokens"`
-	ContextWindow *document.Node `json:"contextWindow"`
-	ContextTokens *document.Node `json:"contextTokens"`
-	Params        *document.Node `json:"params"`
-	Runtime       *document.Node `json:"agentRuntime"`
+// addAPIs adds the entries of models.providers to the known backends, and the built-in providers that the file relies
+// on. clis is cliBackends, whose ids are taken.
+func (l *loader) addAPIs(known map[string]backends.Backend, apis, clis *document.Node) {
+	entries := slices.Clone(l.decoder.Members(apis))
+	for _, id := range l.namedBuiltIns() {
+		hasID := func(entry *document.Node) bool { return strings.EqualFold(entry.Name, id) }
+		isTaken := !isBundledAPI(id) && (known[id].ID != "" || slices.ContainsFunc(clis.Children(), hasID))
+		if !isTaken && !slices.ContainsFunc(entries, hasID) {
+			entries = append(entries, apis.Get(id))
+		}
+	}
+	for _, node := range entries {
+		id := strings.ToLower(node.Name)
+		protocol, address, unserved := l.readEndpoint(node)
+		switch {
+		case unserved == "" && known[id].ID != "" && !isBundledAPI(id):
+			l.failf(node,
+				"a backend already has this id; adjust it under agents.defaults.cliBackends, or choose another id")
+		case unserved == "":
+			known[id] = l.readAPI(node, protocol, address, known[id].Models)
+		default:
+			l.decoder.Ignore(node)
+			l.config.unserved[id] = unserved
+			if isBundledAPI(id) {
+				delete(known, id) // The file sends this provider's turns elsewhere, so they must not go to the vendor.
+			}
+		}
+	}
 }
 
-// readAPI reads an entry of models.providers, given the registered backend with the same id if there is one. An entry
-// that Turnpike cannot serve is ignored and is not usable, so its provider stays unknown.
-func (l *loader) readAPI(node *document.Node, registered backends.Backend) (backend backends.Backend, usable bool) {
-	var entry struct {
-		API     *document.Node    `json:"api"`
-		BaseURL string            `json:"baseUrl"`
-		Key     string            `json:"apiKey"`
-		Headers map[string]string `json:"headers"`
-		Models  []apiModel        `json:"models"`
-		Runtime *document.Node    `json:"agentRuntime"`
-	}
-	protocol := "openai-completions"
-	if strings.EqualFold(node.Name, "anthropic") {
-		protocol = "anthropic-messages"
-	}
-	l.decoder.Strict(node.Get("api"), &protocol)
+// readEndpoint returns an entry's protocol and address, or else why Turnpike cannot serve it.
+func (l *loader) readEndpoint(node *document.Node) (protocol, address, unserved string) {
+	builtIn, google := builtInAPIs[strings.ToLower(node.Name)], builtInAPIs["google"]
 	protocols := bundled.Protocols()
-	if !slices.Contains(protocols, protocol) && !document.Misspelt(protocol, protocols) {
-		l.decoder.Ignore(node)
-		return backend, false
-	}
-	l.checkOneOf(node.Get("api"), protocol, protocols...)
-	l.decoder.Shared(node, &entry)
-	l.refuseRuntime(entry.Runtime)
-
-	id := l.checkID(node, node.Name)
-	// The two bundled API providers know their own address, and an entry may adjust them.
-	isBundled := id == "anthropic" || id == "openai"
-	switch {
-	case registered.ID != "" && !isBundled:
-		l.failf(node,
-			"a backend already has this id; adjust it under agents.defaults.cliBackends, or choose another id")
-	case entry.BaseURL == "" && !isBundled && !entry.API.Present():
-		// The entry relies on an address that is built into OpenClaw. A guess could send its key to another vendor.
-		l.decoder.Ignore(node)
-		return backend, false
-	case entry.BaseURL != "" || !isBundled:
-		l.checkURL(node.Get("baseUrl"), entry.BaseURL)
-	}
-	api := backends.API{
-		BaseURL: entry.BaseURL, Key: entry.Key, Headers: entry.Headers,
-		MaxTokens: map[string]int{}, ContextWindows: map[string]int{},
-	}
-	for i, model := range entry.Models {
-		l.refuseRuntime(model.Runtime)
-		if err := checkModelName(model.ID); err != nil {
-			l.failf(node.Get("models").Index(i).Get("id"), "%w", err)
+	l.decoder.Strict(node.Get("api"), &protocol)
+	if protocol != "" && protocol != googleProtocol && !slices.Contains(protocols, protocol) {
+		if document.Misspelt(protocol, protocols) {
+			l.checkOneOf(node.Get("api"), protocol, protocols...)
 		}
-		api.Models = append(api.Models, model.ID)
-		api.MaxTokens[model.ID] = model.MaxTokens
-		api.ContextWindows[model.ID] = l.readContextWindow(protocol, model)
+		return "", "", fmt.Sprintf("Turnpike does not speak its api, %.40q", protocol)
 	}
+	l.decoder.Strict(node.Get("baseUrl"), &address)
+	isOwn := address == "" || strings.TrimRight(address, "/") == builtIn.url
+	switch {
+	case (protocol == "" || protocol == googleProtocol) && google.owns(cmp.Or(address, builtIn.url)):
+		return chatProtocol, google.url, ""
+	case protocol == googleProtocol:
+		return "", "", "Turnpike speaks its api only to Google's own address"
+	case protocol == "" && address == "" && builtIn.url == "":
+		for _, key := range node.Children() {
+			if key.Name != "baseUrl" && document.Misspelt(key.Name, []string{"baseUrl"}) {
+				l.failf(key, `unknown key; did you mean "baseUrl"?`)
+			}
+		}
+		// The entry relies on an address that only OpenClaw knows. A guess could send its key to another vendor.
+		return "", "", "its entry in models.providers has no baseUrl"
+	case protocol == "" && (isOwn || strings.EqualFold(node.Name, "anthropic")):
+		protocol = builtIn.protocol
+	}
+	protocol = cmp.Or(protocol, chatProtocol)
+	if address == "" && builtIn.speaks(protocol) {
+		address = builtIn.url
+	}
+	l.checkURL(node.Get("baseUrl"), address)
+	return protocol, address, ""
+}
+
+// readAPI reads the rest of an entry of models.providers, which may be absent for a built-in provider.
+func (l *loader) readAPI(node *document.Node, protocol, address string, usualModels []string) backends.Backend {
+	var entry struct {
+		API        *document.Node `json:"api"`
+		BaseURL    *document.Node `json:"baseUrl"`
+		Key        *document.Node `json:"apiKey"`
+		Headers    *document.Node `json:"headers"`
+		AuthHeader bool           `json:"authHeader"`
+		Models     []apiModel     `json:"models"`
+		Compat     compat         `json:"compat"`
+		Runtime    *document.Node `json:"agentRuntime"`
+	}
+	l.decoder.Shared(node, &entry)
+	id := l.checkID(node, node.Name)
+	api := backends.API{BaseURL: address}
+
+	// A secret that this host lacks costs only this provider. Another worker may have it, and a dispatcher needs none.
+	lacking := l.readSecrets(func() {
+		l.decoder.Strict(entry.Key, &api.Key)
+		l.decoder.Strict(entry.Headers, &api.Headers)
+	})
+	if lacking != nil {
+		api.Problem = strings.ReplaceAll(lacking.Error(), "\n", "; ")
+	}
+	// OpenClaw's set-up writes the usual variable's bare name to mean its value.
+	if slices.Contains(builtInAPIs[id].keys, strings.TrimPrefix(api.Key, "env:")) {
+		api.Key = ""
+	}
+	l.addUsualKey(id, &api)
+	if entry.AuthHeader && protocol == messagesProtocol && api.Key != "" {
+		headers := map[string]string{"Authorization": "Bearer " + strings.TrimSpace(api.Key)}
+		maps.Copy(headers, api.Headers)
+		api.Headers = headers
+	}
+	l.addModels(&api, node, protocol, entry.Models, entry.Compat)
 	if api.Models == nil {
-		api.Models = registered.Models
+		api.Models = usualModels
 	}
-	if l.decoder.Err != nil {
-		return backend, false
+	backend := bundled.ConstructorFor(protocol)(id, api)
+	if builtIn := builtInAPIs[id]; builtIn.owns(address) {
+		backend.Defaults.ModelAliases = builtIn.modelAliases
 	}
-	return bundled.ConstructorFor(protocol)(id, api), true
+	return backend
 }
 
 func (l *loader) checkURL(at *document.Node, address string) {
@@ -87,27 +130,4 @@ func (l *loader) checkURL(at *document.Node, address string) {
 	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		l.failf(at, "must be a URL that starts with http:// or https://")
 	}
-}
-
-// readContextWindow returns a model's context window, or 0. Only Ollama has to be told the window, so for the other
-// protocols these keys are ignored.
-func (l *loader) readContextWindow(protocol string, model apiModel) int {
-	if protocol != "ollama" {
-		for _, node := range []*document.Node{model.ContextWindow, model.ContextTokens, model.Params} {
-			if node.Present() {
-				l.decoder.Ignore(node)
-			}
-		}
-		return 0
-	}
-	// contextWindow counts last, because in an OpenClaw config it is often the model's maximum, while the other two
-	// keys say what the host has memory for.
-	var params struct {
-		Window int `json:"num_ctx"`
-	}
-	var tokens, window int
-	l.decoder.Shared(model.Params, &params)
-	l.decoder.Strict(model.ContextTokens, &tokens)
-	l.decoder.Strict(model.ContextWindow, &window)
-	return cmp.Or(params.Window, tokens, window)
 }

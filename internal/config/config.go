@@ -26,7 +26,8 @@ type Config struct {
 	// Agents always holds DefaultAgent.
 	Agents       map[string]Agent
 	DefaultAgent string
-	// Models is the allow-list, in the file's order. When it is empty, any model of a known provider may be used.
+	// Models is agents.defaults.models, in the file's order. Unless it is empty, it is the allow-list of each agent that
+	// has no modelPolicy.
 	Models   []Model
 	Accounts map[string]Account
 	// Tokens is empty if TokensErr is set.
@@ -44,8 +45,12 @@ type Config struct {
 	SecretValues []string
 	// Ignored lists the file's keys that have no effect here: mostly sections that are not Turnpike's.
 	Ignored []string
+	// Skipped says, for each model in an agent's chain that cannot run, why not.
+	Skipped []string
 
-	root *document.Node
+	// unserved says, by id, why an entry of models.providers gave no provider.
+	unserved map[string]string
+	root     *document.Node
 	// toolSources says, by provider, why it may use tools whatever an agent's policy says.
 	toolSources map[string]ToolSource
 }
@@ -67,8 +72,11 @@ type Agent struct {
 	ID string
 	// Workspace is absolute, or empty for a private folder under the data folder.
 	Workspace string
-	// Chain is the primary model and its fallbacks, as provider/model. It may be empty.
+	// Chain is the primary model and its fallbacks, as provider/model. It may be empty, and may hold models that cannot
+	// run: see CheckRoute.
 	Chain []string
+	// ModelPolicy is modelPolicy.allow. Unless it is nil, it takes the place of the allow-list. If empty, it allows all.
+	ModelPolicy []string
 	// Policy holds when nobody can be asked. Ask says which calls are put to a person when someone can, and Allow,
 	// unless nil, lists the only commands that run unasked. policy.ToolsOf makes a turn's tools of the three.
 	Policy backends.Policy
@@ -84,6 +92,8 @@ type Agent struct {
 	// FileChars limits how much of one workspace file goes into the system prompt, and TotalChars how much of all of
 	// them together.
 	FileChars, TotalChars int
+
+	runtimes runtimes
 }
 
 // Model is an entry of the allow-list.
@@ -138,6 +148,7 @@ type MCP struct {
 	Servers []backends.MCPServer
 	// ConversationTools gives the model the bridge's history and status tools.
 	ConversationTools bool
-	// SessionIdle is how long an idle CLI process keeps its MCP servers. With 0, only TURNPIKE_WARM_IDLE limits that.
-	SessionIdle time.Duration
+
+	// sessionIdle is 0 unless the file sets it.
+	sessionIdle time.Duration
 }

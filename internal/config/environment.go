@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"os"
 	"regexp"
 	"slices"
@@ -47,7 +46,7 @@ func (c *Config) HostEnv(environ []string) []string {
 }
 
 // variableLookup returns the function that gives ${NAME} its value: from the environment, or else from the file's env
-// section. That section serves only these references, and no child inherits it.
+// section. That section serves only these references and the API providers' usual keys. No child inherits it.
 func (l *loader) variableLookup(section *document.Node) func(string) string {
 	if shell := section.Get("shellEnv"); shell.Present() {
 		l.decoder.Ignore(shell)
@@ -61,9 +60,32 @@ func (l *loader) variableLookup(section *document.Node) func(string) string {
 				inline.Strict(node, &value)
 			}
 		}
-		l.decoder.Err = cmp.Or(l.decoder.Err, inline.Err)
+		l.decoder.Adopt(&inline)
 		return value
 	}
+}
+
+// readSecrets runs read. If its only errors are of secrets that this process lacks, they are returned and do not fail
+// the load.
+func (l *loader) readSecrets(read func()) (lacking error) {
+	outer := l.decoder
+	l.decoder = document.Decoder{Getenv: outer.Getenv}
+	read()
+	if l.decoder.OnlyLacksSecrets() {
+		lacking = l.decoder.Err()
+	} else {
+		outer.Adopt(&l.decoder)
+	}
+	l.decoder = outer
+	return lacking
+}
+
+// lookUp returns the value of a variable that the file does not refer to, and that may therefore be unset.
+func (l *loader) lookUp(name string) (value string) {
+	if l.readSecrets(func() { value = l.decoder.Getenv(name) }) != nil {
+		return ""
+	}
+	return value
 }
 
 // checkVariables refuses the keys of an env object that no environment can hold.

@@ -21,8 +21,10 @@ func (c *Config) Fingerprint(provider string) string {
 	for _, api := range decoder.Members(c.root.Get("models", "providers")) {
 		if strings.EqualFold(api.Name, provider) {
 			api.WriteValue(hash)
-			c.root.Get("env").WriteValue(hash) // The entry's variables may take their values from here.
 		}
+	}
+	if driver := c.Providers[provider].Driver; driver != nil && driver.Traits().TakesHistory {
+		c.root.Get("env").WriteValue(hash) // An API provider's key may come from here.
 	}
 	return hex.EncodeToString(hash.Sum(nil))
 }

@@ -17,8 +17,8 @@ import (
 )
 
 // Load reads the config file at path, and merges it over the defaults of the registered backends. An empty path means
-// that there is no file. If two registered backends have the same id, the later one is used. An error in the file
-// starts with its name, line and key.
+// that there is no file. If two registered backends have the same id, the later one is used. The error has a line for
+// each fault in the file, which starts with the file's name, the line and the key.
 func Load(path string, registered []backends.Backend) (*Config, error) {
 	found := readConfig(path, registered, document.Read)
 	return found.config, found.err
@@ -46,10 +46,10 @@ func readConfig(path string, registered []backends.Backend, read readDocument) *
 }
 
 func build(path string, root *document.Node, registered []backends.Backend) (*Config, error) {
-	l := loader{config: &Config{Path: path, root: root}}
+	l := loader{config: &Config{Path: path, root: root, unserved: map[string]string{}}}
 	l.read(root, registered)
-	if l.decoder.Err != nil {
-		return nil, l.decoder.Err
+	if err := l.decoder.Err(); err != nil {
+		return nil, err
 	}
 	l.config.Secrets = secretVariables(root)
 	l.config.SecretValues = l.secretValues(root)
@@ -58,10 +58,12 @@ func build(path string, root *document.Node, registered []backends.Backend) (*Co
 }
 
 // loader builds a Config section by section. Its methods record an error and go on, so that they need not check each
-// step. Load returns the first error, and throws the config away.
+// step. Load then returns the errors, and throws the config away.
 type loader struct {
 	decoder document.Decoder
 	config  *Config
+	// runtimes are the choices of agentRuntime that hold for every agent.
+	runtimes runtimes
 }
 
 // failf records an error at a place in the file.
@@ -75,6 +77,7 @@ func (l *loader) read(root *document.Node, registered []backends.Backend) {
 		Agents struct {
 			Defaults *document.Node   `json:"defaults"`
 			List     []*document.Node `json:"list"`
+			Entries  *document.Node   `json:"entries"`
 		} `json:"agents"`
 		Models struct {
 			Providers *document.Node `json:"providers"`
@@ -93,7 +96,6 @@ func (l *loader) read(root *document.Node, registered []backends.Backend) {
 	var defaults struct {
 		agentKeys
 		Backends *document.Node `json:"cliBackends"`
-		Models   *document.Node `json:"models"`
 	}
 	l.refuseMisplaced(root)
 	l.decoder.Shared(root, &file)
@@ -101,9 +103,10 @@ func (l *loader) read(root *document.Node, registered []backends.Backend) {
 	l.decoder.Shared(file.Agents.Defaults, &defaults)
 
 	l.readProviders(registered, file.Models.Providers, defaults.Backends)
+	l.readProviderRuntimes(file.Models.Providers)
 	l.readAllowList(defaults.Models)
 	l.readMCP(file.MCP)
-	l.readAgents(file.Agents.Defaults, defaults.agentKeys, file.Tools, file.Agents.List)
+	l.readAgents(file.Agents.Defaults, defaults.agentKeys, file.Tools, l.readAgentList(file.Agents.List, file.Agents.Entries))
 	l.readAccounts(file.Accounts)
 	l.readTokens(file.Auth.Tokens)
 	l.readReset(file.Session)
@@ -115,7 +118,8 @@ func (l *loader) refuseMisplaced(root *document.Node) {
 	for _, key := range []struct{ wrong, right string }{
 		{"cliBackends", "agents.defaults.cliBackends"},
 		{"agents.cliBackends", "agents.defaults.cliBackends"},
-		{"agents.entries", "agents.list, as [{id, ...}]"},
+		{"agents.modelPolicy", "agents.defaults.modelPolicy"},
+		{"modelPolicy", "agents.defaults.modelPolicy"},
 		{"agents.model", "agents.defaults.model"},
 		{"agents.models", "agents.defaults.models"},
 		{"agents.defaults.fallbacks", "agents.defaults.model.fallbacks"},
@@ -170,9 +174,10 @@ func (l *loader) checkOneOf(at *document.Node, value string, words ...string) {
 	}
 }
 
+const century = 100 * 365 * 24 * time.Hour
+
 // duration returns count units, and refuses a count so large that it might overflow.
 func (l *loader) duration(at *document.Node, count int, unit time.Duration) time.Duration {
-	const century = 100 * 365 * 24 * time.Hour
 	if time.Duration(count) > century/unit {
 		l.failf(at, "is more than 100 years; check the unit")
 	}

@@ -33,7 +33,7 @@ func TestNoFileGivesOneTextOnlyAgent(t *testing.T) {
 	check.Equal(t, c.Agents[c.DefaultAgent], config.Agent{
 		ID: "main", Policy: backends.PolicyDeny, FileChars: 12_000, TotalChars: 60_000,
 	})
-	check.Equal(t, c.MCP.SessionIdle, 10*time.Minute)
+	check.Equal(t, c.MCP.SessionIdle(time.Hour), 10*time.Minute)
 	check.Equal(t, policy.Digest(load(t, "// nothing yet\n")), policy.Digest(c))
 	_, err = loadFile(filepath.Join(t.TempDir(), "missing.json5"))
 	check.Mentions(t, err, "missing.json5", "TURNPIKE_CONFIG")
@@ -59,7 +59,7 @@ func TestTheSpecificationsExamplesLoadAsWritten(t *testing.T) {
 }
 
 func TestTheManualsExamplesLoad(t *testing.T) {
-	for _, page := range []string{"configuration.md", "agents.md"} {
+	for _, page := range []string{"configuration.md", "agents.md", "openclaw.md", "api-providers.md"} {
 		text, err := os.ReadFile("../../docs/" + page)
 		check.Must(t, err)
 		for _, variable := range regexp.MustCompile(`\$\{(\w+)\}`).FindAllStringSubmatch(string(text), -1) {
@@ -89,16 +89,18 @@ func TestABrokenConfigNamesLineKeyAndFix(t *testing.T) {
 		{defaults("cliBackends: {x: {}, X: {}}"), "given twice"},
 		{defaults("cliBackend: {}"), `did you mean "cliBackends"?`},
 		{defaults("model: 'claud-cli/opus'"), `did you mean "claude-cli"?`},
-		{defaults("model: 'opus'"), "not written provider/model"},
 		{defaults("model: {fallbacks: ['echo-cli/a']}"), "need a primary"},
-		{defaults("model: 'echo-cli/a', models: {'openai/b':{}}"), "not in agents.defaults.models"},
-		{defaults("models: {'openai/b': {agentRuntime: {}}}"), "agentRuntime: "},
-		{defaults("modelPolicy: {allow: []}"), "modelPolicy: "},
+		{defaults("models: {'openai/b': {agentRuntime: {id: 'codx-cli'}}}"), `did you mean "codex-cli"?`},
+		{defaults("modelPolicy: {deny: ['openai/*']}"), "modelPolicy.deny: unknown key"},
 		{defaults("thinkingDefault: 'hard'"), "thinkingDefault: "},
 		{defaults("timeoutSeconds: 1e15"), "check the unit"},
 		{defaults("tools: {}"), "move it to tools"},
-		{defaults("model: 'groq/llama'"), "give this one a baseUrl under models.providers"},
-		{"{\nagents: {entries: {main: {}}}}", "move it to agents.list"},
+		{"{\nagents: {entries: {main: {}}, list: [{id: 'a'}]}}", "agents.list names agents too"},
+		{"{\nagents: {entries: {a: {id: 'b'}}}}", "key is its id"},
+		{"{\nmcp: {servers: {Caller: {command: 'a'}}}}", "a caller's functions"},
+		{"{\nmodels: {providers: {local: {baseURL: 'http://127.0.0.1'}}}}", `did you mean "baseUrl"?`},
+		{"{\nmodels: {providers: {openai: {compat: {maxTokensField: 'max'}}}}}", "maxTokensField: "},
+		{"{\naccounts: {web: {models: ['nobody/m']}}}", "unknown provider"},
 		{"{\nskills: {entries: {a: {apiKey: {source: 'exec', id: 'a'}}}}}", `the source "exec" cannot be read`},
 		{"{\ncliBackends: {}}", "move it to agents.defaults.cliBackends"},
 		{"{\ntools: {exec: {security: 'ful'}}}", `did you mean "full"?`},
@@ -141,13 +143,13 @@ func TestAnOpenClawFileLoadsAndItsOtherSectionsAreListed(t *testing.T) {
 	c := load(t, `{
 		acp: {}, channels: {telegram: {botToken: "${UNSET_BOT_TOKEN}"}}, hooks: {$include: "missing.json5"},
 		auth: {profiles: {}}, tools: {profile: "messaging"},
-		models: {providers: {google: {api: "google-generative-ai", apiKey: "${UNSET_KEY}"}, groq: {apiKey: "k"}}},
-		agents: {defaults: {heartbeat: {}, sandbox: {mode: "all"}, models: {"google/gemini": {}}}},
+		models: {providers: {aws: {api: "bedrock-converse-stream", apiKey: "${UNSET_KEY}"}, qwen: {apiKey: "k"}}},
+		agents: {defaults: {heartbeat: {}, sandbox: {mode: "all"}, models: {"aws/nova": {}}}},
 		mcp: {servers: {off: {enabled: false, url: "${UNSET_URL}"}}},
 	}`)
 	check.Equal(t, c.Ignored, []string{
-		"acp", "agents.defaults.heartbeat", `agents.defaults.models["google/gemini"]`, "agents.defaults.sandbox",
-		"auth.profiles", "channels", "hooks", "models.providers.google", "models.providers.groq", "tools.profile",
+		"acp", "agents.defaults.heartbeat", `agents.defaults.models["aws/nova"]`, "agents.defaults.sandbox",
+		"auth.profiles", "channels", "hooks", "models.providers.aws", "models.providers.qwen", "tools.profile",
 	})
 	check.Equal(t, len(policy.Catalog(c, "default").Models), 0)
 	check.Equal(t, []bool{c.Truthy("channels.telegram"), c.Truthy("channels.slack")}, []bool{true, false})

@@ -12,14 +12,17 @@ import (
 )
 
 func (l *loader) readMCP(node *document.Node) {
-	section := struct {
+	var section struct {
 		Servers           *document.Node `json:"servers"`
 		ConversationTools bool           `json:"conversationTools"`
-		IdleMs            int            `json:"sessionIdleTtlMs"`
-	}{IdleMs: int(10 * time.Minute / time.Millisecond)}
+		IdleMs            *int           `json:"sessionIdleTtlMs"`
+	}
 	l.decoder.Shared(node, &section)
 	l.config.MCP.ConversationTools = section.ConversationTools
-	l.config.MCP.SessionIdle = l.duration(node.Get("sessionIdleTtlMs"), section.IdleMs, time.Millisecond)
+	if section.IdleMs != nil {
+		idle := l.duration(node.Get("sessionIdleTtlMs"), *section.IdleMs, time.Millisecond)
+		l.config.MCP.sessionIdle = cmp.Or(idle, century)
+	}
 	for _, entry := range l.decoder.Members(section.Servers) {
 		server, enabled := l.readServer(entry)
 		if enabled {
@@ -29,6 +32,12 @@ func (l *loader) readMCP(node *document.Node) {
 	slices.SortFunc(l.config.MCP.Servers, func(a, b backends.MCPServer) int {
 		return strings.Compare(a.Name, b.Name)
 	})
+}
+
+// SessionIdle returns how long an idle CLI process that has MCP servers is kept, given how long any other is.
+func (m MCP) SessionIdle(warmIdle time.Duration) time.Duration {
+	const byDefault = 10 * time.Minute
+	return cmp.Or(m.sessionIdle, min(byDefault, warmIdle))
 }
 
 // ParseMCPFile reads a workspace's .mcp.json. It returns the enabled servers, and an error for each broken one.
@@ -48,14 +57,14 @@ func ParseMCPFile(
 		outer.Failf(file.Servers, "is missing; put the servers under this key")
 	}
 	entries := outer.Members(file.Servers)
-	if outer.Err != nil {
-		return nil, []error{outer.Err}
+	if err := outer.Err(); err != nil {
+		return nil, []error{err}
 	}
 	for _, entry := range entries {
 		l := loader{decoder: document.Decoder{Getenv: getenv}}
 		server, enabled := l.readServer(entry)
-		if l.decoder.Err != nil {
-			problems = append(problems, l.decoder.Err)
+		if err := l.decoder.Err(); err != nil {
+			problems = append(problems, err)
 		} else if enabled {
 			servers = append(servers, server)
 		}
@@ -103,9 +112,11 @@ func (l *loader) readServer(node *document.Node) (server backends.MCPServer, ena
 		l.failf(node, "a server's name is 1 to 64 letters, digits, _ and -, starting with a letter or digit")
 	case strings.EqualFold(node.Name, backends.BridgeName):
 		l.failf(node, "Turnpike's own bridge has this name; choose another")
-	case (entry.Command == "") == (entry.URL == ""):
+	case strings.EqualFold(node.Name, backends.CallerName):
+		l.failf(node, "the server that offers a caller's functions has this name; choose another")
+	case node.Get("command").Truthy() == node.Get("url").Truthy():
 		l.failf(node, "give either a command or a url")
-	case entry.URL != "":
+	case node.Get("url").Truthy():
 		l.checkURL(node.Get("url"), entry.URL)
 		transports = []string{"streamable-http", "http", "sse"}
 	}
@@ -121,5 +132,6 @@ func (l *loader) readServer(node *document.Node) (server backends.MCPServer, ena
 		Name: node.Name, Command: l.resolveCommand(node.Get("command"), entry.Command),
 		Args: entry.Args, Env: entry.Env,
 		URL: entry.URL, Headers: entry.Headers, SSE: cmp.Or(entry.Transport, entry.Type) == "sse",
+		TransportUnknown: entry.URL != "" && entry.Transport == "" && entry.Type == "",
 	}, true
 }

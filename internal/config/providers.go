@@ -23,12 +23,7 @@ func (l *loader) readProviders(registered []backends.Backend, apis, entries *doc
 		}
 		known[backend.ID] = backend
 	}
-	for _, node := range l.decoder.Members(apis) {
-		backend, usable := l.readAPI(node, known[strings.ToLower(node.Name)])
-		if usable {
-			known[backend.ID] = backend
-		}
-	}
+	l.addAPIs(known, apis, entries)
 
 	// cliCommands holds the commands, such as claude, that are known to have tools. Only their own drivers can turn
 	// those tools off.
@@ -85,11 +80,4 @@ func (l *loader) readBackend(node *document.Node, backend backends.Backend, cliC
 	}
 	l.config.Providers[backend.ID] = provider
 	l.config.toolSources[backend.ID] = toolSourceOf(provider, entry, cliCommands)
-}
-
-func (l *loader) refuseRuntime(node *document.Node) {
-	if node.Present() {
-		l.failf(node, "Turnpike has no runtimes to choose from; "+
-			"remove this key and name the CLI in the model, as in claude-cli/opus")
-	}
 }

@@ -160,7 +160,7 @@ func (a *attempt) prepare(ctx context.Context) (err error) {
 	if err := a.checkRequest(ctx); err != nil {
 		return err
 	}
-	return a.addSetup(agent)
+	return a.addSetup(ctx, agent)
 }
 
 // runSession gets the answer from a process of the pool, in the chosen session.

@@ -82,14 +82,15 @@ func (e *executor) mayAct(current *snapshot, entry lanes.Entry, provider *provid
 }
 
 // addSetup gives the job its model, system prompt, workspace and tools.
-func (a *attempt) addSetup(agent config.Agent) error {
+func (a *attempt) addSetup(ctx context.Context, agent config.Agent) error {
 	e, job := a.executor, &a.job
 	_, model := turn.SplitModel(a.entry.Turn.Model)
 	assembled := e.agentContext(a.snapshot, a.entry, a.provider, agent, a.request.System)
 	job.Setup = backends.Setup{
 		Model: a.provider.resolved.Config.Model(model), Think: cmp.Or(a.request.Think, a.state.Think, agent.Think),
 		Workspace: workspaceOf(e.settings, agent),
-		System:    assembled.System, Skills: assembled.Skills, MCP: assembled.MCP, Env: assembled.Env,
+		System:    assembled.System, Skills: assembled.Skills, Env: assembled.Env,
+		MCP: a.snapshot.transports.Resolve(ctx, assembled.MCP),
 	}
 	if !a.compact {
 		job.Setup.Options = a.provider.traits().OptionsFor(a.request)
@@ -109,7 +110,7 @@ func (a *attempt) addSetup(agent config.Agent) error {
 		slices.SortFunc(job.Setup.MCP, func(a, b backends.MCPServer) int { return cmp.Compare(a.Name, b.Name) })
 	}
 	if len(job.Setup.MCP) > 0 {
-		job.Idle = a.snapshot.config.MCP.SessionIdle
+		job.Idle = a.snapshot.config.MCP.SessionIdle(e.settings.WarmIdle)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/mcpsse"
 	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/lanes"
@@ -25,6 +26,8 @@ type snapshot struct {
 	digest    string
 	widths    map[string]int
 	assembler *agentcontext.Assembler
+	// transports starts empty with each config, so that a reload finds a server that has changed its transport.
+	transports *mcpsse.Detector
 	// providerIDs has the keys of providers in order.
 	providerIDs []string
 	providers   map[string]*provider
@@ -49,7 +52,7 @@ func (e *executor) newSnapshot(cfg *config.Config, before *snapshot) (*snapshot,
 	}
 	next := &snapshot{
 		config: cfg, digest: policy.Digest(cfg), widths: policy.LaneWidths(cfg),
-		assembler:   agentcontext.New(cfg, os.Environ(), e.log),
+		assembler: agentcontext.New(cfg, os.Environ(), e.log), transports: &mcpsse.Detector{},
 		providerIDs: ids, providers: map[string]*provider{}, pinned: pinnedTo(e.settings.WorkerName, cfg),
 	}
 	host := e.host

@@ -3,6 +3,7 @@ package policy
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/turn"
@@ -18,16 +19,19 @@ func Catalog(c *config.Config, account string) turn.Catalog {
 			catalog.Agents = append(catalog.Agents, id)
 		}
 	}
-	usable := func(agent, ref string) bool {
-		return checkModel(c, account, c.Agents[agent], ref, Mode{}) == nil
-	}
-	for _, ref := range allowedModels(c, account) {
-		if slices.ContainsFunc(catalog.Agents, func(agent string) bool { return usable(agent, ref) }) {
-			catalog.Models = append(catalog.Models, turn.Model{Ref: ref, Alias: aliasOf(c, ref)})
+	defaultAgent := c.Agents[c.DefaultAgent]
+	listed := map[string]bool{}
+	for _, id := range catalog.Agents {
+		agent := c.Agents[id]
+		for _, ref := range allowedModels(c, account, agent) {
+			if !listed[strings.ToLower(ref)] && checkRoute(c, account, agent, ref, Mode{}) == nil {
+				listed[strings.ToLower(ref)] = true
+				catalog.Models = append(catalog.Models, turn.Model{Ref: ref, Alias: aliasOf(c, agent, ref)})
+			}
 		}
 	}
-	for _, ref := range c.Agents[c.DefaultAgent].Chain {
-		if usable(c.DefaultAgent, ref) {
+	for _, ref := range defaultAgent.Chain {
+		if checkRoute(c, account, defaultAgent, ref, Mode{}) == nil {
 			catalog.Default = ref
 			break
 		}
@@ -35,18 +39,18 @@ func Catalog(c *config.Config, account string) turn.Catalog {
 	return catalog
 }
 
-func aliasOf(c *config.Config, ref string) string {
+func aliasOf(c *config.Config, agent config.Agent, ref string) string {
 	for _, model := range c.Models {
-		if model.Ref == ref {
+		if model.Alias != "" && agent.RunsAs(model.Ref) == ref {
 			return model.Alias
 		}
 	}
 	return ""
 }
 
-// allowedModels lists the models that are known by name and that the account is allowed. Those that the config file
-// names come first, and then those that the backends name.
-func allowedModels(c *config.Config, account string) []string {
+// allowedModels lists the models that are known by name and that the account is allowed with the agent. Those that the
+// config file names come first, and then those that the backends name.
+func allowedModels(c *config.Config, account string, agent config.Agent) []string {
 	var named, refs []string
 	for _, model := range c.Models {
 		named = append(named, model.Ref)
@@ -54,6 +58,7 @@ func allowedModels(c *config.Config, account string) []string {
 	for _, id := range c.AgentIDs() {
 		named = append(named, c.Agents[id].Chain...)
 	}
+	named = append(named, agent.ModelPolicy...)
 	named = append(named, c.Accounts[account].Models...)
 	for _, id := range c.ProviderIDs() {
 		provider := c.Providers[id]
@@ -66,9 +71,9 @@ func allowedModels(c *config.Config, account string) []string {
 		}
 	}
 	for _, ref := range named {
-		_, known := c.Providers[turn.ProviderOf(ref)]
-		allowed := c.AllowsModel(ref) && c.Accounts[account].AllowsModel(ref)
-		if known && allowed && !config.IsWildcard(ref) {
+		ref = agent.RunsAs(ref)
+		allowed := c.AllowsModel(agent, ref) && isGranted(c, account, agent, ref)
+		if allowed && c.CheckRef(ref) == nil && !config.IsWildcard(ref) {
 			refs = config.AppendModel(refs, ref)
 		}
 	}

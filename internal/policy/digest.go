@@ -29,6 +29,9 @@ func Digest(c *config.Config) string {
 		if agent.Ask != "" || agent.Allow != nil {
 			fmt.Fprintln(hash, "ask", agent.Ask, agent.Allow != nil, len(agent.Allow))
 		}
+		if routing := agent.Routing(); routing != "" {
+			fmt.Fprintln(hash, "routing", routing)
+		}
 	}
 	byRef := func(a, b config.Model) int { return strings.Compare(a.Ref, b.Ref) }
 	for _, model := range slices.SortedFunc(slices.Values(c.Models), byRef) {

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/internal/config"
@@ -13,8 +14,8 @@ import (
 // Every error is a *turn.Refusal.
 //
 // A request that names no model, or names the agent's primary, gets the agent's fallbacks unless it has its own.
-// If the account may not use a model that the request names, the request is refused. If it may not use a model that
-// only the config names, that model is left out of the chain.
+// If the account may not use a model that the request names, the request is refused. A model that only the config
+// names is left out of the chain if the account may not use it, or if it cannot run.
 func Route(c *config.Config, account string, r turn.Request) (config.Agent, []string, error) {
 	agent, known := c.Agents[strings.ToLower(cmp.Or(r.Agent, c.DefaultAgent))]
 	if !known {
@@ -28,36 +29,39 @@ func Route(c *config.Config, account string, r turn.Request) (config.Agent, []st
 	return agent, chain, nil
 }
 
-func pickChain(c *config.Config, account string, agent config.Agent, r turn.Request) ([]string, error) {
-	agentPrimary := ""
-	if len(agent.Chain) > 0 {
-		agentPrimary = agent.Chain[0]
-	} else if r.Model == "" {
+func pickChain(c *config.Config, account string, agent config.Agent, r turn.Request) (chain []string, _ error) {
+	if len(agent.Chain) == 0 && r.Model == "" {
 		return nil, turn.Refuse(turn.CodeInvalid,
-			"no model was given, and agents.defaults.model names none; %s", suggestModels(c, account))
+			"no model was given, and agents.defaults.model names none; %s", suggestModels(c, account, agent))
 	}
-	primary, err := c.ParseRef(cmp.Or(r.Model, agentPrimary))
-	if err != nil {
-		return nil, err
-	}
-
-	var chain []string
-	mode := Mode{Stateless: r.Stateless, Approvals: r.Approvals}
-	primaryErr := checkModel(c, account, agent, primary, mode)
-	if primaryErr == nil {
-		chain = append(chain, primary)
-	} else if r.Model != "" {
-		return nil, primaryErr
-	}
-	if r.Fallbacks == nil && strings.EqualFold(primary, agentPrimary) {
-		for _, ref := range agent.Chain[1:] {
-			if checkModel(c, account, agent, ref, mode) == nil {
-				chain = config.AppendModel(chain, ref)
+	configured, mode := agent.Chain, Mode{Stateless: r.Stateless, Approvals: r.Approvals}
+	if r.Model != "" {
+		named, err := c.ParseRef(agent, r.Model)
+		isPrimary := len(configured) > 0 && strings.EqualFold(named, configured[0])
+		// A primary that cannot run is skipped even if the request names it, since it stands for the whole chain.
+		if err == nil || !isPrimary {
+			if err = cmp.Or(err, checkModel(c, account, agent, named, mode)); err != nil {
+				return nil, err
 			}
+			chain = append(chain, named)
+		}
+		if !isPrimary {
+			configured = nil
 		}
 	}
+	if r.Fallbacks != nil {
+		configured = configured[:min(len(configured), 1)]
+	}
+	var firstErr error
+	for _, ref := range configured {
+		err := checkRoute(c, account, agent, ref, mode)
+		if err == nil {
+			chain = config.AppendModel(chain, ref)
+		}
+		firstErr = cmp.Or(firstErr, err)
+	}
 	for _, fallback := range r.Fallbacks {
-		ref, err := c.ParseRef(fallback)
+		ref, err := c.ParseRef(agent, fallback)
 		if err == nil {
 			err = checkModel(c, account, agent, ref, mode)
 		}
@@ -67,28 +71,44 @@ func pickChain(c *config.Config, account string, agent config.Agent, r turn.Requ
 		chain = config.AppendModel(chain, ref)
 	}
 	if len(chain) == 0 {
-		return nil, primaryErr
+		return nil, firstErr
 	}
 	return chain, nil
 }
 
-// checkModel returns a refusal unless the account may run the agent on the model.
+// checkModel returns a refusal unless a request of the account may name the model for the agent.
 func checkModel(c *config.Config, account string, agent config.Agent, ref string, mode Mode) error {
-	switch {
-	case !c.AllowsModel(ref):
+	if !c.AllowsModel(agent, ref) {
+		list := "agents.defaults.models"
+		if agent.ModelPolicy != nil {
+			list = "the modelPolicy.allow of agent " + agent.ID
+		}
 		return turn.Refuse(turn.CodeUnknownModel,
-			"model %s is not in agents.defaults.models; %s", ref, suggestModels(c, account))
-	case !c.Accounts[account].AllowsModel(ref):
+			"model %.300s is not in %s; %s", ref, list, suggestModels(c, account, agent))
+	}
+	return checkRoute(c, account, agent, ref, mode)
+}
+
+// checkRoute is checkModel for a model that the config names.
+func checkRoute(c *config.Config, account string, agent config.Agent, ref string, mode Mode) error {
+	if err := c.CheckRoute(agent, ref); err != nil {
+		return err
+	}
+	if !isGranted(c, account, agent, ref) {
 		return turn.Refuse(turn.CodeForbidden,
-			"model %s is not in accounts.%s.models; %s", ref, account, suggestModels(c, account))
+			"model %s is not in accounts.%s.models; %s", ref, account, suggestModels(c, account, agent))
 	}
 	provider := turn.ProviderOf(ref)
 	return cmp.Or(Permit(c, account, agent, provider, mode), c.CheckLane(agent, provider))
 }
 
+func isGranted(c *config.Config, account string, agent config.Agent, ref string) bool {
+	return slices.ContainsFunc(agent.NamesOf(ref), c.Accounts[account].AllowsModel)
+}
+
 // suggestModels returns the end of a refusal's message, which says what the account could ask for instead.
-func suggestModels(c *config.Config, account string) string {
-	refs := allowedModels(c, account)
+func suggestModels(c *config.Config, account string, agent config.Agent) string {
+	refs := allowedModels(c, account, agent)
 	if len(refs) == 0 {
 		return "name a model of one of the providers " + strings.Join(c.ProviderIDs(), ", ")
 	}

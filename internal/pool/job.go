@@ -29,7 +29,7 @@ type Job struct {
 
 	// Timeout bounds the whole run, from Pool.Begin on, but for the time spent in Permit. 0 means no bound.
 	Timeout time.Duration
-	// Idle is how long the process is kept after the run, if that is shorter than Options.Idle and not 0.
+	// Idle is how long the process is kept after the run. 0 means Options.Idle.
 	Idle time.Duration
 	// PrivateSystem says that Setup.System has text of the caller's own, which a spare process must not be given.
 	PrivateSystem bool

@@ -179,7 +179,7 @@ func (r *Run) Release() <-chan struct{} {
 	hasNextTurn := r.keepsWarm && !job.OneOff && job.NextRevision != 0
 	if hasNextTurn && !missedTurn && !r.WasCut() && !r.process.dead() {
 		r.process.revision = job.NextRevision
-		pool.keepIdle(job.key(), r.process, min(cmp.Or(job.Idle, pool.options.Idle), pool.options.Idle))
+		pool.keepIdle(job.key(), r.process, cmp.Or(job.Idle, pool.options.Idle))
 		close(released)
 	} else {
 		pool.work.Go(func() {

@@ -5,6 +5,7 @@ package hosted
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -67,10 +68,14 @@ func (d *driver) Traits() backends.Traits {
 func (d *driver) model(setup backends.Setup) Model {
 	name := setup.Model
 	configured := d.api.MaxTokens[name]
+	declared, isListed := d.api.Abilities[name]
+	if !isListed {
+		declared = d.api.Abilities[""]
+	}
 	return Model{
 		Name: name, URL: cmp.Or(d.api.BaseURL, d.vendor.URL), AtVendor: d.api.BaseURL == "",
 		MaxTokens:     min(cmp.Or(setup.MaxTokens, configured), cmp.Or(configured, setup.MaxTokens)),
-		ContextWindow: d.api.ContextWindows[name], Declared: d.api.Abilities[name],
+		ContextWindow: d.api.ContextWindows[name], Declared: declared,
 	}
 }
 
@@ -81,8 +86,10 @@ func (d *driver) key(host backends.Host) (key, source string, err error) {
 	v := d.vendor
 	key = strings.TrimSpace(d.api.Key)
 	switch {
+	case d.api.Problem != "":
+		return "", "", errors.New(d.api.Problem)
 	case key != "":
-		return key, d.setting("apiKey"), nil
+		return key, cmp.Or(d.api.KeySource, d.setting("apiKey")), nil
 	case d.api.BaseURL != "":
 		return "", "", nil
 	case d.id != v.ID:

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Decoder fills Go values from nodes, by their json tags. It keeps the first error, so that a caller can read a whole
+// Decoder fills Go values from nodes, by their json tags. It collects the errors, so that a caller can read a whole
 // file and check once. A field that the document leaves out keeps the value that it had.
 //
 // A field of type *Node receives the node without decoding it, and is never left nil. A field of type Foreign is not
@@ -15,22 +15,16 @@ import (
 type Decoder struct {
 	// Getenv gives the value of a ${NAME}.
 	Getenv func(string) string
-	// Err is the first error.
-	Err error
 	// Ignored lists the keys that are in the document but have no effect.
 	Ignored []string
+
+	failures   []failure
+	failedKeys map[string]bool
 }
 
 // Foreign is the type of a field whose key belongs to another program, and is so close to one of ours that Shared would
 // otherwise refuse it as a misspelling.
 type Foreign struct{}
-
-// Failf records an error at n, unless there is one already.
-func (d *Decoder) Failf(n *Node, format string, args ...any) {
-	if d.Err == nil {
-		d.Err = n.Errorf(format, args...)
-	}
-}
 
 // Ignore adds the key of n to Ignored.
 func (d *Decoder) Ignore(n *Node) { d.Ignored = append(d.Ignored, n.Key()) }
@@ -59,7 +53,7 @@ func (d *Decoder) expect(n *Node, want kind) bool {
 	switch n.kind {
 	case want, absent:
 	case broken:
-		d.Failf(&Node{}, "%w", n.err)
+		d.fail(n, n.err)
 	default:
 		d.Failf(n, "must be %s, not %s", nameOfKind[want], nameOfKind[n.kind])
 	}

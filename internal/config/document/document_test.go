@@ -42,7 +42,7 @@ func read(t *testing.T, files map[string]string) (value sample, err error) {
 	}
 	decoder := document.Decoder{Getenv: func(string) string { return "" }}
 	decoder.Strict(root, &value)
-	return value, decoder.Err
+	return value, decoder.Err()
 }
 
 const everySyntax = "// head\n{name/* c */: 'it\\'s \\\n\\u00e9 // text', \"count\": 0x10,\n" +
@@ -57,6 +57,19 @@ func TestEveryWayOfSavingAFileReadsTheSame(t *testing.T) {
 		if got, err := read(t, map[string]string{"main": content}); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q gave %+v, %v", content, got, err)
 		}
+	}
+}
+
+func TestEveryEscapeOfJSON5IsValid(t *testing.T) {
+	t.Parallel()
+	got, err := read(t, map[string]string{
+		"main": `{other: '\0', n\u0061me: "\x41\xe9\v\b\/\q\é\ud83d\ude00\\x41` + "\t\\\u2028" + `"}`,
+	})
+	check.Mentions(t, err, "other: unknown key")
+	check.Equal(t, got.Name, "Aé\v\b/qé😀\\x41\t")
+	for _, bad := range []string{`\x4`, `\u12`, `\01`, `\7`, `C:\users`} {
+		_, err := read(t, map[string]string{"main": `{name: "` + bad + `"}`})
+		check.Mentions(t, err, "bad escape")
 	}
 }
 
@@ -118,8 +131,8 @@ func TestAnyJSONReadsBackAsWritten(t *testing.T) {
 		var got sample
 		var decoder document.Decoder
 		decoder.Strict(root, &got)
-		if decoder.Err != nil || !reflect.DeepEqual(got, want) {
-			t.Fatalf("got %+v, %v", got, decoder.Err)
+		if decoder.Err() != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %+v, %v", got, decoder.Err())
 		}
 	})
 }

@@ -63,6 +63,9 @@ func (n *Node) Get(path ...string) *Node {
 	return n
 }
 
+// Children returns the values of an object or the items of a list, and nothing for any other value.
+func (n *Node) Children() []*Node { return n.children }
+
 // Index returns an item of a list, as Get does.
 func (n *Node) Index(i int) *Node { return n.Get(strconv.Itoa(i)) }
 

@@ -17,15 +17,14 @@ const deepestNesting = 64
 
 var (
 	stringPattern = regexp.MustCompile(`^(?:"(?:[^"\\\n]|\\(?s:.))*"|'(?:[^'\\\n]|\\(?s:.))*')`)
-	wordPattern   = regexp.MustCompile(`^[\pL\pN\pM_$+.-]+`)
-	keyPattern    = regexp.MustCompile(`^[\pL_$][\pL\pN\pM_$]*$`)
+	wordPattern   = regexp.MustCompile(`^(?:[\pL\pN\pM\p{Pc}$+.\x{200C}\x{200D}-]|\\u[[:xdigit:]]{4})+`)
+	keyPattern    = regexp.MustCompile(`^[\pL\p{Nl}_$][\pL\pN\pM\p{Pc}$\x{200C}\x{200D}]*$`)
 )
 
 // Parse reads one JSON5 document, leaving any $include as it is. A file of nothing but comments is empty. Errors never
 // quote a value, which may be a secret.
 //
-// The json5 package reads only the scalars. It cannot read the structure for us, because it keeps no positions and
-// accepts repeated keys.
+// The json5 package reads only the numbers. It keeps no positions, accepts repeated keys and refuses valid escapes.
 func Parse(file string, content []byte) (*Node, error) {
 	content, err := Clean(content)
 	if err != nil {
@@ -89,7 +88,7 @@ func (p *parser) skip(within *Node) error {
 		p.take(len(p.rest) - len(trimmed))
 		switch {
 		case p.at("//"):
-			end := bytes.IndexAny(p.rest, "\r\n")
+			end := bytes.IndexAny(p.rest, "\r\n\u2028\u2029")
 			if end < 0 {
 				end = len(p.rest)
 			}
@@ -168,13 +167,14 @@ func (p *parser) members(n *Node, closer string, depth int) error {
 
 func (p *parser) key(within *Node) (name string, err error) {
 	word := wordPattern.Find(p.rest)
+	name, _ = unescape(string(word)) // A word holds only valid escapes.
 	switch {
 	case p.at(`"`) || p.at("'"):
 		if name, err = p.quoted(); err != nil {
 			return "", p.errorf(within, "%w", err)
 		}
-	case keyPattern.Match(word):
-		name = string(p.take(len(word)))
+	case keyPattern.MatchString(name):
+		p.take(len(word))
 	case word != nil:
 		return "", p.errorf(within, "the key %.80q needs quotes", word)
 	default:
@@ -191,9 +191,8 @@ func (p *parser) quoted() (value string, err error) {
 	case !utf8.Valid(literal):
 		return "", errors.New("this string is not UTF-8; save the file as UTF-8")
 	}
-	if err := json5.Unmarshal(literal, &value); err != nil {
-		return "", errors.New(`this string has a bad escape or a control character; ` +
-			`write a backslash as \\, a tab as \t and others as \u001b`)
+	if value, err = unescape(string(literal[1 : len(literal)-1])); err != nil {
+		return "", err
 	}
 	p.take(len(literal))
 	return value, nil

@@ -7,8 +7,10 @@ import (
 	"strings"
 )
 
-// ErrUnset is wrapped by the error for a reference to a variable that has no value.
-var ErrUnset = errors.New("unset or empty")
+var (
+	errUnset      = errors.New("unset or empty")
+	errUnreadable = errors.New("cannot be read")
+)
 
 var variablePattern = regexp.MustCompile(`(\$?)\$\{([A-Z_][A-Z0-9_]*)\}`)
 
@@ -25,7 +27,7 @@ func (d *Decoder) expand(n *Node) string {
 		value := d.Getenv(name)
 		if value == "" {
 			const format = "the variable %s is %w; set it, or write $%s for the text itself"
-			d.Failf(n, format, name, ErrUnset, reference)
+			d.Failf(n, format, name, errUnset, reference)
 		}
 		return value
 	})
@@ -39,12 +41,13 @@ func (n *Node) isSecretRef() bool {
 func (d *Decoder) resolveSecretRef(ref *Node) string {
 	source, name := ref.Get("source").text, ref.Get("id").text
 	if source != "env" {
-		d.Failf(ref, `a secret with the source %.40q cannot be read; put it in a variable, and write "${NAME}"`, source)
+		d.Failf(ref, `a secret with the source %.40q %w; put it in a variable, and write "${NAME}"`,
+			source, errUnreadable)
 		return ""
 	}
 	value := d.Getenv(name)
 	if value == "" {
-		d.Failf(ref, "the variable %.80s is %w; set it", name, ErrUnset)
+		d.Failf(ref, "the variable %.80s is %w; set it", name, errUnset)
 	}
 	return value
 }

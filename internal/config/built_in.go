@@ -1,0 +1,156 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/config/document"
+)
+
+const (
+	chatProtocol      = "openai-completions"
+	responsesProtocol = "openai-responses"
+	messagesProtocol  = "anthropic-messages"
+	ollamaProtocol    = "ollama"
+	// googleProtocol is not one of ours, but Google serves the same models in chatProtocol.
+	googleProtocol = "google-generative-ai"
+)
+
+// builtInAPI is a provider that an OpenClaw config can name without describing it.
+type builtInAPI struct {
+	url string
+	// protocol is chatProtocol unless it is set.
+	protocol string
+	// keys are the variables that may hold its key. The first that is set counts.
+	keys []string
+	// urlVariable is where the vendor's own tools are given another address, if that is not named like the key.
+	urlVariable string
+	// isLocal marks a server on this host, which may need no key.
+	isLocal bool
+	// modelAliases holds the models that OpenClaw spells otherwise than the server.
+	modelAliases map[string]string
+}
+
+var builtInAPIs = map[string]builtInAPI{
+	"anthropic": {url: "https://api.anthropic.com", protocol: messagesProtocol, keys: []string{"ANTHROPIC_API_KEY"}},
+	"openai":    {url: "https://api.openai.com/v1", keys: []string{"OPENAI_API_KEY"}},
+	"openrouter": {
+		url: "https://openrouter.ai/api/v1", keys: []string{"OPENROUTER_API_KEY"},
+		modelAliases: map[string]string{"auto": "openrouter/auto", "free": "openrouter/free"},
+	},
+	"google": {
+		url:  "https://generativelanguage.googleapis.com/v1beta/openai",
+		keys: []string{"GEMINI_API_KEY", "GOOGLE_API_KEY"}, urlVariable: "GOOGLE_GEMINI_BASE_URL",
+	},
+	"cerebras":    {url: "https://api.cerebras.ai/v1", keys: []string{"CEREBRAS_API_KEY"}},
+	"deepinfra":   {url: "https://api.deepinfra.com/v1/openai", keys: []string{"DEEPINFRA_API_KEY"}},
+	"deepseek":    {url: "https://api.deepseek.com", keys: []string{"DEEPSEEK_API_KEY"}},
+	"fireworks":   {url: "https://api.fireworks.ai/inference/v1", keys: []string{"FIREWORKS_API_KEY"}},
+	"groq":        {url: "https://api.groq.com/openai/v1", keys: []string{"GROQ_API_KEY"}},
+	"huggingface": {url: "https://router.huggingface.co/v1", keys: []string{"HUGGINGFACE_HUB_TOKEN", "HF_TOKEN"}},
+	"kilocode":    {url: "https://api.kilo.ai/api/gateway", keys: []string{"KILOCODE_API_KEY"}},
+	"mistral":     {url: "https://api.mistral.ai/v1", keys: []string{"MISTRAL_API_KEY"}},
+	"moonshot":    {url: "https://api.moonshot.ai/v1", keys: []string{"MOONSHOT_API_KEY"}},
+	"nvidia":      {url: "https://integrate.api.nvidia.com/v1", keys: []string{"NVIDIA_API_KEY"}},
+	"together":    {url: "https://api.together.xyz/v1", keys: []string{"TOGETHER_API_KEY"}},
+	"venice":      {url: "https://api.venice.ai/api/v1", keys: []string{"VENICE_API_KEY"}},
+	"xai":         {url: "https://api.x.ai/v1", keys: []string{"XAI_API_KEY"}},
+	"xiaomi":      {url: "https://api.xiaomimimo.com/v1", keys: []string{"XIAOMI_API_KEY"}},
+	"zai":         {url: "https://api.z.ai/api/paas/v4", keys: []string{"ZAI_API_KEY", "Z_AI_API_KEY"}},
+	"minimax": {
+		url: "https://api.minimax.io/anthropic", protocol: messagesProtocol, keys: []string{"MINIMAX_API_KEY"},
+	},
+	"synthetic": {
+		url: "https://api.synthetic.new/anthropic", protocol: messagesProtocol, keys: []string{"SYNTHETIC_API_KEY"},
+	},
+	"vercel-ai-gateway": {
+		url: "https://ai-gateway.vercel.sh", protocol: messagesProtocol, keys: []string{"AI_GATEWAY_API_KEY"},
+	},
+	"ollama-cloud": {url: "https://ollama.com", protocol: ollamaProtocol, keys: []string{"OLLAMA_API_KEY"}},
+	"ollama":       {url: "http://127.0.0.1:11434", protocol: ollamaProtocol, isLocal: true},
+	"litellm":      {url: "http://localhost:4000", keys: []string{"LITELLM_API_KEY"}, isLocal: true},
+	"lmstudio":     {url: "http://localhost:1234/v1", keys: []string{"LM_API_TOKEN"}, isLocal: true},
+	"sglang":       {url: "http://127.0.0.1:30000/v1", keys: []string{"SGLANG_API_KEY"}, isLocal: true},
+	"vllm":         {url: "http://127.0.0.1:8000/v1", keys: []string{"VLLM_API_KEY"}, isLocal: true},
+}
+
+// isBundledAPI reports whether a provider is there without any config. Its driver finds its key in the environment.
+func isBundledAPI(id string) bool { return id == "anthropic" || id == "openai" }
+
+// owns reports whether an address is on the provider's own server.
+func (b builtInAPI) owns(address string) bool {
+	own, _ := url.Parse(b.url)
+	given, err := url.Parse(address)
+	return err == nil && b.url != "" && given.Scheme == own.Scheme && strings.EqualFold(given.Host, own.Host)
+}
+
+// speaks reports whether the provider's own address takes a protocol.
+func (b builtInAPI) speaks(protocol string) bool {
+	own := cmp.Or(b.protocol, chatProtocol)
+	return b.url != "" && (protocol == own || own == chatProtocol && protocol == responsesProtocol)
+}
+
+// addUsualKey gives a provider the key from its usual variable, if it is at its own address and has no other key.
+func (l *loader) addUsualKey(id string, api *backends.API) {
+	builtIn := builtInAPIs[id]
+	if api.Key != "" || api.Problem != "" || len(builtIn.keys) == 0 || !builtIn.owns(api.BaseURL) {
+		return
+	}
+	setting := "models.providers." + id
+	found := slices.IndexFunc(builtIn.keys, func(name string) bool { return l.lookUp(name) != "" })
+	urlVariable := cmp.Or(builtIn.urlVariable, strings.TrimSuffix(builtIn.keys[0], "_API_KEY")+"_BASE_URL")
+	otherURL := l.lookUp(urlVariable)
+	switch {
+	case found < 0 && (builtIn.isLocal || isBundledAPI(id) || len(api.Headers) > 0):
+	case found < 0:
+		api.Problem = fmt.Sprintf("%s has no key; set %s in the worker's environment, or %s.apiKey",
+			id, builtIn.keys[0], setting)
+	case otherURL != "" && !builtIn.owns(otherURL):
+		api.Problem = fmt.Sprintf("%s is set, so %s may be another server's key; "+
+			"set %s.baseUrl and %[3]s.apiKey to say which goes where", urlVariable, builtIn.keys[found], setting)
+	default:
+		api.Key, api.KeySource = l.lookUp(builtIn.keys[found]), builtIn.keys[found]
+	}
+}
+
+// namedBuiltIns lists the built-in providers that need an entry though the file has none: those whose models it names,
+// and a bundled one whose key it holds. The rest do not exist, so a key that merely lies in a worker's environment is
+// never spent.
+func (l *loader) namedBuiltIns() (ids []string) {
+	root := l.config.root
+	agents := root.Get("agents")
+	var places []*document.Node
+	for _, agent := range slices.Concat(
+		[]*document.Node{agents.Get("defaults")}, agents.Get("list").Children(), agents.Get("entries").Children(),
+	) {
+		model := agent.Get("model")
+		places = append(places, model, model.Get("primary"))
+		places = append(places, model.Get("fallbacks").Children()...)
+		places = append(places, agent.Get("models").Children()...)
+		places = append(places, agent.Get("modelPolicy", "allow").Children()...)
+	}
+	for _, account := range root.Get("accounts").Children() {
+		places = append(places, account.Get("models").Children()...)
+	}
+	for _, place := range places {
+		ref := place.Name
+		if place.IsText() {
+			l.decoder.Strict(place, &ref)
+		}
+		provider, _, hasSlash := strings.Cut(strings.ToLower(strings.TrimSpace(ref)), "/")
+		if _, isBuiltIn := builtInAPIs[provider]; hasSlash && isBuiltIn && !isBundledAPI(provider) {
+			ids = append(ids, provider)
+		}
+	}
+	for id, builtIn := range builtInAPIs {
+		if isBundledAPI(id) && os.Getenv(builtIn.keys[0]) == "" && l.lookUp(builtIn.keys[0]) != "" {
+			ids = append(ids, id)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(ids)))
+}
