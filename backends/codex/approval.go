@@ -55,7 +55,8 @@ func (r *run) judge(message jsonrpc.Message) (backends.Action, *backends.Decisio
 	// Codex asks about a call again only to let it out of the sandbox.
 	item, isFirst := tools.unasked[request.ItemID]
 	delete(tools.unasked, request.ItemID)
-	wantsMore := request.GrantRoot != "" || request.NetworkApprovalContext != nil || request.AdditionalPermissions != nil
+	wantsMore := request.GrantRoot != "" || request.NetworkApprovalContext != nil ||
+		request.AdditionalPermissions != nil
 	switch {
 	case err != nil || !isFirst || wantsMore || request.Kind != "" && request.Kind != "command":
 		return backends.Action{ID: request.ItemID}, deny("It asks for more than the sandbox allows.")

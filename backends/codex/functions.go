@@ -84,7 +84,7 @@ func forCaller(calls []recordedCall, functions []turn.Function) (batch []turn.To
 		if arguments == "" {
 			arguments = "{}"
 		}
-		offered := slices.ContainsFunc(functions, func(function turn.Function) bool { return function.Name == call.name })
+		offered := slices.ContainsFunc(functions, func(f turn.Function) bool { return f.Name == call.name })
 		if call.namespace == callerNamespace && offered && arguments[0] == '{' && json.Valid([]byte(arguments)) {
 			batch = append(batch, turn.ToolCall{ID: call.callerID, Name: call.name, Arguments: []byte(arguments)})
 		}

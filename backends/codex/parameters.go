@@ -89,7 +89,8 @@ func isPlainKeyword(keyword string, value gjson.Result) bool {
 	case "required":
 		return value.IsArray() && all(func(name gjson.Result) bool { return name.Type == gjson.String })
 	case "type":
-		return len(value.Array()) > 0 && all(func(name gjson.Result) bool { return slices.Contains(jsonTypes, name.Str) })
+		isType := func(name gjson.Result) bool { return slices.Contains(jsonTypes, name.Str) }
+		return len(value.Array()) > 0 && all(isType)
 	}
 	return false
 }

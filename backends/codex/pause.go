@@ -40,10 +40,13 @@ func (s *session) takesInPlace(prompt backends.Prompt) bool {
 	}
 	sameTurn := s.setup.Model == p.setup.Model && s.setup.Think == p.setup.Think &&
 		bytes.Equal(s.setup.Schema, p.setup.Schema)
-	answersAll := len(prompt.Results) == len(p.calls) && !slices.ContainsFunc(p.calls, func(call turn.ToolCall) bool {
-		return !slices.ContainsFunc(prompt.Results, func(result backends.CallResult) bool { return result.ID == call.ID })
-	})
-	sharesIDs := slices.ContainsFunc(p.record.openCalls(), func(call recordedCall) bool { return call.callerID != call.id })
+	answered := map[string]bool{}
+	for _, result := range prompt.Results {
+		answered[result.ID] = true
+	}
+	lacksResult := func(call turn.ToolCall) bool { return !answered[call.ID] }
+	answersAll := len(answered) == len(p.calls) && !slices.ContainsFunc(p.calls, lacksResult)
+	sharesIDs := slices.ContainsFunc(p.record.calls, func(call recordedCall) bool { return call.callerID != call.id })
 	// A hook could block a call that Codex has yet to make, and its result would be lost.
 	mayBlock := s.plan.Restrictions.HasHooks() && len(p.calls) > 1
 	return sameTurn && answersAll && !sharesIDs && !mayBlock
@@ -52,7 +55,7 @@ func (s *session) takesInPlace(prompt backends.Prompt) bool {
 // proceed lets the paused turn go on with its results.
 func (r *run) proceed(p *pause, results []backends.CallResult) {
 	r.answer.turn, r.record, r.answer.tools.listed = p.record.turn, p.record, p.listed
-	r.answer.tools.callerWaits = true
+	r.answer.tools.awaited = callID(p.held)
 	for _, result := range results {
 		r.results[result.ID] = result.ToolResult
 	}
@@ -72,7 +75,7 @@ func (r *run) take(call callerserver.Call) {
 
 // batchIsWhole reports whether the run can end at the call that is held. Codex has been silent for that long.
 func (r *run) batchIsWhole(silence time.Duration) bool {
-	if r.held == nil || len(r.questions) > 0 {
+	if r.held == nil || callID(*r.held) != r.answer.tools.awaited || len(r.questions) > 0 {
 		return false
 	}
 	r.answer.stream.Alive()

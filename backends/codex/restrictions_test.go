@@ -14,8 +14,10 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-func command(text string) string {
-	return mockapi.Tool("exec_command", fmt.Sprintf(`{"cmd": %q}`, text))
+// command returns the directive for a command. more holds further members of the call's arguments.
+func command(text string, more ...string) string {
+	members := append([]string{fmt.Sprintf(`"cmd": %q`, text)}, more...)
+	return mockapi.Tool("exec_command", "{"+strings.Join(members, ", ")+"}")
 }
 
 func exists(path ...string) bool {

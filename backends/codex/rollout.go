@@ -85,7 +85,8 @@ func (r *rollout) awaitOutput(journal *clihome.Journal, id string) (output strin
 
 // openCall returns the first call with an id that has no output, or nil.
 func (r *rollout) openCall(id string) *recordedCall {
-	if at := slices.IndexFunc(r.calls, func(call recordedCall) bool { return call.id == id && !call.answered }); at >= 0 {
+	at := slices.IndexFunc(r.calls, func(call recordedCall) bool { return call.id == id && !call.answered })
+	if at >= 0 {
 		return &r.calls[at]
 	}
 	return nil

@@ -115,13 +115,11 @@ func (s *session) withSchema(text string, lastMessage gjson.Result) string {
 // follow reads Codex's output until the turn is decided, or waits for the caller.
 func (r *run) follow(ctx context.Context) error {
 	conn, handle := r.session.conn, r.handler(ctx)
+	waits := func() bool { return len(r.questions) > 0 || r.answer.tools.awaited != "" }
 	heard := time.Now()
 	for !r.answer.decided() && !r.atCalls {
-		if len(r.questions) == 0 && !r.answer.tools.callerWaits {
-			err := conn.Until(ctx, handle, func() bool {
-				return r.answer.decided() || len(r.questions) > 0 || r.answer.tools.callerWaits
-			})
-			if err != nil {
+		if !waits() {
+			if err := conn.Until(ctx, handle, func() bool { return r.answer.decided() || waits() }); err != nil {
 				return err
 			}
 			heard = time.Now()

@@ -71,8 +71,8 @@ func (s *session) Close() {
 	}
 }
 
-// Adapt takes any model, effort and options, since Run applies them. The system prompt and the MCP servers belong to the
-// thread, so they can change only before its first turn.
+// Adapt takes any model, effort and options, since Run applies them. The system prompt and the MCP servers belong to
+// the thread, so they can change only before its first turn.
 func (s *session) Adapt(setup backends.Setup) bool {
 	old := s.setup
 	// A thread keeps its last effort, and cannot be told to go back to the model's default.

@@ -53,8 +53,8 @@ type tools struct {
 	searches []string
 
 	hasFunctions bool
-	// callerWaits says that Codex has begun a call of one of the caller's functions, and has no result for it.
-	callerWaits bool
+	// awaited is the id of the call of a caller's function that Codex has begun and has no result for, if any.
+	awaited string
 	// unasked holds the calls that have started, until Codex asks about them or they end.
 	unasked map[string]item
 	// unapproved holds the calls that were denied or still wait, each with what to say of it.
@@ -84,7 +84,11 @@ func (t *tools) isCallers(item item) bool {
 // report takes the item of a tool call. An item of an unknown type counts as a call that has side effects.
 func (t *tools) report(item item, started bool) {
 	if t.isCallers(item) {
-		t.callerWaits = started
+		if started {
+			t.awaited = item.ID
+		} else if t.awaited == item.ID {
+			t.awaited = ""
+		}
 		return
 	}
 	tool, own := ownTools[item.Type]

@@ -14,6 +14,7 @@ var codexVendor = vendor{
 	slashCommand: "/init",
 	readFile:     func(path string) string { return codexShell("cat " + path) },
 	writeFile:    func(path, text string) string { return codexShell("echo '" + text + "' > " + path) },
+	patchFile:    codexPatch,
 	runShell:     codexShell,
 	callBridge:   codexBridge,
 	useSkill:     func(name string) string { return codexBridge("read_skill", fmt.Sprintf(`{"name": %q}`, name)) },
@@ -21,6 +22,11 @@ var codexVendor = vendor{
 
 func codexShell(command string) string {
 	return mockapi.Tool("exec_command", fmt.Sprintf(`{"cmd": %q}`, command))
+}
+
+func codexPatch(path, text string) string {
+	patch := "*** Begin Patch\n*** Add File: " + path + "\n+" + text + "\n*** End Patch"
+	return mockapi.Tool("apply_patch", fmt.Sprintf("%q", patch))
 }
 
 func codexBridge(tool, input string) string {

@@ -11,7 +11,8 @@ import (
 
 var geminiVendor = vendor{
 	cli: realcli.Gemini, backend: gemini.Backend(), otherModel: "gemini-2.5-flash", slashCommand: "/init",
-	readFile: func(path string) string { return mockapi.Tool("read_file", fmt.Sprintf(`{"file_path": %q}`, path)) },
+	losesReason: true,
+	readFile:    func(path string) string { return mockapi.Tool("read_file", fmt.Sprintf(`{"file_path": %q}`, path)) },
 	writeFile: func(path, text string) string {
 		return mockapi.Tool("write_file", fmt.Sprintf(`{"file_path": %q, "content": %q}`, path, text))
 	},

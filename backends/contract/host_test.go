@@ -83,6 +83,7 @@ type conversation struct {
 	authorize func(token string) (revoke func())
 	// onEvent, if set, sees each event as it comes.
 	onEvent func(turn.Event)
+	permit  func(context.Context, backends.Action) backends.Decision
 }
 
 func (h *host) converse(name string) *conversation {
@@ -104,6 +105,7 @@ func (c *conversation) try(ctx context.Context, prompt backends.Prompt) exchange
 	before := *c.session
 	result := exchange{Run: c.worker.RunContext(ctx, c.provider, driverrig.Turn{
 		Prompt: prompt, Setup: c.setup, Session: c.session, Authorize: c.authorize, OnEvent: c.onEvent,
+		Permit: c.permit,
 	})}
 	if result.Err == nil {
 		<-result.Released

@@ -27,12 +27,24 @@ type vendor struct {
 	classes map[mockapi.Failure]turn.Class
 	// knowsReset says that the CLI passes on when an exhausted quota resets.
 	knowsReset bool
+	// losesReason says that the CLI cannot tell the model why a call was denied.
+	losesReason bool
 
-	readFile   func(path string) string
-	writeFile  func(path, text string) string
+	readFile  func(path string) string
+	writeFile func(path, text string) string
+	// patchFile is set if writeFile uses the shell.
+	patchFile  func(path, text string) string
 	runShell   func(command string) string
 	callBridge func(tool, input string) string
 	useSkill   func(name string) string
+}
+
+// editFile returns the directive that creates a file with the CLI's tool for edits.
+func (v vendor) editFile(path, text string) string {
+	if v.patchFile != nil {
+		return v.patchFile(path, text)
+	}
+	return v.writeFile(path, text)
 }
 
 var vendors = []vendor{claudeVendor, codexVendor, geminiVendor}

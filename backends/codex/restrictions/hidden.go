@@ -43,7 +43,7 @@ func (s *sandbox) confines() bool { return s.mode != fullAccess || s.profile != 
 
 // hide has the sandbox deny the paths, and takes from the user's profiles what they say about anything in them. home is
 // what "~" stands for.
-func (s *sandbox) hide(paths []string, home string) {
+func (s *sandbox) hide(paths []string, home string) error {
 	s.hides = true
 	for _, path := range paths {
 		s.hidden = append(s.hidden, realPath(path))
@@ -73,6 +73,35 @@ func (s *sandbox) hide(paths []string, home string) {
 		access, _ := profile["filesystem"].(table)
 		prune(access, "")
 	}
+	if s.grantAt(s.workspace) == grantRead {
+		return s.hideAroundWorkspace()
+	}
+	return nil
+}
+
+// hideAroundWorkspace replaces each hidden folder above the workspace by what else it holds now. In a folder that it
+// denies, Codex can open only a path that is writable.
+func (s *sandbox) hideAroundWorkspace() error {
+	var hidden []string
+	for len(s.hidden) > 0 {
+		path := s.hidden[0]
+		s.hidden = s.hidden[1:]
+		if !isWithin(s.workspace, path) {
+			hidden = append(hidden, path)
+		} else if path != s.workspace {
+			entries, err := os.ReadDir(path)
+			if err != nil {
+				return fmt.Errorf("list what to hide from codex's tools: %w", err)
+			}
+			for _, entry := range entries {
+				if entry.Type()&os.ModeSymlink == 0 {
+					s.hidden = append(s.hidden, filepath.Join(path, entry.Name()))
+				}
+			}
+		}
+	}
+	s.hidden = hidden
+	return nil
 }
 
 // grant notes what a profile grants for a path. The strictest word wins, and one that is not known denies.
@@ -87,7 +116,8 @@ func (s *sandbox) grant(path, grant string) {
 // isHidden reports whether a real path is hidden. A workspace in a hidden folder is not.
 func (s *sandbox) isHidden(path string) bool {
 	return slices.ContainsFunc(s.hidden, func(hidden string) bool {
-		return isWithin(path, hidden) && !(isWithin(path, s.workspace) && isWithin(s.workspace, hidden))
+		staysOpen := isWithin(path, s.workspace) && isWithin(s.workspace, hidden)
+		return isWithin(path, hidden) && !staysOpen
 	})
 }
 
@@ -142,9 +172,6 @@ func (s *sandbox) hidingProfile(privateHome string) (table, error) {
 				"move it to a path without *, ?, [ and ]", path)
 		}
 		access[path] = grantNone
-		if isWithin(s.workspace, path) && s.grantAt(s.workspace) != grantNone {
-			access[s.workspace] = s.grantAt(s.workspace)
-		}
 		s.pinParents(path, access)
 	}
 	return profile, nil

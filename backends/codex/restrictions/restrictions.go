@@ -80,10 +80,11 @@ func Read(userHome, home string, setup backends.Setup) (Set, error) {
 	var sandboxErr, rulesErr error
 	s.sandbox, sandboxErr = sandboxFor(setup, layers)
 	// Codex applies the machine's rules by itself.
-	s.rules, rulesErr = readRules(slices.DeleteFunc(folders, func(folder string) bool { return folder == systemFolder }))
+	isSystems := func(folder string) bool { return folder == systemFolder }
+	s.rules, rulesErr = readRules(slices.DeleteFunc(folders, isSystems))
 	s.asks = setup.Ask != backends.AskNever
 	if s.sandbox.confines() && (s.asks || len(setup.Hidden) > 0) {
-		s.sandbox.hide(setup.Hidden, home)
+		sandboxErr = errors.Join(sandboxErr, s.sandbox.hide(setup.Hidden, home))
 	}
 	if s.asks {
 		// A command reads input only from a terminal, and Codex would not ask about what the model types there.

@@ -37,6 +37,7 @@ func (p *processPool) run(ctx context.Context, provider registry.Provider, ask T
 	run, err := p.pool.Begin(ctx, pool.Job{
 		Provider: provider, Conversation: session.conversation, Setup: ask.Setup, Prompt: ask.Prompt,
 		Revision: session.Revision, NextRevision: session.Revision + 1, Timeout: turnTimeout, Emit: ask.OnEvent,
+		Permit: ask.Permit,
 	})
 	if err != nil {
 		return Outcome{}, err

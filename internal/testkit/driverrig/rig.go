@@ -5,6 +5,7 @@
 package driverrig
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -26,6 +27,8 @@ type Rig struct {
 	Host   backends.Host
 	Config backends.Config
 	Setup  backends.Setup
+	// Permit is as in Turn.
+	Permit func(context.Context, backends.Action) backends.Decision
 	// Token is the bridge token of the last turn's process, and Journal the session's file as of the last good turn.
 	Token   string
 	Journal []byte
@@ -82,7 +85,9 @@ func (r *Rig) Ask(prompt backends.Prompt) Run {
 		r.Token = token
 		return func() {}
 	}
-	run := r.worker.Run(r.Provider(), Turn{Prompt: prompt, Setup: r.Setup, Session: r.session, Authorize: noteToken})
+	run := r.worker.Run(r.Provider(), Turn{
+		Prompt: prompt, Setup: r.Setup, Session: r.session, Authorize: noteToken, Permit: r.Permit,
+	})
 	r.Journal = r.session.Journal
 	return run
 }

@@ -59,6 +59,8 @@ type Turn struct {
 	Authorize func(token string) (revoke func())
 	// OnEvent, if set, sees each event as it comes.
 	OnEvent func(turn.Event)
+	// Permit, if set, decides the calls that Setup.Ask covers.
+	Permit func(context.Context, backends.Action) backends.Decision
 }
 
 // Say returns a turn of text alone.

@@ -18,7 +18,7 @@ const compactionTrigger = "compaction_trigger"
 var responsesEndings = map[Ending]string{Length: "max_output_tokens", Filtered: "content_filter"}
 
 // responsesWire is OpenAI's Responses API, always streamed. A tool's name may be namespace/name,
-// and an input that is not a JSON object goes to a free-form tool.
+// and an input that is not a JSON object goes to a free-form tool. Quote one that has several lines.
 type responsesWire struct{}
 
 type responsesItem struct {
@@ -59,6 +59,13 @@ func (responsesWire) parse(_ *http.Request, request *Request) error {
 	request.Stream = true
 	request.Effort = body.Reasoning.Effort
 	request.System = body.Instructions
+	for _, item := range body.Input {
+		var added []responsesTool
+		// Codex gives its newer models their tools in the input.
+		if item.Type == "additional_tools" && json.Unmarshal(item.Tools, &added) == nil {
+			body.Tools = append(body.Tools, added...)
+		}
+	}
 	for _, tool := range body.Tools {
 		request.Tools = append(request.Tools, cmp.Or(tool.Name, tool.Type))
 		for _, member := range tool.Tools {
@@ -185,7 +192,7 @@ func responsesCall(tool call) object {
 	if strings.HasPrefix(tool.input, "{") {
 		item["type"], item["arguments"] = "function_call", tool.input
 	} else {
-		item["type"], item["input"] = "custom_tool_call", tool.input
+		item["type"], item["input"] = "custom_tool_call", textOf([]byte(tool.input))
 	}
 	return item
 }
