@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -60,6 +62,9 @@ func compile(schema json.RawMessage, limit *workLimit) (*jsonschema.Schema, erro
 	if count := countObjects(document); count > maxObjects {
 		return nil, fmt.Errorf("it has %d objects, and the limit is %d", count, maxObjects)
 	}
+	if number := findHugeNumber(document); number != "" {
+		return nil, fmt.Errorf("the number %.40s has too many digits, or too large an exponent", number)
+	}
 	compiled, err := compileAs(jsonschema.Draft2020, document, limit)
 	if err == nil {
 		return compiled, nil
@@ -111,6 +116,30 @@ func countObjects(value any) (count int) {
 		count++
 	}
 	return count
+}
+
+// findHugeNumber returns a number of a document that is far beyond a float's range or precision, or "". The library
+// writes out all of its digits, which for 1e999999 takes many milliseconds.
+func findHugeNumber(value any) json.Number {
+	const mostDigits, mostExponentDigits = 400, 3
+	var members []any
+	switch value := value.(type) {
+	case map[string]any:
+		members = slices.Collect(maps.Values(value))
+	case []any:
+		members = value
+	case json.Number:
+		_, exponent, _ := strings.Cut(strings.ToLower(string(value)), "e")
+		if len(value) > mostDigits || len(strings.TrimLeft(exponent, "+-0")) > mostExponentDigits {
+			return value
+		}
+	}
+	for _, member := range members {
+		if number := findHugeNumber(member); number != "" {
+			return number
+		}
+	}
+	return ""
 }
 
 // describe turns the library's tree of errors into one line that names the first few faults.

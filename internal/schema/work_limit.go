@@ -2,7 +2,6 @@ package schema
 
 import (
 	"errors"
-	"regexp"
 	"time"
 
 	"github.com/dlclark/regexp2"
@@ -25,6 +24,8 @@ var ErrTooCostly = errors.New("checking it against the schema takes too long; si
 type workLimit struct {
 	stepsLeft int
 	deadline  time.Time
+	// linearSize is the size of the patterns that were compiled for Go's engine.
+	linearSize int
 }
 
 func newWorkLimit(answerBytes int) *workLimit {
@@ -73,17 +74,6 @@ type stepCounter struct {
 }
 
 func (c stepCounter) Validate(*jsonschema.ValidatorContext, any) { c.limit.spend(c.steps) }
-
-// compilePattern prefers Go's engine, whose time is linear. It lacks the lookahead that common schemas use, such as
-// zod's for an email address, and those patterns get an engine that backtracks. The limit may be nil if the pattern
-// will not be used.
-func (l *workLimit) compilePattern(pattern string) (jsonschema.Regexp, error) {
-	if linear, err := regexp.Compile(pattern); err == nil {
-		return linear, nil
-	}
-	compiled, err := regexp2.Compile(pattern, regexp2.ECMAScript)
-	return backtracking{pattern: compiled, limit: l}, err
-}
 
 type backtracking struct {
 	pattern *regexp2.Regexp
