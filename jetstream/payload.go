@@ -35,12 +35,17 @@ type manifest struct {
 	Text    part `json:"text,omitzero"`
 	Chunk   part `json:"chunk,omitzero"`
 	Calls   part `json:"calls,omitzero"`
+	// PastTurns and PastChunks are a fork's lanes.Inheritance.
+	PastTurns  part `json:"pastTurns,omitzero"`
+	PastChunks part `json:"pastChunks,omitzero"`
 	// Exact says that the stored request distinguishes an empty contents of fallbacks from a missing one. The first
 	// release stored both as missing.
 	Exact bool `json:"exact,omitempty"`
 }
 
-func (m *manifest) parts() []*part { return []*part{&m.Request, &m.Text, &m.Chunk, &m.Calls} }
+func (m *manifest) parts() []*part {
+	return []*part{&m.Request, &m.Text, &m.Chunk, &m.Calls, &m.PastTurns, &m.PastChunks}
+}
 
 // part locates one part of a payload. Pieces has the sequences of an object's pieces, and is empty for an inline part.
 type part struct {
@@ -48,21 +53,30 @@ type part struct {
 	Pieces []uint64 `json:"pieces,omitempty"`
 }
 
-// writePayload stores the payload's large parts as objects, and returns the encoded payload, to be stored in the entry.
-func (s *Store) writePayload(ctx context.Context, entry lanes.Entry, payload lanes.Payload) ([]byte, error) {
+// describePayload returns a manifest with the sizes of a payload's parts, and the data of each part in its order.
+func describePayload(payload lanes.Payload) (contents manifest, data [][]byte) {
 	var request, calls []byte
 	if payload.Request != nil {
 		request = encode(payload.Request)
+		contents.Exact = true
 	}
 	if len(payload.Calls) > 0 {
 		calls = encode(payload.Calls)
 	}
-	contents := manifest{Exact: payload.Request != nil}
-	parts := contents.parts()
+	inherited := payload.Inherited
+	data = [][]byte{request, []byte(payload.Text), payload.Chunk, calls, inherited.Turns, inherited.Chunks}
+	for index, part := range contents.parts() {
+		part.Size = len(data[index])
+	}
+	return contents, data
+}
+
+// writePayload stores the payload's large parts as objects, and returns the encoded payload, to be stored in the entry.
+func (s *Store) writePayload(ctx context.Context, entry lanes.Entry, payload lanes.Payload) ([]byte, error) {
+	contents, dataOfParts := describePayload(payload)
 	var inline []byte
-	for index, data := range [][]byte{request, []byte(payload.Text), payload.Chunk, calls} {
-		part := parts[index]
-		part.Size = len(data)
+	for index, part := range contents.parts() {
+		data := dataOfParts[index]
 		if part.Size <= inlineBytes {
 			inline = append(inline, data...)
 			continue

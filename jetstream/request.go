@@ -49,9 +49,9 @@ func (s *Store) LostEmptyFallbacks(ctx context.Context, entry lanes.Entry) (bool
 	return !contents.Exact, err
 }
 
-// accepted returns the first entry of an entry's turn.
+// accepted returns the first entry of an entry's turn. A fork's copy of a turn is a single entry.
 func (s *Store) accepted(ctx context.Context, entry lanes.Entry) (lanes.Entry, error) {
-	if entry.Kind == lanes.Accepted {
+	if entry.Kind == lanes.Accepted || isCopy(entry.Turn.ID) {
 		return entry, nil
 	}
 	return s.At(ctx, entry.Plan.Accepted)

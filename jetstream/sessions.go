@@ -58,7 +58,8 @@ func (s *Store) Conversation(ctx context.Context, conversation turn.Conversation
 func (s *Store) SaveConversation(
 	ctx context.Context, conversation turn.ConversationID, state lanes.ConversationState, seq uint64,
 ) error {
-	err := s.putConversation(ctx, conversation, storedConversation{Seq: seq, ConversationState: state}, state.Revision)
+	whole, _ := state.Over(lanes.ConversationState{}) // An addition has no revision, and so assumes an empty bucket.
+	err := s.putConversation(ctx, conversation, storedConversation{Seq: seq, ConversationState: whole}, state.Revision)
 	if errors.Is(err, lanes.ErrConflict) {
 		return s.RestoreConversation(ctx, conversation, state, seq)
 	}

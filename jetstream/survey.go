@@ -164,7 +164,10 @@ func (s *Store) surveyLog(ctx context.Context, from uint64) (_ *logSurvey, err e
 func (l *logSurvey) add(entry lanes.Entry) {
 	conversation := entry.Turn.ID.Conversation()
 	if contents, _, err := readManifest(entry); err == nil {
-		pieces := slices.Concat(contents.Request.Pieces, contents.Text.Pieces, contents.Chunk.Pieces, contents.Calls.Pieces)
+		var pieces []uint64
+		for _, part := range contents.parts() {
+			pieces = append(pieces, part.Pieces...)
+		}
 		if len(pieces) > 0 {
 			l.pieces[entry.Seq] = pieces
 		}

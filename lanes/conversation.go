@@ -23,6 +23,10 @@ type ConversationState struct {
 	Forgotten bool   `json:"forgotten,omitempty"`
 	// Seed is the accepted entry whose request has the history that the conversation began with.
 	Seed uint64 `json:"seed,omitempty"`
+	// Fork is the accepted entry with the Inheritance that the conversation began with. Seed is then a part of that.
+	Fork uint64 `json:"fork,omitempty"`
+	// Start is set only in an addition. It is the state that a fork starts with, though its first turn gave no answer.
+	Start *ConversationState `json:"start,omitempty"`
 	// Last is the latest success, with its Fence and the time At which it finished. Turns counts the successes since
 	// the latest reset or forget.
 	Last  turn.ID   `json:"last,omitempty"`
@@ -127,7 +131,7 @@ func (s ConversationState) Succeed(e Entry, now time.Time) ConversationState {
 // unansweredAddition returns what a finished turn without an answer adds to its conversation, or nil for nothing.
 // Whoever finishes such a turn may not have read the state, so this is only an addition, which Over applies.
 func (e Entry) unansweredAddition() *ConversationState {
-	addition := ConversationState{Needs: e.Needs}
+	addition := ConversationState{Needs: e.Needs, Start: e.forkStart()}
 	// The history stays the start of the conversation, though the turn that brought it did not succeed.
 	if e.Plan.Seeds {
 		addition.Seed = e.Plan.Accepted
@@ -143,7 +147,7 @@ func (e Entry) unansweredAddition() *ConversationState {
 
 // isAddition tells an addition from a whole state, which either has a success or was derived from a stored one.
 func (s ConversationState) isAddition() bool {
-	return s.Turns == 0 && s.Revision == 0 && (s.Seed != 0 || len(s.Unfinished) > 0)
+	return s.Turns == 0 && s.Revision == 0 && s.Fork == 0 && (s.Seed != 0 || s.Start != nil || len(s.Unfinished) > 0)
 }
 
 // Over applies a finished entry's Conversation to the state before it, and reports whether that changed anything.
@@ -152,8 +156,9 @@ func (s ConversationState) Over(earlier ConversationState) (_ ConversationState,
 	if !s.isAddition() {
 		return s, true
 	}
-	// A seed counts only if its turn was the conversation's first.
-	if s.Seed != 0 && earlier.Turns == 0 && earlier.Seed == 0 {
+	// A fork or a seed counts only if its turn was the conversation's first.
+	earlier, changed = earlier.startedAs(s.Start)
+	if s.Seed != 0 && !earlier.hasPast() {
 		earlier.Seed = s.Seed
 		changed = true
 	}

@@ -42,6 +42,8 @@ type Payload struct {
 	Calls   []turn.ToolCall
 	// Chunk is what a portable session's file gained.
 	Chunk []byte
+	// Inherited goes with the Request of a fork.
+	Inherited Inheritance
 	// EncodedPayload is set by the first append, so that another try at it does not store the data again.
 	EncodedPayload []byte
 }
@@ -60,6 +62,9 @@ type Plan struct {
 	After turn.ID `json:"after,omitempty"`
 	// Seeds says that the request has history, with which the conversation is to begin.
 	Seeds bool `json:"seeds,omitempty"`
+	// Start is the state that the conversation is to begin with, if the request forks another. A finished entry has
+	// none, since its Conversation tells the same.
+	Start *ConversationState `json:"start,omitempty"`
 	// Opens says that the request named no conversation, so it got a new one.
 	Opens     bool `json:"opens,omitempty"`
 	Stateless bool `json:"stateless,omitempty"`

@@ -8,10 +8,11 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// CheckPlace refuses a turn that does not directly follow the one it names, or that seeds a conversation already begun.
-// The answer depends on the log's order alone, so all who ask agree, before and after the turn is appended.
+// CheckPlace refuses a turn that does not directly follow the one it names, or that brings a past to a conversation
+// already begun. The answer depends on the log's order alone, so all who ask agree, before and after the turn is
+// appended.
 func CheckPlace(ctx context.Context, log Log, id turn.ID, plan Plan) error {
-	if plan.After == "" && (!plan.Seeds || plan.Opens) {
+	if plan.After == "" && plan.Start == nil && (!plan.Seeds || plan.Opens) {
 		return nil
 	}
 	var seq uint64
@@ -32,9 +33,12 @@ func CheckPlace(ctx context.Context, log Log, id turn.ID, plan Plan) error {
 			return err
 		}
 		// A turn that asked to follow another turn, or to be the first, fails by itself and takes no place here.
-		wantsThisPlace := other.Plan.After == plan.After || other.Plan.After == "" && !other.Plan.Seeds
+		wantsThisPlace := other.Plan.After == plan.After || other.Plan.After == "" && !other.Plan.bringsPast()
 		switch {
 		case other.Kind != Accepted:
+		case plan.Start != nil && !other.Op.Erases():
+			return turn.Refuse(turn.CodeConflict,
+				"fork starts a new conversation, and this one has begun; leave it out or name another conversation")
 		case plan.After == "" && !other.Op.Erases():
 			return turn.Refuse(turn.CodeConflict,
 				"history seeds a new conversation, and this one has begun; leave it out or name another conversation")
@@ -48,7 +52,7 @@ func CheckPlace(ctx context.Context, log Log, id turn.ID, plan Plan) error {
 // Reject fails a waiting turn that lost its place to another.
 func Reject(ctx context.Context, log Log, last Entry, cause error) (Entry, error) {
 	return UpdateAndTell(ctx, log, last, func(last Entry) (Entry, *Payload, bool) {
-		last.Plan.Seeds = false
+		last.Plan.Seeds, last.Plan.Start = false, nil
 		return last.Finish(turn.Failed, turn.Fail(turn.ClassInvalid, "%v", cause), time.Now()), nil, last.Waiting()
 	})
 }

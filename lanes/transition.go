@@ -142,6 +142,7 @@ func (e Entry) Finish(state turn.State, failure *turn.Failure, now time.Time) En
 	if e.Conversation == nil {
 		e.Conversation = e.unansweredAddition()
 	}
+	e.Plan.Start = nil
 	if failure != nil {
 		e.Class = failure.Class
 	}

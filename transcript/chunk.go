@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/klauspost/compress/s2"
 
@@ -106,6 +107,22 @@ func decodeChunk(chunk []byte) (header chunkHeader, gained []byte, err error) {
 		return header, nil, ErrBroken
 	}
 	return header, gained, nil
+}
+
+// Relink returns a chunk for a copy of its session, in which rename gives each turn another id. It also returns the
+// turn whose chunk comes before the original, or "" if that starts the file.
+func Relink(chunk []byte, rename func(turn.ID) turn.ID) (copied []byte, previous turn.ID, _ error) {
+	line, packed, _ := bytes.Cut(chunk, []byte{'\n'})
+	var header chunkHeader
+	if json.Unmarshal(line, &header) != nil {
+		return nil, "", ErrBroken
+	}
+	if header.Offset > 0 {
+		previous = header.Previous
+	}
+	header.Previous = rename(previous)
+	line, err := json.Marshal(header)
+	return slices.Concat(line, []byte{'\n'}, packed), previous, err
 }
 
 // Extend writes a committed chunk into the local copy at path. If the copy ends before the chunk begins, it is left as

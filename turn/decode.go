@@ -50,6 +50,8 @@ func RefuseJSON(err error) error {
 		return Refuse(CodeInvalid, "the body is not valid JSON: it ends too early")
 	case !mismatched:
 		return Refuse(CodeInvalid, "the body is not valid: %.200s", strings.TrimPrefix(err.Error(), "json: "))
+	case mismatch.Field == "" && mismatch.Type.Kind() == reflect.Slice:
+		return Refuse(CodeInvalid, "the body must be a JSON array, not a JSON %.40s", mismatch.Value)
 	case mismatch.Field == "":
 		return Refuse(CodeInvalid, "the body must be a JSON object, not a JSON %.40s", mismatch.Value)
 	default:

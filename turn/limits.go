@@ -18,6 +18,7 @@ type Limits struct {
 	SchemaBytes   int           `envconfig:"TURNPIKE_MAX_SCHEMA_BYTES"`
 	Stops         int           `envconfig:"TURNPIKE_MAX_STOPS"`
 	StopBytes     int           `envconfig:"TURNPIKE_MAX_STOP_BYTES"`
+	ForkBytes     int           `envconfig:"TURNPIKE_MAX_FORK_BYTES"`
 	IDBytes       int           `envconfig:"TURNPIKE_MAX_ID_BYTES"`
 	MetadataBytes int           `envconfig:"TURNPIKE_MAX_METADATA_BYTES"`
 	WaitingTurns  int           `envconfig:"TURNPIKE_MAX_WAITING_TURNS"`
@@ -33,7 +34,7 @@ func DefaultLimits() Limits {
 	return Limits{
 		MessageBytes: 2 << 20, SystemBytes: 2 << 20, HistoryBytes: 8 << 20, Images: 8, ImageBytes: 20 << 20,
 		Files: 16, FileBytes: 20 << 20, Tools: 128, ToolBytes: 512 << 10, Results: 256, ResultBytes: 2 << 20,
-		SchemaBytes: 128 << 10, Stops: 16, StopBytes: 4 << 10,
+		SchemaBytes: 128 << 10, Stops: 16, StopBytes: 4 << 10, ForkBytes: 64 << 20,
 		IDBytes: 256, MetadataBytes: 16 << 10, WaitingTurns: 1000, Wait: 24 * time.Hour, Run: time.Hour,
 		Crashes: 3, PreludeChars: 48_000, StoreBytes: 32 << 30,
 	}

@@ -102,6 +102,7 @@ const (
 	ReasonAuthChanged       SessionReason = "auth-changed"
 	ReasonAgentChanged      SessionReason = "agent-changed"
 	ReasonProviderChanged   SessionReason = "provider-changed"
+	ReasonForked            SessionReason = "forked"
 	ReasonHostChanged       SessionReason = "host-changed"
 	ReasonExpired           SessionReason = "session-expired"
 	ReasonOverflow          SessionReason = "context-overflow"

@@ -27,8 +27,11 @@ type agentCommand struct {
 	Timeout      int      `placeholder:"SECONDS" help:"How long an attempt may run."`
 	Priority     string   `placeholder:"P" help:"normal, or batch to yield to the account's other turns."`
 	User         string   `placeholder:"NAME" help:"The person behind the turn, by whom usage is counted."`
+	Fork         turn.ID  `placeholder:"TURN" help:"Start as a copy of another conversation, as it was after this turn."`
 	Detach       bool     `help:"Print the turn's id and leave it to a running service."`
 	Approvals    *bool    `negatable:"" help:"Let tool calls wait for a person. On a terminal this is the default."`
+
+	Functions functionFlags `embed:""`
 }
 
 func (c agentCommand) Run(in *invocation) error {
@@ -69,7 +72,10 @@ func (c agentCommand) Run(in *invocation) error {
 		in.sayf("The turn is stored. To pick it up, repeat the command with --key %s", shellWord(request.Key))
 		return err
 	}
-	if finished.State == turn.Succeeded && c.Conversation == "" {
+	if len(finished.ToolCalls) > 0 {
+		in.sayf("Answer the calls with: %s --tools %s --tool-results FILE",
+			c.continuation(in.Account, finished.Conversation), shellWord(c.Functions.Tools))
+	} else if finished.State == turn.Succeeded && c.Conversation == "" {
 		in.sayf("Continue with: %s -m '…'", c.continuation(in.Account, finished.Conversation))
 	}
 	return outcome(finished)
@@ -79,6 +85,7 @@ func (c agentCommand) request(limits turn.Limits) (request turn.Request, err err
 	request = turn.Request{
 		Conversation: c.Conversation, Key: cmp.Or(c.Key, rand.Text()), Model: c.Model, Fallbacks: c.Fallback,
 		System: c.System, Agent: c.Agent, TimeoutSeconds: c.Timeout, Priority: turn.Priority(c.Priority), User: c.User,
+		Fork: c.Fork,
 	}
 	if c.NoFallback {
 		request.Fallbacks = []string{}
@@ -92,12 +99,17 @@ func (c agentCommand) request(limits turn.Limits) (request turn.Request, err err
 	if request.Images, err = readImages(c.Image, limits); err != nil {
 		return request, err
 	}
-	if c.Message != nil {
-		request.Message = *c.Message
-	} else if request.Message, err = readMessage(os.Stdin, limits); err != nil {
+	if err := c.Functions.addTo(&request, limits); err != nil {
 		return request, err
 	}
-	if strings.TrimSpace(request.Message) == "" && len(request.Images) == 0 {
+	if c.Message != nil {
+		request.Message = *c.Message
+	} else if len(request.ToolResults) == 0 {
+		if request.Message, err = readMessage(os.Stdin, limits); err != nil {
+			return request, err
+		}
+	}
+	if strings.TrimSpace(request.Message) == "" && request.OnlyText() {
 		return request, program.Usagef("the message is empty; give one with --message or on stdin")
 	}
 	return request, request.CheckText()

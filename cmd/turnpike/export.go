@@ -128,12 +128,22 @@ func (in *invocation) printMarkdown(number int, t turn.Turn, request turn.Reques
 	for index, image := range request.Images {
 		in.printf("- Image %d: %s", index+1, oneLine(describeImage(image)))
 	}
+	for _, option := range describeOptions(t, request) {
+		in.printf("- %s: %s", option[0], oneLine(option[1]))
+	}
 	in.printSection("System", request.System)
 	for _, message := range request.History {
-		in.printSection("History: "+oneLine(string(message.Role)), message.Content)
+		in.printMessage("History: "+oneLine(string(message.Role)), message)
 	}
-	in.printSection("User", request.Message)
-	in.printSection("Assistant", t.Text)
+	in.printMessage("User", request.UserMessage())
+	in.printMessage("Assistant", answerOf(t))
+}
+
+func (in *invocation) printMessage(heading string, message turn.Message) {
+	in.printSection(heading, message.Content)
+	for _, part := range describeParts(message) {
+		in.printSection(heading+": "+oneLine(part[0]), part[1])
+	}
 }
 
 func (in *invocation) printSection(heading, text string) {

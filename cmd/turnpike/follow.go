@@ -132,6 +132,14 @@ func (f *follower) sayFailures(attempts []turn.Attempt) {
 func (f *follower) finish(finished turn.Turn) {
 	if f.in.JSON {
 		f.in.printJSON(finished)
+	} else {
+		f.in.printCalls(finished)
+	}
+	if len(finished.Ignored) > 0 {
+		f.in.sayf("[%s ignores: %s]", oneLine(finished.Model), joinOptions(finished.Ignored))
+	}
+	if finished.StopReason == turn.StopLength {
+		f.in.sayf("[the answer reached its limit of tokens]")
 	}
 	if finished.Session != nil && finished.Session.Reason != "" {
 		f.in.sayf("[new session: %s]", finished.Session.Reason)

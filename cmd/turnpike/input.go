@@ -26,12 +26,7 @@ func readMessage(stdin *os.File, limits turn.Limits) (string, error) {
 func readImages(paths []string, limits turn.Limits) ([]turn.Image, error) {
 	var images []turn.Image
 	for _, path := range paths {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, program.Usagef("--image: %w", err)
-		}
-		data, err := readUpTo(file, limits.ImageBytes, "TURNPIKE_MAX_IMAGE_BYTES")
-		file.Close()
+		data, err := readFile("--image", path, limits.ImageBytes, "TURNPIKE_MAX_IMAGE_BYTES")
 		if err != nil {
 			return nil, err
 		}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -41,11 +40,17 @@ func (c showCommand) Run(in *invocation) error {
 	for index, image := range request.Images {
 		rows = append(rows, []string{fmt.Sprint("Image ", index+1), describeImage(image)})
 	}
-	in.printTable(rows)
+	in.printTable(append(rows, describeOptions(found, request)...))
 	in.printToolUse(found)
-	for _, part := range [][2]string{{"Message", cmp.Or(request.Message, found.Preview)}, {"Answer", found.Text}} {
+	if whole.Request == nil {
+		request.Message = found.Preview
+	}
+	for _, part := range slices.Concat(
+		describeParts(request.UserMessage()), [][]string{{"Message", request.Message}, {"Answer", found.Text}},
+		describeParts(answerOf(found)),
+	) {
 		if part[1] != "" {
-			in.printf("\n%s:\n%s", part[0], strings.TrimRight(part[1], "\n"))
+			in.printf("\n%s:\n%s", oneLine(part[0]), strings.TrimRight(part[1], "\n"))
 		}
 	}
 	return err

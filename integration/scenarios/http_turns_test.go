@@ -135,6 +135,7 @@ func TestHTTPRefusesBadInputAndStoresNothing(t *testing.T) {
 	t.Parallel()
 	api := asOperator(t, newFleet(t).Serve(func(s *settings.Settings) {
 		s.Limits.MessageBytes, s.Limits.SystemBytes, s.Limits.HistoryBytes, s.Limits.ImageBytes = 100, 100, 100, 100
+		s.Limits.FileBytes, s.Limits.ToolBytes, s.Limits.ResultBytes, s.Limits.SchemaBytes = 100, 100, 100, 100
 	}))
 	const submit, complete = "POST /v1/turns", "POST /v1/chat/completions"
 	with := func(fields string) string {

@@ -29,6 +29,8 @@ var (
 	Bodies = New()
 	// Arrays is for the decoded items of a request's arrays, which can be far larger than their JSON.
 	Arrays = New()
+	// Copies is for what a fork copies, until it is stored.
+	Copies = New()
 	// Replies is for what is read from the store, until it has been sent.
 	Replies = New()
 	// Reads is for watchers' reads of the store, so that their answers cannot flood the connection to NATS.
@@ -79,6 +81,15 @@ func (h *Hold) Cover(ctx context.Context, bytes int64) error {
 	h.pool = from
 	h.bytes = bytes
 	return nil
+}
+
+// CoverGrowing is Cover for data that will grow, to a limit, and that the call keeps while it waits. It asks for the
+// most that a pool allows at once, since Cover gives back what it has in a pool before it waits there for more.
+func (h *Hold) CoverGrowing(ctx context.Context, bytes, limit int64) error {
+	if bytes <= mediumBytes {
+		return h.Cover(ctx, min(mediumBytes, limit))
+	}
+	return h.Cover(ctx, limit)
 }
 
 // Release gives the room back for good. It may be called again.

@@ -16,7 +16,7 @@ const nearlyFull = 64
 // the turn may not be stored. If the turn exists already, accept returns its last entry even so, because a caller that
 // repeats itself must learn that it was accepted.
 func (s *Service) accept(
-	ctx context.Context, entry lanes.Entry, request *turn.Request, refusal error,
+	ctx context.Context, entry lanes.Entry, payload *lanes.Payload, refusal error,
 ) (last lanes.Entry, created bool, err error) {
 	// The write goes on if the caller hangs up, so that the turn is not left half accepted.
 	ctx = context.WithoutCancel(ctx)
@@ -31,11 +31,11 @@ func (s *Service) accept(
 		written, refusal = s.admitAccount(ctx, entry.Turn.ID.Account())
 	}
 	if refusal == nil && needsAdmission {
-		room := reservationFor(entry.Turn.ID.Account(), request)
+		room := reservationFor(entry.Turn.ID.Account(), *payload)
 		refusal = s.reserve(ctx, room)
 		defer s.capacity.ledger.settle(room, entry.Turn.ID)
 	}
-	last, err = s.appendOrFind(ctx, entry, request, refusal)
+	last, err = s.appendOrFind(ctx, entry, payload, refusal)
 	written()
 	if err != nil {
 		return last, false, err
@@ -60,16 +60,15 @@ func (s *Service) accept(
 // appendOrFind returns the turn's last entry if it has one. Otherwise it returns refusal, or appends entry if that is
 // nil.
 func (s *Service) appendOrFind(
-	ctx context.Context, entry lanes.Entry, request *turn.Request, refusal error,
+	ctx context.Context, entry lanes.Entry, payload *lanes.Payload, refusal error,
 ) (lanes.Entry, error) {
 	// Most turns are new, so the append normally comes first. A large request is looked for beforehand, since even an
 	// append that conflicts stores its payload.
-	lookFirst := refusal != nil || isLarge(request)
+	lookFirst := refusal != nil || isLarge(payload.Request)
 	window := callWait
-	if isLarge(request) {
+	if isLarge(payload.Request) {
 		window = largeCallWait
 	}
-	payload := &lanes.Payload{Request: request}
 	var tip uint64
 	return retryValueFor(ctx, s, window, func(ctx context.Context) (lanes.Entry, error) {
 		for {
@@ -102,7 +101,7 @@ func isLarge(request *turn.Request) bool {
 	for _, tool := range request.Tools {
 		size += len(tool.Description) + len(tool.Parameters)
 	}
-	return size > largeText || len(request.Images) > 0 || len(request.History) > 0
+	return size > largeText || len(request.Images) > 0 || len(request.History) > 0 || request.Fork != ""
 }
 
 // admit refuses a turn if its conversation's queue is full, or if it cannot have the place that it asks for there.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/jetstream"
+	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/lanes/scheduler"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -59,7 +60,8 @@ func (s *Service) CheckCapacity() error {
 
 // reservationFor returns the room that a turn needs. Its result is expected to hold the request once more, in the
 // session chunk, and each of its later entries repeats the metadata.
-func reservationFor(account string, request *turn.Request) *reservation {
+func reservationFor(account string, payload lanes.Payload) *reservation {
+	request := payload.Request
 	if request == nil {
 		return &reservation{account: account, result: resultBytes}
 	}
@@ -69,7 +71,7 @@ func reservationFor(account string, request *turn.Request) *reservation {
 	metadata := int64(len(request.Metadata))
 	return &reservation{
 		account: account,
-		request: firstEntry + int64(stored) + metadata,
+		request: firstEntry + int64(stored) + metadata + int64(payload.Inherited.Size()),
 		result:  resultBytes + int64(stored) + 2*metadata,
 	}
 }

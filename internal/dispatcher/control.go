@@ -114,6 +114,6 @@ func (s *Service) controlRequest(account string, target turn.Target) (turn.Reque
 // queueErasure stores the turn of a forget or an expiry.
 func (s *Service) queueErasure(ctx context.Context, id turn.ID, op lanes.Op, plan lanes.Plan) (lanes.Entry, error) {
 	erasure := turn.Turn{ID: id, Account: id.Account(), Preview: "(" + string(op) + ")", CreatedAt: s.fleet.Now()}
-	entry, _, err := s.accept(ctx, lanes.Accept(erasure, plan, op, ""), nil, nil)
+	entry, _, err := s.accept(ctx, lanes.Accept(erasure, plan, op, ""), &lanes.Payload{}, nil)
 	return entry, err
 }

@@ -35,6 +35,9 @@ func lighten(entry *lanes.Entry) {
 func listedBytes(listed turn.Turn) int {
 	const envelopeBytes = 128
 	size := len(listed.Text) + len(listed.LastMessage)
+	for _, call := range listed.ToolCalls {
+		size += envelopeBytes + len(call.Arguments)
+	}
 	for _, attempt := range listed.Attempts {
 		for _, call := range attempt.Tools {
 			size += envelopeBytes + len(call.Input)

@@ -58,6 +58,9 @@ func (s *Service) storeReplay(
 	// Any command was taken out of the message when the original was stored, so it is not parsed again.
 	originalOp := func(*turn.Request) (lanes.Op, error) { return original.Op, nil }
 	entry, err := s.draft(original.Turn.Account, &request, originalOp)
+	if err == nil {
+		err = s.checkReplayedResults(ctx, entry, request)
+	}
 	if err != nil || replay.DryRun {
 		return turn.Replayed{}, err
 	}
@@ -65,7 +68,7 @@ func (s *Service) storeReplay(
 	entry.Turn.Order = original.Turn.Order
 	entry.Turn.Preview = original.Turn.Preview
 	entry.Plan.Seeds = false
-	entry, created, err := s.accept(ctx, entry, &request, nil)
+	entry, created, err := s.accept(ctx, entry, &lanes.Payload{Request: &request}, nil)
 	// A reused key means that another caller has just replayed the turn on another model. entry is then that replay.
 	if err != nil && !hasCode(err, turn.CodeKeyReused) {
 		return turn.Replayed{}, err
@@ -80,11 +83,25 @@ func (s *Service) storeReplay(
 	return turn.Replayed{Turn: &replayed}, err
 }
 
+// checkReplayedResults refuses to replay results whose calls the conversation has left behind.
+func (s *Service) checkReplayedResults(ctx context.Context, replay lanes.Entry, request turn.Request) error {
+	err := s.checkOwnResults(ctx, replay, request)
+	if !hasCode(err, turn.CodeInvalid) {
+		return err
+	}
+	// Another caller's replay may have just brought them.
+	if _, lookErr := s.lastEntry(ctx, replay.Turn.Account, replay.Turn.ID); lookErr == nil {
+		return nil
+	}
+	return turn.Refuse(turn.CodeConflict, "the turn's tool results no longer fit its conversation: %v", err)
+}
+
 // replayOf turns the original's stored request into its replay's. A model that is not empty replaces the original's.
 func replayOf(request turn.Request, original turn.Turn, model string) turn.Request {
 	request.Conversation = original.Conversation
 	request.Agent = original.Agent
 	request.After = ""
+	request.Fork = "" // The conversation already starts as that fork.
 	// An attended turn's retry window was chosen for its waiting caller, who has gone.
 	if request.Attended {
 		request.Attended = false

@@ -74,6 +74,8 @@ const (
 // waitingGate orders the writes of one account's new turns.
 type waitingGate struct {
 	writers *semaphore.Weighted
+	// compiling is held while the schemas of one of them are checked.
+	compiling *semaphore.Weighted
 	// uncounted is at least the number of admitted turns that the scheduler has not seen.
 	uncounted atomic.Int64
 }
@@ -87,7 +89,7 @@ func (g *waitingGate) enter(ctx context.Context, write int64) error {
 	return nil
 }
 
-// waitingGates has a gate for each account that has had a maxWaiting. Its zero value is ready for concurrent use.
+// waitingGates has a gate for each account that has needed one. Its zero value is ready for concurrent use.
 type waitingGates struct {
 	mutex     sync.Mutex
 	byAccount map[string]*waitingGate
@@ -100,7 +102,9 @@ func (g *waitingGates) of(account string) *waitingGate {
 		g.byAccount = map[string]*waitingGate{}
 	}
 	if g.byAccount[account] == nil {
-		g.byAccount[account] = &waitingGate{writers: semaphore.NewWeighted(soleWrite)}
+		g.byAccount[account] = &waitingGate{
+			writers: semaphore.NewWeighted(soleWrite), compiling: semaphore.NewWeighted(1),
+		}
 	}
 	return g.byAccount[account]
 }

@@ -8,7 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/turnpike/turnpike/internal/budget"
 	"github.com/turnpike/turnpike/internal/clip"
+	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
@@ -33,7 +35,18 @@ func (s *Service) Submit(ctx context.Context, account string, request turn.Reque
 			return earlier, err
 		}
 	}
-	entry, _, err := s.accept(ctx, entry, &request, refusal)
+	payload := &lanes.Payload{Request: &request}
+	if refusal == nil && entry.Op == "" {
+		refusal = s.checkSchemas(ctx, account, request)
+	}
+	if refusal == nil && request.Fork != "" {
+		memory := &budget.Hold{Budget: budget.Copies, Account: account}
+		defer memory.Release()
+		refusal = s.fork(ctx, &entry, payload, memory)
+	} else if refusal == nil {
+		refusal = s.checkOwnResults(ctx, entry, request)
+	}
+	entry, _, err := s.accept(ctx, entry, payload, refusal)
 	if err != nil {
 		return turn.Turn{}, err
 	}
@@ -67,12 +80,14 @@ func (s *Service) draft(
 		plan.Think = request.Think
 		return lanes.Accept(drafted, plan, op, ""), nil
 	}
-	agent, chain, err := policy.Route(s.Config(), account, *request)
+	current := s.Config()
+	agent, chain, err := policy.Route(current, account, *request)
 	if err != nil {
 		return refused, err
 	}
 	longestRun := s.options.Settings.Limits.Run
 	drafted.Agent = agent.ID
+	drafted.Ignored = ignoredBy(current, chain[0], *request)
 	plan.Chain = chain
 	askedTimeout := time.Duration(request.TimeoutSeconds) * time.Second
 	plan.Timeout = min(cmp.Or(askedTimeout, agent.Timeout, longestRun), longestRun)
@@ -90,6 +105,18 @@ func (s *Service) draft(
 	entry := lanes.Accept(drafted, plan, "", pinned)
 	entry.Needs = lanes.NeedsOf(*request)
 	return entry, nil
+}
+
+// ignoredBy returns what a model will go without, so that a caller that streams can be told at once. The answer
+// replaces it with what holds for the model that gave it.
+func ignoredBy(current *config.Config, ref string, request turn.Request) []turn.Option {
+	id, model := turn.SplitModel(ref)
+	provider := current.Providers[id]
+	traits := provider.Driver.Traits()
+	if provider.Config.Command == "" && provider.Backend.NewDriver == nil && !traits.TakesHistory {
+		return nil // This is a plugin's backend, which only its workers know.
+	}
+	return traits.Ignored(provider.Config.Model(model), request)
 }
 
 // preview returns the start of the message. If there is none, it says what came instead.

@@ -107,11 +107,12 @@ func (e *executor) newAttempt(claim *claimer.Claim) *attempt {
 	conversation := entry.Turn.ID.Conversation()
 	log := logs.ForTurn(e.log, entry.Turn.ID)
 	current := e.snapshot.Load()
+	past := e.store.Past(claim.Conversation)
 	return &attempt{
 		executor: e, snapshot: current, provider: current.providers[entry.Provider],
 		claim: claim, entry: entry, log: log, claimedAt: time.Now(),
-		history: history{store: e.store, cache: &e.historyCache, log: log, conversation: conversation},
-		copies:  e.copiesOf(conversation),
+		history: history{store: e.store, past: past, cache: &e.historyCache, log: log, conversation: conversation},
+		copies:  sessionCopies{past: past, folder: e.copiesFolder(conversation)},
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/transcript"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -21,37 +21,17 @@ func (a *attempt) checkRequest(ctx context.Context) error {
 		return backends.Reported(turn.ClassUnavailable,
 			"%s cannot read the PDF %.80q; use another model, or send its text", a.entry.Provider, pdfs[0].Name)
 	}
-	if len(a.request.ToolResults) == 0 {
+	// The dispatcher has compared the results with any history that came with them.
+	if len(a.request.ToolResults) == 0 || len(a.request.History) > 0 {
 		return nil
 	}
-	// The dispatcher could not check the results if an earlier turn was still to run.
-	open, err := a.openCalls(ctx)
+	// It could not check them against the conversation if an earlier turn was still to run.
+	open, err := retry.Value(ctx, func() ([]string, error) { return a.history.past.OpenCalls(ctx, a.state) })
 	if err != nil {
 		return err
 	}
-	return checkResults(open, a.request.ToolResults)
-}
-
-// openCalls returns the calls with which the conversation ends.
-func (a *attempt) openCalls(ctx context.Context) ([]lanes.OpenCall, error) {
-	if a.state.Turns > 0 {
-		return a.state.Open, nil
-	}
-	seed, err := a.history.whole(ctx, a.state, a.request.History, 0)
-	if len(seed.Messages) == 0 {
-		return nil, err
-	}
-	return lanes.OpenCalls(seed.Messages[len(seed.Messages)-1].ToolCalls), err
-}
-
-func checkResults(open []lanes.OpenCall, results []turn.ToolResult) error {
-	for _, result := range results {
-		if !slices.ContainsFunc(open, func(call lanes.OpenCall) bool { return call.ID == result.ID }) {
-			return backends.Reported(turn.ClassInvalid, "no call with the id %.80q waits for a result", result.ID)
-		}
-	}
-	if len(results) < len(open) {
-		return backends.Reported(turn.ClassInvalid, "%d calls wait for a result, and %d got one", len(open), len(results))
+	if err := turn.CheckResults(open, a.request.ToolResults); err != nil {
+		return backends.Reported(turn.ClassInvalid, "%v", err)
 	}
 	return nil
 }

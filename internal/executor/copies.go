@@ -19,13 +19,12 @@ type lostSessionFile struct{ error }
 
 // sessionCopies is the folder with this host's copies of one conversation's session files. The log has the originals.
 type sessionCopies struct {
-	store  *jetstream.Store
+	past   *jetstream.Past
 	folder string
 }
 
-func (e *executor) copiesOf(conversation turn.ConversationID) sessionCopies {
-	folder := filepath.Join(e.settings.DataDir, sessionsFolder, string(conversation))
-	return sessionCopies{store: e.store, folder: folder}
+func (e *executor) copiesFolder(conversation turn.ConversationID) string {
+	return filepath.Join(e.settings.DataDir, sessionsFolder, string(conversation))
 }
 
 // copyName is a hash, so that no session id can name another path.
@@ -44,20 +43,12 @@ func (c sessionCopies) restore(ctx context.Context, binding lanes.Binding) (stri
 	path := filepath.Join(c.folder, copyName(binding))
 	_ = os.Chtimes(path, time.Time{}, time.Now()) // If there is a copy, this keeps it from being removed as unused.
 	err := transcript.Restore(path, binding.Last, extentOf(binding.File), func(id turn.ID) ([]byte, error) {
-		return retry.Value(ctx, func() ([]byte, error) { return c.readChunk(ctx, id) })
+		return retry.Value(ctx, func() ([]byte, error) { return c.past.Chunk(ctx, id) })
 	})
 	if err != nil {
 		return "", lostSessionFile{err}
 	}
 	return path, nil
-}
-
-func (c sessionCopies) readChunk(ctx context.Context, id turn.ID) ([]byte, error) {
-	entry, err := c.store.Last(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	return c.store.SessionChunk(ctx, entry)
 }
 
 // extend adds a committed chunk to the copy, which spares the session's next cold start a download.

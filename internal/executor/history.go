@@ -23,6 +23,7 @@ const lostMessage = "(this message was lost)"
 // history reads a conversation's earlier turns from the log, as dialogue.
 type history struct {
 	store        *jetstream.Store
+	past         *jetstream.Past
 	cache        *historyCache
 	log          *zerolog.Logger
 	conversation turn.ConversationID
@@ -69,7 +70,7 @@ func (h history) whole(
 	}
 	seed := ownSeed
 	if len(seed) == 0 && state.Seed != 0 {
-		seed, err = retry.Value(ctx, func() ([]turn.Message, error) { return h.readSeed(ctx, state.Seed) })
+		seed, err = retry.Value(ctx, func() ([]turn.Message, error) { return h.past.Seed(ctx, state.Seed) })
 		if err != nil && ctx.Err() != nil {
 			return transcript.Past{}, context.Cause(ctx)
 		}
@@ -167,7 +168,7 @@ func (h history) lastEntry(ctx context.Context, id turn.ID) lanes.Entry {
 	if id == "" {
 		return lanes.Entry{}
 	}
-	entry, err := retry.Value(ctx, func() (lanes.Entry, error) { return h.store.Last(ctx, id) })
+	entry, err := retry.Value(ctx, func() (lanes.Entry, error) { return h.past.Last(ctx, id) })
 	if err != nil {
 		return lanes.Entry{}
 	}
@@ -209,14 +210,4 @@ func (h history) answerOf(ctx context.Context, entry lanes.Entry) turn.Message {
 		answer.Content = "(this answer was ended before its first word)"
 	}
 	return answer
-}
-
-// readSeed returns the history in the request of the accepted entry at a sequence.
-func (h history) readSeed(ctx context.Context, seq uint64) ([]turn.Message, error) {
-	first, err := h.store.At(ctx, seq)
-	if err != nil {
-		return nil, err
-	}
-	request, err := h.store.Request(ctx, first)
-	return request.History, err
 }

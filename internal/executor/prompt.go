@@ -163,6 +163,9 @@ func (a *attempt) readTranscript(ctx context.Context, binding lanes.Binding) (tr
 		return past, errors.Join(err, errors.New("it holds no whole dialogue"))
 	}
 	past = past.Fit(budget)
+	if a.isInherited(binding.Last) {
+		return past, nil // A stored prelude is tied to its session's entry in the log, and a copy has none.
+	}
 	if err := store.SavePrelude(ctx, conversation, binding.Fence, past); err != nil {
 		a.log.Warn().Err(err).Msg("could not store the prelude; whoever needs it will read the session again")
 	}

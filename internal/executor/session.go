@@ -86,12 +86,19 @@ func (a *attempt) chooseSession() sessionChoice {
 		choice.reason = turn.ReasonAuthChanged
 	case slices.ContainsFunc(state.Bindings, sameProvider):
 		choice.reason = turn.ReasonAgentChanged
+	case state.Turns > 0 && a.isInherited(state.Last):
+		choice.reason = turn.ReasonForked
 	case state.Turns > 0:
 		choice.reason = turn.ReasonProviderChanged
 	case state.Since > 0 && !state.Forgotten:
 		choice.reason = turn.ReasonReset
 	}
 	return choice
+}
+
+// isInherited reports whether an earlier turn of the conversation is a copy that it got as a fork.
+func (a *attempt) isInherited(id turn.ID) bool {
+	return id.Conversation() != a.entry.Turn.ID.Conversation()
 }
 
 // keepsSession reports whether a later turn may resume the attempt's session.

@@ -22,7 +22,7 @@ const (
 func (e *executor) Forget(conversation turn.ConversationID) {
 	e.pool.Drop(conversation)
 	e.historyCache.drop(conversation)
-	if err := os.RemoveAll(e.copiesOf(conversation).folder); err != nil {
+	if err := os.RemoveAll(e.copiesFolder(conversation)); err != nil {
 		e.log.Warn().Err(err).Str("conversation", string(conversation)).
 			Msg("could not remove a conversation's files")
 	}
@@ -49,7 +49,7 @@ func (e *executor) keepTidy() {
 }
 
 func (e *executor) tidy(conversation turn.ConversationID) error {
-	folder := e.copiesOf(conversation).folder
+	folder := e.copiesFolder(conversation)
 	copies, _ := os.ReadDir(folder) // Another worker on this host may have removed it.
 	state, err := e.store.Conversation(e.ctx, conversation)
 	if errors.Is(err, lanes.ErrNewer) {
@@ -61,7 +61,9 @@ func (e *executor) tidy(conversation turn.ConversationID) error {
 	for _, file := range copies {
 		bound := slices.ContainsFunc(state.Bindings, func(b lanes.Binding) bool { return copyName(b) == file.Name() })
 		info, err := file.Info()
-		if err == nil && bound && time.Since(info.ModTime()) < copyLife {
+		// A fork's first turn restores a session before its conversation has any stored state.
+		starting := err == nil && state.Revision == 0 && time.Since(info.ModTime()) < time.Minute
+		if starting || err == nil && bound && time.Since(info.ModTime()) < copyLife {
 			kept++
 		} else if err := os.Remove(filepath.Join(folder, file.Name())); err != nil {
 			kept++

@@ -348,7 +348,7 @@ components:
       type: object
       additionalProperties: false
       properties:
-        message: {type: string, description: Required unless there are images.}
+        message: {type: string, description: "Required unless there are images, files or tool results."}
         conversation: {type: string, description: "Any name. Without one, the turn opens a new conversation."}
         key: {type: string, description: "Within a conversation, the same key returns the same turn."}
         model: {type: string, description: "`provider/model` or an alias."}
@@ -359,6 +359,18 @@ components:
         agent: {type: string}
         channel: {type: string}
         history: {type: array, items: {$ref: "#/components/schemas/Message"}, description: Seeds a new conversation.}
+        fork: {type: string, description: A successful turn of another conversation. The new one starts as a copy of that as it was then.}
+        files: {type: array, items: {$ref: "#/components/schemas/File"}}
+        tools: {type: array, items: {$ref: "#/components/schemas/Function"}, description: The functions that the model may call in this turn.}
+        toolChoice:
+          oneOf:
+            - {type: string, enum: [auto, none, required]}
+            - {type: object, additionalProperties: false, required: [name], properties: {name: {type: string}}}
+        toolResults: {type: array, items: {$ref: "#/components/schemas/ToolResult"}, description: One for each call with which the turn before ended.}
+        schema: {type: object, additionalProperties: true, description: A JSON Schema that the answer must fit.}
+        stop: {type: array, items: {type: string, minLength: 1}, description: The answer ends before the first of these texts.}
+        maxTokens: {type: integer}
+        sampling: {$ref: "#/components/schemas/Sampling"}
         after: {type: string, description: The turn that this one must directly follow.}
         metadata: {description: Any JSON value nested at most 100 deep. The turn echoes it.}
         timeoutSeconds: {type: integer}
@@ -380,6 +392,48 @@ components:
       properties:
         role: {type: string, enum: [user, assistant]}
         content: {type: string}
+        toolCalls: {type: array, items: {$ref: "#/components/schemas/ToolCall"}, description: Those with which an assistant's message ended.}
+        toolResults: {type: array, items: {$ref: "#/components/schemas/ToolResult"}, description: A user's answers to the calls of the message before.}
+        files: {type: array, items: {$ref: "#/components/schemas/File"}}
+    File:
+      type: object
+      description: A PDF, or text in UTF-8.
+      required: [name, data]
+      properties:
+        name: {type: string}
+        mimeType: {type: string}
+        data: {type: string, contentEncoding: base64}
+    Function:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string, pattern: "^[A-Za-z0-9_.-]{1,128}$"}
+        description: {type: string}
+        parameters: {type: object, additionalProperties: true, description: "The JSON Schema of the arguments, which are an object."}
+    ToolCall:
+      type: object
+      required: [id, name, arguments]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        arguments: {type: object, additionalProperties: true}
+    ToolResult:
+      type: object
+      required: [id, content]
+      properties:
+        id: {type: string, description: The call's.}
+        content: {type: string}
+        isError: {type: boolean}
+    Sampling:
+      type: object
+      properties:
+        temperature: {type: number, minimum: 0, maximum: 2}
+        topP: {type: number, minimum: 0, maximum: 1}
+        topK: {type: integer, minimum: 0}
+        seed: {type: integer}
+        frequencyPenalty: {type: number, minimum: -2, maximum: 2}
+        presencePenalty: {type: number, minimum: -2, maximum: 2}
+        parallelToolCalls: {type: boolean, description: "If false, asks for at most one call in an answer."}
     Priority: {type: string, enum: [normal, batch], description: A batch turn yields to the normal turns of its account.}
     State: {type: string, enum: [queued, running, succeeded, failed, cancelled]}
     Class:
@@ -395,6 +449,10 @@ components:
         state: {$ref: "#/components/schemas/State"}
         text: {type: string, description: "All that the model said, as it was streamed, with a blank line between messages."}
         lastMessage: {type: string, description: "The last of those messages, if it differs from `text`."}
+        stopReason: {type: string, enum: [end, tool_calls, stop, length], description: Why a successful turn's answer ended.}
+        stopText: {type: string, description: The stop text that ended it.}
+        toolCalls: {type: array, items: {$ref: "#/components/schemas/ToolCall"}, description: The calls that wait for their results.}
+        ignored: {type: array, items: {type: string}, description: The fields of the request that `model` cannot honour.}
         preview: {type: string, description: The start of the user's message.}
         model: {type: string, description: "The one that answered, is running, or is next."}
         agent: {type: string}
@@ -424,7 +482,7 @@ components:
         reason:
           type: string
           description: Why an earlier session was not resumed.
-          enum: [reset, transcript-missing, auth-changed, agent-changed, provider-changed, host-changed, session-expired, context-overflow, history-rejected, no-session]
+          enum: [reset, transcript-missing, auth-changed, agent-changed, provider-changed, forked, host-changed, session-expired, context-overflow, history-rejected, answer-cut, no-session]
     Usage:
       type: object
       required: [input, output, cacheRead, cacheWrite]

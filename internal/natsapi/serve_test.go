@@ -67,6 +67,7 @@ func TestPiecesThatAddUpToTooMuchAreRefused(t *testing.T) {
 	// This leaves a request a little more than two full pieces.
 	fleet.Dispatcher(func(s *settings.Settings) {
 		s.Limits.MessageBytes, s.Limits.SystemBytes, s.Limits.HistoryBytes, s.Limits.ImageBytes = 10, 10, 10, 10
+		s.Limits.FileBytes, s.Limits.ToolBytes, s.Limits.ResultBytes, s.Limits.SchemaBytes = 10, 10, 10, 10
 	})
 	conn := fleet.Connect()
 	for index := range 3 {

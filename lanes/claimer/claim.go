@@ -100,7 +100,7 @@ func (c *claimer) readTurn(ticket *activeTicket) (last lanes.Entry, state lanes.
 	if err == nil && !ticket.delivery.SpentBy(last) {
 		err = stateErr
 	}
-	return last, state, err
+	return last, last.Finds(state), err
 }
 
 // returnUnread is the reply for a ticket whose turn could not be read.

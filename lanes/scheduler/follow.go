@@ -136,6 +136,19 @@ func (s *Scheduler) SyncConversation(ctx context.Context, id turn.ConversationID
 	return s.await(ctx, func() bool { return s.queue[id] == nil || s.queue[id].unsaved == 0 })
 }
 
+// Idle does what Sync does, and then reports whether a conversation has no open turn. If it has none, the sessions
+// bucket has its latest state.
+func (s *Scheduler) Idle(ctx context.Context, id turn.ConversationID) (idle bool, _ error) {
+	if err := s.Sync(ctx); err != nil {
+		return false, err
+	}
+	err := s.await(ctx, func() bool {
+		idle = s.queue[id] == nil
+		return idle || len(s.queue[id].turns) > 0
+	})
+	return idle, err
+}
+
 func (s *Scheduler) awaitPosition(ctx context.Context, seq uint64) error {
 	return s.await(ctx, func() bool { return s.position >= seq })
 }

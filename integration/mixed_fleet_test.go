@@ -1,0 +1,81 @@
+package integration
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/stub"
+	"github.com/turnpike/turnpike/internal/testkit/testfleet"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// launchReleased starts a program from the folder that -release-programs names.
+func (w *world) launchReleased(name string, env ...string) *process {
+	cmd := w.command(name, env)
+	cmd.Path = check.Value(filepath.Abs(filepath.Join(*releasePrograms, name)))
+	return w.launch("released "+name, cmd)
+}
+
+// TestAReleaseWithoutNeedsLeavesTheirTurnsAlone runs beside a real earlier build. docs/storage.md has the command.
+func TestAReleaseWithoutNeedsLeavesTheirTurnsAlone(t *testing.T) {
+	if *releasePrograms == "" {
+		t.Skip("it runs only with -release-programs")
+	}
+	w := newWorld(t)
+	w.external()
+	web := w.dispatcher().httpAs(testfleet.OperatorToken)
+	w.launchReleased("dispatcher").awaitDispatcher()
+	old := w.launchReleased("worker",
+		"TURNPIKE_WORKER_NAME=old", stub.WorkerVariable+"=old", "TURNPIKE_DATA_DIR="+w.path("data-old"))
+	old.logged("worker ready")
+	say := func(conversation, message string) turn.Request {
+		return turn.Request{Conversation: conversation, Model: "serial-cli/m", Message: message}
+	}
+	plainRunsOnOld := func(message string) turn.Turn {
+		t.Helper()
+		got := web.Finish(say("plain", message))
+		if got.State != turn.Succeeded || got.Worker != "old" {
+			t.Fatalf("a plain turn is %s", check.Dump(got))
+		}
+		return got
+	}
+	awaitUpgrade := func(id turn.ID) {
+		t.Helper()
+		check.Eventually(t, "the turn to wait for an upgrade", func() bool {
+			return strings.Contains(web.Get(id).Waiting, "upgrade one")
+		})
+	}
+
+	source := plainRunsOnOld("first")
+	stopped, forked := say("stopped", "needy before END after"), say("forked", "needy fork")
+	stopped.Stop, forked.Fork = []string{"END"}, source.ID
+	waiting := []turn.ID{web.Submit(stopped).ID, web.Submit(forked).ID}
+	for _, id := range waiting {
+		awaitUpgrade(id)
+	}
+	plainRunsOnOld("second")
+
+	upgraded := w.worker("new")
+	for index, want := range []string{"echo: needy before ", "echo: needy fork"} {
+		if got := web.Wait(waiting[index]); got.Text != want || got.Worker != "new" {
+			t.Errorf("a turn with needs is %s", check.Dump(got))
+		}
+	}
+	upgraded.stop()
+
+	// These plain turns continue conversations that the old worker would misread.
+	waiting = []turn.ID{web.Submit(say("stopped", "needy later")).ID, web.Submit(say("forked", "needy later")).ID}
+	plainRunsOnOld("third")
+	for _, id := range waiting {
+		awaitUpgrade(id)
+	}
+	w.worker("new")
+	for _, id := range waiting {
+		if got := web.Wait(id); got.State != turn.Succeeded || got.Worker != "new" {
+			t.Errorf("a later turn is %s", check.Dump(got))
+		}
+	}
+	w.stub.WantStarts("needy", 4)
+}
