@@ -34,7 +34,7 @@ func startDirect(b *testing.B, w *world, cli realcli.CLI, home realcli.Home) *di
 		"claude": {
 			"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose",
 			"--include-partial-messages", "--setting-sources", "", "--strict-mcp-config", "--tools", "", "--model",
-			cli.Model,
+			cli.Model, "--allowedTools", "mcp__caller",
 		},
 		"codex":  {"app-server"},
 		"gemini": {"--acp", "--model", cli.Model},

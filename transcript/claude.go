@@ -23,7 +23,7 @@ const maxClaudeLine = 32 << 20
 //
 // With an error, which says what was unreadable, it still returns what it could read.
 func ReadClaude(file io.Reader, budget int) (Past, error) {
-	dialogue := claudeDialogue{budget: budget}
+	dialogue := claudeDialogue{budget: budget, openCalls: map[string]bool{}}
 	lines := bufio.NewReaderSize(file, 64<<10)
 	var (
 		line                        []byte
@@ -81,6 +81,8 @@ type claudeDialogue struct {
 	summary string
 	// pendingSummary holds a summary until its boundary is read. Older versions of Claude write them in that order.
 	pendingSummary string
+	// openCalls holds the ids of the calls of a caller's functions whose results have not been read.
+	openCalls map[string]bool
 
 	window []claudeMessage
 	// size is the cost of the messages in the window.
@@ -111,8 +113,8 @@ func (d *claudeDialogue) add(entry *claudeEntry) {
 	case entry.Type == "user" && entry.CompactSummary:
 		d.summarize(entry.Message.Content.text())
 	default:
-		message := entry.message()
-		if message.Content != "" {
+		message := entry.message(d.openCalls)
+		if message.Content != "" || len(message.ToolCalls)+len(message.ToolResults) > 0 {
 			d.push(claudeMessage{message: message, uuid: entry.UUID})
 		}
 	}
@@ -158,7 +160,9 @@ func (d *claudeDialogue) summarize(summary string) {
 
 // push adds a message to the window, and drops the oldest for as long as the others alone exceed the budget.
 func (d *claudeDialogue) push(item claudeMessage) {
-	item.message.Content = abridge(item.message.Content, d.budget)
+	if cost(item.message) > d.budget {
+		item.message = turn.Message{Role: item.message.Role, Content: abridge(Text(item.message), d.budget)}
+	}
 	d.found = true
 	d.window = append(d.window, item)
 	d.size += cost(item.message)
@@ -181,11 +185,17 @@ func (d *claudeDialogue) past() Past {
 		if end < 0 {
 			end = len(rest)
 		}
-		texts := make([]string, end)
-		for index := range texts {
-			texts[index] = rest[index].message.Content
+		joined := turn.Message{Role: role}
+		var texts []string
+		for _, item := range rest[:end] {
+			if item.message.Content != "" {
+				texts = append(texts, item.message.Content)
+			}
+			joined.ToolCalls = append(joined.ToolCalls, item.message.ToolCalls...)
+			joined.ToolResults = append(joined.ToolResults, item.message.ToolResults...)
 		}
-		past.Messages = append(past.Messages, turn.Message{Role: role, Content: strings.Join(texts, "\n")})
+		joined.Content = strings.Join(texts, "\n")
+		past.Messages = append(past.Messages, joined)
 		rest = rest[end:]
 	}
 	return past

@@ -1,9 +1,11 @@
 package claude
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
+	"github.com/turnpike/turnpike/transcript"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -41,7 +44,9 @@ func (r *rig) resultsFor(run driverrig.Run, contents ...string) (prompt backends
 func (r *rig) expectResults(texts ...string) {
 	r.t.Helper()
 	request := r.LastRequest()
-	holds := func(call mockapi.PastCall, text string) bool { return call.Answered && strings.Contains(call.Result, text) }
+	holds := func(call mockapi.PastCall, text string) bool {
+		return call.Answered && strings.Contains(call.Result, text)
+	}
 	if !slices.EqualFunc(request.Calls, texts, holds) || request.Orphans > 0 || request.Mentions("No response requested") {
 		r.t.Errorf("the model was shown %+.150v and %q, want %.150q", request.Calls, request.AssistantTexts, texts)
 	}
@@ -116,7 +121,14 @@ func TestOwnToolsRunOnEitherSideOfAFunction(t *testing.T) {
 	if len(made) != 3 || len(open.Tools(turn.ToolCompleted)) != 3 || len(open.Tools(turn.ToolDenied)) != 1 {
 		t.Errorf("the batch went %s, and made %q", open.Trace(), made)
 	}
+	prompt.Results[1].IsError = true
 	r.Ask(prompt).Answer(t)
+	past := must(transcript.ReadClaude(bytes.NewReader(r.Journal), 100_000)).Messages
+	results := []turn.ToolResult{prompt.Results[0].ToolResult, prompt.Results[1].ToolResult}
+	if len(past) != 4 || !reflect.DeepEqual(past[1].ToolCalls, open.Calls) || !slices.Equal(past[2].ToolResults, results) ||
+		past[2].Role != turn.User || !strings.Contains(past[1].Content, "(tool call: Bash)") {
+		t.Errorf("a fallback would be told %+v", past)
+	}
 	r.Move()
 	r.say("later")
 	r.expectResults("no output", "first", "no output", "second", "No such tool", "no output")

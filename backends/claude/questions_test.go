@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/claude/streamjson"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/turn"
@@ -164,7 +166,7 @@ func TestHiddenPathsAreOutOfEveryToolsReach(t *testing.T) {
 
 func TestToolEventsShowWhatRan(t *testing.T) {
 	for input, want := range map[string]string{
-		`{"command": "make test", "description": "d", "timeout": 5}`:                          "make test",
+		`{"command": "make test", "description": "d", "timeout": 5}`:                           "make test",
 		`{"file_path": "/a", "old_string": "x\ny\n", "new_string": "z", "replace_all": false}`: "/a\n-x\n-y\n+z",
 		`{"file_path": "/a", "old_string": "x", "new_string": "", "replace_all": true}`: "/a\n" +
 			`{"replace_all":true}` + "\n-x",
