@@ -76,7 +76,7 @@ func (c command) privateSettings() object {
 		settings["useAutoModeDuringPlan"] = false
 	}
 	if c.restrictions.Sandbox.Enabled {
-		settings["sandbox"] = c.restrictions.Sandbox.hiding(c.hiddenPaths())
+		settings["sandbox"] = c.restrictions.Sandbox.hiding(c.hiddenSet().paths())
 	}
 	if c.restrictions.DeniedServers != nil {
 		settings["deniedMcpServers"] = c.restrictions.DeniedServers

@@ -62,18 +62,14 @@ func (c command) touchesHidden(path string) bool {
 	return c.hides() && path != resolve(c.setup.Workspace) && c.hiddenSet().touches(path)
 }
 
-// hiddenPaths returns the paths to deny. Nothing can reopen a part of a denied folder, so for one that holds an open
+// paths returns the paths to deny. Nothing can reopen a part of a denied folder, so for one that holds an open
 // folder it returns what else is in there now.
-func (c command) hiddenPaths() (paths []string) {
-	if !c.hides() {
-		return nil
-	}
-	set := c.hiddenSet()
+func (s hiddenSet) paths() (paths []string) {
 	var deny func(path string)
 	deny = func(path string) {
 		switch {
-		case slices.Contains(set.open, path):
-		case slices.ContainsFunc(set.open, func(open string) bool { return contains(path, open) }):
+		case slices.Contains(s.open, path):
+		case slices.ContainsFunc(s.open, func(open string) bool { return contains(path, open) }):
 			entries, _ := clisettings.List(path) // What the worker cannot list, its tools cannot either.
 			for _, entry := range entries {
 				deny(entry)
@@ -82,7 +78,7 @@ func (c command) hiddenPaths() (paths []string) {
 			paths = append(paths, path)
 		}
 	}
-	for _, path := range set.hidden {
+	for _, path := range s.hidden {
 		deny(path)
 	}
 	return paths
@@ -94,7 +90,15 @@ var notLiteral = regexp.MustCompile(`[][*\\()\n]|\s$`)
 // hidingRules returns the deny rules for the hidden paths. Claude applies them to its file tools and to the files that
 // a command names, and follows symbolic links to do so.
 func (c command) hidingRules() (rules []string) {
-	for _, path := range c.hiddenPaths() {
+	if !c.hides() {
+		return nil
+	}
+	set := c.hiddenSet()
+	if contains(resolve(c.setup.Workspace), resolve(string(c.folder))) {
+		// Claude would read the folders of later processes unasked. A rule that covers those also covers its own.
+		set.open = c.readableFolders()
+	}
+	for _, path := range set.paths() {
 		pattern := "(/" + notLiteral.ReplaceAllString(path, "?") + ")"
 		rules = append(rules, "Read"+pattern, "Edit"+pattern)
 	}

@@ -19,9 +19,10 @@ var takesNoSchema = regexp.MustCompile(`claude-3|claude-(opus|sonnet)-4(-0|-1|-2
 // enforcesSchema reports whether the API is given the setup's schema. It would also get it with the requests of a
 // sub-agent, of a web tool or of a hook, whose answers must not be bent to it.
 func (c command) enforcesSchema() bool {
-	mayMakeOtherRequests := c.offer().AllOwnTools || c.runsUsersHooks()
-	return c.setup.Schema != nil && !mayMakeOtherRequests && !takesNoSchema.MatchString(c.setup.Model) &&
-		backends.IsStrict(c.setup.Schema)
+	if c.setup.Schema == nil || c.offer().AllOwnTools || c.runsUsersHooks() {
+		return false
+	}
+	return !takesNoSchema.MatchString(c.setup.Model) && backends.IsStrict(c.setup.Schema)
 }
 
 // withSchemaInWords returns a prompt's text, with a request for any schema that the API is not given. Results alone do

@@ -164,6 +164,17 @@ func TestHiddenPathsAreOutOfEveryToolsReach(t *testing.T) {
 		mockapi.Tool("Glob", `{"pattern": "../../*"}`), mockapi.Tool("Read", `{"file_path": "../../later"}`))
 }
 
+func TestLaterSessionsAreHiddenInsideTheWorkspace(t *testing.T) {
+	home := resolve(t.TempDir())
+	driverrig.Write(t, home+"/data/processes/own/file", "")
+	c := command{folder: folder(home + "/data/processes/own"), setup: backends.Setup{
+		Policy: backends.PolicyWorkspace, Workspace: home, Hidden: []string{home + "/data"},
+	}}
+	if rules := c.hidingRules(); !slices.Contains(rules, "Read(/"+home+"/data)") {
+		t.Errorf("the rules are %q", rules)
+	}
+}
+
 func TestToolEventsShowWhatRan(t *testing.T) {
 	for input, want := range map[string]string{
 		`{"command": "make test", "description": "d", "timeout": 5}`:                           "make test",
