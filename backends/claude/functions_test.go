@@ -54,7 +54,7 @@ func (r *rig) expectResults(texts ...string) {
 
 func TestCallsAndResultsArriveWhole(t *testing.T) {
 	r := realRig(t)
-	r.Setup.Model += "[1m]" // With the usual window, the longest result would have the session compacted.
+	r.Setup.Env = []string{"DISABLE_AUTO_COMPACT=1"} // The longest result fills the context window.
 	r.offer("f")
 	const exact, many = `{"id":12345678901234567890,"b":1.50,"2":"two","1":"[1]"}`, 12
 	open := r.Say("one" + strings.Repeat(mockapi.Call("f", exact), many))

@@ -16,6 +16,10 @@ var (
 	namesItsFiles = regexp.MustCompile(`^(ls|cat|head|tail|wc|pwd|echo|mkdir|touch)( +[\w./-]+)* *$`)
 	// movesAndGoesOn matches a command that can move a link and then use it.
 	movesAndGoesOn = regexp.MustCompile(`(?s)\bmv\b.*[;&|\n]|[;&|\n].*\bmv\b`)
+	// mayMatchParent matches a pattern such as .*, which Bash before 5.2 also expands to "..".
+	mayMatchParent = regexp.MustCompile(`(^|[\s/=<])\.\.?[*?[]`)
+	quotedText     = regexp.MustCompile(`(?s)\\.|'[^']*'|"(\\.|[^"\\])*"`)
+	disarm         = strings.NewReplacer("*", "x", "?", "x", "[", "x")
 )
 
 // refuseCommand returns why a command that nobody approves must not run, or "" if Claude may decide. Claude lets such a
@@ -23,6 +27,9 @@ var (
 func (c command) refuseCommand(ctx context.Context, command string) string {
 	if namesItsFiles.MatchString(command) {
 		return ""
+	}
+	if mayMatchParent.MatchString(unquote.Replace(quotedText.ReplaceAllStringFunc(command, disarm.Replace))) {
+		return "A pattern that starts with a dot and a wildcard may match the folder above. Name the files."
 	}
 	search := exposureSearch{set: c.hiddenSet(), searched: c.readableFolders()}
 	var exposure string

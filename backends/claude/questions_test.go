@@ -164,6 +164,18 @@ func TestHiddenPathsAreOutOfEveryToolsReach(t *testing.T) {
 		mockapi.Tool("Glob", `{"pattern": "../../*"}`), mockapi.Tool("Read", `{"file_path": "../../later"}`))
 }
 
+func TestOnlyPatternsThatCanLeaveTheWorkspaceAreRefused(t *testing.T) {
+	c := command{setup: backends.Setup{Workspace: t.TempDir(), Hidden: []string{t.TempDir()}}}
+	for line, want := range map[string]bool{
+		`grep -r x .*`: true, `cat "."?/a`: true, `cat a/.[.]/b`: true, `cat \' .* \'`: true,
+		`grep '.*' a`: false, `grep "a\" .*" *.go`: false, `cat .env*`: false, `mv a b && ls`: false,
+	} {
+		if reason := c.refuseCommand(t.Context(), line); (reason != "") != want {
+			t.Errorf("%s gave the reason %q", line, reason)
+		}
+	}
+}
+
 func TestLaterSessionsAreHiddenInsideTheWorkspace(t *testing.T) {
 	home := resolve(t.TempDir())
 	driverrig.Write(t, home+"/data/processes/own/file", "")
