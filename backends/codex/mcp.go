@@ -48,13 +48,7 @@ func (d serversDown) reason(server string) (reason string, down bool) {
 func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
 	servers := map[string]mcpServer{}
 	for _, server := range s.setup.MCP {
-		if s.plan.Restrictions.Server(server.Name).Off {
-			continue
-		}
-		switch {
-		case server.Name == backends.CallerName && len(s.setup.Functions) > 0:
-			stream.LackServer(server.Name, "its name is taken by the functions of the request")
-		default:
+		if !s.plan.Restrictions.Server(server.Name).Off {
 			servers[server.Name] = s.describe(mcpsse.Relayed(server, s.plan.Launch.Host.Env))
 		}
 	}
@@ -66,8 +60,7 @@ func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
 		}
 		tried := len(servers)
 		for name := range servers {
-			isCallers := name == backends.CallerName && len(s.offered) > 0
-			if reason, ok := down.reason(name); ok && !isCallers {
+			if reason, ok := down.reason(name); ok && name != backends.CallerName {
 				stream.LackServer(name, reason)
 				delete(servers, name)
 			}
