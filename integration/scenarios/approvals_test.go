@@ -50,7 +50,8 @@ func (f *askingFleet) runCommands(ctx context.Context, run testfleet.Run) (backe
 	for index, command := range commands {
 		calls.Go(func() {
 			call := turn.Tool{ID: fmt.Sprint(index), Name: "sh", Input: command, Status: turn.ToolDenied}
-			decision := run.Stream.Permit(ctx, backends.Action{ID: call.ID, Name: "sh", Input: command, Command: command})
+			action := backends.Action{ID: call.ID, Name: "sh", Input: command, Command: command}
+			decision := run.Stream.Permit(ctx, action)
 			if decision.Allow {
 				f.ran.Add(1)
 				call.Status, call.SideEffects, call.Output = turn.ToolCompleted, true, "did "+command
@@ -123,7 +124,23 @@ func TestOnlyTheOperatorAndAnAccountWithApproveDecide(t *testing.T) {
 	check.Must(t, err)
 	done = team.Succeeds(id)
 	wantIn(t, done.Text, "denied", "Keep that file.")
-	check.Equal(t, []any{done.Approvals[0].By, done.Attempts[0].SideEffects, f.ran.Load()}, []any{"team", false, int32(1)})
+	check.Equal(t, []any{done.Approvals[0].By, done.Attempts[0].SideEffects}, []any{"team", false})
+	check.Equal(t, f.ran.Load(), 1)
+}
+
+func TestAWorkerChecksWhoApprovedByItsOwnConfig(t *testing.T) {
+	t.Parallel()
+	f := newAskingFleet(t)
+	f.Config.Set("accounts.team", object{"agents": []string{"main"}, "approve": true})
+	f.Dispatcher()
+	f.Config.Set("accounts.team.approve", false)
+	f.Worker("worker")
+	team := f.Caller("team")
+	id := team.Submit(asking("rm app.py")).ID
+	_, err := team.Client.Approve(check.Context(t), id, team.AwaitApprovals(id, 1)[0].ID)
+	check.Must(t, err)
+	wantIn(t, team.Succeeds(id).Text, "does not let account team approve")
+	check.Equal(t, f.ran.Load(), 0)
 }
 
 func TestEachOfManyQuestionsTakesOnlyItsFirstAnswer(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/turnpike/turnpike/internal/logs"
+	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -20,7 +21,7 @@ func (s *Service) Decide(ctx context.Context, account string, decision turn.Deci
 	if err != nil {
 		return turn.Turn{}, err
 	}
-	if account != turn.Operator && !s.Config().Accounts[account].Approve {
+	if !policy.MayDecide(s.Config(), account, decision.ID) {
 		return turn.Turn{}, turn.Refuse(turn.CodeForbidden,
 			"account %s may not decide approvals; ask the operator to, or set accounts.%s.approve", account, account)
 	}
@@ -40,7 +41,8 @@ func (s *Service) Decide(ctx context.Context, account string, decision turn.Deci
 	logs.ForTurn(s.options.Log, decision.ID).Info().Str("approval", decision.Approval).Str("by", account).
 		Str("state", string(decision.State())).Msg("an approval was decided")
 	if last.Kind == lanes.Started {
-		notice := lanes.WorkerRequest{Kind: lanes.RequestAnswered, Delivery: lanes.Delivery{Ticket: last.ClaimedTicket()}}
+		delivery := lanes.Delivery{Ticket: last.ClaimedTicket()}
+		notice := lanes.WorkerRequest{Kind: lanes.RequestAnswered, Delivery: delivery}
 		_, _ = s.store.Ask(ctx, last.Holder, notice) // A worker that misses this finds the answer in the log.
 	}
 	return s.present(ctx, last)

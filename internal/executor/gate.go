@@ -50,9 +50,13 @@ func (a *attempt) permit(ctx context.Context, tools policy.Tools, action backend
 		return notApproved("the CLI did not say what it would do")
 	}
 	approval, err := a.claim.Ask(ctx, action.Name, action.Input, a.executor.settings.ApprovalWait)
+	mayDecide := policy.MayDecide(a.executor.source.Current(), approval.By, a.entry.Turn.ID)
 	switch {
 	case err != nil:
 		return notApproved(err.Error())
+	case approval.State == turn.ApprovalAllowed && !mayDecide:
+		// As with a grant, the worker's own config has the last word.
+		return notApproved("the worker's config does not let account " + approval.By + " approve it")
 	case approval.State == turn.ApprovalAllowed:
 		return backends.Decision{Allow: true}
 	case approval.State == turn.ApprovalDenied:

@@ -11,11 +11,15 @@ import (
 	"github.com/turnpike/turnpike/internal/settings"
 )
 
+// serviceSettings matches the files from which the units in deploy/ take their settings, secrets among them.
+const serviceSettings = "/etc/turnpike/*.env"
+
 // hiddenPaths returns the worker's own files, which no tool may read. The data folder has the embedded store, the
 // tokens and every conversation's sessions. A path that goes through a link is listed in both forms, since some CLIs
 // compare paths as text.
 func hiddenPaths(settings settings.Settings, cfg *config.Config) (hidden []string) {
-	for _, path := range slices.Concat([]string{settings.DataDir}, settings.CredentialFiles(), cfg.Files) {
+	envFiles, _ := filepath.Glob(serviceSettings) // It fails only for a malformed pattern.
+	for _, path := range slices.Concat([]string{settings.DataDir}, settings.CredentialFiles(), cfg.Files, envFiles) {
 		absolute, err := filepath.Abs(path)
 		if err != nil {
 			continue

@@ -16,7 +16,12 @@ func Granted(c *config.Config, account string, agent config.Agent) bool {
 	return account == turn.Operator || slices.Contains(c.Accounts[account].Agents, agent.ID)
 }
 
-// Permit returns a *turn.Refusal unless the account may run the agent on the provider, with the tools that it has there.
+// MayDecide reports whether the account may answer a turn's approvals.
+func MayDecide(c *config.Config, account string, id turn.ID) bool {
+	return account == turn.Operator || account == id.Account() && c.Accounts[account].Approve
+}
+
+// Permit returns a *turn.Refusal unless the account may run the agent on the provider, with its tools there.
 func Permit(c *config.Config, account string, agent config.Agent, provider string, mode Mode) error {
 	if agent.Allow != nil && c.ToolSource(provider) != config.NoTools {
 		return turn.Refuse(turn.CodeForbidden,

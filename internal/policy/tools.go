@@ -59,11 +59,13 @@ func hasOwnTools(tools Tools, traits backends.Traits) bool {
 // A CLI that ignores the policy may write anywhere. But it counts only if the config says that the agent works on
 // files, or else serialize: false would mean nothing for the many such CLIs that only chat.
 func Writes(c *config.Config, agent config.Agent, provider string, mode Mode) bool {
-	if c.ToolSource(provider) != config.NoTools {
-		return agent.Workspace != "" || agent.Policy != backends.PolicyDeny || editsByArgs(c, provider)
-	}
 	traits := traitsOf(c, provider)
-	return hasOwnTools(ToolsOf(agent, traits, mode), traits)
+	tools := ToolsOf(agent, traits, mode)
+	if c.ToolSource(provider) != config.NoTools {
+		mayEdit := agent.Policy != backends.PolicyDeny || tools.AsksPerson
+		return agent.Workspace != "" || mayEdit || editsByArgs(c, provider)
+	}
+	return hasOwnTools(tools, traits)
 }
 
 func editsByArgs(c *config.Config, provider string) bool {
@@ -72,7 +74,7 @@ func editsByArgs(c *config.Config, provider string) bool {
 		slices.ContainsFunc(slices.Concat(backend.Args, backend.ResumeArgs), editModePattern.MatchString)
 }
 
-// exposesWorker reports whether an account could have the tools read the worker's own files, with nobody else's consent.
+// exposesWorker reports whether an account could, by itself, have the tools read the worker's own files.
 func exposesWorker(c *config.Config, account string, tools Tools, provider string) bool {
 	traits := traitsOf(c, provider)
 	if c.ToolSource(provider) != config.NoTools {

@@ -134,3 +134,37 @@ func TestWhoMayUseAnAgentsTools(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichTurnsNeedTheirWorkspaceToThemselves(t *testing.T) {
+	t.Parallel()
+	c := load(t, `{agents: {
+		defaults: {cliBackends: {
+			custom: {command: "custom"}, harmless: {command: "text", sideEffects: false},
+			editing: {command: "claude", args: ["--permission-mode", "acceptEdits"]},
+		}},
+		list: [
+			{id: "chat"}, {id: "reader", workspace: "/srv"}, {id: "editor", tools: {exec: {security: "allowlist"}}},
+			{id: "asker", tools: {exec: {security: "full", ask: "always"}}},
+		],
+	}}`)
+	for _, test := range []struct {
+		agent, provider string
+		mode            policy.Mode
+		want            bool
+	}{
+		{"reader", "claude-cli", policy.Mode{}, false},
+		{"editor", "claude-cli", policy.Mode{}, true},
+		{"editor", "claude-cli", policy.Mode{Stateless: true}, false},
+		{"asker", "claude-cli", policy.Mode{}, false},
+		{"asker", "claude-cli", policy.Mode{Approvals: true}, true},
+		{"editor", "harmless", policy.Mode{}, false},
+		{"chat", "custom", policy.Mode{}, false},
+		{"reader", "custom", policy.Mode{Stateless: true}, true},
+		{"editor", "custom", policy.Mode{}, true},
+		{"chat", "editing", policy.Mode{}, true},
+	} {
+		if policy.Writes(c, c.Agents[test.agent], test.provider, test.mode) != test.want {
+			t.Errorf("%+v", test)
+		}
+	}
+}
