@@ -96,7 +96,8 @@ func TestLeastPrivilegeConfigServesEveryRoleAndConfinesAFrontend(t *testing.T) {
 	}
 	for _, subject := range []string{
 		"turnpike.lane.stub-cli.1", "turnpike.turn." + string(own.ID), "turnpike.api.bank.get",
-		"turnpike.api.default.list", "$JS.API.DIRECT.GET.turnpike_turns",
+		"turnpike.api.default.list", "turnpike.api.default.decide", "turnpike.work.any",
+		"$JS.API.DIRECT.GET.turnpike_turns",
 	} {
 		denied(subject, webConn.Publish(subject, []byte("{}")))
 	}

@@ -3,6 +3,7 @@ package lanes
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,10 +38,8 @@ func TestAnEntryStaysSmallWhateverItsAttemptsDo(t *testing.T) {
 	t.Parallel()
 	const limit = 400 << 10
 	escaped := func(bytes int) string { return strings.Repeat("\x01", bytes) }
-	var calls []turn.Tool
-	for range 32 {
-		calls = append(calls, turn.Tool{ID: escaped(120), Name: escaped(120), Input: escaped(2000), Output: escaped(2000)})
-	}
+	call := turn.Tool{ID: escaped(120), Name: escaped(120), Input: escaped(2000), Output: escaped(2000)}
+	calls := slices.Repeat([]turn.Tool{call}, 32)
 	e := startedEntry()
 	for round := range maxAttempts + 5 {
 		var awaited []string

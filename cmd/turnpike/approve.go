@@ -64,7 +64,8 @@ func (t approvalTarget) find(in *invocation) (context.Context, turn.Approval, er
 		for _, question := range pending {
 			in.sayf("[%s]%s", describeApproval(question), quoteLines(inputMargin, question.Input))
 		}
-		return ctx, turn.Approval{}, program.Usagef("%d approvals are pending; name one after the turn's id", len(pending))
+		err = program.Usagef("%d approvals are pending; name one after the turn's id", len(pending))
+		return ctx, turn.Approval{}, err
 	}
 }
 

@@ -58,7 +58,9 @@ func TestOnlyOnePlainCommandIsItsPrefix(t *testing.T) {
 
 func TestAPrefixThatCouldMatchNothingIsRefused(t *testing.T) {
 	t.Parallel()
-	for _, text := range []string{"", " ", "*", "git *", "a; b", "a | b", "A=1 make", "$EDITOR", "~/bin/x", "a >b", "'a"} {
+	for _, text := range []string{
+		"", " ", "*", "git *", "a; b", "a | b", "A=1 make", "$EDITOR", "~/bin/x", "a >b", "'a",
+	} {
 		if _, err := ParsePrefix(text); err == nil {
 			t.Errorf("%q was taken", text)
 		}

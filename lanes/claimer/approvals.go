@@ -172,11 +172,11 @@ func (c *Claim) awaitAnswer(
 // updateApproval applies a change to the turn's last entry, and returns an approval as it then stands. It fails unless
 // the attempt may still act: it holds the turn and its lease, and has not been asked to stop.
 func (c *Claim) updateApproval(id string, change func(lanes.Entry) (lanes.Entry, bool)) (turn.Approval, error) {
-	ctx := c.ticket.questions.ctx
+	ctx, store := c.ticket.questions.ctx, c.claimer.store
 	mayAct := func(last lanes.Entry) bool { return c.holds(last) && !last.Cancel }
 	last, err := c.readLast(ctx)
 	if err == nil {
-		last, err = lanes.Update(ctx, c.claimer.store, last, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
+		last, err = lanes.Update(ctx, store, last, func(last lanes.Entry) (lanes.Entry, *lanes.Payload, bool) {
 			next, wanted := change(last)
 			return next, nil, wanted && mayAct(last)
 		})

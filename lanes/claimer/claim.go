@@ -207,7 +207,7 @@ func (c *claimer) appendStarted(
 	})
 }
 
-// takeOver returns the turn's last entry, with any attempt of a worker that is gone ended, which may end the whole turn.
+// takeOver ends, in the turn's last entry, any attempt of a worker that is gone. That may end the whole turn.
 // It returns false if the turn has changed since it was seen, in any way but a request to cancel it or an approval.
 func (c *claimer) takeOver(ticket *activeTicket, seen, last lanes.Entry) (_ lanes.Entry, unchanged bool) {
 	if last.Kind != seen.Kind || last.Claim != seen.Claim || ticket.delivery.SpentBy(last) {

@@ -20,7 +20,7 @@ type Claim struct {
 	Started, Before lanes.Entry
 	// Conversation is the state that the conversation's earlier turns left.
 	Conversation lanes.ConversationState
-	// Workspace is the AttemptPlan's. The attempt has it to itself, unless WorkspaceErr says why it could not be locked.
+	// Workspace is the AttemptPlan's. The attempt has it to itself, unless WorkspaceErr says why not.
 	Workspace    string
 	WorkspaceErr error
 

@@ -50,7 +50,8 @@ func (w *workspaceLines) join(path string, joining waiter) (isNew bool) {
 	defer w.mutex.Unlock()
 	line, served := w.lines[path]
 	line = slices.DeleteFunc(line, func(other waiter) bool { return other.id == joining.id })
-	at, _ := slices.BinarySearchFunc(line, joining, func(a, b waiter) int { return cmp.Compare(a.accepted, b.accepted) })
+	byAge := func(a, b waiter) int { return cmp.Compare(a.accepted, b.accepted) }
+	at, _ := slices.BinarySearchFunc(line, joining, byAge)
 	w.lines[path] = slices.Insert(line, at, joining)
 	return !served
 }

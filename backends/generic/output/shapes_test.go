@@ -209,7 +209,8 @@ func TestAToolsOutputIsTakenFromItsRecord(t *testing.T) {
 		started + `{"role":"user","content":[{"type":"tool_result","tool_use_id":"1","content":[{"text":"a.txt"}]}]}`,
 		started + `{"type":"tool_execution_end","toolCallId":"1","result":{"content":[{"text":"a.txt"}]}}`,
 		`{"type":"tool_use","part":{"tool":"sh","state":{"input":{"command":"ls"},"output":"a.txt"}}}`,
-		`{"type":"tool_call","tool_call":{"shToolCall":{"args":{"command":"ls"},"result":{"success":{"stdout":"a.txt"}}}}}`,
+		`{"type":"tool_call","tool_call":{"shToolCall":{"args":{"command":"ls"},` +
+			`"result":{"success":{"stdout":"a.txt"}}}}}`,
 		`{"type":"item.completed","item":{"type":"command_execution","command":"ls","aggregated_output":"a.txt"}}`,
 	} {
 		if got := parseOutput("jsonl", output, "\n"); got.outputs != "a.txt" || !strings.HasSuffix(got.tools, " ls>") {
