@@ -195,7 +195,7 @@ func TestAgentAsksAtItsTerminal(t *testing.T) {
 	}
 	typeLine := func(line string) { check.Value(terminal.WriteString(line + "\n")) }
 
-	typeLine("typed ahead, and so no answer")
+	check.Value(terminal.WriteString("typed ahead, and so no answer\nnor is this half line"))
 	for index, line := range []string{"y", "Leave that alone."} {
 		awaitShown("Allow this call", index+1)
 		typeLine(line)

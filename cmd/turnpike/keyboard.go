@@ -48,13 +48,9 @@ func (k *keyboard) read() (string, error) {
 	return strings.TrimSpace(strings.ToValidUTF8(string(line[:size]), "")), err
 }
 
-// discard drops the lines that were typed ahead, which cannot answer a question that nobody has seen.
+// discard drops what was typed ahead, even half a line, since it cannot answer a question that nobody has seen.
 func (k *keyboard) discard() {
-	for k.hasLine(0) {
-		if _, err := k.read(); err != nil {
-			return
-		}
-	}
+	_ = flushInput(int(k.file.Fd())) // If the terminal is gone, the next read says so.
 }
 
 // readLine waits for a line while it is wanted. The end of the input is an empty line.
