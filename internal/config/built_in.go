@@ -115,6 +115,9 @@ func (l *loader) addUsualKey(id string, api *backends.API) {
 			"set %s.baseUrl and %[3]s.apiKey to say which goes where", urlVariable, builtIn.keys[found], setting)
 	default:
 		api.Key, api.KeySource = l.lookUp(builtIn.keys[found]), builtIn.keys[found]
+		if !isBundledAPI(id) && id != "google" { // The bundled CLIs may log in with these vendors' variables.
+			l.config.Secrets = append(l.config.Secrets, api.KeySource)
+		}
 	}
 }
 

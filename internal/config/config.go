@@ -38,8 +38,8 @@ type Config struct {
 	Reset     ResetPolicies
 	Skills    Skills
 	MCP       MCP
-	// Secrets names the environment variables that the file uses as secrets, through ${NAME}. A child process does not
-	// inherit them; it gets one only where the file gives it to that child.
+	// Secrets names the environment variables that the file uses as secrets, through ${NAME} or as a provider's usual
+	// key. A child process does not inherit them; it gets one only where the file gives it to that child.
 	Secrets []string
 	// SecretValues has the values of those, and the secrets that stand in the file itself. They serve only to redact.
 	SecretValues []string

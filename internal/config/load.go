@@ -51,7 +51,7 @@ func build(path string, root *document.Node, registered []backends.Backend) (*Co
 	if err := l.decoder.Err(); err != nil {
 		return nil, err
 	}
-	l.config.Secrets = secretVariables(root)
+	l.config.Secrets = append(l.config.Secrets, secretVariables(root)...)
 	l.config.SecretValues = l.secretValues(root)
 	l.config.Ignored = slices.Compact(slices.Sorted(slices.Values(l.decoder.Ignored)))
 	return l.config, nil

@@ -147,6 +147,7 @@ func TestAUsualKeyGoesOnlyToItsOwnAddress(t *testing.T) {
 		}
 	}
 	check.Equal(t, c.Providers["openrouter"].Config.Model("auto"), "openrouter/auto")
+	check.Equal(t, c.HostEnv([]string{"OPENROUTER_API_KEY=k", "GEMINI_API_KEY=k"}), []string{"GEMINI_API_KEY=k"})
 	check.Mentions(t, c.CheckRef("mistral/unnamed"), "unknown provider")
 }
 
