@@ -17,6 +17,16 @@ type CallResult struct {
 	Name string
 }
 
+// AskForCall returns a prompt's text behind a request for the call that a forced choice demands. It is for a model that
+// cannot be forced.
+func AskForCall(choice turn.ToolChoice, text string) string {
+	tool := "one or more of the caller's tools"
+	if choice.Name != "" {
+		tool = "the caller's tool " + choice.Name
+	}
+	return strings.TrimSpace("Answer by calling " + tool + ", and not in words.\n\n" + text)
+}
+
 // NameRule says which names of functions a CLI or an API keeps as they are.
 type NameRule struct {
 	// Extra holds the characters that are allowed besides ASCII letters, digits and the underscore.

@@ -105,7 +105,8 @@ func blocksOf(said hosted.Message) (blocks []block) {
 		if result.IsError && isBlank(content) {
 			content = "Error" // The API refuses an error without a text.
 		}
-		blocks = append(blocks, block{Type: "tool_result", CallID: result.ID, Content: content, IsError: result.IsError})
+		blocks = append(blocks,
+			block{Type: "tool_result", CallID: result.ID, Content: content, IsError: result.IsError})
 	}
 	for _, file := range said.PDFs {
 		blocks = append(blocks, block{

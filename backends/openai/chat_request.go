@@ -76,11 +76,11 @@ const unsignedCall = `{"google":{"thought_signature":"skip_thought_signature_val
 
 func newChatRequest(call *hosted.Call) chatRequest {
 	model, setup, sampling := call.Model, call.Setup, call.Setup.Sampling
+	chosen := chatTool{Type: "function", Function: turn.Function{Name: setup.Choice.Name}}
 	request := chatRequest{
 		Model: model.Name, Messages: chatMessages(call), Stream: true, Effort: effortOf(model, setup.Think),
-		Choice:            newChoice(setup.Choice, chatTool{Type: "function", Function: turn.Function{Name: setup.Choice.Name}}),
-		ParallelToolCalls: sampling.ParallelToolCalls,
-		Temperature:       sampling.Temperature, TopP: sampling.TopP, TopK: sampling.TopK, Seed: sampling.Seed,
+		Choice: newChoice(setup.Choice, chosen), ParallelToolCalls: sampling.ParallelToolCalls,
+		Temperature: sampling.Temperature, TopP: sampling.TopP, TopK: sampling.TopK, Seed: sampling.Seed,
 		FrequencyPenalty: sampling.FrequencyPenalty, PresencePenalty: sampling.PresencePenalty,
 	}
 	request.StreamOptions.IncludeUsage = true

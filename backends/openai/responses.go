@@ -108,7 +108,7 @@ func (r *responsesReply) end(event gjson.Result) error {
 		}
 	}
 	if r.begunCalls > len(r.Calls) {
-		return backends.Reported(turn.ClassFormat, "the answer ended in the middle of a function call (%.60s)", r.Ending)
+		return backends.Reported(turn.ClassFormat, "the answer ended inside a function call (%.60s)", r.Ending)
 	}
 	return hosted.Done
 }

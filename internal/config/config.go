@@ -26,8 +26,8 @@ type Config struct {
 	// Agents always holds DefaultAgent.
 	Agents       map[string]Agent
 	DefaultAgent string
-	// Models is agents.defaults.models, in the file's order. Unless it is empty, it is the allow-list of each agent that
-	// has no modelPolicy.
+	// Models is agents.defaults.models, in the file's order. Unless it is empty, it is the allow-list of each agent
+	// that has no modelPolicy.
 	Models   []Model
 	Accounts map[string]Account
 	// Tokens is empty if TokensErr is set.
@@ -75,7 +75,8 @@ type Agent struct {
 	// Chain is the primary model and its fallbacks, as provider/model. It may be empty, and may hold models that cannot
 	// run: see CheckRoute.
 	Chain []string
-	// ModelPolicy is modelPolicy.allow. Unless it is nil, it takes the place of the allow-list. If empty, it allows all.
+	// ModelPolicy is modelPolicy.allow. Unless it is nil, it takes the place of the allow-list. If empty, it allows
+	// every model.
 	ModelPolicy []string
 	// Policy holds when nobody can be asked. Ask says which calls are put to a person when someone can, and Allow,
 	// unless nil, lists the only commands that run unasked. policy.ToolsOf makes a turn's tools of the three.

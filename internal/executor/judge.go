@@ -140,11 +140,10 @@ func (a *attempt) demands(traits backends.Traits, text string) string {
 	choice := a.request.ToolChoice
 	switch {
 	case choice.Forced() && !traits.ForcesCalls:
-		tool := "one or more of the caller's tools"
 		if choice.Name != "" {
-			tool = "the caller's tool " + a.provider.traits().FunctionNames.Fit(choice.Name)
+			choice.Name = a.provider.traits().FunctionNames.Fit(choice.Name)
 		}
-		return strings.TrimSpace("Answer by calling " + tool + ", and not in words.\n\n" + text)
+		return backends.AskForCall(choice, text)
 	case len(a.request.Schema) > 0 && !choice.Forced() && !traits.TakesSchema:
 		return backends.AskForJSON(a.request.Schema, text)
 	default:

@@ -39,8 +39,9 @@ func TestEachServerIsAskedOnceForItsTransport(t *testing.T) {
 
 	var servers []backends.MCPServer
 	for _, path := range []string{"/old", "/moved", "/sse", "/away", "/missing"} {
-		servers = append(servers,
-			backends.MCPServer{URL: server.URL + path, Headers: map[string]string{"X-Key": "k"}, TransportUnknown: true})
+		servers = append(servers, backends.MCPServer{
+			URL: server.URL + path, Headers: map[string]string{"X-Key": "k"}, TransportUnknown: true,
+		})
 	}
 	servers = append(servers, backends.MCPServer{URL: elsewhere.URL, SSE: true})
 	var detector mcpsse.Detector

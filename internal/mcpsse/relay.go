@@ -52,7 +52,8 @@ func Relayed(server backends.MCPServer, environ []string) backends.MCPServer {
 // init takes over before main, so that the relay also works in a worker that someone built with plugins.
 func init() {
 	var to target
-	if len(os.Args) != 2 || os.Args[1] != relayArgument || json.Unmarshal([]byte(os.Getenv(relayVariable)), &to) != nil {
+	if len(os.Args) != 2 || os.Args[1] != relayArgument ||
+		json.Unmarshal([]byte(os.Getenv(relayVariable)), &to) != nil {
 		return
 	}
 	err := relay(context.Background(), to)

@@ -106,7 +106,9 @@ func resultOf(answer Answer, setup backends.Setup) (backends.Result, error) {
 }
 
 func (d *Draft) finish(setup backends.Setup) (turn.ToolCall, error) {
-	isOffered := slices.ContainsFunc(setup.Functions, func(offered turn.Function) bool { return offered.Name == d.Name })
+	isOffered := slices.ContainsFunc(setup.Functions, func(offered turn.Function) bool {
+		return offered.Name == d.Name
+	})
 	if !isOffered || setup.Choice.Mode == turn.ChoiceNone {
 		return turn.ToolCall{}, backends.Reported(turn.ClassFormat,
 			"the model called the function %.80q, which it was not offered", d.Name)

@@ -66,10 +66,11 @@ func TestParallelCallsComeBackWithTheirResults(t *testing.T) {
 				{ToolResult: turn.ToolResult{ID: got.Calls[0].ID, Content: "cold"}},
 			},
 		}
-		// The API cannot enforce this schema, and the words that ask for it must not come between a call and its answer.
+		// The API cannot enforce this schema, and the words that ask for it must stay with the question.
 		ask.Setup.Schema = json.RawMessage(`{"type":"array"}`)
 		answered, sent := run(ask), mock.Requests()[0]
-		if !strings.HasPrefix(answered.Text, "tool said") || len(sent.UserTexts) != 1 || sent.Count("JSON Schema") != 1 ||
+		if !strings.HasPrefix(answered.Text, "tool said") || len(sent.UserTexts) != 1 ||
+			sent.Count("JSON Schema") != 1 ||
 			!slices.Equal(sent.ToolResults, []string{"cold", "warm"}) || sent.Calls[0].ID != got.Calls[0].ID {
 			t.Errorf("got %+v for %s", answered, sent.Body)
 		}
@@ -128,7 +129,8 @@ func TestAPDFReachesTheModelOrTheModelIsUnavailable(t *testing.T) {
 		}
 		ask.Setup.Model, ask.Files = "qwen3", nil
 		got := run(ask)
-		if got.Class() != turn.ClassUnavailable || !strings.Contains(got.Err.Error(), "PDF") || len(mock.Requests()) > 0 {
+		if got.Class() != turn.ClassUnavailable || !strings.Contains(got.Err.Error(), "PDF") ||
+			len(mock.Requests()) > 0 {
 			t.Errorf("got %+v", got)
 		}
 	})
@@ -145,12 +147,13 @@ func TestCallsSucceedOnlyIfAllAreWhole(t *testing.T) {
 	piece := func(index int, id, name, arguments string) string {
 		return fmt.Sprintf(`{"index":%d,"id":%q,"function":{"name":%q,"arguments":%q}}`, index, id, name, arguments)
 	}
-	whole := piece(0, "a", "weather", `{"n":1}`)
+	whole, withoutID := piece(0, "a", "weather", `{"n":1}`), piece(0, "", "weather", "{}")
+	begun := piece(0, "a", "weather", "{")
 	messages := func(reason, input, delta string) string {
 		return events(`{"type":"content_block_start","index":1,"content_block":`+
 			`{"type":"tool_use","id":"a","name":"weather","input":`+input+`}}`,
-			fmt.Sprintf(`{"type":"content_block_delta","index":1,"delta":{"type":"input_json_delta","partial_json":%q}}`,
-				delta),
+			`{"type":"content_block_delta","index":1,"delta":`+
+				fmt.Sprintf(`{"type":"input_json_delta","partial_json":%q}}`, delta),
 			`{"type":"message_delta","delta":{"stop_reason":"`+reason+`"}}`, `{"type":"message_stop"}`)
 	}
 	const (
@@ -160,8 +163,9 @@ func TestCallsSucceedOnlyIfAllAreWhole(t *testing.T) {
 		completed = `{"type":"response.completed","response":{"output":[` + item + `]}}`
 		atLimit   = `{"type":"response.incomplete","response":{"incomplete_details":{"reason":"max_output_tokens"}}}`
 		called    = `{"message":{"tool_calls":[{"function":{"name":"weather","arguments":{"n":1}}}]}}` + "\n"
+		stopped   = `{"done":true,"done_reason":"stop"}`
 	)
-	manyPieces := slices.Concat([]string{piece(0, "a", "weather", "{")},
+	manyPieces := slices.Concat([]string{begun},
 		slices.Repeat([]string{piece(0, "", "", " ")}, 25_000), []string{piece(0, "", "", "}")})
 	rig := driverrig.NewWorker(t)
 	for name, c := range map[string]struct {
@@ -173,9 +177,9 @@ func TestCallsSucceedOnlyIfAllAreWhole(t *testing.T) {
 		"interleaved": {openai.Backend, chat("tool_calls", piece(0, "a", "weather", `{"n"`),
 			piece(1, "b", "weather", `{"n"`), piece(0, "", "", `:1}`), piece(1, "", "", `:2}`)), `{"n":1}{"n":2}`},
 		"one index":    {openai.Backend, chat("stop", whole, piece(0, "b", "weather", "")), `{"n":1}{}`},
-		"no ids":       {openai.Backend, chat("stop", piece(0, "", "weather", "{}"), piece(0, "", "weather", "{}")), `{}{}`},
+		"no ids":       {openai.Backend, chat("stop", withoutID, withoutID), `{}{}`},
 		"one id":       {openai.Backend, chat("stop", whole, piece(1, "a", "weather", "{}")), `{"n":1}{}`},
-		"name again":   {openai.Backend, chat("stop", piece(0, "a", "weather", "{"), piece(0, "a", "weather", "}")), `{}`},
+		"name again":   {openai.Backend, chat("stop", begun, piece(0, "a", "weather", "}")), `{}`},
 		"many pieces":  {openai.Backend, chat("tool_calls", manyPieces...), `{}`},
 		"a list":       {openai.Backend, chat("tool_calls", whole, piece(1, "b", "weather", "[]")), ""},
 		"broken":       {openai.Backend, chat("tool_calls", piece(0, "a", "weather", `{"n":}`)), ""},
@@ -191,7 +195,7 @@ func TestCallsSucceedOnlyIfAllAreWhole(t *testing.T) {
 		"Responses, at once":     {openai.ResponsesBackend, events(completed), `{}`},
 		"Responses at the limit": {openai.ResponsesBackend, events(added, atLimit), ""},
 
-		"Ollama":              {ollama.Backend, called + called + `{"done":true,"done_reason":"stop"}`, `{"n":1}{"n":1}`},
+		"Ollama":              {ollama.Backend, called + called + stopped, `{"n":1}{"n":1}`},
 		"Ollama at the limit": {ollama.Backend, called + `{"done":true,"done_reason":"length"}`, ""},
 	} {
 		ask := say("hi")

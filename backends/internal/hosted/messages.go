@@ -44,7 +44,7 @@ func ResultText(result backends.CallResult) string {
 type IDRule = *regexp.Regexp
 
 // PlainIDs is the rule of both OpenAI and Anthropic.
-var PlainIDs IDRule = regexp.MustCompile(`^[A-Za-z0-9_-]{1,40}$`)
+var PlainIDs = regexp.MustCompile(`^[A-Za-z0-9_-]{1,40}$`)
 
 // messagesOf joins a prompt to its history. Earlier calls may come from any provider, so an id that breaks the rule, or
 // that an earlier call has, is replaced in the call and in its result. The same history always gives the same ids,

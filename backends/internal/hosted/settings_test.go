@@ -126,7 +126,8 @@ func TestChatCompletionsGetWhatTheModelTakes(t *testing.T) {
 		{model: "capped", request: `"maxTokens":50`, has: `"max_completion_tokens":50`, lacks: "max_tokens",
 			declared: backends.Abilities{MaxTokensField: "max_completion_tokens"}},
 		{model: "m", request: tools + `"toolChoice":{"name":"f"},` + oneCall,
-			has: `"tool_choice":{"type":"function","function":{"name":"f"}} "parallel_tool_calls":false "properties":{}`},
+			has: `"tool_choice":{"type":"function","function":{"name":"f"}} ` +
+				`"parallel_tool_calls":false "properties":{}`},
 		{model: "m", request: `"toolChoice":"none",` + oneCall, lacks: "tool"},
 		{model: "m", request: `"schema":` + strict, has: `"strict":true`, lacks: "Schema"},
 		{model: "m", request: tools + `"schema":` + strict, has: "Schema", lacks: "response_format"},

@@ -2,7 +2,6 @@ package hosted
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
@@ -100,18 +99,10 @@ func (s Support) narrow(setup backends.Setup, messages []Message) backends.Setup
 		setup.Schema = nil
 	}
 	if setup.Choice.Forced() && !s.Forcing {
-		messages[last].Text = askForCall(setup.Choice, messages[last].Text)
+		messages[last].Text = backends.AskForCall(setup.Choice, messages[last].Text)
 		setup.Choice = turn.ToolChoice{}
 	}
 	return setup
-}
-
-func askForCall(choice turn.ToolChoice, text string) string {
-	request := "Answer by calling one of your functions."
-	if choice.Name != "" {
-		request = "Answer by calling the function " + choice.Name + "."
-	}
-	return strings.TrimSuffix(request+"\n\n"+text, "\n\n")
 }
 
 func onlyIf[Value any](isTaken bool, value *Value) *Value {
