@@ -242,6 +242,17 @@ func TestPoolClosesIdleAndDroppedProcesses(t *testing.T) {
 	rig.run(rig.job("kept", 1, "hi"), true)
 }
 
+func TestAJobsIdleTimeMayExceedThePools(t *testing.T) {
+	t.Parallel()
+	rig := newPoolRig(t, Options{Size: 4, Idle: 60 * time.Millisecond})
+	longLived := rig.job("longLived", 0, "hi")
+	longLived.Idle = time.Hour
+	rig.run(longLived, false)
+	rig.run(rig.job("usual", 0, "hi"), false)
+	rig.awaitProcesses(2, 1)
+	rig.run(rig.job("longLived", 1, "hi"), true)
+}
+
 func TestPoolRecyclesAProcessThatGrew(t *testing.T) {
 	t.Parallel()
 	rig := newPoolRig(t, Options{Size: 4})
