@@ -199,3 +199,13 @@ func TestWorkspacePolicyReadsASkillsFiles(t *testing.T) {
 		t.Errorf("the tools said %q", outcome.Text)
 	}
 }
+
+func TestSkillWithATitleLoadsByThatName(t *testing.T) {
+	r := realRig(t)
+	const title = "Title & Trade / Helper"
+	const text = "---\nname: " + title + "\ndescription: Trades.\n---\nTHE-BODY\n"
+	r.Setup.Skills = []backends.Skill{{Name: title, Dir: filepath.Dir(r.write("skill/SKILL.md", text)), Text: text}}
+	if outcome, request := r.say("use" + mockapi.Tool("Skill", `{"skill": "`+title+`"}`)); !request.Mentions("THE-BODY") {
+		t.Errorf("the tool said %q", outcome.Text)
+	}
+}

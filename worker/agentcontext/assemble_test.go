@@ -189,7 +189,7 @@ func TestWhatIsBrokenIsNamedAndLoggedOnce(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "", map[string]string{
 		"ws/skills/a/SKILL.md": "No front matter", "ws/skills/b/SKILL.md": "---\nname: b\n---\n",
-		"ws/skills/c/SKILL.md":    "---\ndescription: Use: this\n---",
+		"ws/skills/c/SKILL.md":    "---\ndescription: d\nname: \"a\\eb\"\n---",
 		"ws/skills/good/SKILL.md": "\uFEFF" + strings.ReplaceAll(skill("d", ""), "\n", "\r\n"),
 		"ws/.mcp.json": `{"mcpServers": {"empty": {}, "greedy": {"url": "http://127.0.0.1/${TURNPIKE_HTTP_TOKEN}"}, ` +
 			`"gone": {"command": "missing"}, "fine": {"command": "tool"}}}`,
@@ -198,7 +198,7 @@ func TestWhatIsBrokenIsNamedAndLoggedOnce(t *testing.T) {
 	b := w.assemble()
 	w.equal(offered(b), "good fine")
 	w.holds(strings.Join(b.Problems, "\n"), "a/SKILL.md: no front matter",
-		"b/SKILL.md: no description", "c/SKILL.md", "quoting",
+		"b/SKILL.md: no description", "c/SKILL.md: the name",
 		".mcp.json:1: mcpServers.empty", "mcpServers.greedy.url", "server gone")
 	w.equal(strings.Count(w.log.String(), "\n"), len(b.Problems))
 }
@@ -298,4 +298,24 @@ func BenchmarkAssembleUnchanged(b *testing.B) {
 	for b.Loop() {
 		w.assemble()
 	}
+}
+
+func TestSkillsMayBeSortedIntoFolders(t *testing.T) {
+	w := newWorld(t, "{}", map[string]string{
+		"ws/skills/travel/air/fly/SKILL.md":    "---\nname: Fly <&> Drive\ndescription: Books: flights.\n---\nGo.",
+		"ws/skills/top/SKILL.md":               skill("Top.", "{}"),
+		"ws/skills/top/example/SKILL.md":       skill("Part of a skill.", "{}"),
+		"ws/skills/node_modules/some/SKILL.md": skill("A package.", "{}"),
+	})
+	w.must(os.Symlink("..", w.path("ws/skills/travel/loop")))
+	w.backdate()
+	b := w.assemble()
+	w.equal(len(b.Skills), 2)
+	w.holds(b.System, "<name>Fly &lt;&amp;&gt; Drive</name>")
+	text, err := agentcontext.ReadSkill(b.Skills, "Fly &lt;&amp;&gt; Drive", "")
+	w.must(err)
+	w.holds(text, "Go.")
+
+	w.write("ws/skills/travel/air/sail/SKILL.md", skill("Sails.", "{}"))
+	w.equal(len(w.assemble().Skills), 3)
 }

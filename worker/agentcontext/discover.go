@@ -32,29 +32,54 @@ func (b *builder) discover() map[string]manifest {
 	return found
 }
 
-// scan loads each skill in a folder of skills.
+// A source may sort its skills into folders. These bound the search, as they do in OpenClaw.
+const deepestSkill, mostSkillFolders = 6, 1800
+
+// scan loads each skill in a folder of skills, the shallowest first. It does not look inside a skill.
 func (b *builder) scan(found map[string]manifest, source string, inWorkspace bool) {
-	info := b.files.track(source)
-	if info == nil || !info.IsDir() {
-		return
+	searched := 0
+	for folders, depth := []string{source}, 0; len(folders) > 0 && depth < deepestSkill; depth++ {
+		var groups []string
+		for _, folder := range folders {
+			for _, dir := range b.subfolders(folder) {
+				if searched++; searched > mostSkillFolders {
+					b.reportf("%s has more than %d folders, and the rest were not searched for skills; "+
+						"keep only skills in it", source, mostSkillFolders)
+					return
+				}
+				switch {
+				case b.files.track(filepath.Join(dir, skillFile)) != nil:
+					b.load(found, dir, inWorkspace)
+				case !inWorkspace || policy.Within(b.key.workspace, dir):
+					groups = append(groups, dir)
+				}
+			}
+		}
+		folders = groups
 	}
-	entries, err := os.ReadDir(source)
+}
+
+// subfolders returns what in a folder may be a skill, or a folder of skills.
+func (b *builder) subfolders(folder string) (dirs []string) {
+	info := b.files.track(folder)
+	if info == nil || !info.IsDir() {
+		return nil
+	}
+	entries, err := os.ReadDir(folder)
 	if err != nil {
 		b.reportf("%v; make this folder of skills readable", err)
 	}
 	for _, entry := range entries {
-		if !entry.Type().IsRegular() && !strings.HasPrefix(entry.Name(), ".") {
-			b.load(found, filepath.Join(source, entry.Name()), inWorkspace)
+		if name := entry.Name(); !entry.Type().IsRegular() && !strings.HasPrefix(name, ".") && name != "node_modules" {
+			dirs = append(dirs, filepath.Join(folder, name))
 		}
 	}
+	return dirs
 }
 
-// load adds the skill in dir to found, if dir holds one.
+// load adds the skill in dir to found.
 func (b *builder) load(found map[string]manifest, dir string, inWorkspace bool) {
 	path := filepath.Join(dir, skillFile)
-	if b.files.track(path) == nil {
-		return
-	}
 	if inWorkspace && !policy.Within(b.key.workspace, dir) {
 		b.reportf("%s is a link out of the workspace; "+
 			"move the skill in, or list its folder in skills.load.extraDirs", dir)
@@ -72,5 +97,8 @@ func (b *builder) load(found map[string]manifest, dir string, inWorkspace bool) 
 		// The CLIs copy or link this folder later. With its links followed, they get the folder that was checked here.
 		m.skill.Dir = policy.FollowLinks(dir)
 		found[m.skill.Name] = m
+		if m.metadataFault != nil {
+			b.reportf("%s is loaded without a part of its metadata: %v; correct that", path, m.metadataFault)
+		}
 	}
 }

@@ -24,7 +24,9 @@ const (
 // ReadSkill returns a text file from the folder of the skill with this name. An empty file means its SKILL.md. It
 // refuses a path or a link that leads out of that folder. The errors are worded for the model to read.
 func ReadSkill(skills []backends.Skill, name, file string) (string, error) {
-	i := slices.IndexFunc(skills, func(skill backends.Skill) bool { return skill.Name == name })
+	i := slices.IndexFunc(skills, func(skill backends.Skill) bool {
+		return skill.Name == name || escapeMarkup.Replace(skill.Name) == name // The catalogue shows it escaped.
+	})
 	if i < 0 {
 		var names []string
 		for _, skill := range skills {

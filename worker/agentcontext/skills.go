@@ -37,7 +37,8 @@ func (b *builder) addSkills(agent config.Agent) {
 			continue
 		}
 		description := escapeMarkup.Replace(fmt.Sprintf("%.1024s", m.skill.Description))
-		line := fmt.Sprintf("<skill><name>%s</name><description>%s</description></skill>\n", name, description)
+		line := fmt.Sprintf("<skill><name>%s</name><description>%s</description></skill>\n",
+			escapeMarkup.Replace(name), description)
 		length := utf8.RuneCountInString(line)
 		path := filepath.Join(m.skill.Dir, skillFile)
 		switch {
