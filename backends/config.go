@@ -25,6 +25,8 @@ type Config struct {
 	SessionArgs     []string    `json:"sessionArgs,omitempty"`
 	SessionMode     SessionMode `json:"sessionMode,omitempty"`
 	SessionIDFields []string    `json:"sessionIdFields,omitempty"`
+	// TextFields are the places in a JSON record that hold the answer, for a CLI whose records are of no known shape.
+	TextFields []string `json:"textFields,omitempty"`
 
 	SystemPromptArg           string           `json:"systemPromptArg,omitempty"`
 	SystemPromptFileArg       string           `json:"systemPromptFileArg,omitempty"`

@@ -47,6 +47,7 @@ func (c Config) over(base Config) Config {
 		SessionArgs:     listOver(c.SessionArgs, base.SessionArgs),
 		SessionMode:     cmp.Or(c.SessionMode, base.SessionMode),
 		SessionIDFields: listOver(c.SessionIDFields, base.SessionIDFields),
+		TextFields:      listOver(c.TextFields, base.TextFields),
 
 		SystemPromptArg:           cmp.Or(c.SystemPromptArg, base.SystemPromptArg),
 		SystemPromptFileArg:       cmp.Or(c.SystemPromptFileArg, base.SystemPromptFileArg),

@@ -43,7 +43,7 @@ func New(backend backends.Backend, config backends.Config) (backends.Driver, err
 	if err := checkPlaceholders(config); err != nil {
 		return nil, err
 	}
-	declaresOutput := config.Output != "" || config.JSONLDialect != ""
+	declaresOutput := config.Output != "" || config.JSONLDialect != "" || len(config.TextFields) > 0
 	// A CLI whose session id is read from its output must print JSON, since only a record can hold the id.
 	readsSessionID := config.SessionMode == backends.SessionExisting || len(config.SessionIDFields) > 0
 	config = withDefaults(backend, config)

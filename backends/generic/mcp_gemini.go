@@ -6,18 +6,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// addGeminiMCP gives Gemini a private home whose settings hold the servers. A system settings file would be simpler,
-// but Gemini skips one that root does not own. Everything else in the private home is a link into the real one, so the
-// login and the sessions stay there.
+// addGeminiMCP gives Gemini a private home whose settings allow only the turn's servers, even if it has none.
+// A system settings file would be simpler, but Gemini skips one that root does not own. Everything else in the
+// private home is a link into the real one, so the login and the sessions stay there.
 func (c *command) addGeminiMCP(servers []backends.MCPServer) error {
-	if len(servers) == 0 {
-		return nil
-	}
 	env := c.config.Environ(c.launch.Host.Env)
 	home := backends.Getenv(env, "GEMINI_CLI_HOME")
 	if home == "" {
@@ -37,13 +35,18 @@ func (c *command) addGeminiMCP(servers []backends.MCPServer) error {
 		return backends.Reported(turn.ClassUnavailable,
 			"read %s: %v; repair that file", filepath.Join(own, settingsFile), err)
 	}
-	mcp, _ := settings["mcp"].(vendorSettings)
-	if allowed, limited := mcp["allowed"].([]any); limited {
-		for _, server := range servers {
-			allowed = append(allowed, server.Name)
-		}
-		mcp["allowed"] = allowed
+	// An empty list would allow every server, so it always has the bridge's name.
+	allowed := []string{backends.BridgeName}
+	for _, server := range servers {
+		allowed = append(allowed, server.Name)
 	}
+	mcp := vendorSettings{}
+	if existing, isObject := settings["mcp"].(vendorSettings); isObject {
+		mcp = existing
+	}
+	mcp["allowed"] = slices.Compact(slices.Sorted(slices.Values(allowed)))
+	settings["mcp"] = mcp
+	delete(settings, "mcpServers")
 	c.env = append(c.env, "GEMINI_CLI_HOME="+c.launch.Dir)
 	_, err = c.writeMCPFile(private, settingsFile, settings, true)
 	return err

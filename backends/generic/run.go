@@ -195,6 +195,7 @@ func (r *cliRun) parser() output.Parser {
 		Declared:        r.driver.declaresOutput,
 		Dialect:         r.driver.config.JSONLDialect,
 		SessionIDFields: r.driver.config.SessionIDFields,
+		TextFields:      r.driver.config.TextFields,
 		Setup:           r.launch.Setup,
 	}
 	if resume := r.launch.Resume; resume != nil {

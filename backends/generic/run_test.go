@@ -61,6 +61,10 @@ func TestGenericRunnerFindsTheAnswer(t *testing.T) {
 		{asJSON, "echo plain words", "plain words", "", turn.Usage{}},
 		{config{SessionIDFields: words{"meta.id"}}, printing(`{"text":"a","session_id":"no","meta":{"id":"s"}}`), "a",
 			"s", turn.Usage{}},
+		{config{TextFields: words{"out.0.say"}}, printing(`{"message":"ok","out":[{"say":"a"}]}`), "a", "", turn.Usage{}},
+		{config{Output: backends.OutputJSONL, TextFields: words{"chunk", "reply"}},
+			printing(`{"type":"user","reply":"hi"}` + "\n" + `{"type":"x","chunk":"a"}` + "\n" +
+				`{"type":"x","chunk":"B"}` + "\n" + `{"type":"y","reply":"aB"}`), "aB", "", turn.Usage{}},
 		{asText, printing("\ufeff\r\n  a\r\nb\r\n"), "  a\nb", "", turn.Usage{}},
 		{asJSONL, printing(`{"type":"error","message":"429, retrying"}` + "\n" + `{"text":"a"}` + "\n" +
 			`{"type":"log","message":"bye"}`), "a", "", turn.Usage{}},
@@ -77,6 +81,15 @@ func TestGenericRunnerFindsTheAnswer(t *testing.T) {
 			got.Usage != c.usage {
 			t.Errorf("%s: got %+v", c.script, got)
 		}
+	}
+}
+
+func TestMissingAnswerShowsTheRecordAndItsSetting(t *testing.T) {
+	t.Parallel()
+	const record = `{"type":"emit","request_id":"0123456789abcdef","out":[{"say":"Paris"}]}`
+	for _, config := range []config{{Output: backends.OutputJSON}, asJSONL} {
+		got := driverrig.NewWorker(t).Run(scripted(t, config, printing(record)), driverrig.Say("hi"))
+		got.Failure(t, turn.ClassFormat, record+`, give the backend textFields: ["out.0.say"]`)
 	}
 }
 

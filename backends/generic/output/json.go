@@ -14,8 +14,9 @@ type jsonParser struct {
 	// declared says that the config names the output. Otherwise JSON may be part of a text CLI's answer.
 	declared bool
 	// gemini says that the output is Gemini's stream-json, which reports each tool call before it runs.
-	gemini   bool
-	idFields []string
+	gemini     bool
+	idFields   []string
+	textFields []string
 	// carry is the session's usage before this turn.
 	carry turn.Usage
 
@@ -27,6 +28,8 @@ type jsonParser struct {
 	tools   toolReporter
 	result  backends.Result
 
+	// likeliest is the best guess at an answer that was not found.
+	likeliest textPlace
 	sawRecord bool
 	// worked says that the output shows the model at work.
 	worked bool
@@ -53,7 +56,7 @@ func (p *jsonParser) Feed(raw []byte, stream *backends.Stream) bool {
 // feedRecord reads a record as it arrives, and counts its size against the output limits.
 func (p *jsonParser) feedRecord(r record, size int, stream *backends.Stream) {
 	p.kept = keptOutput{}
-	said := r.speech()
+	said := p.speechOf(r)
 	heldBefore := len(p.outbox.held)
 	p.read(r, said, stream)
 	switch {
@@ -80,6 +83,9 @@ func (p *jsonParser) read(r record, said speech, stream *backends.Stream) {
 		p.say(r, said, stream)
 	} else if r.concernsEnding() {
 		p.speaker.noteError(r)
+	}
+	if !p.speaker.hasText() {
+		p.likeliest.consider(r)
 	}
 	p.readTools(r, stream)
 	p.ending.read(r, said)
@@ -188,7 +194,7 @@ func (p *jsonParser) check(cutRecord, exitedWell bool) error {
 		return backends.Reported(turn.ClassContextOverflow,
 			"the CLI sent the model no request, as it does when the prompt is too large")
 	case !answered:
-		return &NoAnswerError{Problem: "its output holds no answer; check the backend's output setting"}
+		return &NoAnswerError{Problem: "its output holds no answer; " + p.likeliest.advice()}
 	case cutRecord:
 		return &NoAnswerError{Problem: "its output ended in the middle of a record", Cut: true}
 	case !exitedWell:

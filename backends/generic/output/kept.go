@@ -49,7 +49,7 @@ func (k *keptOutput) add(raw, shown []byte) []record {
 // spotClosingRecord reports whether any of the latest kept records closes the turn.
 func (p *jsonParser) spotClosingRecord(records []record) bool {
 	for _, r := range records {
-		p.kept.spoken = p.kept.spoken || r.speech().text != ""
+		p.kept.spoken = p.kept.spoken || p.speechOf(r).text != ""
 		// Whether pi's agent_end closes the turn depends on the records before it, which have not been read.
 		mayClose := r.kind != "agent_end" && !r.isFromOthers() && !r.isLog()
 		soFar := ending{spoken: p.kept.spoken}
@@ -80,7 +80,7 @@ func (p *jsonParser) readKept(stream *backends.Stream, exitedWell bool) (cut boo
 		return false
 	}
 
-	speeches := speechesOf(doc.records)
+	speeches := p.speechesOf(doc.records)
 	for i, r := range doc.records {
 		p.read(r, speeches[i], stream)
 		if p.ending.closed {
@@ -92,11 +92,11 @@ func (p *jsonParser) readKept(stream *backends.Stream, exitedWell bool) (cut boo
 
 // speechesOf returns what each record says. Of the records that nothing marks as messages, only the last can be the
 // answer, since the others may be a log.
-func speechesOf(records []record) []speech {
+func (p *jsonParser) speechesOf(records []record) []speech {
 	speeches := make([]speech, len(records))
 	last := 0
 	for i, r := range records {
-		speeches[i] = r.speech()
+		speeches[i] = p.speechOf(r)
 		if speeches[i].weight() >= speeches[last].weight() {
 			last = i
 		}

@@ -36,6 +36,8 @@ type Options struct {
 	Declared        bool
 	Dialect         backends.Dialect
 	SessionIDFields []string
+	// TextFields, if set, are the only places of a record that hold the answer.
+	TextFields []string
 	// Carry is the session's usage before this run.
 	Carry turn.Usage
 	// Setup tells which MCP tools change nothing.
@@ -53,12 +55,13 @@ func New(options Options) Parser {
 		return &lineSplitter{parser: &claudeParser{parser: streamjson.Parser{ReadOnly: readOnly}}}
 	}
 	return &lineSplitter{parser: &jsonParser{
-		atEnd:    !byLine,
-		declared: options.Declared,
-		gemini:   byLine && options.Dialect == backends.DialectGemini,
-		idFields: options.SessionIDFields,
-		carry:    options.Carry,
-		tools:    toolReporter{readOnly: options.Setup.ReadOnlyTools(mcpToolName)},
+		atEnd:      !byLine,
+		declared:   options.Declared,
+		gemini:     byLine && options.Dialect == backends.DialectGemini,
+		idFields:   options.SessionIDFields,
+		textFields: options.TextFields,
+		carry:      options.Carry,
+		tools:      toolReporter{readOnly: options.Setup.ReadOnlyTools(mcpToolName)},
 	}}
 }
 

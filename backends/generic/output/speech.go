@@ -12,7 +12,8 @@ var (
 	// textFields are in order of trust: beside a result, a message is often only "ok".
 	textFields = []string{"result", "response", "text", "content", "message", "finalText", "parts"}
 	// deltaPaths are where particular CLIs and APIs keep a piece of a message.
-	deltaPaths = []string{"delta", "data.deltaContent", "choices.0.delta"}
+	deltaPaths     = []string{"delta", "data.deltaContent", "choices.0.delta"}
+	messageIDPaths = []string{"message.id", "part.messageID", "data.messageId"}
 	// textPaths are all the places of a record's text.
 	textPaths = slices.Concat(textFields,
 		[]string{"part", "data.content", "choices.0.message", "candidates.0.content"}, deltaPaths)
@@ -61,7 +62,7 @@ func (s speech) weight() int {
 
 // speech returns what the record says to the user, which may be nothing.
 func (r record) speech() speech {
-	said := speech{form: wholeSpeech, messageID: r.first("message.id", "part.messageID", "data.messageId")}
+	said := speech{form: wholeSpeech, messageID: r.first(messageIDPaths...)}
 	switch {
 	case r.isAside():
 	case r.get("item").IsObject(): // Codex
