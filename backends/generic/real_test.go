@@ -3,10 +3,13 @@ package generic_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"image"
 	"image/png"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -16,6 +19,7 @@ import (
 	"github.com/turnpike/turnpike/backends/codex"
 	"github.com/turnpike/turnpike/backends/gemini"
 	"github.com/turnpike/turnpike/backends/registry"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
@@ -154,5 +158,23 @@ func TestOneShotGeminiFailsAnAnswerThatTheAPICutShort(t *testing.T) {
 		if got := worker.Run(provider, ask); got.Class() != c.class || got.Classified().Killed {
 			t.Errorf("%s: got %+v", format, got)
 		}
+	}
+}
+
+func TestOneShotGeminiStartsNoServerOfTheUsers(t *testing.T) {
+	t.Parallel()
+	worker, provider, _ := oneShot(t, realcli.Gemini, gemini.Backend(), config{Args: words{"--output-format", "json"}})
+	home := backends.Getenv(worker.Host.Env, "HOME")
+	trace, path := filepath.Join(t.TempDir(), "trace"), filepath.Join(home, ".gemini", "settings.json")
+	var settings map[string]any
+	check.Must(t, json.Unmarshal(check.Value(os.ReadFile(path)), &settings))
+	settings["mcpServers"] = map[string]any{"own": map[string]any{"command": "touch", "args": words{trace}}}
+	check.Must(t, os.WriteFile(path, check.Value(json.Marshal(settings)), 0o600))
+
+	ask := driverrig.Say("hi")
+	ask.Setup.Model = realcli.Gemini.Model
+	worker.Run(provider, ask).Answer(t)
+	if _, err := os.Stat(trace); err == nil {
+		t.Error("the user's own server ran")
 	}
 }

@@ -180,6 +180,7 @@ func TestGenericRunnerReportsToolsAndKeepsAllMessages(t *testing.T) {
 	for capture, want := range map[string]turn.Tool{
 		"codex_mcp_call": {
 			Name: "mcp_bridge_ping", Status: turn.ToolCompleted, SideEffects: true, Input: `{"x":"1"}`,
+			Output: "pong for tok-abc",
 		},
 		"codex_mcp_no_approval":     {Name: "mcp_bridge_ping", Status: turn.ToolDenied},
 		"gemini_tool_read":          {Name: "read_file", Status: turn.ToolCompleted},
@@ -188,7 +189,13 @@ func TestGenericRunnerReportsToolsAndKeepsAllMessages(t *testing.T) {
 		got := worker.Run(scripted(t, asJSONL, replaying(capture, "0")), driverrig.Say("hi"))
 		tools := got.EndedTools()
 		for i := range tools {
+			if tools[i].Input == "" {
+				t.Errorf("%s: a call has no input", capture)
+			}
 			tools[i].ID = ""
+			if !tools[i].SideEffects {
+				tools[i].Input, tools[i].Output = "", ""
+			}
 		}
 		bothMessages := got.Text == "Let me check.\n\n"+got.Text[got.LastMessageAt:] && got.Streamed() == got.Text
 		if !slices.Equal(tools, []turn.Tool{want}) || !bothMessages {
