@@ -1,78 +1,88 @@
 package integration
 
 import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
-	"github.com/tidwall/gjson"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/turnpike/turnpike/internal/bench"
+	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
+	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// awaitCall serves Claude's requests for the function f, and returns the first one that is a call.
-func (d *directCLI) awaitCall() gjson.Result {
-	for {
-		request := gjson.Parse(d.until(`"type":"control_request"`))
-		switch request.Get("request.message.method").Str {
-		case "tools/call":
-			return request
-		case "tools/list":
-			d.answerAsServer(request, `{"tools":[{"name":"f","inputSchema":{"type":"object"}}]}`)
-		default:
-			d.answerAsServer(request,
-				`{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"c","version":"1"}}`)
-		}
+// instantTool returns the URL of an MCP server whose tool "look" answers at once.
+func instantTool(b *testing.B) string {
+	server := mcp.NewServer(&mcp.Implementation{Name: "caller"}, nil)
+	server.AddTool(&mcp.Tool{Name: "look", InputSchema: map[string]any{"type": "object"}},
+		func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "found"}}}, nil
+		})
+	web := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server },
+		&mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true}))
+	b.Cleanup(web.Close)
+	return web.URL
+}
+
+// toolLoop answers a conversation's calls until the model makes none.
+func toolLoop(api testfleet.Caller, request turn.Request) (rounds int) {
+	request.Tools = []turn.Function{{Name: "look"}}
+	for ended := api.Ask(request); len(ended.ToolCalls) > 0; ended = api.Ask(request) {
+		request.Message, request.ToolResults = "", []turn.ToolResult{{ID: ended.ToolCalls[0].ID, Content: "found"}}
+		rounds++
 	}
+	return rounds
 }
 
-func (d *directCLI) answerAsServer(request gjson.Result, result string) {
-	d.send(`{"type":"control_response","response":{"subtype":"success","request_id":%s,`+
-		`"response":{"mcp_response":{"jsonrpc":"2.0","id":%d,"result":%s}}}}`,
-		request.Get("request_id").Raw, request.Get("request.message.id").Int(), result)
-}
-
-// BenchmarkToolRound measures the time from a function's result to the model's next call, on a warm Claude Code.
+// BenchmarkToolRound compares a round of a function through Turnpike with that of an instant MCP tool in the bare CLI.
+// A round's time is what it adds to a turn with no call.
 func BenchmarkToolRound(b *testing.B) {
-	const rounds = 31
-	cli, w := realcli.Claude, speedWorld(b)
-	home := w.login("user", w.mock(), cli, "key")
-	prompt := "hi" + mockapi.Call("f", `{}`) + mockapi.Rounds(rounds+1)
+	const rounds = 4 // The bare Gemini CLI takes five like calls for an endless loop.
+	for _, cli := range realcli.All() {
+		b.Run(cli.Command, func(b *testing.B) {
+			w := speedWorld(b)
+			mock := w.mock()
+			home := w.login("user", mock, cli, "key")
+			direct := startDirect(b, w, cli, home, instantTool(b))
+			defer direct.stop()
+			w.serve(append(home.Env, "TURNPIKE_WORKER_BACKENDS="+cli.Provider)...)
+			api := w.asOperator()
 
-	direct := startDirect(b, w, cli, home)
-	defer direct.stop()
-	direct.send(`{"type":"control_request","request_id":"1",` +
-		`"request":{"subtype":"initialize","sdkMcpServers":["caller"]}}`)
-	direct.send(`{"type":"user","message":{"role":"user","content":%q}}`, prompt)
-	call := direct.awaitCall()
-
-	w.serve(append(home.Env, "TURNPIKE_WORKER_BACKENDS="+cli.Provider)...)
-	api := w.asOperator()
-	request := turn.Request{Conversation: "c", Model: modelOf(cli), Message: prompt, Tools: []turn.Function{{Name: "f"}}}
-	last := api.Ask(request)
-	time.Sleep(2 * time.Second) // The worker starts a spare process meanwhile.
-
-	var own, through bench.Sample
-	measure := func(sample *bench.Sample, round func()) {
-		time.Sleep(time.Second / 5)
-		began := time.Now()
-		round()
-		sample.Latencies = append(sample.Latencies, time.Since(began))
-	}
-	for range rounds {
-		if len(last.ToolCalls) != 1 {
-			b.Fatalf("the round ended as %+v", last)
-		}
-		request.Message, request.ToolResults = "", []turn.ToolResult{{ID: last.ToolCalls[0].ID, Content: "sunny"}}
-		measure(&through, func() { last = api.Ask(request) })
-		measure(&own, func() {
-			direct.answerAsServer(call, `{"content":[{"type":"text","text":"sunny"}]}`)
-			call = direct.awaitCall()
+			var bare, pooled bench.Sample
+			for index := range 16 {
+				plain := fmt.Sprint("turn ", index)
+				loop := plain + mockapi.Call("look", fmt.Sprintf(`{"n":%d}`, index)) + mockapi.Rounds(rounds)
+				for sample, say := range map[*bench.Sample]func(string){
+					&bare: func(message string) { direct.say(message) },
+					&pooled: func(message string) {
+						toolLoop(api, turn.Request{Conversation: "c", Model: modelOf(cli), Message: message})
+					},
+				} {
+					took := func(message string) time.Duration {
+						time.Sleep(time.Second / 5)
+						began := time.Now()
+						say(message)
+						return time.Since(began)
+					}
+					without := took(plain)
+					sample.Latencies = append(sample.Latencies, (took(loop)-without)/rounds)
+					requests := mock.Requests()
+					check.Equal(b, len(requests[len(requests)-1].ToolResults), rounds)
+					check.Equal(b, requests[len(requests)-1].Mentions("found"), true)
+					mock.Forget()
+				}
+			}
+			b.ReportMetric(bare.Millis(0.5), "direct-round-ms")
+			b.ReportMetric(pooled.Millis(0.5), "round-ms")
+			b.ReportMetric(pooled.Millis(0.5)-bare.Millis(0.5), "added-ms")
+			b.ReportMetric(pooled.Millis(0.5)/bare.Millis(0.5), "round/direct")
 		})
 	}
-	b.ReportMetric(own.Millis(0.5), "direct-round-ms")
-	b.ReportMetric(through.Millis(0.5), "round-ms")
-	b.ReportMetric(through.Millis(0.5)-own.Millis(0.5), "added-ms")
 }

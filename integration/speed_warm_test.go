@@ -28,7 +28,8 @@ type directCLI struct {
 	session string
 }
 
-func startDirect(b *testing.B, w *world, cli realcli.CLI, home realcli.Home) *directCLI {
+// startDirect starts a CLI. If server is not empty, it is the URL of an MCP server whose tools the CLI calls unasked.
+func startDirect(b *testing.B, w *world, cli realcli.CLI, home realcli.Home, server string) *directCLI {
 	backend := w.config.Backends[cli.Provider]
 	args := map[string][]string{
 		"claude": {
@@ -39,6 +40,21 @@ func startDirect(b *testing.B, w *world, cli realcli.CLI, home realcli.Home) *di
 		"codex":  {"app-server"},
 		"gemini": {"--acp", "--model", cli.Model},
 	}[cli.Command]
+	acpServers := ""
+	if server != "" {
+		args = append(args, map[string][]string{
+			"claude": {
+				"--allowedTools", "mcp__caller", "--mcp-config",
+				fmt.Sprintf(`{"mcpServers":{"caller":{"type":"http","url":%q,"alwaysLoad":true}}}`, server),
+			},
+			"codex": {
+				"-c", fmt.Sprintf(`mcp_servers.caller={url=%q,required=true,default_tools_approval_mode="approve"}`, server),
+				"-c", `features.code_mode.direct_only_tool_namespaces=["mcp__caller"]`,
+			},
+			"gemini": {"--approval-mode", "yolo"},
+		}[cli.Command]...)
+		acpServers = fmt.Sprintf(`{"type":"http","name":"caller","url":%q,"headers":[]}`, server)
+	}
 	cmd := exec.Command(backend.Command, args...)
 	cmd.Env = backend.Environ(home.Env, "GEMINI_CLI_TRUST_WORKSPACE=true")
 	cmd.Dir = w.path("cwd")
@@ -65,7 +81,8 @@ func startDirect(b *testing.B, w *world, cli realcli.CLI, home realcli.Home) *di
 	case "gemini":
 		d.send(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":1,"clientCapabilities":{}}}`)
 		d.until(`"id":1,`)
-		d.send(`{"jsonrpc":"2.0","id":2,"method":"session/new","params":{"cwd":%q,"mcpServers":[]}}`, cmd.Dir)
+		d.send(`{"jsonrpc":"2.0","id":2,"method":"session/new","params":{"cwd":%q,"mcpServers":[%s]}}`,
+			cmd.Dir, acpServers)
 		check.Must(b, json.Unmarshal([]byte(d.until(`"id":2,`)), &opened))
 	}
 	d.session = opened.Result.SessionID + opened.Result.Thread.ID
@@ -87,19 +104,21 @@ func (d *directCLI) until(text string) string {
 }
 
 // ask runs one turn to its end, and returns the time at which its first text came.
-func (d *directCLI) ask() time.Time {
+func (d *directCLI) ask() time.Time { return d.say("hi") }
+
+func (d *directCLI) say(message string) time.Time {
 	var first, last string
 	switch d.cli.Command {
 	case "claude":
-		d.send(`{"type":"user","message":{"role":"user","content":"hi"}}`)
+		d.send(`{"type":"user","message":{"role":"user","content":%q}}`, message)
 		first, last = `"text_delta"`, `"type":"result"`
 	case "codex":
-		d.send(`{"id":3,"method":"turn/start","params":{"threadId":%q,"input":[{"type":"text","text":"hi"}]}}`,
-			d.session)
+		d.send(`{"id":3,"method":"turn/start","params":{"threadId":%q,"input":[{"type":"text","text":%q}]}}`,
+			d.session, message)
 		first, last = "item/agentMessage/delta", "turn/completed"
 	case "gemini":
 		d.send(`{"jsonrpc":"2.0","id":3,"method":"session/prompt",`+
-			`"params":{"sessionId":%q,"prompt":[{"type":"text","text":"hi"}]}}`, d.session)
+			`"params":{"sessionId":%q,"prompt":[{"type":"text","text":%q}]}}`, d.session, message)
 		first, last = "agent_message_chunk", "stopReason"
 	}
 	d.until(first)
@@ -145,12 +164,12 @@ func BenchmarkFirstText(b *testing.B) {
 			for range 5 {
 				var direct *directCLI
 				measure(&cold, time.Second/4, func() time.Time {
-					direct = startDirect(b, w, cli, home)
+					direct = startDirect(b, w, cli, home, "")
 					return direct.ask()
 				})
 				direct.stop()
 			}
-			direct := startDirect(b, w, cli, home)
+			direct := startDirect(b, w, cli, home, "")
 			defer direct.stop()
 			direct.ask()
 			w.serve(append(home.Env, "TURNPIKE_WORKER_BACKENDS="+cli.Provider)...)
