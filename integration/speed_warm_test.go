@@ -35,7 +35,7 @@ func startDirect(b *testing.B, w *world, cli realcli.CLI, home realcli.Home, ser
 		"claude": {
 			"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose",
 			"--include-partial-messages", "--setting-sources", "", "--strict-mcp-config", "--tools", "", "--model",
-			cli.Model, "--allowedTools", "mcp__caller",
+			cli.Model,
 		},
 		"codex":  {"app-server"},
 		"gemini": {"--acp", "--model", cli.Model},
