@@ -60,7 +60,7 @@ func (e *claudeEntry) message(open map[string]bool) turn.Message {
 	}
 	// The result of one of Claude's own tools is recorded as the user's, but must not read as something that the user
 	// said.
-	if message.ToolResults == nil && slices.ContainsFunc(rest, func(block claudeBlock) bool { return block.Type == "tool_result" }) {
+	if message.ToolResults == nil && slices.ContainsFunc(rest, claudeBlock.isResult) {
 		role = turn.Assistant
 	}
 	message.Role, message.Content = role, text
@@ -74,8 +74,9 @@ func (c claudeContent) cutFunctions(open map[string]bool) (message turn.Message,
 		switch {
 		case block.Type == "tool_use" && isFunction:
 			open[block.ID] = true
-			message.ToolCalls = append(message.ToolCalls, turn.ToolCall{ID: block.ID, Name: name, Arguments: block.Input})
-		case block.Type == "tool_result" && open[block.CallID]:
+			message.ToolCalls = append(message.ToolCalls,
+				turn.ToolCall{ID: block.ID, Name: name, Arguments: block.Input})
+		case block.isResult() && open[block.CallID]:
 			delete(open, block.CallID)
 			result := turn.ToolResult{ID: block.CallID, Content: block.wholeResult(), IsError: block.IsError}
 			message.ToolResults = append(message.ToolResults, result)
@@ -130,12 +131,14 @@ func (c claudeContent) text() string {
 	return strings.Join(parts, "\n")
 }
 
+func (b claudeBlock) isResult() bool { return b.Type == "tool_result" }
+
 func (b claudeBlock) wholeResult() string {
 	var content claudeContent
 	if err := json.Unmarshal(b.Content, &content); err != nil {
 		return "…"
 	}
-	return slices.DeleteFunc(content, func(block claudeBlock) bool { return block.Type == "tool_result" }).text()
+	return slices.DeleteFunc(content, claudeBlock.isResult).text()
 }
 
 func (b claudeBlock) result() string {

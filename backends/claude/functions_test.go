@@ -22,7 +22,8 @@ import (
 func (r *rig) offer(names ...string) {
 	r.Setup.Functions = nil
 	for _, name := range names {
-		r.Setup.Functions = append(r.Setup.Functions, turn.Function{Name: name, Parameters: []byte(`{"type":"object"}`)})
+		function := turn.Function{Name: name, Parameters: []byte(`{"type":"object"}`)}
+		r.Setup.Functions = append(r.Setup.Functions, function)
 	}
 }
 
@@ -30,7 +31,8 @@ func (r *rig) offer(names ...string) {
 func (r *rig) resultsFor(run driverrig.Run, contents ...string) (prompt backends.Prompt) {
 	r.t.Helper()
 	if run.Err != nil || len(run.Calls) != len(contents) {
-		r.t.Fatalf("the run went %s and ended at %d calls, want %d: %v", run.Trace(), len(run.Calls), len(contents), run.Err)
+		r.t.Fatalf("the run went %s and ended at %d calls, want %d: %v",
+			run.Trace(), len(run.Calls), len(contents), run.Err)
 	}
 	for index, call := range run.Calls {
 		content, isError := strings.CutPrefix(contents[index], "error:")
@@ -47,7 +49,8 @@ func (r *rig) expectResults(texts ...string) {
 	holds := func(call mockapi.PastCall, text string) bool {
 		return call.Answered && strings.Contains(call.Result, text)
 	}
-	if !slices.EqualFunc(request.Calls, texts, holds) || request.Orphans > 0 || request.Mentions("No response requested") {
+	if !slices.EqualFunc(request.Calls, texts, holds) || request.Orphans > 0 ||
+		request.Mentions("No response requested") {
 		r.t.Errorf("the model was shown %+.150v and %q, want %.150q", request.Calls, request.AssistantTexts, texts)
 	}
 }
@@ -125,8 +128,9 @@ func TestOwnToolsRunOnEitherSideOfAFunction(t *testing.T) {
 	r.Ask(prompt).Answer(t)
 	past := must(transcript.ReadClaude(bytes.NewReader(r.Journal), 100_000)).Messages
 	results := []turn.ToolResult{prompt.Results[0].ToolResult, prompt.Results[1].ToolResult}
-	if len(past) != 4 || !reflect.DeepEqual(past[1].ToolCalls, open.Calls) || !slices.Equal(past[2].ToolResults, results) ||
-		past[2].Role != turn.User || !strings.Contains(past[1].Content, "(tool call: Bash)") {
+	if len(past) != 4 || !reflect.DeepEqual(past[1].ToolCalls, open.Calls) ||
+		!slices.Equal(past[2].ToolResults, results) || past[2].Role != turn.User ||
+		!strings.Contains(past[1].Content, "(tool call: Bash)") {
 		t.Errorf("a fallback would be told %+v", past)
 	}
 	r.Move()
@@ -226,7 +230,8 @@ func TestSecondAskNeedsNoKeptSession(t *testing.T) {
 	r.offer("f", "g")
 	r.Setup.Choice = turn.ToolChoice{Name: "g"}
 	r.Setup.Schema = json.RawMessage(`{"type":"object","properties":{},"required":[],"additionalProperties":false}`)
-	process := must(r.Provider().Driver.Start(t.Context(), backends.Launch{Host: r.Host, Dir: t.TempDir(), Setup: r.Setup}))
+	launch := backends.Launch{Host: r.Host, Dir: t.TempDir(), Setup: r.Setup}
+	process := must(r.Provider().Driver.Start(t.Context(), launch))
 	defer process.Close()
 	ask := func(prompt backends.Prompt) (run driverrig.Run) {
 		stream := backends.NewStream(backends.StreamOptions{Abort: func(error) {}})

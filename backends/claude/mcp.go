@@ -8,7 +8,6 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/mcpjson"
-	"github.com/turnpike/turnpike/turn"
 )
 
 // unsafeInName matches what may not be in the name of a tool or a skill.
@@ -53,10 +52,6 @@ func (s *session) connect(ctx context.Context, stream *backends.Stream) error {
 		servers[server.Name] = mcpjson.Describe(server, s.command.launch.Token)
 	}
 	if len(s.command.functions()) > 0 {
-		if _, taken := servers[callerServer.Name]; taken {
-			return backends.Reported(turn.ClassInvalid,
-				"the MCP server %q has the name that a request's tools need; rename it", callerServer.Name)
-		}
 		servers[callerServer.Name] = callerEntry
 	}
 	reply, err := s.conn.control(ctx, object{"subtype": "mcp_set_servers", "servers": servers})

@@ -94,7 +94,8 @@ func (c command) refuseOutright(asked request) string {
 }
 
 func (c command) action(asked request) backends.Action {
-	action := backends.Action{ID: asked.CallID, Name: asked.Tool, Input: streamjson.DescribeInput(asked.Tool, asked.Input)}
+	input := streamjson.DescribeInput(asked.Tool, asked.Input)
+	action := backends.Action{ID: asked.CallID, Name: asked.Tool, Input: input}
 	command := gjson.GetBytes(asked.Input, "command").Str
 	if asked.Tool == "Bash" && action.Input == command && !c.userWantsAsking(command) {
 		action.Command = command

@@ -151,7 +151,8 @@ func TestHiddenPathsAreOutOfEveryToolsReach(t *testing.T) {
 	driverrig.Must(t, os.MkdirAll(inside, 0o700))
 	driverrig.Must(t, os.Symlink("../..", inside+"/up"))
 	driverrig.Must(t, os.Symlink(data+"/token", inside+"/link"))
-	expectUnread(shell("grep -R ED ."), shell("cat conf/l*"), shell("cat conf/link"), grep("conf/up/.."), shell("cat note"))
+	expectUnread(shell("grep -R ED ."), shell("cat conf/l*"), shell("cat conf/link"), grep("conf/up/.."),
+		shell("cat note"))
 
 	driverrig.Must(t, os.Remove(inside+"/link"))
 	driverrig.Must(t, os.Remove(inside+"/up"))

@@ -25,7 +25,7 @@ type run struct {
 	prompt streamjson.Entry
 	// choice is the caller's, until the model has made a call.
 	choice turn.ToolChoice
-	// released is nil unless the driver has given Claude placeholders for the held calls. It then holds the ids of those.
+	// released holds the ids of the calls that Claude was given placeholders for. It is nil if there are none.
 	released map[string]bool
 	// questions holds a function that ends each open question, by the id of Claude's request.
 	questions map[string]func()

@@ -58,9 +58,10 @@ func (p *portableCopy) addStandIns(copyPath, sessionID string, dialogue []stream
 	if err != nil {
 		return err
 	}
+	now := time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
 	lines := json.NewEncoder(target)
 	for _, entry := range dialogue[first:] {
-		line := standIn{Entry: entry, SessionID: sessionID, Timestamp: time.Now().UTC().Format("2006-01-02T15:04:05.000Z")}
+		line := standIn{Entry: entry, SessionID: sessionID, Timestamp: now}
 		if p.leaf != "" {
 			line.Parent = &p.leaf
 		}

@@ -96,7 +96,8 @@ func (e exchange) expectPairs(t *testing.T, results ...string) {
 		return call.Answered && strings.Contains(call.Result, text)
 	}
 	if !slices.EqualFunc(e.request.Calls, results, holds) || e.request.Orphans > 0 {
-		t.Errorf("the model was shown %+.150v and %d stray results, want %.150q", e.request.Calls, e.request.Orphans, results)
+		t.Errorf("the model was shown %+.150v and %d stray results, want %.150q",
+			e.request.Calls, e.request.Orphans, results)
 	}
 	for _, filler := range []string{"interrupted", "No response requested", "turn_aborted"} {
 		if slices.ContainsFunc(slices.Concat(e.request.UserTexts, e.request.AssistantTexts),
@@ -214,7 +215,9 @@ func TestFunctionsBesideTheCLIsOwnTools(t *testing.T) {
 }
 
 func TestOptionsLastOneTurn(t *testing.T) {
-	takesOptions := func(traits backends.Traits) bool { return traits.TakesSchema || traits.ForcesCalls || traits.TakesPDF }
+	takesOptions := func(traits backends.Traits) bool {
+		return traits.TakesSchema || traits.ForcesCalls || traits.TakesPDF
+	}
 	onCLIsThat(t, takesOptions, func(t *testing.T, h *host) {
 		traits := h.driver.Traits()
 		c := h.converse("chat")
@@ -271,8 +274,8 @@ func (c *conversation) expectSchema() {
 	const places = "[output_config.format,text.format,response_format,generationConfig.responseJsonSchema]"
 	native := func(run exchange) string { return gjson.GetBytes(run.request.Body, places).Raw }
 	c.setup.Functions = nil // Not every model takes a schema beside tools.
-	c.setup.Schema = json.RawMessage(
-		`{"type":"object","properties":{"strictKey":{"type":"string"}},"required":["strictKey"],"additionalProperties":false}`)
+	c.setup.Schema = json.RawMessage(`{"type":"object","properties":{"strictKey":{"type":"string"}},` +
+		`"required":["strictKey"],"additionalProperties":false}`)
 	strict := c.say("strict" + mockapi.Say(`{"strictKey":"a"}`))
 	if !strings.Contains(native(strict), "strictKey") || strict.Text != `{"strictKey":"a"}` {
 		c.t.Errorf("a strict schema gave the format %s and the answer %q", native(strict), strict.Text)

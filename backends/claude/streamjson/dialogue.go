@@ -30,7 +30,8 @@ func (p *Parser) trackDialogue(line *outputLine, raw []byte) {
 	isReply := line.Type == "assistant" && line.UUID == p.lastReply
 	if isReply || line.Type == "user" && line.UUID != "" {
 		message := json.RawMessage(gjson.GetBytes(raw, "message").Raw)
-		p.dialogue = append(p.dialogue, Entry{Type: line.Type, UUID: line.UUID, Message: message, IsMeta: line.Synthetic})
+		p.dialogue = append(p.dialogue,
+			Entry{Type: line.Type, UUID: line.UUID, Message: message, IsMeta: line.Synthetic})
 	}
 }
 

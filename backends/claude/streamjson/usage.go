@@ -44,7 +44,8 @@ func (p *Parser) trackUsage(line *outputLine, stream *backends.Stream) {
 		// These counts are totals, and some gateways give the input's only here.
 		call, last := &used.call, line.Event.Usage
 		call.Input, call.Output = cmp.Or(last.Input, call.Input), cmp.Or(last.Output, call.Output)
-		call.CacheRead, call.CacheWrite = cmp.Or(last.CacheRead, call.CacheRead), cmp.Or(last.CacheWrite, call.CacheWrite)
+		call.CacheRead = cmp.Or(last.CacheRead, call.CacheRead)
+		call.CacheWrite = cmp.Or(last.CacheWrite, call.CacheWrite)
 	default:
 		return
 	}
