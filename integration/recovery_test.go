@@ -86,7 +86,10 @@ func TestKilledWorkersTurnsSayWhatBecameOfThemWithNoOtherWorker(t *testing.T) {
 	doomed.kill()
 	check.Equal(t, api.Wait(risky).Error.Class, turn.ClassInterrupted)
 	api.AwaitWaiting(safe, "take over from doomed")
-	check.Equal(t, len(api.Status().Workers), 0)
+	status := api.Status()
+	if len(status.Workers) > 0 || len(status.Lost) != 1 || !status.Lost[0].Killed {
+		t.Errorf("the status is %s", check.Dump(status))
+	}
 	w.stub.Open("go")
 	w.worker("heir")
 	api.Succeeds(safe)

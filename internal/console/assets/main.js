@@ -1,72 +1,54 @@
-// Signing in, and keeping the page fresh.
-import { token } from "./api.js";
-import { byID } from "./dom.js";
-import { refreshFleet } from "./fleet.js";
-import { refreshModels } from "./try.js";
-import { showChosenTurn } from "./turn.js";
-import { refreshTurns } from "./turns.js";
+// Starts the console, and opens the page that the address names.
+import { currentAddress } from "./core/address.js";
+import { follow, refresh } from "./core/refresh.js";
+import { drawWith, redraw } from "./core/screen.js";
+import { session, takeTokenFromAddress } from "./core/session.js";
+import { openApprovals } from "./pages/approvals.js";
+import { openConversation } from "./pages/conversation.js";
+import { openOverview } from "./pages/overview.js";
+import { openStart } from "./pages/start.js";
+import { openTurns } from "./pages/turns.js";
+import { openUsage } from "./pages/usage.js";
+import { shell } from "./parts/shell.js";
+import { signInForm } from "./parts/sign-in.js";
 
-const refreshPause = 2000;
+/** @import { OpenPage, Page } from "./core/refresh.js" */
 
-// takeToken moves a token out of the address, so that it is not copied along with a link.
-function takeToken() {
-  const given = location.hash.match(/^#token=(.+)/)?.[1];
-  if (!given) return false;
-  token.set(decodeURIComponent(given));
-  history.replaceState(null, "", location.pathname);
-  return true;
+/** @type {Map<string, OpenPage>} */
+const pages = new Map([
+  ["turns", openTurns],
+  ["conversation", openConversation],
+  ["approvals", openApprovals],
+  ["usage", openUsage],
+  ["start", openStart],
+]);
+
+/** @type {Page | undefined} */
+let page;
+let leaving = new AbortController();
+
+function openPage() {
+  leaving.abort();
+  leaving = new AbortController();
+  const { name, filters } = currentAddress();
+  const open = pages.get(name) ?? openOverview;
+  page = session.token ? open(filters, leaving.signal) : undefined;
+  follow(page);
+  redraw();
 }
 
-function showSignIn(problem) {
-  token.clear();
-  byID("console").hidden = true;
-  byID("sign-in").hidden = false;
-  byID("sign-in-problem").textContent = problem;
-  byID("sign-in-problem").hidden = !problem;
-  byID("token").focus();
+async function navigate() {
+  await takeTokenFromAddress();
+  openPage();
+  scrollTo(0, 0);
 }
 
-async function refresh() {
-  const connection = byID("connection");
-  try {
-    await Promise.all([refreshFleet(), refreshTurns(), refreshModels()]);
-    Object.assign(connection, { className: "state succeeded", textContent: "Live", title: "" });
-  } catch (error) {
-    if (error.status === 401) return showSignIn("The dispatcher does not know that token.");
-    Object.assign(connection, { className: "state failed", textContent: "Reconnecting", title: error.message });
-  }
-  byID("console").hidden = !token.get();
-}
-
-async function keepFresh() {
-  if (!document.hidden) await refresh();
-  if (token.get()) setTimeout(keepFresh, refreshPause);
-}
-
-byID("sign-in").onsubmit = (event) => {
-  event.preventDefault();
-  token.set(byID("token").value);
-  location.reload();
-};
-
-byID("sign-out").onclick = () => {
-  token.clear();
-  location.reload();
-};
-
-byID("problem").onclick = (event) => (event.currentTarget.hidden = true);
-
-addEventListener("refresh", refresh);
-addEventListener("hashchange", () => {
-  if (takeToken()) return location.reload();
-  showChosenTurn();
-  refresh();
+drawWith(() => {
+  document.title = page ? `${page.title()} · Turnpike` : "Sign in · Turnpike";
+  return page ? shell(page) : signInForm();
 });
 
-takeToken();
-if (token.get()) {
-  showChosenTurn();
-  keepFresh();
-} else {
-  showSignIn("");
-}
+addEventListener("hashchange", navigate);
+addEventListener("reopen", openPage);
+document.addEventListener("visibilitychange", refresh);
+await navigate();

@@ -1,0 +1,213 @@
+package console
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/input"
+	devtools "github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
+
+	"github.com/turnpike/turnpike/internal/testkit/check"
+)
+
+// tab is a page in the browser. Its methods wait until they can do what they are asked.
+type tab struct {
+	t   testing.TB
+	ctx context.Context
+	// clicks is the time that the last click was given.
+	clicks *time.Time
+}
+
+// recordNotices keeps the text of every notice, since on a busy machine one may be gone before the test looks.
+const recordNotices = `window.told = new Set();
+	addEventListener("drawn", () => document.querySelectorAll(".toast p").forEach((node) => told.add(node.textContent)))`
+
+// newTab opens a window. The test fails when a script in it throws, or breaks its content security policy.
+func (w *world) newTab() tab {
+	w.t.Helper()
+	ctx, closeTab := chromedp.NewContext(w.browser, chromedp.WithNewWindow(true))
+	_, err := chromedp.Call(ctx, devtools.AddScriptToEvaluateOnNewDocument,
+		devtools.AddScriptToEvaluateOnNewDocumentParams{Source: recordNotices})
+	check.Must(w.t, err)
+	messages, read := chromedp.Console(ctx), make(chan struct{})
+	go func() {
+		defer close(read)
+		for message, err := range messages {
+			if err == nil && (message.IsException() || message.Source == "security") {
+				w.t.Errorf("the page reports: %s", message)
+			}
+		}
+	}()
+	page := tab{t: w.t, ctx: ctx, clicks: &time.Time{}}
+	w.t.Cleanup(func() {
+		if w.t.Failed() {
+			text, _ := chromedp.Run(ctx, chromedp.Evaluate[string]("location.hash + '\\n' + document.body.innerText"))
+			w.t.Logf("the page shows:\n%.3000s", text)
+		}
+		closeTab()
+		<-read
+	})
+	page.resize(laptop)
+	return page
+}
+
+// screen is the size of a window's page.
+type screen struct {
+	name          string
+	width, height int64
+}
+
+var (
+	laptop      = screen{"laptop", 1280, 800}
+	smallLaptop = screen{"small", 1366, 657}
+	phone       = screen{"phone", 390, 780}
+)
+
+func (b tab) resize(to screen) {
+	b.t.Helper()
+	var options []chromedp.EmulateViewportOption
+	if to.name == phone.name {
+		options = append(options, chromedp.EmulateMobile, chromedp.EmulateTouch)
+	}
+	b.do(chromedp.EmulateViewport(to.width, to.height, options...))
+}
+
+func (b tab) do(actions ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, check.Timeout)
+	defer cancel()
+	check.Must(b.t, chromedp.Do(ctx, actions...))
+}
+
+func evaluate[T any](b tab, format string, args ...any) T {
+	b.t.Helper()
+	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise))
+	check.Must(b.t, err)
+	return value
+}
+
+// load opens a URL in a new document.
+func (b tab) load(url string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(url))
+}
+
+// visit goes to another address of the open console.
+func (b tab) visit(address string) { b.t.Helper(); evaluate[string](b, "location.hash = %q", address) }
+
+// holds waits until a JavaScript expression is true, also across a reload.
+func (b tab) holds(format string, args ...any) {
+	b.t.Helper()
+	expression := fmt.Sprintf(format, args...)
+	check.Eventually(b.t, expression, func() bool {
+		held, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+expression+")"))
+		if !held {
+			time.Sleep(50 * time.Millisecond) // Asking more often would take the cores from the page.
+		}
+		return held
+	})
+}
+
+// shows waits until an element is visible with text in it.
+func (b tab) shows(selector, text string) {
+	b.t.Helper()
+	b.holds(`[...document.querySelectorAll(%q)].some((node) => node.checkVisibility() && node.innerText.includes(%q))`,
+		selector, text)
+}
+
+// told waits until a notice with this text has been shown.
+func (b tab) told(text string) {
+	b.t.Helper()
+	b.holds("[...told].some((notice) => notice.includes(%q))", text)
+}
+
+func (b tab) counts(selector string, count int) {
+	b.t.Helper()
+	b.holds("document.querySelectorAll(%q).length === %d", selector, count)
+}
+
+// inSight waits until the whole of an element is in the window.
+func (b tab) inSight(selector string) {
+	b.t.Helper()
+	b.holds(`((box) => box.height > 0 && box.top >= 0 && box.left >= 0 && box.bottom <= innerHeight &&
+		box.right <= innerWidth)(document.querySelector(%q).getBoundingClientRect())`, selector)
+}
+
+// point is a place in the window.
+type point struct {
+	X float64 `json:"x"`
+	Y float64 `json:"y"`
+}
+
+// pointAt moves the pointer to an element, and returns once the element is under it.
+func (b tab) pointAt(selector string) (at point) {
+	b.t.Helper()
+	b.holds("document.querySelector(%q)?.checkVisibility()", selector)
+	check.Eventually(b.t, "the pointer to reach "+selector, func() bool {
+		at = evaluate[point](b, `((node) => {
+			node?.scrollIntoView({block: "nearest"});
+			const box = node?.getBoundingClientRect() ?? new DOMRect();
+			return {x: box.x + box.width / 2, y: box.y + box.height / 2};
+		})(document.querySelector(%q))`, selector)
+		b.do(chromedp.MouseEvent(chromedp.MouseMoved, at.X, at.Y))
+		return evaluate[bool](b, "!!document.elementFromPoint(%f, %f)?.closest(%q)", at.X, at.Y, selector)
+	})
+	return at
+}
+
+// pointAway moves the pointer off every list.
+func (b tab) pointAway() { b.t.Helper(); b.do(chromedp.MouseEvent(chromedp.MouseMoved, 1, 1)) }
+
+// clickAt clicks, and tells the page that this happened at the given time, however busy the machine is.
+func (b tab) clickAt(at point, when time.Time) {
+	b.t.Helper()
+	b.do(chromedp.MouseClickXY(at.X, at.Y, func(event *input.DispatchMouseEventParams) {
+		event.Timestamp = input.TimeSinceEpoch(float64(when.UnixMicro()) / 1e6)
+	}))
+}
+
+// click clicks an element and moves the pointer away. It returns a place and a time for clickAt.
+func (b tab) click(selector string) (point, time.Time) {
+	b.t.Helper()
+	at := b.pointAt(selector)
+	// The page would take a click that soon follows another at its place for the second half of a double click.
+	*b.clicks = b.clicks.Add(time.Second)
+	if now := time.Now(); now.After(*b.clicks) {
+		*b.clicks = now
+	}
+	b.clickAt(at, *b.clicks)
+	b.pointAway()
+	return at, *b.clicks
+}
+
+func (b tab) write(selector, text string) {
+	b.t.Helper()
+	b.holds("document.querySelector(%q)?.checkVisibility()", selector)
+	evaluate[bool](b, "document.querySelector(%q).focus() ?? true", selector)
+	b.do(chromedp.KeyEvent(text))
+}
+
+// hide minimizes the tab's window.
+func (b tab) hide() {
+	b.t.Helper()
+	window, err := chromedp.Call(b.ctx, browser.GetWindowForTarget, browser.GetWindowForTargetParams{})
+	check.Must(b.t, err)
+	_, err = chromedp.Call(b.ctx, browser.SetWindowBounds, browser.SetWindowBoundsParams{
+		WindowID: window.WindowID, Bounds: &browser.Bounds{WindowState: browser.WindowStateMinimized},
+	})
+	check.Must(b.t, err)
+	b.holds("document.hidden")
+}
+
+// pressEnter sends the key as one event, so that the page can keep it from typing a line break.
+func (b tab) pressEnter() {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{
+		Type: input.DispatchKeyEventTypeKeyDown, Key: "Enter", Text: "\r",
+	})
+	check.Must(b.t, err)
+}
