@@ -34,7 +34,8 @@ func TestAForkResumesTheSessionAsItWasOnAnotherHost(t *testing.T) {
 		api := w.asOperator()
 		say := func(conversation, message string) turn.Request {
 			return turn.Request{
-				Conversation: conversation, Model: modelOf(cli), Message: message, Tools: []turn.Function{{Name: "look"}},
+				Conversation: conversation, Model: modelOf(cli), Message: message,
+				Tools: []turn.Function{{Name: "look"}},
 			}
 		}
 		a := w.cliWorker("a", mock, cli, "key")

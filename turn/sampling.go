@@ -60,7 +60,8 @@ func (s Sampling) check() error {
 		{OptionTemperature, s.Temperature, 0, 2}, {OptionTopP, s.TopP, 0, 1},
 		{OptionFrequencyPenalty, s.FrequencyPenalty, -2, 2}, {OptionPresencePenalty, s.PresencePenalty, -2, 2},
 	} {
-		if value := setting.value; value != nil && (*value < setting.least || *value > setting.most || math.IsNaN(*value)) {
+		value := setting.value
+		if value != nil && (*value < setting.least || *value > setting.most || math.IsNaN(*value)) {
 			return Refuse(CodeInvalid, "%s is %g; give a number from %g to %g",
 				setting.option, *value, setting.least, setting.most)
 		}

@@ -27,7 +27,7 @@ type agentCommand struct {
 	Timeout      int      `placeholder:"SECONDS" help:"How long an attempt may run."`
 	Priority     string   `placeholder:"P" help:"normal, or batch to yield to the account's other turns."`
 	User         string   `placeholder:"NAME" help:"The person behind the turn, by whom usage is counted."`
-	Fork         turn.ID  `placeholder:"TURN" help:"Start as a copy of another conversation, as it was after this turn."`
+	Fork         turn.ID  `placeholder:"TURN" help:"Start as a copy of another conversation after this turn."`
 	Detach       bool     `help:"Print the turn's id and leave it to a running service."`
 	Approvals    *bool    `negatable:"" help:"Let tool calls wait for a person. On a terminal this is the default."`
 

@@ -28,7 +28,8 @@ func (f functionFlags) addTo(request *turn.Request, limits turn.Limits) (err err
 		}
 		request.Files = append(request.Files, turn.File{Name: filepath.Base(path), Data: data})
 	}
-	request.Schema, err = readJSON[json.RawMessage]("--schema", f.Schema, limits.SchemaBytes, "TURNPIKE_MAX_SCHEMA_BYTES")
+	request.Schema, err = readJSON[json.RawMessage](
+		"--schema", f.Schema, limits.SchemaBytes, "TURNPIKE_MAX_SCHEMA_BYTES")
 	if err != nil {
 		return err
 	}

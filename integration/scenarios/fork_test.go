@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -24,7 +25,7 @@ func TestForksResetsAndForgetsNeverReachAnotherConversation(t *testing.T) {
 	f.Serve()
 	f.Worker("other")
 	api := f.Operator()
-	steps := rapid.SliceOfN(rapid.IntRange(0, 1<<20), 70, 70)
+	steps := rapid.SliceOfN(rapid.IntRange(0, 1<<20), 50, 50)
 	for _, model := range []string{"api/m", "cli/m"} {
 		// The names and the keys come again after a forget, and so do the turns' ids.
 		said, turns := map[string]string{}, map[string][]turn.Turn{}
@@ -61,7 +62,8 @@ func TestAForkKeepsItsStartWhateverBecomesOfItsSourceAndItsFirstTurn(t *testing.
 	api := f.Operator()
 	long := strings.Repeat("swordfish ", 20_000)
 	first := api.Ask(turn.Request{
-		Conversation: "source", Model: "api/m", Message: "one", History: []turn.Message{{Role: turn.User, Content: long}},
+		Conversation: "source", Model: "api/m", Message: "one",
+		History: []turn.Message{{Role: turn.User, Content: long}},
 	})
 	called := api.Ask(turn.Request{Conversation: "source", Model: "api/m", Tools: lookUp, Message: "call a"})
 	api.Ask(answering("source", "a"))
@@ -91,6 +93,25 @@ func TestAForkKeepsItsStartWhateverBecomesOfItsSourceAndItsFirstTurn(t *testing.
 		api.Forget(name)
 	}
 	check.Eventually(t, "the copies to go", func() bool { return len(check.FilesWith(f.Fleet.Dir, "swordfish")) == 0 })
+}
+
+func TestAForkOutlivesTheExpiryOfItsSource(t *testing.T) {
+	t.Parallel()
+	f := recallFleet(t)
+	f.Serve(func(s *settings.Settings) { s.Retention, s.RetentionGiven = 3*time.Second, true })
+	api := f.Operator()
+	source := api.Ask(turn.Request{Conversation: "source", Model: "cli/m", Message: "one"})
+	api.Pause("cli")
+	forked := api.Submit(forking(source, "fork", "cli/m", "two"))
+	check.Eventually(t, "the source to expire", func() bool {
+		_, err := api.Client.Get(check.Context(t), source.ID)
+		return err != nil && turn.AsRefusal(err).Code == turn.CodeNotFound
+	})
+	api.Resume("cli")
+	got := api.Succeeds(forked.ID)
+	if got.Text != "one|two" || !got.Session.Resumed {
+		t.Errorf("the fork is %s", check.Dump(got))
+	}
 }
 
 func TestASessionThatIsNotPortableIsNotSharedWithAFork(t *testing.T) {

@@ -194,14 +194,15 @@ func TestOnlyRecordsWithNeedsAreInTheSecondFormat(t *testing.T) {
 	f := recallFleet(t)
 	f.Serve()
 	api := f.Operator()
+	log, states := f.Streams.Get("turnpike_turns"), f.Streams.Get("KV_turnpike_sessions")
 	wantFormat := func(request turn.Request, want string) {
 		t.Helper()
 		request.Conversation, request.Model = "c", "api/m"
 		id := api.Ask(request).ID
-		entry := check.Value(f.Streams.Get("turnpike_turns").GetLastMsgForSubject(t.Context(), "turnpike.turn."+string(id)))
+		entry := check.Value(log.GetLastMsgForSubject(t.Context(), "turnpike.turn."+string(id)))
 		check.Equal(t, entry.Header.Get("Turnpike-Version"), want)
 		check.Eventually(t, "the state in format "+want, func() bool {
-			state, err := f.Streams.Get("KV_turnpike_sessions").GetLastMsgForSubject(t.Context(), "$KV.turnpike_sessions.>")
+			state, err := states.GetLastMsgForSubject(t.Context(), "$KV.turnpike_sessions.>")
 			return err == nil && state.Header.Get("Turnpike-Version") == want
 		})
 	}
