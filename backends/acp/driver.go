@@ -102,7 +102,8 @@ func (d driver) agent(launch backends.Launch) (Agent, error) {
 	args, env := slices.Clone(config.Args), slices.Clone(setup.Env)
 	if agent.HasModel && setup.Model != DefaultModel && setup.Model != "" {
 		if strings.HasPrefix(setup.Model, "-") {
-			return Agent{}, backends.Reported(turn.ClassInvalid, "the model %.80q would be taken for a flag", setup.Model)
+			return Agent{}, backends.Reported(turn.ClassInvalid,
+				"the model %.80q would be taken for a flag", setup.Model)
 		}
 		args = append(args, config.ModelArg, setup.Model)
 	}

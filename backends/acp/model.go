@@ -133,7 +133,8 @@ func (c *Client) setModelOption(ctx context.Context, id string) error {
 	c.models.current = cmp.Or(result.models().current, id)
 	if c.models.current != id {
 		return backends.Reported(turn.ClassModelNotFound,
-			"%s was asked for the model %.80q, and chose %.80q; name that one, or another", c.name, id, c.models.current)
+			"%s was asked for the model %.80q, and chose %.80q; name that one, or another",
+			c.name, id, c.models.current)
 	}
 	return nil
 }

@@ -83,7 +83,9 @@ func runAsking(
 	defer agent.Close()
 	spoke := make(chan struct{}, 10)
 	stream := backends.NewStream(backends.StreamOptions{
-		Permit: func(ctx context.Context, action backends.Action) backends.Decision { return permit(ctx, action, spoke) },
+		Permit: func(ctx context.Context, action backends.Action) backends.Decision {
+			return permit(ctx, action, spoke)
+		},
 		Emit: func(event turn.Event) {
 			run.Events = append(run.Events, event)
 			if event.Type == turn.EventDelta {
@@ -101,7 +103,8 @@ func TestAgentIsHeardWhileAPersonIsAsked(t *testing.T) {
 	rig := newRig(t)
 	const askEdit = `ask "toolCall": {"toolCallId": "2", "kind": "edit", ` +
 		`"content": [{"type": "diff", "path": "f", "oldText": "a\nb\nc\n", "newText": "a\nB\nc\n"}]}`
-	const askElsewhere = `ask "toolCall": {"toolCallId": "3", "kind": "execute", "rawInput": {"command":"ls","cwd":"/"}}`
+	const askElsewhere = `ask "toolCall": {"toolCallId": "3", "kind": "execute", ` +
+		`"rawInput": {"command":"ls","cwd":"/"}}`
 	steps := script(askShell, "say 1", "hear", askEdit, "say 2", "hear", askElsewhere, "say 3", "hear", endTurn)
 	var asked []string
 	run := runAsking(t.Context(), t, rig, steps,

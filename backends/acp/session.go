@@ -11,6 +11,7 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/process"
+	"github.com/turnpike/turnpike/internal/mcpsse"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -74,6 +75,9 @@ func Start(ctx context.Context, agent Agent, config backends.Config, launch back
 func (s *Session) open(ctx context.Context) error {
 	var servers []backends.MCPServer
 	for _, server := range s.setup.MCP {
+		if !s.client.Capabilities.reaches(server) {
+			server = mcpsse.Relayed(server, s.launch.Host.Env)
+		}
 		if s.client.Capabilities.reaches(server) {
 			server.Headers = server.HeadersWith(s.launch.Token)
 			servers = append(servers, server)
@@ -138,8 +142,8 @@ func (s *Session) prepare(ctx context.Context, prompt backends.Prompt, stream *b
 		return backends.Reported(turn.ClassInvalid, "%s takes no images; send them to another model", s.agent.Name)
 	}
 	for _, server := range s.setup.MCP {
-		if !s.client.Capabilities.reaches(server) {
-			stream.LackServer(server.Name, s.agent.Name+" does not speak this server's transport")
+		if !s.client.Capabilities.reaches(server) && !server.SSE {
+			stream.LackServer(server.Name, s.agent.Name+" cannot reach an MCP server over HTTP")
 		}
 	}
 	if s.client.SessionID == "" {
@@ -184,7 +188,8 @@ func (s *Session) converse(ctx context.Context, blocks []Block, stream *backends
 		stoppedAtDenial := len(denials) > 0 && (ending.StopReason == "end_turn" || ending.StopReason == "cancelled")
 		if stoppedAtDenial && followUps < mostFollowUps {
 			answer.denials = nil
-			blocks = []Block{TextBlock("These tool calls were denied. Go on without them.\n" + strings.Join(denials, "\n"))}
+			const notice = "These tool calls were denied. Go on without them.\n"
+			blocks = []Block{TextBlock(notice + strings.Join(denials, "\n"))}
 			continue
 		}
 		if err == nil || IsRefusal(err) {

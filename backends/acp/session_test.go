@@ -49,7 +49,8 @@ func TestConversationIsWarmAndLoadsWithoutRepeatingItself(t *testing.T) {
 	rig := newRig(t, "CAN", `"loadSession": true, "promptCapabilities": {"image": true}`)
 	run := rig.Ask(backends.Prompt{
 		Images: []turn.Image{{MimeType: "image/png", Data: []byte("png")}},
-		Text: script(`update "sessionUpdate": "agent_thought_chunk", "content": {"text": "hm"}`, "say Let me", "say  look.",
+		Text: script(`update "sessionUpdate": "agent_thought_chunk", "content": {"text": "hm"}`,
+			"say Let me", "say  look.",
 			`tool "toolCallId": "1", "kind": "execute", "title": "Shell", "rawInput": {"command": "ls"}`,
 			`tool "toolCallId": "1", "status": "in_progress"`,
 			`tool "toolCallId": "1", "status": "completed", "content": [{"content": {"text": "a.go"}}]`,
@@ -71,7 +72,8 @@ func TestConversationIsWarmAndLoadsWithoutRepeatingItself(t *testing.T) {
 		t.Errorf("warm: %t, with %q", run.Warm, lastPrompt(rig))
 	}
 	rig.Move()
-	if again := rig.Say("four"); again.Answer(t) != "ok" || again.SessionID != run.SessionID || lastPrompt(rig) != "four" {
+	again := rig.Say("four")
+	if again.Answer(t) != "ok" || again.SessionID != run.SessionID || lastPrompt(rig) != "four" {
 		t.Errorf("got %+v for %q", again.Outcome, lastPrompt(rig))
 	}
 	rig.Move()
@@ -92,12 +94,17 @@ func TestAgentIsAskedOnlyForWhatItCanDo(t *testing.T) {
 	if !rig.Ask(image).Failure(t, turn.ClassInvalid, "takes no images").AllToolsReported {
 		t.Error("the next candidate would not be tried")
 	}
-	rig.Say("hi").Expect(t, "[mcp:old failed]")
-	want := `[{"name":"local","command":"serve","args":[],"env":[]},{"name":"openclaw","type":"http",` +
-		`"url":"http://127.0.0.1/new","headers":[{"name":"Authorization","value":"Bearer ` + rig.Token + `"}]}]`
-	if got := heard(rig, `#(method=="session/new").params.mcpServers`); got != want {
+	rig.Say("hi").Answer(t)
+	// The second server is reached through a relay, which the agent starts.
+	want := `[{"name":"local","command":"serve","args":[],"env":[]},"` + rig.Config.Command + `",{"name":"openclaw",` +
+		`"type":"http","url":"http://127.0.0.1/new","headers":[{"name":"Authorization","value":"Bearer ` +
+		rig.Token + `"}]}]`
+	if got := heard(rig, `#(method=="session/new").params.mcpServers.[0,1.command,2]`); got != want {
 		t.Errorf("the servers are %s", got)
 	}
+	bare := newRig(t)
+	bare.Setup.MCP = rig.Setup.MCP
+	bare.Say("hi").Expect(t, "[mcp:openclaw failed]")
 	rig.Move()
 	if !rig.Say("again").Failure(t, turn.ClassUnknown, "cannot load").SessionLost {
 		t.Error("the conversation would get no prelude")
@@ -109,7 +116,8 @@ func TestAgentIsAskedOnlyForWhatItCanDo(t *testing.T) {
 
 func TestModelIsChosenOrTheTurnFails(t *testing.T) {
 	t.Parallel()
-	const listed = `"models": {"currentModelId": "a", "availableModels": [{"modelId": "a"}, {"modelId": "b", "name": "Big"}]}`
+	const listed = `"models": {"currentModelId": "a", ` +
+		`"availableModels": [{"modelId": "a"}, {"modelId": "b", "name": "Big"}]}`
 	const option = `"configOptions": [{"id": "fast", "currentValue": true}, {"id": "m", "category": "model", ` +
 		`"currentValue": "a", "options": [{"group": "g", "options": [{"value": "a"}, {"value": "b"}]}]}]`
 	on := func(rig *driverrig.Rig, model string) driverrig.Run {
@@ -155,7 +163,8 @@ func TestUsageIsFoundWhereverAnAgentPutsIt(t *testing.T) {
 		script("say ok", half, half),
 		script("say ok", ending(`"usage": {"inputTokens": 60, "outputTokens": 7, "thoughtTokens": 3, `+
 			`"cachedReadTokens": 40, "totalTokens": 110}`)),
-		script("say ok", half, ending(`"_meta": {"usage": {"inputTokens": 60, "outputTokens": 10, "cachedReadTokens": 40}}`)),
+		script("say ok", half,
+			ending(`"_meta": {"usage": {"inputTokens": 60, "outputTokens": 10, "cachedReadTokens": 40}}`)),
 	} {
 		if run := rig.Say(steps); run.Usage != (turn.Usage{Input: 60, Output: 10, CacheRead: 40}) {
 			t.Errorf("got %+v, %v for %s", run.Usage, run.Err, steps)
@@ -191,8 +200,9 @@ func TestOnlyAGoodEndingIsAnAnswer(t *testing.T) {
 
 func TestConfigThatCannotApplyIsRefused(t *testing.T) {
 	for key, config := range map[string]backends.Config{
-		"args[1]": {Args: []string{"--acp", "{prompt}"}}, "resumeArgs": {Args: []string{}, ResumeArgs: []string{"--safe"}},
-		"protocol": {},
+		"args[1]":    {Args: []string{"--acp", "{prompt}"}},
+		"resumeArgs": {Args: []string{}, ResumeArgs: []string{"--safe"}},
+		"protocol":   {},
 	} {
 		config.Protocol = backends.ProtocolACP
 		_, err := registry.Resolve(gemini.Backend(), config)

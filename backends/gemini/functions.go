@@ -86,7 +86,7 @@ func argumentsOf(call recordedCall, function turn.Function) json.RawMessage {
 }
 
 // resultsInPlace returns the result for each waiting call, by Gemini's id, if the open prompt can take them as they
-// are. It cannot carry a message, Gemini would reword an error, and the CLI's own calls belong to the turn that is over.
+// are. It cannot carry a message, Gemini would reword an error, and the CLI's own calls belong to the last turn.
 func (p *pause) resultsInPlace(setup backends.Setup, prompt backends.Prompt) (results map[string]string, ok bool) {
 	if prompt.Text != "" || len(prompt.Images)+len(prompt.Files) > 0 || areLong(prompt.Results) {
 		return nil, false

@@ -36,7 +36,8 @@ func resultsOf(t *testing.T, run driverrig.Run, contents ...string) (prompt back
 // expectResults checks the results that the last request brought.
 func expectResults(t *testing.T, rig *driverrig.Rig, want ...string) {
 	t.Helper()
-	if request := rig.LastRequest(); !slices.EqualFunc(request.ToolResults, want, strings.Contains) || request.Orphans > 0 {
+	request := rig.LastRequest()
+	if !slices.EqualFunc(request.ToolResults, want, strings.Contains) || request.Orphans > 0 {
 		t.Errorf("the model got %.200q and %d stray results, want %.200q", request.ToolResults, request.Orphans, want)
 	}
 }

@@ -91,8 +91,11 @@ func (s *session) abandonPrompt(ctx context.Context, questions ...acp.Question) 
 }
 
 // finish returns the outcome of a run, given the prompt's response or the error that came instead.
-func (s *session) finish(ctx context.Context, answer *answer, ending acp.Ending, failure error) (backends.Result, error) {
+func (s *session) finish(
+	ctx context.Context, answer *answer, ending acp.Ending, failure error,
+) (backends.Result, error) {
 	answer.readFile()
+	s.emptyLog()
 	recorded := &s.progress.recorded
 	answer.stream.Usage(acp.Since(s.progress.reported, recorded.usage))
 	if ctx.Err() != nil {

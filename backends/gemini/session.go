@@ -55,7 +55,7 @@ func (s *session) Close() {
 	}
 }
 
-// Adapt takes any model, system prompt, MCP servers and functions. All but the first apply by loading the session again.
+// Adapt takes any model, system prompt, MCP servers and functions. All but the first take another load.
 func (s *session) Adapt(setup backends.Setup) bool {
 	// Whether Gemini trusts its folder is fixed when it starts. Trust does no harm in the empty folder.
 	if needsTrust(setup) != s.trusted() && (needsTrust(setup) || clihome.HasTools(setup.Policy)) {
@@ -80,6 +80,13 @@ func (s *session) chooseModel(ctx context.Context) error {
 	}
 	s.model = name
 	return s.client.SetModel(ctx, name)
+}
+
+// emptyLog keeps the debug log from filling the disk, since Gemini writes the whole history to it at each tool call.
+func (s *session) emptyLog() {
+	if s.serversChecked {
+		_ = os.Truncate(filepath.Join(s.plan.Home.Dir, logFile), 0) // At worst it stays until the process ends.
+	}
 }
 
 // checkServers reports the MCP servers that failed, once after each load. It is called when the model responds,

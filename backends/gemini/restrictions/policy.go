@@ -112,6 +112,23 @@ func (w writtenRule) parse() (Rule, error) {
 	}, nil
 }
 
+// overACP returns a rule for one MCP server in a form that works. Over ACP such a rule can hide a tool, but Gemini
+// never checks a call's arguments against it.
+func (r Rule) overACP() Rule {
+	switch {
+	case r.Server == "" || r.Server == "*":
+	case !slices.Contains(r.Tools, "*"):
+		names := make([]string, len(r.Tools))
+		for i, tool := range r.Tools {
+			names[i] = MCPToolName(r.Server, tool)
+		}
+		r.Tools, r.Server = names, ""
+	case r.Args != "" && r.Decision != allow:
+		r.Server = "*" // The server's tools are not known here, so the rule has to cover every server.
+	}
+	return r
+}
+
 // stringsOf reads a value that is absent, a string or a list of strings, none of them empty.
 func stringsOf(value any) (texts []string, ok bool) {
 	list, isList := value.([]any)

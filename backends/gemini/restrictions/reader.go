@@ -122,6 +122,7 @@ func (r *reader) readPolicies(path string, from source) error {
 func isPolicyFile(path string) bool { return strings.EqualFold(filepath.Ext(path), ".toml") }
 
 func (r *reader) addRule(added Rule, from source) {
+	added = added.overACP()
 	if from == fromUser {
 		r.found.ranked = append(r.found.ranked, added)
 	} else if added.Decision != allow {

@@ -22,8 +22,8 @@ type Set struct {
 	// MaxModelCalls limits the requests of one turn, unless it is 0.
 	MaxModelCalls int
 
-	// ChecksPaths says that a hidden path lies in the workspace. Gemini cannot leave one out, so the model gets only the
-	// file tools that work on one path, and Gemini asks about each call.
+	// ChecksPaths says that a hidden path lies in the workspace. Gemini cannot leave one out, so the model gets only
+	// the file tools that work on one path, and Gemini asks about each call.
 	ChecksPaths bool
 
 	ask backends.Ask
