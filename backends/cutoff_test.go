@@ -54,7 +54,8 @@ func TestDiscardedTextCostsNoTokens(t *testing.T) {
 	stream.Discard()
 	stream.Message()
 	stream.Delta("more")
-	if text, _ := stream.Finish("closing"); text != "abcdefgh" || ended == nil || stream.Cut().Reason != turn.StopLength {
+	text, _ := stream.Finish("closing")
+	if text != "abcdefgh" || ended == nil || stream.Cut().Reason != turn.StopLength {
 		t.Errorf("the answer is %q, after %v and %+v", text, ended, stream.Cut())
 	}
 }

@@ -48,7 +48,8 @@ func startDirect(b *testing.B, w *world, cli realcli.CLI, home realcli.Home, ser
 				fmt.Sprintf(`{"mcpServers":{"caller":{"type":"http","url":%q,"alwaysLoad":true}}}`, server),
 			},
 			"codex": {
-				"-c", fmt.Sprintf(`mcp_servers.caller={url=%q,required=true,default_tools_approval_mode="approve"}`, server),
+				"-c", fmt.Sprintf(`mcp_servers.caller={url=%q,required=true}`, server),
+				"-c", `mcp_servers.caller.default_tools_approval_mode="approve"`,
 				"-c", `features.code_mode.direct_only_tool_namespaces=["mcp__caller"]`,
 			},
 			"gemini": {"--approval-mode", "yolo"},

@@ -10,7 +10,7 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// Text returns a message with its calls, results and PDFs told in words, for a model that cannot be given them natively.
+// Text returns a message with its calls, results and PDFs told in words, for a model that cannot take them natively.
 func Text(message turn.Message) string {
 	if len(message.ToolCalls)+len(message.ToolResults)+len(message.Files) == 0 {
 		return message.Content

@@ -205,7 +205,8 @@ func TestSkillWithATitleLoadsByThatName(t *testing.T) {
 	const title = "Title & Trade / Helper"
 	const text = "---\nname: " + title + "\ndescription: Trades.\n---\nTHE-BODY\n"
 	r.Setup.Skills = []backends.Skill{{Name: title, Dir: filepath.Dir(r.write("skill/SKILL.md", text)), Text: text}}
-	if outcome, request := r.say("use" + mockapi.Tool("Skill", `{"skill": "`+title+`"}`)); !request.Mentions("THE-BODY") {
+	outcome, request := r.say("use" + mockapi.Tool("Skill", `{"skill": "`+title+`"}`))
+	if !request.Mentions("THE-BODY") {
 		t.Errorf("the tool said %q", outcome.Text)
 	}
 }

@@ -116,7 +116,8 @@ func TestMaxPromptBytesFitsWithImages(t *testing.T) {
 	if len(ask.Text) < 100<<10 || !strings.Contains(got.Text, ask.Text) {
 		t.Errorf("%d bytes: %v", len(ask.Text), got.Err)
 	}
-	if traits := custom(t, config{MaxPromptArgChars: 9}).Driver.Traits(); traits.MaxPromptBytes != 0 || traits.TakesSystem {
+	traits := custom(t, config{MaxPromptArgChars: 9}).Driver.Traits()
+	if traits.MaxPromptBytes != 0 || traits.TakesSystem {
 		t.Errorf("with stdin and no system flag: %+v", traits)
 	}
 }

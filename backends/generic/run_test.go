@@ -61,7 +61,8 @@ func TestGenericRunnerFindsTheAnswer(t *testing.T) {
 		{asJSON, "echo plain words", "plain words", "", turn.Usage{}},
 		{config{SessionIDFields: words{"meta.id"}}, printing(`{"text":"a","session_id":"no","meta":{"id":"s"}}`), "a",
 			"s", turn.Usage{}},
-		{config{TextFields: words{"out.0.say"}}, printing(`{"message":"ok","out":[{"say":"a"}]}`), "a", "", turn.Usage{}},
+		{config{TextFields: words{"out.0.say"}}, printing(`{"message":"ok","out":[{"say":"a"}]}`),
+			"a", "", turn.Usage{}},
 		{config{Output: backends.OutputJSONL, TextFields: words{"chunk", "reply"}},
 			printing(`{"type":"user","reply":"hi"}` + "\n" + `{"type":"x","chunk":"a"}` + "\n" +
 				`{"type":"x","chunk":"B"}` + "\n" + `{"type":"y","reply":"aB"}`), "aB", "", turn.Usage{}},

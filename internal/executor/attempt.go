@@ -260,7 +260,9 @@ func (a *attempt) addToConversation(answer *lanes.Answer, run *pool.Run) {
 	}
 	answer.Conversation = &state
 	if !a.provider.traits().TakesHistory {
-		answer.Session = &turn.Session{ID: binding.SessionID, Resumed: a.session.resumes, Warm: run.Warm(), Reason: reason}
+		answer.Session = &turn.Session{
+			ID: binding.SessionID, Resumed: a.session.resumes, Warm: run.Warm(), Reason: reason,
+		}
 	}
 }
 

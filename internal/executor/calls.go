@@ -17,7 +17,8 @@ func (a *attempt) checkRequest(ctx context.Context) error {
 		return backends.Reported(turn.ClassUnavailable,
 			"%s cannot call the caller's tools, and the request's toolChoice demands a call", a.entry.Provider)
 	}
-	if pdfs := pdfsOf(append(slices.Clip(a.request.History), ownMessage(a.request))); len(pdfs) > 0 && !traits.TakesPDF {
+	pdfs := pdfsOf(append(slices.Clip(a.request.History), turn.Message{Files: a.request.Files}))
+	if len(pdfs) > 0 && !traits.TakesPDF {
 		return backends.Reported(turn.ClassUnavailable,
 			"%s cannot read the PDF %.80q; use another model, or send its text", a.entry.Provider, pdfs[0].Name)
 	}

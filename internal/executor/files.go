@@ -45,7 +45,8 @@ func (a *attempt) keepNewestPDFs(messages []turn.Message) []turn.Message {
 				messages[index].Files = append(messages[index].Files, file)
 				continue
 			}
-			messages[index].Content += fmt.Sprintf("\n(the PDF %q was sent here, and cannot be shown to you)", file.Name)
+			messages[index].Content += fmt.Sprintf(
+				"\n(the PDF %q was sent here, and cannot be shown to you)", file.Name)
 			if !slices.Contains(a.ignored, turn.OptionFiles) {
 				a.ignored = append(a.ignored, turn.OptionFiles)
 			}

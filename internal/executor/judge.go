@@ -54,7 +54,8 @@ func (a *attempt) obtainAnswer(run *pool.Run) (backends.Result, lanes.Answer, er
 		if askedAgain || !a.holdsText() || result.Stop != "" || errors.Is(fault, schema.ErrTooCostly) {
 			return result, answer, a.refuse(result, fault)
 		}
-		run.Again(fmt.Sprintf("That answer cannot be used: %v.\n%s", fault, a.demands(backends.Traits{}, "Answer again.")))
+		demand := a.demands(backends.Traits{}, "Answer again.")
+		run.Again(fmt.Sprintf("That answer cannot be used: %v.\n%s", fault, demand))
 	}
 }
 
@@ -112,7 +113,7 @@ func (a *attempt) judgeCalls(calls []turn.ToolCall) ([]turn.ToolCall, error) {
 		case !json.Valid(call.Arguments) || !bytes.HasPrefix(bytes.TrimSpace(call.Arguments), []byte("{")):
 			return nil, fmt.Errorf("the arguments of its call of %s are not a JSON object", call.Name)
 		}
-		// A forced call is how many frameworks get a typed object. Any other caller can answer a bad call with an error.
+		// Frameworks force a call to get a typed object. Any other caller can answer a bad call with an error.
 		if choice.Forced() && len(function.Parameters) > 0 {
 			if err := schema.Validate(function.Parameters, string(call.Arguments)); err != nil {
 				return nil, fmt.Errorf("the arguments of its call of %s are wrong: %w", call.Name, err)

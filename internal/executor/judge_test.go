@@ -63,7 +63,8 @@ func TestSessionNeverSeesWhatWasCutOff(t *testing.T) {
 			s := newStage(t, "")
 			s.play(provider, turn.Request{Message: "hi"}, says("hello"))
 			ended, _ := s.play(provider, turn.Request{Message: "count", Stop: []string{"o th"}}, says("one two three"))
-			check.Equal(t, []string{ended.Text, string(ended.StopReason), ended.StopText}, []string{"one tw", "stop", "o th"})
+			check.Equal(t, []string{ended.Text, string(ended.StopReason), ended.StopText},
+				[]string{"one tw", "stop", "o th"})
 			ended, _ = s.play(provider, turn.Request{Message: "more", MaxTokens: 1}, says("four five six"))
 			check.Equal(t, []string{ended.Text, string(ended.StopReason)}, []string{"four", "length"})
 

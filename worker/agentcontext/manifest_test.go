@@ -15,12 +15,12 @@ func TestFrontMatterAsPeopleWriteIt(t *testing.T) {
 		name, description, env string
 		hidden, runs, faulty   bool
 	}{
-		"description: Plans a trip. Use for: flights,\n  hotels.": {description: "Plans a trip. Use for: flights, hotels."},
-		`description: "Say "hi" twice"`:                           {description: `Say "hi" twice`},
-		"description: [draft]":                                    {description: "draft"},
-		"description: `ls` and @more":                             {description: "`ls` and @more"},
-		plain + "name: Title & Trade / Helper":                    {name: "Title & Trade / Helper"},
-		plain + "name: 2048\nname: 2048":                          {name: "2048"},
+		"description: Plans. Use for: flights,\n  hotels.": {description: "Plans. Use for: flights, hotels."},
+		`description: "Say "hi" twice"`:                    {description: `Say "hi" twice`},
+		"description: [draft]":                             {description: "draft"},
+		"description: `ls` and @more":                      {description: "`ls` and @more"},
+		plain + "name: Title & Trade / Helper":             {name: "Title & Trade / Helper"},
+		plain + "name: 2048\nname: 2048":                   {name: "2048"},
 		plain + `metadata: {"openclaw": {"emoji": "\ud83d\udd27", "requires": {"env": ["A"]}}}`: {env: "A"},
 		plain + `metadata: '{openclaw: {requires: {env: "A, B",}}}'`:                            {env: "A B"},
 		plain + "metadata:\n  openclaw:\n    requires:\n      env:\n        - name: A\n          required: false\n" +

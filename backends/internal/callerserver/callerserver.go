@@ -131,7 +131,9 @@ func (s *Server) list() *mcp.ListToolsResult {
 }
 
 func (s *Server) hold(ctx context.Context, params *mcp.CallToolParamsRaw) (mcp.Result, error) {
-	call := Call{Name: params.Name, Arguments: params.Arguments, Meta: params.Meta, result: make(chan turn.ToolResult, 1)}
+	call := Call{
+		Name: params.Name, Arguments: params.Arguments, Meta: params.Meta, result: make(chan turn.ToolResult, 1),
+	}
 	for calls := s.calls; ; {
 		select {
 		case calls <- call:
