@@ -62,6 +62,7 @@ func TestHTTPExamplesOfTheManualRun(t *testing.T) {
 	for page, wanted := range map[string][]string{
 		"http.md":      {`"state":"succeeded"`, "event: done", `"more":false`, `"preview":"(forget)"`},
 		"frontends.md": {`"finish_reason":"stop"`, "data: [DONE]"},
+		"chat-apis.md": {"event: response.completed", `"stop_reason":"end_turn"`},
 	} {
 		text, err := os.ReadFile("../docs/" + page)
 		check.Must(t, err)

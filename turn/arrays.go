@@ -15,7 +15,7 @@ func CountItems(data []byte) (int, error) {
 	for index := 0; index < len(data) && len(open) <= deepest; index++ {
 		switch char := data[index]; char {
 		case '"':
-			end := endOfString(data, index)
+			end := EndOfString(data, index)
 			if len(open) == 1 {
 				field = data[index+1 : end]
 			}
@@ -42,8 +42,8 @@ func CountItems(data []byte) (int, error) {
 	return items, nil
 }
 
-// endOfString returns the index of the quote that ends the string which opens at start, or len(data) if none does.
-func endOfString(data []byte, start int) int {
+// EndOfString returns the index of the quote that ends the string which opens at start, or len(data) if none does.
+func EndOfString(data []byte, start int) int {
 	for end := start + 1; ; end++ {
 		next := bytes.IndexByte(data[end:], '"')
 		if next < 0 {

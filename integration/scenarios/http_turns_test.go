@@ -170,7 +170,7 @@ func TestHTTPRefusesBadInputAndStoresNothing(t *testing.T) {
 		{"GET /v1/turns/default.*.%3E/events", nil, 400, "not a turn id"},
 		{"GET /v1/turns/x/events?cursor=x", nil, 400, "not a cursor"},
 		{"PUT /v1/turns", nil, 405, "GET, POST"},
-		{"POST /v1/responses", `{}`, 404, "Chat Completions"},
+		{"POST /v1/responses", `{}`, 400, "input is empty"},
 		{"POST /chat/completions", `{}`, 404, "ends in /v1"},
 		{"GET /v1/models/nope", nil, 404, "nope"},
 
@@ -186,7 +186,7 @@ func TestHTTPRefusesBadInputAndStoresNothing(t *testing.T) {
 		{complete, with(`"tool_choice":"required"`), 400, "tool_choice"},
 		{complete, with(`"tool_choice":{"type":"function","function":{"name":"f"}}`), 400, "tool_choice"},
 		{complete, with(`"function_call":{"name":"f"}`), 400, "function_call"},
-		{complete, with(`"response_format":{"type":"json_object"}`), 400, "response_format"},
+		{complete, with(`"response_format":{"type":"yaml"}`), 400, "response_format"},
 		{complete, with(`"logprobs":true`), 400, "logprobs"},
 		{complete, with(`"modalities":["audio"]`), 400, "modalities"},
 		{complete, with(`"reasoning_effort":"huge"`), 400, "reasoning_effort"},

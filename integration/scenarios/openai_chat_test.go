@@ -185,7 +185,7 @@ func TestChatTakesPartsImagesAndToolMessages(t *testing.T) {
 		},
 		object{"role": "tool", "tool_call_id": "1", "content": "a grey square"},
 		object{"role": "user", "content": "explain"})
-	f.Stub.WantNewSession("explain", "look", `(tool call: zoom {"by":2})`, "(tool result: a grey square)")
+	f.Stub.WantNewSession("explain", "look", `name="zoom"`, `{"by":2}`, "a grey square")
 	for line, want := range map[string][]int{"look": {len(picture)}, "more": nil, "explain": {len(picture)}} {
 		got := f.Stub.Started(line, 1).Images
 		if !slices.Equal(got, want) {

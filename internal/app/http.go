@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/turnpike/turnpike/internal/app/program"
+	"github.com/turnpike/turnpike/internal/httpapi"
 	"github.com/turnpike/turnpike/internal/httpapi/connections"
 	"github.com/turnpike/turnpike/internal/httpapi/httpio"
 )
@@ -29,15 +30,16 @@ type httpServer struct {
 	addr    string
 	server  *http.Server
 	serving *background
-	// api is nil until the dispatcher is ready.
-	api atomic.Pointer[http.Handler]
+	// api is nil until the dispatcher is ready, and starting answers in its place.
+	api      atomic.Pointer[http.Handler]
+	starting http.Handler
 	// cancelGets ends the GET requests, which include the event streams, and cancelAll ends every request.
 	getsCtx    context.Context
 	cancelGets context.CancelFunc
 	cancelAll  context.CancelCauseFunc
 }
 
-func listenHTTP(addr string, log zerolog.Logger) (*httpServer, error) {
+func listenHTTP(addr string, origins []string, log zerolog.Logger) (*httpServer, error) {
 	var files syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
 		return nil, fmt.Errorf("read the limit on open files: %w", err)
@@ -48,6 +50,7 @@ func listenHTTP(addr string, log zerolog.Logger) (*httpServer, error) {
 		return nil, program.Usagef("%w; set TURNPIKE_HTTP_ADDR to a free address", err)
 	}
 	h := &httpServer{addr: listener.Addr().String()}
+	h.starting = httpapi.AllowOrigins(origins, http.HandlerFunc(starting))
 	base, cancelAll := context.WithCancelCause(context.Background())
 	h.cancelAll = cancelAll
 	h.getsCtx, h.cancelGets = context.WithCancel(base)
@@ -80,8 +83,7 @@ func (h *httpServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case api == nil && r.URL.Path == "/healthz":
 		fmt.Fprintln(w, "ok")
 	case api == nil:
-		w.Header().Set("Retry-After", "1")
-		http.Error(w, "Turnpike is starting, or waits for NATS; try again", http.StatusServiceUnavailable)
+		h.starting.ServeHTTP(w, r)
 	case r.Method == http.MethodGet:
 		ctx, cancel := context.WithCancel(r.Context())
 		defer cancel()
@@ -90,6 +92,11 @@ func (h *httpServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		(*api).ServeHTTP(w, r)
 	}
+}
+
+func starting(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Retry-After", "1")
+	http.Error(w, "Turnpike is starting, or waits for NATS; try again", http.StatusServiceUnavailable)
 }
 
 // stop shuts the server down. It ends event streams early, since their readers can resume on any dispatcher, and gives

@@ -13,7 +13,7 @@ import (
 
 func listen(t *testing.T) *httpServer {
 	t.Helper()
-	h, err := listenHTTP("127.0.0.1:0", zerolog.Nop())
+	h, err := listenHTTP("127.0.0.1:0", nil, zerolog.Nop())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,7 +47,7 @@ func TestAStartingServerIsHealthyAndNotReady(t *testing.T) {
 			t.Errorf("%s gave %d", path, status)
 		}
 	}
-	if _, err := listenHTTP(h.addr, zerolog.Nop()); program.ExitCode(err) != program.ExitUsage {
+	if _, err := listenHTTP(h.addr, nil, zerolog.Nop()); program.ExitCode(err) != program.ExitUsage {
 		t.Errorf("a busy port gave %v", err)
 	}
 }

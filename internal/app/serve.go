@@ -91,7 +91,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	if err != nil {
 		return program.Usage(err)
 	}
-	if s.http, err = listenHTTP(s.node.settings.HTTPAddr, s.node.log); err != nil {
+	if s.http, err = listenHTTP(s.node.settings.HTTPAddr, s.node.settings.HTTPOrigins, s.node.log); err != nil {
 		return err
 	}
 	if s.presence != nil {
@@ -117,7 +117,7 @@ func (s *service) start(ctx context.Context) (err error) {
 		}
 	}
 	s.http.open(httpapi.New(httpapi.Options{
-		Service: s.node.dispatcher, OperatorToken: token,
+		Service: s.node.dispatcher, OperatorToken: token, Origins: s.node.settings.HTTPOrigins,
 		Limits: s.node.settings.Limits, Metrics: registry, Log: s.node.log,
 	}))
 	s.logReady()

@@ -2,8 +2,9 @@
 //
 // A chat frontend sends all the messages so far with every request, and names no conversation. Turnpike wants to give
 // the model's session only what is new. So after each turn it stores a hint, which leads from a digest of the messages
-// to the turn. A request whose messages lead to a conversation's last turn extends that conversation. Any other request
-// seeds a new one, with its earlier messages as the history.
+// to the turn. A request whose messages lead to a conversation's last turn extends that conversation. One that leads to
+// an earlier turn, as after an edit, forks the conversation there. Any other request seeds a new one, with its earlier
+// messages as the history.
 //
 // A wire format parses its request into a [Request], implements [Sink], and calls [Service.Run].
 package chat
@@ -12,8 +13,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -31,6 +30,7 @@ type Dispatcher interface {
 	Stream(ctx context.Context, account string, request turn.Request) (turn.Turn, *watch.Watcher, error)
 	Watch(ctx context.Context, account string, id turn.ID, cursor turn.Cursor) (*watch.Watcher, error)
 	Get(ctx context.Context, account string, id turn.ID) (turn.Turn, error)
+	Request(ctx context.Context, account string, id turn.ID) (turn.Request, error)
 	Cancel(ctx context.Context, account string, id turn.ID) (turn.Turn, error)
 	Models(ctx context.Context, account string) (turn.Catalog, error)
 
@@ -56,8 +56,16 @@ type Service struct {
 // Request is a chat request, as the parser of any wire format leaves it.
 type Request struct {
 	Account  string
-	Dialogue Dialogue
-	Scope    Scope
+	Messages []Message
+	// Previous, if set, is a stored turn whose chat the messages go on from.
+	Previous turn.ID
+	// KeepsTools gives the turn the tools of Previous, in place of those in Options.
+	KeepsTools bool
+	// Instructions come ahead of the system messages. Unlike those, they do not pass to a request that has this one as
+	// its Previous.
+	Instructions string
+	Scope        Scope
+	Options      Options
 	// Model is the name that the caller gave: a model, an alias, "agent:NAME", or one of these behind "stateless:".
 	Model string
 	Think turn.Think
@@ -65,6 +73,8 @@ type Request struct {
 	Stateless bool
 	// Batch lets the turn yield to the account's other turns.
 	Batch bool
+	// Store, if set, lets later requests name the turn. Run fills in its Previous and InstructionBytes.
+	Store *Stored
 	// Release, if set, is called once the messages are no longer kept in memory, which is long before the turn ends.
 	Release func()
 
@@ -73,6 +83,9 @@ type Request struct {
 	// Retries is how many tries of this request came before, or nil if the caller does not say. The vendors' SDKs do.
 	Retries *int
 }
+
+// Background reports whether the turn is to run with no one waiting for it.
+func (r Request) Background() bool { return r.Store != nil && r.Store.Background }
 
 // Scope holds what a frontend says about whose chat this is, and which. Requests that differ in any of these values
 // never share a conversation.
@@ -94,39 +107,16 @@ func (s Scope) person(maxBytes int) string {
 	return hash[:min(len(hash), maxBytes)]
 }
 
-// Sink learns which turn answers a request.
-type Sink interface {
-	// OmittedImages reports how many of the chat's earlier images the model will not see, if there are any.
-	OmittedImages(count int)
-	// Started is called once the turn is stored. It is called again if another turn takes this one's place, which
-	// happens only before any text.
-	Started(started turn.Turn)
-}
-
-// StreamSink is a Sink that also takes the answer as it is written. An error from it means that the caller has gone.
-type StreamSink interface {
-	Sink
-	// Model names the model that the following text comes from.
-	Model(name string)
-	// Text adds to the answer. If the turn succeeds, the parts add up to exactly its text.
-	Text(text string) error
-	// Reasoning adds to the model's reasoning.
-	Reasoning(text string) error
-	// KeepAlive is called at intervals, so that the sink can keep an idle connection open.
-	KeepAlive() error
-}
-
-// VoidedError says that a turn started its answer again after a StreamSink had been given some of it. The turn goes on.
-type VoidedError struct{ Turn turn.ID }
-
-func (e *VoidedError) Error() string {
-	return fmt.Sprintf("the text so far is void, because turn %s started its answer again", e.Turn)
-}
-
 // Run answers a request, and returns its turn once that has finished, in whatever state. If sink is a StreamSink, it
 // gets the answer on the way. If the caller hangs up, Run cancels the turn, unless the caller can come back to it.
+// A background request that is not streamed returns as soon as its turn is stored.
 func (s *Service) Run(ctx context.Context, request Request, sink Sink) (turn.Turn, error) {
-	ended, err := s.newRun(request, sink).answer(ctx)
+	r := s.newRun(request, sink)
+	defer r.stored.hold.Release()
+	if err := r.readMessages(ctx); err != nil {
+		return turn.Turn{}, err
+	}
+	ended, err := r.answer(ctx)
 	if (err != nil || ended.State != turn.Succeeded) && s.stopping(ctx) {
 		return turn.Turn{}, turn.Refuse(turn.CodeUnavailable, "this dispatcher is stopping; repeat the request")
 	}
@@ -135,9 +125,4 @@ func (s *Service) Run(ctx context.Context, request Request, sink Sink) (turn.Tur
 
 func (s *Service) stopping(ctx context.Context) bool {
 	return ctx.Err() != nil && errors.Is(context.Cause(ctx), s.Stopping)
-}
-
-// MayHaveActed reports whether any attempt of a turn may have had side effects, which makes it unsafe to run again.
-func MayHaveActed(ended turn.Turn) bool {
-	return slices.ContainsFunc(ended.Attempts, func(attempt turn.Attempt) bool { return attempt.SideEffects })
 }

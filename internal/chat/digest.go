@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/turnpike/turnpike/turn"
@@ -14,6 +16,16 @@ import (
 type digest [sha256.Size]byte
 
 func (d digest) String() string { return hex.EncodeToString(d[:]) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (d digest) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *digest) UnmarshalText(text []byte) error {
+	decoded, err := hex.DecodeString(string(text))
+	copy(d[:], decoded)
+	return err
+}
 
 // with returns the digest of d followed by fields.
 func (d digest) with(fields ...string) digest {
@@ -39,9 +51,21 @@ func (d digest) after(messages ...Message) digest {
 		if len(next.Images) > 0 {
 			d = d.with(next.Images...)
 		}
+		for _, file := range next.Files {
+			d = d.with("file", file.Name, file.Data)
+		}
+		for _, call := range slices.SortedFunc(slices.Values(next.Calls), compareCalls) {
+			d = d.with("call", call.ID, call.Name, canonical(call.Arguments))
+		}
+		for _, result := range slices.SortedFunc(slices.Values(next.Results), compareResults) {
+			d = d.with("result", result.ID, result.Content, strconv.FormatBool(result.IsError))
+		}
 	}
 	return d
 }
+
+func compareCalls(a, b turn.ToolCall) int     { return strings.Compare(a.ID, b.ID) }
+func compareResults(a, b turn.ToolResult) int { return strings.Compare(a.ID, b.ID) }
 
 // withoutReasoning drops the block into which a frontend folds the reasoning that came before an answer.
 func withoutReasoning(text string) string {

@@ -10,11 +10,14 @@ import (
 )
 
 // A hint leads from a digest to a turn. It may be lost or out of date: the dispatcher refuses to extend a conversation
-// whose last turn is another, and the request then seeds a new one.
+// whose last turn is another, and the request then forks it or seeds a new one.
 type hint struct {
 	Turn turn.ID `json:"turn"`
 	// Conversation is the name of the turn's conversation, if that can be extended.
 	Conversation string `json:"conversation,omitempty"`
+	// Answer is the successful turn after which a conversation held exactly the digest's messages, if there is one.
+	// Turn may be a later one that failed.
+	Answer turn.ID `json:"answer,omitempty"`
 	// Session says that Model, which the caller asked for, has a session that holds the whole chat.
 	Session bool   `json:"session,omitempty"`
 	Model   string `json:"model,omitempty"`
@@ -22,6 +25,8 @@ type hint struct {
 	At time.Time `json:"at,omitzero"`
 	// Unfinished says that the digest's messages end with a turn that may have acted but gave no whole answer.
 	Unfinished bool `json:"unfinished,omitempty"`
+	// Unwatched says that the digest's messages end with a turn that ran in the background, so how it ended is unknown.
+	Unwatched bool `json:"unwatched,omitempty"`
 	// Retries is set in a hint for a whole request. It is the retry count of the newest try that waits for the turn.
 	Retries int `json:"retries,omitempty"`
 }
@@ -33,7 +38,18 @@ func (r *run) hint(ctx context.Context, of digest) (hint, error) {
 	if malformed := json.Unmarshal(value, &found); malformed != nil {
 		found = hint{}
 	}
+	if found.Unwatched && err == nil {
+		ran, err := r.service.Dispatcher.Get(ctx, r.request.Account, found.Turn)
+		found.Unfinished = err == nil && ran.State != turn.Succeeded && ran.MayHaveActed()
+	}
 	return found, err
+}
+
+// keptSession reports whether a successful turn left a session that the next turn can use. A fallback's session is of
+// no use to the model that the next turn tries first.
+func keptSession(ended turn.Turn) bool {
+	return ended.Session != nil && ended.Session.ID != "" &&
+		len(ended.Attempts) > 0 && ended.Attempts[0].Model == ended.Model
 }
 
 func (r *run) setHint(ctx context.Context, of digest, value hint) {
@@ -53,7 +69,7 @@ func (r *run) remember(ctx context.Context, ended turn.Turn, sent string) {
 	if r.base.Stateless {
 		return
 	}
-	answered := r.askedDigest.after(Message{Role: turn.Assistant, Text: sent})
+	answer := Message{Role: turn.Assistant, Text: sent, Calls: ended.ToolCalls}
 	next := hint{Model: r.base.Model, At: ended.CreatedAt}
 	// Only a model's answer changes the session: a command leaves it as it was, and any other turn is rolled back.
 	if r.extended != nil && (ended.State != turn.Succeeded || ended.Model == "") {
@@ -65,32 +81,32 @@ func (r *run) remember(ctx context.Context, ended turn.Turn, sent string) {
 	switch {
 	case ended.State == turn.Succeeded:
 		if ended.Session != nil && len(ended.Attempts) > 0 {
-			// A fallback's session is of no use to the model that the next turn tries first.
-			next.Session = ended.Session.ID != "" && ended.Attempts[0].Model == ended.Model
+			next.Session = keptSession(ended)
 		}
-		next.Unfinished = false
-		r.setHint(ctx, answered, next)
+		next.Answer, next.Unfinished = ended.ID, false
+		r.setHint(ctx, r.chatDigest.after(answer), next)
 		if r.resent {
 			r.setHint(ctx, r.askedDigest, hint{}) // Otherwise every new chat with these words would be warned.
 		}
 	case !ended.State.Finished():
 		// The worker has not yet confirmed the cancel, so what the turn did is unknown. A new conversation is warned.
 		r.setHint(ctx, r.askedDigest, hint{Turn: ended.ID, Unfinished: true})
-		r.setHint(ctx, answered, hint{Turn: ended.ID, Unfinished: true})
-	case MayHaveActed(ended):
+		r.setHint(ctx, r.askedDigest.after(answer), hint{Turn: ended.ID, Unfinished: true})
+	case ended.MayHaveActed():
 		// Only this conversation's next turn is told what was started, so every likely next request must lead to it.
 		// A frontend may edit the message, keep it, or keep it with the half answer.
 		if r.extended != nil {
 			r.setHint(ctx, r.extended.key, next)
 		}
+		next.Answer = ""
 		if r.hasPast && (r.extended == nil || r.extended.key != r.pastDigest) {
 			next.Unfinished = false
 			r.setHint(ctx, r.pastDigest, next)
 		}
 		next.Unfinished = true
 		r.setHint(ctx, r.askedDigest, next)
-		r.setHint(ctx, answered, next)
-	case r.extended != nil && (ended.State == turn.Failed || next.Unfinished):
+		r.setHint(ctx, r.askedDigest.after(answer), next)
+	case r.extended != nil && !r.forked && (ended.State == turn.Failed || next.Unfinished):
 		// The turn left nothing behind, so the conversation still holds exactly the messages before it.
 		r.setHint(ctx, r.extended.key, next)
 	}

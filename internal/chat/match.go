@@ -27,12 +27,12 @@ type match struct {
 //  3. After the last message, in case the very same messages were asked before and got no answer.
 func (r *run) candidates() []match {
 	var points []match
-	if len(r.request.Dialogue.past) > 0 {
+	if len(r.dialogue.past) > 0 {
 		points = append(points, match{key: r.pastDigest})
 	}
 	key := r.pastDigest
-	count := len(r.request.Dialogue.fresh)
-	for index, next := range r.request.Dialogue.fresh[:count-1] {
+	count := len(r.dialogue.fresh)
+	for index, next := range r.dialogue.fresh[:count-1] {
 		key = key.after(next)
 		if count-index-1 <= maxUnanswered {
 			points = append(points, match{key: key, fresh: index + 1})
@@ -42,29 +42,39 @@ func (r *run) candidates() []match {
 	return append(points, match{key: r.askedDigest, fresh: count})
 }
 
-// start extends the conversation that the messages lead to. If there is none, or it has gone on since, as after an
-// edit or a regenerate, it seeds a new one. A seed carries a warning at each point where a turn was left unfinished.
+// start extends the conversation that the messages lead to. If that has gone on since, as after an edit or a
+// regenerate, it forks the conversation at that point. Failing both, it seeds a new one. A fork and a seed carry a
+// warning at each point where a turn was left unfinished.
 func (r *run) start(ctx context.Context) (turn.Turn, *watch.Watcher, error) {
-	seed := r.request.Dialogue
-	if r.base.Stateless {
-		return r.seed(ctx, seed)
+	if r.needsEarlierMessages() {
+		if err := r.recall(ctx); err != nil {
+			return turn.Turn{}, nil, err
+		}
 	}
+	if r.base.Stateless {
+		return r.seed(ctx, nil)
+	}
+	var unfinished []int
+	var forkAt *match
 	for _, point := range r.candidates() {
 		var err error
-		if point.hint, err = r.hint(ctx, point.key); err != nil {
+		if point.hint, err = r.hintAt(ctx, point); err != nil {
 			r.service.Log.Warn().Err(err).Msg("could not look up a chat, so it gets a new conversation")
 			break
 		}
 		if point.hint.Unfinished {
-			seed = seed.withWarning(point.fresh)
+			unfinished = append(unfinished, point.fresh)
 			r.resent = point.key == r.askedDigest
 		}
-		extension := r.request.Dialogue
+		extension := r.dialogue
 		if point.fresh < len(extension.fresh) {
 			extension.told = point.fresh
 		}
 		if point.hint.Conversation == "" || r.wouldBeCut(point.hint) || r.tooLongToRetell(extension) {
 			continue
+		}
+		if point.fresh == 0 && point.hint.Answer != "" && !point.hint.Unfinished {
+			forkAt = &point
 		}
 		request, err := extension.extend(r.base)
 		if err != nil {
@@ -73,16 +83,47 @@ func (r *run) start(ctx context.Context) (turn.Turn, *watch.Watcher, error) {
 		request.Conversation = point.hint.Conversation
 		request.After = point.hint.Turn
 		started, watcher, err := r.store(ctx, request)
-		if !refusedWith(err, turn.CodeConflict, turn.CodeNotFound) {
+		// The results fit the calls in the messages, so if they are refused, the conversation holds something else.
+		callsDiffer := len(request.ToolResults) > 0 && refusedWith(err, turn.CodeInvalid)
+		if !callsDiffer && !refusedWith(err, turn.CodeConflict, turn.CodeNotFound) {
 			r.extended = &point
 			return started, watcher, err
 		}
 	}
-	return r.seed(ctx, seed)
+	if forkAt != nil {
+		started, watcher, err := r.fork(ctx, forkAt.hint.Answer, unfinished)
+		if !refusedWith(err, turn.CodeConflict, turn.CodeNotFound, turn.CodeTooLarge, turn.CodeInvalid) {
+			r.extended, r.forked = forkAt, true
+			return started, watcher, err
+		}
+	}
+	return r.seed(ctx, unfinished)
 }
 
-func (r *run) seed(ctx context.Context, whole Dialogue) (turn.Turn, *watch.Watcher, error) {
-	request, omitted, err := whole.seed(r.base, r.service.Limits)
+// hintAt returns the hint of a point. The answer of the request's Previous needs none to be found, but may have one
+// that leads to a later turn which failed.
+func (r *run) hintAt(ctx context.Context, point match) (hint, error) {
+	found, err := r.hint(ctx, point.key)
+	if found.Conversation == "" && point.fresh == 0 && r.previousHint.Turn != "" {
+		return r.previousHint, nil
+	}
+	return found, err
+}
+
+func (r *run) fork(ctx context.Context, at turn.ID, unfinished []int) (turn.Turn, *watch.Watcher, error) {
+	request, err := r.dialogue.withWarnings(unfinished).extend(r.base)
+	if err != nil {
+		return turn.Turn{}, nil, err
+	}
+	request.Fork = at
+	return r.store(ctx, request)
+}
+
+func (r *run) seed(ctx context.Context, unfinished []int) (turn.Turn, *watch.Watcher, error) {
+	if err := r.recall(ctx); err != nil {
+		return turn.Turn{}, nil, err
+	}
+	request, omitted, err := r.dialogue.withWarnings(unfinished).seed(r.base, r.service.Limits)
 	if err != nil {
 		return turn.Turn{}, nil, err
 	}
@@ -102,22 +143,26 @@ func (r *run) overflowsPrelude(messages []Message) bool {
 	const tagChars = 40
 	size := 0
 	for _, next := range messages {
-		size += tagChars + len(next.Text)
+		size += tagChars + next.textBytes()
 	}
 	return size > r.service.Limits.PreludeChars/2
 }
 
 // wouldBeCut reports whether extending a conversation would leave the model knowing less than the messages say. That
 // is so if a reset policy falls due. It can also be so if the model has no session, since it then gets a prelude,
-// which has no images and a size limit.
+// which has a size limit, and no images or files.
 func (r *run) wouldBeCut(last hint) bool {
-	if r.service.Dispatcher.Config().Reset.Expired(r.base.Channel, last.At, time.Now().Add(storeTimeout)) {
+	// No policy resets a conversation between a call and its result.
+	bringsResults := len(r.dialogue.fresh) > 0 && len(r.dialogue.fresh[0].Results) > 0
+	resets := r.service.Dispatcher.Config().Reset
+	if !bringsResults && resets.Expired(r.base.Channel, last.At, time.Now().Add(storeTimeout)) {
 		return true
 	}
 	if last.Session && last.Model == r.base.Model {
 		return false
 	}
-	return r.overflowsPrelude(r.request.Dialogue.past) || len(r.request.Dialogue.pastImages()) > 0
+	attaches := func(earlier Message) bool { return len(earlier.Images)+len(earlier.Files) > 0 }
+	return r.overflowsPrelude(r.dialogue.past) || slices.ContainsFunc(r.dialogue.past, attaches)
 }
 
 // store submits the turn, having first recorded what lets a repeat of the request find it.

@@ -31,7 +31,8 @@ func TestAChatStartsAnewRatherThanLoseSomething(t *testing.T) {
 		"an image for a new model":  {image, hint{Session: true, Model: "other", At: now}, true},
 		"a session due for a reset": {short, hint{Session: true, At: now.Add(-time.Hour)}, true},
 	} {
-		r := service.newRun(Request{Dialogue: Dialogue{past: test.past}}, nil)
+		r := service.newRun(Request{}, nil)
+		r.dialogue.past = test.past
 		if r.wouldBeCut(test.last) != test.cut {
 			t.Errorf("with %s, want cut=%t", name, test.cut)
 		}
@@ -41,7 +42,7 @@ func TestAChatStartsAnewRatherThanLoseSomething(t *testing.T) {
 func TestManyUnansweredMessagesCostFewLookups(t *testing.T) {
 	t.Parallel()
 	dialogue := mustDialogue(t, slices.Repeat([]Message{user("hi")}, 1000)...)
-	points := new(Service).newRun(Request{Dialogue: dialogue}, nil).candidates()
+	points := (&run{dialogue: dialogue}).candidates()
 	if len(points) != maxUnanswered+1 || points[0].fresh != 999 || points[maxUnanswered].fresh != 1000 {
 		t.Errorf("got %d points, the first behind message %d", len(points), points[0].fresh)
 	}
@@ -61,7 +62,7 @@ func TestDigestIgnoresOnlyWhatFrontendsRewrite(t *testing.T) {
 		{{Role: System, Text: "It is Monday."}, asked, answer},
 	} {
 		if of(past) != original {
-			t.Errorf("%q has another digest", past)
+			t.Errorf("%+v has another digest", past)
 		}
 	}
 	for _, past := range [][]Message{
@@ -73,7 +74,42 @@ func TestDigestIgnoresOnlyWhatFrontendsRewrite(t *testing.T) {
 		{user("hi", "data:,"), answer},
 	} {
 		if of(past) == original {
-			t.Errorf("%q has the same digest", past)
+			t.Errorf("%+v has the same digest", past)
+		}
+	}
+}
+
+func TestDigestOfCallsIgnoresOnlyWhatSDKsRewrite(t *testing.T) {
+	t.Parallel()
+	call := func(id, arguments string) Message {
+		return Message{Role: turn.Assistant, Calls: []turn.ToolCall{{ID: id, Name: "f", Arguments: []byte(arguments)}}}
+	}
+	result := func(id, content string) Message {
+		return Message{Role: turn.User, Results: []turn.ToolResult{{ID: id, Content: content}}}
+	}
+	of := func(messages ...Message) digest {
+		dialogue := mustDialogue(t, messages...)
+		return digest{}.after(dialogue.past...).after(dialogue.fresh...)
+	}
+	said, first, second := assistant("a\n\nb"), call("1", `{"a":1,"b":"é<"}`), call("2", `{}`)
+	results := []Message{result("1", "x"), result("2", "y"), user("go on")}
+	original := of(append([]Message{said, first, second}, results...)...)
+	rapid.Check(t, func(t *rapid.T) {
+		texts := rapid.SampledFrom([][]Message{
+			{said}, {assistant("a"), assistant("b")}, {assistant("a"), assistant(""), assistant("\n\nb")},
+		}).Draw(t, "texts")
+		calls := rapid.Permutation([]Message{call("1", `{ "b": "\u00e9\u003c", "a": 1.0 }`), second}).Draw(t, "calls")
+		if of(slices.Concat(texts, calls, rapid.Permutation(results).Draw(t, "results"))...) != original {
+			t.Fatal("the digest differs")
+		}
+	})
+	for _, changed := range [][]Message{
+		append([]Message{said, call("1", `{"a":2,"b":"é<"}`), second}, results...),
+		{said, first, second, result("1", "y"), result("2", "x"), user("go on")},
+		{said, first, second, user("go on")},
+	} {
+		if of(changed...) == original {
+			t.Errorf("%+v has the same digest", changed)
 		}
 	}
 }
@@ -90,7 +126,7 @@ func TestAnAnswerSentBackLeadsToItsOwnDigest(t *testing.T) {
 			dialogue := mustDialogue(t, messages...)
 			past := digest{}.after(dialogue.past...)
 			if past != remembered || dialogue.fresh[0].Text != asked.Text {
-				t.Fatalf("%q does not extend what was remembered", messages)
+				t.Fatalf("%+v does not extend what was remembered", messages)
 			}
 			answer := assistant(text.Draw(t, "answer"))
 			messages = append(messages, answer)

@@ -1,9 +1,9 @@
 package chat
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"time"
 
 	"github.com/turnpike/turnpike/turn"
@@ -19,15 +19,24 @@ func (r *run) keyed() bool { return r.request.Key != "" }
 // counted reports whether a repeat of the request is recognised by its body and its retry count.
 func (r *run) counted() bool { return r.request.Retries != nil && !r.keyed() }
 
-// setKey gives the turn its key. A keyed turn also records a digest of the request. Its stored form cannot be compared
-// with a repeat, because the same request may be stored either as an extension or as a seed.
+// setKey gives the turn its key and its Record. A keyed turn records a digest of the request. Its stored form
+// cannot be compared with a repeat, because the same request may be stored as an extension, a fork or a seed.
 func (r *run) setKey() {
-	if !r.keyed() {
+	var record Record
+	if r.keyed() {
+		r.base.Key = "chat-" + turn.Hash(r.request.Key)
+		record.Request = r.requestDigest.String()
+	} else {
 		r.base.Key = rand.Text()
-		return
 	}
-	r.base.Key = "chat-" + turn.Hash(r.request.Key)
-	r.base.Metadata = []byte(`{"chatRequest":"` + r.requestDigest.String() + `"}`)
+	if r.request.Store != nil {
+		record.Stored = new(*r.request.Store)
+		record.Stored.Previous, record.Stored.InstructionBytes = r.request.Previous, len(r.request.Instructions)
+		record.Scope, record.Chat = r.scopeDigest, r.chatDigest
+	}
+	if record != (Record{}) {
+		r.base.Metadata, _ = json.Marshal(record) // It holds only strings, numbers and booleans.
+	}
 }
 
 // earlierTurn returns the turn to relay in place of a new one, if the request repeats another. If the lookup fails, so
@@ -50,7 +59,7 @@ func (r *run) turnWithKey(ctx context.Context) (turn.Turn, bool, error) {
 	if err != nil {
 		return turn.Turn{}, false, err
 	}
-	if !bytes.Equal(earlier.Metadata, r.base.Metadata) {
+	if RecordOf(earlier).Request != r.requestDigest.String() {
 		return turn.Turn{}, false, turn.Refuse(turn.CodeKeyReused,
 			"this Idempotency-Key already names turn %s, which had another body; use a new key", earlier.ID)
 	}
@@ -77,7 +86,7 @@ func joinable(earlier turn.Turn) bool {
 		return true
 	}
 	recent := time.Since(earlier.FinishedAt) < joinWindow
-	return recent && (earlier.State == turn.Succeeded || MayHaveActed(earlier))
+	return recent && (earlier.State == turn.Succeeded || earlier.MayHaveActed())
 }
 
 // expectRetry lets an SDK's next try find the turn that this one waits for.

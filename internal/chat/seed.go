@@ -1,7 +1,6 @@
 package chat
 
 import (
-	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,8 +9,8 @@ import (
 )
 
 const (
-	// DataURLForm describes, for an error message, the one kind of image URL that a Message may hold.
-	DataURLForm = "data:image/png;base64,... URL"
+	// shownImage says where an earlier image was, in a history that cannot hold it.
+	shownImage = "\n(image %d of those attached to the newest message was shown here)"
 	// omittedImage lets the model say that it cannot see a picture, instead of making one up.
 	omittedImage = "\n(an image was shown here, and is left out because the chat has too many)"
 	// unfinishedWarning stands in for the worker's own account of an unfinished turn, which a new conversation lacks.
@@ -20,20 +19,24 @@ const (
 )
 
 // extend returns request with only the messages that its conversation lacks.
-func (d Dialogue) extend(request turn.Request) (turn.Request, error) {
+func (d Dialogue) extend(request turn.Request) (_ turn.Request, err error) {
 	texts := make([]string, 0, len(d.fresh))
 	for index, next := range d.fresh {
-		// The worker repeats the text of an unfinished turn, but not its images.
-		if index >= d.told {
+		// The worker repeats the text of an unfinished turn, and nothing else of it.
+		if index >= d.told && next.Text != "" {
 			texts = append(texts, next.Text)
 		}
 		for _, url := range next.Images {
-			image, err := readDataURL(url)
+			image, err := decodeImage(url)
 			if err != nil {
 				return request, err
 			}
 			request.Images = append(request.Images, image)
 		}
+		if request.Files, err = next.decodeFiles(request.Files); err != nil {
+			return request, err
+		}
+		request.ToolResults = append(request.ToolResults, next.Results...)
 	}
 	request.System, request.Message = d.system, strings.Join(texts, paragraph)
 	return request, nil
@@ -41,7 +44,7 @@ func (d Dialogue) extend(request turn.Request) (turn.Request, error) {
 
 // seed returns request with all the messages, for a new conversation, and how many earlier images it leaves out.
 //
-// A history holds only text. So the earlier images are attached to the new message, ahead of its own, and a note in
+// A history holds no images. So the earlier images are attached to the new message, ahead of its own, and a note in
 // the history says where each was shown. Only the newest that fit the limits are attached; otherwise a chat that had
 // gathered more could never be edited again.
 func (d Dialogue) seed(request turn.Request, limits turn.Limits) (_ turn.Request, omitted int, err error) {
@@ -54,7 +57,7 @@ func (d Dialogue) seed(request turn.Request, limits turn.Limits) (_ turn.Request
 		bytesLeft -= len(image.Data)
 	}
 	for omitted = len(urls); omitted > 0 && len(request.Images) < limits.Images; omitted-- {
-		image, err := readDataURL(urls[omitted-1])
+		image, err := decodeImage(urls[omitted-1])
 		if err != nil {
 			return request, 0, err
 		}
@@ -64,33 +67,45 @@ func (d Dialogue) seed(request turn.Request, limits turn.Limits) (_ turn.Request
 		}
 		request.Images = slices.Insert(request.Images, 0, image)
 	}
-	request.History = d.history(omitted)
-	return request, omitted, nil
+	request.History, err = d.history(omitted)
+	return request, omitted, err
 }
 
-// history returns the past as text, with a note for each image. The first omitted images are not attached.
-func (d Dialogue) history(omitted int) (history []turn.Message) {
+// history returns the past, with a note for each image. The first omitted images are not attached.
+func (d Dialogue) history(omitted int) (history []turn.Message, _ error) {
 	position := -omitted
 	for _, earlier := range d.past {
 		var notes strings.Builder
 		for range earlier.Images {
 			position++
 			if position > 0 {
-				fmt.Fprintf(&notes, "\n(image %d of those attached to the newest message was shown here)", position)
+				fmt.Fprintf(&notes, shownImage, position)
 			} else {
 				notes.WriteString(omittedImage)
 			}
 		}
-		history = append(history, turn.Message{Role: earlier.Role, Content: earlier.Text + notes.String()})
+		files, err := earlier.decodeFiles(nil)
+		if err != nil {
+			return nil, err
+		}
+		history = append(history, turn.Message{
+			Role: earlier.Role, Content: earlier.Text + notes.String(),
+			ToolCalls: earlier.Calls, ToolResults: earlier.Results, Files: files,
+		})
 	}
-	return history
+	return history, nil
 }
 
-// withWarning returns the dialogue with unfinishedWarning added to the last message before a point in it. fresh is how
-// many of the fresh messages lie before that point.
-func (d Dialogue) withWarning(fresh int) Dialogue {
+// withWarnings returns the dialogue with unfinishedWarning added to the last message before each point in it. A point
+// is given as the number of fresh messages before it.
+func (d Dialogue) withWarnings(points []int) Dialogue {
+	if len(points) == 0 {
+		return d
+	}
 	all := slices.Concat(d.past, d.fresh)
-	all[len(d.past)+fresh-1].Text += unfinishedWarning
+	for _, fresh := range points {
+		all[len(d.past)+fresh-1].Text += unfinishedWarning
+	}
 	d.past, d.fresh = all[:len(d.past)], all[len(d.past):]
 	return d
 }
@@ -100,15 +115,4 @@ func (d Dialogue) pastImages() (urls []string) {
 		urls = append(urls, earlier.Images...)
 	}
 	return urls
-}
-
-func readDataURL(url string) (turn.Image, error) {
-	head, encoded, _ := strings.Cut(strings.TrimPrefix(url, "data:"), ",")
-	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "=\r\n"))
-	if err != nil || !strings.HasSuffix(head, ";base64") {
-		return turn.Image{}, turn.Refuse(turn.CodeInvalid,
-			"the image_url starting %.40q is not base64; send a %s", url, DataURLForm)
-	}
-	mimeType, _, _ := strings.Cut(head, ";")
-	return turn.Image{MimeType: mimeType, Data: data}, nil
 }

@@ -19,8 +19,11 @@ type stream struct {
 	printer turn.Printer
 	// sent is the answer's text that the sink has been given.
 	sent strings.Builder
-	// reasoned says that the sink has been given reasoning, and needsBreak that another attempt has started since.
-	reasoned, needsBreak bool
+	// midLine says that the reasoning so far ends with the model's own words, and needsBreak that another attempt has
+	// started since.
+	midLine, needsBreak bool
+	// shown holds a hash of the input of each running tool call, so that its end does not show the same again.
+	shown map[string]string
 }
 
 func (s *stream) take(event turn.Event) error {
@@ -30,18 +33,22 @@ func (s *stream) take(event turn.Event) error {
 	}
 	switch event.Type {
 	case turn.EventAttempt:
-		s.nameModel(event.Model)
-		s.needsBreak = s.reasoned
-	case turn.EventDone:
-		s.nameModel(event.Turn.Model)
+		s.needsBreak = s.midLine
 	case turn.EventThinking:
 		reasoning := event.Text
 		if s.needsBreak {
 			reasoning = paragraph + reasoning
 		}
-		s.reasoned = true
-		s.needsBreak = false
+		s.midLine, s.needsBreak = true, false
 		return asCallerGone(s.sink.Reasoning(reasoning))
+	case turn.EventTool:
+		if event.Tool != nil {
+			return s.showTool(*event.Tool)
+		}
+	case turn.EventDone:
+		if text != "" {
+			s.sink.EventsLost()
+		}
 	default:
 	}
 	if text == "" {
@@ -51,10 +58,21 @@ func (s *stream) take(event turn.Event) error {
 	return asCallerGone(s.sink.Text(text))
 }
 
-func (s *stream) nameModel(name string) {
-	if name != "" {
-		s.sink.Model(name)
+func (s *stream) showTool(call turn.Tool) error {
+	input := turn.Hash(call.Input)
+	reasoning := describeTool(call, s.shown[call.ID] != input)
+	delete(s.shown, call.ID)
+	if call.Status == turn.ToolStarted && call.ID != "" {
+		if s.shown == nil {
+			s.shown = map[string]string{}
+		}
+		s.shown[call.ID] = input
 	}
+	if s.midLine {
+		reasoning = paragraph + reasoning
+	}
+	s.midLine, s.needsBreak = false, false
+	return asCallerGone(s.sink.Reasoning(reasoning))
 }
 
 func (s *stream) keepAlive() error { return asCallerGone(s.sink.KeepAlive()) }

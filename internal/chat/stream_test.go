@@ -12,7 +12,8 @@ type recordingSink struct{ text, reasoning string }
 
 func (*recordingSink) OmittedImages(int) {}
 func (*recordingSink) Started(turn.Turn) {}
-func (*recordingSink) Model(string)      {}
+func (*recordingSink) Attempt(turn.Turn) {}
+func (*recordingSink) EventsLost()       {}
 func (*recordingSink) KeepAlive() error  { return nil }
 
 func (s *recordingSink) Text(text string) error {

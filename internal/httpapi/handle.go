@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/turnpike/turnpike/internal/httpapi/anthropic"
 	"github.com/turnpike/turnpike/internal/httpapi/httpio"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -12,9 +13,18 @@ import (
 var errRevoked = turn.Refuse(turn.CodeUnauthorized,
 	"the token was revoked during the call; use one from auth.tokens in the dispatcher's config")
 
+// newExchange returns an exchange whose errors have the shape that its caller reads.
+func newExchange(writer http.ResponseWriter, request *http.Request) *httpio.Exchange {
+	x := httpio.NewExchange(writer, request)
+	if anthropic.IsFor(request) {
+		x.ErrorShape = anthropic.ErrorShape
+	}
+	return x
+}
+
 func (s *server) handle(route route) http.HandlerFunc {
 	return func(writer http.ResponseWriter, request *http.Request) {
-		x := httpio.NewExchange(writer, request)
+		x := newExchange(writer, request)
 		granted, err := s.tokens.authorize(request, route.access)
 		if err == nil {
 			err = serveWhileValid(x, granted, route)

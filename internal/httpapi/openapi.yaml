@@ -5,6 +5,7 @@ info:
   description: Durable chat turns on AI command-line tools. Every dispatcher serves all of it.
 security:
   - token: []
+  - apiKey: []
 
 paths:
   /v1/turns:
@@ -185,9 +186,7 @@ paths:
     post:
       operationId: createChatCompletion
       summary: OpenAI's Chat Completions.
-      parameters:
-        - {name: Idempotency-Key, in: header, description: "A repeat returns the first turn, and hanging up does not cancel it.", schema: {type: string}}
-        - {name: X-Turnpike-Priority, in: header, description: The turn's priority., schema: {type: string, enum: [normal, batch]}}
+      parameters: [$ref: "#/components/parameters/ChatKey", $ref: "#/components/parameters/ChatPriority"]
       requestBody:
         required: true
         content:
@@ -196,34 +195,96 @@ paths:
         "200":
           description: The answer, or with `stream` its chunks and then `[DONE]`.
           headers:
-            X-Request-Id: {description: The turn's id., schema: {type: string}}
-            X-Turnpike-Omitted-Images: {description: How many of the oldest images a new session was not given., schema: {type: integer}}
+            X-Request-Id: {$ref: "#/components/headers/RequestID"}
+            X-Turnpike-Ignored: {$ref: "#/components/headers/Ignored"}
+            X-Turnpike-Omitted-Images: {$ref: "#/components/headers/OmittedImages"}
           content:
             application/json: {schema: {$ref: "#/components/schemas/Completion"}}
             text/event-stream:
               schema:
                 oneOf: [$ref: "#/components/schemas/Completion", $ref: "#/components/schemas/Error"]
         default: {$ref: "#/components/responses/Error"}
+  /v1/responses:
+    post:
+      operationId: createResponse
+      summary: OpenAI's Responses.
+      parameters: [$ref: "#/components/parameters/ChatKey", $ref: "#/components/parameters/ChatPriority"]
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/ResponseRequest"}}
+      responses:
+        "200": {$ref: "#/components/responses/Response"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/responses/{id}:
+    get:
+      operationId: getResponse
+      summary: Read one of the account's responses as it stands, or stream it.
+      parameters:
+        - $ref: "#/components/parameters/ID"
+        - {name: stream, in: query, schema: {type: boolean}}
+        - {name: starting_after, in: query, description: The `sequence_number` of the last event that the caller has., schema: {type: integer}}
+      responses:
+        "200": {$ref: "#/components/responses/Response"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/responses/{id}/cancel:
+    post:
+      operationId: cancelResponse
+      summary: Stop a response. One that has ended stays as it is.
+      parameters: [$ref: "#/components/parameters/ID"]
+      responses:
+        "200": {$ref: "#/components/responses/Response"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/messages:
+    post:
+      operationId: createMessage
+      summary: Anthropic's Messages.
+      parameters: [$ref: "#/components/parameters/ChatKey", $ref: "#/components/parameters/ChatPriority"]
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/AnthropicRequest"}}
+      responses:
+        "200":
+          description: The answer, or with `stream` its events.
+          headers:
+            Request-Id: {$ref: "#/components/headers/RequestID"}
+            X-Turnpike-Ignored: {$ref: "#/components/headers/Ignored"}
+            X-Turnpike-Omitted-Images: {$ref: "#/components/headers/OmittedImages"}
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/AnthropicMessage"}}
+            text/event-stream:
+              schema:
+                oneOf: [$ref: "#/components/schemas/AnthropicEvent", $ref: "#/components/schemas/AnthropicError"]
+        default:
+          description: The call was refused, or its turn gave no answer.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/AnthropicError"}}
   /v1/models:
     get:
       operationId: listModels
       summary: List the account's usable models, aliases and agents.
+      parameters: [$ref: "#/components/parameters/AnthropicVersion"]
       responses:
         "200":
           description: The default model comes first.
           content:
-            application/json: {schema: {$ref: "#/components/schemas/ModelList"}}
+            application/json:
+              schema:
+                oneOf: [$ref: "#/components/schemas/ModelList", $ref: "#/components/schemas/AnthropicModelList"]
         default: {$ref: "#/components/responses/Error"}
   /v1/models/{id}:
     get:
       operationId: getModel
       summary: Read one entry of the list.
-      parameters: [$ref: "#/components/parameters/ID"]
+      parameters: [$ref: "#/components/parameters/ID", $ref: "#/components/parameters/AnthropicVersion"]
       responses:
         "200":
           description: The entry.
           content:
-            application/json: {schema: {$ref: "#/components/schemas/Model"}}
+            application/json:
+              schema:
+                oneOf: [$ref: "#/components/schemas/Model", $ref: "#/components/schemas/AnthropicModel"]
         default: {$ref: "#/components/responses/Error"}
   /v1/status:
     get:
@@ -314,6 +375,7 @@ paths:
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
+    apiKey: {type: apiKey, in: header, name: X-Api-Key}
 
   parameters:
     ID: {name: id, in: path, required: true, schema: {type: string}}
@@ -321,8 +383,25 @@ components:
     Since: {name: since, in: query, description: "An RFC 3339 time, or a date in UTC.", schema: {type: string}}
     Lane: {name: name, in: path, required: true, schema: {type: string}}
     Account: {name: account, in: query, description: "For the operator, to act in another account.", schema: {type: string}}
+    ChatKey: {name: Idempotency-Key, in: header, description: "A repeat returns the first turn, and hanging up does not cancel it.", schema: {type: string}}
+    ChatPriority: {name: X-Turnpike-Priority, in: header, description: The turn's priority., schema: {type: string, enum: [normal, batch]}}
+    AnthropicVersion: {name: Anthropic-Version, in: header, description: With any value the reply and its errors have Anthropic's shape., schema: {type: string}}
+
+  headers:
+    RequestID: {description: The turn's id., schema: {type: string}}
+    Ignored: {description: "The request's fields that had no effect, with commas between them.", schema: {type: string}}
+    OmittedImages: {description: How many of the oldest images a new session was not given., schema: {type: integer}}
 
   responses:
+    Response:
+      description: The response, or with `stream` its events.
+      headers:
+        X-Request-Id: {$ref: "#/components/headers/RequestID"}
+        X-Turnpike-Ignored: {$ref: "#/components/headers/Ignored"}
+        X-Turnpike-Omitted-Images: {$ref: "#/components/headers/OmittedImages"}
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Response"}}
+        text/event-stream: {schema: {$ref: "#/components/schemas/ResponseEvent"}}
     Turn:
       description: The turn.
       content:
@@ -755,11 +834,11 @@ components:
             turn: {type: string}
     ChatRequest:
       type: object
-      description: Other fields, such as `temperature`, `max_tokens`, `stop` and `tools`, are ignored.
+      description: Any other field is ignored and named in `X-Turnpike-Ignored`.
       required: [messages]
       properties:
         model: {type: string, description: "A model or alias, `agent:NAME`, `stateless` or `stateless:MODEL`."}
-        messages: {type: array, description: "As OpenAI defines them, with text parts and data-URL images."}
+        messages: {type: array, description: "As OpenAI defines them, with text, data-URL images, files, calls and results."}
         stream: {type: boolean}
         stream_options:
           type: object
@@ -770,14 +849,35 @@ components:
         service_tier: {type: string, description: "`flex` gives the turn the priority `batch`."}
         safety_identifier: {type: string, description: As `user`.}
         "n": {type: integer, maximum: 1}
-        tool_choice: {description: Refused if it forces a call.}
+        tools: {type: array, description: Only of the type `function`.}
+        tool_choice: {description: "`auto`, `none`, `required`, one function, or `allowed_tools`."}
+        parallel_tool_calls: {type: boolean}
+        response_format: {description: "Of the type `text`, `json_object` or `json_schema`."}
+        stop: {description: "A string, or an array of them."}
+        max_tokens: {type: integer, minimum: 1}
+        max_completion_tokens: {type: integer, minimum: 1}
+        temperature: {type: number}
+        top_p: {type: number}
+        top_k: {type: integer}
+        seed: {type: integer}
+        frequency_penalty: {type: number}
+        presence_penalty: {type: number}
         function_call: {description: Refused if it forces a call.}
         logprobs: {type: boolean, const: false}
         modalities: {type: array, items: {type: string, const: text}}
-        response_format:
-          type: object
+        web_search_options: {description: Refused.}
+    CompletionCall:
+      type: object
+      required: [id, type, function]
+      properties:
+        index: {type: integer, description: Only in a chunk.}
+        id: {type: string}
+        type: {type: string, const: function}
+        function:
+          required: [name, arguments]
           properties:
-            type: {type: string, const: text}
+            name: {type: string}
+            arguments: {type: string, description: A whole JSON object.}
     Completion:
       type: object
       required: [id, object, created, model, choices]
@@ -793,14 +893,21 @@ components:
             required: [index, finish_reason]
             properties:
               index: {type: integer}
-              message: {$ref: "#/components/schemas/Message"}
+              message:
+                type: object
+                required: [role, content]
+                properties:
+                  role: {type: string, const: assistant}
+                  content: {description: "The text, or null if there are only calls."}
+                  tool_calls: {type: array, items: {$ref: "#/components/schemas/CompletionCall"}}
               delta:
                 type: object
                 properties:
                   role: {type: string, const: assistant}
                   content: {type: string}
                   reasoning_content: {type: string}
-              finish_reason: {enum: [stop, null]}
+                  tool_calls: {type: array, items: {$ref: "#/components/schemas/CompletionCall"}}
+              finish_reason: {enum: [stop, length, tool_calls, null]}
         usage:
           type: object
           required: [prompt_tokens, completion_tokens, total_tokens]
@@ -812,6 +919,213 @@ components:
               type: object
               properties:
                 cached_tokens: {type: integer}
+    ResponseRequest:
+      type: object
+      description: Any other field is ignored and named in `X-Turnpike-Ignored`.
+      required: [input]
+      properties:
+        model: {type: string, description: As in a ChatRequest.}
+        input: {description: "A string, or items of the types `message`, `function_call`, `function_call_output`, `reasoning` and `item_reference`."}
+        instructions: {type: string, description: Holds for this response alone.}
+        previous_response_id: {type: string, description: Any of the account's responses that has an answer.}
+        stream: {type: boolean}
+        store: {type: boolean, default: true, description: "If false, the response cannot be looked up. Its turn is still stored."}
+        background: {type: boolean, description: "Answer at once, and run whether or not the caller stays."}
+        metadata: {description: "An object of strings, which the response repeats."}
+        user: {type: string}
+        safety_identifier: {type: string}
+        service_tier: {type: string, description: "`flex` gives the turn the priority `batch`."}
+        tools: {type: array, description: Only of the type `function`.}
+        tool_choice: {description: "`auto`, `none`, `required`, one function, or `allowed_tools`."}
+        parallel_tool_calls: {type: boolean}
+        text:
+          type: object
+          properties:
+            format: {description: "Of the type `text`, `json_object` or `json_schema`."}
+        reasoning:
+          type: object
+          properties:
+            effort: {type: string}
+            summary: {type: string}
+        max_output_tokens: {type: integer, minimum: 1}
+        temperature: {type: number}
+        top_p: {type: number}
+        truncation: {type: string, description: Only `disabled` is honoured.}
+        conversation: {description: Refused.}
+        prompt: {description: Refused.}
+    Response:
+      type: object
+      required: [id, object, created_at, status, model, output, error, incomplete_details, tools, tool_choice]
+      properties:
+        id: {type: string, description: "`resp_` and the turn's id."}
+        object: {type: string, const: response}
+        created_at: {type: integer}
+        completed_at: {description: A Unix time or null.}
+        status: {type: string, enum: [queued, in_progress, completed, incomplete, failed, cancelled]}
+        error: {description: "For a failed response, the failure's class as `code`, and a `message`."}
+        incomplete_details: {description: "For an incomplete response, the `reason` `max_output_tokens`."}
+        model: {type: string}
+        output: {type: array, items: {$ref: "#/components/schemas/ResponseItem"}}
+        usage: {description: "Once it has ended: `input_tokens` with the cached ones, `output_tokens` and `total_tokens`."}
+        previous_response_id: {description: The request's or null.}
+        background: {type: boolean}
+        store: {type: boolean}
+        metadata: {description: The request's.}
+        instructions: {description: The request's or null.}
+        tools: {type: array, description: Those that the model was offered.}
+        tool_choice: {description: The request's.}
+        parallel_tool_calls: {type: boolean}
+        text: {description: The request's.}
+        reasoning: {description: The request's `effort`.}
+        max_output_tokens: {description: The request's or null.}
+        temperature: {description: The request's or null.}
+        top_p: {description: The request's or null.}
+    ResponseItem:
+      type: object
+      required: [type, id]
+      properties:
+        type: {type: string, enum: [message, function_call, reasoning]}
+        id: {type: string}
+        status: {type: string, enum: [in_progress, completed, incomplete]}
+        role: {type: string, const: assistant}
+        content: {type: array, items: {$ref: "#/components/schemas/ResponsePart"}}
+        summary: {type: array, items: {$ref: "#/components/schemas/ResponsePart"}}
+        call_id: {type: string}
+        name: {type: string}
+        arguments: {type: string}
+    ResponsePart:
+      type: object
+      required: [type, text]
+      properties:
+        type: {type: string, enum: [output_text, summary_text]}
+        text: {type: string}
+        annotations: {type: array, maxItems: 0}
+        logprobs: {type: array, maxItems: 0}
+    ResponseEvent:
+      type: object
+      required: [type, sequence_number]
+      properties:
+        type: {type: string, description: "As OpenAI names its events, with `keepalive` and `error`."}
+        sequence_number: {type: integer}
+        response: {$ref: "#/components/schemas/Response"}
+        output_index: {type: integer}
+        item_id: {type: string}
+        content_index: {type: integer}
+        summary_index: {type: integer}
+        item: {$ref: "#/components/schemas/ResponseItem"}
+        part: {$ref: "#/components/schemas/ResponsePart"}
+        delta: {type: string}
+        text: {type: string}
+        logprobs: {type: array, maxItems: 0}
+        name: {type: string}
+        arguments: {type: string}
+        code: {type: string}
+        message: {type: string}
+        error: {description: As in an Error.}
+    AnthropicRequest:
+      type: object
+      description: Any other field is ignored and named in `X-Turnpike-Ignored`.
+      required: [messages]
+      properties:
+        model: {type: string, description: As in a ChatRequest.}
+        system: {description: "A string, or text blocks."}
+        messages: {type: array, description: "With blocks of the types `text`, `image`, `document`, `tool_use`, `tool_result` and `thinking`."}
+        stream: {type: boolean}
+        metadata:
+          type: object
+          properties:
+            user_id: {type: string}
+        thread:
+          type: object
+          properties:
+            type: {type: string, enum: [create, continue]}
+            previous_message_id: {type: string}
+        thinking:
+          type: object
+          properties:
+            type: {type: string, enum: [enabled, adaptive, between_tools, disabled]}
+            budget_tokens: {type: integer, description: Picks a thinking level.}
+            display: {type: string}
+        tools: {type: array, description: Only the caller's own.}
+        tool_choice:
+          type: object
+          properties:
+            type: {type: string, enum: [auto, any, tool, none]}
+            name: {type: string}
+            disable_parallel_tool_use: {type: boolean}
+        output_config:
+          type: object
+          properties:
+            effort: {type: string}
+            format: {description: Of the type `json_schema`.}
+        output_format: {description: As `output_config.format`.}
+        stop_sequences: {type: array, items: {type: string}}
+        max_tokens: {type: integer, minimum: 1}
+        temperature: {type: number}
+        top_p: {type: number}
+        top_k: {type: integer}
+        mcp_servers: {description: Refused.}
+        container: {description: Refused.}
+    AnthropicMessage:
+      type: object
+      required: [id, type, role, model, content, stop_reason, stop_sequence, usage]
+      properties:
+        id: {type: string, description: "`msg_` and the turn's id."}
+        type: {type: string, const: message}
+        role: {type: string, const: assistant}
+        model: {type: string}
+        content: {type: array, description: "Blocks of the types `thinking`, `text` and `tool_use`."}
+        stop_reason: {enum: [end_turn, tool_use, stop_sequence, max_tokens, null]}
+        stop_sequence: {description: The one that ended the answer or null.}
+        usage: {$ref: "#/components/schemas/AnthropicUsage"}
+    AnthropicUsage:
+      type: object
+      required: [input_tokens, output_tokens]
+      properties:
+        input_tokens: {type: integer, description: Without the cached tokens.}
+        output_tokens: {type: integer}
+        cache_read_input_tokens: {type: integer}
+        cache_creation_input_tokens: {type: integer}
+    AnthropicEvent:
+      type: object
+      required: [type]
+      properties:
+        type: {type: string, enum: [message_start, content_block_start, content_block_delta, content_block_stop, message_delta, message_stop, ping]}
+        message: {$ref: "#/components/schemas/AnthropicMessage"}
+        index: {type: integer}
+        content_block: {description: An empty block.}
+        delta: {description: "More of a block, or the message's `stop_reason` and `stop_sequence`."}
+        usage: {$ref: "#/components/schemas/AnthropicUsage"}
+    AnthropicError:
+      type: object
+      required: [type, error]
+      properties:
+        type: {type: string, const: error}
+        error:
+          type: object
+          required: [type, message]
+          properties:
+            type: {type: string, enum: [invalid_request_error, authentication_error, permission_error, not_found_error, request_too_large, rate_limit_error, api_error, timeout_error, overloaded_error]}
+            message: {type: string}
+            code: {type: string, description: As in an Error.}
+            details: {description: Has the `error_code` `thread_not_found` if the thread to continue is gone.}
+        request_id: {type: string, description: The turn that gave no answer.}
+    AnthropicModelList:
+      type: object
+      required: [data, has_more]
+      properties:
+        data: {type: array, items: {$ref: "#/components/schemas/AnthropicModel"}}
+        has_more: {type: boolean}
+        first_id: {description: An id or null.}
+        last_id: {description: An id or null.}
+    AnthropicModel:
+      type: object
+      required: [type, id, display_name, created_at]
+      properties:
+        type: {type: string, const: model}
+        id: {type: string}
+        display_name: {type: string}
+        created_at: {type: string}
     ModelList:
       type: object
       required: [object, data]

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"encoding"
+	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
@@ -11,8 +12,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/turnpike/turnpike/internal/httpapi/anthropic"
 	"github.com/turnpike/turnpike/internal/httpapi/httpio"
 	"github.com/turnpike/turnpike/internal/httpapi/openai"
+	"github.com/turnpike/turnpike/internal/httpapi/responses"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -78,6 +81,8 @@ func TestOpenAPISchemasHaveTheFieldsOfTheirTypes(t *testing.T) {
 		"Decision": decisionBody{},
 	}
 	maps.Copy(bodies, openai.Bodies())
+	maps.Copy(bodies, responses.Bodies())
+	maps.Copy(bodies, anthropic.Bodies())
 	for name, value := range bodies {
 		doc.compare(t, name, doc.Components.Schemas[name], reflect.TypeOf(value))
 	}
@@ -104,6 +109,7 @@ func (d document) compare(t *testing.T, path string, described schema, actual re
 		kind = "string"
 	}
 	switch {
+	case actual == reflect.TypeFor[json.RawMessage](): // It holds whatever JSON the file says.
 	case described.Type != "" && described.Type != kind:
 		t.Errorf("%s is described as %s, and is %s", path, described.Type, kind)
 	case described.Items != nil:

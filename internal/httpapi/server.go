@@ -16,8 +16,10 @@ import (
 	"github.com/turnpike/turnpike/internal/chat"
 	"github.com/turnpike/turnpike/internal/console"
 	"github.com/turnpike/turnpike/internal/dispatcher"
+	"github.com/turnpike/turnpike/internal/httpapi/anthropic"
 	"github.com/turnpike/turnpike/internal/httpapi/httpio"
 	"github.com/turnpike/turnpike/internal/httpapi/openai"
+	"github.com/turnpike/turnpike/internal/httpapi/responses"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -29,9 +31,11 @@ type Options struct {
 	Service *dispatcher.Service
 	// OperatorToken acts as turn.Operator.
 	OperatorToken string
-	Limits        turn.Limits
-	Metrics       prometheus.Gatherer
-	Log           zerolog.Logger
+	// Origins are those whose pages a browser lets call the API.
+	Origins []string
+	Limits  turn.Limits
+	Metrics prometheus.Gatherer
+	Log     zerolog.Logger
 }
 
 // New returns the handler of every path. It sets its own write deadlines, so give the server no WriteTimeout.
@@ -42,7 +46,8 @@ func New(options Options) http.Handler {
 		Stopping: http.ErrServerClosed,
 	}
 	s := &server{
-		service: options.Service, openai: openai.API{Chat: chats}, limits: options.Limits, metrics: options.Metrics,
+		openai: openai.API{Chat: chats}, responses: responses.API{Chat: chats}, anthropic: anthropic.API{Chat: chats},
+		service: options.Service, limits: options.Limits, metrics: options.Metrics,
 		tokens: newTokens(options.OperatorToken, options.Service), log: options.Log,
 	}
 	mux := http.NewServeMux()
@@ -54,16 +59,18 @@ func New(options Options) http.Handler {
 	}
 	console.Mount(mux)
 	mux.Handle("/", s.handle(route{anyone, unknownPath}))
-	return mux
+	return AllowOrigins(options.Origins, mux)
 }
 
 type server struct {
-	service *dispatcher.Service
-	openai  openai.API
-	limits  turn.Limits
-	metrics prometheus.Gatherer
-	tokens  tokens
-	log     zerolog.Logger
+	service   *dispatcher.Service
+	openai    openai.API
+	responses responses.API
+	anthropic anthropic.API
+	limits    turn.Limits
+	metrics   prometheus.Gatherer
+	tokens    tokens
+	log       zerolog.Logger
 }
 
 // route is one operation. The error that serve returns becomes the response, so it must return nil once
@@ -90,8 +97,12 @@ func (s *server) routes() map[string]map[string]route {
 		"/v1/conversations/{id}":       {http.MethodDelete: {anyAccount, s.forget}},
 		"/v1/conversations/{id}/reset": {post: {anyAccount, s.reset}},
 		"/v1/chat/completions":         {post: {anyAccount, s.openai.Complete}},
-		"/v1/models":                   {get: {anyAccount, s.openai.Models}},
-		"/v1/models/{id...}":           {get: {anyAccount, s.openai.Model}},
+		"/v1/responses":                {post: {anyAccount, s.responses.Create}},
+		"/v1/responses/{id}":           {get: {anyAccount, s.responses.Retrieve}},
+		"/v1/responses/{id}/cancel":    {post: {anyAccount, s.responses.Cancel}},
+		"/v1/messages":                 {post: {anyAccount, s.anthropic.Create}},
+		"/v1/models":                   {get: {anyAccount, s.models}},
+		"/v1/models/{id...}":           {get: {anyAccount, s.model}},
 		"/v1/status":                   {get: {operator, s.status}},
 		"/v1/lanes/{name}/pause":       {post: {operator, s.pause}},
 		"/v1/lanes/{name}/resume":      {post: {operator, s.resume}},
@@ -117,14 +128,14 @@ func wrongMethod(allowed []string) http.HandlerFunc {
 		refusal := turn.Refuse(turn.CodeInvalid, "this path takes %s, not %.20s", allow, request.Method)
 		failure := httpio.AsProblem(refusal)
 		failure.Status = http.StatusMethodNotAllowed
-		httpio.NewExchange(writer, request).Fail(failure)
+		newExchange(writer, request).Fail(failure)
 	}
 }
 
 func unknownPath(x *httpio.Exchange) error {
 	return turn.Refuse(turn.CodeNotFound,
 		"there is nothing at %.200q; an OpenAI client needs a base URL that ends in /v1, "+
-			"and must use Chat Completions, not Responses",
+			"and an Anthropic client one that does not",
 		x.Request.URL.Path)
 }
 

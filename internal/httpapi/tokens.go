@@ -74,10 +74,12 @@ func (t tokens) authorize(request *http.Request, needed access) (grant, error) {
 		return grant{}, nil
 	}
 	scheme, token, _ := strings.Cut(request.Header.Get("Authorization"), " ")
-	token = strings.TrimSpace(token)
-	if token == "" || !strings.EqualFold(scheme, "Bearer") {
+	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
+		token = request.Header.Get("X-Api-Key")
+	}
+	if token == "" {
 		return grant{}, turn.Refuse(turn.CodeUnauthorized,
-			`send the header "Authorization: Bearer TOKEN", `+
+			`send the header "Authorization: Bearer TOKEN" or "X-Api-Key: TOKEN", `+
 				`with the operator's token or one from auth.tokens in the config`)
 	}
 	granted, known := (*t.current.Load())[sha256.Sum256([]byte(token))]

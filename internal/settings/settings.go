@@ -51,6 +51,8 @@ type Settings struct {
 
 	HTTPAddr  string `envconfig:"TURNPIKE_HTTP_ADDR"`
 	HTTPToken string `envconfig:"TURNPIKE_HTTP_TOKEN"`
+	// HTTPOrigins holds each origin as a browser sends it, or just "*".
+	HTTPOrigins []string `envconfig:"TURNPIKE_HTTP_ORIGINS"`
 
 	WorkerSlots int    `envconfig:"TURNPIKE_WORKER_SLOTS"`
 	WorkerName  string `envconfig:"TURNPIKE_WORKER_NAME"`
@@ -92,7 +94,7 @@ func Load() (Settings, error) {
 	s.RetentionGiven = os.Getenv("TURNPIKE_RETENTION") != ""
 	s.LogLevel, s.LogFormat = strings.ToLower(s.LogLevel), strings.ToLower(s.LogFormat)
 	s.WorkerBackends = strings.Fields(strings.ToLower(strings.Join(s.WorkerBackends, " ")))
-	if err := cmp.Or(s.readJoin(), s.fillFromHost()); err != nil {
+	if err := cmp.Or(s.readJoin(), s.readOrigins(), s.fillFromHost()); err != nil {
 		return Settings{}, err
 	}
 	return s, s.check()

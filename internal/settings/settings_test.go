@@ -65,6 +65,7 @@ func TestABadSettingIsNamed(t *testing.T) {
 		"NAMESPACE=a.b", "REPLICAS=7",
 		"HTTP_ADDR=8484", "LOG_LEVEL=loud", "LOG_FORMAT=xml",
 		"NATS_CERT=cert.pem", "NATS_CREDS=user.creds", "HTTP_TOKEN=a b",
+		"HTTP_ORIGINS=example.com", "HTTP_ORIGINS=https://a.example/chat", "HTTP_ORIGINS=https://*.example",
 	} {
 		t.Run(pair, func(t *testing.T) {
 			freshHome(t)
@@ -74,6 +75,14 @@ func TestABadSettingIsNamed(t *testing.T) {
 			check.Mentions(t, err, name)
 		})
 	}
+}
+
+func TestOriginsGetTheFormThatBrowsersSend(t *testing.T) {
+	freshHome(t)
+	t.Setenv("TURNPIKE_HTTP_ORIGINS", "https://Chat.Example:443/, http://[::1]:3000,tauri://localhost,")
+	loaded, err := settings.Load()
+	check.Must(t, err)
+	check.Equal(t, loaded.HTTPOrigins, []string{"https://chat.example", "http://[::1]:3000", "tauri://localhost"})
 }
 
 func TestLoggerWritesJSONAtItsLevel(t *testing.T) {

@@ -14,8 +14,18 @@ import (
 
 const priorityHeader = "X-Turnpike-Priority"
 
+// ChatBody reads the body of a chat request, once there is room to decode it. Call ReleaseBody in any case.
+func (x *Exchange) ChatBody(service *chat.Service) ([]byte, error) {
+	body, err := x.Body(service.Limits.RequestBytes())
+	if err != nil {
+		return nil, err
+	}
+	return body, x.CoverArrays(body)
+}
+
 // RunChat completes a parsed request with the caller's account and headers, and returns its turn once that has
-// succeeded. Any other ending is an error, which AsProblem gives its status.
+// succeeded. Any other ending is an error, which AsProblem gives its status. The turn of a background request may come
+// back unfinished.
 func (x *Exchange) RunChat(service *chat.Service, request chat.Request, sink chat.Sink) (turn.Turn, error) {
 	request.Account = x.Account
 	request.Release = x.ReleaseBody
@@ -23,8 +33,18 @@ func (x *Exchange) RunChat(service *chat.Service, request chat.Request, sink cha
 		return turn.Turn{}, err
 	}
 	keyed := request.Key != "" // Using the request after Run would keep its messages in memory.
+	_, streams := sink.(chat.StreamSink)
+	detached := request.Background() && !streams
 	ended, err := service.Run(x.Request.Context(), request, sink)
+	if detached && err == nil {
+		return ended, x.CoverTurn(ended)
+	}
+	return ended, x.ChatOutcome(ended, err, keyed)
+}
 
+// ChatOutcome returns nil for a turn that succeeded, once there is room to send it, and otherwise the error to report.
+// isFixed says that repeating the request would only lead to the same turn.
+func (x *Exchange) ChatOutcome(ended turn.Turn, err error, isFixed bool) error {
 	var problem *Problem
 	voided, isVoided := errors.AsType[*chat.VoidedError](err)
 	switch {
@@ -35,14 +55,12 @@ func (x *Exchange) RunChat(service *chat.Service, request chat.Request, sink cha
 	case err == nil && ended.State != turn.Succeeded:
 		problem = unanswered(ended)
 	case err == nil:
-		return ended, x.CoverTurn(ended)
+		return x.CoverTurn(ended)
 	default:
-		return ended, err
+		return err
 	}
-	if keyed {
-		problem.final = true // The same key would only return the same turn.
-	}
-	return ended, problem
+	problem.final = problem.final || isFixed
+	return problem
 }
 
 // readChatHeaders reads the headers that frontends and SDKs send, whichever format the body has.
@@ -71,19 +89,6 @@ func readChatHeaders(header http.Header, request *chat.Request) error {
 	return nil
 }
 
-// ChatHeaders is a chat.Sink that sets a response's headers. It is all that a reply needs if it is not streamed.
-type ChatHeaders http.Header
-
-// OmittedImages implements chat.Sink.
-func (h ChatHeaders) OmittedImages(count int) {
-	http.Header(h).Set("X-Turnpike-Omitted-Images", strconv.Itoa(count))
-}
-
-// Started implements chat.Sink.
-func (h ChatHeaders) Started(started turn.Turn) {
-	http.Header(h).Set("X-Request-Id", string(started.ID))
-}
-
 // statusOfClass holds the status of a failed turn, where that is not 502. ClassAuth gets a 502 on purpose: it is the
 // CLI's login that failed, and a 401 would blame the caller's own token.
 var statusOfClass = map[turn.Class]int{
@@ -107,6 +112,6 @@ func unanswered(ended turn.Turn) *Problem {
 		p.retryAt = failure.RetryAt
 	}
 	p.Turn = ended.ID
-	p.final = p.final || chat.MayHaveActed(ended)
+	p.final = p.final || ended.MayHaveActed()
 	return p
 }

@@ -32,6 +32,8 @@ type Exchange struct {
 	Writer http.ResponseWriter
 	// Account is the caller's, once its token has been checked.
 	Account string
+	// ErrorShape, if set, returns the status and the body of an error in place of the usual ones.
+	ErrorShape func(*Problem) (status int, body any)
 
 	control *http.ResponseController
 	// ended is done once the handler has returned or the caller has gone.

@@ -70,5 +70,9 @@ func (x *Exchange) Fail(p *Problem) {
 		seconds := max(1, math.Ceil(time.Until(p.retryAt).Seconds()))
 		header.Set("Retry-After", strconv.Itoa(int(seconds)))
 	}
-	_ = x.Reply(p.Status, ProblemBody{p}, nil) // A struct of strings always encodes.
+	status, body := p.Status, any(ProblemBody{p})
+	if x.ErrorShape != nil {
+		status, body = x.ErrorShape(p)
+	}
+	_ = x.Reply(status, body, nil) // A struct of strings always encodes.
 }

@@ -1,25 +1,41 @@
 package openai
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/turnpike/turnpike/internal/chat"
+	"github.com/turnpike/turnpike/internal/httpapi/httpio"
 	"github.com/turnpike/turnpike/turn"
 )
 
 type message struct {
-	Role      string  `json:"role"`
-	Content   content `json:"content"`
-	ToolCalls []struct {
-		Function struct {
-			Name      string `json:"name"`
-			Arguments string `json:"arguments"`
-		} `json:"function"`
-	} `json:"tool_calls"`
+	Role       string     `json:"role"`
+	Name       string     `json:"name"`
+	Content    content    `json:"content"`
+	Refusal    string     `json:"refusal"`
+	ToolCalls  []toolCall `json:"tool_calls"`
+	ToolCallID string     `json:"tool_call_id"`
+	// FunctionCall is the form of a call that tool_calls replaced.
+	FunctionCall *calledFunction `json:"function_call"`
+
+	Reasoning httpio.Unneeded `json:"reasoning_content"`
+	Parsed    httpio.Unneeded `json:"parsed"`
+}
+
+// toolCall is a call in a request, in a whole answer, or in a chunk, where it has an Index.
+type toolCall struct {
+	Index    *int           `json:"index,omitempty"`
+	ID       string         `json:"id"`
+	Type     string         `json:"type"`
+	Function calledFunction `json:"function"`
+}
+
+type calledFunction struct {
+	Name      string          `json:"name"`
+	Arguments string          `json:"arguments"`
+	Parsed    httpio.Unneeded `json:"parsed_arguments,omitzero"`
 }
 
 // content is a message's parts. A plain string is one text part.
@@ -30,66 +46,108 @@ type contentPart struct {
 	Text     string `json:"text"`
 	Refusal  string `json:"refusal"`
 	ImageURL struct {
-		URL string `json:"url"`
+		URL    string `json:"url"`
+		Detail string `json:"detail"`
 	} `json:"image_url"`
+	File File `json:"file"`
+}
+
+// File is a document in either of OpenAI's APIs.
+type File struct {
+	Filename string `json:"filename"`
+	FileData string `json:"file_data"`
+	FileID   string `json:"file_id"`
+	FileURL  string `json:"file_url"`
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (c *content) UnmarshalJSON(data []byte) error {
-	switch data[0] {
-	case '[', 'n':
-		return json.Unmarshal(data, (*[]contentPart)(c))
-	case '"':
-		*c = content{{Type: "text"}}
-		// Most text has no escapes, and a chat is sent whole with every request, so this spares a second decoding.
-		if bytes.IndexByte(data, '\\') < 0 {
-			(*c)[0].Text = string(data[1 : len(data)-1])
-			return nil
+	return httpio.DecodeList(data, c, "a message's content", func(text string) contentPart {
+		return contentPart{Type: "text", Text: text}
+	})
+}
+
+// The errors from here on complete a sentence that starts with the message's place in the request.
+
+// AddTo attaches the file to a message.
+func (f File) AddTo(to *chat.Message) error {
+	if f.FileID != "" || f.FileURL != "" || f.FileData == "" {
+		return errors.New(
+			"has a file without file_data; Turnpike keeps no uploads and fetches nothing, so file_id and file_url fail")
+	}
+	to.Files = append(to.Files, chat.File{Name: f.Filename, Data: f.FileData})
+	return nil
+}
+
+// AddImage attaches an image to a message.
+func AddImage(to *chat.Message, url string) error {
+	if !strings.HasPrefix(url, "data:") {
+		return fmt.Errorf(
+			"has a remote image_url, and Turnpike fetches nothing; send the image as a %s", chat.DataURLForm)
+	}
+	to.Images = append(to.Images, url)
+	return nil
+}
+
+// toChat returns the message in the form that all wire formats share.
+func (m message) toChat(ignored *httpio.Ignored) (chat.Message, error) {
+	flat, err := m.Content.toChat(ignored)
+	if err != nil {
+		return flat, err
+	}
+	for _, given := range m.ToolCalls {
+		call, err := chat.NewCall(given.ID, given.Function.Name, given.Function.Arguments)
+		if err != nil {
+			return flat, err
 		}
-		return json.Unmarshal(data, &(*c)[0].Text)
+		flat.Calls = append(flat.Calls, call)
+	}
+	flat.Text += m.Refusal
+	// The older form of calls and results has no ids to pair them by, so they become text.
+	if called := m.FunctionCall; called != nil {
+		flat.Text += fmt.Sprintf("\n(tool call: %s %s)", called.Name, called.Arguments)
+	}
+	switch m.Role {
+	case "function":
+		flat.Text = "(tool result: " + flat.Text + ")"
+		return flat.As("user")
+	case "tool":
+		return flat.AsResult(m.ToolCallID, false)
 	default:
-		return errors.New("a message's content must be a string or an array of parts")
+		ignored.Add("messages.name", m.Name != "")
+		return flat.As(m.Role)
 	}
 }
 
-// toChat returns the message in the form that all wire formats share. Tool calls and results become text, since they
-// were another model's. An error completes a sentence that starts with the message's place in the request.
-func (m message) toChat() (flat chat.Message, err error) {
+func (c content) toChat(ignored *httpio.Ignored) (flat chat.Message, err error) {
 	texts := make([]string, 0, 1)
-	for _, part := range m.Content {
+	for _, part := range c {
 		switch part.Type {
 		case "text":
 			texts = append(texts, part.Text)
 		case "refusal":
 			texts = append(texts, part.Refusal)
 		case "image_url":
-			if !strings.HasPrefix(part.ImageURL.URL, "data:") {
-				return flat, fmt.Errorf(
-					"has a remote image_url, and Turnpike fetches nothing; send the image as a %s", chat.DataURLForm)
-			}
-			flat.Images = append(flat.Images, part.ImageURL.URL)
+			detail := part.ImageURL.Detail
+			ignored.Add("messages.content.image_url.detail", detail != "" && detail != "auto")
+			err = AddImage(&flat, part.ImageURL.URL)
+		case "file":
+			err = part.File.AddTo(&flat)
 		default:
-			return flat, fmt.Errorf("has a part of type %.40q; only text and image_url can reach a CLI", part.Type)
+			err = fmt.Errorf("has a part of type %.40q; only text, image_url and file can reach a model", part.Type)
 		}
-	}
-	for _, call := range m.ToolCalls {
-		texts = append(texts, fmt.Sprintf("(tool call: %s %s)", call.Function.Name, call.Function.Arguments))
+		if err != nil {
+			return flat, err
+		}
 	}
 	flat.Text = strings.Join(texts, "\n")
-
-	switch m.Role {
-	case "system", "developer":
-		flat.Role = chat.System
-		if len(flat.Images) > 0 {
-			return flat, fmt.Errorf("is a %s message with an image; put the image in a user message", m.Role)
-		}
-	case "user", "assistant":
-		flat.Role = turn.Role(m.Role)
-	case "tool", "function":
-		flat.Role = turn.User
-		flat.Text = "(tool result: " + flat.Text + ")"
-	default:
-		return flat, fmt.Errorf("has the role %.40q; use system, developer, user, assistant or tool", m.Role)
-	}
 	return flat, nil
+}
+
+func newToolCalls(calls []turn.ToolCall) (written []toolCall) {
+	for _, call := range calls {
+		function := calledFunction{Name: call.Name, Arguments: string(call.Arguments)}
+		written = append(written, toolCall{ID: call.ID, Type: "function", Function: function})
+	}
+	return written
 }

@@ -1,48 +1,29 @@
 package openai
 
-import (
-	"net/http"
-	"slices"
-
-	"github.com/turnpike/turnpike/internal/httpapi/httpio"
-	"github.com/turnpike/turnpike/turn"
-)
-
-type modelList struct {
-	Object string        `json:"object"`
-	Data   []listedModel `json:"data"`
+// Models is a list of models.
+type Models struct {
+	Object string  `json:"object"`
+	Data   []Model `json:"data"`
 }
 
-type listedModel struct {
+// Model is an item of Models.
+type Model struct {
 	ID      string `json:"id"`
 	Object  string `json:"object"`
 	Created int64  `json:"created"`
 	OwnedBy string `json:"owned_by"`
 }
 
-func newListedModel(name string) listedModel {
-	return listedModel{ID: name, Object: "model", OwnedBy: "turnpike"}
+// NewModel describes the model with this name.
+func NewModel(name string) Model {
+	return Model{ID: name, Object: "model", OwnedBy: "turnpike"}
 }
 
-// Models serves GET /v1/models.
-func (a API) Models(x *httpio.Exchange) error {
-	names, err := a.Chat.ModelNames(x.Request.Context(), x.Account)
-	list := modelList{Object: "list", Data: []listedModel{}}
+// ModelList returns the body of GET /v1/models.
+func ModelList(names []string) Models {
+	list := Models{Object: "list", Data: []Model{}}
 	for _, name := range names {
-		list.Data = append(list.Data, newListedModel(name))
+		list.Data = append(list.Data, NewModel(name))
 	}
-	return x.Reply(http.StatusOK, list, err)
-}
-
-// Model serves GET /v1/models/{id}.
-func (a API) Model(x *httpio.Exchange) error {
-	names, err := a.Chat.ModelNames(x.Request.Context(), x.Account)
-	if err != nil {
-		return err
-	}
-	name := x.Request.PathValue("id")
-	if !slices.Contains(names, name) {
-		return turn.Refuse(turn.CodeUnknownModel, "%.200q is not among the models that GET /v1/models lists", name)
-	}
-	return x.Reply(http.StatusOK, newListedModel(name), nil)
+	return list
 }

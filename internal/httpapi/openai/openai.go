@@ -16,39 +16,36 @@ type API struct {
 
 // Complete serves POST /v1/chat/completions.
 func (a API) Complete(x *httpio.Exchange) error {
-	body, err := x.Body(a.Chat.Limits.RequestBytes())
-	if err != nil {
-		return err
-	}
 	defer x.ReleaseBody()
-	if err := x.CoverArrays(body); err != nil {
-		return err
-	}
-	given, err := parseRequest(body)
+	body, err := x.ChatBody(a.Chat)
 	if err != nil {
 		return err
 	}
-	request, err := given.toChat()
+	given, err := parse(body)
 	if err != nil {
 		return err
 	}
-	if given.Stream {
-		reply := newStreamedReply(x, given.StreamOptions.IncludeUsage)
-		ended, err := x.RunChat(a.Chat, request, reply)
+	headers := x.ChatHeaders(given.ignored)
+	if given.stream {
+		reply := &streamedReply{
+			ChatHeaders: headers, stream: httpio.NewEventStream(x), includeUsage: given.includeUsage,
+		}
+		ended, err := x.RunChat(a.Chat, given.request, reply)
 		if err != nil {
 			return reply.abort(err)
 		}
 		reply.finish(ended)
 		return nil
 	}
-	ended, err := x.RunChat(a.Chat, request, httpio.ChatHeaders(x.Writer.Header()))
+	ended, err := x.RunChat(a.Chat, given.request, headers)
 	if err != nil {
 		return err
 	}
+	headers.NameIgnored(ended)
 	return x.Reply(http.StatusOK, wholeCompletion(ended), nil)
 }
 
 // Bodies returns an empty value of each JSON body, by its schema's name in openapi.yaml, which a test compares them to.
 func Bodies() map[string]any {
-	return map[string]any{"ChatRequest": request{}, "Completion": completion{}, "ModelList": modelList{}}
+	return map[string]any{"ChatRequest": request{}, "Completion": completion{}, "ModelList": Models{}}
 }

@@ -24,14 +24,17 @@ type choice struct {
 }
 
 type answer struct {
-	Role    turn.Role `json:"role"`
-	Content string    `json:"content"`
+	Role turn.Role `json:"role"`
+	// Content is null if the answer is only calls.
+	Content   *string    `json:"content"`
+	ToolCalls []toolCall `json:"tool_calls,omitempty"`
 }
 
 type delta struct {
-	Role      turn.Role `json:"role,omitempty"`
-	Content   string    `json:"content,omitempty"`
-	Reasoning string    `json:"reasoning_content,omitempty"`
+	Role      turn.Role  `json:"role,omitempty"`
+	Content   string     `json:"content,omitempty"`
+	Reasoning string     `json:"reasoning_content,omitempty"`
+	ToolCalls []toolCall `json:"tool_calls,omitempty"`
 }
 
 type usage struct {
@@ -43,7 +46,16 @@ type usage struct {
 	} `json:"prompt_tokens_details"`
 }
 
-const finishStop = "stop"
+func finishReason(ended turn.Turn) *string {
+	switch {
+	case len(ended.ToolCalls) > 0:
+		return new("tool_calls")
+	case ended.StopReason == turn.StopLength:
+		return new("length")
+	default:
+		return new("stop")
+	}
+}
 
 func newCompletion(object string, of turn.Turn) completion {
 	return completion{ID: "chatcmpl-" + string(of.ID), Object: object, Created: time.Now().Unix(), Model: of.Model}
@@ -60,8 +72,11 @@ func newUsage(counted turn.Usage) *usage {
 // wholeCompletion is the reply to a request that is not streamed.
 func wholeCompletion(ended turn.Turn) completion {
 	whole := newCompletion("chat.completion", ended)
-	said := &answer{Role: turn.Assistant, Content: ended.Text}
-	whole.Choices = []choice{{Message: said, FinishReason: new(finishStop)}}
+	said := &answer{Role: turn.Assistant, ToolCalls: newToolCalls(ended.ToolCalls)}
+	if ended.Text != "" || len(ended.ToolCalls) == 0 {
+		said.Content = &ended.Text
+	}
+	whole.Choices = []choice{{Message: said, FinishReason: finishReason(ended)}}
 	whole.Usage = newUsage(ended.Usage)
 	return whole
 }

@@ -1,14 +1,16 @@
 package openai
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
 	"github.com/turnpike/turnpike/internal/chat"
+	"github.com/turnpike/turnpike/internal/httpapi/httpio"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// request holds the fields of OpenAI's request that we act on or must refuse. All others are ignored.
+// request holds the fields of OpenAI's request that we act on or must refuse. All others are named as ignored.
 type request struct {
 	Model         string    `json:"model"`
 	Messages      []message `json:"messages"`
@@ -16,103 +18,103 @@ type request struct {
 	StreamOptions struct {
 		IncludeUsage bool `json:"include_usage"`
 	} `json:"stream_options"`
-	ReasoningEffort  string `json:"reasoning_effort"`
-	User             string `json:"user"`
-	SafetyIdentifier string `json:"safety_identifier"`
-	ServiceTier      string `json:"service_tier"`
+	ReasoningEffort string `json:"reasoning_effort"`
+	Caller
+	Functions
+	ResponseFormat      Format    `json:"response_format"`
+	Stop                stopTexts `json:"stop"`
+	MaxTokens           *int      `json:"max_tokens"`
+	MaxCompletionTokens *int      `json:"max_completion_tokens"`
 
-	N              int        `json:"n"`
-	ToolChoice     toolChoice `json:"tool_choice"`
-	FunctionCall   toolChoice `json:"function_call"`
-	Logprobs       bool       `json:"logprobs"`
-	Modalities     []string   `json:"modalities"`
-	ResponseFormat struct {
-		Type string `json:"type"`
-	} `json:"response_format"`
+	Temperature      *float64 `json:"temperature"`
+	TopP             *float64 `json:"top_p"`
+	TopK             *int     `json:"top_k"`
+	Seed             *int64   `json:"seed"`
+	FrequencyPenalty *float64 `json:"frequency_penalty"`
+	PresencePenalty  *float64 `json:"presence_penalty"`
+
+	N                int              `json:"n"`
+	FunctionCall     json.RawMessage  `json:"function_call"`
+	Logprobs         bool             `json:"logprobs"`
+	Modalities       []string         `json:"modalities"`
+	WebSearchOptions *httpio.Unneeded `json:"web_search_options"`
 }
 
-// toolChoice says whether the model is bound to call one of the caller's tools.
-type toolChoice struct{ forced bool }
+var optionNames = map[turn.Option]string{
+	turn.OptionThink: "reasoning_effort", turn.OptionTopP: "top_p", turn.OptionTopK: "top_k",
+	turn.OptionFrequencyPenalty: "frequency_penalty", turn.OptionPresencePenalty: "presence_penalty",
+	turn.OptionParallelToolCalls: "parallel_tool_calls",
+}
+
+type stopTexts []string
 
 // UnmarshalJSON implements json.Unmarshaler.
-func (t *toolChoice) UnmarshalJSON(data []byte) error {
-	var choice struct {
-		AllowedTools struct{ Mode string } `json:"allowed_tools"`
-	}
-	if data[0] == '{' {
-		err := json.Unmarshal(data, &choice)
-		t.forced = choice.AllowedTools.Mode != "auto"
-		return err
-	}
-	var mode string
-	err := json.Unmarshal(data, &mode)
-	t.forced = mode != "" && mode != "auto" && mode != "none"
-	return err
+func (s *stopTexts) UnmarshalJSON(data []byte) error {
+	return httpio.DecodeList(data, s, "stop", func(text string) string { return text })
 }
 
-// parseRequest decodes a body, and refuses what no turn can do.
-func parseRequest(body []byte) (request, error) {
-	var parsed request
-	if err := turn.RefuseJSON(json.Unmarshal(body, &parsed)); err != nil {
-		return request{}, err
-	}
-	reason := parsed.unsupported()
-	if reason != "" {
-		return request{}, turn.Refuse(turn.CodeInvalid, "%s", reason)
-	}
-	return parsed, nil
+// parsed is a request in the form that all wire formats share, with what its reply has to know.
+type parsed struct {
+	request              chat.Request
+	ignored              httpio.Ignored
+	stream, includeUsage bool
 }
 
-// unsupported returns why the request cannot be honoured, or "" if it can.
-func (r request) unsupported() string {
-	switch {
-	case r.N > 1 || r.N < 0:
-		return "n must be 1, since a turn has one answer; send one request for each"
-	case r.ToolChoice.forced:
-		return `tool_choice cannot force a call, since the models never call the caller's tools; use "auto" or "none"`
-	case r.FunctionCall.forced:
-		return `function_call cannot force a call, since the models never call the caller's functions; ` +
-			`use "auto" or "none"`
-	case r.ResponseFormat.Type != "" && r.ResponseFormat.Type != "text":
-		return `response_format must be "text", since a CLI cannot be held to a format; ask for JSON in the prompt`
-	case r.Logprobs:
-		return "logprobs are not available from a CLI; leave the field out"
-	case slices.ContainsFunc(r.Modalities, func(modality string) bool { return modality != "text" }):
-		return `modalities may hold only "text"`
-	default:
-		return ""
+// parse decodes a body, and refuses what no turn can do.
+func parse(body []byte) (result parsed, _ error) {
+	given, unread, err := httpio.Decode[request](body)
+	if err != nil {
+		return result, err
 	}
-}
-
-// toChat returns the request in the form that all wire formats share.
-func (r request) toChat() (chat.Request, error) {
-	messages := make([]chat.Message, len(r.Messages))
-	for index, given := range r.Messages {
-		var err error
-		if messages[index], err = given.toChat(); err != nil {
-			return chat.Request{}, turn.Refuse(turn.CodeInvalid, "messages[%d] %v", index, err)
+	if err := given.checkSupported(); err != nil {
+		return result, err
+	}
+	result = parsed{
+		request: chat.Request{Model: given.Model, Messages: make([]chat.Message, len(given.Messages))},
+		ignored: httpio.Ignored{Fields: unread, Names: optionNames},
+		stream:  given.Stream, includeUsage: given.StreamOptions.IncludeUsage,
+	}
+	for index, next := range given.Messages {
+		if result.request.Messages[index], err = next.toChat(&result.ignored); err != nil {
+			return result, invalid("messages[%d] %v", index, err)
 		}
 	}
-	dialogue, err := chat.NewDialogue(messages)
-	if err != nil {
-		return chat.Request{}, err
+	if result.request.Think, err = ParseEffort("reasoning_effort", given.ReasoningEffort); err != nil {
+		return result, err
 	}
-	think, err := r.think()
-	if err != nil {
-		return chat.Request{}, err
-	}
-	scope := chat.Scope{User: r.User, SafetyID: r.SafetyIdentifier}
-	batch := r.ServiceTier == "flex"
-	return chat.Request{Dialogue: dialogue, Scope: scope, Model: r.Model, Think: think, Batch: batch}, nil
+	given.Caller.AddTo(&result.request, &result.ignored)
+	result.request.Options, err = given.options(&result.ignored)
+	return result, err
 }
 
-func (r request) think() (turn.Think, error) {
-	if r.ReasoningEffort == "none" {
-		return turn.ThinkOff, nil
+func (r request) checkSupported() error {
+	switch {
+	case r.N > 1 || r.N < 0:
+		return invalid("n must be 1, since a turn has one answer; send one request for each")
+	case !slices.Contains([]string{"", "null", `"auto"`, `"none"`}, string(r.FunctionCall)):
+		return invalid("function_call cannot force a call; use tools and tool_choice, which replaced it")
+	case r.Logprobs:
+		return invalid("logprobs are not available from a CLI; leave the field out")
+	case slices.ContainsFunc(r.Modalities, func(modality string) bool { return modality != "text" }):
+		return invalid(`modalities may hold only "text"`)
+	case r.WebSearchOptions != nil:
+		return invalid("web_search_options asks for a hosted tool that Turnpike lacks; offer a function of your own")
+	default:
+		return nil
 	}
-	level, err := turn.ParseThink(r.ReasoningEffort)
-	if err != nil {
-		return "", turn.Refuse(turn.CodeInvalid, "reasoning_effort: %v", err)
+}
+
+func (r request) options(ignored *httpio.Ignored) (options chat.Options, err error) {
+	options.Stop = slices.DeleteFunc(r.Stop, func(text string) bool { return text == "" })
+	options.Sampling = turn.Sampling{
+		Temperature: r.Temperature, TopP: r.TopP, TopK: r.TopK, Seed: r.Seed,
+		FrequencyPenalty: r.FrequencyPenalty, PresencePenalty: r.PresencePenalty,
 	}
-	return level, nil
+	ignored.Add("function_call", string(r.FunctionCall) == `"auto"`)
+	options.Schema, err = r.ResponseFormat.ToSchema("response_format")
+	err = cmp.Or(err,
+		options.LimitTokens("max_tokens", r.MaxTokens),
+		options.LimitTokens("max_completion_tokens", r.MaxCompletionTokens),
+		r.Functions.AddTo(&options, ignored))
+	return options, err
 }

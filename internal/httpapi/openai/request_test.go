@@ -2,9 +2,9 @@ package openai
 
 import (
 	"testing"
-	"unicode/utf8"
 
 	"github.com/turnpike/turnpike/internal/chat"
+	"github.com/turnpike/turnpike/internal/httpapi/formattest"
 	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -23,36 +23,55 @@ func TestEverySpellingOfAMessageGetsTheSharedForm(t *testing.T) {
 			chat.Message{Role: turn.User, Text: "Look", Images: []string{"data:image/png;base64,b2xk"}},
 		},
 		{
-			`{"role":"assistant","content":null,"tool_calls":[{"function":{"name":"zoom","arguments":"{}"}}]}`,
-			chat.Message{Role: turn.Assistant, Text: "(tool call: zoom {})"},
+			`{"role":"user","content":[{"type":"file","file":{"filename":"a.txt","file_data":"aGk="}}]}`,
+			chat.Message{Role: turn.User, Files: []chat.File{{Name: "a.txt", Data: "aGk="}}},
 		},
-		{`{"role":"tool","content":"a cat"}`, chat.Message{Role: turn.User, Text: "(tool result: a cat)"}},
+		{
+			`{"role":"assistant","content":null,"refusal":null,"parsed":{"a":1},` +
+				`"tool_calls":[{"id":"1","function":{"name":"zoom","arguments":"","parsed_arguments":{"a":1}}}]}`,
+			chat.Message{
+				Role: turn.Assistant, Calls: []turn.ToolCall{{ID: "1", Name: "zoom", Arguments: []byte("{}")}},
+			},
+		},
+		{
+			`{"role":"tool","tool_call_id":"1","name":"zoom","content":"a cat"}`,
+			chat.Message{Role: turn.User, Results: []turn.ToolResult{{ID: "1", Content: "a cat"}}},
+		},
+		{`{"role":"function","content":"a cat"}`, chat.Message{Role: turn.User, Text: "(tool result: a cat)"}},
 	} {
-		parsed, err := parseRequest([]byte(`{"messages":[` + test.given + `]}`))
+		got, err := parse([]byte(`{"messages":[` + test.given + `]}`))
 		check.Must(t, err)
-		got, err := parsed.Messages[0].toChat()
-		check.Must(t, err)
-		check.Equal(t, got, test.want)
+		check.Equal(t, got.request.Messages[0], test.want)
+		check.Equal(t, got.ignored.Fields, nil)
 	}
+}
+
+func TestOptionsAreHonouredOrNamed(t *testing.T) {
+	t.Parallel()
+	got, err := parse([]byte(`{"messages":[{"role":"user","name":"ann","content":"hi","mood":"good"}],
+		"tools":[{"type":"function","function":{"name":"a"}},{"type":"function","function":{"name":"b","strict":true}}],
+		"tool_choice":{"type":"allowed_tools","allowed_tools":{"mode":"required","tools":[{"function":{"name":"b"}}]}},
+		"parallel_tool_calls":false,"stop":"END","max_tokens":9,"max_completion_tokens":7,"Temperature":0,
+		"response_format":{"type":"json_object"},"logit_bias":{"1":2},"metadata":{},"audio":null,"a,\r\nb":1}`))
+	check.Must(t, err)
+	check.Equal(t, got.request.Options, chat.Options{
+		Tools: []turn.Function{{Name: "b"}}, ToolChoice: turn.ToolChoice{Mode: turn.ChoiceRequired},
+		Schema: []byte(chat.AnyObject), Stop: []string{"END"}, MaxTokens: 7,
+		Sampling: turn.Sampling{Temperature: new(0.0), ParallelToolCalls: new(false)},
+	})
+	check.Equal(t, got.ignored.Fields,
+		[]string{"messages.mood", "logit_bias", "a???b", "messages.name", "tools.function.strict"})
 }
 
 func FuzzRequest(f *testing.F) {
 	f.Add(`{"messages":[{"role":"user","content":"h\u00e9"}],"tool_choice":{"allowed_tools":{"mode":"auto"}}}`)
 	f.Add(`{"messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:,"}}]}]}`)
 	f.Add(`{"messages":[null,{"role":"tool","content":7}],"function_call":null}`)
+	f.Add(`{"messages":[{"role":"assistant","tool_calls":[{"id":"1","function":{"name":"f"}}]},` +
+		`{"role":"tool","tool_call_id":"1"}],"stop":["a"],"x":1,` +
+		`"response_format":{"type":"json_schema","json_schema":{"schema":{}}}}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		parsed, err := parseRequest([]byte(body))
-		if err == nil {
-			_, err = parsed.toChat()
-		}
-		if err != nil && turn.AsRefusal(err).Code != turn.CodeInvalid {
-			t.Errorf("%v is no refusal of bad input", err)
-		}
-		for _, given := range parsed.Messages {
-			converted, _ := given.toChat()
-			if utf8.ValidString(body) && !utf8.ValidString(converted.Text) {
-				t.Errorf("the text was broken: %q", converted.Text)
-			}
-		}
+		got, err := parse([]byte(body))
+		formattest.CheckParsed(t, body, got.request, got.ignored, err)
 	})
 }

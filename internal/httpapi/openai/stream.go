@@ -1,6 +1,8 @@
 package openai
 
 import (
+	"cmp"
+
 	"github.com/turnpike/turnpike/internal/chat"
 	"github.com/turnpike/turnpike/internal/httpapi/httpio"
 	"github.com/turnpike/turnpike/turn"
@@ -9,32 +11,29 @@ import (
 // streamedReply is a chat.StreamSink that writes completion chunks. It holds its status line back until the first text
 // or keep-alive, so that an early failure can still be an HTTP error.
 type streamedReply struct {
-	headers      httpio.ChatHeaders
+	httpio.ChatHeaders
 	stream       *httpio.EventStream
 	includeUsage bool
 	// common holds the fields that every chunk repeats.
 	common completion
 }
 
-func newStreamedReply(x *httpio.Exchange, includeUsage bool) *streamedReply {
-	return &streamedReply{
-		headers: httpio.ChatHeaders(x.Writer.Header()), stream: httpio.NewEventStream(x), includeUsage: includeUsage,
-	}
-}
-
 var _ chat.StreamSink = (*streamedReply)(nil)
 
-func (s *streamedReply) OmittedImages(count int) { s.headers.OmittedImages(count) }
-
 func (s *streamedReply) Started(started turn.Turn) {
-	s.headers.Started(started)
+	s.ChatHeaders.Started(started)
 	// A stream keeps the id that it began with, even if another turn takes over.
 	if !s.stream.Begun() {
 		s.common = newCompletion("chat.completion.chunk", started)
 	}
 }
 
-func (s *streamedReply) Model(name string) { s.common.Model = name }
+func (s *streamedReply) Attempt(running turn.Turn) {
+	s.NameIgnored(running)
+	s.common.Model = cmp.Or(running.Model, s.common.Model)
+}
+
+func (s *streamedReply) EventsLost() {}
 
 func (s *streamedReply) Text(text string) error { return s.send(delta{Content: text}) }
 
@@ -48,18 +47,24 @@ func (s *streamedReply) send(next delta) error {
 	return s.stream.Flush()
 }
 
-func (s *streamedReply) queue(next delta, finishReason *string) {
+func (s *streamedReply) queue(next delta, reason *string) {
 	if !s.stream.Begun() {
 		next.Role = turn.Assistant
 	}
 	chunk := s.common
-	chunk.Choices = []choice{{Delta: &next, FinishReason: finishReason}}
+	chunk.Choices = []choice{{Delta: &next, FinishReason: reason}}
 	s.stream.Data(chunk)
 }
 
 // finish ends the stream of a turn that succeeded.
 func (s *streamedReply) finish(ended turn.Turn) {
-	s.queue(delta{}, new(finishStop))
+	for index, call := range newToolCalls(ended.ToolCalls) {
+		call.Index = &index
+		if s.send(delta{ToolCalls: []toolCall{call}}) != nil {
+			return
+		}
+	}
+	s.queue(delta{}, finishReason(ended))
 	if s.includeUsage {
 		chunk := s.common
 		chunk.Choices = []choice{}

@@ -66,7 +66,7 @@ func (f *Fleet) StartDispatcher(changes ...Setting) (*Dispatcher, error) {
 func (d *Dispatcher) serveHTTP(p part) (stop func()) {
 	server := httptest.NewUnstartedServer(httpapi.New(httpapi.Options{
 		Service: d.Service, OperatorToken: OperatorToken, Limits: p.settings.Limits,
-		Metrics: d.Metrics, Log: p.log,
+		Origins: p.settings.HTTPOrigins, Metrics: d.Metrics, Log: p.log,
 	}))
 	requests, cancelRequests := context.WithCancelCause(context.Background())
 	server.Config.BaseContext = func(net.Listener) context.Context { return requests }

@@ -1,0 +1,119 @@
+package responses
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/turnpike/turnpike/internal/chat"
+	"github.com/turnpike/turnpike/internal/httpapi/httpio"
+	"github.com/turnpike/turnpike/internal/httpapi/openai"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// request holds the fields of OpenAI's request that we act on or must refuse. All others are named as ignored.
+type request struct {
+	Model              string            `json:"model"`
+	Input              input             `json:"input"`
+	Instructions       string            `json:"instructions"`
+	PreviousResponseID string            `json:"previous_response_id"`
+	Stream             bool              `json:"stream"`
+	Store              *bool             `json:"store"`
+	Background         bool              `json:"background"`
+	Metadata           map[string]string `json:"metadata"`
+	openai.Caller
+	openai.Functions
+	Text      textSettings `json:"text"`
+	Reasoning struct {
+		Effort  string `json:"effort"`
+		Summary string `json:"summary"`
+	} `json:"reasoning"`
+	MaxOutputTokens *int     `json:"max_output_tokens"`
+	Temperature     *float64 `json:"temperature"`
+	TopP            *float64 `json:"top_p"`
+	Truncation      string   `json:"truncation"`
+
+	Conversation *httpio.Unneeded `json:"conversation"`
+	Prompt       *httpio.Unneeded `json:"prompt"`
+}
+
+type textSettings struct {
+	Format openai.Format `json:"format"`
+}
+
+var optionNames = map[turn.Option]string{
+	turn.OptionThink: "reasoning.effort", turn.OptionTopP: "top_p", turn.OptionParallelToolCalls: "parallel_tool_calls",
+}
+
+// parsed is a request in the form that all wire formats share, with what its reply has to know.
+type parsed struct {
+	request chat.Request
+	ignored httpio.Ignored
+	// stored is the request's Store, or what that would have been.
+	stored                 chat.Stored
+	stream, showsReasoning bool
+}
+
+// parse decodes a body, and refuses what no turn can do.
+func parse(body []byte) (result parsed, _ error) {
+	given, unread, err := httpio.Decode[request](body)
+	if err != nil {
+		return result, err
+	}
+	if err := given.checkSupported(); err != nil {
+		return result, err
+	}
+	result = parsed{
+		request: chat.Request{Model: given.Model, Instructions: given.Instructions},
+		ignored: httpio.Ignored{Fields: unread, Names: optionNames},
+		stream:  given.Stream, showsReasoning: cmp.Or(given.Reasoning.Effort, given.Reasoning.Summary) != "",
+	}
+	if given.PreviousResponseID != "" {
+		result.request.Previous = cmp.Or(turnOf(given.PreviousResponseID), responsePrefix)
+	}
+	result.stored = chat.Stored{
+		Previous: result.request.Previous, Background: given.Background, InstructionBytes: len(given.Instructions),
+		Labels: given.Metadata, Format: given.Text.Format.Name,
+	}
+	if given.stores() {
+		result.request.Store = new(result.stored)
+	}
+	// Such a response cannot be looked up, but its turn is stored like any other.
+	result.ignored.Add("store", !given.stores())
+	result.ignored.Add("truncation", !slices.Contains([]string{"", "disabled"}, given.Truncation))
+	result.ignored.Add("reasoning.summary", !slices.Contains([]string{"", "auto"}, given.Reasoning.Summary))
+	given.Caller.AddTo(&result.request, &result.ignored)
+
+	result.request.Messages = make([]chat.Message, len(given.Input))
+	for index, next := range given.Input {
+		if result.request.Messages[index], err = next.toChat(&result.ignored); err != nil {
+			return result, invalid("input[%d] %v", index, err)
+		}
+	}
+	if result.request.Think, err = openai.ParseEffort("reasoning.effort", given.Reasoning.Effort); err != nil {
+		return result, err
+	}
+	options := &result.request.Options
+	options.Sampling = turn.Sampling{Temperature: given.Temperature, TopP: given.TopP}
+	options.Schema, err = given.Text.Format.ToSchema("text.format")
+	err = cmp.Or(err,
+		options.LimitTokens("max_output_tokens", given.MaxOutputTokens),
+		given.Functions.AddTo(options, &result.ignored))
+	return result, err
+}
+
+func (r request) stores() bool { return r.Store == nil || *r.Store }
+
+func (r request) checkSupported() error {
+	switch {
+	case r.Conversation != nil:
+		return invalid("conversation needs the Conversations API, which Turnpike lacks; use previous_response_id")
+	case r.Prompt != nil:
+		return invalid("prompt names a stored prompt, and Turnpike has none; send instructions")
+	case r.Background && !r.stores():
+		return invalid(`background cannot go with "store": false, since no one could read the answer`)
+	case len(r.Input) == 0:
+		return invalid("input is empty; give a string, or items that end with a user message or a call's output")
+	default:
+		return nil
+	}
+}
