@@ -40,9 +40,10 @@ func TestChatOnTheRealClaudeIsWarmFromItsSecondTurn(t *testing.T) {
 		t.Errorf("the model got %q with the effort %q", request.UserTexts, request.Effort)
 	}
 
-	chat.Fork(2).Say("edited words")
+	_, edited := chat.Fork(2).Say("edited words")
 	request = mock.Find("edited words")[0]
-	if !request.Mentions("first words") || request.Mentions("second words") {
+	forked := edited.Session.Resumed && edited.Session.Portable && edited.Conversation != second.Conversation
+	if !forked || request.Count("first words") != 1 || request.Mentions("second words") {
 		t.Errorf("after the edit the model got %q", request.UserTexts)
 	}
 }

@@ -87,6 +87,8 @@ type Session struct {
 	Resumed bool   `json:"resumed"`
 	// Warm says that the session's process was still running from the turn before.
 	Warm bool `json:"warm,omitempty"`
+	// Portable says that the session is stored up to this turn, so that another host or a fork can resume it.
+	Portable bool `json:"portable,omitempty"`
 	// Reason says why an earlier session of the conversation was not resumed.
 	Reason SessionReason `json:"reason,omitempty"`
 }

@@ -68,6 +68,9 @@ func TestChatFollowsItsMessages(t *testing.T) {
 	// A chat that is too long for a prelude stays whole on another model, and on one without sessions.
 	reworded.Say("six")
 	f.Stub.WantResumed("six")
+	// The stub's session stays on its host, so a fork of it would get only a prelude.
+	reworded.Fork(len(reworded.Params.Messages) - 2).Say("sechs")
+	f.Stub.WantNewSession("sechs", "opening "+strings.Repeat("long ", 20_000)+"ending", "echo: five")
 	reworded.Params.Model = "forgetful-cli/m"
 	for _, line := range []string{"seven", "eight"} {
 		reworded.Say(line)

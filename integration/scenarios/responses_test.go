@@ -49,7 +49,8 @@ func TestAResponseGoesOnFromAnyEarlierOne(t *testing.T) {
 	}
 
 	branch := send("stub-cli/m", following(first), userSays("deux"))
-	check.Equal(t, requestOf(api, branch.turn).Fork, first.turn)
+	f.Stub.WantNewSession("deux", "A square.", "echo: one")
+	check.Equal(t, len(f.Stub.Started("deux", 1).Images), 1)
 
 	// Another model has no session, so the whole chain is read back for it, with its image where it was.
 	called := send(apiModel, following(branch)+","+responses.tools, userSays("trois"+mockapi.Call("weather", "{}")))
@@ -71,6 +72,14 @@ func TestAResponseGoesOnFromAnyEarlierOne(t *testing.T) {
 	reference := `{"type":"item_reference","id":` + plain.Get("output.0.id").Raw + `}`
 	send("stub-cli/m", "", userSays("alpha"), reference, userSays("beta"))
 	f.Stub.WantResumed("beta")
+	check.Equal(t, requestOf(api, send("stub-cli/m", following(plain), userSays("bis")).turn).Fork, plain.turn)
+
+	// A chat whose conversation is gone cannot be forked, and starts anew from its messages.
+	erased := api.Call("DELETE /v1/conversations/"+api.Get(plain.turn).Conversation, nil).Turn(http.StatusAccepted)
+	api.Wait(erased.ID)
+	send("stub-cli/m", "", userSays("alpha"), assistantSays("echo: alpha"), userSays("ter"))
+	f.Stub.WantNewSession("ter", "echo: alpha")
+	plain = send("stub-cli/m", "", userSays("alpha"))
 
 	// A chat may change from naming its last response to sending all its messages.
 	send("stub-cli/m", following(send("stub-cli/m", "", userSays("un"))), userSays("dos"))

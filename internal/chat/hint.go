@@ -21,6 +21,8 @@ type hint struct {
 	// Session says that Model, which the caller asked for, has a session that holds the whole chat.
 	Session bool   `json:"session,omitempty"`
 	Model   string `json:"model,omitempty"`
+	// Portable says that a fork gets that session too.
+	Portable bool `json:"portable,omitempty"`
 	// At is when the conversation's last answer was asked for. The reset policies count from it.
 	At time.Time `json:"at,omitzero"`
 	// Unfinished says that the digest's messages end with a turn that may have acted but gave no whole answer.
@@ -81,7 +83,7 @@ func (r *run) remember(ctx context.Context, ended turn.Turn, sent string) {
 	switch {
 	case ended.State == turn.Succeeded:
 		if ended.Session != nil && len(ended.Attempts) > 0 {
-			next.Session = keptSession(ended)
+			next.Session, next.Portable = keptSession(ended), ended.Session.Portable
 		}
 		next.Answer, next.Unfinished = ended.ID, false
 		r.setHint(ctx, r.chatDigest.after(answer), next)

@@ -91,11 +91,7 @@ func (r *run) start(ctx context.Context) (turn.Turn, *watch.Watcher, error) {
 		}
 	}
 	if forkAt != nil {
-		started, watcher, err := r.fork(ctx, forkAt.hint.Answer, unfinished)
-		if !refusedWith(err, turn.CodeConflict, turn.CodeNotFound, turn.CodeTooLarge, turn.CodeInvalid) {
-			r.extended, r.forked = forkAt, true
-			return started, watcher, err
-		}
+		return r.fork(ctx, *forkAt, unfinished)
 	}
 	return r.seed(ctx, unfinished)
 }
@@ -110,13 +106,28 @@ func (r *run) hintAt(ctx context.Context, point match) (hint, error) {
 	return found, err
 }
 
-func (r *run) fork(ctx context.Context, at turn.ID, unfinished []int) (turn.Turn, *watch.Watcher, error) {
+// fork falls back on a seed if the fork is refused, or would know less than the messages say.
+func (r *run) fork(ctx context.Context, at match, unfinished []int) (turn.Turn, *watch.Watcher, error) {
+	if !at.hint.Portable {
+		at.hint.Session = false
+		if err := r.recall(ctx); err != nil {
+			return turn.Turn{}, nil, err
+		}
+		if r.wouldBeCut(at.hint) {
+			return r.seed(ctx, unfinished)
+		}
+	}
 	request, err := r.dialogue.withWarnings(unfinished).extend(r.base)
 	if err != nil {
 		return turn.Turn{}, nil, err
 	}
-	request.Fork = at
-	return r.store(ctx, request)
+	request.Fork = at.hint.Answer
+	started, watcher, err := r.store(ctx, request)
+	if refusedWith(err, turn.CodeConflict, turn.CodeNotFound, turn.CodeTooLarge, turn.CodeInvalid) {
+		return r.seed(ctx, unfinished)
+	}
+	r.extended, r.forked = &at, true
+	return started, watcher, err
 }
 
 func (r *run) seed(ctx context.Context, unfinished []int) (turn.Turn, *watch.Watcher, error) {

@@ -39,6 +39,17 @@ func TestAChatStartsAnewRatherThanLoseSomething(t *testing.T) {
 	}
 }
 
+func TestNoResetComesBetweenACallAndItsResult(t *testing.T) {
+	t.Parallel()
+	resetting := &config.Config{}
+	resetting.Reset.Default.Idle = time.Hour
+	r := (&Service{Dispatcher: configured{config: resetting}}).newRun(Request{}, nil)
+	r.dialogue.fresh = []Message{{Role: turn.User, Results: []turn.ToolResult{{ID: "1"}}}}
+	if r.wouldBeCut(hint{Session: true, At: time.Now().Add(-2 * time.Hour)}) {
+		t.Error("the chat would start anew")
+	}
+}
+
 func TestManyUnansweredMessagesCostFewLookups(t *testing.T) {
 	t.Parallel()
 	dialogue := mustDialogue(t, slices.Repeat([]Message{user("hi")}, 1000)...)

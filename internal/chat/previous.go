@@ -81,6 +81,7 @@ func (p *previousTurn) hintFor(dialogue Dialogue, base turn.Request) hint {
 	return hint{
 		Turn: p.turn.ID, Answer: p.turn.ID, Conversation: p.turn.Conversation,
 		Session: keptSession(p.turn), Model: p.request.Model, At: p.turn.CreatedAt,
+		Portable: p.turn.Session != nil && p.turn.Session.Portable,
 	}
 }
 

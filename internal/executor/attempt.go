@@ -262,6 +262,7 @@ func (a *attempt) addToConversation(answer *lanes.Answer, run *pool.Run) {
 	if !a.provider.traits().TakesHistory {
 		answer.Session = &turn.Session{
 			ID: binding.SessionID, Resumed: a.session.resumes, Warm: run.Warm(), Reason: reason,
+			Portable: answer.Chunk != nil,
 		}
 	}
 }

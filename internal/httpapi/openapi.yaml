@@ -558,6 +558,7 @@ components:
         id: {type: string}
         resumed: {type: boolean}
         warm: {type: boolean, description: The CLI was still running from the turn before.}
+        portable: {type: boolean, description: The session is stored up to this turn. Another host or a fork can resume it.}
         reason:
           type: string
           description: Why an earlier session was not resumed.
