@@ -75,6 +75,7 @@ linters:
             - github.com/turnpike/turnpike/backends
             - github.com/turnpike/turnpike/internal/clip
             - github.com/turnpike/turnpike/internal/mcpsse
+            - github.com/turnpike/turnpike/internal/schema
           deny: *ours
         backends-know-no-nats:
           list-mode: lax

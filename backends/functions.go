@@ -3,6 +3,7 @@ package backends
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/turn"
@@ -15,6 +16,26 @@ const CallerName = "caller"
 type CallResult struct {
 	turn.ToolResult
 	Name string
+}
+
+// NotRun is the result of a call of a CLI's own tool that was still waiting when its run ended at the caller's calls.
+const NotRun = "This call was not run, because the turn ended at another call. Make it again if you still need it."
+
+// FindResult returns the result of the call with this id.
+func FindResult(results []CallResult, id string) (result turn.ToolResult, found bool) {
+	at := slices.IndexFunc(results, func(result CallResult) bool { return result.ID == id })
+	if at < 0 {
+		return result, false
+	}
+	return results[at].ToolResult, true
+}
+
+// ResultText returns a result's text for a format that has no mark for a failed call.
+func ResultText(result turn.ToolResult) string {
+	if result.IsError {
+		return "Error: " + result.Content
+	}
+	return result.Content
 }
 
 // AskForCall returns a prompt's text behind a request for the call that a forced choice demands. It is for a model that

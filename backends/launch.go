@@ -116,7 +116,8 @@ type Prompt struct {
 	// History is set only for a driver with Traits.TakesHistory. Each of its calls has a result in the next message or
 	// in Results, and each of its files is a PDF.
 	History []turn.Message
-	// Compact asks the CLI to compact its session, with Text as any instructions for that.
+	// Compact asks the CLI to compact its session, with Text as any instructions for that. The session then has no
+	// open calls.
 	Compact bool
 }
 

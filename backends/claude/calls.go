@@ -142,7 +142,7 @@ func (s *session) canAnswerHeld(prompt backends.Prompt) bool {
 	}
 	size := 0
 	for _, call := range s.held {
-		result, found := findResult(prompt.Results, call.id)
+		result, found := backends.FindResult(prompt.Results, call.id)
 		if !found || result.IsError && len(result.Content) > maxHeldErrorBytes {
 			return false
 		}
@@ -153,19 +153,11 @@ func (s *session) canAnswerHeld(prompt backends.Prompt) bool {
 
 func (s *session) answerHeld(ctx context.Context, results []backends.CallResult) error {
 	for _, call := range s.held {
-		result, _ := findResult(results, call.id)
+		result, _ := backends.FindResult(results, call.id)
 		if err := s.replyAsServer(ctx, call.asked, callResult(result)); err != nil {
 			return err
 		}
 	}
 	s.held = nil
 	return nil
-}
-
-func findResult(results []backends.CallResult, id string) (result turn.ToolResult, found bool) {
-	at := slices.IndexFunc(results, func(result backends.CallResult) bool { return result.ID == id })
-	if at < 0 {
-		return result, false
-	}
-	return results[at].ToolResult, true
 }

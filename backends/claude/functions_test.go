@@ -209,9 +209,8 @@ func TestCompactionAndOpenCalls(t *testing.T) {
 	open = r.Ask(prompt)
 	r.expectResults("first")
 
-	prompt = r.resultsFor(open, "second")
-	prompt.Compact = true
-	r.Ask(prompt).Answer(t)
+	r.Ask(r.resultsFor(open, "second")).Answer(t)
+	r.Ask(backends.Prompt{Compact: true}).Answer(t)
 	if !isSummary(r.LastRequest()) {
 		t.Errorf("/compact asked %q", r.LastRequest().Prompt())
 	}

@@ -53,9 +53,9 @@ func (b openBatch) resultBlocks(results []backends.CallResult) (blocks []object,
 		}
 	}
 	for _, id := range b.calls {
-		result, found := findResult(results, id)
+		result, found := backends.FindResult(results, id)
 		if !found {
-			result = turn.ToolResult{Content: "The call was not run.", IsError: true}
+			result = turn.ToolResult{Content: backends.NotRun, IsError: true}
 		}
 		blocks = append(blocks,
 			object{"type": "tool_result", "tool_use_id": id, "content": resultText(result), "is_error": result.IsError})

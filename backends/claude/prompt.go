@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/google/uuid"
-
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/claude/streamjson"
 	"github.com/turnpike/turnpike/turn"
@@ -17,8 +15,6 @@ type userLine struct {
 	streamjson.Entry
 	// Composed makes Claude treat slash commands and @files as plain text.
 	Composed bool `json:"client_composed"`
-	// Queries, if false, adds the message to the session without asking the model.
-	Queries *bool `json:"shouldQuery,omitempty"`
 }
 
 func userEntry[Content string | []object](id string, content Content) streamjson.Entry {
@@ -52,20 +48,7 @@ func resultText(result turn.ToolResult) string {
 	return result.Content
 }
 
-// sendCompact asks for a compaction. Any open calls get their results first, so that the summary covers them.
-func (r *run) sendCompact(ctx context.Context, results []object, instructions string) error {
-	if len(results) > 0 {
-		line := userLine{Entry: userEntry(uuid.NewString(), results), Composed: true, Queries: new(false)}
-		err := r.conn.pipe.Send(ctx, line)
-		for over := false; err == nil && !over; {
-			var said []byte
-			said, err = r.conn.read(ctx)
-			over = parseControl(said).Type == "result"
-		}
-		if err != nil {
-			return err
-		}
-	}
+func (r *run) sendCompact(ctx context.Context, instructions string) error {
 	command := strings.TrimSpace("/compact " + instructions)
 	return r.conn.pipe.Send(ctx, userLine{Entry: userEntry(r.output.PromptID, command)})
 }

@@ -93,14 +93,14 @@ func (r *run) send(ctx context.Context, prompt backends.Prompt) error {
 		ReadOnly: r.command.setup.ReadOnlyTools(streamjson.ToolName), TurnedOff: r.command.turnedOff,
 		Functions: r.command.functionNames(),
 	}
+	if prompt.Compact {
+		return r.sendCompact(ctx, prompt.Text)
+	}
 	results, err := r.command.open.resultBlocks(prompt.Results)
 	if err != nil {
 		return err
 	}
 	r.command.open = openBatch{}
-	if prompt.Compact {
-		return r.sendCompact(ctx, results, prompt.Text)
-	}
 	r.prompt = userEntry(r.output.PromptID, append(results, contentBlocks(prompt)...))
 	return r.conn.pipe.Send(ctx, userLine{Entry: r.prompt, Composed: true})
 }

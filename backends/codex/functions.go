@@ -92,14 +92,6 @@ func forCaller(calls []recordedCall, functions []turn.Function) (batch []turn.To
 	return batch
 }
 
-// resultText returns a result as the model reads it. OpenAI's API has no other way to mark an error.
-func resultText(result turn.ToolResult) string {
-	if result.IsError {
-		return "Error: " + result.Content
-	}
-	return result.Content
-}
-
 // lastExchange reads the session's file from the user's last message on. It also returns that message's record.
 func (s *session) lastExchange() (record rollout, message gjson.Result) {
 	data, _ := os.ReadFile(s.journal.Path) // Without a file there is no call to answer.
@@ -124,9 +116,9 @@ func (s *session) injectResults(ctx context.Context, record rollout, results []b
 	}
 	var items []table
 	for _, call := range record.openCalls() {
-		output := "This call did not run, because the turn ended at another call. Make it again if you still need it."
+		output := backends.NotRun
 		if result, given := unused[call.callerID]; given {
-			output = resultText(result)
+			output = backends.ResultText(result)
 			delete(unused, call.callerID)
 		} else if call.ran {
 			output = "This call ran, but its output was lost."

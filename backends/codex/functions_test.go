@@ -97,7 +97,7 @@ func TestOwnCallsBehindAFunctionWaitForItsResult(t *testing.T) {
 		prompt := resultsFor(t, rig.Say("cold"+batch), "sunny")
 		leave()
 		rig.Ask(prompt).Answer(t)
-		expectResults(t, rig.LastRequest(), "sunny", "", "", "did not run")
+		expectResults(t, rig.LastRequest(), "sunny", "", "", "was not run")
 	}
 	prompt := resultsFor(t, rig.Say("warm"+batch), "rainy")
 	if exists(made) {

@@ -70,7 +70,7 @@ func (r *run) take(call callerserver.Call) {
 		return
 	}
 	delete(r.results, callID(call))
-	call.Answer(turn.ToolResult{Content: resultText(result)})
+	call.Answer(turn.ToolResult{Content: backends.ResultText(result)})
 }
 
 // batchIsWhole reports whether the run can end at the call that is held. Codex has been silent for that long.

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/acp"
+	"github.com/turnpike/turnpike/internal/schema"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -94,9 +94,9 @@ func (p *pause) resultsInPlace(setup backends.Setup, prompt backends.Prompt) (re
 	results = map[string]string{}
 	for i, call := range p.rest {
 		function, isFunction := functionOf(setup, call.Name)
-		result, answered := resultFor(p.batch.idOf(call), prompt.Results)
+		result, answered := backends.FindResult(prompt.Results, p.batch.idOf(call))
 		// Gemini checks a call against its schema only when its turn comes, and would then ignore the result.
-		if !isFunction || !answered || result.IsError || i > 0 && !fits(argumentsOf(call, function), function) {
+		if !isFunction || !answered || result.IsError || i > 0 && !fits(call, function) {
 			return nil, false
 		}
 		results[call.ID] = result.Content
@@ -104,21 +104,8 @@ func (p *pause) resultsInPlace(setup backends.Setup, prompt backends.Prompt) (re
 	return results, len(results) == len(prompt.Results)
 }
 
-func resultFor(id string, results []backends.CallResult) (result backends.CallResult, found bool) {
-	at := slices.IndexFunc(results, func(result backends.CallResult) bool { return result.ID == id })
-	if at < 0 {
-		return result, false
-	}
-	return results[at], true
-}
-
-func fits(arguments json.RawMessage, function turn.Function) bool {
-	var schema jsonschema.Schema
-	if json.Unmarshal(function.Parameters, &schema) != nil {
-		return false
-	}
-	resolved, err := schema.Resolve(nil)
-	return err == nil && resolved.Validate(gjson.ParseBytes(arguments).Value()) == nil
+func fits(call recordedCall, function turn.Function) bool {
+	return schema.Validate(function.Parameters, string(argumentsOf(call, function))) == nil
 }
 
 // answerInPlace lets the paused prompt go on, and serves each result when Gemini calls for it.

@@ -140,3 +140,10 @@ func TestOnlyASchemaThatGeminiLeavesAloneGoesIntoItsSettings(t *testing.T) {
 		}
 	}
 }
+
+func TestSchemaThatRefersToItselfFitsNothing(t *testing.T) {
+	endless := turn.Function{Name: "f", Parameters: json.RawMessage(`{"type":"object","allOf":[{"$ref":"#"}]}`)}
+	if fits(recordedCall{Args: json.RawMessage(`{}`)}, endless) {
+		t.Error("the call fits")
+	}
+}

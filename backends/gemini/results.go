@@ -69,8 +69,8 @@ func (s *session) writeResults(results []backends.CallResult) error {
 func resultParts(batch batch, results []backends.CallResult) (parts []any, answered int) {
 	long := areLong(results)
 	for _, call := range batch.ToolCalls {
-		response := table{"error": "This call was not run. Make it again if it is still needed."}
-		result, found := resultFor(batch.idOf(call), results)
+		response := table{"error": backends.NotRun}
+		result, found := backends.FindResult(results, batch.idOf(call))
 		switch {
 		case found && result.IsError:
 			response = table{"error": result.Content}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"strconv"
 
+	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/hosted"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -92,8 +93,8 @@ func messagesOf(call *hosted.Call) (messages []message) {
 	}
 	for _, said := range call.Messages {
 		for _, result := range said.Results {
-			messages = append(messages,
-				message{Role: "tool", Content: hosted.ResultText(result), ToolName: result.Name, CallID: result.ID})
+			text := backends.ResultText(result.ToolResult)
+			messages = append(messages, message{Role: "tool", Content: text, ToolName: result.Name, CallID: result.ID})
 		}
 		if said.OnlyResults() {
 			continue

@@ -3,6 +3,7 @@ package openai
 import (
 	"encoding/json"
 
+	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/hosted"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -111,7 +112,7 @@ func chatMessages(call *hosted.Call) (messages []chatMessage) {
 	}
 	for _, said := range call.Messages {
 		for _, result := range said.Results {
-			add("tool", hosted.ResultText(result), result.ID)
+			add("tool", backends.ResultText(result.ToolResult), result.ID)
 		}
 		if said.OnlyResults() {
 			continue

@@ -1,6 +1,7 @@
 package openai
 
 import (
+	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/hosted"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -89,8 +90,8 @@ func newResponsesRequest(call *hosted.Call) responsesRequest {
 func inputItems(messages []hosted.Message) (items []inputItem) {
 	for _, said := range messages {
 		for _, result := range said.Results {
-			items = append(items,
-				inputItem{Type: "function_call_output", CallID: result.ID, Output: new(hosted.ResultText(result))})
+			output := backends.ResultText(result.ToolResult)
+			items = append(items, inputItem{Type: "function_call_output", CallID: result.ID, Output: &output})
 		}
 		if said.Text != "" || said.HasMedia() {
 			items = append(items, inputItem{Role: said.Role, Content: new(inputContent(said))})

@@ -44,6 +44,9 @@ func Validate(schema json.RawMessage, text string) (err error) {
 	if err != nil {
 		return fmt.Errorf("it is not JSON: %w", err)
 	}
+	if err := checkNumbers(value); err != nil {
+		return err
+	}
 	limit := newWorkLimit(len(text))
 	compiled, err := compile(schema, limit)
 	if err != nil {
@@ -62,8 +65,8 @@ func compile(schema json.RawMessage, limit *workLimit) (*jsonschema.Schema, erro
 	if count := countObjects(document); count > maxObjects {
 		return nil, fmt.Errorf("it has %d objects, and the limit is %d", count, maxObjects)
 	}
-	if number := findHugeNumber(document); number != "" {
-		return nil, fmt.Errorf("the number %.40s has too many digits, or too large an exponent", number)
+	if err := checkNumbers(document); err != nil {
+		return nil, err
 	}
 	compiled, err := compileAs(jsonschema.Draft2020, document, limit)
 	if err == nil {
@@ -118,9 +121,9 @@ func countObjects(value any) (count int) {
 	return count
 }
 
-// findHugeNumber returns a number of a document that is far beyond a float's range or precision, or "". The library
-// writes out all of its digits, which for 1e999999 takes many milliseconds.
-func findHugeNumber(value any) json.Number {
+// checkNumbers refuses a document with a number that is far beyond a float's range or precision. The library writes
+// out all of its digits, which for 1e999999 takes many milliseconds, and it panics on a larger one.
+func checkNumbers(value any) error {
 	const mostDigits, mostExponentDigits = 400, 3
 	var members []any
 	switch value := value.(type) {
@@ -131,15 +134,15 @@ func findHugeNumber(value any) json.Number {
 	case json.Number:
 		_, exponent, _ := strings.Cut(strings.ToLower(string(value)), "e")
 		if len(value) > mostDigits || len(strings.TrimLeft(exponent, "+-0")) > mostExponentDigits {
-			return value
+			return fmt.Errorf("the number %.40s has too many digits, or too large an exponent", value)
 		}
 	}
 	for _, member := range members {
-		if number := findHugeNumber(member); number != "" {
-			return number
+		if err := checkNumbers(member); err != nil {
+			return err
 		}
 	}
-	return ""
+	return nil
 }
 
 // describe turns the library's tree of errors into one line that names the first few faults.

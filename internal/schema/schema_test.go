@@ -49,6 +49,8 @@ func TestAnswersAreValidated(t *testing.T) {
 		{`{"items":[{"type":"string"},{"type":"number"}]}`, `["a","b"]`, "at '/1'"},
 		{tree, `{"children":[{"children":[7]}]}`, "at '/children/0/children/0'"},
 		{`{"$ref":"#"}`, `1`, "cycle"},
+		{`{"format":"regex"}`, `"("`, "not valid regular expression"},
+		{`{"items":{"minimum":0}}`, `[1e9999999]`, "too large an exponent"},
 	} {
 		if err := Check([]byte(test.schema)); err != nil {
 			t.Errorf("%s: %v", test.schema, err)
@@ -61,7 +63,18 @@ func TestAnswersAreValidated(t *testing.T) {
 }
 
 func TestWorkIsBounded(t *testing.T) {
-	for _, draft := range []string{"", `"$schema":"http://json-schema.org/draft-07/schema#",`} {
+	for _, draft := range []string{
+		"", `"$schema":"http://json-schema.org/draft-07/schema#",`,
+		`"$schema":"https://json-schema.org/draft/2020-12/schema",`,
+	} {
+		// Each level of this answer doubles the work, and no part of it fits.
+		const self = `{"$ref":"#/definitions/a"}`
+		doubling := `{` + draft + `"not":` + self +
+			`,"definitions":{"a":{"type":"array","format":"regex","items":` + self + `,"contains":` + self + `}}}`
+		err := Validate([]byte(doubling), strings.Repeat("[", 60)+"1"+strings.Repeat("]", 60))
+		if !errors.Is(err, ErrTooCostly) {
+			t.Errorf("%s: %v", doubling, err)
+		}
 		for _, keyword := range []string{"allOf", "anyOf"} {
 			var parts strings.Builder
 			for level := range 60 {

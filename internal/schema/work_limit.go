@@ -2,6 +2,8 @@ package schema
 
 import (
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/dlclark/regexp2"
@@ -19,8 +21,8 @@ const (
 var ErrTooCostly = errors.New("checking it against the schema takes too long; simplify the schema")
 
 // workLimit stops a validation that takes too many steps. A few lines of schema can ask for billions, by referring
-// twice to a part that refers twice to another. The library cannot be cancelled, so this is a keyword that is added to
-// every subschema, and that leaves the library by a panic.
+// twice to a part that refers twice to another. The library cannot be cancelled, so every subschema gets a check that
+// counts, and that leaves the library by a panic.
 type workLimit struct {
 	stepsLeft int
 	deadline  time.Time
@@ -35,6 +37,7 @@ func newWorkLimit(answerBytes int) *workLimit {
 // exceeded is the value of the limit's panic.
 type exceeded struct{}
 
+// run also catches a panic of the library's own, which would otherwise end the turns of every account.
 func (l *workLimit) run(validate func() error) (err error) {
 	defer func() {
 		switch value := recover(); value {
@@ -42,7 +45,7 @@ func (l *workLimit) run(validate func() error) (err error) {
 		case exceeded{}:
 			err = ErrTooCostly
 		default:
-			panic(value)
+			err = fmt.Errorf("it could not be checked against the schema: %v", value)
 		}
 	}()
 	return validate()
@@ -55,25 +58,33 @@ func (l *workLimit) spend(steps int) {
 	}
 }
 
+// vocabulary has no keywords. It is the library's way to visit each subschema as it is compiled.
 func (l *workLimit) vocabulary() *jsonschema.Vocabulary {
-	compile := func(_ *jsonschema.CompilerContext, schema map[string]any) (jsonschema.SchemaExt, error) {
-		// A branch that fails on its type never reaches this keyword, so its parent pays for it.
-		counter := stepCounter{limit: l, steps: 1}
-		for _, keyword := range []string{"allOf", "anyOf", "oneOf"} {
-			branches, _ := schema[keyword].([]any)
-			counter.steps += len(branches)
-		}
-		return counter, nil
+	compile := func(compiler *jsonschema.CompilerContext, _ map[string]any) (jsonschema.SchemaExt, error) {
+		l.count(compiler.Enqueue(nil))
+		return nil, nil
 	}
 	return &jsonschema.Vocabulary{URL: "turnpike:///work-limit", Compile: compile}
 }
 
-type stepCounter struct {
-	limit *workLimit
-	steps int
+// count has a subschema spend steps as part of its format, since the library checks that before it goes any deeper.
+// A keyword of our own would come last, and be skipped wherever the value does not fit.
+func (l *workLimit) count(subschema *jsonschema.Schema) {
+	// A branch that fails on its type never gets as far as its format, so its parent pays for it.
+	steps := 1 + len(subschema.AllOf) + len(subschema.AnyOf) + len(subschema.OneOf)
+	own := subschema.Format
+	subschema.Format = &jsonschema.Format{Validate: func(value any) error {
+		l.spend(steps)
+		if own == nil {
+			return nil
+		}
+		return own.Validate(value)
+	}}
+	if own != nil {
+		// The library would check a format named "regex" by itself.
+		subschema.Format.Name = strings.Replace(own.Name, "regex", "regular expression", 1)
+	}
 }
-
-func (c stepCounter) Validate(*jsonschema.ValidatorContext, any) { c.limit.spend(c.steps) }
 
 type backtracking struct {
 	pattern *regexp2.Regexp

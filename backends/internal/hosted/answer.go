@@ -92,10 +92,7 @@ func resultOf(answer Answer, setup backends.Setup) (backends.Result, error) {
 	}
 	taken := map[string]bool{}
 	for _, draft := range answer.Calls {
-		call, err := draft.finish(setup)
-		if err != nil {
-			return backends.Result{}, err
-		}
+		call := draft.finish()
 		if call.ID == "" || taken[call.ID] {
 			call.ID = "call_" + rand.Text()
 		}
@@ -105,21 +102,10 @@ func resultOf(answer Answer, setup backends.Setup) (backends.Result, error) {
 	return result, nil
 }
 
-func (d *Draft) finish(setup backends.Setup) (turn.ToolCall, error) {
-	isOffered := slices.ContainsFunc(setup.Functions, func(offered turn.Function) bool {
-		return offered.Name == d.Name
-	})
-	if !isOffered || setup.Choice.Mode == turn.ChoiceNone {
-		return turn.ToolCall{}, backends.Reported(turn.ClassFormat,
-			"the model called the function %.80q, which it was not offered", d.Name)
-	}
+// finish returns the call as the model made it. The worker judges its name and its arguments, and may ask again.
+func (d *Draft) finish() turn.ToolCall {
 	if d.IsEmpty() {
 		d.Write("{}") // This is how a call of a function without parameters arrives.
 	}
-	arguments := bytes.TrimSpace(d.arguments)
-	if !d.IsWhole() {
-		return turn.ToolCall{}, backends.Reported(turn.ClassFormat,
-			"the model called %s with arguments that are not a JSON object: %.80q", d.Name, arguments)
-	}
-	return turn.ToolCall{ID: d.ID, Name: d.Name, Arguments: arguments}, nil
+	return turn.ToolCall{ID: d.ID, Name: d.Name, Arguments: bytes.TrimSpace(d.arguments)}
 }

@@ -32,14 +32,6 @@ func (m Message) HasMedia() bool { return len(m.Images)+len(m.PDFs) > 0 }
 // OnlyResults reports whether the message has nothing after its results.
 func (m Message) OnlyResults() bool { return len(m.Results) > 0 && m.Text == "" && !m.HasMedia() }
 
-// ResultText is a result's text for a format that has no mark for a failed call.
-func ResultText(result backends.CallResult) string {
-	if result.IsError {
-		return "Error: " + result.Content
-	}
-	return result.Content
-}
-
 // IDRule matches the ids of calls that an API takes. It must match any nine letters and digits.
 type IDRule = *regexp.Regexp
 
