@@ -99,10 +99,12 @@ func (f *forker) copyTurn(ctx context.Context, id turn.ID) (lanes.Entry, error) 
 	if err != nil {
 		return entry, err
 	}
-	// The sessions have the images themselves. A prelude only counts them.
 	said := turn.Request{
-		Message: request.Message, ToolResults: request.ToolResults, Files: request.Files,
-		Images: make([]turn.Image, len(request.Images)),
+		Message: request.Message, ToolResults: request.ToolResults, Files: request.Files, Images: request.Images,
+	}
+	// The sessions have the images of any turn that was not cut, and a prelude only counts those.
+	if !answered.StopReason.IsCut() {
+		said.Images = make([]turn.Image, len(request.Images))
 	}
 	copied := lanes.Entry{
 		Turn: entry.Turn, Previous: f.copyID(entry.Previous), Unfinished: f.copyIDs(entry.Unfinished),

@@ -6,18 +6,20 @@ import (
 	"encoding/gob"
 	"encoding/json"
 	"fmt"
+	"sync"
 
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // Past reads the turns that a conversation's state refers to. They are in the log, except for those that a fork has
-// inherited, which are copies in its first entry's payload. It is not safe for concurrent use.
+// inherited, which are copies in its first entry's payload. It is safe for concurrent use.
 type Past struct {
 	store *Store
 	// fork is the sequence of the entry with the copies, or 0.
 	fork uint64
-	// turns and chunks are each read when they are first needed.
+	// mutex guards turns and chunks, which are each read when they are first needed.
+	mutex         sync.Mutex
 	turns, chunks archive
 }
 
@@ -104,6 +106,8 @@ func (p *Past) copiedEntry(ctx context.Context, key turn.ID) (entry lanes.Entry,
 
 // copied returns one copy from an archive, and first reads the archive if it is still nil.
 func (p *Past) copied(ctx context.Context, copies *archive, key turn.ID, pick func(*manifest) *part) ([]byte, error) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
 	if *copies == nil && p.fork != 0 {
 		first, err := p.store.At(ctx, p.fork)
 		if err != nil {

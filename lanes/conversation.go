@@ -181,7 +181,7 @@ func newest[T any](oldestFirst []T, count int) []T {
 // RestartReason says why a provider must not resume the session whose binding has the given fence, or returns "".
 // A fence of 0 asks about an attempt that has no session to resume.
 func (s ConversationState) RestartReason(provider string, session uint64) turn.SessionReason {
-	for _, restart := range s.Restarts {
+	for _, restart := range slices.Backward(s.Restarts) {
 		if restart.Provider == provider && restart.Session == session {
 			return restart.Reason
 		}

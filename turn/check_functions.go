@@ -93,13 +93,17 @@ func (l Limits) checkMessage(m Message, open []string) error {
 		return Refuse(CodeInvalid, "the call %.140q in the message before has no result", open[0])
 	}
 	for _, call := range m.ToolCalls {
-		what := fmt.Sprintf("the arguments value of call %.140q", call.ID)
-		if err := cmp.Or(checkToolName(call.Name), checkObject(what, call.Arguments)); err != nil {
+		if err := cmp.Or(checkToolName(call.Name), call.CheckArguments()); err != nil {
 			return err
 		}
 	}
 	_, err := idSet("call", CallIDs(m.ToolCalls))
 	return err
+}
+
+// CheckArguments refuses arguments that are not a JSON object, or are too deep to be stored and read back.
+func (c ToolCall) CheckArguments() error {
+	return checkObject(fmt.Sprintf("the arguments value of call %.140q", c.ID), c.Arguments)
 }
 
 // CheckResults refuses results unless they answer each of the open calls, given by their ids, exactly once. It allows

@@ -81,6 +81,9 @@ const (
 	StopLength   StopReason = "length"
 )
 
+// IsCut reports whether the caller's own bound ended the answer.
+func (r StopReason) IsCut() bool { return r == StopSequence || r == StopLength }
+
 // Session is the CLI session in which a turn ran.
 type Session struct {
 	ID      string `json:"id"`

@@ -10,6 +10,10 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
+// omittedResult answers a call whose result lies further back than a prelude reaches. To say that there was none would
+// invite the model to repeat the call.
+const omittedResult = "(The conversation has gone on since this call. Any result is among the omitted messages.)"
+
 // checkRequest refuses a request that does not fit its conversation, or whose demands the backend cannot meet.
 func (a *attempt) checkRequest(ctx context.Context) error {
 	traits := a.provider.traits()
@@ -17,7 +21,7 @@ func (a *attempt) checkRequest(ctx context.Context) error {
 		return backends.Reported(turn.ClassUnavailable,
 			"%s cannot call the caller's tools, and the request's toolChoice demands a call", a.entry.Provider)
 	}
-	pdfs := pdfsOf(append(slices.Clip(a.request.History), turn.Message{Files: a.request.Files}))
+	pdfs := pdfsOf(append(slices.Clip(a.request.History), a.request.UserMessage()))
 	if len(pdfs) > 0 && !traits.TakesPDF {
 		return backends.Reported(turn.ClassUnavailable,
 			"%s cannot read the PDF %.80q; use another model, or send its text", a.entry.Provider, pdfs[0].Name)
@@ -37,15 +41,24 @@ func (a *attempt) checkRequest(ctx context.Context) error {
 	return nil
 }
 
-// answerSession takes out of the first message the results of the calls at which the session ends. The session gets
-// those natively, whichever turn brought them.
-func (a *attempt) answerSession(first *turn.Message) []backends.CallResult {
+// answerSession returns the results of the calls at which the session ends, and takes them out of the first message
+// that it has not seen. The session gets them natively, whichever turn brought them.
+func (a *attempt) answerSession(unseen transcript.Past, own *turn.Message) []backends.CallResult {
 	if !a.session.resumes || !a.provider.traits().Functions {
 		return nil
 	}
 	var calls []turn.ToolCall
+	var omitted turn.Message
 	for _, open := range a.session.binding.Open {
 		calls = append(calls, turn.ToolCall{ID: open.ID, Name: open.Name})
+		omitted.ToolResults = append(omitted.ToolResults, turn.ToolResult{ID: open.ID, Content: omittedResult})
+	}
+	first := own
+	switch {
+	case unseen.Omitted:
+		first = &omitted
+	case len(unseen.Messages) > 0:
+		first = &unseen.Messages[0]
 	}
 	*first = transcript.Answer(calls, *first)
 	return a.takeResults(calls, first)

@@ -15,6 +15,8 @@ var (
 	}}
 	weatherAlias = backends.NameRule{}.Fit("get-weather")
 	twoCities    = []string{`{"city":"Oslo"}`, `{"city":"Rome"}`}
+
+	longerThanAPrelude = "first " + strings.Repeat("long ", 20_000) + "last"
 )
 
 func TestResultsReachTheSessionNatively(t *testing.T) {
@@ -69,6 +71,16 @@ func TestOtherProvidersAreToldOfCallsAndResults(t *testing.T) {
 	check.Equal(t, run.Prompt.History[2].ToolResults, results)
 }
 
+func TestOmittedResultsAreNotSaidToBeMissing(t *testing.T) {
+	s := newStage(t, "")
+	asked, _ := s.play("cli", turn.Request{Message: "weather?", Tools: weather}, calls(weatherAlias, twoCities[0]))
+	s.play("api", turn.Request{ToolResults: resultsFor(asked, "cold")}, says("ok"))
+	s.play("api", turn.Request{Message: longerThanAPrelude}, says("ok"))
+	_, run := s.play("cli", turn.Request{Message: "so?"}, says("ok"))
+	check.Equal(t, run.Prompt.Results[0].IsError, false)
+	wantParts(t, run.Prompt.Results[0].Content, "omitted")
+}
+
 func TestResultsAnswerTheCallsOfASeed(t *testing.T) {
 	seeded := turn.Request{ToolResults: []turn.ToolResult{{ID: "a", Content: "cold"}}, History: []turn.Message{
 		{Role: turn.User, Content: "weather?"},
@@ -97,7 +109,10 @@ func TestCallsThatWereNotOfferedAreNoAnswer(t *testing.T) {
 	ended, _ := s.play("api", turn.Request{Message: "hi", Tools: weather}, calls("rm", `{}`))
 	wantFailure(t, ended, turn.ClassFormat, `calls "rm"`)
 	ended, _ = s.play("api", turn.Request{Message: "hi", Tools: weather}, calls(weatherAlias, `[1]`))
-	wantFailure(t, ended, turn.ClassFormat, "not a JSON object")
+	wantFailure(t, ended, turn.ClassFormat, "must be a JSON object")
+	deep := strings.Repeat(`{"a":`, 9999) + "1" + strings.Repeat("}", 9999)
+	ended, _ = s.play("api", turn.Request{Message: "hi", Tools: weather}, calls(weatherAlias, deep))
+	wantFailure(t, ended, turn.ClassFormat, "nested 9999 deep")
 
 	none := turn.Request{Message: "hi", Tools: weather, ToolChoice: turn.ToolChoice{Mode: turn.ChoiceNone}}
 	ended, run := s.play("cli", none, calls(weatherAlias, `{}`))
@@ -125,4 +140,42 @@ func TestFilesAreNeverDropped(t *testing.T) {
 	ended, run = s.play("plain", turn.Request{Message: "again"}, says("ok"))
 	wantParts(t, run.Prompt.Text, `"plan.pdf" was sent here, and cannot be shown`)
 	check.Equal(t, ended.Ignored, []turn.Option{turn.OptionFiles})
+}
+
+func TestPDFsOutliveThePreludeOfTheirTurn(t *testing.T) {
+	pdf := turn.File{Name: "plan.pdf", Data: []byte("%PDF-1.4 plan")}
+	for name, source := range map[string]string{"from the log": "cli", "from a transcript": "readable"} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t, "")
+			s.play(source, turn.Request{Message: "read", Files: []turn.File{pdf}}, says("ok"))
+			if source == "cli" {
+				s.play(source, turn.Request{Message: longerThanAPrelude}, says("ok"))
+			}
+			ended, _ := s.play("plain", turn.Request{Message: "again"}, says("ok"))
+			check.Equal(t, ended.Ignored, []turn.Option{turn.OptionFiles})
+			_, run := s.play("cli2", turn.Request{Message: "again"}, says("ok"))
+			check.Equal(t, run.Prompt.Files, []turn.File{pdf})
+		})
+	}
+}
+
+func TestPDFsThatOverflowAreLeftOut(t *testing.T) {
+	s := newStage(t, "")
+	pdf := turn.File{Name: "plan.pdf", Data: []byte("%PDF-1.4 plan")}
+	s.play("cli", turn.Request{Message: "read", Files: []turn.File{pdf}}, says("ok"))
+	ended, run := s.play("cli2", turn.Request{Message: "again"}, says(overflows), says("ok"))
+	check.Equal(t, len(run.Prompt.Files), 0)
+	check.Equal(t, ended.Ignored, []turn.Option{turn.OptionFiles})
+}
+
+func TestHistoryOfACutTurnIsToldWhole(t *testing.T) {
+	s := newStage(t, "")
+	seed := []turn.Message{{Role: turn.User, Content: longerThanAPrelude}, {Role: turn.Assistant, Content: "ok"}}
+	s.play("cli", turn.Request{Message: "count", History: seed, MaxTokens: 1}, says("one two three"))
+	_, run := s.play("cli", turn.Request{Message: "more", MaxTokens: 1}, says("four five six"))
+	check.Equal(t, strings.Contains(run.Prompt.Text, longerThanAPrelude), true)
+
+	ended, run := s.play("cli", turn.Request{Message: "and?"}, says(overflows), says("ok"))
+	check.Equal(t, ended.Session.Reason, turn.ReasonOverflow)
+	check.Equal(t, len(run.Prompt.Text) < len(longerThanAPrelude), true)
 }

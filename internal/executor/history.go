@@ -39,6 +39,9 @@ type exchange struct {
 	chars    int
 	// fileBytes is the size of the PDFs in messages.
 	fileBytes int
+	// cutBy is the provider that answered, if the answer was cut short.
+	cutBy     string
+	hasImages bool
 }
 
 // since returns the exchanges that came after a session's latest turn. If they exceed budget characters, it stops
@@ -103,10 +106,7 @@ func (h history) newestExchanges(
 		if id == "" {
 			id = successes()[state.Turns-len(newestFirst)]
 		}
-		next, ok := cached[id]
-		if !ok {
-			next = h.readExchange(ctx, id)
-		}
+		next := h.exchange(ctx, cached, id)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
@@ -149,11 +149,18 @@ func (e exchange) withoutFileData() exchange {
 	return e
 }
 
-// readExchange returns as much of a successful turn as the log has, which for the empty id is nothing.
-func (h history) readExchange(ctx context.Context, id turn.ID) exchange {
+// exchange returns as much of a successful turn as the log has, which for the empty id is nothing.
+func (h history) exchange(ctx context.Context, cached map[turn.ID]exchange, id turn.ID) exchange {
+	if known, ok := cached[id]; ok {
+		return known
+	}
 	entry := h.lastEntry(ctx, id)
-	read := exchange{id: id, previous: entry.Previous}
-	read.messages = append(h.unfinishedTurns(ctx, entry.Unfinished), h.messageOf(ctx, entry), h.answerOf(ctx, entry))
+	said, images := h.messageOf(ctx, entry)
+	read := exchange{id: id, previous: entry.Previous, hasImages: len(images) > 0}
+	if entry.Turn.StopReason.IsCut() {
+		read.cutBy, _ = turn.SplitModel(entry.Turn.Model)
+	}
+	read.messages = append(h.unfinishedTurns(ctx, entry.Unfinished), said, h.answerOf(ctx, entry))
 	for _, message := range read.messages {
 		read.chars += utf8.RuneCountInString(transcript.Text(message))
 		for _, file := range message.Files {
@@ -176,30 +183,35 @@ func (h history) lastEntry(ctx context.Context, id turn.ID) lanes.Entry {
 }
 
 // messageOf returns what the user said in an entry's turn, or as much of it as the log still has.
-func (h history) messageOf(ctx context.Context, entry lanes.Entry) turn.Message {
+func (h history) messageOf(ctx context.Context, entry lanes.Entry) (turn.Message, []turn.Image) {
 	lost := turn.Message{Role: turn.User, Content: lostMessage}
 	if entry.Turn.ID == "" {
-		return lost
+		return lost, nil
 	}
 	request, err := retry.Value(ctx, func() (turn.Request, error) { return h.store.Request(ctx, entry) })
 	if err != nil {
 		if entry.Turn.Preview != "" {
 			lost.Content = entry.Turn.Preview + "\n(any more of this message was lost)"
 		}
-		return lost
+		return lost, nil
 	}
 	said := ownMessage(request)
 	if len(request.Images) > 0 {
 		said.Content += fmt.Sprintf("\n(images sent with this message: %d)", len(request.Images))
 	}
-	return said
+	return said, request.Images
+}
+
+func (h history) imagesOf(ctx context.Context, id turn.ID) []turn.Image {
+	_, images := h.messageOf(ctx, h.lastEntry(ctx, id))
+	return images
 }
 
 // answerOf returns what the model said in a successful entry's turn.
 func (h history) answerOf(ctx context.Context, entry lanes.Entry) turn.Message {
 	answered, err := retry.Value(ctx, func() (turn.Turn, error) { return h.store.Turn(ctx, entry) })
 	answer := turn.Message{Role: turn.Assistant, Content: answered.Text, ToolCalls: answered.ToolCalls}
-	wasCut := answered.StopReason == turn.StopSequence || answered.StopReason == turn.StopLength
+	wasCut := answered.StopReason.IsCut()
 	switch {
 	case err != nil || entry.Turn.ID == "":
 		answer.Content = lostMessage

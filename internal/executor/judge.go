@@ -1,8 +1,6 @@
 package executor
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -110,8 +108,9 @@ func (a *attempt) judgeCalls(calls []turn.ToolCall) ([]turn.ToolCall, error) {
 			return nil, fmt.Errorf("it calls %.80q, which may not be called now", call.Name)
 		case call.ID == "" || len(call.ID) > maxCallIDBytes || seen[call.ID]:
 			return nil, fmt.Errorf("its call of %s has no id of its own", call.Name)
-		case !json.Valid(call.Arguments) || !bytes.HasPrefix(bytes.TrimSpace(call.Arguments), []byte("{")):
-			return nil, fmt.Errorf("the arguments of its call of %s are not a JSON object", call.Name)
+		}
+		if err := call.CheckArguments(); err != nil {
+			return nil, errors.New(turn.AsRefusal(err).Message)
 		}
 		// Frameworks force a call to get a typed object. Any other caller can answer a bad call with an error.
 		if choice.Forced() && len(function.Parameters) > 0 {

@@ -88,3 +88,31 @@ func TestResultsOutliveACutAnswer(t *testing.T) {
 	_, run := s.play("cli", turn.Request{Message: "so?"}, says("ok"))
 	check.Equal(t, run.Prompt.Results[0].Content, "cold")
 }
+
+func TestCutTurnKeepsItsMessageAndImages(t *testing.T) {
+	image := turn.Image{MimeType: "image/gif", Data: []byte("GIF89a\x00;")}
+	for _, provider := range []string{"cli", "plain"} {
+		t.Run(provider, func(t *testing.T) {
+			s := newStage(t, "")
+			s.play(provider, turn.Request{Message: "hi"}, says("hello"))
+			long := turn.Request{Message: longerThanAPrelude, Images: []turn.Image{image}, MaxTokens: 1}
+			s.play(provider, long, says("one two three"))
+			s.play(provider, turn.Request{Message: "more", MaxTokens: 1}, says("four five six"))
+			_, run := s.play(provider, turn.Request{Message: "and?"}, says("ok"))
+			check.Equal(t, strings.Contains(run.Prompt.Text, longerThanAPrelude), true)
+			check.Equal(t, run.Prompt.Images, long.Images)
+
+			_, run = s.play(provider, turn.Request{Message: "thanks"}, says("ok"))
+			check.Equal(t, run.Prompt.Text, "thanks")
+			check.Equal(t, len(run.Prompt.Images), 0)
+		})
+	}
+}
+
+func TestCutTurnIsChargedForItsResults(t *testing.T) {
+	s := newStage(t, "")
+	asked, _ := s.play("cli", turn.Request{Message: "weather?", Tools: weather}, calls(weatherAlias, twoCities[0]))
+	results := turn.Request{ToolResults: resultsFor(asked, longerThanAPrelude), MaxTokens: 1}
+	ended, _ := s.play("cli", results, says(interrupted))
+	check.Equal(t, ended.Usage.Input >= int64(len(longerThanAPrelude)/4), true)
+}

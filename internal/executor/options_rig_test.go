@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,12 +13,14 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/testfleet"
+	"github.com/turnpike/turnpike/transcript"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // stage is one conversation on a fleet whose backends give the answers that the test has lined up:
 //
 //   - "cli" and "cli2" are warm, keep a portable session, and take functions and PDFs;
+//   - "readable" is like them, and a prelude can be made from its session's file;
 //   - "plain" keeps a session on its host, takes none of the caller's options, and may have side effects;
 //   - "api" takes the past as messages, with functions, schemas and PDFs.
 type stage struct {
@@ -26,6 +29,12 @@ type stage struct {
 	answers chan backends.Result
 	runs    chan played
 }
+
+// These answers make the backend fail.
+const (
+	overflows   = "overflows"
+	interrupted = "is interrupted before it knows its usage"
+)
 
 // played is a run, with the session file that it found.
 type played struct {
@@ -43,6 +52,10 @@ func newStage(t *testing.T, config string) *stage {
 	scripted := []backends.Backend{
 		testfleet.Scripted("plain", backends.Traits{}, s.script), testfleet.Scripted("api", api, s.script),
 		testfleet.Scripted("cli", cli, s.script), testfleet.Scripted("cli2", cli, s.script),
+		testfleet.Scripted("readable", cli, s.script),
+	}
+	scripted[4].ReadTranscript = func(io.Reader, int) (transcript.Past, error) {
+		return transcript.Past{Summary: "a summary"}, nil
 	}
 	scripted[0].Defaults.SideEffects = new(true)
 	scripted[1].Defaults.SessionMode = backends.SessionNone
@@ -50,7 +63,7 @@ func newStage(t *testing.T, config string) *stage {
 	return s
 }
 
-func (s *stage) script(_ context.Context, run testfleet.Run) (backends.Result, error) {
+func (s *stage) script(ctx context.Context, run testfleet.Run) (backends.Result, error) {
 	if len(s.answers) == 0 {
 		return backends.Result{}, backends.Reported(turn.ClassInvalid, "no answer was lined up for %q", run.Prompt.Text)
 	}
@@ -61,8 +74,14 @@ func (s *stage) script(_ context.Context, run testfleet.Run) (backends.Result, e
 		session, _ = os.ReadFile(run.Launch.Resume.File) // Only a portable session has a file.
 	}
 	s.runs <- played{Run: run, session: string(session)}
+	if result.Text == overflows {
+		return backends.Result{}, backends.Reported(turn.ClassContextOverflow, "the prompt is too long")
+	}
 	for _, word := range strings.SplitAfter(result.Text, " ") {
 		run.Stream.Delta(word)
+	}
+	if result.Text == interrupted {
+		return backends.Result{}, context.Cause(ctx)
 	}
 	result.Usage = turn.Usage{Input: 10, Output: 1}
 	return result, os.WriteFile(result.SessionFile, fmt.Appendf(session, "%q\n", result.Text), 0o600)

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"os"
 	"slices"
@@ -24,7 +25,8 @@ func (a *attempt) prompt(ctx context.Context) (backends.Prompt, error) {
 	limits := a.executor.settings.Limits
 	a.ignored = a.provider.traits().Ignored(a.job.Setup.Model, a.request)
 	takesHistory := a.provider.traits().TakesHistory
-	budget := limits.PreludeChars
+	cut := a.readCutTurns(ctx)
+	budget := limits.PreludeChars + cut.chars
 	if takesHistory && !a.session.forced {
 		budget = limits.HistoryBytes
 	}
@@ -41,38 +43,39 @@ func (a *attempt) prompt(ctx context.Context) (backends.Prompt, error) {
 	// fails rather than lose any of it. A later message tries all of it too, but takes a prelude if that overflows.
 	noSuccessYet := a.state.Turns == 0
 	mustBeWhole := noSuccessYet && len(a.request.History) > 0
-	if mustBeWhole || noSuccessYet && !a.session.forced {
+	allWereCut := cut.count > 0 && cut.count == a.state.Turns
+	if mustBeWhole || noSuccessYet && !a.session.forced || allWereCut {
 		budget = math.MaxInt
 	}
-	a.exceedsPrelude = !mustBeWhole && !past.Empty() && budget > limits.PreludeChars
-
 	past.Messages = a.keepNewestPDFs(past.Messages)
+	pastPDFs := pdfsOf(past.Messages)
+	a.exceedsPrelude = !mustBeWhole && !past.Empty() && (budget > limits.PreludeChars || len(pastPDFs) > 0)
+
 	own := ownMessage(a.request)
 	files := own.Files
 	own.Files = nil
 	own.Content = a.demands(a.provider.traits(), own.Content)
+	if len(cut.images) > 0 {
+		own.Content = fmt.Sprintf("(Images from the earlier messages come first: %d.)\n%s", len(cut.images), own.Content)
+	}
 
 	var prompt backends.Prompt
 	if takesHistory {
 		prompt = a.nativeHistory(past.Fit(budget).History(), own)
-	} else {
-		first := &own
-		if len(past.Messages) > 0 {
-			first = &past.Messages[0]
+		if len(pdfsOf(prompt.History)) < len(pastPDFs) {
+			a.ignoreFiles()
 		}
-		prompt.Results = a.answerSession(first)
-		prompt.Text, past, err = a.textWithPrelude(past, transcript.Text(own), budget, mustBeWhole)
-		prompt.Files = pdfsOf(past.Messages)
+	} else {
+		prompt.Results = a.answerSession(past, &own)
+		prompt.Text, err = a.textWithPrelude(past, transcript.Text(own), budget, mustBeWhole)
+		prompt.Files = pastPDFs
 	}
-	prompt.Images, prompt.Files = a.request.Images, append(prompt.Files, files...)
+	prompt.Images, prompt.Files = slices.Concat(cut.images, a.request.Images), append(prompt.Files, files...)
 	return prompt, err
 }
 
 // textWithPrelude puts the past in front of the message, and shortens it until the backend can take the whole text.
-// It also returns the past as it is in that text.
-func (a *attempt) textWithPrelude(
-	past transcript.Past, message string, budget int, mustBeWhole bool,
-) (string, transcript.Past, error) {
+func (a *attempt) textWithPrelude(past transcript.Past, message string, budget int, mustBeWhole bool) (string, error) {
 	traits := a.provider.traits()
 	preface := ""
 	if !traits.TakesSystem && a.request.System != "" && a.systemChanged() {
@@ -82,14 +85,14 @@ func (a *attempt) textWithPrelude(
 		fitted := past.Fit(budget)
 		text := preface + fitted.Prelude(message)
 		if traits.MaxPromptBytes == 0 || fitted.Empty() || budget == 0 {
-			return text, fitted, nil
+			return text, nil
 		}
 		excess := len(a.provider.rewriter.Input(text)) - traits.MaxPromptBytes
 		if excess <= 0 {
-			return text, fitted, nil
+			return text, nil
 		}
 		if mustBeWhole {
-			return "", fitted, backends.Reported(turn.ClassContextOverflow,
+			return "", backends.Reported(turn.ClassContextOverflow,
 				"with its history, the prompt is %d bytes more than the %d that %s can take",
 				excess, traits.MaxPromptBytes, a.entry.Provider)
 		}
@@ -99,23 +102,34 @@ func (a *attempt) textWithPrelude(
 }
 
 // unseenPast returns the part of the conversation that the chosen session lacks. It stops reading back once it has
-// about budget characters.
+// about budget characters, except for PDFs.
 func (a *attempt) unseenPast(ctx context.Context, budget int) (transcript.Past, error) {
-	if a.session.resumes {
-		return a.history.since(ctx, a.state, a.session.binding, budget)
-	}
-	if source, ok := a.state.Find(a.prefersTranscript); ok {
+	if source, ok := a.state.Find(a.prefersTranscript); ok && !a.session.resumes {
 		past, err := a.readTranscript(ctx, source)
 		if err == nil && !past.Empty() {
 			later, err := a.history.since(ctx, a.state, source, budget)
+			if err != nil {
+				return later, err
+			}
 			if later.Omitted {
 				past.Messages = nil
 				past.Omitted = true
 			}
 			past.Messages = slices.Concat(past.Messages, later.Messages)
-			return past, err
+			return a.withOlderPDFs(ctx, past)
 		}
 		a.log.Warn().Err(err).Msg("the transcript is unreadable, so the prelude comes from the log")
+	}
+	past, err := a.unseenInLog(ctx, budget)
+	if err == nil && past.Omitted && budget < a.executor.settings.Limits.HistoryBytes {
+		return a.withOlderPDFs(ctx, past)
+	}
+	return past, err
+}
+
+func (a *attempt) unseenInLog(ctx context.Context, budget int) (transcript.Past, error) {
+	if a.session.resumes {
+		return a.history.since(ctx, a.state, a.session.binding, budget)
 	}
 	return a.history.whole(ctx, a.state, a.request.History, budget)
 }

@@ -96,6 +96,12 @@ func (a *attempt) chooseSession() sessionChoice {
 	return choice
 }
 
+// overflowed reports whether the last prompt or session was too much for the model, so that this one must be small.
+func (a *attempt) overflowed() bool {
+	return a.session.reason == turn.ReasonOverflow ||
+		a.state.RestartReason(a.entry.Provider, 0) == turn.ReasonOverflow
+}
+
 // isInherited reports whether an earlier turn of the conversation is a copy that it got as a fork.
 func (a *attempt) isInherited(id turn.ID) bool {
 	return id.Conversation() != a.entry.Turn.ID.Conversation()

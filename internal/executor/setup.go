@@ -9,6 +9,7 @@ import (
 	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/transcript"
 	"github.com/turnpike/turnpike/turn"
 	"github.com/turnpike/turnpike/worker/agentcontext"
 	"github.com/turnpike/turnpike/worker/bridge"
@@ -128,7 +129,11 @@ func (a *attempt) chooseBridgeTools(agent config.Agent, skills []backends.Skill)
 			bridge.StatusTool(func() turn.Turn { return a.entry.Turn }),
 			bridge.HistoryTool(func(ctx context.Context) ([]turn.Message, error) {
 				past, err := a.history.whole(ctx, a.state, a.request.History, a.executor.settings.Limits.HistoryBytes)
-				return past.History(), err
+				messages := past.History()
+				for index, message := range messages {
+					messages[index] = turn.Message{Role: message.Role, Content: transcript.Text(message)}
+				}
+				return messages, err
 			}))
 	}
 	return tools

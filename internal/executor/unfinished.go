@@ -21,7 +21,8 @@ func (h history) unfinishedTurns(ctx context.Context, ids []turn.ID) (messages [
 	for _, id := range ids {
 		entry := h.lastEntry(ctx, id)
 		note := describeUnfinished(entry.Turn.State, h.startedCalls(ctx, entry))
-		messages = append(messages, h.messageOf(ctx, entry), turn.Message{Role: turn.Assistant, Content: note})
+		said, _ := h.messageOf(ctx, entry)
+		messages = append(messages, said, turn.Message{Role: turn.Assistant, Content: note})
 	}
 	return messages
 }

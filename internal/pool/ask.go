@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/transcript"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -58,9 +57,9 @@ func (r *Run) estimateUsage(cut backends.Cut) {
 	if usage.Total() > usage.Output {
 		return
 	}
-	sent := len(r.job.Setup.System) + len(r.job.Prompt.Text)
-	for _, message := range r.job.Prompt.History {
-		sent += len(transcript.Text(message))
+	sent := 0
+	for _, text := range r.job.inputTexts() {
+		sent += len(text)
 	}
 	usage.Input = int64(sent / backends.CharsPerToken)
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/transcript"
 )
 
 // explain completes a run's failure with what only the pool knows.
@@ -23,18 +22,7 @@ func (r *Run) explain(err error) error {
 	}
 	// A caller chooses these texts, and through them what the model says. If an error message quotes them, the quote
 	// must not decide the failure's class.
-	setup := r.job.Setup
-	chosen := append([]string{setup.Model, setup.System, string(setup.Schema), r.job.Prompt.Text, r.stream.Text()},
-		setup.Stop...)
-	for _, message := range r.job.Prompt.History {
-		chosen = append(chosen, transcript.Text(message))
-	}
-	for _, result := range r.job.Prompt.Results {
-		chosen = append(chosen, result.Content)
-	}
-	for _, function := range setup.Functions {
-		chosen = append(chosen, function.Name, function.Description, string(function.Parameters))
-	}
+	chosen := slices.Concat(r.job.inputTexts(), r.job.Setup.Stop, []string{r.job.Setup.Model, r.stream.Text()})
 	if r.stream.Resumed() {
 		failure = failure.InResumedSession()
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/registry"
 	"github.com/turnpike/turnpike/internal/rewrite"
+	"github.com/turnpike/turnpike/transcript"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -62,6 +63,21 @@ func (job *Job) rewriteInput() {
 	for i, result := range job.Prompt.Results {
 		job.Prompt.Results[i].Content = job.Rewriter.Input(result.Content)
 	}
+}
+
+// inputTexts returns all text that the job gives the model.
+func (job *Job) inputTexts() []string {
+	texts := []string{job.Setup.System, string(job.Setup.Schema), job.Prompt.Text}
+	for _, message := range job.Prompt.History {
+		texts = append(texts, transcript.Text(message))
+	}
+	for _, result := range job.Prompt.Results {
+		texts = append(texts, result.Content)
+	}
+	for _, function := range job.Setup.Functions {
+		texts = append(texts, function.Name, function.Description, string(function.Parameters))
+	}
+	return texts
 }
 
 func (job *Job) key() processKey {

@@ -155,6 +155,14 @@ func TestPoolLetsACompactionAnswerNothing(t *testing.T) {
 	}
 }
 
+func TestStopTextDoesNotHideAFault(t *testing.T) {
+	t.Parallel()
+	rig := newPoolRig(t, Options{})
+	job := rig.job("c", 0, "unsafe")
+	job.Setup.Stop = []string{"END"}
+	check.Equal(t, rig.fail(job).Unsafe, true)
+}
+
 func TestPoolAppliesTransformsAndRepairsText(t *testing.T) {
 	t.Parallel()
 	rig := newPoolRig(t, Options{})

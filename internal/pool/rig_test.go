@@ -88,6 +88,10 @@ func (p *liveProcess) Run(
 	if words, ok := strings.CutPrefix(prompt.Text, "quote "); ok {
 		return backends.Result{}, backends.Reported(turn.ClassAuth, "%s %s", words, p.launch.Token)
 	}
+	if prompt.Text == "unsafe" {
+		stream.ToolIsOn("shell")
+		stream.Delta("unsafe END")
+	}
 	if prompt.Text == "lack" {
 		stream.LackServer("weather", "it is down")
 	}

@@ -160,7 +160,11 @@ func (r *Run) Usage() turn.Usage { return r.spent.Plus(r.summary.Usage) }
 
 // WasCut reports whether the answer was ended before the model did that. The CLI's session may then hold more than the
 // answer, so the result names none.
-func (r *Run) WasCut() bool { return r.stream.Cut().Reason != "" }
+func (r *Run) WasCut() bool {
+	// A CLI that is being stopped for a fault may still print a stop text, which must not make the run a success.
+	_, failedFirst := errors.AsType[*backends.Error](context.Cause(r.ctx))
+	return !failedFirst && r.stream.Cut().Reason != ""
+}
 
 // LastMessageAt returns the offset of the last message in the answer.
 func (r *Run) LastMessageAt() int { return r.lastMessageAt }
