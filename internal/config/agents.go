@@ -72,7 +72,9 @@ func (l *loader) readAgentList(list []*document.Node, entries *document.Node) (a
 		agents = append(agents, entry)
 	}
 	if defaultIndex < 0 && len(byID) > 0 {
-		defaultIndex = slices.IndexFunc(agents, func(agent listedAgent) bool { return agent.ID == implicitAgent })
+		defaultIndex = slices.IndexFunc(agents, func(agent listedAgent) bool {
+			return strings.EqualFold(agent.ID, implicitAgent)
+		})
 	}
 	if len(agents) > 0 {
 		agents[max(defaultIndex, 0)].Default = true

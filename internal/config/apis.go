@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,7 +18,7 @@ import (
 // on. clis is cliBackends, whose ids are taken.
 func (l *loader) addAPIs(known map[string]backends.Backend, apis, clis *document.Node) {
 	entries := slices.Clone(l.decoder.Members(apis))
-	for _, id := range l.namedBuiltIns() {
+	for _, id := range l.neededBuiltIns() {
 		hasID := func(entry *document.Node) bool { return strings.EqualFold(entry.Name, id) }
 		isTaken := !isBundledAPI(id) && (known[id].ID != "" || slices.ContainsFunc(clis.Children(), hasID))
 		if !isTaken && !slices.ContainsFunc(entries, hasID) {
@@ -26,9 +27,17 @@ func (l *loader) addAPIs(known map[string]backends.Backend, apis, clis *document
 	}
 	for _, node := range entries {
 		id := strings.ToLower(node.Name)
+		isRegistered := known[id].ID != "" && !isBundledAPI(id)
+		hasCommand := slices.ContainsFunc(clis.Children(), func(cli *document.Node) bool {
+			return strings.EqualFold(cli.Name, id) && cli.Get("command").Present()
+		})
 		protocol, address, unserved := l.readEndpoint(node)
 		switch {
-		case unserved == "" && known[id].ID != "" && !isBundledAPI(id):
+		// A CLI may have the id of a built-in provider, and OpenClaw's provider may be a CLI of ours.
+		case (isRegistered || hasCommand) && !node.Get("baseUrl").Present() && !node.Get("api").Present(),
+			unserved != "" && otherNames[id] != "" && l.isCodexsOwn(node):
+			l.decoder.Ignore(node)
+		case unserved == "" && isRegistered:
 			l.failf(node,
 				"a backend already has this id; adjust it under agents.defaults.cliBackends, or choose another id")
 		case unserved == "":
@@ -43,6 +52,16 @@ func (l *loader) addAPIs(known map[string]backends.Backend, apis, clis *document
 	}
 }
 
+// isCodexsOwn reports whether an entry leaves its turns where the Codex CLI would send them.
+func (l *loader) isCodexsOwn(node *document.Node) bool {
+	var address string
+	l.decoder.Strict(node.Get("baseUrl"), &address)
+	return address == "" || builtInAPI{url: "https://chatgpt.com"}.owns(address) || builtInAPIs["openai"].owns(address)
+}
+
+// addressKeyPattern matches the keys in which other programs take a provider's address.
+var addressKeyPattern = regexp.MustCompile(`(?i)^(base|api)?_?(url|uri|endpoint|host|base)$`)
+
 // readEndpoint returns an entry's protocol and address, or else why Turnpike cannot serve it.
 func (l *loader) readEndpoint(node *document.Node) (protocol, address, unserved string) {
 	builtIn, google := builtInAPIs[strings.ToLower(node.Name)], builtInAPIs["google"]
@@ -55,18 +74,21 @@ func (l *loader) readEndpoint(node *document.Node) (protocol, address, unserved 
 		return "", "", fmt.Sprintf("Turnpike does not speak its api, %.40q", protocol)
 	}
 	l.decoder.Strict(node.Get("baseUrl"), &address)
+	// An address under a wrong key must not be ignored, or the entry's key would go to the vendor.
+	for _, key := range node.Children() {
+		isLike := addressKeyPattern.MatchString(key.Name) || document.Misspelt(key.Name, []string{"baseUrl"})
+		if address == "" && isLike && key.Name != "baseUrl" {
+			l.failf(key, `unknown key; did you mean "baseUrl"?`)
+		}
+	}
 	isOwn := address == "" || strings.TrimRight(address, "/") == builtIn.url
 	switch {
+	case protocol == "" && google.owns(address) && strings.Contains(address, "/openai"): // It is chatProtocol's.
 	case (protocol == "" || protocol == googleProtocol) && google.owns(cmp.Or(address, builtIn.url)):
 		return chatProtocol, google.url, ""
 	case protocol == googleProtocol:
 		return "", "", "Turnpike speaks its api only to Google's own address"
 	case protocol == "" && address == "" && builtIn.url == "":
-		for _, key := range node.Children() {
-			if key.Name != "baseUrl" && document.Misspelt(key.Name, []string{"baseUrl"}) {
-				l.failf(key, `unknown key; did you mean "baseUrl"?`)
-			}
-		}
 		// The entry relies on an address that only OpenClaw knows. A guess could send its key to another vendor.
 		return "", "", "its entry in models.providers has no baseUrl"
 	case protocol == "" && (isOwn || strings.EqualFold(node.Name, "anthropic")):
@@ -103,10 +125,6 @@ func (l *loader) readAPI(node *document.Node, protocol, address string, usualMod
 	})
 	if lacking != nil {
 		api.Problem = strings.ReplaceAll(lacking.Error(), "\n", "; ")
-	}
-	// OpenClaw's set-up writes the usual variable's bare name to mean its value.
-	if slices.Contains(builtInAPIs[id].keys, strings.TrimPrefix(api.Key, "env:")) {
-		api.Key = ""
 	}
 	l.addUsualKey(id, &api)
 	if entry.AuthHeader && protocol == messagesProtocol && api.Key != "" {

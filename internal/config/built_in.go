@@ -2,13 +2,11 @@ package config
 
 import (
 	"cmp"
-	"fmt"
+	"maps"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
-	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config/document"
 )
 
@@ -24,6 +22,8 @@ const (
 // builtInAPI is a provider that an OpenClaw config can name without describing it.
 type builtInAPI struct {
 	url string
+	// regionalHost is where the same vendor serves another part of the world.
+	regionalHost string
 	// protocol is chatProtocol unless it is set.
 	protocol string
 	// keys are the variables that may hold its key. The first that is set counts.
@@ -62,19 +62,25 @@ var builtInAPIs = map[string]builtInAPI{
 	"kilocode":    {url: "https://api.kilo.ai/api/gateway", keys: []string{"KILOCODE_API_KEY"}},
 	"longcat":     {url: "https://api.longcat.chat/openai", keys: []string{"LONGCAT_API_KEY"}},
 	"mistral":     {url: "https://api.mistral.ai/v1", keys: []string{"MISTRAL_API_KEY"}},
-	"moonshot":    {url: "https://api.moonshot.ai/v1", keys: []string{"MOONSHOT_API_KEY"}},
 	"novita":      {url: "https://api.novita.ai/openai/v1", keys: []string{"NOVITA_API_KEY"}},
 	"nvidia":      {url: "https://integrate.api.nvidia.com/v1", keys: []string{"NVIDIA_API_KEY"}},
 	"qianfan":     {url: "https://qianfan.baidubce.com/v2", keys: []string{"QIANFAN_API_KEY"}},
-	"stepfun":     {url: "https://api.stepfun.ai/v1", keys: []string{"STEPFUN_API_KEY"}},
 	"together":    {url: "https://api.together.xyz/v1", keys: []string{"TOGETHER_API_KEY"}},
 	"venice":      {url: "https://api.venice.ai/api/v1", keys: []string{"VENICE_API_KEY"}},
 	"xai":         {url: "https://api.x.ai/v1", keys: []string{"XAI_API_KEY"}},
 	"xiaomi":      {url: "https://api.xiaomimimo.com/v1", keys: []string{"XIAOMI_API_KEY"}},
-	"zai":         {url: "https://api.z.ai/api/paas/v4", keys: []string{"ZAI_API_KEY", "Z_AI_API_KEY"}},
 	"kimi":        {url: "https://api.kimi.com/coding", protocol: messagesProtocol, keys: []string{"KIMI_API_KEY"}},
 	"minimax": {
-		url: "https://api.minimax.io/anthropic", protocol: messagesProtocol, keys: []string{"MINIMAX_API_KEY"},
+		url: "https://api.minimax.io/anthropic", regionalHost: "api.minimaxi.com", protocol: messagesProtocol,
+		keys: []string{"MINIMAX_API_KEY"},
+	},
+	"moonshot": {
+		url: "https://api.moonshot.ai/v1", regionalHost: "api.moonshot.cn", keys: []string{"MOONSHOT_API_KEY"},
+	},
+	"stepfun": {url: "https://api.stepfun.ai/v1", regionalHost: "api.stepfun.com", keys: []string{"STEPFUN_API_KEY"}},
+	"zai": {
+		url: "https://api.z.ai/api/paas/v4", regionalHost: "open.bigmodel.cn",
+		keys: []string{"ZAI_API_KEY", "Z_AI_API_KEY"},
 	},
 	"synthetic": {
 		url: "https://api.synthetic.new/anthropic", protocol: messagesProtocol, keys: []string{"SYNTHETIC_API_KEY"},
@@ -97,7 +103,8 @@ func isBundledAPI(id string) bool { return id == "anthropic" || id == "openai" }
 func (b builtInAPI) owns(address string) bool {
 	own, _ := url.Parse(b.url)
 	given, err := url.Parse(address)
-	return err == nil && b.url != "" && given.Scheme == own.Scheme && strings.EqualFold(given.Host, own.Host)
+	return err == nil && given.Host != "" && given.Scheme == own.Scheme &&
+		slices.Contains([]string{own.Host, b.regionalHost}, strings.ToLower(given.Host))
 }
 
 // speaks reports whether the provider's own address takes a protocol.
@@ -106,65 +113,19 @@ func (b builtInAPI) speaks(protocol string) bool {
 	return b.url != "" && (protocol == own || own == chatProtocol && protocol == responsesProtocol)
 }
 
-// addUsualKey gives a provider the key from its usual variable, if it is at its own address and has no other key.
-func (l *loader) addUsualKey(id string, api *backends.API) {
-	builtIn := builtInAPIs[id]
-	if api.Key != "" || api.Problem != "" || len(builtIn.keys) == 0 || !builtIn.owns(api.BaseURL) {
-		return
-	}
-	setting := "models.providers." + id
-	found := slices.IndexFunc(builtIn.keys, func(name string) bool { return l.lookUp(name) != "" })
-	urlVariable := cmp.Or(builtIn.urlVariable, strings.TrimSuffix(builtIn.keys[0], "_API_KEY")+"_BASE_URL")
-	otherURL := l.lookUp(urlVariable)
-	switch {
-	case found < 0 && (builtIn.isLocal || isBundledAPI(id) || len(api.Headers) > 0):
-	case found < 0:
-		api.Problem = fmt.Sprintf("%s has no key; set %s in the worker's environment, or %s.apiKey",
-			id, builtIn.keys[0], setting)
-	case otherURL != "" && !builtIn.owns(otherURL):
-		api.Problem = fmt.Sprintf("%s is set, so %s may be another server's key; "+
-			"set %s.baseUrl and %[3]s.apiKey to say which goes where", urlVariable, builtIn.keys[found], setting)
-	default:
-		api.Key, api.KeySource = l.lookUp(builtIn.keys[found]), builtIn.keys[found]
-		if !isBundledAPI(id) && id != "google" { // The bundled CLIs may log in with these vendors' variables.
-			l.config.Secrets = append(l.config.Secrets, api.KeySource)
-		}
-	}
+// addressVariable names the variable in which the vendor's own tools are given another address.
+func (b builtInAPI) addressVariable() string {
+	return cmp.Or(b.urlVariable, strings.TrimSuffix(b.keys[0], "_API_KEY")+"_BASE_URL")
 }
 
-// namedBuiltIns lists the built-in providers that need an entry though the file has none: those whose models it names,
-// and a bundled one whose key it holds. The rest do not exist, so a key that merely lies in a worker's environment is
-// never spent.
-func (l *loader) namedBuiltIns() (ids []string) {
-	root := l.config.root
-	agents := root.Get("agents")
-	var places []*document.Node
-	for _, agent := range slices.Concat(
-		[]*document.Node{agents.Get("defaults")}, agents.Get("list").Children(), agents.Get("entries").Children(),
-	) {
-		model := agent.Get("model")
-		places = append(places, model, model.Get("primary"))
-		places = append(places, model.Get("fallbacks").Children()...)
-		places = append(places, agent.Get("models").Children()...)
-		places = append(places, agent.Get("modelPolicy", "allow").Children()...)
-	}
-	for _, account := range root.Get("accounts").Children() {
-		places = append(places, account.Get("models").Children()...)
-	}
-	for _, place := range places {
-		ref := place.Name
-		if place.IsText() {
-			l.decoder.Strict(place, &ref)
-		}
-		provider, _, hasSlash := strings.Cut(strings.ToLower(strings.TrimSpace(ref)), "/")
-		if _, isBuiltIn := builtInAPIs[provider]; hasSlash && isBuiltIn && !isBundledAPI(provider) {
-			ids = append(ids, provider)
+// misspeltBuiltIn returns the provider of OpenClaw's that an unknown id is a near miss of, or "". A short id is near too
+// many others, and one with an ending added, such as moonshotai, is often a provider of its own.
+func misspeltBuiltIn(id string) string {
+	const shortest = 6
+	for _, known := range slices.Concat(slices.Sorted(maps.Keys(builtInAPIs)), slices.Sorted(maps.Keys(otherNames))) {
+		if len(known) >= shortest && !strings.HasPrefix(id, known) && document.Misspelt(id, []string{known}) {
+			return known
 		}
 	}
-	for id, builtIn := range builtInAPIs {
-		if isBundledAPI(id) && os.Getenv(builtIn.keys[0]) == "" && l.lookUp(builtIn.keys[0]) != "" {
-			ids = append(ids, id)
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(ids)))
+	return ""
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/turnpike/turnpike/internal/config/document"
 	"github.com/turnpike/turnpike/turn"
@@ -27,6 +28,9 @@ func (l *loader) readChain(node *document.Node, inherited []string) []string {
 		ref := l.resolveModel(at, text)
 		if IsWildcard(ref) {
 			l.failf(at, "name one model here")
+		}
+		if aliases := l.config.aliases(); !strings.Contains(ref, "/") && document.Misspelt(ref, aliases) {
+			l.failf(at, "%.80q is no alias; %s", ref, document.Suggest(ref, aliases))
 		}
 		chain = AppendModel(chain, ref)
 	}

@@ -58,7 +58,7 @@ func (c *Config) hasProvider(id string) bool {
 // providerID returns the id of the provider that a name stands for, whether or not there is one.
 func (c *Config) providerID(name string) string {
 	id := strings.ToLower(name)
-	if c.hasProvider(id) {
+	if c.hasProvider(id) || c.unserved[id] != "" {
 		return id
 	}
 	return cmp.Or(otherNames[id], id)
@@ -67,11 +67,13 @@ func (c *Config) providerID(name string) string {
 // spell returns the provider/model for an alias or a provider/model in any letter case. Any other text stays as it is.
 func (c *Config) spell(text string) string {
 	text = strings.TrimSpace(text)
-	if provider, name, hasSlash := strings.Cut(text, "/"); hasSlash {
+	provider, name, hasSlash := strings.Cut(text, "/")
+	if hasSlash {
 		text = c.providerID(provider) + "/" + name
 	}
 	for _, model := range c.Models {
-		if strings.EqualFold(model.Ref, text) || model.Alias != "" && strings.EqualFold(model.Alias, text) {
+		// A stray entry without a provider must not hide an alias of the same name.
+		if hasSlash && strings.EqualFold(model.Ref, text) || model.Alias != "" && strings.EqualFold(model.Alias, text) {
 			return model.Ref
 		}
 	}
@@ -107,18 +109,24 @@ func (c *Config) CheckRef(ref string) error {
 		hint = "; to use this one, add " + provider + ": {} under models.providers"
 	case document.Misspelt(provider, known):
 		hint = "; " + document.Suggest(provider, known)
+	case misspeltBuiltIn(provider) != "":
+		hint = "; " + document.Suggest(provider, []string{misspeltBuiltIn(provider)})
 	}
 	return turn.Refuse(turn.CodeUnknownModel,
 		"unknown provider %.80q: the providers are %s%s", provider, strings.Join(known, ", "), hint)
 }
 
-func (c *Config) aliasHint() string {
-	var aliases []string
+func (c *Config) aliases() (aliases []string) {
 	for _, model := range c.Models {
 		if model.Alias != "" {
 			aliases = append(aliases, model.Alias)
 		}
 	}
+	return aliases
+}
+
+func (c *Config) aliasHint() string {
+	aliases := c.aliases()
 	if aliases == nil {
 		return ""
 	}
@@ -130,7 +138,8 @@ func (c *Config) aliasHint() string {
 func (l *loader) resolveModel(at *document.Node, text string) string {
 	ref := l.config.spell(text)
 	provider, _, hasSlash := strings.Cut(ref, "/")
-	isNearOurs := l.config.unserved[provider] == "" && document.Misspelt(provider, l.config.ProviderIDs())
+	isNearOurs := l.config.unserved[provider] == "" &&
+		(document.Misspelt(provider, l.config.ProviderIDs()) || misspeltBuiltIn(provider) != "")
 	if err := l.config.CheckRef(ref); err != nil && (hasSlash && isNearOurs || ref == "") {
 		l.failf(at, "%w", err)
 	}

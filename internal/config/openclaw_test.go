@@ -2,9 +2,12 @@ package config_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/rs/zerolog"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/config"
@@ -112,8 +115,69 @@ func TestModelPolicyLimitsWhatARequestNames(t *testing.T) {
 	check.Mentions(t, err, "modelPolicy.allow")
 }
 
+// checkKeys compares a part of each provider's address, the source of its key and its problem, as a worker finds them.
+func checkKeys(t *testing.T, c *config.Config, wanted map[string]string) {
+	t.Helper()
+	host := backends.Host{Env: c.HostEnv(os.Environ())}
+	for id, want := range wanted {
+		driver := c.Providers[id].Driver
+		install, err := driver.Probe(t.Context(), host)
+		got := fmt.Sprintf("%s key=%s %v", install.Path, driver.Login(host).Source, err)
+		if !strings.Contains(got, want) {
+			t.Errorf("%s: got %s", id, got)
+		}
+	}
+}
+
+func TestABundledAPISeesTheVariablesThatAreHiddenFromCLIs(t *testing.T) {
+	t.Setenv("OPENAI_API_KEY", "usual")
+	t.Setenv("OPENAI_BASE_URL", "")
+	t.Setenv("ANTHROPIC_API_KEY", "a proxy's")
+	t.Setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:1")
+	const hiding = `memorySearch: {apiKey: "${OPENAI_API_KEY}"},
+		cliBackends: {"claude-cli": {env: {ANTHROPIC_BASE_URL: "${ANTHROPIC_BASE_URL}"}}}`
+	checkKeys(t, load(t, `{agents: {defaults: {model: "openai/gpt", `+hiding+`}}}`), map[string]string{
+		"openai": "key=OPENAI_API_KEY <nil>", "anthropic": "key= ANTHROPIC_BASE_URL is set",
+	})
+	checkKeys(t, load(t, `{agents: {defaults: {`+hiding+`}}}`), map[string]string{"openai": "has no key"})
+}
+
+func TestNamesKeepTheMeaningThatTheFileGivesThem(t *testing.T) {
+	t.Parallel()
+	c := load(t, `{
+		models: {providers: {
+			kimi: {apiKey: "k"},
+			"openai-codex": {api: "openai-codex-responses", baseUrl: "http://127.0.0.1:1"},
+			codex: {api: "openai-codex-responses", baseUrl: "https://chatgpt.com/backend-api"},
+		}},
+		agents: {
+			defaults: {
+				cliBackends: {kimi: {command: "kimi"}},
+				model: {primary: "openai-codex/a", fallbacks: ["codex/b", "moonshotai/c", "fast"]},
+				models: {fast: {}, "echo-cli/d": {alias: "fast"}}, modelPolicy: {},
+			},
+			entries: {guest: {}, Main: {}},
+		},
+	}`)
+	checkRoutes(t, c, map[string]string{"- - -": "codex-cli/b echo-cli/d"})
+	check.Equal(t, []any{c.DefaultAgent, c.Providers["kimi"].Driver.Traits().TakesHistory}, []any{"main", false})
+}
+
+func TestASkippedModelIsLogged(t *testing.T) {
+	t.Parallel()
+	path := check.Write(t, t.TempDir(), "c", `{agents: {defaults: {model: "amazon-bedrock/a"}}}`)
+	reloader, err := config.Open(path, nil, func(*config.Config) error { return nil })
+	check.Must(t, err)
+	var logged strings.Builder
+	log := zerolog.New(zerolog.SyncWriter(&logged))
+	reloader.Watch(nil, log)()
+	reloader.Reload(log)
+	check.Equal(t, strings.Count(logged.String(), "skips amazon-bedrock/a"), 2)
+}
+
 func TestAUsualKeyGoesOnlyToItsOwnAddress(t *testing.T) {
-	for _, name := range []string{"OPENROUTER", "GROQ", "XAI", "MISTRAL", "ZAI", "ANTHROPIC", "GEMINI", "DEEPSEEK"} {
+	for name := range strings.FieldsSeq("OPENROUTER GROQ XAI MISTRAL ZAI ANTHROPIC GEMINI DEEPSEEK " +
+		"MOONSHOT VLLM TOGETHER") {
 		t.Setenv(name+"_API_KEY", "usual")
 		t.Setenv(name+"_BASE_URL", "")
 	}
@@ -127,25 +191,24 @@ func TestAUsualKeyGoesOnlyToItsOwnAddress(t *testing.T) {
 			groq: {baseUrl: "https://api.groq.com.example.com/v1"},
 			zai: {baseUrl: "https://api.z.ai/api/coding/paas/v4", apiKey: "ZAI_API_KEY"},
 			google: {api: "google-generative-ai", baseUrl: "https://generativelanguage.googleapis.com/v1beta"},
+			moonshot: {baseUrl: "https://api.moonshot.cn/v1"},
+			vllm: {baseUrl: "http://127.0.0.1:1/v1", apiKey: "VLLM_API_KEY"},
+			together: {baseUrl: "http://127.0.0.1:1/v1", apiKey: "TOGETHER_API_KEY"},
+			alpha: {baseUrl: "https://generativelanguage.googleapis.com/v1alpha/openai"},
 			copy: {baseUrl: "https://openrouter.ai/api/v1"},
 			unset: {baseUrl: "http://127.0.0.1:1", apiKey: "${TURNPIKE_TEST_UNSET}"},
 		}},
 		agents: {defaults: {model: {primary: "OpenRouter/auto", fallbacks: ["xai/a", "deepseek/a", "ollama/a"]}}},
 	}`)
-	for id, want := range map[string]string{
+	checkKeys(t, c, map[string]string{
 		"openrouter": "https://openrouter.ai/api/v1 key=OPENROUTER_API_KEY <nil>",
 		"google":     "https://generativelanguage.googleapis.com/v1beta/openai key=GEMINI_API_KEY <nil>",
 		"anthropic":  "key=ANTHROPIC_API_KEY <nil>", "zai": "coding/paas/v4 key=ZAI_API_KEY <nil>",
 		"groq": "key= <nil>", "copy": "key= <nil>", "ollama": "http://127.0.0.1:11434 key= <nil>",
 		"xai": "key= XAI_BASE_URL is set", "deepseek": "set DEEPSEEK_API_KEY", "unset": "TURNPIKE_TEST_UNSET is unset",
-	} {
-		driver := c.Providers[id].Driver
-		install, err := driver.Probe(t.Context(), backends.Host{})
-		got := fmt.Sprintf("%s key=%s %v", install.Path, driver.Login(backends.Host{}).Source, err)
-		if !strings.Contains(got, want) {
-			t.Errorf("%s: got %s", id, got)
-		}
-	}
+		"moonshot": "api.moonshot.cn/v1 key=MOONSHOT_API_KEY <nil>", "vllm": "key=VLLM_API_KEY <nil>",
+		"together": `key= models.providers.together.baseUrl is not the vendor's`, "alpha": "v1alpha/openai key=",
+	})
 	check.Equal(t, c.Providers["openrouter"].Config.Model("auto"), "openrouter/auto")
 	check.Equal(t, c.HostEnv([]string{"OPENROUTER_API_KEY=k", "GEMINI_API_KEY=k"}), []string{"GEMINI_API_KEY=k"})
 	check.Mentions(t, c.CheckRef("mistral/unnamed"), "unknown provider")

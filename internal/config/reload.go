@@ -78,6 +78,7 @@ func Open(path string, registered []backends.Backend, check func(*Config) error)
 
 // Watch reloads the config when its files have changed, and at each signal from now, until stop is called.
 func (r *Reloader) Watch(now <-chan os.Signal, log zerolog.Logger) (stop func()) {
+	warnOfSkipped(r.Source.Current(), log)
 	ctx, cancel := context.WithCancel(context.Background())
 	// A config from a pipe is read once.
 	watchable := true
@@ -159,12 +160,20 @@ func (r *Reloader) settle(log zerolog.Logger) {
 		}
 		r.Source.set(latest.config, "")
 		log.Info().Str("config", r.path).Msg("reloaded the config")
+		warnOfSkipped(latest.config, log)
 		return
 	}
 	problem := clip.Text(err.Error(), maxProblemBytes)
 	if problem != r.Source.Problem() {
 		r.Source.set(r.Source.Current(), problem)
 		log.Error().Str("problem", problem).Msg("the config file cannot be used, so the earlier config stays in force")
+	}
+}
+
+// warnOfSkipped logs the models that cannot run, since their turns go to a fallback and no attempt says why.
+func warnOfSkipped(c *Config, log zerolog.Logger) {
+	for _, skipped := range c.Skipped {
+		log.Warn().Str("reason", skipped).Msg("a configured model cannot run")
 	}
 }
 
