@@ -56,6 +56,17 @@ func checkPromptPlace(key string, args []string) error {
 	return nil
 }
 
+// checkTextFields refuses textFields where no record would be searched for them. The config has its defaults.
+func checkTextFields(c backends.Config) error {
+	readsNoFields := c.Output == backends.OutputText && c.ResumeOutput == backends.OutputText ||
+		c.Output == backends.OutputJSONL && c.JSONLDialect == backends.DialectClaude
+	if len(c.TextFields) > 0 && readsNoFields {
+		return backends.NewFieldError("textFields",
+			"has no effect on text or on Claude's dialect; remove one of the two")
+	}
+	return nil
+}
+
 func holdsPrompt(arg string) bool { return strings.Contains(arg, promptPlaceholder) }
 
 func namesSession(args []string) bool {

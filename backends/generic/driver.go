@@ -47,6 +47,9 @@ func New(backend backends.Backend, config backends.Config) (backends.Driver, err
 	// A CLI whose session id is read from its output must print JSON, since only a record can hold the id.
 	readsSessionID := config.SessionMode == backends.SessionExisting || len(config.SessionIDFields) > 0
 	config = withDefaults(backend, config)
+	if err := checkTextFields(config); err != nil {
+		return nil, err
+	}
 	return &driver{
 		backend:        backend,
 		config:         config,

@@ -64,7 +64,8 @@ func TestGenericRunnerFindsTheAnswer(t *testing.T) {
 		{config{TextFields: words{"out.0.say"}}, printing(`{"message":"ok","out":[{"say":"a"}]}`),
 			"a", "", turn.Usage{}},
 		{config{Output: backends.OutputJSONL, TextFields: words{"chunk", "reply"}},
-			printing(`{"type":"user","reply":"hi"}` + "\n" + `{"type":"x","chunk":"a"}` + "\n" +
+			printing(`{"type":"user","reply":"hi"}` + "\n" + `{"type":"system.message","reply":"be brief"}` + "\n" +
+				`{"type":"x","chunk":"a"}` + "\n" +
 				`{"type":"x","chunk":"B"}` + "\n" + `{"type":"y","reply":"aB"}`), "aB", "", turn.Usage{}},
 		{asText, printing("\ufeff\r\n  a\r\nb\r\n"), "  a\nb", "", turn.Usage{}},
 		{asJSONL, printing(`{"type":"error","message":"429, retrying"}` + "\n" + `{"text":"a"}` + "\n" +
@@ -87,7 +88,7 @@ func TestGenericRunnerFindsTheAnswer(t *testing.T) {
 
 func TestMissingAnswerShowsTheRecordAndItsSetting(t *testing.T) {
 	t.Parallel()
-	const record = `{"type":"emit","request_id":"0123456789abcdef","out":[{"say":"Paris"}]}`
+	const record = `{"type":"emit","request_id":"0123456789abcdef","prompt":"The capital?","out":[{"say":"Paris"}]}`
 	for _, config := range []config{{Output: backends.OutputJSON}, asJSONL} {
 		got := driverrig.NewWorker(t).Run(scripted(t, config, printing(record)), driverrig.Say("hi"))
 		got.Failure(t, turn.ClassFormat, record+`, give the backend textFields: ["out.0.say"]`)

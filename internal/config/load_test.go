@@ -82,6 +82,7 @@ func TestABrokenConfigNamesLineKeyAndFix(t *testing.T) {
 		{backend("args: '--json'"), "x.args: must be a list"},
 		{backend("args: [1]"), "x.args[0]: must be a string"},
 		{backend("output: 'xml'"), "x.output: "},
+		{backend("output: 'text', textFields: ['reply']"), "x.textFields: has no effect"},
 		{backend("maxConcurrent: 1.5"), "x.maxConcurrent: must be a whole number"},
 		{backend("textTransforms: {input: [{from: '('}]}"), "x.textTransforms.input[0].from: "},
 		{backend("env: {KEY: '${TURNPIKE_TEST_UNSET}'}"), "x.env.KEY: the variable TURNPIKE_TEST_UNSET is unset"},

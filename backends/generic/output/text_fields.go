@@ -16,7 +16,7 @@ func (p *jsonParser) speechOf(r record) speech {
 		return r.speech()
 	}
 	said := speech{form: wholeSpeech, messageID: r.first(messageIDPaths...)}
-	if r.isFromOthers() || r.isLog() || r.isReasoning() || reasoningWords.hasAny(r.words) {
+	if r.cannotAnswer() {
 		return said
 	}
 	for _, path := range p.textFields {
@@ -31,8 +31,14 @@ func (p *jsonParser) speechOf(r record) speech {
 	return said
 }
 
-// labelWords mark a field whose text is a name of something, and so is no answer.
-var labelWords = vocabularyOf("id uuid type kind event role status state model version time timestamp at cwd path")
+// cannotAnswer is the part of isAside that is certain enough to hold against the config's textFields.
+func (r record) cannotAnswer() bool {
+	return r.isFromOthers() || r.isLog() || r.isReasoning() || reasoningWords.hasAny(r.words) || r.named("system")
+}
+
+// labelWords mark a field whose text is a name of something, or the question, and so is no answer.
+var labelWords = slices.Concat(reasoningWords, vocabularyOf(
+	"id uuid type kind event role status state model version time timestamp at cwd path prompt system"))
 
 // textPlace is a text in a record that may be the answer.
 type textPlace struct {
@@ -42,7 +48,7 @@ type textPlace struct {
 
 // consider makes the place that of a record's longest text, if that is longer than any so far.
 func (t *textPlace) consider(r record) {
-	if !r.isFromOthers() && !r.isLog() {
+	if !r.cannotAnswer() {
 		t.search(r.json.Raw, nil, r.json)
 	}
 }
