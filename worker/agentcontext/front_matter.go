@@ -2,6 +2,7 @@ package agentcontext
 
 import (
 	"errors"
+	"maps"
 	"regexp"
 	"strings"
 
@@ -11,7 +12,7 @@ import (
 
 var (
 	frontMatterPattern = regexp.MustCompile(`(?s)^\s*---[ \t]*(\n.*?)\n---+[ \t]*(?:\n|$)`)
-	keyLinePattern     = regexp.MustCompile(`(?m)^([\w-]+):`)
+	keyLinePattern     = regexp.MustCompile(`(?m)^([\pL\pN_-]+):`)
 )
 
 // frontMatter holds the keys at the top of a SKILL.md.
@@ -37,18 +38,19 @@ func readFrontMatter(text string) (front frontMatter, mended string, _ error) {
 		if index+1 < len(keyLines) {
 			end = keyLines[index+1][0]
 		}
-		front[block[at[2]:at[3]]] = looseValue(block[at[1]:end])
+		// The part may go on with keys of other forms, such as quoted ones.
+		var keys frontMatter
+		if yaml.Unmarshal([]byte(block[at[0]:end]), &keys) != nil {
+			keys = frontMatter{block[at[2]:at[3]]: looseValue(block[at[1]:end])}
+		}
+		maps.Copy(front, keys)
 	}
 	rewritten, err := yaml.Marshal(front)
 	return front, "---\n" + string(rewritten) + "---\n" + text[len(match[0]):], err
 }
 
-// looseValue reads what follows a key's colon as YAML, or else as plain text.
+// looseValue reads what follows a key's colon as plain text.
 func looseValue(source string) yaml.Node {
-	var alone frontMatter
-	if yaml.Unmarshal([]byte("key:"+source), &alone) == nil && len(alone) == 1 {
-		return alone["key"]
-	}
 	source = strings.TrimSpace(source)
 	if len(source) > 1 && strings.ContainsAny(source[:1], `"'`) && source[0] == source[len(source)-1] {
 		source = source[1 : len(source)-1]

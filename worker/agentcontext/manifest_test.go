@@ -27,9 +27,12 @@ func TestFrontMatterAsPeopleWriteIt(t *testing.T) {
 			"        - name: B\n        - C": {env: "B C"},
 		plain + "metadata: {openclaw: {always: sometimes, requires: {env: [A]}}}": {env: "A", faulty: true},
 		plain + `metadata: {"openclaw": {"requires": `:                            {faulty: true},
-		plain + "metadata: version 2":                                             {},
-		plain + `disable-model-invocation: "True"`:                                {hidden: true},
-		plain + "about: a: b\nhooks: {Stop: x}":                                   {runs: true},
+		"作者: a: b\nname: trip\nDisplay name: Trip\n" + plain + `"disable-model-invocation": true`: {
+			name: "trip", hidden: true,
+		},
+		plain + "metadata: version 2":              {},
+		plain + `disable-model-invocation: "True"`: {hidden: true},
+		plain + "about: a: b\nhooks: {Stop: x}":    {runs: true},
 	} {
 		m, err := parseManifest("/skills/folder", "---\n"+front+"\n---\nDo it.\n")
 		if err != nil {
