@@ -19,6 +19,7 @@ import (
 //	CAN       its agentCapabilities
 //	OFFER     more fields of its answer to session/new and session/load
 //	ANSWERS   a "result" or an "error" for each method that it should answer otherwise
+//	LATE      a text that it says right after its response to session/load or session/prompt
 //
 // Each line of a prompt that starts with > is a step, as agent.step describes.
 const agentFlag = "--scripted-acp-agent"
@@ -63,7 +64,12 @@ func (a *agent) serve() {
 		if answer == "" {
 			answer = a.answer(method, request.Get("params"))
 		}
-		fmt.Printf(`{"id": %s, %s`+"\n", request.Get("id").Raw, answer[1:])
+		lines := fmt.Sprintf(`{"id": %s, %s`+"\n", request.Get("id").Raw, answer[1:])
+		if late := os.Getenv("LATE"); late != "" && (method == "session/load" || method == "session/prompt") {
+			lines += fmt.Sprintf(`{"method": "session/update", "params": {"sessionId": %q, "update": `+
+				`{"sessionUpdate": "agent_message_chunk", "content": {"text": %q}}}}`+"\n", a.session, late)
+		}
+		fmt.Print(lines)
 	}
 }
 

@@ -7,6 +7,7 @@ package acp
 
 import (
 	"context"
+	"time"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
@@ -59,12 +60,27 @@ func (c *Client) Child() *process.Child {
 
 // Call makes a request outside a prompt, and decodes its result unless result is nil.
 func (c *Client) Call(ctx context.Context, method string, params, result any) error {
-	return c.conn.Call(ctx, method, params, result, func(message jsonrpc.Message) (any, error) {
-		if message.Method == methodPermission {
-			return cancelled, nil // No turn is running that could account for the call.
+	return c.conn.Call(ctx, method, params, result, c.handleIdle)
+}
+
+// handleIdle is the jsonrpc.Handler for the time between prompts.
+func (c *Client) handleIdle(message jsonrpc.Message) (any, error) {
+	if message.Method == methodPermission {
+		return cancelled, nil // No turn is running that could account for the call.
+	}
+	return c.Watch(message)
+}
+
+// drain reads until the agent has been silent for a while, so that the next answer holds nothing from before its
+// prompt. It gives up on an agent that never is.
+func (c *Client) drain(ctx context.Context, silence time.Duration) error {
+	const longest = 5 * time.Second
+	for start := time.Now(); time.Since(start) < longest; {
+		if heard, err := c.conn.Poll(ctx, c.handleIdle, silence); !heard || err != nil {
+			return err
 		}
-		return c.Watch(message)
-	})
+	}
+	return nil
 }
 
 // Initialize opens the connection. It offers the agent neither files nor a terminal.

@@ -56,11 +56,19 @@ func Place(setup backends.Setup, call ToolCall) (inWorkspace, hidden bool) {
 	}
 	workspace := realPath(setup.Workspace)
 	inWorkspace = len(paths) > 0
+	var targets []string
 	for _, path := range paths {
+		// An agent may resolve these to anywhere.
+		if path == "" || strings.HasPrefix(path, "~") || strings.HasPrefix(path, "file:") {
+			inWorkspace = false
+		}
 		if !filepath.IsAbs(path) {
 			path = workspace + string(filepath.Separator) + path
 		}
-		path = realPath(path)
+		// An agent may drop each ".." from the text before it follows links, or leave both to the system.
+		targets = append(targets, realPath(path), realPath(filepath.Clean(path)))
+	}
+	for _, path := range targets {
 		inside := holds(workspace, path)
 		inWorkspace = inWorkspace && inside
 		hidden = hidden || slices.ContainsFunc(setup.Hidden, func(secret string) bool {

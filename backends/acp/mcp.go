@@ -2,8 +2,11 @@ package acp
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
 )
@@ -53,6 +56,19 @@ func (c Capabilities) reaches(server backends.MCPServer) bool {
 	return server.URL == "" || server.SSE && c.MCPCapabilities.SSE || !server.SSE && c.MCPCapabilities.HTTP
 }
 
+// toolNamePattern matches the names that MCP allows a tool.
+var toolNamePattern = regexp.MustCompile(`^[\w.-]+$`)
+
+// hasTitleOfModel reports whether a call's title may be a text that the model chose. An agent may leave out the kind.
+func (c ToolCall) hasTitleOfModel() bool {
+	for _, argument := range gjson.ParseBytes(c.RawInput).Map() {
+		if argument.Str == c.Title {
+			return true
+		}
+	}
+	return len(c.Locations) > 0
+}
+
 // MCPTool finds the server and the tool that a call is for. The protocol has no field for either, so this goes by the
 // ways in which agents join the two names, such as mcp__server__tool, server_tool and server/tool.
 func (c ToolCall) MCPTool(servers []backends.MCPServer) (server backends.MCPServer, tool string, found bool) {
@@ -61,13 +77,18 @@ func (c ToolCall) MCPTool(servers []backends.MCPServer) (server backends.MCPServ
 		return server, "", false
 	}
 	idStart, _, _ := strings.Cut(c.ID, "__")
+	labels := []string{c.Name, idStart}
+	if !c.hasTitleOfModel() {
+		labels = append(labels, c.Title)
+	}
 	for _, server := range servers {
-		for _, label := range []string{c.Name, c.Title, idStart} {
-			if tool, _, found := strings.Cut(label, " ("+server.Name+" MCP Server)"); found {
+		for _, label := range labels {
+			tool, _, found := strings.Cut(label, " ("+server.Name+" MCP Server)")
+			if found && toolNamePattern.MatchString(tool) {
 				return server, tool, true
 			}
 			rest, named := strings.CutPrefix(strings.TrimLeft(strings.TrimPrefix(label, "mcp"), "_"), server.Name)
-			if tool := strings.TrimLeft(rest, "_-./:"); named && tool != rest && !strings.Contains(tool, " ") {
+			if tool := strings.TrimLeft(rest, "_-./:"); named && tool != rest && toolNamePattern.MatchString(tool) {
 				return server, tool, true
 			}
 		}

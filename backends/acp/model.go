@@ -84,6 +84,12 @@ func (m *models) find(name string) (id string, found bool) {
 	return name, len(m.ids) == 0
 }
 
+// canName reports whether the agent can be told of a model. It cannot be told to go back to one that it never named.
+func (m *models) canName(name string) bool {
+	id, _ := m.find(name)
+	return id != "" || m.current == ""
+}
+
 // ChooseModel makes the session use a model, or fails. It refuses one that the agent does not list, since some agents
 // accept any name and then use another model.
 func (c *Client) ChooseModel(ctx context.Context, name string) error {

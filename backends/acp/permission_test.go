@@ -20,6 +20,8 @@ func TestPolicyAllowsOnlyWhatItCanTellToBeAllowed(t *testing.T) {
 	workspace, outside := t.TempDir(), t.TempDir()
 	driverrig.Must(t, os.Symlink(outside, filepath.Join(workspace, "out")))
 	driverrig.Must(t, os.Symlink(filepath.Join(outside, "new"), filepath.Join(workspace, "nowhere")))
+	driverrig.Must(t, os.MkdirAll(filepath.Join(workspace, "a", "b"), 0o700))
+	driverrig.Must(t, os.Symlink("a/b", filepath.Join(workspace, "deep")))
 	on := func(kind, path string) acp.ToolCall {
 		return acp.ToolCall{Kind: kind, Locations: []acp.Location{{Path: path}}}
 	}
@@ -34,6 +36,10 @@ func TestPolicyAllowsOnlyWhatItCanTellToBeAllowed(t *testing.T) {
 		{on("execute", "x"), "--??+?"}, {acp.ToolCall{Title: "anything"}, "--??+?"}, {on("fetch", "x"), "--??++"},
 		{acp.ToolCall{Title: "mcp__notes__add"}, "++++++"}, {acp.ToolCall{Title: "add (notes MCP Server)"}, "++++++"},
 		{acp.ToolCall{Kind: "execute", Title: "notes_add"}, "--??+?"}, {acp.ToolCall{Title: "notesadd"}, "--??+?"},
+		{acp.ToolCall{Title: "rm x # (notes MCP Server)"}, "--??+?"}, {acp.ToolCall{Title: "notes-x;id"}, "--??+?"},
+		{acp.ToolCall{Title: "notes/run.sh", RawInput: []byte(`{"command": "notes/run.sh"}`)}, "--??+?"},
+		{on("read", "~/x"), "--??++"}, {on("read", "file:///x"), "--??++"}, {on("edit", ""), "--??++"},
+		{on("edit", "deep/../../x"), "--??++"},
 	} {
 		got := ""
 		for _, setup := range []backends.Setup{

@@ -71,6 +71,10 @@ func Start(ctx context.Context, agent Agent, config backends.Config, launch back
 	return s, nil
 }
 
+// replayPause is the silence that ends a replay. The protocol has an agent replay a session before it responds to
+// session/load, but nothing marks the history of one that does so afterwards.
+const replayPause = 100 * time.Millisecond
+
 // open makes a new session, or loads the one to resume.
 func (s *Session) open(ctx context.Context) error {
 	var servers []backends.MCPServer
@@ -91,6 +95,9 @@ func (s *Session) open(ctx context.Context) error {
 		return clihome.Lost("%s cannot load a session", s.agent.Name)
 	}
 	err := s.client.LoadSession(ctx, resume.ID, s.agent.Spec.Dir, servers)
+	if err == nil {
+		return s.client.drain(ctx, replayPause)
+	}
 	// Each agent has its own words for an unknown session. If the cause is another, a new session meets it too.
 	if failure, _ := errors.AsType[*backends.Error](s.client.Explain(err)); IsRefusal(err) &&
 		failure.Class != turn.ClassAuth {
@@ -104,7 +111,7 @@ func (s *Session) Adapt(_ context.Context, setup backends.Setup) bool {
 	old := s.setup
 	fits := setup.Policy == old.Policy && setup.Ask == old.Ask && setup.Workspace == old.Workspace &&
 		slices.Equal(setup.Env, old.Env) && slices.Equal(setup.Hidden, old.Hidden) &&
-		reflect.DeepEqual(setup.MCP, old.MCP) &&
+		reflect.DeepEqual(setup.MCP, old.MCP) && s.client.models.canName(setup.Model) &&
 		(!s.agent.HasModel || setup.Model == old.Model) && (!s.agent.HasSystem || setup.System == old.System)
 	if fits {
 		s.systemIsNew = s.systemIsNew || setup.System != old.System
@@ -151,8 +158,9 @@ func (s *Session) prepare(ctx context.Context, prompt backends.Prompt, stream *b
 			return err
 		}
 	}
-	if s.agent.HasModel {
-		return nil
+	// What the agent has printed since its last turn is waiting already.
+	if err := s.client.drain(ctx, time.Millisecond); err != nil || s.agent.HasModel {
+		return err
 	}
 	return s.client.ChooseModel(ctx, s.setup.Model)
 }

@@ -83,6 +83,28 @@ func TestConversationIsWarmAndLoadsWithoutRepeatingItself(t *testing.T) {
 	}
 }
 
+func TestAnswerHoldsNothingFromBeforeItsPrompt(t *testing.T) {
+	t.Parallel()
+	rig := newRig(t, "CAN", `"loadSession": true`, "LATE", "of long ago")
+	rig.Say("one").Answer(t)
+	warm := rig.Say("two").Answer(t)
+	rig.Move()
+	if loaded := rig.Say("three").Answer(t); warm != "ok" || loaded != "ok" {
+		t.Errorf("the answers are %q on the warm process, and %q after a load", warm, loaded)
+	}
+}
+
+func TestUnnamedDefaultModelTakesANewProcess(t *testing.T) {
+	t.Parallel()
+	rig := newRig(t, "CAN", `"loadSession": true`)
+	for _, rig.Setup.Model = range []string{"other", "default"} {
+		rig.Say("hi").Answer(t)
+	}
+	if got := heard(rig, `#(method=="session/set_model")#.params.modelId`); got != `["other"]` {
+		t.Errorf("the agent was asked for %s", got)
+	}
+}
+
 func TestAgentIsAskedOnlyForWhatItCanDo(t *testing.T) {
 	t.Parallel()
 	rig := newRig(t, "CAN", `"mcpCapabilities": {"http": true}`)
