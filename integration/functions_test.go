@@ -77,3 +77,46 @@ func TestCallsOutliveTheirHost(t *testing.T) {
 		}
 	})
 }
+
+func TestResultsOutliveAFailedACancelledAndACutTurn(t *testing.T) {
+	forEachCLI(t, func(t *testing.T, cli realcli.CLI) {
+		w := newWorld(t)
+		mock := w.mock()
+		w.external()
+		w.dispatcher()
+		w.cliWorker("a", mock, cli, "key")
+		api := w.asOperator()
+		request := turn.Request{Conversation: "c", Model: modelOf(cli), Tools: weatherTool}
+		request.Message = "coat?" + mockapi.Call("get-weather", `{"city":"Oslo"}`)
+		id := api.Ask(request).ToolCalls[0].ID
+
+		// The warm process has taken these results when its request fails.
+		mock.Script("lost-words", mockapi.End(mockapi.Filtered))
+		request.Message, request.ToolResults = "", []turn.ToolResult{{ID: id, Content: "lost-words"}}
+		check.Equal(t, api.Finish(request).State, turn.Failed)
+
+		mock.Script("cancelled-words", mockapi.Hang)
+		request.ToolResults[0].Content = "cancelled-words"
+		hanging, watcher, err := api.Client.Stream(check.Context(t), request)
+		check.Must(t, err)
+		defer watcher.Close()
+		for event := (turn.Event{}); event.Type != turn.EventDelta; {
+			event, err = watcher.Next(check.Context(t))
+			check.Must(t, err)
+		}
+		api.Cancel(hanging.ID)
+		check.Equal(t, api.Wait(hanging.ID).State, turn.Cancelled)
+
+		mock.Script("sleet-in-oslo", mockapi.Say("kept unseen-words"))
+		request.ToolResults[0].Content, request.MaxTokens = "sleet-in-oslo", 1
+		cut := api.Ask(request)
+		check.Equal(t, cut.Text+" "+string(cut.StopReason), "kept length")
+
+		api.Ask(turn.Request{Conversation: "c", Model: modelOf(cli), Message: "and now?"})
+		seen := wantSeen(t, mock, "and now?")
+		wantPairs(t, seen, "sleet-in-oslo")
+		if seen.Mentions("lost-words") || seen.Mentions("cancelled-words") || seen.Mentions("unseen-words") {
+			t.Errorf("the model got %q and %q", seen.UserTexts, seen.AssistantTexts)
+		}
+	})
+}

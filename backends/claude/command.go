@@ -34,6 +34,8 @@ type command struct {
 	restoredBytes int64
 	// open is the batch of calls with which that file ends.
 	open openBatch
+	// refusesForcing says, for each model that has had a forced choice, whether it must be asked in words.
+	refusesForcing map[string]bool
 }
 
 // userArgsOf returns the user's own arguments for a new or a resumed session.

@@ -64,6 +64,10 @@ type controlReply struct {
 			Allow []string `json:"allow"`
 		} `json:"permissions"`
 	} `json:"effective"`
+	// Applied has the full name of the model.
+	Applied struct {
+		Model string `json:"model"`
+	} `json:"applied"`
 }
 
 func parseControl(line []byte) (parsed controlLine) {

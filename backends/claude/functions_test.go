@@ -249,6 +249,21 @@ func TestSecondAskNeedsNoKeptSession(t *testing.T) {
 	}
 }
 
+func TestWhatTheAPIWouldRefuseIsAskedInWords(t *testing.T) {
+	r := realRig(t)
+	r.offer("f")
+	r.Config.Env["ANTHROPIC_DEFAULT_OPUS_MODEL"] = "claude-opus-5-5"
+	r.Setup.Model, r.Setup.Choice = "opus", turn.ToolChoice{Name: "f"}
+	r.Setup.Schema = json.RawMessage(`{"type":"object","additionalProperties":false,"required":["parts"],` +
+		`"properties":{"parts":{"type":"array","items":{"$ref":"#"}}}}`)
+	_, request := r.say("one" + mockapi.Call("f", `{}`))
+	got := gjson.GetBytes(request.Body, "[model,tool_choice.name,output_config.format]").Raw
+	if got != `["claude-opus-5-5"]` || !request.Mentions("calling the caller's tool mcp__caller__f") ||
+		!request.Mentions("fits this JSON Schema") {
+		t.Errorf("the request had %s and %q", got, request.Prompt())
+	}
+}
+
 func TestSubAgentCannotCallAFunction(t *testing.T) {
 	r := realRig(t)
 	r.Setup.Policy, r.Setup.Env = backends.PolicyFull, []string{"IS_SANDBOX=1"}

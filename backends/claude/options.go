@@ -2,19 +2,17 @@ package claude
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"maps"
-	"regexp"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/claudemodel"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // extraBodyVariable holds JSON that Claude merges into each request to the API.
 const extraBodyVariable = "CLAUDE_CODE_EXTRA_BODY"
-
-// takesNoSchema matches the models that are older than the API's structured output.
-var takesNoSchema = regexp.MustCompile(`claude-3|claude-(opus|sonnet)-4(-0|-1|-20\d+|@|$)`)
 
 // enforcesSchema reports whether the API is given the setup's schema. It would also get it with the requests of a
 // sub-agent, of a web tool or of a hook, whose answers must not be bent to it.
@@ -22,7 +20,38 @@ func (c command) enforcesSchema() bool {
 	if c.setup.Schema == nil || c.offer().AllOwnTools || c.runsUsersHooks() {
 		return false
 	}
-	return !takesNoSchema.MatchString(c.setup.Model) && backends.IsStrict(c.setup.Schema)
+	version := claudemodel.Version(c.setup.Model) // It is 0 for an alias, which stands for a current model.
+	return (version == 0 || version >= claudemodel.FirstWithSchema) && claudemodel.CanEnforce(c.setup.Schema)
+}
+
+// checkForcing finds out whether the API refuses to force a call on the setup's model. Only Claude knows which model
+// an alias such as "opus" stands for.
+func (s *session) checkForcing(ctx context.Context) error {
+	c := &s.command
+	if !c.setup.Choice.Forced() {
+		return nil
+	}
+	if _, known := c.refusesForcing[c.setup.Model]; known {
+		return nil
+	}
+	reply, err := s.conn.control(ctx, object{"subtype": "get_settings"})
+	if err == nil {
+		version := claudemodel.Version(cmp.Or(reply.Applied.Model, c.setup.Model))
+		c.refusesForcing[c.setup.Model] = version >= claudemodel.FirstAlwaysThinking
+	}
+	return err
+}
+
+// withChoiceInWords returns a prompt's text, with a request for any call that the API is not told to force.
+func (c command) withChoiceInWords(text string) string {
+	choice := c.setup.Choice
+	if !choice.Forced() || !c.refusesForcing[c.setup.Model] {
+		return text
+	}
+	if choice.Name != "" {
+		choice.Name = functionPrefix + choice.Name
+	}
+	return backends.AskForCall(choice, text)
 }
 
 // withSchemaInWords returns a prompt's text, with a request for any schema that the API is not given. Results alone do
@@ -48,7 +77,7 @@ func (c command) extraBody(choice turn.ToolChoice) string {
 	case len(functions) == 0:
 	case choice.Mode == turn.ChoiceNone:
 		needed["tool_choice"] = object{"type": "none"}
-	case choice.Forced():
+	case choice.Forced() && !c.refusesForcing[c.setup.Model]:
 		needed["tool_choice"] = object{"type": "any"}
 		if choice.Name == "" && len(functions) == 1 && c.hasOtherTools() {
 			choice.Name = functions[0].Name // Otherwise any of those would do.

@@ -32,9 +32,13 @@ type run struct {
 }
 
 func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
-	prompt.Text = s.withSchemaInWords(prompt)
 	err := backends.CheckImages(providerID, prompt.Images)
 	if err == nil {
+		err = s.checkForcing(ctx)
+	}
+	if err == nil {
+		prompt.Text = s.withSchemaInWords(prompt)
+		prompt.Text = s.command.withChoiceInWords(prompt.Text)
 		err = s.getReady(ctx, prompt, stream)
 	}
 	if err != nil {

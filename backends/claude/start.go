@@ -92,6 +92,8 @@ func (d *driver) prepare(launch backends.Launch) (command, error) {
 		login:     user.login(launch.Host),
 		folder:    folder(launch.Dir),
 		sessionID: uuid.NewString(),
+
+		refusesForcing: map[string]bool{},
 	}
 	if launch.Resume != nil {
 		c.sessionID = launch.Resume.ID

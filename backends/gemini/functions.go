@@ -92,11 +92,12 @@ func (p *pause) resultsInPlace(setup backends.Setup, prompt backends.Prompt) (re
 		return nil, false
 	}
 	results = map[string]string{}
+	validator := schema.NewValidator()
 	for i, call := range p.rest {
 		function, isFunction := functionOf(setup, call.Name)
 		result, answered := backends.FindResult(prompt.Results, p.batch.idOf(call))
 		// Gemini checks a call against its schema only when its turn comes, and would then ignore the result.
-		if !isFunction || !answered || result.IsError || i > 0 && !fits(call, function) {
+		if !isFunction || !answered || result.IsError || i > 0 && !fits(validator, call, function) {
 			return nil, false
 		}
 		results[call.ID] = result.Content
@@ -104,8 +105,8 @@ func (p *pause) resultsInPlace(setup backends.Setup, prompt backends.Prompt) (re
 	return results, len(results) == len(prompt.Results)
 }
 
-func fits(call recordedCall, function turn.Function) bool {
-	return schema.Validate(function.Parameters, string(argumentsOf(call, function))) == nil
+func fits(validator schema.Validator, call recordedCall, function turn.Function) bool {
+	return validator.Validate(function.Parameters, string(argumentsOf(call, function))) == nil
 }
 
 // answerInPlace lets the paused prompt go on, and serves each result when Gemini calls for it.

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/schema"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/turn"
@@ -143,7 +144,7 @@ func TestOnlyASchemaThatGeminiLeavesAloneGoesIntoItsSettings(t *testing.T) {
 
 func TestSchemaThatRefersToItselfFitsNothing(t *testing.T) {
 	endless := turn.Function{Name: "f", Parameters: json.RawMessage(`{"type":"object","allOf":[{"$ref":"#"}]}`)}
-	if fits(recordedCall{Args: json.RawMessage(`{}`)}, endless) {
+	if fits(schema.NewValidator(), recordedCall{Args: json.RawMessage(`{}`)}, endless) {
 		t.Error("the call fits")
 	}
 }

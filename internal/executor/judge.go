@@ -100,7 +100,7 @@ func (a *attempt) judgeCalls(calls []turn.ToolCall) ([]turn.ToolCall, error) {
 		}
 	}
 	calls = slices.Clone(calls)
-	seen := map[string]bool{}
+	seen, validator := map[string]bool{}, schema.NewValidator()
 	for index, call := range calls {
 		function, isOffered := offered[call.Name]
 		switch {
@@ -114,7 +114,7 @@ func (a *attempt) judgeCalls(calls []turn.ToolCall) ([]turn.ToolCall, error) {
 		}
 		// Frameworks force a call to get a typed object. Any other caller can answer a bad call with an error.
 		if choice.Forced() && len(function.Parameters) > 0 {
-			if err := schema.Validate(function.Parameters, string(call.Arguments)); err != nil {
+			if err := validator.Validate(function.Parameters, string(call.Arguments)); err != nil {
 				return nil, fmt.Errorf("the arguments of its call of %s are wrong: %w", call.Name, err)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
@@ -38,8 +39,19 @@ func Check(schema json.RawMessage) error {
 	return err
 }
 
+// Validator checks the parts of one answer, such as a batch of calls, within one limit on the time for them all.
+type Validator struct{ deadline time.Time }
+
+// NewValidator starts the time for an answer.
+func NewValidator() Validator { return Validator{deadline: time.Now().Add(longestCheck)} }
+
+// Validate checks an answer that is a single value.
+func Validate(schema json.RawMessage, text string) error {
+	return NewValidator().Validate(schema, text)
+}
+
 // Validate returns an error that says why text is not JSON that fits the schema, in words that a model can act on.
-func Validate(schema json.RawMessage, text string) (err error) {
+func (v Validator) Validate(schema json.RawMessage, text string) error {
 	value, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
 	if err != nil {
 		return fmt.Errorf("it is not JSON: %w", err)
@@ -47,7 +59,7 @@ func Validate(schema json.RawMessage, text string) (err error) {
 	if err := checkNumbers(value); err != nil {
 		return err
 	}
-	limit := newWorkLimit(len(text))
+	limit := &workLimit{stepsLeft: leastSteps + len(text), deadline: v.deadline}
 	compiled, err := compile(schema, limit)
 	if err != nil {
 		return err

@@ -89,6 +89,9 @@ func TestWorkIsBounded(t *testing.T) {
 			}
 		}
 	}
+	if err := (Validator{}).Validate([]byte(`{}`), "1"); !errors.Is(err, ErrTooCostly) {
+		t.Errorf("after the time for the answer: %v", err)
+	}
 	err := Validate([]byte(`{"pattern":"^(?=(a+)+$)"}`), `"`+strings.Repeat("a", 80)+`b"`)
 	if !errors.Is(err, ErrTooCostly) {
 		t.Errorf("a pattern that backtracks: %v", err)

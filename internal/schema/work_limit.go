@@ -30,10 +30,6 @@ type workLimit struct {
 	linearSize int
 }
 
-func newWorkLimit(answerBytes int) *workLimit {
-	return &workLimit{stepsLeft: leastSteps + answerBytes, deadline: time.Now().Add(longestCheck)}
-}
-
 // exceeded is the value of the limit's panic.
 type exceeded struct{}
 
