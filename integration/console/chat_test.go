@@ -111,14 +111,14 @@ func investigate(between func(context.Context)) testfleet.Script {
 	}
 }
 
-func anAnswerStreamsWithThinkingToolsAndUsage(_ *testing.T, w *world) {
+func anAnswerStreamsWithThinkingToolsAndUsage(t *testing.T, w *world) {
 	gate, open := context.WithCancel(context.Background())
 	defer open()
 	w.script("agent-cli", backends.Traits{}, investigate(func(context.Context) { <-gate.Done() }))
 	w.start()
 	first := w.Worker("atlas")
 	w.api.Ask(ask("incident", "hello"))
-	check.Must(w.t, first.Stop())
+	check.Must(t, first.Stop())
 	w.Worker("borealis")
 	w.Stub.Break("stub-cli", "API Error: 529 overloaded")
 	request := ask("incident", "Why did the deploy roll back?")
@@ -131,6 +131,7 @@ func anAnswerStreamsWithThinkingToolsAndUsage(_ *testing.T, w *world) {
 	page.shows(".tool", "started")
 	page.shows(".attempt", "stub-cli/m on borealis gave no answer: overloaded")
 	page.shows(".divider", "Model changed from stub-cli/m to agent-cli/m · Moved from atlas to borealis")
+	w.cutConnections() // The stream goes on from where it was.
 	open()
 	page.shows(".facts", "412 in, 71 out, 9,830 cached")
 	// The page has followed the answer to its end, and a short window shows much of it.
@@ -140,6 +141,7 @@ func anAnswerStreamsWithThinkingToolsAndUsage(_ *testing.T, w *world) {
 	expectAnswer := func() {
 		page.shows(".markdown strong", "without")
 		page.counts(".tool", 2)
+		page.counts(".thinking", 1)
 		page.click(".thinking summary")
 		page.shows(".thinking", "read its log")
 		page.click(".tool summary")
@@ -155,6 +157,14 @@ func anAnswerStreamsWithThinkingToolsAndUsage(_ *testing.T, w *world) {
 	evaluate[bool](page, "!!(navigator.clipboard.writeText = async (text) => { window.copied = text })")
 	page.click(".markdown .code button")
 	page.holds(`window.copied === "SET lock_timeout = '5s';"`)
+
+	// Once the events have expired, the turn itself still has the text and the tools.
+	check.Must(t, w.Streams.Get("turnpike_deltas").Purge(check.Context(t)))
+	page.do(chromedp.Reload())
+	page.shows(".markdown strong", "without")
+	page.counts(".thinking", 0)
+	page.click(".tool summary")
+	page.shows(".tool pre", "waiting for lock")
 
 	page.visit("#/usage?days=7")
 	page.shows("#by-account", "default")

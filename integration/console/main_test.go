@@ -39,16 +39,25 @@ func TestConsole(t *testing.T) {
 		}
 		return browserPath, nil
 	})
+	said := &check.Output{}
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path), chromedp.Env("PATH="+searchPath), chromedp.DisableGPU,
-		chromedp.WSURLReadTimeout(check.Timeout),
+		chromedp.WSURLReadTimeout(check.Timeout), chromedp.CombinedOutput(said),
+		// On a busy machine, the watchdog would take a slow process for a hung one.
+		chromedp.Flag("disable-gpu-watchdog", true),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	allocator, stopBrowser := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
 	browser, closeBrowser := chromedp.NewContext(allocator)
-	t.Cleanup(func() { closeBrowser(); stopBrowser() })
+	t.Cleanup(func() {
+		closeBrowser()
+		stopBrowser()
+		if t.Failed() {
+			t.Logf("the browser said:\n%s", said.Tail(2000))
+		}
+	})
 	check.Must(t, chromedp.Do(browser))
 
 	for _, test := range []struct {

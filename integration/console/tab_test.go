@@ -184,6 +184,7 @@ func (b tab) click(selector string) (point, time.Time) {
 	return at, *b.clicks
 }
 
+// write types into an element, key by key.
 func (b tab) write(selector, text string) {
 	b.t.Helper()
 	b.holds("document.querySelector(%q)?.checkVisibility()", selector)

@@ -29,6 +29,8 @@ type world struct {
 	*testfleet.Harness
 	api testfleet.Caller
 	url string
+	// cutConnections drops the browser's open connections.
+	cutConnections func()
 
 	t       *testing.T
 	browser context.Context
@@ -62,7 +64,7 @@ func (w *world) start(workers ...string) {
 		network.Close()
 		transport.CloseIdleConnections()
 	})
-	w.url, w.api = network.URL, w.Operator()
+	w.url, w.api, w.cutConnections = network.URL, w.Operator(), network.CloseClientConnections
 	for _, name := range workers {
 		w.Worker(name)
 	}

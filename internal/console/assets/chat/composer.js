@@ -2,6 +2,7 @@
 import { queryString } from "../core/address.js";
 import { post } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { joined } from "../core/format.js";
 import { asCallError } from "../core/http.js";
 import { live, refresh } from "../core/refresh.js";
 import { drawNow, redraw } from "../core/screen.js";
@@ -14,7 +15,7 @@ import { bubble } from "./message-view.js";
 
 /**
  * A message that is not known to be stored. It keeps its key, so that sending it again cannot run it twice.
- * @typedef {{request: API.Request, problem: string, refused: boolean}} Unsent
+ * @typedef {{text: string, key: string, request?: API.Request, problem: string, refused: boolean}} Unsent
  * @typedef {{text: string, model: string, unsent: Unsent[]}} Draft
  */
 
@@ -49,26 +50,28 @@ export class Composer {
 
   /** One message at a time keeps them in order. */
   get #ready() {
-    return this.#draft.unsent.every(({ problem }) => problem) && (!this.#last || Boolean(this.#last.request));
+    return this.#draft.unsent.every(({ problem }) => problem);
   }
 
-  /** @param {string} message */
-  #request(message) {
-    const { model, fallbacks, system, channel } = this.#last?.request ?? {};
+  /** @param {Unsent} message */
+  async #request({ text, key }) {
+    const last = this.#last;
+    await last?.readRequest();
+    const { model, fallbacks, system, channel } = last?.request ?? {};
     /** @type {API.Request} */
-    const request = { message, conversation: this.#thread.name, agent: this.#last?.turn.agent, system, channel };
-    const chosen = this.#draft.model.trim() || (this.#last ? "" : firstModel());
+    const request = { message: text, key, conversation: this.#thread.name, agent: last?.turn.agent, system, channel };
+    const chosen = this.#draft.model.trim() || (last ? "" : firstModel());
     if (chosen.startsWith(agentPrefix)) request.agent = chosen.slice(agentPrefix.length);
     else if (chosen) Object.assign(request, { model: chosen, fallbacks: fallbacks && [] });
     else Object.assign(request, { model, fallbacks });
-    return { ...request, approvals: true, key: randomHex(16) };
+    return { ...request, approvals: true };
   }
 
   #submit() {
     const { text, unsent } = this.#draft;
     if (!text.trim() || !this.#ready) return;
-    const again = unsent.find(({ request, refused }) => request.message === text && !refused);
-    const message = again ?? { request: this.#request(text), problem: "", refused: false };
+    const again = unsent.find((message) => message.text === text && !message.refused);
+    const message = again ?? { text, key: randomHex(16), problem: "", refused: false };
     if (!again) unsent.push(message);
     this.#draft.text = "";
     this.#send(message);
@@ -80,6 +83,7 @@ export class Composer {
     drawNow();
     scrollTo(0, document.body.scrollHeight);
     try {
+      message.request ??= await this.#request(message);
       const turn = await post(`v1/turns${queryString({ account: this.#thread.account })}`, message.request);
       this.#drop(message);
       dispatchEvent(new CustomEvent("accepted", { detail: turn }));
@@ -99,12 +103,12 @@ export class Composer {
   /** Shows the messages on their way. One whose reply was lost goes as soon as its turn shows up. */
   unsentView() {
     const stored = new Set(this.#thread.exchanges.map(({ request }) => request?.key));
-    this.#draft.unsent = this.#draft.unsent.filter(({ request }) => !stored.has(request.key));
+    this.#draft.unsent = this.#draft.unsent.filter(({ key }) => !stored.has(key));
     return this.#draft.unsent.map((message) => {
-      const { request, problem, refused } = message;
+      const { text, key, problem, refused } = message;
       const edit = () => {
         this.#drop(message);
-        this.#draft.text = [request.message, this.#draft.text].filter(Boolean).join("\n");
+        this.#draft.text = [text, this.#draft.text].filter(Boolean).join("\n");
         redraw();
       };
       const failure = h(
@@ -119,8 +123,8 @@ export class Composer {
       );
       return h(
         "article.exchange.unsent",
-        { key: request.key },
-        h("div.request", bubble(request.message)),
+        { key },
+        h("div.request", bubble(text)),
         problem ? failure : h("p.note.sent", "Sending…"),
       );
     });
@@ -128,8 +132,10 @@ export class Composer {
 
   #hint() {
     const { account } = this.#thread;
-    if (this.#last?.request?.stateless) return "The last turn was stateless, so the model will not remember it.";
-    return live.operator && account !== "default" ? `Sends as ${account}, within its limits. Its app is not told.` : "";
+    return joined(
+      live.operator && account !== "default" && `Sends as ${account}, whose own app will not show the message`,
+      this.#last?.request?.stateless && "The last turn was stateless, so the model will not remember it",
+    );
   }
 
   view() {

@@ -24,6 +24,10 @@ export function exchangeView(exchange, earlier, chosen) {
   const open = isOpen(turn);
   const systemBefore = earlier.findLast((other) => other.request?.system)?.request?.system;
   const waiting = turn.waiting || exchange.status;
+  // A failed turn's last attempt shows as its answer and its error.
+  const failedAttempts = turn.attempts.slice(0, turn.state === "failed" ? -1 : undefined).filter(({ error }) => error);
+  // What an attempt said is void once the turn waits for another.
+  const parts = turn.state === "queued" ? [] : answer.parts;
   return h(
     "article.exchange",
     { key: turn.id, id: turn.id, class: chosen && "chosen", "aria-busy": open },
@@ -35,11 +39,11 @@ export function exchangeView(exchange, earlier, chosen) {
       turn.replayOf && [h("a", { href: turnLink(turn.replayOf) }, "Replay of an earlier turn"), " · "],
       joined(turn.user, clock(turn.createdAt)),
     ),
-    turn.attempts.slice(0, turn.state === "queued" ? undefined : -1).map(failedAttempt),
+    failedAttempts.map(failedAttempt),
     h(
       "div.answer",
       { class: turn.state },
-      answer.parts.map((part) => partView(part, open)),
+      parts.map((part) => partView(part, open)),
     ),
     turn.approvals?.map((approval) => approvalView(turn.id, approval)),
     turn.toolCalls?.map(callView),
@@ -94,9 +98,8 @@ function remarks({ stopReason, stopText, ignored = [] }) {
     stop: `The answer ended at the stop text ${JSON.stringify(stopText ?? "")}.`,
     tool_calls: "The model asked the caller for the results of these calls.",
   };
-  return [stopReason && endings[stopReason], ignored.length > 0 && `The model ignored: ${ignored.join(", ")}.`].filter(
-    Boolean,
-  );
+  const unheeded = ignored.length > 0 && `The model ignored: ${ignored.join(", ")}.`;
+  return [stopReason && endings[stopReason], unheeded].filter(Boolean);
 }
 
 /** @param {API.Turn} turn */

@@ -33,7 +33,7 @@ export class Exchange {
     this.turn = isOpen(this.turn) ? turn : { ...this.turn, replayedBy: turn.replayedBy };
   }
 
-  /** @param {AbortSignal} signal */
+  /** @param {AbortSignal} [signal] */
   async readRequest(signal) {
     try {
       this.request ??= await get(`${turnPath(this.turn.id)}/request`, {}, signal, requestSeconds);

@@ -36,7 +36,7 @@ async function call(path, options) {
  * @template Reply
  * @param {string} path
  * @param {Filters} query
- * @param {AbortSignal} signal
+ * @param {AbortSignal | undefined} signal
  * @returns {Promise<Reply>}
  */
 export const get = (path, query, signal, seconds = readSeconds) =>

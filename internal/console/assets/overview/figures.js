@@ -5,6 +5,8 @@ import { clock, compact, counted, duration, number, sum } from "../core/format.j
 import { barChart, tile } from "../parts/chart.js";
 import { meter } from "../parts/widgets.js";
 
+/** @import { Child } from "../core/dom.js" */
+
 const minutesShown = 60;
 
 /**
@@ -19,7 +21,7 @@ export function figures(status, minutes) {
   const span = minutes.length < minutesShown ? `in ${minutes.length} min` : "in the last hour";
   const failedShare = finished ? `of ${compact(finished)}, or ${((100 * failed) / finished).toFixed(1)}%` : span;
 
-  /** @type {(value: (minute: API.Minute) => number, format: (value: number) => string) => import("../core/dom.js").Child} */
+  /** @type {(value: (minute: API.Minute) => number, format: (value: number) => string) => Child} */
   const chart = (value, format) => {
     const bars = minutes.map((minute) => ({
       value: value(minute),

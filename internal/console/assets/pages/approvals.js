@@ -9,7 +9,9 @@ import { choiceFilter, filterBar } from "../parts/fields.js";
 import { oneLine } from "../parts/text.js";
 import { empty, loading, pageHead } from "../parts/widgets.js";
 
-/** @type {import("../core/refresh.js").OpenPage} */
+/** @import { OpenPage } from "../core/refresh.js" */
+
+/** @type {OpenPage} */
 export function openApprovals(filters) {
   const steady = new SteadyRows();
   return {

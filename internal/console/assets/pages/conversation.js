@@ -11,7 +11,9 @@ import { loadModels } from "../parts/fields.js";
 import { oneLine } from "../parts/text.js";
 import { empty, loading } from "../parts/widgets.js";
 
-/** @type {import("../core/refresh.js").OpenPage} */
+/** @import { OpenPage } from "../core/refresh.js" */
+
+/** @type {OpenPage} */
 export function openConversation(filters, leaving) {
   const isNew = !filters.name && !filters.turn;
   const address = isNew ? { ...filters, name: `console-${randomHex(4)}` } : filters;

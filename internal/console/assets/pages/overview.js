@@ -11,7 +11,9 @@ import { WorkersCard } from "../overview/workers.js";
 import { loading } from "../parts/widgets.js";
 import { firstSteps } from "./start.js";
 
-/** @type {import("../core/refresh.js").OpenPage} */
+/** @import { OpenPage } from "../core/refresh.js" */
+
+/** @type {OpenPage} */
 export function openOverview() {
   const [trouble, lanes, workers, accounts] = [
     new TroubleCard(),

@@ -6,12 +6,14 @@ import { live } from "../core/refresh.js";
 import { codeBlock } from "../parts/text.js";
 import { card } from "../parts/widgets.js";
 
+/** @import { OpenPage } from "../core/refresh.js" */
+
 const tokenConfig = `{ auth: { tokens: [{
   token: "\${WEBUI_TOKEN}",
   account: "webui",
 }] } }`;
 
-/** @type {import("../core/refresh.js").OpenPage} */
+/** @type {OpenPage} */
 export const openStart = () => ({
   section: "start",
   title: () => "Set up",

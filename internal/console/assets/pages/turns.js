@@ -10,6 +10,7 @@ import { Selection } from "../parts/selection.js";
 import { oneLine } from "../parts/text.js";
 import { badge, empty, loading, pageHead } from "../parts/widgets.js";
 
+/** @import { OpenPage } from "../core/refresh.js" */
 /** @import { Filters } from "../core/address.js" */
 
 const pageTurns = 50;
@@ -23,7 +24,7 @@ const periods = [
   { value: "7d", label: "Last 7 days", minutes: 7 * 24 * 60 },
 ];
 
-/** @type {import("../core/refresh.js").OpenPage} */
+/** @type {OpenPage} */
 export function openTurns(filters) {
   const steady = new SteadyRows();
   const selection = new Selection();

@@ -9,6 +9,8 @@ import { barChart, tile } from "../parts/chart.js";
 import { choiceFilter, filterBar } from "../parts/fields.js";
 import { card, empty, loading, meter, pageHead, table, tableRow } from "../parts/widgets.js";
 
+/** @import { View } from "../core/dom.js" */
+/** @import { OpenPage } from "../core/refresh.js" */
 /** @import { Filters } from "../core/address.js" */
 /** @typedef {"account" | "model" | "day"} Key */
 
@@ -22,7 +24,7 @@ const periods = [
 /** @type {Key[]} */
 const keys = ["account", "model", "day"];
 
-/** @type {import("../core/refresh.js").OpenPage} */
+/** @type {OpenPage} */
 export function openUsage(filters) {
   const steady = { account: new SteadyRows(), model: new SteadyRows(), day: new SteadyRows() };
   /** @type {{rows: API.UsageRow[]} | undefined} */
@@ -30,14 +32,13 @@ export function openUsage(filters) {
 
   /** @param {API.UsageRow[]} all */
   function content(all) {
-    const rows = all.filter(
-      (row) => [row.account, undefined].includes(filters.account) && [row.model, undefined].includes(filters.model),
-    );
+    const { account, model } = filters;
+    const rows = all.filter((row) => (!account || row.account === account) && (!model || row.model === model));
     if (rows.length === 0) return h("section.card", empty("Nothing was used in that time."));
     return [charts(rows, lastDays(filters)), keys.map((key) => breakdown(key, rows, filters, steady[key]))];
   }
 
-  /** @type {(key: Key, label: string) => import("../core/dom.js").View} */
+  /** @type {(key: Key, label: string) => View} */
   const choice = (key, label) => {
     const names = [...new Set(report?.rows.map((row) => row[key]))].sort();
     return choiceFilter(filters, key, label, [["", `Every ${key}`], ...names.map((name) => [name, name])]);
@@ -82,7 +83,7 @@ function lastDays({ days }) {
  */
 function charts(rows, days) {
   const byDay = Map.groupBy(rows, (row) => row.day);
-  /** @type {(title: string, value: (row: API.UsageRow) => number, tone: API.State) => import("../core/dom.js").View} */
+  /** @type {(title: string, value: (row: API.UsageRow) => number, tone: API.State) => View} */
   const chart = (title, value, tone) => {
     const bars = days.map((day) => {
       const total = sum(byDay.get(day) ?? [], value);

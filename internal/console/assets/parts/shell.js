@@ -7,6 +7,7 @@ import { live } from "../core/refresh.js";
 import { signOut } from "../core/session.js";
 import { badge } from "./widgets.js";
 
+/** @import { View } from "../core/dom.js" */
 /** @import { Page } from "../core/refresh.js" */
 
 /** @param {Page} page */
@@ -39,7 +40,7 @@ export function shell(page) {
 /** @param {string} section */
 function navigation(section) {
   const waiting = live.approvals?.length ?? 0;
-  /** @type {(name: string, label: string, count?: number) => import("../core/dom.js").View} */
+  /** @type {(name: string, label: string, count?: number) => View} */
   const item = (name, label, count = 0) =>
     h(
       "a",
