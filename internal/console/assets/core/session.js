@@ -4,6 +4,8 @@ import { warn } from "./notices.js";
 import { drawNow } from "./screen.js";
 
 const storageKey = "turnpike-token";
+/** Whichever tab signs out leaves its reason here for the others. */
+const reasonKey = "turnpike-sign-out-reason";
 const unknownToken = "The dispatcher does not know that token.";
 
 export const session = {
@@ -33,8 +35,8 @@ export async function signIn(given) {
 
 export function signOut(problem = "") {
   if (!session.token) return;
+  localStorage.setItem(reasonKey, problem);
   if (localStorage.getItem(storageKey) === session.token) localStorage.removeItem(storageKey);
-  session.problem = problem;
   followStoredToken();
 }
 
@@ -47,7 +49,7 @@ function followStoredToken() {
   if (stored && everSignedIn) return location.reload();
   everSignedIn = true;
   session.token = stored;
-  if (stored) session.problem = "";
+  session.problem = stored ? "" : (localStorage.getItem(reasonKey) ?? "");
   dispatchEvent(new Event("reopen"));
   drawNow(); // A hidden tab's timers may wait for a minute.
 }
