@@ -24,7 +24,9 @@ func (w *world) addAskingAgent() {
 }
 
 func askToRun(conversation, command string) turn.Request {
-	return turn.Request{Model: "shell-cli/m", Agent: "ops", Conversation: conversation, Message: command, Approvals: true}
+	return turn.Request{
+		Model: "shell-cli/m", Agent: "ops", Conversation: conversation, Message: command, Approvals: true,
+	}
 }
 
 func anApprovalIsAllowedOrDenied(t *testing.T, w *world) {

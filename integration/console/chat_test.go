@@ -160,7 +160,9 @@ func anAnswerStreamsWithThinkingToolsAndUsage(t *testing.T, w *world) {
 
 	// Once the events have expired, the turn itself still has the text and the tools.
 	check.Must(t, w.Streams.Get("turnpike_deltas").Purge(check.Context(t)))
-	page.do(chromedp.Reload())
+	page.load(w.Dispatcher().URL + "/#token=" + testfleet.OperatorToken) // The first still holds what it has read.
+	page.shows(".connection", "Live")
+	page.visit("#/conversation?turn=" + string(asked.ID))
 	page.shows(".markdown strong", "without")
 	page.counts(".thinking", 0)
 	page.click(".tool summary")

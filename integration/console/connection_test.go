@@ -54,7 +54,8 @@ func tabsShareASignInThatNoLinkErases(t *testing.T, w *world) {
 	hidden.shows("#turns", "the operator's words")
 	hidden.hide()
 	page.click(".sign-out")
-	hidden.holds(`document.hidden && document.querySelector(".sign-in") && !document.body.textContent.includes("words")`)
+	hidden.counts(".sign-in", 1)
+	hidden.holds(`document.hidden && !document.body.textContent.includes("words")`)
 
 	page.load(w.url + "/#token=" + token)
 	page.shows(".page-head", "only its own account")

@@ -82,7 +82,7 @@ func TestConsole(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
-			test.run(t, newWorld(t, browser))
+			test.run(t, newWorld(browser, t))
 		})
 	}
 }

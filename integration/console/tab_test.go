@@ -24,7 +24,8 @@ type tab struct {
 
 // recordNotices keeps the text of every notice, since on a busy machine one may be gone before the test looks.
 const recordNotices = `window.told = new Set();
-	addEventListener("drawn", () => document.querySelectorAll(".toast p").forEach((node) => told.add(node.textContent)))`
+	addEventListener("drawn", () =>
+		document.querySelectorAll(".toast p").forEach((node) => told.add(node.textContent)))`
 
 // newTab opens a window. The test fails when a script in it throws, or breaks its content security policy.
 func (w *world) newTab() tab {

@@ -42,7 +42,7 @@ type world struct {
 type fault func(writer http.ResponseWriter, request *http.Request, dispatcher http.Handler)
 
 // newWorld returns a world whose fleet is still to be started.
-func newWorld(t *testing.T, browser context.Context) *world {
+func newWorld(browser context.Context, t *testing.T) *world {
 	return &world{Harness: testfleet.New(t, testfleet.Options{HTTP: true}), t: t, browser: browser}
 }
 

@@ -70,7 +70,8 @@ func TestStatusActivityAndListingsTellWhatTheConsoleShows(t *testing.T) {
 	})
 
 	var sum turn.Minute
-	for _, minute := range httpcaller.Body[turn.Activity](overHTTP.Call("GET /v1/activity", nil), http.StatusOK).Minutes {
+	activity := httpcaller.Body[turn.Activity](overHTTP.Call("GET /v1/activity", nil), http.StatusOK)
+	for _, minute := range activity.Minutes {
 		sum.Started += minute.Started
 		sum.Finished += minute.Finished
 		sum.Failed += minute.Failed

@@ -1,5 +1,5 @@
-// Keeps rows from shifting under the pointer. While it is on any list, every list of the page keeps its rows and their
-// order, since a change in one would move those below it. The rows are still updated in place.
+// Keeps rows from shifting under the pointer. While it is on any list's card, every list of the page keeps its rows and
+// their order, since a change in one would move those below it. The rows are still updated in place.
 import { h, View } from "./dom.js";
 import { redraw } from "./screen.js";
 
@@ -17,7 +17,7 @@ function release() {
 
 /** @param {PointerEvent} event */
 function track({ target }) {
-  if (target instanceof Element && target.closest(".steady")) pointedAt = performance.now();
+  if (target instanceof Element && target.closest(".steady, .card:has(.steady)")) pointedAt = performance.now();
   else release();
 }
 
