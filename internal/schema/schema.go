@@ -52,6 +52,9 @@ func Validate(schema json.RawMessage, text string) error {
 
 // Validate returns an error that says why text is not JSON that fits the schema, in words that a model can act on.
 func (v Validator) Validate(schema json.RawMessage, text string) error {
+	if time.Now().After(v.deadline) {
+		return ErrTooCostly
+	}
 	value, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
 	if err != nil {
 		return fmt.Errorf("it is not JSON: %w", err)
