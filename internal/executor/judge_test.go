@@ -97,7 +97,11 @@ func TestCutTurnKeepsItsMessageAndImages(t *testing.T) {
 			s.play(provider, turn.Request{Message: "hi"}, says("hello"))
 			long := turn.Request{Message: longerThanAPrelude, Images: []turn.Image{image}, MaxTokens: 1}
 			s.play(provider, long, says("one two three"))
-			s.play(provider, turn.Request{Message: "more", MaxTokens: 1}, says("four five six"))
+			cut, _ := s.play(provider, turn.Request{Message: "more", MaxTokens: 1}, says("four five six"))
+			if provider == "cli" {
+				_, run := s.play(provider, turn.Request{Conversation: "fork", Fork: cut.ID, Message: "or?"}, says("ok"))
+				check.Equal(t, run.Prompt.Images, long.Images)
+			}
 			_, run := s.play(provider, turn.Request{Message: "and?"}, says("ok"))
 			check.Equal(t, strings.Contains(run.Prompt.Text, longerThanAPrelude), true)
 			check.Equal(t, run.Prompt.Images, long.Images)

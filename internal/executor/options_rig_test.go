@@ -1,6 +1,7 @@
 package executor_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -94,7 +95,7 @@ func (s *stage) play(provider string, request turn.Request, answers ...backends.
 	for _, answer := range answers {
 		s.answers <- answer
 	}
-	request.Conversation, request.Model = "c", provider+"/m"
+	request.Conversation, request.Model = cmp.Or(request.Conversation, "c"), provider+"/m"
 	_, watcher, err := s.api.Client.Stream(check.Context(s.t), request)
 	check.Must(s.t, err)
 	defer watcher.Close()
