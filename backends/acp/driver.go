@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/backends/internal/cliargs"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -110,23 +108,11 @@ func (d driver) agent(launch backends.Launch) (Agent, error) {
 	agent.HasSystem = config.SystemPromptWhen != backends.SystemNever && cmp.Or(config.SystemPromptFileArg,
 		config.SystemPromptFileConfigKey, config.SystemPromptFileEnv, config.SystemPromptArg) != ""
 	if agent.HasSystem && strings.TrimSpace(setup.System) != "" {
-		file := filepath.Join(launch.Dir, "system.md")
-		if err := clihome.Write(file, []byte(setup.System)); err != nil {
+		systemArgs, systemEnv, err := cliargs.SystemPrompt(d.provider, config, launch)
+		if err != nil {
 			return Agent{}, err
 		}
-		switch {
-		case config.SystemPromptFileArg != "":
-			args = append(args, config.SystemPromptFileArg, file)
-		case config.SystemPromptFileConfigKey != "":
-			flag := cmp.Or(config.SystemPromptFileConfigArg, "-c")
-			args = append(args, flag, config.SystemPromptFileConfigKey+"="+strconv.Quote(file))
-		case config.SystemPromptFileEnv != "":
-			env = append(env, config.SystemPromptFileEnv+"="+file)
-		case strings.HasPrefix(setup.System, "-"):
-			args = append(args, config.SystemPromptArg, " "+setup.System) // The space keeps it from being a flag.
-		default:
-			args = append(args, config.SystemPromptArg, setup.System)
-		}
+		args, env = append(args, systemArgs...), append(env, systemEnv...)
 	}
 	env = config.Environ(launch.Host.Env, env...)
 	agent.Spec = process.Spec{Path: path, Args: args, Env: env, Dir: cmp.Or(setup.Workspace, launch.Dir)}

@@ -105,6 +105,16 @@ func TestUnnamedDefaultModelTakesANewProcess(t *testing.T) {
 	}
 }
 
+// A start that fails would count against the backend, and so against every account.
+func TestSystemPromptThatIsNoArgumentIsTheRequestsFault(t *testing.T) {
+	t.Parallel()
+	rig := newRig(t)
+	rig.Config.SystemPromptArg = "-s"
+	for _, rig.Setup.System = range []string{"a\x00b", strings.Repeat("a", 200_000)} {
+		rig.Say("hi").Failure(t, turn.ClassInvalid, "systemPromptFileArg")
+	}
+}
+
 func TestAgentIsAskedOnlyForWhatItCanDo(t *testing.T) {
 	t.Parallel()
 	rig := newRig(t, "CAN", `"mcpCapabilities": {"http": true}`)

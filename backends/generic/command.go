@@ -1,7 +1,6 @@
 package generic
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/cliargs"
 	"github.com/turnpike/turnpike/backends/internal/geminiprobe"
 	"github.com/turnpike/turnpike/backends/process"
 	"github.com/turnpike/turnpike/turn"
@@ -145,26 +145,8 @@ func (c *command) addSystemPrompt() error {
 	if system == "" || recorded || !c.driver.Traits().TakesSystem {
 		return nil
 	}
-	if cmp.Or(config.SystemPromptFileArg, config.SystemPromptFileConfigKey, config.SystemPromptFileEnv) == "" {
-		args, problem := flagWithText(config.SystemPromptArg, system)
-		if problem != "" {
-			return backends.Reported(turn.ClassInvalid,
-				"the system prompt %s; change it, or give %s a systemPromptFileArg", problem, c.provider)
-		}
-		c.flags = append(c.flags, args...)
-		return nil
-	}
-
-	path, err := writePrivate(c.launch.Dir, "system.md", []byte(system))
-	switch {
-	case config.SystemPromptFileArg != "":
-		c.flags = append(c.flags, config.SystemPromptFileArg, path)
-	case config.SystemPromptFileConfigKey != "":
-		c.flags = append(c.flags, config.SystemPromptFileConfigArg,
-			config.SystemPromptFileConfigKey+"="+tomlString(path))
-	default:
-		c.env = append(c.env, config.SystemPromptFileEnv+"="+path)
-	}
+	args, env, err := cliargs.SystemPrompt(c.provider, *config, c.launch)
+	c.flags, c.env = append(c.flags, args...), append(c.env, env...)
 	return err
 }
 

@@ -11,15 +11,12 @@ import (
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/cliargs"
 	"github.com/turnpike/turnpike/turn"
 )
 
-const (
-	// longestArgument is Linux's bound on one argument. macOS bounds only their sum, at eight times this.
-	longestArgument = 128<<10 - 1
-	// promptArgumentReserve leaves space in the prompt's argument for a flag before it and image paths after it.
-	promptArgumentReserve = 4 << 10
-)
+// promptArgumentReserve leaves space in the prompt's argument for a flag before it and image paths after it.
+const promptArgumentReserve = 4 << 10
 
 // driver is the generic runner of one backend.
 type driver struct {
@@ -68,7 +65,6 @@ func withDefaults(backend backends.Backend, config backends.Config) backends.Con
 	config.ResumeOutput = cmp.Or(config.ResumeOutput, config.Output)
 	config.SessionMode = cmp.Or(config.SessionMode, backends.SessionAlways)
 	config.SystemPromptWhen = cmp.Or(config.SystemPromptWhen, backends.SystemFirst)
-	config.SystemPromptFileConfigArg = cmp.Or(config.SystemPromptFileConfigArg, "-c")
 	config.BundleMCPMode = cmp.Or(config.BundleMCPMode, backend.MCP, backends.MCPClaudeFile)
 	if config.SessionIDFields == nil {
 		config.SessionIDFields = []string{"session_id", "sessionId", "conversation_id", "conversationId", "thread_id"}
@@ -101,7 +97,7 @@ func (d *driver) Traits() backends.Traits {
 	systemKey := cmp.Or(c.SystemPromptArg, c.SystemPromptFileArg, c.SystemPromptFileConfigKey, c.SystemPromptFileEnv)
 	traits := backends.Traits{TakesSystem: systemKey != "" && c.SystemPromptWhen != backends.SystemNever}
 	if c.Input != backends.InputStdin && c.MaxPromptArgChars == 0 {
-		traits.MaxPromptBytes = longestArgument - promptArgumentReserve
+		traits.MaxPromptBytes = cliargs.Longest - promptArgumentReserve
 	}
 	return traits
 }

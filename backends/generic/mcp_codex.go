@@ -1,7 +1,6 @@
 package generic
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/url"
@@ -9,8 +8,9 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
-	"github.com/turnpike/turnpike/internal/mcpsse"
+	"github.com/turnpike/turnpike/backends/internal/cliargs"
 	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
+	"github.com/turnpike/turnpike/internal/mcpsse"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -35,7 +35,7 @@ func (c *command) addCodexMCP(servers []backends.MCPServer) error {
 			if err != nil {
 				return err
 			}
-			fields = `command="/bin/sh",args=[` + tomlString(script) + "]"
+			fields = `command="/bin/sh",args=[` + cliargs.TOMLString(script) + "]"
 		}
 		// Without the approval every call fails, and without required a dead server is only a warning.
 		fields += `,default_tools_approval_mode="approve",required=true`
@@ -70,9 +70,9 @@ func (c *command) codexRemote(server backends.MCPServer) string {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		variable := fmt.Sprintf("OPENCLAW_MCP_SECRET_%d", len(c.env))
 		c.env = append(c.env, variable+"="+values[name])
-		headers = append(headers, tomlString(name)+"="+tomlString(variable))
+		headers = append(headers, cliargs.TOMLString(name)+"="+cliargs.TOMLString(variable))
 	}
-	return "url=" + tomlString(server.URL) + ",env_http_headers={" + strings.Join(headers, ",") + "}"
+	return "url=" + cliargs.TOMLString(server.URL) + ",env_http_headers={" + strings.Join(headers, ",") + "}"
 }
 
 // serverScript returns a shell script that starts a local server with its variables. This keeps them out of any command
@@ -88,10 +88,4 @@ func serverScript(server backends.MCPServer) []byte {
 		script = append(script, " "+quote(arg)...)
 	}
 	return append(script, '\n')
-}
-
-// tomlString quotes a text for TOML, whose basic strings have the same escapes as JSON's.
-func tomlString(text string) string {
-	quoted, _ := json.Marshal(text) // A string always encodes.
-	return string(quoted)
 }

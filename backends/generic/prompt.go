@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/cliargs"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -112,10 +113,10 @@ func (s promptSlot) with(args ...string) []string { return slices.Concat(s.befor
 // fill returns the command line with text in the slot, or else what keeps it out.
 func (s promptSlot) fill(text string, afterList, subcommand bool) (args []string, problem string) {
 	if s.kind == valueSlot {
-		args, problem = flagWithText(s.flag, text)
+		args, problem = cliargs.FlagWithText(s.flag, text)
 		return s.with(args...), problem
 	}
-	if problem := argumentProblem(s.flag + text); problem != "" {
+	if problem := cliargs.Problem(s.flag + text); problem != "" {
 		return nil, problem
 	}
 	dashed := strings.HasPrefix(text, "-")
@@ -125,7 +126,7 @@ func (s promptSlot) fill(text string, afterList, subcommand bool) (args []string
 	case text == "-":
 		return nil, `is "-", which stands for stdin`
 	// If the flag before an unsureSlot takes a value, it would take the "--" and leave the text bare.
-	case s.kind == middleSlot && dashed, s.kind == unsureSlot && looksLikeFlag(text):
+	case s.kind == middleSlot && dashed, s.kind == unsureSlot && cliargs.LooksLikeFlag(text):
 		return nil, "would be read as a flag"
 	case subcommand && (s.kind == middleSlot || s.kind == unsureSlot):
 		return nil, fmt.Sprintf("would be read as the subcommand %q", text)
@@ -133,33 +134,4 @@ func (s promptSlot) fill(text string, afterList, subcommand bool) (args []string
 		return s.with(endOfOptions, text), ""
 	}
 	return s.with(text), ""
-}
-
-// flagWithText returns the arguments that give a flag any text as its value, or else what prevents that.
-func flagWithText(flag, text string) (args []string, problem string) {
-	switch {
-	case strings.HasPrefix(text, "-") && strings.HasPrefix(flag, "--"):
-		args = []string{flag + "=" + text}
-	case looksLikeFlag(text): // Parsers disagree on how a short flag is joined to its value.
-		return nil, "would be read as a flag"
-	default:
-		args = []string{flag, text}
-	}
-	return args, argumentProblem(args[len(args)-1])
-}
-
-// looksLikeFlag reports whether a CLI could take a text for an option. None takes a Markdown list or rule for one.
-func looksLikeFlag(text string) bool {
-	return strings.HasPrefix(text, "-") && !strings.HasPrefix(text, "- ") && !strings.HasPrefix(text, "---")
-}
-
-// argumentProblem says why the system would refuse an argument, or returns "".
-func argumentProblem(arg string) string {
-	switch {
-	case strings.ContainsRune(arg, 0):
-		return "holds a NUL character"
-	case len(arg) > longestArgument:
-		return fmt.Sprintf("has %d bytes, and an argument at most %d", len(arg), longestArgument)
-	}
-	return ""
 }
