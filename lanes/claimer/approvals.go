@@ -5,13 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/turnpike/turnpike/internal/wake"
 	"github.com/turnpike/turnpike/lanes"
@@ -33,70 +28,10 @@ var (
 		lanes.MaxQuestionBytes>>10)
 )
 
-// questions are those that one ticket's attempt has put to a person.
-type questions struct {
-	// ctx ends when the attempt is stopped or is about to be committed.
-	ctx  context.Context
-	stop context.CancelFunc
-	// room bounds the size of the open questions, and so that of the turn's entries.
-	room   *semaphore.Weighted
-	askers sync.WaitGroup
-
-	mutex sync.Mutex
-	// open has, by approval id, the signal that makes a question's asker read the log.
-	open map[string]wake.Signal
-}
-
-func newQuestions(ticket context.Context) *questions {
-	q := &questions{room: semaphore.NewWeighted(lanes.MaxOpenQuestionBytes), open: map[string]wake.Signal{}}
-	q.ctx, q.stop = context.WithCancel(ticket)
-	return q
-}
-
-// enter registers a question, unless the attempt is over. The asker then calls leave.
-func (q *questions) enter(id string, answered wake.Signal) bool {
-	q.mutex.Lock()
-	defer q.mutex.Unlock()
-	if q.ctx.Err() != nil {
-		return false
-	}
-	q.open[id] = answered
-	q.askers.Add(1)
-	return true
-}
-
-func (q *questions) leave(id string) {
-	q.mutex.Lock()
-	defer q.mutex.Unlock()
-	delete(q.open, id)
-	q.askers.Done()
-}
-
-func (q *questions) openIDs() []string {
-	q.mutex.Lock()
-	defer q.mutex.Unlock()
-	return slices.Collect(maps.Keys(q.open))
-}
-
-func (q *questions) lookForAnswers() {
-	q.mutex.Lock()
-	defer q.mutex.Unlock()
-	for _, answered := range q.open {
-		answered.Raise()
-	}
-}
-
-// end returns once no question writes to the log or emits an event any more.
-func (q *questions) end() {
-	q.mutex.Lock()
-	q.stop()
-	q.mutex.Unlock()
-	q.askers.Wait()
-}
-
 // Ask puts a tool call to a person, through the log, and returns the approval in its final state. The question expires
-// after patience, when ctx ends, and when the worker begins to drain. An error says why the call was not put to anyone,
-// or why its answer does not count. Ask may be called concurrently.
+// after patience, when ctx ends, and when the worker begins to drain. It gets less time, or none, if the attempt has
+// waited long for earlier ones. An error says why the call was not put to anyone, or why its answer does not count.
+// Ask may be called concurrently.
 func (c *Claim) Ask(ctx context.Context, tool, input string, patience time.Duration) (turn.Approval, error) {
 	size := lanes.QuestionBytes(tool, input)
 	if size > lanes.MaxQuestionBytes {
@@ -113,8 +48,9 @@ func (c *Claim) Ask(ctx context.Context, tool, input string, patience time.Durat
 	}
 	// The id is random, so that an answer which comes late cannot fit another question, even after a restore.
 	id, answered := strings.ToLower(rand.Text()[:approvalIDLength]), wake.NewSignal()
-	if !questions.enter(id, answered) {
-		return turn.Approval{}, errAttemptOver
+	patience, err := questions.enter(id, answered, patience)
+	if err != nil {
+		return turn.Approval{}, err
 	}
 	defer questions.leave(id)
 
@@ -145,11 +81,12 @@ func (c *Claim) awaitAnswer(
 	deadline := time.After(patience)
 	for {
 		var expiry error
+		silent := false
 		select {
 		case <-answered:
 		case <-time.After(answerPoll):
 		case <-deadline:
-			expiry = fmt.Errorf("nobody answered within %s", patience)
+			expiry, silent = fmt.Errorf("nobody answered within %s", patience.Round(time.Millisecond)), true
 		case <-c.claimer.taking.Done():
 			expiry = errDrained
 		case <-ctx.Done():
@@ -163,6 +100,9 @@ func (c *Claim) awaitAnswer(
 			}
 			return last.Settle(id, turn.ApprovalExpired, "", expiry.Error())
 		})
+		if silent && approval.State == turn.ApprovalExpired {
+			c.ticket.questions.noteSilence()
+		}
 		if err != nil || approval.State != turn.ApprovalPending {
 			return approval, err
 		}
