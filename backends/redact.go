@@ -1,6 +1,7 @@
 package backends
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,13 +28,35 @@ func (Secret) Format(out fmt.State, _ rune) { fmt.Fprint(out, redacted) }
 // Redact hides the secrets in a message, since CLIs and servers quote those that they reject.
 // The worker does this for Login.Secret, the child's environment and the MCP servers; a driver need only add others.
 func Redact(message string, secrets ...string) string {
+	var forms []string
+	for _, secret := range secrets {
+		forms = append(forms, formsOf(strings.TrimPrefix(secret, "Bearer "))...)
+	}
 	// One secret may be part of a longer one, which must then be replaced first.
-	longestFirst := func(a, b string) int { return len(b) - len(a) }
-	for _, secret := range slices.SortedFunc(slices.Values(secrets), longestFirst) {
-		secret = strings.TrimPrefix(secret, "Bearer ")
-		if len(secret) >= shortestSecret {
-			message = strings.ReplaceAll(message, secret, redacted)
-		}
+	slices.SortFunc(forms, func(a, b string) int { return len(b) - len(a) })
+	for _, form := range forms {
+		message = strings.ReplaceAll(message, form, redacted)
 	}
 	return message
 }
+
+// formsOf returns the texts that give a secret away: itself, how it stands in a tool's JSON arguments, and the lines of
+// a key, which a diff or a file's listing prints with a margin.
+func formsOf(secret string) []string {
+	if len(secret) < shortestSecret {
+		return nil
+	}
+	encoded, _ := json.Marshal(secret) // A string always has a JSON form.
+	inJSON := string(encoded[1 : len(encoded)-1])
+	forms := []string{secret, inJSON, unescapeHTML.Replace(inJSON)}
+	for line := range strings.Lines(secret) {
+		if line = strings.TrimSpace(line); len(line) >= shortestSecret && !strings.Contains(line, " ") {
+			forms = append(forms, line)
+		}
+	}
+	slices.Sort(forms)
+	return slices.Compact(forms)
+}
+
+// unescapeHTML undoes the escapes that Go writes into JSON, and that the CLIs do not.
+var unescapeHTML = strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
