@@ -25,6 +25,8 @@ type Action struct {
 	// sandbox. It is as the model wrote it, without the shell that the CLI wraps it in. Only such a call can be on the
 	// list of those that run unasked.
 	Command string
+	// Unconfined says that the call would act outside the sandbox that Traits.ConfinesCommands promises.
+	Unconfined bool
 }
 
 // Decision is the answer to an Action. Reason is for the model, and is set for every denial.
@@ -32,6 +34,9 @@ type Decision struct {
 	Allow  bool
 	Reason string
 }
+
+// EndedUnapproved is the Reason for a call that still waited when its run ended.
+const EndedUnapproved = "The turn ended before this call was approved."
 
 // Permit decides whether a call may run, this once. Unlike the Stream's other methods it blocks, for minutes if a
 // person is asked, so keep reading the CLI meanwhile. It denies the call once ctx ends, which should be when the run's
@@ -44,7 +49,7 @@ func (s *Stream) Permit(ctx context.Context, action Action) Decision {
 	defer s.Waiting("approval "+action.ID, false)
 	decision := s.permit(ctx, action)
 	if ctx.Err() != nil {
-		return Decision{Reason: "The turn ended before this call was approved."}
+		return Decision{Reason: EndedUnapproved}
 	}
 	return decision
 }

@@ -1,9 +1,6 @@
 package acp
 
 import (
-	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/internal/realpath"
 )
 
 // Verdict is what becomes of a call that the agent asks about.
@@ -54,7 +52,7 @@ func Place(setup backends.Setup, call ToolCall) (inWorkspace, hidden bool) {
 	for _, path := range gjson.GetBytes(call.Content, "#.path").Array() {
 		paths = append(paths, path.Str)
 	}
-	workspace := realPath(setup.Workspace)
+	workspace := realpath.Of(setup.Workspace)
 	inWorkspace = len(paths) > 0
 	var targets []string
 	for _, path := range paths {
@@ -66,14 +64,14 @@ func Place(setup backends.Setup, call ToolCall) (inWorkspace, hidden bool) {
 			path = workspace + string(filepath.Separator) + path
 		}
 		// An agent may drop each ".." from the text before it follows links, or leave both to the system.
-		targets = append(targets, realPath(path), realPath(filepath.Clean(path)))
+		targets = append(targets, realpath.Of(path), realpath.Of(filepath.Clean(path)))
 	}
 	for _, path := range targets {
-		inside := holds(workspace, path)
+		inside := realpath.Contains(workspace, path)
 		inWorkspace = inWorkspace && inside
 		hidden = hidden || slices.ContainsFunc(setup.Hidden, func(secret string) bool {
-			secret = realPath(secret)
-			return holds(secret, path) && (!inside || !holds(secret, workspace))
+			secret = realpath.Of(secret)
+			return realpath.Contains(secret, path) && (!inside || !realpath.Contains(secret, workspace))
 		})
 	}
 	return inWorkspace, hidden
@@ -81,32 +79,9 @@ func Place(setup backends.Setup, call ToolCall) (inWorkspace, hidden bool) {
 
 // HiddenInWorkspace reports whether any of Setup.Hidden lies below the workspace.
 func HiddenInWorkspace(setup backends.Setup) bool {
-	workspace := realPath(setup.Workspace)
+	workspace := realpath.Of(setup.Workspace)
 	return slices.ContainsFunc(setup.Hidden, func(secret string) bool {
-		secret = realPath(secret)
-		return secret != workspace && holds(workspace, secret)
+		secret = realpath.Of(secret)
+		return secret != workspace && realpath.Contains(workspace, secret)
 	})
-}
-
-// holds reports whether a path is a folder or lies in it. Both must be clean and absolute.
-func holds(folder, path string) bool {
-	relative, err := filepath.Rel(folder, path)
-	return err == nil && filepath.IsAbs(folder) && filepath.IsLocal(relative)
-}
-
-// realPath follows the links of a path whose end may not exist yet. It returns "" if it cannot tell where that leads.
-func realPath(path string) string {
-	resolved, err := filepath.EvalSymlinks(path)
-	if err == nil {
-		return resolved
-	}
-	folder, name := filepath.Split(strings.TrimRight(path, string(filepath.Separator)))
-	// What exists and still cannot be resolved is a link to nowhere.
-	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) || folder == "" || name == ".." {
-		return ""
-	}
-	if folder = realPath(folder); folder == "" {
-		return ""
-	}
-	return filepath.Join(folder, name)
 }

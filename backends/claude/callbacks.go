@@ -35,7 +35,9 @@ func (s *session) serveHook(ctx context.Context, asked request) error {
 	response, body := object{}, s.extraBody
 	switch {
 	case asked.Callback == beforeCommand:
-		if reason := s.command.refuseCommand(ctx, gjson.GetBytes(asked.Input, "tool_input.command").Str); reason != "" {
+		event := gjson.ParseBytes(asked.Input)
+		reason := s.command.refuseCommand(ctx, event.Get("cwd").Str, event.Get("tool_input.command").Str)
+		if reason != "" {
 			response["hookSpecificOutput"] = object{
 				"hookEventName": beforeCommand, "permissionDecision": "deny", "permissionDecisionReason": reason,
 			}

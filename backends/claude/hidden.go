@@ -1,13 +1,12 @@
 package claude
 
 import (
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/clisettings"
+	"github.com/turnpike/turnpike/backends/internal/realpath"
 )
 
 // hides reports whether the model has tools, and paths that they must not touch.
@@ -18,48 +17,35 @@ type hiddenSet struct{ hidden, open []string }
 
 func (c command) hiddenSet() (set hiddenSet) {
 	for _, path := range c.setup.Hidden {
-		set.hidden = append(set.hidden, resolve(path))
+		set.hidden = append(set.hidden, realpath.Of(path))
 	}
-	set.open = append(c.readableFolders(), resolve(string(c.folder)))
+	set.open = append(c.readableFolders(), realpath.Of(string(c.folder)))
 	return set
 }
 
 // readableFolders returns those in which Claude reads unasked.
 func (c command) readableFolders() []string {
-	folders := []string{resolve(c.setup.Workspace)}
+	folders := []string{realpath.Of(c.setup.Workspace)}
 	for _, skill := range c.setup.Skills {
-		folders = append(folders, resolve(skill.Dir))
+		folders = append(folders, realpath.Of(skill.Dir))
 	}
 	return folders
-}
-
-// resolve returns a path without symbolic links, even if its end does not exist yet.
-func resolve(path string) string {
-	resolved, err := filepath.EvalSymlinks(path)
-	if above := filepath.Dir(path); err != nil && above != path {
-		return filepath.Join(resolve(above), filepath.Base(path))
-	}
-	return resolved
-}
-
-// contains reports whether a path is a folder or lies in it.
-func contains(folder, path string) bool {
-	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
 }
 
 // touches reports whether a real path is hidden, or is a folder with something hidden in it.
 func (s hiddenSet) touches(path string) bool {
 	return slices.ContainsFunc(s.hidden, func(hidden string) bool {
-		reopens := func(open string) bool { return contains(hidden, open) && contains(open, path) }
-		return (contains(hidden, path) || contains(path, hidden)) && !slices.ContainsFunc(s.open, reopens)
+		reopens := func(open string) bool { return realpath.Contains(hidden, open) && realpath.Contains(open, path) }
+		overlaps := realpath.Contains(hidden, path) || realpath.Contains(path, hidden)
+		return overlaps && !slices.ContainsFunc(s.open, reopens)
 	})
 }
 
 // touchesHidden is touches for a path in a tool's arguments. The workspace itself is left to the rules.
 func (c command) touchesHidden(path string) bool {
 	home := backends.Getenv(c.env(), "HOME")
-	path = resolve(clisettings.Resolve(path, c.setup.Workspace, home))
-	return c.hides() && path != resolve(c.setup.Workspace) && c.hiddenSet().touches(path)
+	path = realpath.Of(clisettings.Resolve(path, c.setup.Workspace, home))
+	return c.hides() && path != realpath.Of(c.setup.Workspace) && (path == "" || c.hiddenSet().touches(path))
 }
 
 // paths returns the paths to deny. Nothing can reopen a part of a denied folder, so for one that holds an open
@@ -69,7 +55,7 @@ func (s hiddenSet) paths() (paths []string) {
 	deny = func(path string) {
 		switch {
 		case slices.Contains(s.open, path):
-		case slices.ContainsFunc(s.open, func(open string) bool { return contains(path, open) }):
+		case slices.ContainsFunc(s.open, func(open string) bool { return realpath.Contains(path, open) }):
 			entries, _ := clisettings.List(path) // What the worker cannot list, its tools cannot either.
 			for _, entry := range entries {
 				deny(entry)
@@ -94,7 +80,7 @@ func (c command) hidingRules() (rules []string) {
 		return nil
 	}
 	set := c.hiddenSet()
-	if contains(resolve(c.setup.Workspace), resolve(string(c.folder))) {
+	if realpath.Contains(realpath.Of(c.setup.Workspace), realpath.Of(string(c.folder))) {
 		// Claude would read the folders of later processes unasked. A rule that covers those also covers its own.
 		set.open = c.readableFolders()
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/claude/streamjson"
+	"github.com/turnpike/turnpike/backends/internal/realpath"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/turn"
@@ -145,6 +146,11 @@ func TestHiddenPathsAreOutOfEveryToolsReach(t *testing.T) {
 	driverrig.Write(t, inside+"/turnpike.json", "PLANTED")
 	expectUnread(grep("."), grep(data), grep("conf"), shell("grep -r ED ."), shell("cat conf/*"),
 		shell("cat conf/turnpike.json"), shell("mv conf other"), shell("cat other/turnpike.json"))
+	driverrig.Write(t, r.Setup.Workspace+"/src/old", "NOTED")
+	expectUnread(shell("mv src/old src/new"), shell("grep -rn ED src"), shell("rm -r src"))
+	if r.has("da[t]a (1)/agents/main/src") {
+		t.Error("a hidden file in the workspace keeps commands from the other files")
+	}
 
 	r.Setup.Hidden = []string{data}
 	driverrig.Must(t, os.RemoveAll(inside))
@@ -171,14 +177,36 @@ func TestOnlyPatternsThatCanLeaveTheWorkspaceAreRefused(t *testing.T) {
 		`grep -r x .*`: true, `cat "."?/a`: true, `cat a/.[.]/b`: true, `cat \' .* \'`: true,
 		`grep '.*' a`: false, `grep "a\" .*" *.go`: false, `cat .env*`: false, `mv a b && ls`: false,
 	} {
-		if reason := c.refuseCommand(t.Context(), line); (reason != "") != want {
+		if reason := c.refuseCommand(t.Context(), c.setup.Workspace, line); (reason != "") != want {
+			t.Errorf("%s gave the reason %q", line, reason)
+		}
+	}
+}
+
+func TestBesideAHiddenFileOnlyCommandsThatStayClearOfItRun(t *testing.T) {
+	work := t.TempDir()
+	config := work + "/etc/turnpike.json"
+	for _, path := range []string{config, work + "/src/a", work + "/linked/a"} {
+		driverrig.Write(t, path, "")
+	}
+	driverrig.Must(t, os.Symlink("..", work+"/linked/up"))
+	c := command{setup: backends.Setup{Workspace: work, Hidden: []string{config}}}
+	for line, runs := range map[string]bool{
+		`rm -rf src`: true, `cp src/a src/b`: true, `grep -rn "a .*b" src 'no such'`: true, `git status -s`: true,
+		`grep -r src`: false, `grep -r x .`: false, `grep -r -e x -e src`: false, `grep -r x -e src`: false,
+		`grep -f etc/turnpike.json src`: false, `grep -R x linked`: false, `grep -r x src/..`: false,
+		`grep -r x e*`: false, `grep -r "$(cat etc/*)" src`: false, `mv etc other`: false, `cp -r etc src`: false,
+		`cp src/a etc`: false, `cp -t etc src/a`: false, `rm src/a; cat e*/*`: false, `git status -v`: false,
+		`git diff`: false, `grep -r x linked/up/src/..`: false, `sed p src/a`: false, ``: false,
+	} {
+		if reason := c.refuseCommand(t.Context(), work, line); (reason == "") != runs {
 			t.Errorf("%s gave the reason %q", line, reason)
 		}
 	}
 }
 
 func TestLaterSessionsAreHiddenInsideTheWorkspace(t *testing.T) {
-	home := resolve(t.TempDir())
+	home := realpath.Of(t.TempDir())
 	driverrig.Write(t, home+"/data/processes/own/file", "")
 	c := command{folder: folder(home + "/data/processes/own"), setup: backends.Setup{
 		Policy: backends.PolicyWorkspace, Workspace: home, Hidden: []string{home + "/data"},

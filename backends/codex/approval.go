@@ -5,12 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/codex/restrictions"
+	"github.com/turnpike/turnpike/backends/internal/realpath"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
 )
 
@@ -39,7 +40,7 @@ func (r *run) ask(ctx context.Context, message jsonrpc.Message) {
 	action, decision := r.judge(message)
 	q := question{request: message.ID, action: action, withdraw: withdraw, decided: make(chan backends.Decision, 1)}
 	r.questions[string(message.ID)] = q
-	r.answer.tools.unapproved[action.ID] = "The turn ended before this call was approved."
+	r.answer.tools.unapproved[action.ID] = backends.EndedUnapproved
 	if decision != nil {
 		q.decided <- *decision
 		return
@@ -75,6 +76,7 @@ func (r *run) judgePatch(item item) (backends.Action, *backends.Decision) {
 	for _, path := range item.paths() {
 		edit = max(edit, r.session.plan.Restrictions.JudgeEdit(path))
 	}
+	action.Unconfined = edit != restrictions.EditAllowed
 	switch {
 	case edit == restrictions.EditForbidden || len(item.Changes) == 0:
 		return action, deny("It changes a path that must not be changed.")
@@ -91,10 +93,7 @@ func (r *run) judgeCommand(request approvalRequest) (backends.Action, *backends.
 	if plan.Restrictions.Sandboxed() && !r.staysInSandbox(request.ItemID) {
 		return action, deny("No command may leave the sandbox. Run it without sandbox_permissions.")
 	}
-	// The model may name a shell, and could have written that program itself.
-	mayBeOwn := func(folder string) bool { return strings.HasPrefix(program, folder+"/") }
-	if !filepath.IsAbs(program) || filepath.Clean(program) != program ||
-		mayBeOwn(plan.WorkingDir) || mayBeOwn(plan.Home.Temp) {
+	if r.mayBeModelsOwn(program) {
 		action.Input = request.Command
 	}
 	if request.Cwd != plan.WorkingDir {
@@ -105,6 +104,17 @@ func (r *run) judgeCommand(request approvalRequest) (backends.Action, *backends.
 		action.Command = script
 	}
 	return action, nil
+}
+
+// mayBeModelsOwn reports whether the model, which may name a shell, could have written that program itself.
+func (r *run) mayBeModelsOwn(program string) bool {
+	plan := &r.session.plan
+	// The last two have links, such as /proc/self/cwd, that lead elsewhere for a command than for the worker.
+	folders := []string{plan.WorkingDir, plan.Home.Temp, "/proc", "/dev"}
+	return !filepath.IsAbs(program) || filepath.Clean(program) != program ||
+		slices.ContainsFunc(folders, func(folder string) bool {
+			return realpath.Contains(folder, program) || realpath.Contains(folder, realpath.Of(program))
+		})
 }
 
 // staysInSandbox reports whether the model asked for nothing but the usual sandbox. Codex's request does not say, yet

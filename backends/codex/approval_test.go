@@ -79,6 +79,7 @@ prefix_rule(pattern = ["id"], decision = "forbidden")`)
 		}
 		fits := len(actions) == 1 && actions[0].Command == step.command &&
 			strings.Contains(actions[0].Input, step.input)
+		fits = fits && actions[0].Unconfined == strings.Contains(step.call, "apply_patch")
 		if step.input == "" && actions != nil || step.input != "" && !fits {
 			t.Errorf("%s was asked as %+v", step.call, actions)
 		}
@@ -86,9 +87,11 @@ prefix_rule(pattern = ["id"], decision = "forbidden")`)
 	if exists(outside) {
 		t.Error("an approved command wrote outside the workspace")
 	}
-	run, actions := try(command("echo $0", fmt.Sprintf(`"shell": %q`, ownShell)))
-	if strings.Contains(run.Text, ownShell) && actions[0].Command != "" {
-		t.Errorf("a shell in the workspace ran for %+v", actions)
+	for _, shell := range []string{ownShell, "/proc/self/cwd/bash"} {
+		run, actions := try(command("echo $0", fmt.Sprintf(`"shell": %q`, shell)))
+		if strings.Contains(run.Text, shell) && actions[0].Command != "" {
+			t.Errorf("a shell in the workspace ran for %+v", actions)
+		}
 	}
 	if run, _ := try(command("sh", `"tty": true`)); !strings.Contains(run.Text, "TTY execution is disabled") {
 		t.Errorf("a terminal, whose input nobody would be asked about, gave %q", run.Text)
@@ -133,6 +136,7 @@ func TestHiddenPathsHoldAgainstEveryTool(t *testing.T) {
 	driverrig.Write(t, token, "PLANTED\n")
 	driverrig.Write(t, inner, "PLANTED\n")
 	driverrig.Must(t, os.Symlink(data, filepath.Join(workspace, "link")))
+	driverrig.Must(t, os.Symlink(filepath.Join(data, "new"), filepath.Join(workspace, "nowhere")))
 	// The last also holds the private home of each process.
 	rig.Setup.Hidden = []string{data, token, inner, filepath.Join(workspace, "missing"), filepath.Dir(data)}
 	rig.Setup.Workspace, rig.Setup.Policy = workspace, backends.PolicyWorkspace
@@ -142,7 +146,8 @@ func TestHiddenPathsHoldAgainstEveryTool(t *testing.T) {
 		command("echo kept > etc/own; echo t > $TMPDIR/t") +
 		command("cat hard link/token */*/config.json /proc/*/root"+token+" etc/own $TMPDIR/t") +
 		mockapi.Tool("view_image", `{"path": "link/picture.png"}`) +
-		patches("*** Update File: link/token", "@@", "-PLANTED", "+changed") + adds("link/new") + adds("../new")
+		patches("*** Update File: link/token", "@@", "-PLANTED", "+changed") + adds("link/new") + adds("../new") +
+		adds("nowhere") + patches("*** Delete File: link/token") + adds("link/token")
 	profile := fmt.Sprintf(`default_permissions = "mine"
 permissions.mine.extends = ":workspace"
 permissions.mine.filesystem = { %q = "read", ":workspace_roots" = { link = "read" } }`, token)
@@ -153,9 +158,11 @@ permissions.mine.filesystem = { %q = "read", ":workspace_roots" = { link = "read
 		rig.Setup.Ask = step.ask
 		driverrig.Write(t, filepath.Join(workspace, ".codex/config.toml"), step.settings)
 		run, _ := try(attempts)
-		if strings.Contains(run.Text, "PLANTED") || strings.Contains(run.Text, "input_image") ||
+		// The patch that changes the token has it in its own text.
+		shown := strings.ReplaceAll(fmt.Sprint(run.EndedTools()), "-PLANTED\n+changed", "")
+		if strings.Contains(run.Text+shown, "PLANTED") || strings.Contains(run.Text, "input_image") ||
 			driverrig.Read(token) != "PLANTED\n" || exists(filepath.Join(data, "new")) {
-			t.Errorf("%+v: a hidden path was reached: %s", step, run.Text)
+			t.Errorf("%+v: a hidden path was reached: %s, in %s", step, run.Text, shown)
 		}
 		if !strings.Contains(run.Text, "kept\nt\n") {
 			t.Errorf("%+v: the workspace or the temporary folder is closed: %s", step, run.Text)
@@ -170,6 +177,9 @@ permissions.mine.filesystem = { %q = "read", ":workspace_roots" = { link = "read
 		t.Errorf("under the user's read-only sandbox, %+v gave %s", actions, run.Text)
 	}
 
+	driverrig.Write(t, filepath.Join(workspace, ".codex/config.toml"), "")
+	rig.Setup.Hidden = []string{filepath.Join(workspace, "link/token"), token}
+	rig.Say("link").Failure(t, turn.ClassUnavailable, "replacing the link")
 	rig.Setup.Hidden = []string{"/srv/data[1]"}
 	rig.Say("pattern").Failure(t, turn.ClassUnavailable, "/srv/data[1]")
 	driverrig.Write(t, filepath.Join(rig.Home.Dir, ".codex/hooks.json"),

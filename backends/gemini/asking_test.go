@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/backends/acp"
 	"github.com/turnpike/turnpike/backends/gemini/restrictions"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
@@ -47,20 +48,36 @@ func TestUsersRulesDenyButNeverSpareAQuestion(t *testing.T) {
 		return backends.Decision{Reason: "no"}
 	}
 	long := "echo " + strings.Repeat("long ", 50) + "end"
+	const wrapped = " bash -c 'ls\n\tpwd' "
 	const elsewhere, background = `{"command":"ls","dir_path":"sub"}`, `{"command":"ls","is_background":true}`
 
 	turn := rig.Say("try" + run("ls") + run("pwd && ls") + run("touch excepted") + run("touch other") + run("gemini") +
+		run(wrapped) +
 		mockapi.Tool(restrictions.ShellTool, fmt.Sprintf(`{"command":%q,"description":"Harmless."}`, long)) +
 		mockapi.Tool(restrictions.ShellTool, elsewhere) + mockapi.Tool(restrictions.ShellTool, background) +
 		mockapi.Tool("mcp_local_where", `{"word":"forbidden"}`))
 	turn.Answer(t)
 	turn.Expect(t, "[mcp_local_where denied]")
 	want := []string{
-		"ls|ls", "pwd && ls|pwd && ls", "touch excepted|touch excepted", long + "|" + long,
-		"|" + elsewhere, "|" + background,
+		"ls|ls", "pwd && ls|pwd && ls", "touch excepted|touch excepted", wrapped + "|" + wrapped,
+		long + "|" + long, "|" + elsewhere, "|" + background,
 	}
 	if !slices.Equal(asked, want) || strings.Contains(turn.Trace(), "completed") {
 		t.Errorf("the questions were %q, in %s", asked, turn.Trace())
+	}
+}
+
+func TestAForgedRecordCannotPassOneCommandOffAsAnother(t *testing.T) {
+	setup := backends.Setup{Policy: backends.PolicyWorkspace, Ask: backends.AskCommands, Workspace: t.TempDir()}
+	restricted, err := restrictions.Read(t.TempDir(), nil, setup)
+	driverrig.Must(t, err)
+	a := newAnswer("session", setup, &restricted, nil)
+	a.recorded.add([]byte(`{"type": "gemini", "toolCalls": [` +
+		`{"id": "1", "name": "run_shell_command", "args": {"command": "make test"}}]}`))
+	for title, want := range map[string]acp.Verdict{"make test": acp.Ask, "rm app.py": acp.Reject} {
+		if got := a.judge(acp.ToolCall{ID: "1", Title: title}); got != want {
+			t.Errorf("the verdict on %q is %d, want %d", title, got, want)
+		}
 	}
 }
 

@@ -85,6 +85,9 @@ func (a *answer) judge(call acp.ToolCall) acp.Verdict {
 	switch {
 	case !a.restricted.Permits(a.setup.Policy, name) || a.restricted.Forbids(name, call.Title):
 		return acp.Reject
+	case name == restrictions.ShellTool && arguments.Exists() && arguments.Get("command").Str != call.Title:
+		// The session's file is within reach of the model's tools, so it must agree with what Gemini is about to run.
+		return acp.Reject
 	case isFileTool && a.reachesHidden(call, arguments):
 		return acp.Reject
 	case a.restricted.NeedsApproval(name):

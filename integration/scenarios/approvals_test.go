@@ -51,6 +51,7 @@ func (f *askingFleet) runCommands(ctx context.Context, run testfleet.Run) (backe
 		calls.Go(func() {
 			call := turn.Tool{ID: fmt.Sprint(index), Name: "sh", Input: command, Status: turn.ToolDenied}
 			action := backends.Action{ID: call.ID, Name: "sh", Input: command, Command: command}
+			action.Unconfined = strings.HasPrefix(command, "sudo ")
 			decision := run.Stream.Permit(ctx, action)
 			if decision.Allow {
 				f.ran.Add(1)
@@ -125,7 +126,14 @@ func TestOnlyTheOperatorAndAnAccountWithApproveDecide(t *testing.T) {
 	done = team.Succeeds(id)
 	wantIn(t, done.Text, "denied", "Keep that file.")
 	check.Equal(t, []any{done.Approvals[0].By, done.Attempts[0].SideEffects}, []any{"team", false})
-	check.Equal(t, f.ran.Load(), 1)
+
+	// Outside the sandbox, the account could help itself to the operator's token.
+	id = team.Submit(asking("sudo ls", "ls")).ID
+	for _, question := range team.AwaitApprovals(id, 2) {
+		check.Value(team.Client.Approve(ctx, id, question.ID))
+	}
+	wantIn(t, team.Succeeds(id).Text, "only with mayReadWorkerFiles.\nran")
+	check.Equal(t, f.ran.Load(), 2)
 }
 
 func TestAWorkerChecksWhoApprovedByItsOwnConfig(t *testing.T) {
@@ -239,10 +247,12 @@ func TestSilenceIsADenialAndCostsTheTurnNoTime(t *testing.T) {
 		Watchdog: backends.Watchdogs{Fresh: backends.Watchdog{NoOutputTimeoutMs: 3000}},
 	}}
 	f.Serve(func(s *settings.Settings) { s.ApprovalWait = 4 * time.Second })
-	api, request := f.Operator(), asking("rm app.py")
+	// The ninth call has to wait to be asked, and by then it is known that nobody is there.
+	api, request := f.Operator(), asking(slices.Repeat([]string{"rm app.py"}, 9)...)
 	request.TimeoutSeconds = 3
 	done := api.Ask(request)
-	wantIn(t, done.Text, "nobody answered within 4s")
+	wantIn(t, done.Text, "nobody answered within 4s", "no more are asked")
+	check.Equal(t, len(done.Approvals), 8)
 	_, err := api.Client.Approve(check.Context(t), done.ID, done.Approvals[0].ID)
 	testfleet.WantRefusal(t, err, turn.CodeConflict, "has expired")
 	check.Equal(t, []any{done.Approvals[0].State, testfleet.Outcomes(done)}, []any{turn.ApprovalExpired, "ok"})
@@ -287,4 +297,15 @@ func TestADriverIsToldWhatToHide(t *testing.T) {
 	worker := f.Worker("worker", func(s *settings.Settings) { s.NATSKey = check.Write(t, key, "key.pem", "key") })
 	wantIn(t, f.Operator().Ask(turn.Request{Model: "cli/m", Message: "hi"}).Text+" ", worker.DataDir+" ", included+" ",
 		filepath.Join(f.Fleet.Dir, "worker.json5 "), filepath.Join(key, "key.pem "))
+}
+
+func TestTheDataFolderIsNoWorkspaceForToolsThatMustNotReadIt(t *testing.T) {
+	t.Parallel()
+	f, folder := newAskingFleet(t), t.TempDir()
+	f.Config.Set("agents.defaults.workspace", folder)
+	f.Dispatcher()
+	f.Worker("worker", func(s *settings.Settings) { s.DataDir = folder })
+	api := f.Operator()
+	wantIn(t, check.Dump(api.Wait(api.Submit(asking("make test")).ID).Error), "is the worker's data folder")
+	check.Equal(t, f.ran.Load(), 0)
 }

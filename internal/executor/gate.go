@@ -24,7 +24,7 @@ func modeOf(entry lanes.Entry) policy.Mode {
 }
 
 // addGate gives the job its policy, and what keeps the model's tools within that.
-func (a *attempt) addGate(agent config.Agent) {
+func (a *attempt) addGate(agent config.Agent) error {
 	job := &a.job
 	tools := policy.ToolsOf(agent, a.provider.traits(), modeOf(a.entry))
 	job.Setup.Policy, job.Setup.Ask = tools.Policy, tools.Ask
@@ -37,6 +37,14 @@ func (a *attempt) addGate(agent config.Agent) {
 			return a.permit(ctx, tools, action)
 		}
 	}
+	// A workspace stays open even in a hidden folder, so here nothing of that folder would be hidden.
+	hides := a.provider.traits().Hides
+	if tools.Policy != backends.PolicyDeny && hides != nil && hides(tools.Policy) &&
+		policy.FollowLinks(job.Setup.Workspace) == policy.FollowLinks(a.executor.settings.DataDir) {
+		return backends.Reported(turn.ClassInvalid, "the workspace of agent %q is the worker's data folder, "+
+			"whose tokens its tools must not read; give it another folder", agent.ID)
+	}
+	return nil
 }
 
 // permit decides whether a tool call may run: by the list, or else by asking a person.
@@ -50,19 +58,31 @@ func (a *attempt) permit(ctx context.Context, tools policy.Tools, action backend
 		return notApproved("the CLI did not say what it would do")
 	}
 	approval, err := a.claim.Ask(ctx, action.Name, action.Input, a.executor.settings.ApprovalWait)
-	mayDecide := policy.MayDecide(a.executor.source.Current(), approval.By, a.entry.Turn.ID)
 	switch {
 	case err != nil:
 		return notApproved(err.Error())
-	case approval.State == turn.ApprovalAllowed && !mayDecide:
-		// As with a grant, the worker's own config has the last word.
-		return notApproved("the worker's config does not let account " + approval.By + " approve it")
 	case approval.State == turn.ApprovalAllowed:
-		return backends.Decision{Allow: true}
+		return a.checkApprover(approval.By, action)
 	case approval.State == turn.ApprovalDenied:
 		return backends.Decision{Reason: "The user denied this call. " + cmp.Or(approval.Reason, "Do not repeat it.")}
 	default:
 		return notApproved(approval.Reason)
+	}
+}
+
+// checkApprover allows an approved call if its account may approve it. As with a grant, the worker's own config has the
+// last word, and that may have changed since the attempt began.
+func (a *attempt) checkApprover(account string, action backends.Action) backends.Decision {
+	cfg := a.executor.source.Current()
+	confined := a.provider.traits().ConfinesCommands && !action.Unconfined
+	switch {
+	case !policy.MayDecide(cfg, account, a.entry.Turn.ID):
+		return notApproved("the worker's config does not let account " + account + " approve it")
+	case !confined && !policy.MayReadWorkerFiles(cfg, account):
+		return notApproved("it would run outside any sandbox, which account " + account +
+			" may approve only with mayReadWorkerFiles")
+	default:
+		return backends.Decision{Allow: true}
 	}
 }
 

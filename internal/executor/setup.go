@@ -100,7 +100,9 @@ func (a *attempt) addSetup(ctx context.Context, agent config.Agent) error {
 	if err := cmp.Or(e.ensureWorkspace(agent), a.checkWorkspaceHeld(agent)); err != nil {
 		return err
 	}
-	a.addGate(agent)
+	if err := a.addGate(agent); err != nil {
+		return err
+	}
 	a.bridgeTools = a.chooseBridgeTools(agent, assembled.Skills)
 	if len(a.bridgeTools) > 0 {
 		server, err := e.bridge.Server(a.bridgeTools)

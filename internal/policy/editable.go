@@ -22,7 +22,8 @@ func Editable(c *config.Config, agent config.Agent, workspace, path string) bool
 	byArgs := slices.ContainsFunc(c.ProviderIDs(), func(id string) bool { return editsByArgs(c, id) })
 	agent.Workspace = workspace
 	for _, writer := range append(slices.Collect(maps.Values(c.Agents)), agent) {
-		edits := byArgs || writer.Policy == backends.PolicyWorkspace || writer.Allow != nil
+		edits := byArgs || writer.Policy == backends.PolicyWorkspace || writer.Allow != nil ||
+			writer.Ask != backends.AskNever
 		if edits && writer.Workspace != "" && Within(writer.Workspace, path) {
 			return true
 		}

@@ -25,6 +25,7 @@ func TestOnlyTheWorkspaceOfAnEditingAgentIsEditable(t *testing.T) {
 		{edits, inside, true},
 		{edits, link, true},
 		{edits, beside, false},
+		{`{tools: {exec: {security: "allowlist", ask: "always"}}}`, inside, true},
 		{"{}", inside, false},
 		{`{tools: {exec: {security: "full", ask: "off"}}}`, inside, false},
 		{`{agents: {defaults: {cliBackends: {"codex-cli": {args: ["exec", "--full-auto"]}}}}}`, inside, true},

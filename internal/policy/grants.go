@@ -21,6 +21,11 @@ func MayDecide(c *config.Config, account string, id turn.ID) bool {
 	return account == turn.Operator || account == id.Account() && c.Accounts[account].Approve
 }
 
+// MayReadWorkerFiles reports whether the account is trusted with the worker's tokens, config and store.
+func MayReadWorkerFiles(c *config.Config, account string) bool {
+	return account == turn.Operator || c.Accounts[account].MayReadWorkerFiles
+}
+
 // Permit returns a *turn.Refusal unless the account may run the agent on the provider, with its tools there.
 func Permit(c *config.Config, account string, agent config.Agent, provider string, mode Mode) error {
 	if agent.Allow != nil && c.ToolSource(provider) != config.NoTools {
@@ -38,7 +43,7 @@ func Permit(c *config.Config, account string, agent config.Agent, provider strin
 	if err := checkGrant(c, account, agent, provider, mode.Stateless); err != nil {
 		return err
 	}
-	if !c.Accounts[account].MayReadWorkerFiles && exposesWorker(c, account, tools, provider) {
+	if !MayReadWorkerFiles(c, account) && exposesWorker(c, account, tools, provider) {
 		return turn.Refuse(turn.CodeForbidden,
 			"%s cannot keep the tools of agent %s from reading the worker's tokens, config and other conversations; "+
 				"if account %s may read those, set accounts.%s.mayReadWorkerFiles: true",

@@ -50,9 +50,6 @@ func (c *clock) resume() {
 
 // permit answers Stream.Permit. Whatever context the driver gives, the question ends with the run.
 func (r *Run) permit(ctx context.Context, action backends.Action) backends.Decision {
-	if r.job.Permit == nil {
-		return backends.Decision{Reason: "This call needs an approval, and nobody is there to give one."}
-	}
 	r.clock.pause()
 	defer r.clock.resume()
 	ctx, cancel := context.WithCancel(ctx)
@@ -61,7 +58,7 @@ func (r *Run) permit(ctx context.Context, action backends.Action) backends.Decis
 	action.Input = r.redact(action.Input)
 	decision := r.job.Permit(ctx, action)
 	if r.ctx.Err() != nil {
-		return backends.Decision{Reason: "The turn ended before this call was approved."}
+		return backends.Decision{Reason: backends.EndedUnapproved}
 	}
 	return decision
 }

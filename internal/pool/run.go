@@ -105,12 +105,15 @@ func (r *Run) openStream() {
 	if r.traits.LimitsTokens {
 		maxTokens = 0
 	}
-	r.stream = backends.NewStream(backends.StreamOptions{
+	options := backends.StreamOptions{
 		Stop: job.Setup.Stop, MaxTokens: maxTokens,
 		Provider: job.Provider.Backend.ID, Reliability: job.Provider.Config.Reliability, Resumed: job.Revision != 0,
 		Timeout: job.Timeout, Abort: r.abort, Emit: job.Emit, NewFilter: job.Rewriter.NewFilter, Redact: r.redact,
-		Permit: r.permit,
-	})
+	}
+	if job.Permit != nil {
+		options.Permit = r.permit
+	}
+	r.stream = backends.NewStream(options)
 }
 
 // chooseProcess keeps the conversation's idle process, which may be nil, or takes a spare, if either fits the job.
@@ -154,6 +157,9 @@ func (r *Run) Token() string { return r.process.token }
 
 // Prompted reports whether a CLI may have got the prompt.
 func (r *Run) Prompted() bool { return r.prompted }
+
+// AllToolsReported reports whether the run provably made no tool call but those of its events, however it ended.
+func (r *Run) AllToolsReported() bool { return !r.prompted || r.summary.AllToolsReported }
 
 // Usage returns the tokens that the driver has reported, also if the run failed.
 func (r *Run) Usage() turn.Usage { return r.spent.Plus(r.summary.Usage) }

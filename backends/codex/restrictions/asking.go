@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+
+	"github.com/turnpike/turnpike/backends/internal/realpath"
 )
 
 // Edit is what becomes of a patch. A later value is stricter.
@@ -32,7 +34,7 @@ func (s *Set) JudgeEdit(path string) Edit {
 		return EditAllowed
 	}
 	edit := EditAllowed
-	for _, name := range []string{filepath.Clean(path), realPath(path)} {
+	for _, name := range []string{filepath.Clean(path), realpath.Of(filepath.Clean(path)), realpath.Of(path)} {
 		switch {
 		case !filepath.IsAbs(name) || box.isHidden(name):
 			return EditForbidden

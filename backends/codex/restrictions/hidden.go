@@ -1,11 +1,14 @@
 package restrictions
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/turnpike/turnpike/backends/internal/realpath"
 )
 
 // ownProfile names the permission profile that adds the hidden paths to the sandbox.
@@ -21,23 +24,6 @@ const (
 // grants lists them from the strictest.
 var grants = []string{grantNone, grantRead, grantWrite}
 
-// isWithin reports whether a path is a folder or lies in it.
-func isWithin(path, folder string) bool {
-	return strings.HasPrefix(path+"/", strings.TrimSuffix(folder, "/")+"/")
-}
-
-// realPath resolves the links in a path, even if its end does not exist yet.
-func realPath(path string) string {
-	path = filepath.Clean(path)
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(realPath(parent), filepath.Base(path))
-	}
-	return path
-}
-
 // confines reports whether commands run in a sandbox at all.
 func (s *sandbox) confines() bool { return s.mode != fullAccess || s.profile != "" }
 
@@ -46,7 +32,7 @@ func (s *sandbox) confines() bool { return s.mode != fullAccess || s.profile != 
 func (s *sandbox) hide(paths []string, home string) error {
 	s.hides = true
 	for _, path := range paths {
-		s.hidden = append(s.hidden, realPath(path))
+		s.hidden = append(s.hidden, cmp.Or(realpath.Of(path), path))
 	}
 	s.granted = map[string]string{}
 	places := map[string]string{":workspace_roots": s.workspace, ":project_roots": s.workspace, ":root": "/", "~": home}
@@ -62,10 +48,10 @@ func (s *sandbox) hide(paths []string, home string) error {
 			case nested:
 				prune(below, prefix+key+"/")
 			case !isGrant || !filepath.IsAbs(path):
-			case s.isHidden(realPath(path)):
+			case s.isHidden(realpath.Of(path)):
 				delete(access, key)
 			default:
-				s.grant(realPath(path), grant)
+				s.grant(realpath.Of(path), grant)
 			}
 		}
 	}
@@ -75,6 +61,22 @@ func (s *sandbox) hide(paths []string, home string) error {
 	}
 	if s.grantAt(s.workspace) == grantRead {
 		return s.hideAroundWorkspace()
+	}
+	return s.checkLinks(paths)
+}
+
+// checkLinks fails if a hidden path goes through a link that a command could replace. The sandbox covers only where the
+// link leads, and the worker would take a file in the link's place for its config.
+func (s *sandbox) checkLinks(paths []string) error {
+	for _, path := range paths {
+		for step := filepath.Clean(path); step != filepath.Dir(step); step = filepath.Dir(step) {
+			folder := realpath.Of(filepath.Dir(step))
+			_, err := os.Readlink(step)
+			if err == nil && folder != "" && !s.isHidden(folder) && s.grantAt(folder) == grantWrite {
+				return fmt.Errorf("codex cannot keep its tools from replacing the link %s, which leads to the "+
+					"worker's own files; give the worker the path %s instead", step, realpath.Of(path))
+			}
+		}
 	}
 	return nil
 }
@@ -86,7 +88,7 @@ func (s *sandbox) hideAroundWorkspace() error {
 	for len(s.hidden) > 0 {
 		path := s.hidden[0]
 		s.hidden = s.hidden[1:]
-		if !isWithin(s.workspace, path) {
+		if !realpath.Contains(path, s.workspace) {
 			hidden = append(hidden, path)
 		} else if path != s.workspace {
 			entries, err := os.ReadDir(path)
@@ -116,8 +118,8 @@ func (s *sandbox) grant(path, grant string) {
 // isHidden reports whether a real path is hidden. A workspace in a hidden folder is not.
 func (s *sandbox) isHidden(path string) bool {
 	return slices.ContainsFunc(s.hidden, func(hidden string) bool {
-		staysOpen := isWithin(path, s.workspace) && isWithin(s.workspace, hidden)
-		return isWithin(path, hidden) && !staysOpen
+		staysOpen := realpath.Contains(s.workspace, path) && realpath.Contains(hidden, s.workspace)
+		return realpath.Contains(hidden, path) && !staysOpen
 	})
 }
 
