@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -130,6 +131,24 @@ func testApprovals(t *testing.T, cli askingCLI) {
 		t.Error("the reason did not reach the model")
 	}
 
+	// A turn that is cancelled during its first question is known to have done nothing.
+	id = api.Submit(request("cancelled"+cli.run("touch ran-cancelled"), true)).ID
+	api.AwaitApprovals(id, 1)
+	api.Cancel(id)
+	if done = api.Wait(id); done.State != turn.Cancelled || done.MayHaveActed() {
+		t.Errorf("the cancelled turn is %s", check.Dump(done))
+	}
+	id = api.Submit(request("stopped"+cli.run("touch begun; sleep 600"), true)).ID
+	check.Value(api.Client.Approve(check.Context(t), id, api.AwaitApprovals(id, 1)[0].ID))
+	check.Eventually(t, "the command to begin", func() bool {
+		_, err := os.Stat(w.path("workspace/begun"))
+		return err == nil
+	})
+	api.Cancel(id)
+	if done = api.Wait(id); !done.MayHaveActed() {
+		t.Errorf("the turn that was cancelled during its command is %s", check.Dump(done))
+	}
+
 	// The worker dies during a question. The one that takes over is impatient.
 	id = api.Submit(request("killed"+cli.run("touch ran-killed"), true)).ID
 	question := api.AwaitApprovals(id, 1)[0]
@@ -139,11 +158,15 @@ func testApprovals(t *testing.T, cli askingCLI) {
 	done = api.Wait(id)
 	check.Equal(t, testfleet.Outcomes(done), "interrupted")
 	check.Equal(t, approvalStates(done), []turn.ApprovalState{turn.ApprovalExpired})
+	check.Mentions(t, errors.New(done.Error.Message), "what waited for an approval did not run")
 	w.exits(w.run("approve", string(id), question.ID), 2, "has expired")
 
 	done = api.Ask(request("expired"+cli.run("touch ran-expired"), true))
 	check.Equal(t, approvalStates(done), []turn.ApprovalState{turn.ApprovalExpired})
 	check.Equal(t, done.Attempts[0].SideEffects, false)
+	if wantSeen(t, mock, "expired").Mentions("[started]: touch ran-killed") {
+		t.Error("the model is told that a call had been started, which was never approved")
+	}
 	w.wantFiles("ran-allowed", "ran-listed")
 }
 

@@ -168,6 +168,9 @@ func (e Entry) interrupt(cause string, now time.Time) Entry {
 // Crash ends the attempt of a worker that is gone. Unless the result is finished, the turn may run again.
 func (e Entry) Crash(limit int, now time.Time) Entry {
 	failure := turn.Fail(turn.ClassInterrupted, "worker %s was lost during the attempt", e.Turn.Worker)
+	if len(e.Turn.PendingApprovals()) > 0 {
+		failure.Message += ", and what waited for an approval did not run"
+	}
 	e = e.EndAttempt(failure, now)
 	e.Claim = ""
 	e.Plan.Crashes++

@@ -61,6 +61,8 @@ type attempt struct {
 	answered bool
 	// used has the tokens of a run that failed.
 	used turn.Usage
+	// allToolsReported is that run's proof of what it did. The error of one that was cancelled does not carry it.
+	allToolsReported bool
 
 	// A run that succeeds sets these. binding is the session as that run leaves it.
 	binding  lanes.Binding
@@ -129,7 +131,7 @@ func (a *attempt) answer(ctx context.Context) (lanes.Answer, error) {
 	if lost, ok := errors.AsType[lostSessionFile](err); ok && ctx.Err() == nil && !isHostFault(err) {
 		a.log.Warn().Err(lost.error).Msg("the session cannot be restored, so a new one starts with a prelude")
 		a.session.abandon(turn.ReasonTranscriptMissing)
-		a.began = false
+		a.began, a.allToolsReported = false, false
 		return a.runSession(ctx)
 	}
 	return answer, err
@@ -190,7 +192,7 @@ func (a *attempt) runSession(ctx context.Context) (lanes.Answer, error) {
 		// This looks at the data folder while the process's files are still there, since they may be what filled it.
 		hostAtFault := ctx.Err() == nil && isHostFault(a.executor.blameHost(err))
 		err = run.Fail(err)
-		a.used = run.Usage()
+		a.used, a.allToolsReported = run.Usage(), run.AllToolsReported()
 		if hostAtFault {
 			a.began = run.Prompted()
 			err = hostFault{err}
@@ -289,8 +291,9 @@ func (a *attempt) describeFailure(err error) lanes.AttemptFailure {
 		failed = backends.Killed(turn.ClassUnknown, "%v", err)
 	}
 	failure := lanes.AttemptFailure{
-		Failure: failed.Failure, Killed: failed.Killed, AllToolsReported: failed.AllToolsReported || !a.began,
-		TryAgain: failed.TryAgain, WholeLogin: failed.WholeLogin, Unsafe: failed.Unsafe,
+		Failure: failed.Failure, Killed: failed.Killed,
+		AllToolsReported: failed.AllToolsReported || a.allToolsReported || !a.began,
+		TryAgain:         failed.TryAgain, WholeLogin: failed.WholeLogin, Unsafe: failed.Unsafe,
 		Session: a.session.binding.Fence, Usage: a.used, Answered: a.answered,
 	}
 	failure.RetryAt = retryTime(failure.RetryAt, time.Now(), a.claim.Now())

@@ -41,8 +41,25 @@ func (h history) startedCalls(ctx context.Context, entry lanes.Entry) []turn.Too
 				calls = turn.RecordTool(calls, *event.Tool)
 			}
 		}
+		calls = withoutUnapproved(calls, entry.Turn.Approvals)
 	}
 	return slices.DeleteFunc(calls, func(call turn.Tool) bool { return !call.SideEffects })
+}
+
+// withoutUnapproved drops the calls whose questions expired. Some CLIs report a call as started before they ask.
+func withoutUnapproved(calls []turn.Tool, approvals []turn.Approval) []turn.Tool {
+	// A call and its approval keep different amounts of a long input, but both have this much of its start.
+	const comparedBytes = 400
+	for _, approval := range approvals {
+		at := slices.IndexFunc(calls, func(call turn.Tool) bool {
+			return call.Status == turn.ToolStarted && call.Name == approval.Tool &&
+				clip.Text(call.Input, comparedBytes) == clip.Text(approval.Input, comparedBytes)
+		})
+		if at >= 0 && approval.State == turn.ApprovalExpired {
+			calls = slices.Delete(calls, at, at+1)
+		}
+	}
+	return calls
 }
 
 func describeUnfinished(state turn.State, calls []turn.Tool) string {

@@ -29,7 +29,7 @@ func (r *Run) explain(err error) error {
 	// This is a copy, because the failure may be a context's cause, which other runs share.
 	explained := *failure.WithoutQuotes(chosen...)
 	explained.Message = r.redact(explained.Message)
-	explained.AllToolsReported = !r.prompted || r.summary.AllToolsReported
+	explained.AllToolsReported = r.AllToolsReported()
 	return &explained
 }
 
