@@ -12,6 +12,12 @@ func (c *Client) Request(ctx context.Context, id turn.ID) (turn.Request, error) 
 	return call[turn.Request](ctx, c, turn.CallRequest, turn.Target{ID: id})
 }
 
+// Search returns up to turn.MaxMatches turns whose ids match a prefix, without their text. Only the operator finds the
+// turns of other accounts.
+func (c *Client) Search(ctx context.Context, prefix turn.IDPrefix) (turn.Page, error) {
+	return call[turn.Page](ctx, c, turn.CallSearch, turn.Search{Prefix: prefix})
+}
+
 // Conversations returns one page of conversations, starting with the one that was active last.
 func (c *Client) Conversations(ctx context.Context, query turn.ConversationQuery) (turn.ConversationPage, error) {
 	return call[turn.ConversationPage](ctx, c, turn.CallConversations, query)

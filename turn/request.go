@@ -148,6 +148,9 @@ const (
 
 var thinkLevels = []Think{ThinkOff, ThinkMinimal, ThinkLow, ThinkAdaptive, ThinkMedium, ThinkHigh, ThinkXHigh, ThinkMax}
 
+// ThinkLevels returns the thinking levels, in rising order.
+func ThinkLevels() []Think { return slices.Clone(thinkLevels) }
+
 // ParseThink reads a level in any letter case.
 func ParseThink(text string) (Think, error) {
 	level := Think(strings.ToLower(text))

@@ -33,6 +33,8 @@ type LaneStatus struct {
 	// Problem says why the oldest waiting turn cannot start, or on a provider's empty lane why none could. It is empty
 	// if turns wait only for a slot, or for the lane's own pause to end.
 	Problem string `json:"problem,omitempty"`
+	// Unused marks the lane of a bundled provider that no config names, no worker has and no turn is on.
+	Unused bool `json:"unused,omitempty"`
 }
 
 // AccountStatus is an account's present load, beside its share and its limits. A limit of 0 is none.
@@ -85,6 +87,10 @@ type Offer struct {
 	Problem string `json:"problem,omitempty"`
 	// Checking says that the worker is still checking the backend, and that Problem reports nothing worse.
 	Checking bool `json:"checking,omitempty"`
+	// Absent says that Problem is no fault: the backend is bundled, and is neither installed nor configured there.
+	Absent bool `json:"absent,omitempty"`
+	// NoLogin says that the worker found no login for the backend. It still takes turns, since it may have missed one.
+	NoLogin bool `json:"noLogin,omitempty"`
 }
 
 // Cooldown keeps one login of a provider, or one of its models, out of use for a while.
@@ -132,4 +138,19 @@ type Model struct {
 	Alias string `json:"alias,omitempty"`
 	// Offered says that some worker can run the model's provider now.
 	Offered bool `json:"offered"`
+	// State says whether a turn on the model could be answered now.
+	State ModelState `json:"state,omitempty"`
 }
+
+// ModelState is how a model stands in the fleet.
+type ModelState string
+
+// The states of a model.
+const (
+	ModelReady       ModelState = "ready"
+	ModelNoLogin     ModelState = "no-login"
+	ModelCooling     ModelState = "cooling-down"
+	ModelPaused      ModelState = "paused"
+	ModelChecking    ModelState = "checking"
+	ModelUnavailable ModelState = "unavailable"
+)

@@ -32,6 +32,7 @@ const (
 	CallActivity      Call = "activity"
 	CallEndCooldowns  Call = "endCooldowns"
 	CallDecide        Call = "decide"
+	CallSearch        Call = "search"
 )
 
 // Subject returns where an account makes the call.

@@ -2,6 +2,7 @@ package dispatcher
 
 import (
 	"context"
+	"slices"
 
 	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/lanes"
@@ -19,6 +20,30 @@ func (s *Service) Models(_ context.Context, account string) (turn.Catalog, error
 		availability := s.fleet.Availability(lanes.Route{Provider: provider})
 		readySoon := availability.Cooling != nil || availability.Checking
 		catalog.Models[index].Offered = len(availability.Ready) > 0 || readySoon
+		catalog.Models[index].State = s.modelState(lanes.RouteTo(model.Ref))
 	}
 	return catalog, nil
+}
+
+func (s *Service) modelState(route lanes.Route) turn.ModelState {
+	availability := s.fleet.Availability(route)
+	isLoggedIn := func(worker turn.Member) bool {
+		return slices.ContainsFunc(worker.Offers, func(offer turn.Offer) bool {
+			return offer.Provider == route.Provider && !offer.NoLogin
+		})
+	}
+	switch {
+	case s.store.Lane(route.Provider).Paused:
+		return turn.ModelPaused
+	case slices.ContainsFunc(availability.Ready, isLoggedIn):
+		return turn.ModelReady
+	case availability.Cooling != nil:
+		return turn.ModelCooling
+	case availability.Checking && availability.Withdrawn == "":
+		return turn.ModelChecking
+	case len(availability.Ready) > 0:
+		return turn.ModelNoLogin
+	default:
+		return turn.ModelUnavailable
+	}
 }

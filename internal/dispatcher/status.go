@@ -31,7 +31,21 @@ func (s *Service) Status(ctx context.Context, account string) (turn.Status, erro
 	status := s.status(stored...)
 	status.Warnings = append(status.Warnings, damage...)
 	status.Lost, status.Accounts = s.fleet.Lost(), s.accountStatuses()
+	for index, lane := range status.Lanes {
+		status.Lanes[index].Unused = s.isUnused(lane, status.Workers)
+	}
 	return status, err
+}
+
+// isUnused decides turn.LaneStatus.Unused.
+func (s *Service) isUnused(lane turn.LaneStatus, workers []turn.Member) bool {
+	hasProvider := func(worker turn.Member) bool {
+		return slices.ContainsFunc(worker.Offers, func(offer turn.Offer) bool {
+			return offer.Provider == lane.Name && !offer.Absent && !offer.Checking
+		})
+	}
+	inUse := lane.Paused || lane.Waiting+lane.Running > 0
+	return !inUse && !s.Config().Configures(lane.Name) && !slices.ContainsFunc(workers, hasProvider)
 }
 
 // status lists the lanes that the config has or that have turns, and those of stored that are paused.

@@ -24,6 +24,8 @@ type Finding struct {
 	Login    backends.Login
 	// Err is why the backend cannot run here.
 	Err error
+	// Absent is as in turn.Offer.
+	Absent bool
 }
 
 // Inspect checks each backend that a worker with these settings would run.
@@ -44,6 +46,7 @@ func Inspect(ctx context.Context, settings settings.Settings, cfg *config.Config
 			driver := cfg.Providers[id].Driver
 			install, err := driver.Probe(ctx, host)
 			findings[index] = Finding{Provider: id, Install: install, Login: driver.Login(host), Err: err}
+			findings[index].Absent = err != nil && isAbsent(cfg.Providers[id], settings, cfg, host.Env)
 		})
 	}
 	probes.Wait()

@@ -2,10 +2,14 @@ package executor
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/turnpike/turnpike/backends/registry"
 	"github.com/turnpike/turnpike/internal/clip"
+	"github.com/turnpike/turnpike/internal/config"
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -73,6 +77,7 @@ func (e *executor) probe(ctx context.Context, provider *provider) {
 	offer := turn.Offer{Provider: provider.id(), CLIVersion: install.Version}
 	if err != nil {
 		offer.Problem = clip.Text(err.Error(), maxProblemBytes)
+		offer.Absent = isAbsent(provider.resolved, e.settings, e.snapshot.Load().config, e.host.Env)
 	}
 	provider.standing.mutex.Lock()
 	worked := provider.offer.Problem == ""
@@ -95,4 +100,11 @@ func (e *executor) probe(ctx context.Context, provider *provider) {
 	e.log.Debug().Str("provider", offer.Provider).Str("version", offer.CLIVersion).
 		Str("problem", offer.Problem).Msg("checked a backend")
 	e.offersChanged.Raise()
+}
+
+// isAbsent reports whether a provider whose probe failed is merely one that nobody has installed or asked for here.
+func isAbsent(provider registry.Provider, settings settings.Settings, cfg *config.Config, env []string) bool {
+	id := provider.Backend.ID
+	_, notInstalled := provider.Config.LookPath(id, env)
+	return notInstalled != nil && !cfg.Configures(id) && !slices.Contains(settings.WorkerBackends, id)
 }

@@ -66,13 +66,16 @@ func (p *provider) bundlesMCP() bool {
 
 // identity returns the login that a provider's sessions belong to, or "" if the CLI shows none.
 func (e *executor) identity(provider *provider) string {
-	declared := provider.resolved.Config.Identity
+	return provider.identityOf(provider.resolved.Driver.Login(e.host))
+}
+
+func (p *provider) identityOf(login backends.Login) string {
+	declared := p.resolved.Config.Identity
 	if declared != "" {
 		return turn.Hash("declared " + declared)[:identityLength]
 	}
-	shown := provider.resolved.Driver.Login(e.host).Identity
-	if shown != "" {
-		return turn.Hash(shown)[:identityLength]
+	if login.Identity != "" {
+		return turn.Hash(login.Identity)[:identityLength]
 	}
 	return ""
 }
@@ -88,7 +91,8 @@ func (e *executor) offer(provider *provider) turn.Offer {
 	if offer.Problem != "" {
 		return offer
 	}
-	offer.Identity = e.identity(provider)
+	login := provider.resolved.Driver.Login(e.host)
+	offer.Identity, offer.NoLogin = provider.identityOf(login), login.Problem != ""
 	// If the CLI shows no login, each host may have another, so the host stands for it and cooldowns stay there.
 	if offer.Identity == "" {
 		offer.Identity = "host " + e.settings.WorkerName

@@ -782,6 +782,7 @@ components:
         waitSeconds: {type: number, description: How long the oldest waiting turn has waited.}
         workers: {type: integer}
         problem: {type: string, description: "Why the oldest waiting turn cannot start, or on a provider's empty lane why none could."}
+        unused: {type: boolean, description: "The provider is only bundled: no config names it, no worker has it and no turn is on it."}
     Process:
       type: object
       required: [id, name, version, config, startedAt]
@@ -806,6 +807,8 @@ components:
         identity: {type: string, description: A hash of the login or key.}
         problem: {type: string, description: Why the worker cannot run the backend.}
         checking: {type: boolean, description: The worker does not know yet whether it can.}
+        absent: {type: boolean, description: The backend is bundled and neither installed nor configured there.}
+        noLogin: {type: boolean, description: The worker found no login for the backend.}
     Cooldown:
       type: object
       required: [provider, identity, class, message, until]

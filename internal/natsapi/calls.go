@@ -65,6 +65,7 @@ func (s *server) handlers() map[turn.Call]handler {
 			return service.Activity(ctx, account)
 		}),
 		turn.CallDecide: handle(service.Decide),
+		turn.CallSearch: handle(service.Search),
 		turn.CallEvents: handle(func(ctx context.Context, account string, target turn.Target) (turn.Events, error) {
 			events, err := service.Events(ctx, account, target.ID, target.Cursor)
 			return turn.Events{Events: events}, err
