@@ -32,15 +32,20 @@ func (w *world) answers(ended result, text string) {
 	}
 }
 
-// printedTurns decodes the output of --json.
-func (w *world) printedTurns(ended result) (turns []turn.Turn) {
+// printedLines decodes the output of --json.
+func printedLines[Line any](w *world, ended result) (lines []Line) {
 	w.t.Helper()
-	for line := range strings.Lines(ended.stdout) {
-		var printed turn.Turn
-		check.Must(w.t, json.Unmarshal([]byte(line), &printed))
-		turns = append(turns, printed)
+	for text := range strings.Lines(ended.stdout) {
+		var line Line
+		check.Must(w.t, json.Unmarshal([]byte(text), &line))
+		lines = append(lines, line)
 	}
-	return turns
+	return lines
+}
+
+func (w *world) printedTurns(ended result) []turn.Turn {
+	w.t.Helper()
+	return printedLines[turn.Turn](w, ended)
 }
 
 // runWith is run with more of an environment.

@@ -3,15 +3,13 @@ package main
 import (
 	"encoding/json"
 	"os"
-	"path/filepath"
 
 	"github.com/turnpike/turnpike/internal/app/program"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// functionFlags are the flags of agent that add files and functions to a request, or shape its answer.
+// functionFlags are the flags of agent that add functions to a request, or shape its answer.
 type functionFlags struct {
-	File        []string `sep:"none" placeholder:"FILE" help:"A PDF or a text file to send along. Repeatable."`
 	Schema      string   `placeholder:"FILE" help:"A JSON Schema that the answer must fit."`
 	Stop        []string `sep:"none" placeholder:"TEXT" help:"End the answer before this text. Repeatable."`
 	MaxTokens   int      `placeholder:"N" help:"End the answer after this many tokens."`
@@ -21,13 +19,6 @@ type functionFlags struct {
 
 func (f functionFlags) addTo(request *turn.Request, limits turn.Limits) (err error) {
 	request.Stop, request.MaxTokens = f.Stop, f.MaxTokens
-	for _, path := range f.File {
-		data, err := readFile("--file", path, limits.FileBytes, "TURNPIKE_MAX_FILE_BYTES")
-		if err != nil {
-			return err
-		}
-		request.Files = append(request.Files, turn.File{Name: filepath.Base(path), Data: data})
-	}
 	request.Schema, err = readJSON[json.RawMessage](
 		"--schema", f.Schema, limits.SchemaBytes, "TURNPIKE_MAX_SCHEMA_BYTES")
 	if err != nil {

@@ -10,14 +10,14 @@ import (
 
 // approvalTarget holds the arguments that name an approval.
 type approvalTarget struct {
-	ID       turn.ID `arg:"" name:"turn" help:"The turn's id."`
+	ID       turnRef `arg:"" name:"turn" help:"The turn's id, or a unique prefix."`
 	Approval string  `arg:"" optional:"" help:"The approval's id. It may be left out if only one is pending."`
 }
 
 type approveCommand struct{ approvalTarget }
 
 func (c approveCommand) Run(in *invocation) error {
-	ctx, question, err := c.find(in)
+	ctx, id, question, err := c.find(in)
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func (c approveCommand) Run(in *invocation) error {
 			return fmt.Errorf("approval %s is left as it is", question.ID)
 		}
 	}
-	return in.decide(ctx, turn.Decision{ID: c.ID, Approval: question.ID, Allow: new(true)})
+	return in.decide(ctx, turn.Decision{ID: id, Approval: question.ID, Allow: new(true)})
 }
 
 type denyCommand struct {
@@ -41,32 +41,33 @@ type denyCommand struct {
 }
 
 func (c denyCommand) Run(in *invocation) error {
-	ctx, question, err := c.find(in)
+	ctx, id, question, err := c.find(in)
 	if err != nil {
 		return err
 	}
-	return in.decide(ctx, turn.Decision{ID: c.ID, Approval: question.ID, Allow: new(false), Reason: c.Reason})
+	return in.decide(ctx, turn.Decision{ID: id, Approval: question.ID, Allow: new(false), Reason: c.Reason})
 }
 
-// find opens the store, and returns the approval that is meant. Of one that is named, it returns only the id.
-func (t approvalTarget) find(in *invocation) (context.Context, turn.Approval, error) {
+// find opens the store, and returns the turn and the approval that are meant. Of an approval that is named, it returns
+// only the id.
+func (t approvalTarget) find(in *invocation) (context.Context, turn.ID, turn.Approval, error) {
 	ctx, found, err := in.find(t.ID)
 	if err != nil || t.Approval != "" {
-		return ctx, turn.Approval{ID: t.Approval}, err
+		return ctx, found.ID, turn.Approval{ID: t.Approval}, err
 	}
 	pending := found.PendingApprovals()
 	switch len(pending) {
 	case 0:
-		return ctx, turn.Approval{}, fmt.Errorf("no approval of %s is pending; see: turnpike show %s", t.ID, t.ID)
+		err = fmt.Errorf("no approval of %s is pending; see: turnpike show %[1]s", found.ID)
 	case 1:
-		return ctx, pending[0], nil
+		return ctx, found.ID, pending[0], nil
 	default:
 		for _, question := range pending {
 			in.sayf("[%s]%s", describeApproval(question), quoteLines(inputMargin, question.Input))
 		}
 		err = program.Usagef("%d approvals are pending; name one after the turn's id", len(pending))
-		return ctx, turn.Approval{}, err
 	}
+	return ctx, found.ID, turn.Approval{}, err
 }
 
 // decide answers an approval, and prints what was decided.

@@ -10,7 +10,7 @@ import (
 )
 
 type cancelCommand struct {
-	ID     turn.ID `arg:"" optional:"" help:"The turn's id."`
+	ID     turnRef `arg:"" optional:"" help:"The turn's id, or a unique prefix."`
 	Queued bool    `help:"Cancel every waiting turn that the filters select."`
 	selection
 	DryRun bool `help:"With --queued, only list what would be cancelled."`
@@ -73,11 +73,11 @@ func (c cancelCommand) cancelQueued(in *invocation) error {
 }
 
 func (c cancelCommand) cancelOne(in *invocation) error {
-	ctx, _, err := in.find(c.ID)
+	ctx, found, err := in.find(c.ID)
 	if err != nil {
 		return err
 	}
-	current, err := in.link.Cancel(ctx, c.ID)
+	current, err := in.link.Cancel(ctx, found.ID)
 	switch {
 	case err != nil:
 		return err

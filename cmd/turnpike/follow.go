@@ -2,7 +2,10 @@ package main
 
 import (
 	"context"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/turnpike/turnpike/client"
 	"github.com/turnpike/turnpike/turn"
@@ -17,6 +20,10 @@ type follower struct {
 	cancels bool
 	// prompter, if set, asks about the turn's approvals. Otherwise they are only shown.
 	prompter *prompter
+	// inChat says that a second Ctrl-C ends only the wait for the cancelled turn, and not the process.
+	inChat bool
+	// place is the model and worker that were named last. They are named again only after a change or a failure.
+	place string
 
 	printer  turn.Printer
 	attempts int // how many attempts have been seen to start
@@ -34,7 +41,7 @@ func (f *follower) follow(ctx context.Context, watcher *client.Watcher) (turn.Tu
 			if !f.cancels {
 				return turn.Turn{}, context.Canceled
 			}
-			if ctx.Err() != nil {
+			if ctx.Err() != nil && !f.inChat {
 				f.in.sayf("Cancelling; Ctrl-C again leaves at once.")
 			}
 			// The watching goes on until the turn has ended, so it needs a context that outlives the signal.
@@ -43,10 +50,15 @@ func (f *follower) follow(ctx context.Context, watcher *client.Watcher) (turn.Tu
 			if _, err := f.in.link.Cancel(ctx, f.initial.ID); err != nil {
 				return turn.Turn{}, err
 			}
+			if f.inChat {
+				var stop context.CancelFunc
+				ctx, stop = signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+				defer stop()
+			}
 		}
 		event, err := watcher.Next(ctx)
 		switch {
-		case err != nil && ctx.Err() == nil:
+		case err != nil && (ctx.Err() == nil || cancelled):
 			return turn.Turn{}, err
 		case err != nil: // Ctrl-C interrupted the wait, and the next round acts on that.
 		case event.Type == turn.EventDone:
@@ -89,7 +101,10 @@ func (f *follower) sayProgress(ctx context.Context, event turn.Event) {
 				f.sayFailures(current.Attempts[:len(current.Attempts)-1])
 			}
 		}
-		f.in.sayf("[%s on %s]", oneLine(event.Model), oneLine(event.Worker))
+		if place := oneLine(event.Model + " on " + event.Worker); followsAnother || place != f.place {
+			f.place = place
+			f.in.sayf("[%s]", place)
+		}
 	case event.Type == turn.EventTool && event.Tool != nil:
 		f.sayTool(*event.Tool)
 	case event.Type == turn.EventApproval && event.Approval != nil:

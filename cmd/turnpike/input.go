@@ -1,8 +1,13 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/term"
@@ -40,6 +45,18 @@ func readImages(paths []string, limits turn.Limits) ([]turn.Image, error) {
 	return images, nil
 }
 
+func readFiles(paths []string, limits turn.Limits) ([]turn.File, error) {
+	var files []turn.File
+	for _, path := range paths {
+		data, err := readFile("--file", path, limits.FileBytes, "TURNPIKE_MAX_FILE_BYTES")
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, turn.File{Name: filepath.Base(path), Data: data})
+	}
+	return files, nil
+}
+
 func readUpTo(file *os.File, limit int, setting string) ([]byte, error) {
 	most := max(limit, inputBytes)
 	data, err := io.ReadAll(io.LimitReader(file, int64(most)+1))
@@ -50,5 +67,28 @@ func readUpTo(file *os.File, limit int, setting string) ([]byte, error) {
 		return nil, program.Usagef("%s has more than %d bytes (%s)", file.Name(), limit, setting)
 	default:
 		return data, nil
+	}
+}
+
+// linesOf gives each line of a file as a message.
+func linesOf(file *os.File, limits turn.Limits) messageSource {
+	lines := bufio.NewScanner(file)
+	lines.Buffer(nil, max(limits.MessageBytes, inputBytes))
+	return func(ctx context.Context) (string, error) {
+		scanned := make(chan bool, 1)
+		go func() { scanned <- lines.Scan() }() // A read cannot be interrupted, so Ctrl-C leaves it behind.
+		select {
+		case <-ctx.Done():
+			return "", context.Cause(ctx)
+		case found := <-scanned:
+			if found {
+				return strings.TrimPrefix(lines.Text(), "\ufeff"), nil
+			}
+		}
+		if errors.Is(lines.Err(), bufio.ErrTooLong) {
+			return "", program.Usagef("a line of %s has more than %d bytes (TURNPIKE_MAX_MESSAGE_BYTES)",
+				file.Name(), limits.MessageBytes)
+		}
+		return "", cmp.Or(lines.Err(), io.EOF)
 	}
 }

@@ -12,11 +12,18 @@ import (
 	"golang.org/x/term"
 )
 
+// lookEvery is how often a wait for typing checks whether it should end.
+const lookEvery = 50 * time.Millisecond
+
 // errUnwanted ends the wait for a line that is no longer wanted.
 var errUnwanted = errors.New("the question is over")
 
 // keyboard reads lines from the terminal. It reads only while a line is wanted, so the rest is left for the shell.
-type keyboard struct{ file *os.File }
+type keyboard struct {
+	file *os.File
+	// modes is nil unless a chat has taken the terminal over.
+	modes *terminalModes
+}
 
 // openKeyboard returns nil unless someone can see a question on stderr and answer it on stdin.
 func openKeyboard() *keyboard {
@@ -31,8 +38,8 @@ func openKeyboard() *keyboard {
 	return &keyboard{file: os.Stdin}
 }
 
-// hasLine reports whether a line, or the end of the input, comes within the wait.
-func (k *keyboard) hasLine(wait time.Duration) bool {
+// hasInput reports whether something to read, or the end of the input, comes within the wait.
+func (k *keyboard) hasInput(wait time.Duration) bool {
 	var readable unix.FdSet
 	readable.Set(int(k.file.Fd()))
 	timeout := unix.NsecToTimeval(wait.Nanoseconds())
@@ -55,9 +62,8 @@ func (k *keyboard) discard() {
 
 // readLine waits for a line while it is wanted. The end of the input is an empty line.
 func (k *keyboard) readLine(ctx context.Context, wanted func() bool) (string, error) {
-	const lookEvery = 50 * time.Millisecond
 	for ctx.Err() == nil && wanted() {
-		if k.hasLine(lookEvery) {
+		if k.hasInput(lookEvery) {
 			line, err := k.read()
 			if errors.Is(err, io.EOF) {
 				err = nil

@@ -18,6 +18,8 @@ type grammar struct {
 	globals
 
 	Agent   agentCommand   `cmd:"" help:"Run one turn and print the answer."`
+	Chat    chatCommand    `cmd:"" help:"Hold a conversation in the terminal."`
+	Models  modelsCommand  `cmd:"" help:"List the models, and which of them are usable now."`
 	Serve   serveCommand   `cmd:"" help:"Run a dispatcher and a worker in one process."`
 	Turns   turnsCommand   `cmd:"" help:"List turns, newest first."`
 	Show    showCommand    `cmd:"" help:"Describe one turn."`
@@ -39,6 +41,9 @@ type grammar struct {
 	Conversations conversationsCommand `cmd:"" help:"List conversations, newest first."`
 	Export        exportCommand        `cmd:"" help:"Print a whole conversation as Markdown, or as JSON lines."`
 	Usage         usageCommand         `cmd:"" help:"Count turns and tokens by account, model, user and day."`
+
+	Completion completionCommand `cmd:"" help:"Print the script that completes these commands in a shell."`
+	Complete   completeCommand   `cmd:"" name:"__complete" hidden:""`
 
 	Invitations invitationCommands `embed:""`
 	Backups     backupCommands     `embed:""`

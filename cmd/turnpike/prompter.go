@@ -83,6 +83,7 @@ func (p *prompter) run(ctx context.Context) {
 
 // ask shows a question, and sends its answer. A question that is still open afterwards is asked again.
 func (p *prompter) ask(ctx context.Context, question turn.Approval) {
+	defer p.keys.enter(modeLines)()
 	p.keys.discard()
 	p.in.sayQuestion(question, "[y/N, or a reason to deny it]")
 	line, err := p.keys.readLine(ctx, func() bool { return p.first().ID == question.ID })

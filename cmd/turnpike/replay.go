@@ -15,7 +15,7 @@ import (
 )
 
 type replayCommand struct {
-	IDs []turn.ID `arg:"" optional:"" name:"id" help:"The turns to run again."`
+	IDs []turnRef `arg:"" optional:"" name:"id" help:"The turns to run again, by id or unique prefix."`
 	selection
 	Force  bool   `help:"With --failed, also take interrupted turns, and those whose conversation or caller moved on."`
 	Model  string `placeholder:"P/M" help:"Run them on this model instead."`
@@ -32,7 +32,7 @@ func (c replayCommand) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	originals, err := c.originals(ctx, in.link.Client, query)
+	originals, err := c.originals(ctx, in, query)
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (c replayCommand) check(account string) (turn.Query, error) {
 		return turn.Query{}, program.Usagef("give the ids of the turns to replay, or --failed")
 	}
 	for _, id := range c.IDs {
-		if err := id.Check(); err != nil {
+		if err := id.check(); err != nil {
 			return turn.Query{}, err
 		}
 	}
@@ -75,13 +75,20 @@ func (c replayCommand) check(account string) (turn.Query, error) {
 }
 
 // originals finds every turn before any is replayed, so that a mistyped id replays nothing.
-func (c replayCommand) originals(ctx context.Context, turns *client.Client, query turn.Query) ([]turn.Turn, error) {
+func (c replayCommand) originals(ctx context.Context, in *invocation, query turn.Query) ([]turn.Turn, error) {
 	if c.Failed {
-		return turns.Failures(ctx, query)
+		return in.link.Failures(ctx, query)
+	}
+	ids := make([]turn.ID, len(c.IDs))
+	for index, ref := range c.IDs {
+		var err error
+		if ids[index], err = in.resolve(ctx, ref); err != nil {
+			return nil, err
+		}
 	}
 	var originals []turn.Turn
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(c.IDs))) {
-		original, err := turns.Get(ctx, id)
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+		original, err := in.link.Get(ctx, id)
 		if err != nil {
 			return nil, err
 		}

@@ -46,8 +46,15 @@ func (s *screen) answer(text string) {
 
 // endAnswer ends the answer's last line on a terminal, so that the shell's prompt starts on a new one.
 func (s *screen) endAnswer() {
+	if s.terminal {
+		s.endLine()
+	}
+}
+
+// endLine ends the last line on stdout, unless it has its end.
+func (s *screen) endLine() {
 	s.mutex.Lock()
-	unfinished := s.terminal && s.midLine
+	unfinished := s.midLine
 	s.mutex.Unlock()
 	if unfinished {
 		s.write("\n")

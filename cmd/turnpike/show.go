@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +9,7 @@ import (
 )
 
 type showCommand struct {
-	ID turn.ID `arg:"" help:"The turn's id."`
+	ID turnRef `arg:"" help:"The turn's id, or a unique prefix."`
 }
 
 // wholeTurn is a turn with its request, as show and export print it in JSON.
@@ -26,7 +25,7 @@ func (c showCommand) Run(in *invocation) error {
 	}
 	whole := wholeTurn{Turn: found}
 	// A forget has no request, and a turn whose request cannot be read is still worth showing.
-	request, err := in.link.Request(ctx, c.ID)
+	request, err := in.link.Request(ctx, found.ID)
 	if err == nil {
 		whole.Request = &request
 	} else if turn.AsRefusal(err).Code == turn.CodeNotFound {
@@ -58,22 +57,6 @@ func (c showCommand) Run(in *invocation) error {
 
 func describeImage(image turn.Image) string {
 	return image.MimeType + ", " + count(len(image.Data), "byte")
-}
-
-// find opens the store and gets a turn from it.
-func (in *invocation) find(id turn.ID) (context.Context, turn.Turn, error) {
-	if err := id.Check(); err != nil {
-		return nil, turn.Turn{}, err
-	}
-	ctx, err := in.openToRead()
-	if err != nil {
-		return nil, turn.Turn{}, err
-	}
-	found, err := in.link.Get(ctx, id)
-	if err != nil {
-		err = fmt.Errorf("%s: %w", in.link.Place, err)
-	}
-	return ctx, found, err
 }
 
 func describeTurn(t turn.Turn) [][]string {

@@ -2,7 +2,10 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +15,7 @@ import (
 
 type statusCommand struct {
 	DismissDamage bool `help:"End the warnings about the damage that has been found in the store."`
+	All           bool `help:"Also show the bundled providers that are neither installed nor configured."`
 }
 
 func (c statusCommand) Run(in *invocation) error {
@@ -35,6 +39,9 @@ func (c statusCommand) Run(in *invocation) error {
 		in.printJSON(status)
 		return nil
 	}
+	if !c.All {
+		dropUnused(&status, in.installedHere(ctx, status))
+	}
 	in.printf("Store: %s", in.link.Place)
 	for _, table := range [][][]string{
 		laneRows(status.Lanes), workerRows(status.Workers), problemRows(status.Workers),
@@ -55,6 +62,34 @@ func (c statusCommand) Run(in *invocation) error {
 		in.printf("\nWarning: %s", oneLine(warning))
 	}
 	return nil
+}
+
+// installedHere returns the providers of this host if nothing runs, since no worker can then say which it has.
+func (in *invocation) installedHere(ctx context.Context, status turn.Status) (providers []string) {
+	if !in.link.Private || len(status.Workers) > 0 {
+		return nil
+	}
+	_, findings, _ := inspectHost(ctx) // After an error, which doctor explains, only the configured ones are shown.
+	for _, finding := range findings {
+		if !finding.Absent {
+			providers = append(providers, finding.Provider)
+		}
+	}
+	return providers
+}
+
+// dropUnused removes the providers that are only bundled, except those to keep.
+func dropUnused(status *turn.Status, keep []string) {
+	unused := map[string]bool{}
+	status.Lanes = slices.DeleteFunc(status.Lanes, func(lane turn.LaneStatus) bool {
+		unused[lane.Name] = lane.Unused && !slices.Contains(keep, lane.Name)
+		return unused[lane.Name]
+	})
+	for index, worker := range status.Workers {
+		status.Workers[index].Offers = slices.DeleteFunc(worker.Offers, func(offer turn.Offer) bool {
+			return unused[offer.Provider]
+		})
+	}
 }
 
 func laneRows(lanes []turn.LaneStatus) [][]string {
@@ -87,8 +122,12 @@ func workerRows(workers []turn.Member) [][]string {
 		}
 		var offers []string
 		for _, offer := range worker.Offers {
+			name := strings.TrimSpace(offer.Provider + " " + offer.CLIVersion)
+			if offer.NoLogin {
+				name += " (no login)"
+			}
 			if offer.Problem == "" {
-				offers = append(offers, strings.TrimSpace(offer.Provider+" "+offer.CLIVersion))
+				offers = append(offers, name)
 			}
 		}
 		for _, agent := range worker.Agents {
@@ -127,13 +166,29 @@ func processCells(process turn.Member) []string {
 	return []string{process.Name, process.Version, fmt.Sprintf("%.8s", process.Config), uptime}
 }
 
+// cooldownRows has one row for each provider or model, however many workers and logins it rests on. The time left is
+// that of the login which is back first.
 func cooldownRows(cooldowns []turn.Cooldown) [][]string {
-	rows := [][]string{{"COOLDOWN", "IDENTITY", "LEFT", "CLASS", "MODEL"}}
+	type scope struct{ provider, model string }
+	var scopes []scope
+	byLogin := map[scope]map[string]turn.Cooldown{}
 	for _, cooldown := range cooldowns {
-		identity := cmp.Or(fmt.Sprintf("%.8s", cooldown.Identity), "-")
-		left := span(time.Until(cooldown.Until))
-		model := cmp.Or(cooldown.Model, "all")
-		rows = append(rows, []string{cooldown.Provider, identity, left, string(cooldown.Class), model})
+		key := scope{cooldown.Provider, cooldown.Model}
+		if byLogin[key] == nil {
+			scopes, byLogin[key] = append(scopes, key), map[string]turn.Cooldown{}
+		}
+		if cooldown.Until.After(byLogin[key][cooldown.Identity].Until) {
+			byLogin[key][cooldown.Identity] = cooldown
+		}
+	}
+	rows := [][]string{{"COOLDOWN", "LOGINS", "LEFT", "CLASS", "MODEL"}}
+	for _, key := range scopes {
+		logins := slices.Collect(maps.Values(byLogin[key]))
+		first := slices.MinFunc(logins, func(a, b turn.Cooldown) int { return a.Until.Compare(b.Until) })
+		rows = append(rows, []string{
+			key.provider, strconv.Itoa(len(logins)), span(time.Until(first.Until)), string(first.Class),
+			cmp.Or(key.model, "all"),
+		})
 	}
 	return rows
 }

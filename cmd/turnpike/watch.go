@@ -8,7 +8,7 @@ import (
 )
 
 type watchCommand struct {
-	ID turn.ID `arg:"" help:"The turn's id."`
+	ID turnRef `arg:"" help:"The turn's id, or a unique prefix."`
 }
 
 func (c watchCommand) Run(in *invocation) error {
@@ -19,7 +19,7 @@ func (c watchCommand) Run(in *invocation) error {
 	if err := in.checkRunnable(ctx, current); err != nil {
 		return err
 	}
-	watcher, err := in.link.Watch(c.ID, turn.Cursor{})
+	watcher, err := in.link.Watch(current.ID, turn.Cursor{})
 	if err != nil {
 		return err
 	}
