@@ -5,7 +5,9 @@ function __turnpike_complete
     set -l program (string replace --regex '^~' $HOME -- $words[1])
     set -l choices ($program __complete -- $words[2..] "$current" 2>/dev/null)
     if test "$choices" = :files
-        __fish_complete_path (string replace --regex -- '^--[^=]*=' '' "$current")
+        set -l flag (string match --regex -- '^--[^=]*=' "$current")
+        set -l paths (__fish_complete_path (string replace -- "$flag" '' "$current"))
+        string join \n -- "$flag"$paths
     else
         string join \n -- $choices
     end
