@@ -19,6 +19,7 @@ import (
 //	CAN       its agentCapabilities
 //	OFFER     more fields of its answer to session/new and session/load
 //	ANSWERS   a "result" or an "error" for each method that it should answer otherwise
+//	AGAIN     steps that it takes before those of a prompt that tells it of denials
 //	LATE      a text that it says right after its response to session/load or session/prompt
 //
 // Each line of a prompt that starts with > is a step, as agent.step describes.
@@ -91,7 +92,11 @@ func (a *agent) answer(method string, params gjson.Result) string {
 	case "session/set_model", "session/set_config_option":
 		return `{"result": {}}`
 	case "session/prompt":
-		for line := range strings.Lines(params.Get("prompt.0.text").Str) {
+		text := params.Get("prompt.0.text").Str
+		if strings.Contains(text, "were denied") {
+			text = os.Getenv("AGAIN") + "\n" + text
+		}
+		for line := range strings.Lines(text) {
 			if step, isStep := strings.CutPrefix(strings.TrimSpace(line), ">"); isStep {
 				if answer := a.step(step); answer != "" {
 					return answer

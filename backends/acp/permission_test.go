@@ -78,6 +78,13 @@ func TestCallIsAllowedOnceOrNotAtAll(t *testing.T) {
 	}
 }
 
+func TestCallWithTheIDOfADeniedOneIsReported(t *testing.T) {
+	t.Parallel()
+	rig := newRig(t, "AGAIN", script(`tool "toolCallId": "1", "kind": "edit", "title": "Write"`,
+		`tool "toolCallId": "1", "status": "completed"`))
+	rig.Say(script(askShell, "hear", endTurn)).Expect(t, "[execute denied][edit started!][edit completed!]")
+}
+
 // runAsking runs a script on a new process, with permit behind Stream.Permit. It returns the events too.
 func runAsking(
 	ctx context.Context, t *testing.T, rig *driverrig.Rig, steps string,

@@ -195,7 +195,7 @@ func (s *Session) converse(ctx context.Context, blocks []Block, stream *backends
 		denials := answer.denials
 		stoppedAtDenial := len(denials) > 0 && (ending.StopReason == "end_turn" || ending.StopReason == "cancelled")
 		if stoppedAtDenial && followUps < mostFollowUps {
-			answer.denials = nil
+			answer.closeDenied()
 			const notice = "These tool calls were denied. Go on without them.\n"
 			blocks = []Block{TextBlock(notice + strings.Join(denials, "\n"))}
 			continue

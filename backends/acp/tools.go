@@ -97,6 +97,16 @@ func (a *Answer) track(update ToolCall) *trackedCall {
 	return call
 }
 
+// closeDenied ends the denied calls before another prompt, in which the agent may use their ids again.
+func (a *Answer) closeDenied() {
+	a.denials = nil
+	for _, call := range a.order {
+		if call.phase == denied {
+			call.Status = StatusFailed
+		}
+	}
+}
+
 // report tells the Stream what a call's status shows.
 func (a *Answer) report(call *trackedCall) {
 	switch {
