@@ -54,17 +54,19 @@ func (l Limits) RequestBytes() int64 {
 func (l Limits) checkSizes(r Request) error {
 	imageBytes := total(r.Images, func(image Image) int { return len(image.Data) })
 	stopBytes := total(r.Stop, func(text string) int { return len(text) })
+	// A PDF counts as a file wherever it is, so that a chat which has been sent one can still become a history.
+	earlierPDFBytes := total(r.History, Message.pdfBytes)
 	for _, size := range []struct {
 		what, setting string
 		actual, limit int
 	}{
 		{"bytes of message", "MAX_MESSAGE_BYTES", len(r.Message), l.MessageBytes},
 		{"bytes of system prompt", "MAX_SYSTEM_BYTES", len(r.System), l.SystemBytes},
-		{"bytes of history", "MAX_HISTORY_BYTES", total(r.History, Message.Size), l.HistoryBytes},
+		{"bytes of history", "MAX_HISTORY_BYTES", total(r.History, Message.Size) - earlierPDFBytes, l.HistoryBytes},
 		{"images", "MAX_IMAGES", len(r.Images), l.Images},
 		{"bytes of images", "MAX_IMAGE_BYTES", imageBytes, l.ImageBytes},
 		{"files", "MAX_FILES", len(r.Files), l.Files},
-		{"bytes of files", "MAX_FILE_BYTES", total(r.Files, File.size), l.FileBytes},
+		{"bytes of files", "MAX_FILE_BYTES", total(r.Files, File.size) + earlierPDFBytes, l.FileBytes},
 		{"tools", "MAX_TOOLS", len(r.Tools), l.Tools},
 		{"bytes of tools", "MAX_TOOL_BYTES", total(r.Tools, Function.size), l.ToolBytes},
 		{"tool results", "MAX_RESULTS", len(r.ToolResults), l.Results},
@@ -86,10 +88,19 @@ func (l Limits) checkSizes(r Request) error {
 	return nil
 }
 
-// Size returns how many bytes the message counts towards Limits.HistoryBytes.
+// Size returns how many bytes the message holds.
 func (m Message) Size() int {
 	return len(m.Role) + len(m.Content) +
 		total(m.ToolCalls, ToolCall.size) + total(m.ToolResults, ToolResult.size) + total(m.Files, File.size)
+}
+
+func (m Message) pdfBytes() (sum int) {
+	for _, file := range m.Files {
+		if file.IsPDF() {
+			sum += len(file.Data)
+		}
+	}
+	return sum
 }
 
 func (f File) size() int       { return len(f.Name) + len(f.MimeType) + len(f.Data) }
