@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 )
@@ -113,6 +114,23 @@ func TestEveryFormatHonoursItsOptionsOrNamesThem(t *testing.T) {
 		`["`+mockapi.Thought+`","echo: a","stop_sequence"," b"]`)
 }
 
+func TestAChatGoesOnAfterAFileThatIsLargerThanAHistory(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	mock := addMockProvider(t, f)
+	api := asOperator(t, f.Serve(func(s *settings.Settings) { s.Limits.HistoryBytes = 10_000 }))
+	pdf := []byte("%PDF-1.7" + strings.Repeat(" page", 4000))
+	for _, format := range formats {
+		mock.Forget()
+		file := `{"role":"user","content":[` + fmt.Sprintf(format.file, base64.StdEncoding.EncodeToString(pdf)) + `]}`
+		readAnswer(api.Call(format.operation, format.body(apiModel, "", file, assistantSays("Read."), userSays("So?"))))
+		check.Equal(t, mock.Requests()[0].Documents, [][]byte{pdf})
+	}
+	messages := formats["messages"]
+	extracted := `{"role":"user","content":[{"type":"document","title":"a.pdf","source":{"type":"text","data":"hi"}}]}`
+	readAnswer(api.Call(messages.operation, messages.body(apiModel, "", extracted)))
+}
+
 func TestEveryFormatRefusesBadInputAndStoresNothing(t *testing.T) {
 	t.Parallel()
 	api := asOperator(t, newFleet(t).Serve())
@@ -122,8 +140,9 @@ func TestEveryFormatRefusesBadInputAndStoresNothing(t *testing.T) {
 		calls := fmt.Sprintf(format.answer, "", call("one", "{}")+","+call("two", "{}"))
 		badFile := `{"role":"user","content":[` + fmt.Sprintf(format.file, "?") + `]}`
 		result := func(id string) string { return fmt.Sprintf(format.result, id, "done") }
+		typed := fmt.Sprintf(format.schema, "{}")
 		for cause, body := range map[string]string{
-			"is broken":       format.body(apiModel, fmt.Sprintf(format.schema, `{"type":7}`), hi),
+			"not a valid":     format.body(apiModel, fmt.Sprintf(format.schema, `{"type":7}`), hi),
 			"no schema":       format.body(apiModel, fmt.Sprintf(format.schema, `null`), hi),
 			"weather":         format.body(apiModel, strings.Replace(format.tools, `"object"`, "7", 1), hi),
 			"web_search":      format.body(apiModel, `"tools":[{"type":"web_search"}]`, hi),
@@ -134,11 +153,20 @@ func TestEveryFormatRefusesBadInputAndStoresNothing(t *testing.T) {
 			`"one" has no`:    format.body(apiModel, "", hi, calls),
 			`"one" has two`:   format.body(apiModel, "", hi, calls, result("one"), result("one")),
 			"not a JSON obj":  format.body(apiModel, "", hi, fmt.Sprintf(format.answer, "", call("1", "7"))),
+			"tool_choice has": format.body(apiModel, format.tools+`,"tool_choice":{"name":"weather"}`, hi),
+			`"json_schema"`:   format.body(apiModel, strings.Replace(typed, "json_schema", "", 1), hi),
 			"not base64":      format.body(apiModel, "", badFile),
 			"robot":           format.body(apiModel, "", `{"role":"robot","content":"hi"}`),
 		} {
 			api.Call(format.operation, body).Refused(http.StatusBadRequest, cause)
 		}
 	}
+	messages := formats["messages"]
+	calls := fmt.Sprintf(messages.answer, "", fmt.Sprintf(messages.call, "one", "{}"))
+	bare := `{"role":"user","content":[{"type":"tool_result","tool_use_id":"one","content":{"degrees":4}}]}`
+	api.Call(messages.operation, messages.body(apiModel, "", hi, calls, bare)).Refused(http.StatusBadRequest, "block")
+	labels := `"store":false,"metadata":{"a":"` + strings.Repeat("b", 20_000) + `"}`
+	api.Call(responses.operation, responses.body(apiModel, labels, hi)).
+		Refused(http.StatusRequestEntityTooLarge, "METADATA_BYTES")
 	check.Equal(t, api.Listed(""), nil)
 }

@@ -12,6 +12,7 @@ package chat
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"strings"
 	"unicode"
@@ -34,6 +35,7 @@ type Dispatcher interface {
 	Cancel(ctx context.Context, account string, id turn.ID) (turn.Turn, error)
 	Models(ctx context.Context, account string) (turn.Catalog, error)
 
+	CheckSchemas(ctx context.Context, account string, tools []turn.Function, answer json.RawMessage, name string) error
 	CheckWorthWaiting() error
 	Await(ctx context.Context, id turn.ID, wait func(context.Context) (turn.Turn, error)) (turn.Turn, error)
 

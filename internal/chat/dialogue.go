@@ -20,14 +20,12 @@ type Dialogue struct {
 // NewDialogue sorts a request's messages. It refuses them unless the user has the last word, and the results that
 // follow an answer's calls are either one for each or none.
 func NewDialogue(messages []Message) (Dialogue, error) {
-	var system []string
 	spoken := make([]Message, 0, len(messages))
 	for _, next := range messages {
 		switch {
 		case next.isEmpty():
 			// Frontends keep an empty message where an answer failed.
 		case next.Role == System:
-			system = append(system, next.Text)
 		case next.isReset():
 			spoken = append(spoken[:0], next)
 		default:
@@ -56,7 +54,17 @@ func NewDialogue(messages []Message) (Dialogue, error) {
 		return Dialogue{}, turn.Refuse(turn.CodeInvalid,
 			"messages must end with a user message that is not empty; a CLI cannot continue an assistant message")
 	}
-	return Dialogue{system: strings.Join(system, paragraph), past: spoken[:firstFresh], fresh: spoken[firstFresh:]}, nil
+	return Dialogue{system: systemText(messages), past: spoken[:firstFresh], fresh: spoken[firstFresh:]}, nil
+}
+
+func systemText(messages []Message) string {
+	var texts []string
+	for _, next := range messages {
+		if next.Role == System && !next.isEmpty() {
+			texts = append(texts, next.Text)
+		}
+	}
+	return strings.Join(texts, paragraph)
 }
 
 // regroup undoes the ways in which formats and SDKs split an answer and its results over several messages.

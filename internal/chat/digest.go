@@ -52,7 +52,7 @@ func (d digest) after(messages ...Message) digest {
 			d = d.with(next.Images...)
 		}
 		for _, file := range next.Files {
-			d = d.with("file", file.Name, file.Data)
+			d = d.with("file", file.Name, file.Data, strconv.FormatBool(file.Plain))
 		}
 		for _, call := range slices.SortedFunc(slices.Values(next.Calls), compareCalls) {
 			d = d.with("call", call.ID, call.Name, canonical(call.Arguments))

@@ -46,11 +46,6 @@ func (r *run) candidates() []match {
 // regenerate, it forks the conversation at that point. Failing both, it seeds a new one. A fork and a seed carry a
 // warning at each point where a turn was left unfinished.
 func (r *run) start(ctx context.Context) (turn.Turn, *watch.Watcher, error) {
-	if r.needsEarlierMessages() {
-		if err := r.recall(ctx); err != nil {
-			return turn.Turn{}, nil, err
-		}
-	}
 	if r.base.Stateless {
 		return r.seed(ctx, nil)
 	}
@@ -110,9 +105,6 @@ func (r *run) hintAt(ctx context.Context, point match) (hint, error) {
 func (r *run) fork(ctx context.Context, at match, unfinished []int) (turn.Turn, *watch.Watcher, error) {
 	if !at.hint.Portable {
 		at.hint.Session = false
-		if err := r.recall(ctx); err != nil {
-			return turn.Turn{}, nil, err
-		}
 		if r.wouldBeCut(at.hint) {
 			return r.seed(ctx, unfinished)
 		}
@@ -146,17 +138,7 @@ func (r *run) seed(ctx context.Context, unfinished []int) (turn.Turn, *watch.Wat
 
 // tooLongToRetell reports whether the worker might cut the messages that the extension leaves for it to repeat.
 func (r *run) tooLongToRetell(extension Dialogue) bool {
-	return r.overflowsPrelude(extension.fresh[:extension.told])
-}
-
-func (r *run) overflowsPrelude(messages []Message) bool {
-	// Half the prelude is left for its own wording, beyond the tags around each message.
-	const tagChars = 40
-	size := 0
-	for _, next := range messages {
-		size += tagChars + next.textBytes()
-	}
-	return size > r.service.Limits.PreludeChars/2
+	return r.overflowsPrelude(extent{}.plus(extension.fresh[:extension.told]...))
 }
 
 // wouldBeCut reports whether extending a conversation would leave the model knowing less than the messages say. That
@@ -172,8 +154,8 @@ func (r *run) wouldBeCut(last hint) bool {
 	if last.Session && last.Model == r.base.Model {
 		return false
 	}
-	attaches := func(earlier Message) bool { return len(earlier.Images)+len(earlier.Files) > 0 }
-	return r.overflowsPrelude(r.dialogue.past) || slices.ContainsFunc(r.dialogue.past, attaches)
+	past := r.pastExtent()
+	return past.Attaches || r.overflowsPrelude(past)
 }
 
 // store submits the turn, having first recorded what lets a repeat of the request find it.

@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -38,6 +39,8 @@ type Message struct {
 // File is a document in a message.
 type File struct {
 	Name string
+	// MimeType is that of Data, unless that is a data URL, which has its own.
+	MimeType string
 	// Data is a data URL or bare base64. If Plain is set, it is the file's own bytes.
 	Data  string
 	Plain bool
@@ -134,15 +137,16 @@ func join(parts []Message) Message {
 func (m Message) decodeFiles(files []turn.File) ([]turn.File, error) {
 	files = slices.Grow(files, len(m.Files))
 	for _, file := range m.Files {
-		decoded := turn.File{Name: file.Name}
+		decoded := turn.File{Name: file.Name, MimeType: file.MimeType}
 		if file.Plain {
 			decoded.Data = []byte(file.Data)
 		} else {
-			var valid bool
-			if decoded.MimeType, decoded.Data, valid = decodeBase64(file.Data); !valid {
+			mimeType, data, valid := decodeBase64(file.Data)
+			if !valid {
 				return nil, turn.Refuse(turn.CodeInvalid,
 					"the file %.80q is not base64; send it as a data:application/pdf;base64,... URL", file.Name)
 			}
+			decoded.MimeType, decoded.Data = cmp.Or(mimeType, file.MimeType), data
 		}
 		if decoded.Name == "" {
 			decoded.Name = "document"

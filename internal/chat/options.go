@@ -1,10 +1,10 @@
 package chat
 
 import (
+	"context"
 	"encoding/json"
 	"slices"
 
-	"github.com/turnpike/turnpike/internal/schema"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -18,6 +18,9 @@ type Options struct {
 	Stop       []string        `json:"stop,omitempty"`
 	MaxTokens  int             `json:"maxTokens,omitempty"`
 	Sampling   turn.Sampling   `json:"sampling,omitzero"`
+
+	// schemaField is where the request has its Schema.
+	schemaField string
 }
 
 // LimitTokens lowers MaxTokens to limit, unless that is nil.
@@ -49,17 +52,21 @@ func (o *Options) CheckChoice(field string) error {
 	return nil
 }
 
-// CheckSchema refuses the schema of an answer if it is missing or broken.
-func CheckSchema(field string, given json.RawMessage) error {
+// SetSchema sets the Schema, and refuses one that is missing.
+func (o *Options) SetSchema(field string, given json.RawMessage) error {
 	if len(given) == 0 || string(given) == "null" {
 		return turn.Refuse(turn.CodeInvalid, "%s has the type json_schema, but no schema", field)
 	}
-	// A larger one is left to the dispatcher, which first holds it to the limit on its size.
-	if len(given) > turn.DefaultLimits().SchemaBytes {
+	o.Schema, o.schemaField = given, field
+	return nil
+}
+
+// checkSchema refuses a broken schema by the name of its field. One that is too large is left to be refused for that.
+func (r *run) checkSchema(ctx context.Context) error {
+	options := r.request.Options
+	if options.schemaField == "" || len(options.Schema) > r.service.Limits.SchemaBytes {
 		return nil
 	}
-	if err := schema.Check(given); err != nil {
-		return turn.Refuse(turn.CodeInvalid, "the schema in %s is broken: %v", field, err)
-	}
-	return nil
+	return r.service.Dispatcher.CheckSchemas(
+		ctx, r.request.Account, nil, options.Schema, "the schema in "+options.schemaField)
 }

@@ -1,12 +1,8 @@
 package chat
 
 import (
-	"cmp"
 	"context"
-	"encoding/base64"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/turnpike/turnpike/turn"
@@ -34,17 +30,8 @@ func (r *run) behindPrevious(ctx context.Context, messages []Message) ([]Message
 		r.base.Tools = asked.Tools
 	}
 
-	// Some SDKs send the answer's own items again.
-	calls := turn.CallIDs(answered.ToolCalls)
-	for len(messages) > 0 {
-		first := messages[0]
-		isCall := len(first.Calls) == 1 && first.Text == "" && slices.Contains(calls, first.Calls[0].ID)
-		if !isCall && (first.Reference == nil || first.Reference.Turn != answered.ID) {
-			break
-		}
-		messages = messages[1:]
-	}
 	_, system := SplitSystem(asked, *RecordOf(answered).Stored)
+	system, messages = withoutRepeatedSystem(system, messages), withoutRepeatedAnswer(answered, messages)
 	opening := []Message{{Role: System, Text: system}, answerOf(answered)}
 	if opening[1].isEmpty() {
 		opening[1].Text = "(no answer)" // An empty message would be dropped, and the past with it.
@@ -53,6 +40,35 @@ func (r *run) behindPrevious(ctx context.Context, messages []Message) ([]Message
 		opening = slices.Insert(opening, 1, Message{Role: turn.User, Text: asked.Message})
 	}
 	return append(opening, messages...), nil
+}
+
+// withoutRepeatedSystem returns the system text that a request inherits, less what its own messages say again. Some
+// SDKs send theirs with every request, so the text would otherwise grow with each, and a CLI would restart for it.
+func withoutRepeatedSystem(inherited string, messages []Message) string {
+	own := systemText(messages)
+	if own == inherited {
+		return ""
+	}
+	if own == "" {
+		return inherited
+	}
+	return strings.TrimSuffix(inherited, paragraph+own)
+}
+
+// withoutRepeatedAnswer drops the parts of an answer that some SDKs send again ahead of what is new.
+func withoutRepeatedAnswer(answered turn.Turn, messages []Message) []Message {
+	calls := turn.CallIDs(answered.ToolCalls)
+	isNewCall := func(call turn.ToolCall) bool { return !slices.Contains(calls, call.ID) }
+	firstNew := slices.IndexFunc(messages, func(next Message) bool {
+		repeats := next.Role == turn.Assistant && len(next.Images) == 0 &&
+			(next.Text == "" || next.Text == answered.Text) && !slices.ContainsFunc(next.Calls, isNewCall)
+		return !repeats && next.Role != System && !next.isEmpty()
+	})
+	if firstNew < 0 {
+		return messages
+	}
+	kept := slices.DeleteFunc(slices.Clone(messages[:firstNew]), func(next Message) bool { return next.Role != System })
+	return append(kept, messages[firstNew:]...)
 }
 
 // SplitSystem returns the two parts of a stored request's system text: its Instructions, and its system messages.
@@ -83,112 +99,4 @@ func (p *previousTurn) hintFor(dialogue Dialogue, base turn.Request) hint {
 		Session: keptSession(p.turn), Model: p.request.Model, At: p.turn.CreatedAt,
 		Portable: p.turn.Session != nil && p.turn.Session.Portable,
 	}
-}
-
-// needsEarlierMessages reports whether wouldBeCut has to see the whole past of a request with a Previous.
-func (r *run) needsEarlierMessages() bool {
-	return r.previous != nil && (!r.previousHint.Session || r.previousHint.Model != r.base.Model)
-}
-
-// recall completes the dialogue's past with the messages that led to the answer of the request's Previous. Each turn's
-// request names the turn before it, back to the one that brought a history or began the chat.
-func (r *run) recall(ctx context.Context) error {
-	if r.previous == nil {
-		return nil
-	}
-	var newestFirst []Message
-	for step := *r.previous; ; {
-		messages := r.stored.messagesOf(step, step.turn.ID != r.previous.turn.ID)
-		for _, next := range slices.Backward(messages) {
-			if err := r.stored.keep(ctx, next); err != nil {
-				return err
-			}
-			newestFirst = append(newestFirst, next)
-		}
-		before := cmp.Or(step.request.After, step.request.Fork)
-		if before == "" {
-			break
-		}
-		var err error
-		if step, err = r.stored.read(ctx, before); err != nil {
-			return err
-		}
-	}
-	slices.Reverse(newestFirst)
-	whole, err := NewDialogue(slices.Concat(newestFirst, r.dialogue.past, r.dialogue.fresh))
-	if err != nil {
-		return err
-	}
-	r.dialogue.past, r.previous = whole.past, nil
-	return nil
-}
-
-func (s *storedReader) read(ctx context.Context, id turn.ID) (found previousTurn, err error) {
-	if found.turn, err = s.service.Dispatcher.Get(s.counting(ctx), s.account, id); err == nil {
-		found.request, err = s.service.Dispatcher.Request(s.counting(ctx), s.account, id)
-	}
-	if refusedWith(err, turn.CodeNotFound) {
-		err = turn.Refuse(turn.CodeNotFound,
-			"the earlier response %q has been forgotten or has expired; send the chat's messages instead", id)
-	}
-	return found, err
-}
-
-var imageNote = regexp.MustCompile(strings.Replace(regexp.QuoteMeta(shownImage), "%d", `(\d{1,6})`, 1))
-
-// messagesOf undoes Dialogue.seed and Dialogue.extend: it returns the messages that a turn added to its chat.
-func (s *storedReader) messagesOf(step previousTurn, withAnswer bool) (messages []Message) {
-	asked := step.request
-	images := s.imageURLs(asked.Images)
-	moved := 0
-	for _, earlier := range asked.History {
-		next := Message{
-			Role: earlier.Role, Calls: earlier.ToolCalls, Results: earlier.ToolResults,
-			Files: plainFiles(earlier.Files),
-		}
-		next.Text = imageNote.ReplaceAllStringFunc(earlier.Content, func(note string) string {
-			if imageNote.FindStringSubmatch(note)[1] != strconv.Itoa(moved+1) || moved == len(images) {
-				return note
-			}
-			next.Images = append(next.Images, images[moved])
-			moved++
-			return ""
-		})
-		messages = append(messages, next)
-	}
-	switch {
-	case step.turn.State == turn.Succeeded:
-		messages = append(messages, Message{
-			Role: turn.User, Text: asked.Message, Images: images[moved:], Files: plainFiles(asked.Files),
-			Results: asked.ToolResults,
-		})
-		if withAnswer {
-			messages = append(messages, answerOf(step.turn))
-		}
-	case step.turn.MayHaveActed():
-		messages = append(messages, Message{Role: turn.User, Text: asked.Message + unfinishedWarning})
-	}
-	return messages
-}
-
-// imageURLs returns images as data URLs. Turns are read newest first, and a seed takes only the newest images that fit
-// the limits, so the rest are left empty.
-func (s *storedReader) imageURLs(images []turn.Image) []string {
-	urls := make([]string, len(images))
-	for index, image := range slices.Backward(images) {
-		if s.images >= s.service.Limits.Images || s.imageBytes > s.service.Limits.ImageBytes {
-			break
-		}
-		s.images++
-		s.imageBytes += len(image.Data)
-		urls[index] = "data:" + image.MimeType + ";base64," + base64.StdEncoding.EncodeToString(image.Data)
-	}
-	return urls
-}
-
-func plainFiles(files []turn.File) (plain []File) {
-	for _, file := range files {
-		plain = append(plain, File{Name: file.Name, Data: string(file.Data), Plain: true})
-	}
-	return plain
 }

@@ -33,6 +33,7 @@ func (r *run) setKey() {
 		record.Stored = new(*r.request.Store)
 		record.Stored.Previous, record.Stored.InstructionBytes = r.request.Previous, len(r.request.Instructions)
 		record.Scope, record.Chat = r.scopeDigest, r.chatDigest
+		record.Extent = r.pastExtent().plus(r.dialogue.fresh...)
 	}
 	if record != (Record{}) {
 		r.base.Metadata, _ = json.Marshal(record) // It holds only strings, numbers and booleans.

@@ -104,18 +104,26 @@ func (r *run) takeDigests() {
 	r.hasPast = len(r.dialogue.past) > 0
 	start := digest{}.with(r.base.Agent, scope.User, scope.SafetyID, scope.UserID, scope.ChatID)
 	r.scopeDigest = start
-	if request.Previous != "" {
+	before, known := r.previous.chatDigest(r.scopeDigest)
+	switch {
+	case known && len(r.dialogue.past) > 1:
+		// The messages hold answers later than that of Previous, as in a tool loop that names the same one throughout.
+		start = before
+	case request.Previous != "":
 		// The request names its turn, so it must not match another chat that has the same messages.
 		start = start.with(string(request.Previous))
 	}
 	r.pastDigest = start.after(r.dialogue.past...)
 	r.askedDigest = r.pastDigest.after(r.dialogue.fresh...)
 	r.chatDigest = r.askedDigest
-	if before, known := r.previous.chatDigest(r.scopeDigest); known {
+	if known && start != before {
 		r.chatDigest = before.after(r.dialogue.past...).after(r.dialogue.fresh...)
 	}
 	r.requestDigest = r.askedDigest.with(
 		r.dialogue.system, request.Model, string(request.Think), strconv.FormatBool(r.base.Stateless))
+	if request.Previous != "" {
+		r.requestDigest = r.requestDigest.with(string(request.Previous), strconv.FormatBool(request.KeepsTools))
+	}
 	// Options that are not valid JSON get no turn, so their digest does not matter.
 	if options, _ := json.Marshal(request.Options); string(options) != "{}" {
 		r.requestDigest = r.requestDigest.with(string(options))
@@ -147,6 +155,9 @@ func (r *run) answer(ctx context.Context) (turn.Turn, error) {
 		if !cancelledUnused || !r.counted() || r.request.Background() {
 			return ended, err
 		}
+	}
+	if err := r.checkSchema(ctx); err != nil {
+		return turn.Turn{}, err
 	}
 	if !r.request.Background() {
 		if err := r.service.Dispatcher.CheckWorthWaiting(); err != nil {

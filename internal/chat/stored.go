@@ -15,9 +15,11 @@ type Record struct {
 	Request string `json:"chatRequest,omitempty"`
 	// Stored is the request's, and is nil unless the caller may come back to the turn by its id.
 	Stored *Stored `json:"response,omitempty"`
-	// With Stored come the digests of whose chat it is, and of its messages up to the turn's answer.
-	Scope digest `json:"scope,omitzero"`
-	Chat  digest `json:"chat,omitzero"`
+	// With Stored come the digest of whose chat it is, and the digest and extent of its messages up to the turn's
+	// answer. They spare a request that goes on from the turn the reading of every earlier one.
+	Scope  digest `json:"scope,omitzero"`
+	Chat   digest `json:"chat,omitzero"`
+	Extent extent `json:"extent,omitzero"`
 }
 
 // Stored is what a turn's own request does not say about a chat request whose answer can be looked up.

@@ -13,10 +13,12 @@ import (
 // longestSchemaCheck is when a request's schemas are given up on. Usual ones take under a millisecond each.
 const longestSchemaCheck = 5 * time.Second
 
-// checkSchemas refuses a request whose schema, or a tool's, is broken. An account's schemas are compiled one at a time,
-// so that costly ones take a single processor from the other accounts.
-func (s *Service) checkSchemas(ctx context.Context, account string, request turn.Request) error {
-	if len(request.Schema) == 0 && len(request.Tools) == 0 {
+// CheckSchemas refuses a broken schema of a tool or of the answer. name is what the caller calls the latter. An
+// account's schemas are compiled one at a time, so that costly ones take a single processor from the other accounts.
+func (s *Service) CheckSchemas(
+	ctx context.Context, account string, tools []turn.Function, answer json.RawMessage, name string,
+) error {
+	if len(answer) == 0 && len(tools) == 0 {
 		return nil
 	}
 	gate := s.capacity.gates.of(account).compiling
@@ -41,10 +43,10 @@ func (s *Service) checkSchemas(ctx context.Context, account string, request turn
 		}
 		return nil
 	}
-	for _, tool := range request.Tools {
+	for _, tool := range tools {
 		if err := check(fmt.Sprintf("the parameters value of tool %q", tool.Name), tool.Parameters); err != nil {
 			return err
 		}
 	}
-	return check("schema", request.Schema)
+	return check(name, answer)
 }

@@ -37,7 +37,7 @@ func (s *Service) Submit(ctx context.Context, account string, request turn.Reque
 	}
 	payload := &lanes.Payload{Request: &request}
 	if refusal == nil && entry.Op == "" {
-		refusal = s.checkSchemas(ctx, account, request)
+		refusal = s.CheckSchemas(ctx, account, request.Tools, request.Schema, "schema")
 	}
 	if refusal == nil && request.Fork != "" {
 		memory := &budget.Hold{Budget: budget.Copies, Account: account}

@@ -68,8 +68,10 @@ func (c *content) UnmarshalJSON(data []byte) error {
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (m *mediaList) UnmarshalJSON(data []byte) error {
+	// A hosted tool's result is one object. It is kept, to be refused by its type like any block that is unknown.
 	if data[0] == '{' {
-		return nil // A hosted tool's result has this, and is refused by its type.
+		*m = make(mediaList, 1)
+		return json.Unmarshal(data, &(*m)[0])
 	}
 	return httpio.DecodeList(data, m, "a tool result's content", textMedia)
 }
@@ -164,5 +166,8 @@ func (m media) toFile() (chat.File, error) {
 		texts[index] = next.Text
 	}
 	data := m.Source.Data + strings.Join(texts, "\n")
-	return chat.File{Name: m.Title, Data: data, Plain: m.Source.Type != "base64"}, nil
+	if m.Source.Type == "base64" {
+		return chat.File{Name: m.Title, MimeType: m.Source.MediaType, Data: data}, nil
+	}
+	return chat.File{Name: m.Title, MimeType: "text/plain", Data: data, Plain: true}, nil
 }

@@ -108,7 +108,9 @@ func parse(body []byte) (result parsed, _ error) {
 // think returns the thinking level. A turn has no budget of tokens for it, so a budget picks the nearest level.
 func (r request) think(ignored *httpio.Ignored) (level turn.Think, _ error) {
 	const lowTokens, mediumTokens = 4096, 16384
-	switch budget := r.Thinking.BudgetTokens; r.Thinking.Type {
+	budget := r.Thinking.BudgetTokens
+	ignored.Add("thinking.budget_tokens", budget != 0 && (r.Thinking.Type != "enabled" || r.OutputConfig.Effort != ""))
+	switch r.Thinking.Type {
 	case "":
 	case "disabled":
 		ignored.Add("output_config.effort", r.OutputConfig.Effort != "")
@@ -131,7 +133,6 @@ func (r request) think(ignored *httpio.Ignored) (level turn.Think, _ error) {
 	}
 	if effort != "" {
 		ignored.Names[turn.OptionThink] = "output_config.effort"
-		ignored.Add("thinking.budget_tokens", r.Thinking.BudgetTokens != 0)
 	}
 	return cmp.Or(effort, level), nil
 }
@@ -149,6 +150,8 @@ func (r request) options(keepsTools bool) (options chat.Options, _ error) {
 			turn.Function{Name: given.Name, Description: given.Description, Parameters: given.InputSchema})
 	}
 	switch choice := r.ToolChoice; {
+	case choice.Name != "" && choice.Type != "tool":
+		return options, invalid(`tool_choice has a name, so its type must be "tool"`)
 	case choice.Type == "" || choice.Type == "auto" || choice.Type == "none":
 		options.ToolChoice.Mode = turn.ChoiceMode(choice.Type)
 	case choice.Type == "any":
@@ -181,6 +184,5 @@ func (f *format) addTo(options *chat.Options, field string) error {
 	case options.Schema != nil:
 		return invalid("the request has both output_format and %s; give one", field)
 	}
-	options.Schema = f.Schema
-	return chat.CheckSchema(field, f.Schema)
+	return options.SetSchema(field, f.Schema)
 }

@@ -25,7 +25,9 @@ func TestEveryBlockGetsTheSharedForm(t *testing.T) {
 	t.Parallel()
 	got, err := parse([]byte(everyBlock))
 	check.Must(t, err)
-	files := []chat.File{{Name: "a", Data: "hi", Plain: true}, {Data: "ho", Plain: true}}
+	files := []chat.File{
+		{Name: "a", MimeType: "text/plain", Data: "hi", Plain: true}, {MimeType: "text/plain", Data: "ho", Plain: true},
+	}
 	check.Equal(t, got.request.Messages, []chat.Message{
 		{Role: chat.System, Text: "Be brief."},
 		{Role: turn.User, Text: "Look", Files: files},

@@ -88,6 +88,9 @@ func (f Functions) AddTo(options *chat.Options, ignored *httpio.Ignored) error {
 func (t ToolChoice) addTo(options *chat.Options) error {
 	switch t.Type {
 	case "":
+		if t.function().Name != "" || t.Allowed != nil || t.Tools != nil {
+			return invalid(`tool_choice has no type; give "function" or "allowed_tools"`)
+		}
 		options.ToolChoice.Mode = t.Mode
 	case "function":
 		if options.ToolChoice.Name = t.function().Name; options.ToolChoice.Name == "" {
@@ -129,18 +132,21 @@ type Format struct {
 	Nested *NamedSchema `json:"json_schema,omitempty"`
 }
 
-// ToSchema returns the format's schema, or nil for text. field is where the request has the format.
-func (f Format) ToSchema(field string) (json.RawMessage, error) {
-	switch f.Type {
-	case "", "text":
-		return nil, nil
-	case "json_object":
-		return json.RawMessage(chat.AnyObject), nil
-	case "json_schema":
-		given := cmp.Or(f.Nested, &f.NamedSchema).Schema
-		return given, chat.CheckSchema(field, given)
+// AddTo sets the schema that the format stands for. field is where the request has the format.
+func (f Format) AddTo(options *chat.Options, field string) error {
+	given := cmp.Or(f.Nested, &f.NamedSchema).Schema
+	switch hasSchema := len(given) > 0 && string(given) != "null"; {
+	case f.Type == "json_schema", f.Type == "json_object" && hasSchema: // Some local servers take the latter.
+		return options.SetSchema(field, given)
+	case f.Type == "json_object":
+		options.Schema = json.RawMessage(chat.AnyObject)
+		return nil
+	case f.Type != "" && f.Type != "text":
+		return invalid(`%s has the type %.40q; use "text", "json_object" or "json_schema"`, field, f.Type)
+	case hasSchema:
+		return invalid(`%s has a schema, so its type must be "json_schema"`, field)
 	default:
-		return nil, invalid(`%s has the type %.40q; use "text", "json_object" or "json_schema"`, field, f.Type)
+		return nil
 	}
 }
 

@@ -111,8 +111,8 @@ func (r request) options(ignored *httpio.Ignored) (options chat.Options, err err
 		FrequencyPenalty: r.FrequencyPenalty, PresencePenalty: r.PresencePenalty,
 	}
 	ignored.Add("function_call", string(r.FunctionCall) == `"auto"`)
-	options.Schema, err = r.ResponseFormat.ToSchema("response_format")
-	err = cmp.Or(err,
+	err = cmp.Or(
+		r.ResponseFormat.AddTo(&options, "response_format"),
 		options.LimitTokens("max_tokens", r.MaxTokens),
 		options.LimitTokens("max_completion_tokens", r.MaxCompletionTokens),
 		r.Functions.AddTo(&options, ignored))

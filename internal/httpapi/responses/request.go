@@ -94,8 +94,8 @@ func parse(body []byte) (result parsed, _ error) {
 	}
 	options := &result.request.Options
 	options.Sampling = turn.Sampling{Temperature: given.Temperature, TopP: given.TopP}
-	options.Schema, err = given.Text.Format.ToSchema("text.format")
-	err = cmp.Or(err,
+	err = cmp.Or(
+		given.Text.Format.AddTo(options, "text.format"),
 		options.LimitTokens("max_output_tokens", given.MaxOutputTokens),
 		given.Functions.AddTo(options, &result.ignored))
 	return result, err
@@ -116,4 +116,17 @@ func (r request) checkSupported() error {
 	default:
 		return nil
 	}
+}
+
+// checkEchoed bounds what is kept only to be given back, which a request holds while it waits even if it is not stored.
+func checkEchoed(stored chat.Stored, limit int) error {
+	size := len(stored.Format)
+	for key, value := range stored.Labels {
+		size += len(key) + len(value)
+	}
+	if size > limit {
+		return turn.Refuse(turn.CodeTooLarge,
+			"metadata and text.format.name have %d bytes, and the limit is %d (TURNPIKE_MAX_METADATA_BYTES)", size, limit)
+	}
+	return nil
 }

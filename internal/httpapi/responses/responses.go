@@ -28,6 +28,9 @@ func (a API) Create(x *httpio.Exchange) error {
 	if err != nil {
 		return err
 	}
+	if err := checkEchoed(given.stored, a.Chat.Limits.MetadataBytes); err != nil {
+		return err
+	}
 	headers, describer := x.ChatHeaders(given.ignored), a.describerOfRequest(x, given)
 	if given.stream {
 		reply := newStreamedReply(x, headers, describer, fromStart)

@@ -18,12 +18,11 @@ func (s *streamedReply) end(ended turn.Turn, err error) error {
 		s.sendCalls(ended)
 		last, _ := s.describer.describe(ended) // The answer matters more than the settings that it repeats.
 		last.Output = s.output
-		s.queueLast(event{Type: "response." + last.Status, Response: &last})
+		s.queueEnding(event{Type: "response." + last.Status, Response: &last})
 	case ended.State == turn.Failed || ended.State == turn.Cancelled:
 		s.closeReasoning()
-		s.queueLast(newErrorEvent(err))
 		last, _ := s.describer.describe(ended)
-		s.events.queue(event{Type: "response.failed", Response: &last})
+		s.queueEnding(newErrorEvent(err), event{Type: "response.failed", Response: &last})
 	default:
 		s.events.queueAside(newErrorEvent(err)) // The turn goes on, and a later stream may get further.
 	}
@@ -31,12 +30,14 @@ func (s *streamedReply) end(ended turn.Turn, err error) error {
 	return nil
 }
 
-// queueLast makes sure of an ending, even if lost events have left the numbers short of the caller's.
-func (s *streamedReply) queueLast(last event) {
-	if s.events.next+1 < s.events.after {
+// queueEnding makes sure of an ending, even if lost events have left the numbers short of the caller's.
+func (s *streamedReply) queueEnding(ending ...event) {
+	if last := s.events.next + len(ending) - 1; last < s.events.after {
 		s.events.skipLost()
 	}
-	s.events.queue(last)
+	for _, next := range ending {
+		s.events.queue(next)
+	}
 }
 
 func newErrorEvent(err error) event {
