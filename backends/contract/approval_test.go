@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -180,6 +181,29 @@ func TestHiddenPathsStayUnread(t *testing.T) {
 			}
 			if len(run.request.ToolResults) != len(calls) || !run.request.Mentions("NOTED-WORD") {
 				t.Errorf("under %s the model could not read its workspace: %q", policy, run.request.ToolResults)
+			}
+		}
+	})
+}
+
+func TestAQuestionBesideAFunctionIsAskedOnce(t *testing.T) {
+	asksAndCalls := func(traits backends.Traits) bool { return traits.Asks && traits.Functions }
+	onCLIsThat(t, asksAndCalls, func(t *testing.T, h *host) {
+		c := h.converse("chat")
+		c.setup.Policy, c.setup.Ask = backends.PolicyWorkspace, backends.AskCommands
+		c.setup.Functions = functions("weather")
+		var pairs []string
+		for name, decision := range map[string]backends.Decision{"allowed": allowed, "denied": denied} {
+			run, actions := c.decide(decision, name+h.runShell("touch "+name)+mockapi.Call("weather", "{}"))
+			run.expectCalls(t, "weather")
+			c.permit = func(_ context.Context, action backends.Action) backends.Decision {
+				t.Errorf("the results led to the question %+v", action)
+				return denied
+			}
+			pairs = append(pairs, "", "sunny")
+			c.ask(backends.Prompt{Results: run.results("sunny")}).expectPairs(t, pairs...)
+			if len(actions) != 1 || exists(filepath.Join(h.workspace, name)) != decision.Allow {
+				t.Errorf("the %s command led to the questions %+v, and went %s", name, actions, run.Trace())
 			}
 		}
 	})
