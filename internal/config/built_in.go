@@ -118,8 +118,8 @@ func (b builtInAPI) addressVariable() string {
 	return cmp.Or(b.urlVariable, strings.TrimSuffix(b.keys[0], "_API_KEY")+"_BASE_URL")
 }
 
-// misspeltBuiltIn returns the provider of OpenClaw's that an unknown id is a near miss of, or "". A short id is near too
-// many others, and one with an ending added, such as moonshotai, is often a provider of its own.
+// misspeltBuiltIn returns the provider of OpenClaw's that an unknown id is a near miss of, or "". A short id is near
+// too many others, and one with an ending added, such as moonshotai, is often a provider of its own.
 func misspeltBuiltIn(id string) string {
 	const shortest = 6
 	for _, known := range slices.Concat(slices.Sorted(maps.Keys(builtInAPIs)), slices.Sorted(maps.Keys(otherNames))) {

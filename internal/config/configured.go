@@ -38,5 +38,7 @@ func (c *Config) Configures(provider string) bool {
 			}
 		}
 	}
-	return slices.ContainsFunc(named, func(ref string) bool { return strings.EqualFold(turn.ProviderOf(ref), provider) })
+	return slices.ContainsFunc(named, func(ref string) bool {
+		return strings.EqualFold(turn.ProviderOf(ref), provider)
+	})
 }
