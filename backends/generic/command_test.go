@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -270,5 +271,12 @@ func TestCodexMCPOverridesHoldNoSecret(t *testing.T) {
 	ask.Setup.MCP[1].URL += "?api_key=hunter2"
 	if got := worker.Run(provider, ask); seen(got) != refused || strings.Contains(got.Classified().Message, "hunter2") {
 		t.Errorf("with a key in the URL: %+v", got)
+	}
+}
+
+func TestAThinkingLevelThatCannotBePassedOnIsNamed(t *testing.T) {
+	got := custom(t, config{}).Driver.Traits().Ignored("m", turn.Request{Think: turn.ThinkHigh})
+	if !slices.Equal(got, []turn.Option{turn.OptionThink}) {
+		t.Errorf("it ignores %q", got)
 	}
 }

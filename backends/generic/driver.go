@@ -99,7 +99,16 @@ func (d *driver) Traits() backends.Traits {
 	if c.Input != backends.InputStdin && c.MaxPromptArgChars == 0 {
 		traits.MaxPromptBytes = cliargs.Longest - promptArgumentReserve
 	}
+	traits.Ignores = d.ignores
 	return traits
+}
+
+func (d *driver) ignores(setup backends.Setup) []turn.Option {
+	ignored := setup.Sampling.Options()
+	if setup.Think != "" && d.backend.EffortArgs == nil {
+		ignored = append(ignored, turn.OptionThink)
+	}
+	return ignored
 }
 
 // Probe only looks for the command. It asks for no version, since an unknown CLI might take --version for a prompt.

@@ -40,7 +40,7 @@ func (a *attempt) withOlderPDFs(ctx context.Context, past transcript.Past) (tran
 	all, err := a.unseenInLog(ctx, a.executor.settings.Limits.HistoryBytes)
 	files := filesOf(all.Messages)
 	if lacking := len(files) - len(filesOf(past.Messages)); lacking > 0 {
-		older := turn.Message{Role: turn.User, Content: "(These files came with earlier messages.)", Files: files[:lacking]}
+		older := turn.Message{Role: turn.User, Content: "(Files from earlier messages.)", Files: files[:lacking]}
 		past.Messages = slices.Concat([]turn.Message{older}, past.Messages)
 	}
 	return past, err

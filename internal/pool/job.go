@@ -74,6 +74,9 @@ func (job *Job) inputTexts() []string {
 	for _, result := range job.Prompt.Results {
 		texts = append(texts, result.Content)
 	}
+	for _, file := range job.Prompt.Files {
+		texts = append(texts, file.Name)
+	}
 	for _, function := range job.Setup.Functions {
 		texts = append(texts, function.Name, function.Description, string(function.Parameters))
 	}

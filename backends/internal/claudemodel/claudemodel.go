@@ -1,5 +1,5 @@
-// Package claudemodel knows what Anthropic's API takes for each version of Claude. The same rules hold whether a request
-// goes there directly or through Claude Code.
+// Package claudemodel knows what Anthropic's API takes for each version of Claude. The same rules hold whether a
+// request goes there directly or through Claude Code.
 package claudemodel
 
 import (

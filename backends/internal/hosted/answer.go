@@ -74,7 +74,7 @@ func resultOf(answer Answer, setup backends.Setup) (backends.Result, error) {
 	hasCalls, atLength := len(answer.Calls) > 0, backends.EndsAtLength(answer.Ending)
 	switch {
 	case hasCalls && len(setup.Functions) == 0:
-		return backends.Result{}, backends.Reported(turn.ClassFormat, "the model called a function, but was offered none")
+		return backends.Result{}, backends.Reported(turn.ClassFormat, "the model made a call, but has no functions")
 	case atLength && hasCalls:
 		// Even if each call so far is whole, the rest of the batch may be missing.
 		return backends.Result{}, backends.Reported(turn.ClassFormat,
