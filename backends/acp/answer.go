@@ -52,6 +52,9 @@ type Dialect struct {
 	Denied func(ToolCall) bool
 	// IsOff reports whether the policy has turned a tool off. If such a tool starts, the backend is withdrawn.
 	IsOff func(name string) bool
+	// AsksInParts says that the agent may ask several questions about one call, such as one for its paths and one for
+	// its command, and that Describe shows the whole call each time. One approval then answers them all.
+	AsksInParts bool
 }
 
 // Replier answers a request of the agent's. A *jsonrpc.Conn is one.

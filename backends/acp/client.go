@@ -7,6 +7,7 @@ package acp
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
@@ -33,6 +34,8 @@ type Client struct {
 	SessionID    string
 	// Watch sees what the agent prints outside a prompt, such as the history that it replays.
 	Watch jsonrpc.Handler
+	// Extensions, if set, is the _meta of the capabilities that Initialize offers.
+	Extensions json.RawMessage
 
 	name   string
 	conn   *jsonrpc.Conn
@@ -85,10 +88,13 @@ func (c *Client) drain(ctx context.Context, silence time.Duration) error {
 
 // Initialize opens the connection. It offers the agent neither files nor a terminal.
 func (c *Client) Initialize(ctx context.Context) error {
+	type offer struct {
+		Meta json.RawMessage `json:"_meta,omitempty"`
+	}
 	params := struct {
-		ProtocolVersion    int           `json:"protocolVersion"`
-		ClientCapabilities jsonrpc.Empty `json:"clientCapabilities"`
-	}{ProtocolVersion: protocolVersion}
+		ProtocolVersion    int   `json:"protocolVersion"`
+		ClientCapabilities offer `json:"clientCapabilities"`
+	}{protocolVersion, offer{c.Extensions}}
 	var result struct {
 		ProtocolVersion   int
 		AgentCapabilities Capabilities

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -18,7 +19,7 @@ import (
 const CodeAuthRequired = -32000
 
 // leadingStatus matches the HTTP status with which an SDK starts its message.
-var leadingStatus = regexp.MustCompile(`^(?:Internal error: )?([45]\d\d)\b`)
+var leadingStatus = regexp.MustCompile(`^([45]\d\d)\b`)
 
 // Explain classifies the agent's refusal of a request, and leaves any other error as it is.
 func (c *Client) Explain(err error) error {
@@ -53,10 +54,11 @@ func (c *Client) Explain(err error) error {
 func messageOf(refusal *jsonrpc.Error) string {
 	data := gjson.ParseBytes(refusal.Data)
 	cause := cmp.Or(data.Str, data.Get("details").Str, data.Get("message").Str, data.Get("error").Str)
-	if cause == "" || refusal.Message == "Internal error" {
-		return cmp.Or(cause, refusal.Message)
+	message := strings.TrimPrefix(refusal.Message, "Internal error: ")
+	if cause == "" || message == cause || message == "Internal error" {
+		return cmp.Or(cause, message)
 	}
-	return refusal.Message + ": " + cause
+	return message + ": " + cause
 }
 
 // Check returns an error unless the stop reason is the one that means a whole answer. name is the agent's.

@@ -55,7 +55,7 @@ func (a *Answer) decide(ctx context.Context, question Question, call *trackedCal
 		return question.reply(rejectOnce) // The call was reported as ended, so it must not run.
 	case question.reply(allowOnce) == cancelled:
 		return a.settle(question, call, backends.Decision{Reason: "The agent cannot allow this call just once."})
-	case verdict == Allow:
+	case verdict == Allow, verdict == Ask && call.approved && a.dialect.AsksInParts:
 		return a.settle(question, call, backends.Decision{Allow: true})
 	case verdict != Ask:
 		return a.settle(question, call, backends.Decision{Reason: "The tool policy does not allow this call."})
@@ -70,6 +70,7 @@ func (a *Answer) decide(ctx context.Context, question Question, call *trackedCal
 	a.asking.Go(func() {
 		decision := a.stream.Permit(wait, action)
 		a.mu.Lock()
+		call.approved = decision.Allow
 		reply := a.settle(question, call, decision)
 		if ctx.Err() != nil {
 			a.unanswered = append(a.unanswered, question)
@@ -93,6 +94,7 @@ func (a *Answer) settle(question Question, call *trackedCall, decision backends.
 		if call.allowed {
 			status = turn.ToolFailed // It has asked before, and may have done a part of its work.
 		}
+		call.deniedInput = turn.Hash(string(call.RawInput))
 		a.finish(call, status)
 		call.phase = denied
 		a.denials = append(a.denials, call.name+": "+decision.Reason)

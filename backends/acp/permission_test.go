@@ -155,3 +155,15 @@ func TestQuestionEndsWithTheTurnOrTheAgent(t *testing.T) {
 	run.Expect(t, "[execute denied]")
 	run.Failure(t, turn.ClassUnknown, "boredom")
 }
+
+func TestDeniedCallThatIsAnnouncedAgainIsOneCall(t *testing.T) {
+	t.Parallel()
+	const (
+		failed = `update "sessionUpdate": "tool_call_update", "toolCallId": "1", "status": "failed"`
+		again  = `tool "toolCallId": "1", "title": "make", "kind": "execute", "rawInput": {"command": "make test"}`
+	)
+	rig := newRig(t)
+	rig.Say(script(askShell, "hear", failed, again, failed, "say so")).Expect(t, "[execute denied]<message>so")
+	// After the model has spoken, the id is that of a new call.
+	rig.Say(script(askShell, "hear", failed, "say so", again, failed, "say so")).Expect(t, "[execute failed!]")
+}

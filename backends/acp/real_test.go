@@ -2,9 +2,12 @@ package acp_test
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/titanous/json5"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/testkit/driverrig"
@@ -13,12 +16,27 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// The config is the one in docs/custom-backends.md.
+// entryInManual returns the backend that the manual gives as its example of an ACP agent.
+func entryInManual(t *testing.T) backends.Config {
+	t.Helper()
+	_, section, _ := strings.Cut(driverrig.Read("../../docs/custom-backends.md"), "\n## ACP agents\n")
+	_, example, _ := strings.Cut(section, "```json5\n")
+	example, _, _ = strings.Cut(example, "```")
+	var file struct {
+		Agents struct {
+			Defaults struct{ CLIBackends map[string]backends.Config }
+		}
+	}
+	driverrig.Must(t, json5.Unmarshal([]byte(example), &file))
+	return file.Agents.Defaults.CLIBackends["my-agent"]
+}
+
 func TestGeminiRunsByConfigAlone(t *testing.T) {
 	t.Parallel()
 	rig := driverrig.New(t, realcli.Gemini, backends.Backend{ID: "my-agent"})
-	rig.Config.Protocol, rig.Config.Command, rig.Config.Args = backends.ProtocolACP, "gemini", []string{"--acp"}
-	rig.Config.Env["GEMINI_CLI_TRUST_WORKSPACE"], rig.Config.Env["GEMINI_CLI_NO_RELAUNCH"] = "true", "true"
+	login := rig.Config.Env
+	rig.Config = entryInManual(t)
+	maps.Copy(rig.Config.Env, login)
 	rig.Setup.Policy, rig.Setup.MCP = backends.PolicyWorkspace, []backends.MCPServer{rig.ServeMCP(backends.BridgeName)}
 	file := filepath.Join(rig.Setup.Workspace, "note")
 

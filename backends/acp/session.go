@@ -2,6 +2,7 @@ package acp
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"reflect"
 	"slices"
@@ -26,6 +27,10 @@ type Agent struct {
 	HasModel, HasSystem bool
 	// CountsSession says that the usage in a prompt's response is that of the whole session.
 	CountsSession bool
+	// Extensions is as in Client.
+	Extensions json.RawMessage
+	// Servers, if set, returns what to hand over in the protocol in place of Setup.MCP.
+	Servers func([]backends.MCPServer) []backends.MCPServer
 	// Dialect, if set, is called for each run.
 	Dialect func(backends.Setup, *backends.Stream) Dialect
 	// Check, if set, may fail a run that the agent has ended as a success.
@@ -53,6 +58,7 @@ func Start(ctx context.Context, agent Agent, config backends.Config, launch back
 	if err != nil {
 		return nil, err
 	}
+	client.Extensions = agent.Extensions
 	if config.SessionMode == backends.SessionNone {
 		launch.Resume = nil
 	}
@@ -86,6 +92,9 @@ func (s *Session) open(ctx context.Context) error {
 			server.Headers = server.HeadersWith(s.launch.Token)
 			servers = append(servers, server)
 		}
+	}
+	if s.agent.Servers != nil {
+		servers = s.agent.Servers(servers)
 	}
 	resume := s.launch.Resume
 	if resume == nil {

@@ -215,6 +215,10 @@ func TestOnlyAGoodEndingIsAnAnswer(t *testing.T) {
 		`end "error": {"code": -32000, "message": "Authentication required"}`:                      turn.ClassAuth,
 		`end "error": {"code": 429, "message": "Not now"}`:                                         turn.ClassRateLimit,
 		`end "error": {"code": -32603, "message": "Internal error", "data": {"details": "401 x"}}`: turn.ClassAuth,
+
+		// Cline gives no status.
+		`end "error": {"code": -32603, "message": "Internal error: Incorrect API key provided.", ` +
+			`"data": {"message": "Incorrect API key provided."}}`: turn.ClassAuth,
 	} {
 		rig.Say(script("say half", ending)).Failure(t, class, "")
 	}

@@ -65,8 +65,10 @@ type trackedCall struct {
 	phase phase
 	// name is the one that the call was first reported under, since its title may change.
 	name string
-	// allowed says that we have let it run.
-	allowed bool
+	// allowed says that we have let it run, and approved that Stream.Permit has.
+	allowed, approved bool
+	// deniedInput is the hash of the arguments with which it was denied.
+	deniedInput string
 	// waits holds what ends each of its waits for Stream.Permit.
 	waits []context.CancelFunc
 }
@@ -82,6 +84,10 @@ func (a *Answer) track(update ToolCall) *trackedCall {
 	call := a.calls[update.ID]
 	// Some agents number the calls of each response anew.
 	reused := call != nil && call.hasEnded() && !update.hasEnded() && update.Title != ""
+	// Cline announces a denied call once more, before it reports that the call failed.
+	if reused && call.phase == denied && len(a.denials) > 0 && call.deniedInput == turn.Hash(string(update.RawInput)) {
+		reused = false
+	}
 	if call == nil || reused {
 		call = &trackedCall{ToolCall: ToolCall{ID: update.ID}}
 		if update.ID == "" {
