@@ -145,6 +145,9 @@ func (p *jsonParser) readTools(r record, stream *backends.Stream) {
 
 func (p *jsonParser) readUsage(r record) {
 	usage := usageInObject(r.get("usage"))
+	if r.kind == "step_finish" { // opencode counts each step by itself.
+		usage = withStep(p.result.Usage, r.get("part.tokens"))
+	}
 	if stats := r.get("stats"); usage == (turn.Usage{}) && stats.IsObject() {
 		models := stats.Get("models")
 		p.askedNoModel = models.IsObject() && len(models.Map()) == 0

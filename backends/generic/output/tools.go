@@ -37,6 +37,8 @@ func (r record) toolCalls() []turn.Tool {
 	switch {
 	case strings.HasPrefix(r.kind, "item."):
 		return r.codexCall()
+	case r.kind == "tool.shell_output": // Copilot prints a command's output while it runs.
+		return nil
 	case toolWords.hasAny(r.words) && r.named("update", "updated", "progress", "delta", "partial"):
 		if call := r.toolCall(); isOver(r.toolState()) {
 			return []turn.Tool{{ID: call.ID, Status: call.Status, Output: call.Output}}

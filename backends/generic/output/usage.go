@@ -59,6 +59,16 @@ func usageInStats(stats gjson.Result) turn.Usage {
 	return sum
 }
 
+// withStep adds the tokens of one of opencode's steps to a count.
+func withStep(usage turn.Usage, tokens gjson.Result) turn.Usage {
+	count := func(path string) int64 { return max(tokens.Get(path).Int(), 0) }
+	usage.Input += count("input")
+	usage.Output += count("output") + count("reasoning")
+	usage.CacheRead += count("cache.read")
+	usage.CacheWrite += count("cache.write")
+	return usage
+}
+
 // usageSince returns how much a running total has grown. A total that has fallen was reset, as Codex's is after a
 // context overflow, and so counts whole.
 func usageSince(before, total turn.Usage) turn.Usage {
