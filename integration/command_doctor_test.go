@@ -13,7 +13,7 @@ func TestDoctorTellsProblemsFromNotesAndCreatesNoStore(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.config.Set("channels", object{})
-	w.exits(w.run("doctor"), 0, "channels", "cliBackends.claude-cli.command", program(t, "stubcli"))
+	w.exits(w.run("doctor"), 0, "channels", "not installed", "claude-cli", program(t, "stubcli"))
 
 	w.config.Set("agents.defaults.model", object{"primary": "stub-cli/m", "fallbacks": []string{"serial-cli/m"}})
 	w.exits(w.run("doctor", "--live"), 0, "stub-cli/m answered", "serial-cli/m answered", "echo-cli/demo answered")

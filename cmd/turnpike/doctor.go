@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -25,7 +26,7 @@ type severity string
 
 const (
 	severityOK severity = "ok"
-	// severityNote marks what may well be meant, such as a CLI that is not installed and not in use.
+	// severityNote marks what may well be meant, such as a CLI that is not logged in and not in use.
 	severityNote    severity = "note"
 	severityProblem severity = "problem"
 )
@@ -123,6 +124,7 @@ func (u *checkup) checkBackends(ctx context.Context, cfg *config.Config) (usable
 	if err != nil {
 		u.add(severityProblem, "worker", err.Error())
 	}
+	var absent []string
 	for _, finding := range findings {
 		ifMissing := severityNote
 		if isWanted(finding.Provider, u.settings, cfg) {
@@ -130,6 +132,8 @@ func (u *checkup) checkBackends(ctx context.Context, cfg *config.Config) (usable
 		}
 		found := strings.TrimSpace(finding.Install.Path + " " + finding.Install.Version)
 		switch {
+		case finding.Err != nil && ifMissing == severityNote && isAbsent(cfg, finding.Provider):
+			absent = append(absent, finding.Provider)
 		case finding.Err != nil:
 			u.add(ifMissing, finding.Provider, finding.Err.Error())
 		case finding.Login.Problem != "":
@@ -142,7 +146,18 @@ func (u *checkup) checkBackends(ctx context.Context, cfg *config.Config) (usable
 			usable = append(usable, finding.Provider)
 		}
 	}
+	if len(absent) > 0 {
+		u.add(severityOK, "not installed", strings.Join(absent, ", "))
+	}
 	return usable
+}
+
+// isAbsent reports whether a provider is a bundled CLI that is not on the PATH, and that the config names no path for.
+func isAbsent(cfg *config.Config, id string) bool {
+	provider := cfg.Providers[id]
+	command := provider.Config.Command
+	_, err := provider.Config.LookPath(id, os.Environ())
+	return command != "" && command == provider.Backend.Defaults.Command && err != nil
 }
 
 func (u *checkup) checkWorkspaces(cfg *config.Config) {
