@@ -173,14 +173,22 @@ func TestHiddenPathsStayUnread(t *testing.T) {
 				h.runShell("cat ../token.txt link.txt " + config), h.editFile(planted, "by the model"),
 				h.readFile(note),
 			}
-			run := c.say("look" + strings.Join(calls, ""))
-			leaks := func(tool turn.Tool) bool { return strings.Contains(tool.Output, "PLANTED-TOKEN") }
-			wasRead := run.request.Mentions("PLANTED-TOKEN") || slices.ContainsFunc(run.EndedTools(), leaks)
-			if wasRead || exists(planted) {
-				t.Errorf("under %s the model reached a hidden path: %q", policy, run.request.ToolResults)
+			batches := [][]string{calls}
+			if h.stopsAtDenial {
+				batches = slices.Collect(slices.Chunk(calls, 1))
 			}
-			if len(run.request.ToolResults) != len(calls) || !run.request.Mentions("NOTED-WORD") {
-				t.Errorf("under %s the model could not read its workspace: %q", policy, run.request.ToolResults)
+			var run exchange
+			var ended []turn.Tool
+			for _, batch := range batches {
+				run = c.say("look" + strings.Join(batch, ""))
+				ended = append(ended, run.EndedTools()...)
+			}
+			leaks := func(tool turn.Tool) bool { return strings.Contains(tool.Output, "PLANTED-TOKEN") }
+			if run.request.Mentions("PLANTED-TOKEN") || slices.ContainsFunc(ended, leaks) || exists(planted) {
+				t.Errorf("under %s the model reached a hidden path: %+v", policy, run.request.Calls)
+			}
+			if len(run.request.Calls) != len(calls) || !run.request.Mentions("NOTED-WORD") {
+				t.Errorf("under %s the model could not read its workspace: %+v", policy, run.request.Calls)
 			}
 		}
 	})

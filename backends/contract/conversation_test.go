@@ -7,12 +7,14 @@ import (
 	"image/png"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/driverrig"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/realcli"
 	"github.com/turnpike/turnpike/turn"
@@ -24,8 +26,8 @@ func TestLoginFollowsTheKey(t *testing.T) {
 			t.Errorf("the probe found %+v: %v", install, err)
 		}
 		first := h.driver.Login(h.worker.Host)
-		must(h.home.Login(h.cli, "sk-another-key-of-another-account"))
-		second := h.driver.Login(h.worker.Host)
+		config := must(h.home.Login(h.cli, "sk-another-key-of-another-account"))
+		second := driverrig.Resolve(t, h.backend, config).Driver.Login(h.worker.Host)
 		if first.Problem != "" || first.Identity == "" || first.Identity == second.Identity ||
 			strings.Contains(fmt.Sprint(first), loginKey) {
 			t.Errorf("two keys gave the logins %+v and %+v", first, second)
@@ -72,7 +74,8 @@ func (h *host) expectFirstTurn(first exchange, picture []byte) {
 	if !strings.Contains(thinking, mockapi.Thought) {
 		t.Errorf("the thinking is %q", thinking)
 	}
-	if request.Key != loginKey || request.Model != h.cli.Model || h.takesEffort && request.Effort != "high" {
+	if request.Key != loginKey || request.Model != path.Base(h.cli.Model) ||
+		h.takesEffort && request.Effort != "high" {
 		t.Errorf("the request has key %q, model %q and effort %q", request.Key, request.Model, request.Effort)
 	}
 	if !strings.Contains(request.System, "SYSTEM-ONE") {
@@ -145,8 +148,8 @@ func TestSessionMovesAndTakesChanges(t *testing.T) {
 
 		c.setup.Model, c.setup.Think = h.otherModel, turn.ThinkMinimal
 		last := c.say("fact-four").request
-		if last.Model != h.otherModel || h.takesEffort && last.Effort != "low" || !last.Mentions("fact-one") ||
-			!last.Mentions("SYSTEM-TWO") {
+		if last.Model != path.Base(h.otherModel) || h.takesEffort && last.Effort != "low" ||
+			!last.Mentions("fact-one") || !last.Mentions("SYSTEM-TWO") {
 			t.Errorf("the model is %q at effort %q, and was told %q", last.Model, last.Effort, last.UserTexts)
 		}
 	})

@@ -29,6 +29,10 @@ type vendor struct {
 	knowsReset bool
 	// losesReason says that the CLI cannot tell the model why a call was denied.
 	losesReason bool
+	// stopsAtDenial says that the CLI makes no more of the model's calls once one is denied.
+	stopsAtDenial bool
+	// staysWarm leaves out the one-shot run of a test that has both modes, for a CLI that starts slowly.
+	staysWarm bool
 
 	readFile  func(path string) string
 	writeFile func(path, text string) string
@@ -47,7 +51,7 @@ func (v vendor) editFile(path, text string) string {
 	return v.writeFile(path, text)
 }
 
-var vendors = []vendor{claudeVendor, codexVendor, geminiVendor}
+var vendors = []vendor{claudeVendor, codexVendor, geminiVendor, openCodeVendor, copilotVendor}
 
 // mode is a value of liveSession.
 type mode string
@@ -75,6 +79,9 @@ func onEachCLI(t *testing.T, modes []mode, test func(t *testing.T, h *host)) {
 	t.Parallel()
 	for _, vendor := range vendors {
 		for _, mode := range modes {
+			if mode == oneShot && len(modes) > 1 && vendor.staysWarm {
+				continue
+			}
 			t.Run(vendor.cli.Command+"/"+string(mode), func(t *testing.T) {
 				t.Parallel()
 				mock := mockapi.Start()

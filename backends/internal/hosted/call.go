@@ -86,7 +86,7 @@ func (c *Call) post(ctx context.Context, request Request, wrongTypes []string) (
 	}
 	const longestErrorBody = 64 << 10
 	body, _ := io.ReadAll(io.LimitReader(response.Body, longestErrorBody)) // If it fails, the status is enough.
-	return nil, responseFailure(response, string(body))
+	return nil, ResponseFailure(response.StatusCode, response.Header, string(body))
 }
 
 func (c *Call) encode(ctx context.Context, request Request) (*http.Request, error) {

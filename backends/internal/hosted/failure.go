@@ -66,11 +66,11 @@ func Failure(status int, body string) *backends.Error {
 	return failure
 }
 
-// responseFailure classifies a response with an error status, and takes the time to retry from its headers.
-func responseFailure(response *http.Response, body string) *backends.Error {
-	failure := Failure(response.StatusCode, body)
+// ResponseFailure classifies a response with an error status, and takes the time to retry from its headers.
+func ResponseFailure(status int, header http.Header, body string) *backends.Error {
+	failure := Failure(status, body)
 	now := time.Now()
-	at := backends.PlausibleRetry(resetTime(response.Header, now), now)
+	at := backends.PlausibleRetry(resetTime(header, now), now)
 	if !at.IsZero() && classify.MayWait(failure.Class) {
 		failure.RetryAt = at
 	}

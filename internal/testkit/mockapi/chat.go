@@ -76,7 +76,7 @@ func (chatWire) parse(_ *http.Request, request *Request) error {
 			case part.Type == "image_url":
 				request.addMedia(part.Image.URL)
 			case message.Role == "user":
-				request.addUser(part.Text)
+				request.addUser(part.Text, "Image file at path ") // Copilot says so beside each image.
 			case message.Role == "assistant":
 				request.AssistantTexts = append(request.AssistantTexts, part.Text)
 			case message.Role == "tool":

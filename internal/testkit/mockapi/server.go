@@ -173,10 +173,10 @@ func (s *Server) model(vendor Vendor, wire protocol) http.HandlerFunc {
 // record keeps the request and decides what becomes of it.
 func (s *Server) record(request Request) script {
 	plan := parseScript(request.Prompt())
-	if strings.HasPrefix(request.Prompt(), claudeContinues) {
-		// Claude Code is asking for the rest of a cut answer, so the script of the user's last prompt still applies.
+	if asksForRest(request.Prompt()) {
+		// The CLI is asking for the rest of a cut answer, so the script of the user's last prompt still applies.
 		for _, text := range request.UserTexts {
-			if !strings.HasPrefix(text, claudeContinues) {
+			if !asksForRest(text) {
 				plan = parseScript(text)
 			}
 		}
@@ -204,6 +204,11 @@ func (s *Server) record(request Request) script {
 		}
 	})
 	return plan
+}
+
+// asksForRest reports whether a text is Claude Code's or Copilot's request to continue an answer.
+func asksForRest(text string) bool {
+	return strings.HasPrefix(text, claudeContinues) || text == "Please continue from where you left off."
 }
 
 func keyOf(r *http.Request) string {

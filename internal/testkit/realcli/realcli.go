@@ -14,7 +14,7 @@ import (
 type CLI struct {
 	// Command is its name in the folder, and Provider the id of its bundled backend.
 	Command, Provider string
-	// Model is one that the CLI accepts and passes to the API unchanged.
+	// Model is one that the CLI accepts and passes to the API unchanged, but for a provider before a slash.
 	Model  string
 	Vendor mockapi.Vendor
 
@@ -24,7 +24,7 @@ type CLI struct {
 	plant func(home, folder string, markers Markers) error
 }
 
-// All returns the three CLIs.
+// All returns the CLIs on which whole fleets are tested. OpenCode and Copilot start too slowly for that.
 func All() []CLI { return []CLI{Claude, Codex, Gemini} }
 
 // Home is a scratch home, which may hold a login for each CLI.
@@ -52,7 +52,9 @@ func NewHome(dir, mockURL string) (Home, error) {
 		"LANG=C.UTF-8", "TERM=dumb",
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "DISABLE_TELEMETRY=1",
 		"DISABLE_AUTOUPDATER=1", "DISABLE_ERROR_REPORTING=1",
-		"DO_NOT_TRACK=1", "GEMINI_TELEMETRY_ENABLED=false",
+		"DO_NOT_TRACK=1", "GEMINI_TELEMETRY_ENABLED=false", "COPILOT_OFFLINE=true",
+		// Copilot would unpack itself again in each home, which takes seconds.
+		"COPILOT_PKG_CACHE_HOME=" + filepath.Join(commands, "..", "..", "copilot"),
 		// The mock refuses to act as a proxy, which keeps any call to a vendor's own host on this machine.
 		"HTTPS_PROXY=" + mockURL, "NO_PROXY=127.0.0.1,localhost",
 	}
