@@ -215,10 +215,6 @@ func TestOnlyAGoodEndingIsAnAnswer(t *testing.T) {
 		`end "error": {"code": -32000, "message": "Authentication required"}`:                      turn.ClassAuth,
 		`end "error": {"code": 429, "message": "Not now"}`:                                         turn.ClassRateLimit,
 		`end "error": {"code": -32603, "message": "Internal error", "data": {"details": "401 x"}}`: turn.ClassAuth,
-
-		// Cline gives no status.
-		`end "error": {"code": -32603, "message": "Internal error: Incorrect API key provided.", ` +
-			`"data": {"message": "Incorrect API key provided."}}`: turn.ClassAuth,
 	} {
 		rig.Say(script("say half", ending)).Failure(t, class, "")
 	}
@@ -232,6 +228,10 @@ func TestOnlyAGoodEndingIsAnAnswer(t *testing.T) {
 		Failure(t, turn.ClassUnavailable, "version 2")
 	newRig(t, "ANSWERS", `{"session/new": {"error": {"code": -32000, "message": "No"}}}`).Say("hi").
 		Failure(t, turn.ClassAuth, "log in")
+	// Cline gives no status.
+	newRig(t, "ANSWERS", `{"session/new": {"error": {"code": -32603, `+
+		`"message": "Internal error: Incorrect API key provided.", "data": "Incorrect API key provided."}}}`).
+		Say("hi").Failure(t, turn.ClassAuth, "")
 }
 
 func TestConfigThatCannotApplyIsRefused(t *testing.T) {
