@@ -11,7 +11,7 @@ import (
 
 var copilotVendor = vendor{
 	cli: realcli.Copilot, backend: copilot.Backend(), otherModel: "gpt-5.4", slashCommand: "/usage",
-	takesEffort: true, staysWarm: true, stopsAtDenial: true,
+	takesEffort: true, startsSlowly: true, stopsAtDenial: true,
 	readFile: func(path string) string { return mockapi.Tool("view", fmt.Sprintf(`{"path": %q}`, path)) },
 	writeFile: func(path, text string) string {
 		return mockapi.Tool("create", fmt.Sprintf(`{"path": %q, "file_text": %q}`, path, text))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,6 +27,9 @@ func (c *conversation) fail(text string) backends.Error {
 	return *failure
 }
 
+// essentialFailures are one that a CLI gives up on, one that it would retry, and one that it would compact for.
+var essentialFailures = []mockapi.Failure{mockapi.Auth, mockapi.Quota, mockapi.ContextOverflow}
+
 func TestFailuresAreClassified(t *testing.T) {
 	// A failure ends its process, so the modes do not differ here.
 	onEachCLI(t, []mode{warm}, func(t *testing.T, h *host) {
@@ -39,6 +43,9 @@ func TestFailuresAreClassified(t *testing.T) {
 			mockapi.ModelNotFound:   turn.ClassModelNotFound,
 			mockapi.ContextOverflow: turn.ClassContextOverflow,
 		} {
+			if h.startsSlowly && !slices.Contains(essentialFailures, refusal) {
+				continue
+			}
 			h.mock.Forget()
 			failure := h.converse(string(refusal)).fail("hello" + mockapi.Fail(refusal))
 			if failure.Class != cmp.Or(h.classes[refusal], class) || failure.Killed || failure.SessionLost {

@@ -31,8 +31,9 @@ type vendor struct {
 	losesReason bool
 	// stopsAtDenial says that the CLI makes no more of the model's calls once one is denied.
 	stopsAtDenial bool
-	// staysWarm leaves out the one-shot run of a test that has both modes, for a CLI that starts slowly.
-	staysWarm bool
+	// startsSlowly saves processes. It leaves out the one-shot run of a test that has both modes, and the failures that
+	// the driver hands to the code of the API providers unchanged.
+	startsSlowly bool
 
 	readFile  func(path string) string
 	writeFile func(path, text string) string
@@ -79,7 +80,7 @@ func onEachCLI(t *testing.T, modes []mode, test func(t *testing.T, h *host)) {
 	t.Parallel()
 	for _, vendor := range vendors {
 		for _, mode := range modes {
-			if mode == oneShot && len(modes) > 1 && vendor.staysWarm {
+			if mode == oneShot && len(modes) > 1 && vendor.startsSlowly {
 				continue
 			}
 			t.Run(vendor.cli.Command+"/"+string(mode), func(t *testing.T) {

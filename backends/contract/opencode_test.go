@@ -11,7 +11,7 @@ import (
 
 var openCodeVendor = vendor{
 	cli: realcli.OpenCode, backend: opencode.Backend(), otherModel: "mock/second", slashCommand: "/init",
-	takesEffort: true, knowsReset: true, losesReason: true, staysWarm: true,
+	takesEffort: true, knowsReset: true, losesReason: true, startsSlowly: true,
 	readFile: func(path string) string { return mockapi.Tool("read", fmt.Sprintf(`{"filePath": %q}`, path)) },
 	writeFile: func(path, text string) string {
 		return mockapi.Tool("write", fmt.Sprintf(`{"filePath": %q, "content": %q}`, path, text))
