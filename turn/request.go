@@ -77,9 +77,14 @@ func (r Request) UserMessage() Message {
 	return Message{Role: User, Content: r.Message, ToolResults: r.ToolResults, Files: r.Files}
 }
 
-// OnlyText reports whether the message comes without images, files and results. Only such a message can be a command,
-// since a command would lose them.
+// OnlyText reports whether the message comes without images, files and results.
 func (r Request) OnlyText() bool { return len(r.Images)+len(r.Files)+len(r.ToolResults) == 0 }
+
+// MayBeCommand reports whether the message can be a command. One would lose what came with the text, and its answer
+// fits no schema and makes no call.
+func (r Request) MayBeCommand() bool {
+	return r.OnlyText() && !isGiven(r.Schema) && !r.ToolChoice.Forced()
+}
 
 // WithoutNulls returns the request without any schema that is JSON's null, which means that there is none.
 func (r Request) WithoutNulls() Request {

@@ -87,6 +87,9 @@ func TestEveryFormatHonoursItsOptionsOrNamesThem(t *testing.T) {
 		check.Equal(t, typed.Get(format.textPath).Str, `{"a":1}`)
 		api.Call(format.operation, format.body(apiModel, schema+`,"stream":true`, userSays("json"+mockapi.Say(`{}`)))).
 			Refused(http.StatusBadGateway, "cannot be used")
+		// A command's answer would not fit, so this one is text for the model.
+		api.Call(format.operation, format.body(apiModel, schema, userSays("/new"))).
+			Refused(http.StatusBadGateway, "cannot be used")
 
 		cut := send(apiModel, fmt.Sprintf(format.limit, 50)+`,"temperature":0.5`, userSays(mockapi.End(mockapi.Length)))
 		sent := gjson.GetBytes(mock.Requests()[0].Body, "[max_tokens,temperature]").Raw

@@ -12,6 +12,7 @@ import (
 	"github.com/turnpike/turnpike/integration/internal/httpcaller"
 	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -63,6 +64,21 @@ func TestEveryFormatRepeatsHangsUpAndFailsAlike(t *testing.T) {
 	}
 }
 
+func TestAStreamNamesWhatItsFallbackIgnores(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	addMockProvider(t, f)
+	f.Config.SetModels(apiModel, "stub-cli/m")
+	api := asOperator(t, f.Serve())
+	for _, format := range formats {
+		// The gate keeps the fallback running until the header has come.
+		asked := userSays("GATE:never" + mockapi.Fail(mockapi.ModelNotFound))
+		reply := api.Call(format.operation, format.body(apiModel, format.tools+`,"top_p":0.5,"stream":true`, asked))
+		check.Equal(t, reply.Header.Get("X-Turnpike-Ignored"), "tools, top_p")
+		reply.HangUp()
+	}
+}
+
 func TestAnthropicsClientsGetTheirOwnShapes(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)
@@ -88,6 +104,7 @@ func TestAnthropicsClientsGetTheirOwnShapes(t *testing.T) {
 	lost := messages.body("stub-cli/m", `"thread":{"type":"continue","previous_message_id":"msg_gone"}`, userSays("hi"))
 	refusal := api.Call(messages.operation, lost, "X-Api-Key", token).Text(http.StatusNotFound)
 	check.Equal(t, gjson.Get(refusal, "error.details.error_code").Str, "thread_not_found")
+	api.Call("POST /v1/messages/count_tokens", "{}", "X-Api-Key", token).Refused(http.StatusNotFound, "cannot count")
 	models := readAnswer(api.Call("GET /v1/models?limit=1", nil, "X-Api-Key", token, "Anthropic-Version", "2023-06-01"))
 	check.Equal(t, models.Get("[data.0.type,last_id,has_more]").Raw, `["model","stub-cli/m",true]`)
 }

@@ -32,6 +32,7 @@ type Dispatcher interface {
 	Watch(ctx context.Context, account string, id turn.ID, cursor turn.Cursor) (*watch.Watcher, error)
 	Get(ctx context.Context, account string, id turn.ID) (turn.Turn, error)
 	Request(ctx context.Context, account string, id turn.ID) (turn.Request, error)
+	Ignored(ctx context.Context, account string, id turn.ID, model string) ([]turn.Option, error)
 	Cancel(ctx context.Context, account string, id turn.ID) (turn.Turn, error)
 	Models(ctx context.Context, account string) (turn.Catalog, error)
 

@@ -73,6 +73,12 @@ func (f *follower) atAttempt(ctx context.Context, event turn.Event) turn.Turn {
 		}
 	}
 	f.known.Model = cmp.Or(event.Model, f.known.Model)
+	isFallback := len(f.known.Attempts) > 0 && f.known.Attempts[0].Model != f.known.Model
+	if isFallback && f.known.State != turn.Succeeded {
+		if ignored, err := f.dispatcher.Ignored(ctx, f.known.Account, f.known.ID, f.known.Model); err == nil {
+			f.known.Ignored = ignored
+		}
+	}
 	return f.known
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/turnpike/turnpike/internal/budget"
 	"github.com/turnpike/turnpike/internal/clip"
-	"github.com/turnpike/turnpike/internal/config"
 	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
@@ -107,18 +106,6 @@ func (s *Service) draft(
 	return entry, nil
 }
 
-// ignoredBy returns what a model will go without, so that a caller that streams can be told at once. The answer
-// replaces it with what holds for the model that gave it.
-func ignoredBy(current *config.Config, ref string, request turn.Request) []turn.Option {
-	id, model := turn.SplitModel(ref)
-	provider := current.Providers[id]
-	traits := provider.Driver.Traits()
-	if provider.Config.Command == "" && provider.Backend.NewDriver == nil && !traits.TakesHistory {
-		return nil // This is a plugin's backend, which only its workers know.
-	}
-	return traits.Ignored(provider.Config.Model(model), request)
-}
-
 // preview returns the start of the message. If there is none, it says what came instead.
 func preview(request turn.Request) string {
 	if strings.TrimSpace(request.Message) != "" {
@@ -139,7 +126,7 @@ func preview(request turn.Request) string {
 func readCommand(request *turn.Request) (lanes.Op, error) {
 	request.Think = turn.Think(strings.ToLower(string(request.Think)))
 	command, rest := turn.ParseCommand(request.Message)
-	alone := request.OnlyText() && len(request.History) == 0 && request.Fork == "" && !request.Stateless
+	alone := request.MayBeCommand() && len(request.History) == 0 && request.Fork == "" && !request.Stateless
 	if command == turn.CommandReset && alone {
 		return lanes.OpReset, nil
 	}

@@ -151,7 +151,7 @@ func (a *attempt) prepare(ctx context.Context) (err error) {
 	a.state = a.currentState(ctx)
 	a.session = a.chooseSession()
 	command, _ := turn.ParseCommand(a.request.Message)
-	a.compact = command == turn.CommandCompact && a.request.OnlyText() && a.provider.traits().Compacts
+	a.compact = command == turn.CommandCompact && a.request.MayBeCommand() && a.provider.traits().Compacts
 	a.job = pool.Job{
 		Provider: a.provider.resolved, Conversation: a.entry.Turn.ID.Conversation(),
 		// A process is replaced when its settings change, as it is when its login does. The session goes on.

@@ -133,6 +133,10 @@ func wrongMethod(allowed []string) http.HandlerFunc {
 }
 
 func unknownPath(x *httpio.Exchange) error {
+	if x.Request.URL.Path == "/v1/messages/count_tokens" {
+		return turn.Refuse(turn.CodeNotFound,
+			"Turnpike cannot count tokens ahead, since a CLI adds a prompt of its own; read a reply's usage")
+	}
 	return turn.Refuse(turn.CodeNotFound,
 		"there is nothing at %.200q; an OpenAI client needs a base URL that ends in /v1, "+
 			"and an Anthropic client one that does not",

@@ -61,9 +61,13 @@ func newCompletion(object string, of turn.Turn) completion {
 	return completion{ID: "chatcmpl-" + string(of.ID), Object: object, Created: time.Now().Unix(), Model: of.Model}
 }
 
-// newUsage counts cached tokens into the prompt, as OpenAI does.
+// InputTokens counts cached tokens in, as both of OpenAI's APIs do.
+func InputTokens(counted turn.Usage) int64 {
+	return counted.Input + counted.CacheRead + counted.CacheWrite
+}
+
 func newUsage(counted turn.Usage) *usage {
-	prompt := counted.Input + counted.CacheRead + counted.CacheWrite
+	prompt := InputTokens(counted)
 	converted := &usage{Prompt: prompt, Completion: counted.Output, Total: prompt + counted.Output}
 	converted.Details.Cached = counted.CacheRead
 	return converted

@@ -1,6 +1,7 @@
 package responses
 
 import (
+	"github.com/turnpike/turnpike/internal/httpapi/openai"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -75,9 +76,8 @@ type usage struct {
 	} `json:"output_tokens_details"`
 }
 
-// newUsage counts cached tokens into the input, as OpenAI does.
 func newUsage(counted turn.Usage) *usage {
-	input := counted.Input + counted.CacheRead + counted.CacheWrite
+	input := openai.InputTokens(counted)
 	converted := &usage{Input: input, Output: counted.Output, Total: input + counted.Output}
 	converted.InputDetails.Cached = counted.CacheRead
 	return converted
