@@ -129,7 +129,8 @@ func TestAgentContinuesTheLatestConversationWithItsChoices(t *testing.T) {
 	w.serve()
 	w.exits(w.run("agent", "-m", "one", "two"), 2, "second message")
 	w.answers(w.run("agent", "--model", "stub-cli/m", "--conversation", "c", "--agent", "poet",
-		"--system", "Rhyme.", "--channel", "mail", "--no-fallback", "--", "two", "words,", "--too"), "echo: two words, --too")
+		"--system", "Rhyme.", "--channel", "mail", "--no-fallback", "--", "two", "words,", "--too"),
+		"echo: two words, --too")
 	w.exits(w.run("agent", "--continue", "--account", "bot", "hi"), 2, "no conversation to continue")
 	w.exits(w.run("agent", "--conversation", "c", "/think low"), 0)
 	w.asAccount("bot").Finish(turn.Request{Model: "stub-cli/m", Message: "another account's"})

@@ -27,7 +27,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newStore(t *testing.T) *Store {
+func newStore(t testing.TB) *Store {
 	access := embedded.Access{Token: "token"}
 	server := must(embedded.Start(embedded.Options{Addr: "127.0.0.1:0", StoreDir: t.TempDir(), Access: access}))
 	t.Cleanup(server.Close)

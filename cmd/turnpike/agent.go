@@ -61,7 +61,7 @@ func (c agentCommand) Run(in *invocation) error {
 	return outcome(finished)
 }
 
-// attend is follow for a turn that this command sent. It asks about approvals if there are keys, and closes the watcher.
+// attend is follow for a turn that this command sent. It asks about approvals at keys, and closes the watcher.
 func (f *follower) attend(
 	ctx context.Context, watcher *client.Watcher, request turn.Request, keys *keyboard,
 ) (turn.Turn, error) {
@@ -100,7 +100,8 @@ func (c agentCommand) request(limits turn.Limits, canAsk bool) (turn.Request, er
 		}
 	}
 	if strings.TrimSpace(request.Message) == "" && request.OnlyText() {
-		return request, program.Usagef("the message is empty; give one as an argument or on stdin, or run `turnpike chat`")
+		return request, program.Usagef(
+			"the message is empty; give one as an argument or on stdin, or run `turnpike chat`")
 	}
 	return request, request.CheckText()
 }

@@ -44,7 +44,9 @@ func TestTheEditorKnowsTheKeysOfCommonTerminals(t *testing.T) {
 }
 
 func FuzzAPasteArrivesWholeAndIsDrawnAsText(f *testing.F) {
-	for _, seed := range []string{"a\r\nb\rc\n", "\x1b]0;title\a\x03\x04\x1a\x7f", "\u009b2J\ufffd", "\x1b[20", "\x1b"} {
+	for _, seed := range []string{
+		"a\r\nb\rc\n", "\x1b]0;title\a\x03\x04\x1a\x7f", "\u009b2J\ufffd", "\x1b[20", "\x1b",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
