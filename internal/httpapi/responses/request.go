@@ -126,7 +126,8 @@ func checkEchoed(stored chat.Stored, limit int) error {
 	}
 	if size > limit {
 		return turn.Refuse(turn.CodeTooLarge,
-			"metadata and text.format.name have %d bytes, and the limit is %d (TURNPIKE_MAX_METADATA_BYTES)", size, limit)
+			"metadata and text.format.name have %d bytes, and the limit is %d (TURNPIKE_MAX_METADATA_BYTES)",
+			size, limit)
 	}
 	return nil
 }

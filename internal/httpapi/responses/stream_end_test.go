@@ -1,6 +1,7 @@
 package responses
 
 import (
+	"net/http"
 	"net/http/httptest"
 	"testing"
 
@@ -12,7 +13,7 @@ func TestAnEndingIsSentToACallerWhoseNumberIsPastIt(t *testing.T) {
 	t.Parallel()
 	const next = 6
 	for count := 1; count <= 2; count++ {
-		x := httpio.NewExchange(httptest.NewRecorder(), httptest.NewRequest("GET", "/", nil))
+		x := httpio.NewExchange(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
 		after := next + count
 		reply := newStreamedReply(x, httpio.ChatHeaders{}, describer{}, after)
 		reply.events.next = next
