@@ -56,7 +56,8 @@ func (a *attempt) prompt(ctx context.Context) (backends.Prompt, error) {
 	own.Files = nil
 	own.Content = a.demands(a.provider.traits(), own.Content)
 	if len(cut.images) > 0 {
-		own.Content = fmt.Sprintf("(Images from earlier messages come first: %d.)\n%s", len(cut.images), own.Content)
+		own.Content = fmt.Sprintf("(Images from earlier messages come first: %d.)\n%s",
+			len(cut.images), own.Content)
 	}
 
 	var prompt backends.Prompt
