@@ -3,7 +3,9 @@ package console
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/testkit/check"
@@ -53,4 +55,39 @@ func anApprovalIsAllowedOrDenied(t *testing.T, w *world) {
 	page.click(".allow")
 	page.shows(".answer", "allowed: true")
 	page.shows(".decided", "allowed")
+}
+
+func aClickAllowsOnlyTheCallThatWasRead(t *testing.T, w *world) {
+	w.addAskingAgent()
+	w.start("atlas")
+	read := w.api.Submit(askToRun("deploy", "make test"))
+	next := w.api.Submit(askToRun("deploy", "make wipe"))
+	page := w.open("#/approvals")
+	page.shows("#approvals", "make test")
+	at := page.pointAt(".allow")
+
+	// The first call is withdrawn, and the second takes its place. With a finger, nothing holds the rows until then.
+	page.pointAway()
+	aimed := time.Now()
+	check.Value(w.api.Client.Cancel(check.Context(t), read.ID))
+	page.shows("#approvals", "make wipe")
+	page.clickAt(at, aimed)
+	page.told("nothing was done")
+	check.Equal(t, len(w.api.Get(next.ID).PendingApprovals()), 1)
+	page.clickAt(at, time.Now().Add(2*time.Second))
+	check.Equal(t, w.api.Succeeds(next.ID).Approvals[0].State, turn.ApprovalAllowed)
+
+	page.pointAway()
+	w.api.Submit(askToRun("disguise", "cat א > ב \\\r\nls\u00a0\u3164\ufe00"+strings.Repeat("\n", 20)+"ls"))
+	page.shows(".approval pre", `\\u{d}`+"\n"+`ls\u{a0}\u{3164}\u{fe00}`)
+	page.shows(".approval .length", "22 lines")
+	page.holds(`((text) => {
+		const left = (letter) => {
+			const range = new Range();
+			range.setStart(text, text.data.indexOf(letter));
+			range.setEnd(text, text.data.indexOf(letter) + 1);
+			return range.getBoundingClientRect().left;
+		};
+		return left("א") < left("ב");
+	})(document.querySelector(".approval pre").firstChild)`)
 }

@@ -220,6 +220,8 @@ func hostileOutputStaysInert(t *testing.T, w *world) {
 	}
 	say(strings.Repeat("_a*", 30_000) + " slow to parse")
 	say(strings.Repeat(">", 10_000) + " too deep")
+	say(strings.Repeat("|a", 400) + "\n" + strings.Repeat("|-", 400) + strings.Repeat("\nb", 1000) + " too wide")
+	say("[note]: /in-sight\n\n[note] [note]\n\n```\nls \u202e# copied\n```")
 	last := say(strings.Join([]string{
 		"<script>window.planted = 1</script>", `<img src="/planted" onerror="window.planted = 1">`,
 		"[click](javascript:window.planted=1) and [docs](" + w.url + "/planted) and <" + w.url + "/planted>",
@@ -231,6 +233,9 @@ func hostileOutputStaysInert(t *testing.T, w *world) {
 	page := w.openTurn(last.ID)
 	page.shows(".markdown", "slow to parse")
 	page.shows(".markdown", "too deep")
+	page.shows(".markdown > .prose", "too wide")
+	page.shows(".markdown", "[note]: /in-sight")
+	page.shows(".markdown pre", `ls \u{202e}# copied`)
 	page.shows(".markdown td", "the end")
 	page.shows(".markdown", "<script>window.planted = 1</script>")
 	page.shows(".markdown", "docs ("+w.url+"/planted)")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -28,6 +29,13 @@ var (
 	screenshots = os.Getenv("TURNPIKE_TEST_SCREENSHOTS")
 )
 
+// costlyFeatures are parts of Chromium that start processes or draw pages of their own, which no test looks at.
+var costlyFeatures = []string{
+	"InitialWebUI", "WebUIReloadButton", "WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "WebUIOmniboxFullPopup",
+	"PreloadTopChromeWebUI", "SpareRendererForSitePerProcess", "BackForwardCache", "ProactivelySwapBrowsingInstance",
+	"RenderDocument", "Translate", "OptimizationHints", "AutofillServerCommunication", "PaintHolding",
+}
+
 func TestMain(m *testing.M) { testfleet.Main(m) }
 
 // TestConsole holds all the tests, so that they can share one browser.
@@ -43,8 +51,12 @@ func TestConsole(t *testing.T) {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path), chromedp.Env("PATH="+searchPath), chromedp.DisableGPU,
 		chromedp.WSURLReadTimeout(check.Timeout), chromedp.CombinedOutput(said),
-		// On a busy machine, the watchdog would take a slow process for a hung one.
-		chromedp.Flag("disable-gpu-watchdog", true),
+		// On a busy machine, Chromium would take a slow helper process for a hung one. It quits when it has lost its GPU
+		// process a few times, even with no GPU.
+		chromedp.Flag("disable-gpu-watchdog", true), chromedp.Flag("disable-gpu-process-crash-limit", true),
+		chromedp.Flag("ipc-connection-timeout", fmt.Sprint(check.Timeout.Seconds())),
+		chromedp.Flag("disable-features", strings.Join(costlyFeatures, ",")),
+		chromedp.Flag("disable-smooth-scrolling", true), chromedp.Flag("force-prefers-reduced-motion", true),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
@@ -77,6 +89,9 @@ func TestConsole(t *testing.T) {
 		{"ACallersFunctionsShowWithTheirResults", aCallersFunctionsShowWithTheirResults},
 		{"HostileOutputStaysInert", hostileOutputStaysInert},
 		{"AnApprovalIsAllowedOrDenied", anApprovalIsAllowedOrDenied},
+		{"AClickAllowsOnlyTheCallThatWasRead", aClickAllowsOnlyTheCallThatWasRead},
+		{"ALongConversationShowsWithoutHoles", aLongConversationShowsWithoutHoles},
+		{"ASearchIsRepeatedSeldom", aSearchIsRepeatedSeldom},
 		{"TurnsAreFilteredAndHandledInBulk", turnsAreFilteredAndHandledInBulk},
 		{"AnEmptySystemLeadsToAFirstAnswer", anEmptySystemLeadsToAFirstAnswer},
 	} {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/network"
 	devtools "github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
@@ -31,8 +32,8 @@ const recordNotices = `window.told = new Set();
 func (w *world) newTab() tab {
 	w.t.Helper()
 	ctx, closeTab := chromedp.NewContext(w.browser, chromedp.WithNewWindow(true))
-	_, err := chromedp.Call(ctx, devtools.AddScriptToEvaluateOnNewDocument,
-		devtools.AddScriptToEvaluateOnNewDocumentParams{Source: recordNotices})
+	// Otherwise the test is sent several events for each of the page's requests.
+	_, err := chromedp.Call(ctx, network.Disable, struct{}{})
 	check.Must(w.t, err)
 	messages, read := chromedp.Console(ctx), make(chan struct{})
 	go func() {
@@ -52,8 +53,17 @@ func (w *world) newTab() tab {
 		closeTab()
 		<-read
 	})
+	page.runFirst(recordNotices)
 	page.resize(laptop)
 	return page
+}
+
+// runFirst runs a script in each document that the tab loads, before the document's own.
+func (b tab) runFirst(script string) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, devtools.AddScriptToEvaluateOnNewDocument,
+		devtools.AddScriptToEvaluateOnNewDocumentParams{Source: script})
+	check.Must(b.t, err)
 }
 
 // screen is the size of a window's page.
@@ -91,7 +101,7 @@ func evaluate[T any](b tab, format string, args ...any) T {
 	return value
 }
 
-// load opens a URL in a new document.
+// load opens a URL in a new document, even if only its fragment is new.
 func (b tab) load(url string) {
 	b.t.Helper()
 	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(url))
@@ -99,6 +109,12 @@ func (b tab) load(url string) {
 
 // visit goes to another address of the open console.
 func (b tab) visit(address string) { b.t.Helper(); evaluate[string](b, "location.hash = %q", address) }
+
+// refresh makes the page drop the reads that are on their way and read again, as it does when its tab is shown.
+func (b tab) refresh() {
+	b.t.Helper()
+	evaluate[bool](b, `document.dispatchEvent(new Event("visibilitychange"))`)
+}
 
 // holds waits until a JavaScript expression is true, also across a reload.
 func (b tab) holds(format string, args ...any) {
@@ -175,11 +191,11 @@ func (b tab) clickAt(at point, when time.Time) {
 func (b tab) click(selector string) (point, time.Time) {
 	b.t.Helper()
 	at := b.pointAt(selector)
-	// The page would take a click that soon follows another at its place for the second half of a double click.
-	*b.clicks = b.clicks.Add(time.Second)
+	// The page ignores a click that soon follows another at its place, or a change of the button there.
 	if now := time.Now(); now.After(*b.clicks) {
 		*b.clicks = now
 	}
+	*b.clicks = b.clicks.Add(2 * time.Second)
 	b.clickAt(at, *b.clicks)
 	b.pointAway()
 	return at, *b.clicks

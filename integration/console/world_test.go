@@ -2,6 +2,7 @@ package console
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp"
 	"github.com/rs/zerolog"
 
 	"github.com/turnpike/turnpike/internal/testkit/check"
@@ -77,9 +79,10 @@ func (w *world) mendNetwork()            { w.fault.Store(nil) }
 func (w *world) open(address string) tab {
 	w.t.Helper()
 	page := w.newTab()
-	page.load(w.url + "/#token=" + testfleet.OperatorToken)
+	// Signing in by a link would first load the overview.
+	page.runFirst(fmt.Sprintf(`if (origin === %q) localStorage["turnpike-token"] = %q`, w.url, testfleet.OperatorToken))
+	page.do(chromedp.Navigate(w.url + "/" + address))
 	page.shows(".connection", "Live")
-	page.visit(address)
 	return page
 }
 

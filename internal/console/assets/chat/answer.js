@@ -3,9 +3,9 @@
 /** @import { View } from "../core/dom.js" */
 
 /**
- * A stretch of the answer. A text keeps its view until it changes, since Markdown takes time to parse.
+ * A stretch of the answer. It keeps its view until it changes, since long texts take time to prepare.
  * @typedef {{kind: "text" | "thinking", text: string, message: number, view?: View}} Words
- * @typedef {Words | {kind: "tool", tool: API.Tool}} Part
+ * @typedef {Words | {kind: "tool", tool: API.Tool, view?: View}} Part
  */
 
 /**

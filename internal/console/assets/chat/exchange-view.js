@@ -84,9 +84,10 @@ function failedAttempt({ model, worker, error, tools = [] }) {
  * @param {boolean} open
  */
 function partView(part, open) {
-  if (part.kind === "tool") return toolView(part.tool, !open);
-  part.view ??=
-    part.kind === "text" ? markdown(part.text) : folded("Thinking", prose(part.text), { class: "aside thinking" });
+  if (part.kind === "tool" && part.tool.status === "started") return toolView(part.tool, !open);
+  if (part.kind === "tool") part.view ??= toolView(part.tool);
+  else if (part.kind === "text") part.view ??= markdown(part.text);
+  else part.view ??= folded("Thinking", prose(part.text), { class: "aside thinking" });
   return part.view;
 }
 

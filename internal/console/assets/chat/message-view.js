@@ -2,7 +2,7 @@
 import { turnLink } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { compact, counted } from "../core/format.js";
-import { codeBlock, prose } from "../parts/text.js";
+import { codeBlock, prose, revealed } from "../parts/text.js";
 import { folded } from "../parts/widgets.js";
 import { callView, resultView } from "./tool-view.js";
 
@@ -80,7 +80,7 @@ function fileView({ name, data }) {
   };
   const readable = !binary.startsWith("%PDF-") && binary.length <= mostShown;
   return folded(
-    [h("bdi", name), h("span.note", `${compact(binary.length)} bytes`)],
+    [h("bdi", revealed(name)), h("span.note", `${compact(binary.length)} bytes`)],
     [readable && codeBlock(new TextDecoder().decode(bytes()), name), h("button.small", { onclick: save }, "Download")],
     { class: "file" },
   );

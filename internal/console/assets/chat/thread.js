@@ -10,7 +10,6 @@ const turnsAtOnce = 20;
 export class Thread {
   /** Whether there are turns that have not been read. */
   more = false;
-  loaded = false;
   /** @type {Map<string, Exchange>} */
   #exchanges = new Map();
   /** The turns that the listing has reached. The chosen turn may lie beyond them. @type {Set<string>} */
@@ -52,6 +51,9 @@ export class Thread {
     const known = this.#exchanges.get(turn.id);
     if (known) known.update(turn);
     else this.#exchanges.set(turn.id, new Exchange(turn));
+    // The turn that was replayed may be too old for the listings.
+    const original = this.#exchanges.get(turn.replayOf ?? "");
+    if (original) original.turn = { ...original.turn, replayedBy: turn.id };
   }
 
   /** @param {AbortSignal} signal */
@@ -60,15 +62,20 @@ export class Thread {
     // The operator's listing would otherwise cover every account's conversation of this name.
     this.account ||= live.operator ? "default" : "";
     const page = await listTurns({ account: this.account, conversation: this.name }, this.#wanted, signal);
-    // A turn that a whole listing lacks has been erased.
-    if (!page.more) this.#listed.clear();
+    // Unless the listing ends among the turns of earlier ones, there may be unread turns between the two.
+    const joinsEarlier = page.more && this.#listed.has(page.turns.at(-1)?.id ?? "");
+    if (!joinsEarlier) {
+      this.#listed.clear();
+      this.more = page.more;
+    }
     for (const turn of page.turns.filter(({ conversation }) => conversation)) {
       this.take(turn);
       this.#listed.add(turn.id);
     }
+    // A turn that a whole listing lacks has been erased.
     for (const id of this.#exchanges.keys()) if (!page.more && !this.#listed.has(id)) this.#exchanges.delete(id);
-    this.more = page.more;
-    this.loaded = true;
+    // Finished turns do not change, so earlier ones that the user has asked for are listed only once.
+    if (!page.turns.slice(turnsAtOnce).some(isOpen)) this.#wanted = turnsAtOnce;
     this.#alone("past", () => this.#readPast());
     this.#alone("stream", () => this.#followHead());
   }

@@ -4,6 +4,7 @@ import { CallError } from "./http.js";
 import { warn } from "./notices.js";
 import { refresh } from "./refresh.js";
 import { redraw } from "./screen.js";
+import { wasMeantForAnother } from "./shifts.js";
 
 /** @import { Props } from "./dom.js" */
 
@@ -26,13 +27,17 @@ let lastPress;
  * @param {Action & {props?: Props}} action
  */
 export function actionButton(label, { name, run, props }) {
+  // The verb tells Pause from Resume, which share a name.
+  const action = `${name} ${label.split(" ")[0]}`;
   /** @param {MouseEvent} event */
   const onclick = (event) => {
     lastPress = event;
-    perform({ name, run });
+    if (wasMeantForAnother(event, action)) warn("The page changed as you clicked, so nothing was done. Look again.");
+    else perform({ name, run });
   };
   // A button that is disabled outright would lose the keyboard's focus.
-  return h("button", { type: "button", "aria-disabled": running.has(name), onclick, ...props }, label);
+  const state = { "aria-disabled": running.has(name), "data-action": action };
+  return h("button", { type: "button", ...state, onclick, ...props }, label);
 }
 
 /** @param {Action} action */

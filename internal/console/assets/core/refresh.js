@@ -11,6 +11,7 @@ import { redraw } from "./screen.js";
  * @property {string} section the link in the header under which the page belongs
  * @property {() => string} title
  * @property {(signal: AbortSignal) => Promise<void>} [load] reads what the page shows, every few seconds
+ * @property {() => number} [restSeconds] how long a costly page may go without a load, unless the user acts
  * @property {() => Child} view
  */
 
@@ -53,15 +54,19 @@ export async function refresh() {
   round.abort();
   round = new AbortController();
   const { signal } = round;
+  let loadAt = 0;
   while (page && !signal.aborted && !(document.hidden && live.readAt)) {
-    await readOnce(page, signal);
+    const due = performance.now() >= loadAt;
+    await readOnce(due ? page : undefined, signal);
+    if (live.outage || live.refusal) loadAt = 0;
+    else if (due) loadAt = performance.now() + 1000 * (page?.restSeconds?.() ?? 0);
     redraw();
     await pause(pauseSeconds);
   }
 }
 
 /**
- * @param {Page} shown
+ * @param {Page | undefined} shown is left out while it rests
  * @param {AbortSignal} signal
  */
 async function readOnce(shown, signal) {
@@ -73,7 +78,7 @@ async function readOnce(shown, signal) {
     await readStatus(signal)
       .then(() => readApprovals(signal))
       .finally(() => clearTimeout(impatience));
-    await shown.load?.(signal);
+    await shown?.load?.(signal);
     Object.assign(live, { readAt: new Date(), outage: "", refusal: "" });
   } catch (error) {
     if (!(error instanceof CallError)) throw error;

@@ -20,11 +20,12 @@ export function redraw() {
   setTimeout(drawNow, restUntil - performance.now());
 }
 
-/** Draws at once, and then sends the event "drawn". */
+/** Draws at once, between the events "drawing" and "drawn". */
 export function drawNow() {
   due = false;
   const started = performance.now();
   const focused = document.activeElement;
+  dispatchEvent(new Event("drawing"));
   patch(document.body, describe());
   // A row that moves takes the focus from its controls.
   if (focused instanceof HTMLElement && document.activeElement === document.body)

@@ -14,6 +14,7 @@ import { badge, empty, loading, pageHead } from "../parts/widgets.js";
 /** @import { Filters } from "../core/address.js" */
 
 const pageTurns = 50;
+const searchRestSeconds = 10;
 const states = ["queued", "running", "succeeded", "failed", "cancelled"];
 const classes = `auth billing rate_limit overloaded server_error timeout model_not_found context_overflow unavailable
   format interrupted invalid unknown`.split(/\s+/);
@@ -55,6 +56,7 @@ export function openTurns(filters) {
   return {
     section: "turns",
     title: () => "Turns",
+    restSeconds: () => (isSearch(filters) ? searchRestSeconds : 0),
     async load(signal) {
       [page] = await Promise.all([listTurns(query(filters), pageTurns, signal), page ?? loadModels(signal)]);
       selection.update(page.turns);
@@ -71,6 +73,12 @@ export function openTurns(filters) {
     ],
   };
 }
+
+/**
+ * The index cannot answer these filters, so the dispatcher reads up to thousands of turns for them.
+ * @param {Filters} filters
+ */
+const isSearch = ({ prefix, model, time, to }) => Boolean(prefix || model || (time === "between" && to));
 
 /**
  * @param {Filters} filters

@@ -47,6 +47,7 @@ export function openUsage(filters) {
   return {
     section: "usage",
     title: () => "Usage",
+    restSeconds: () => 15,
     async load(signal) {
       report = await get("v1/usage", { since: lastDays(filters)[0], by: keys.join() }, signal);
     },

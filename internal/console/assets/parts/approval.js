@@ -2,9 +2,9 @@
 import { actionButton } from "../core/actions.js";
 import { post, turnPath } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { between, joined } from "../core/format.js";
+import { between, counted, joined } from "../core/format.js";
 import { tell } from "../core/notices.js";
-import { revealed, verbatim } from "./text.js";
+import { fullyRevealed, verbatim } from "./text.js";
 import { badge, folded } from "./widgets.js";
 
 /** @import { Typed } from "./fields.js" */
@@ -21,7 +21,7 @@ const reasons = new Map();
  */
 export function approvalView(turn, approval) {
   const { id, tool, input, state, by, reason, expiresAt } = approval;
-  const [name, call] = [h("b", revealed(tool)), verbatim(revealed(input))];
+  const [name, call] = [h("b", fullyRevealed(tool)), verbatim(fullyRevealed(input))];
   if (state !== "pending") {
     const outcome = h("span.note.clip", joined(by && `by ${by}`, reason));
     return folded([name, outcome, h("span.last", badge(tones[state], state))], call, {
@@ -39,8 +39,20 @@ export function approvalView(turn, approval) {
       expiresAt && h("span.note", `expires in ${between(Date.now(), expiresAt)}`),
     ),
     call,
+    lengthNote(input),
     decision(`${turnPath(turn)}/approvals/${encodeURIComponent(id)}`, tool),
   );
+}
+
+/**
+ * A long call's start may be out of sight of its buttons, and blank lines can make its end look like all of it.
+ * @param {string} input
+ */
+function lengthNote(input) {
+  const [mostLines, mostCharacters] = [10, 500];
+  const lines = input.split("\n").length;
+  const size = `${counted(lines, "line")} and ${counted(input.length, "character")}`;
+  return (lines > mostLines || input.length > mostCharacters) && h("p.note.length", `This call has ${size}.`);
 }
 
 /**
@@ -52,7 +64,7 @@ function decision(path, tool) {
   const decide = (allow) => async () => {
     await post(path, { allow, reason: reasons.get(path)?.trim() || undefined });
     reasons.delete(path);
-    tell(`${allow ? "Allowed" : "Denied"} the call of ${tool}.`);
+    tell(`${allow ? "Allowed" : "Denied"} the call of ${fullyRevealed(tool)}.`);
   };
   return h(
     "div.row.decision",

@@ -2,7 +2,7 @@
 // the model wrote can neither run, load nor lead anywhere: HTML, links and images are shown as text.
 import { h } from "../core/dom.js";
 import { Lexer, Tokenizer } from "../marked/marked.js";
-import { codeBlock, direction, prose } from "./text.js";
+import { codeBlock, direction, prose, revealed } from "./text.js";
 
 /** @import { Child } from "../core/dom.js" */
 /** @import { MarkedToken, Token, Tokens } from "../marked/marked.js" */
@@ -10,12 +10,38 @@ import { codeBlock, direction, prose } from "./text.js";
 const parseMilliseconds = 700;
 /** No text this short can be slow to parse, so only a busy machine would make it late. */
 const shortLength = 4000;
+/** An answer is parsed again whenever it grows, which beyond this length would leave no time for the user. */
+const longestLength = 200_000;
+/** An answer may have any number of texts, so the time for those of one drawing is limited too. */
+const drawingMilliseconds = 3000;
+
+let spentMilliseconds = 0;
+addEventListener("drawing", () => {
+  spentMilliseconds = 0;
+});
 
 /** @type {Record<string, string>} */
 const entities = { amp: "&", lt: "<", gt: ">", quot: '"', apos: "'", nbsp: "\u00a0", mdash: "—", ndash: "–" };
 
+/** Restrains the two rules with which a short text could fill the browser's memory. */
+class PlainTokenizer extends Tokenizer {
+  /** A link's definition stays text. Otherwise it would vanish, and its address be repeated at every use. */
+  def() {
+    return undefined;
+  }
+
+  /** @param {string} rest */
+  table(rest) {
+    const [whole = "", , rule = "", body = ""] = this.rules.block.table.exec(rest) ?? [];
+    const [columns, rows] = [rule.match(/-+/g)?.length ?? 0, body.split("\n").length];
+    // Short rows are filled up with empty cells.
+    if (columns * rows > whole.length) throw new RangeError("the table has more cells than characters");
+    return super.table(rest);
+  }
+}
+
 /** Gives up on text that was made to be slow to parse. The lexer tries these two rules first at each of its steps. */
-class HurriedTokenizer extends Tokenizer {
+class HurriedTokenizer extends PlainTokenizer {
   #deadline = performance.now() + parseMilliseconds;
 
   #checkTime() {
@@ -36,16 +62,21 @@ class HurriedTokenizer extends Tokenizer {
 }
 
 /**
- * Text that is too slow to parse, or nested too deeply, is shown as it is.
+ * Text that is too long, too slow to parse, or nested too deeply, is shown as it is.
  * @param {string} text
  */
 export function markdown(text) {
+  const plain = () => h("div.markdown", prose(text));
+  if (text.length > longestLength || spentMilliseconds > drawingMilliseconds) return plain();
+  const started = performance.now();
   try {
-    const tokenizer = text.length > shortLength ? new HurriedTokenizer() : new Tokenizer();
+    const tokenizer = text.length > shortLength ? new HurriedTokenizer() : new PlainTokenizer();
     const tokens = new Lexer({ gfm: true, breaks: true, tokenizer }).lex(text);
     return h("div.markdown", views(tokens, 0));
   } catch {
-    return h("div.markdown", prose(text));
+    return plain();
+  } finally {
+    spentMilliseconds += performance.now() - started;
   }
 }
 
@@ -69,7 +100,6 @@ function view(token, depth) {
   const block = (selector, part) => h(selector, { dir: direction(part.text) }, views(part.tokens, depth));
   switch (token.type) {
     case "space":
-    case "def":
       return null;
     case "paragraph":
       return block("p", token);
@@ -99,7 +129,7 @@ function view(token, depth) {
     case "checkbox":
       return token.checked ? "☑ " : "☐ ";
     case "link":
-      return token.autolink ? token.text : [views(token.tokens, depth), address(token.href)];
+      return token.autolink ? revealed(token.text) : [views(token.tokens, depth), address(token.href)];
     case "image":
       return [`[image: ${token.text}]`, address(token.href)];
     case "html":
@@ -114,7 +144,7 @@ function view(token, depth) {
 }
 
 /** @param {string} href */
-const address = (href) => [" ", h("bdi.address", { dir: "ltr" }, `(${href})`)];
+const address = (href) => [" ", h("bdi.address", { dir: "ltr" }, `(${revealed(href)})`)];
 
 /** @param {string} text */
 const withoutEntities = (text) =>

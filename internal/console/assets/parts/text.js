@@ -16,8 +16,15 @@ export function direction(text) {
 
 /** @param {string} text is shown with its line breaks, and each paragraph in its own direction */
 export function prose(text) {
-  const paragraphs = rightToLeft.test(text) ? text.split(/(?<=\n\n)(?!\n)/) : [text];
-  return paragraphs.map((paragraph) => h("p.prose", { dir: direction(paragraph) }, paragraph));
+  return pieces(text).map((piece) => h("p.prose", { dir: direction(piece) }, piece));
+}
+
+/** @param {string} text */
+function pieces(text) {
+  const longText = 100_000;
+  // As a long text grows, the browser then lays out only its last piece again.
+  if (text.length > longText) return text.match(/.{1,8000}[^\n]*\n?/gs) ?? [];
+  return rightToLeft.test(text) ? text.split(/(?<=\n\n)(?!\n)/) : [text];
 }
 
 /** @param {string} text is cut to one line, and cannot reorder the text around it */
@@ -27,11 +34,18 @@ export const oneLine = (text) => h("bdi.clip", { dir: direction(text) }, text);
  * Spells out the characters that are invisible or that reorder others, with which a command could look like another.
  * @param {string} text
  */
-export const revealed = (text) =>
-  text.replaceAll(
-    /(?![\n\t]|\r\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
-    (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`,
-  );
+export const revealed = (text) => text.replaceAll(/(?![\n\t]|\r\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, spelled);
+
+/**
+ * Also spells out what is harmless in other text but changes a command: a space that is no plain one, a letter or a mark
+ * that has no shape, and the carriage return that keeps a backslash from joining two lines.
+ * @param {string} text
+ */
+export const fullyRevealed = (text) =>
+  text.replaceAll(/(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc]/gu, spelled);
+
+/** @param {string} character */
+const spelled = (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`;
 
 /** @param {string} text is shown as it is, and if it holds a diff, with the changed lines in colour */
 export function verbatim(text) {
@@ -47,7 +61,7 @@ export function verbatim(text) {
  * @param {string} label names the language, or what the text is
  */
 export const codeBlock = (text, label) =>
-  h("div.code", h("div.code-head", h("span.clip", label), copyButton(text)), verbatim(text));
+  h("div.code", h("div.code-head", h("span.clip", label), copyButton(text)), verbatim(revealed(text)));
 
 /** @param {string} text */
 export function copyButton(text, label = "Copy") {
