@@ -72,7 +72,7 @@ func TestConsole(t *testing.T) {
 	})
 	check.Must(t, chromedp.Do(browser))
 
-	for _, test := range []struct {
+	tests := []struct {
 		name string
 		run  func(*testing.T, *world)
 	}{
@@ -94,10 +94,12 @@ func TestConsole(t *testing.T) {
 		{"ASearchIsRepeatedSeldom", aSearchIsRepeatedSeldom},
 		{"TurnsAreFilteredAndHandledInBulk", turnsAreFilteredAndHandledInBulk},
 		{"AnEmptySystemLeadsToAFirstAnswer", anEmptySystemLeadsToAFirstAnswer},
-	} {
+	}
+	lender := windows{browser: browser, idle: make(chan context.Context, 2*len(tests))}
+	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
-			test.run(t, newWorld(browser, t))
+			test.run(t, newWorld(lender, t))
 		})
 	}
 }

@@ -8,8 +8,6 @@ import (
 
 	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/input"
-	"github.com/chromedp/cdproto/network"
-	devtools "github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
 	"github.com/turnpike/turnpike/internal/testkit/check"
@@ -21,49 +19,6 @@ type tab struct {
 	ctx context.Context
 	// clicks is the time that the last click was given.
 	clicks *time.Time
-}
-
-// recordNotices keeps the text of every notice, since on a busy machine one may be gone before the test looks.
-const recordNotices = `window.told = new Set();
-	addEventListener("drawn", () =>
-		document.querySelectorAll(".toast p").forEach((node) => told.add(node.textContent)))`
-
-// newTab opens a window. The test fails when a script in it throws, or breaks its content security policy.
-func (w *world) newTab() tab {
-	w.t.Helper()
-	ctx, closeTab := chromedp.NewContext(w.browser, chromedp.WithNewWindow(true))
-	// Otherwise the test is sent several events for each of the page's requests.
-	_, err := chromedp.Call(ctx, network.Disable, struct{}{})
-	check.Must(w.t, err)
-	messages, read := chromedp.Console(ctx), make(chan struct{})
-	go func() {
-		defer close(read)
-		for message, err := range messages {
-			if err == nil && (message.IsException() || message.Source == "security") {
-				w.t.Errorf("the page reports: %s", message)
-			}
-		}
-	}()
-	page := tab{t: w.t, ctx: ctx, clicks: &time.Time{}}
-	w.t.Cleanup(func() {
-		if w.t.Failed() {
-			text, _ := chromedp.Run(ctx, chromedp.Evaluate[string]("location.hash + '\\n' + document.body.innerText"))
-			w.t.Logf("the page shows:\n%.3000s", text)
-		}
-		closeTab()
-		<-read
-	})
-	page.runFirst(recordNotices)
-	page.resize(laptop)
-	return page
-}
-
-// runFirst runs a script in each document that the tab loads, before the document's own.
-func (b tab) runFirst(script string) {
-	b.t.Helper()
-	_, err := chromedp.Call(b.ctx, devtools.AddScriptToEvaluateOnNewDocument,
-		devtools.AddScriptToEvaluateOnNewDocumentParams{Source: script})
-	check.Must(b.t, err)
 }
 
 // screen is the size of a window's page.
@@ -116,15 +71,20 @@ func (b tab) refresh() {
 	evaluate[bool](b, `document.dispatchEvent(new Event("visibilitychange"))`)
 }
 
+// await looks at an expression, and if that is false, once more after the page's next drawing or a quarter of a second.
+// Asking more often would take the cores from the page.
+const await = `(async (look) => look() || (await new Promise((resume) => {
+	addEventListener("drawn", resume, {once: true});
+	setTimeout(resume, 250);
+}), look()))(() => { try { return Boolean(%s) } catch { return false } })`
+
 // holds waits until a JavaScript expression is true, also across a reload.
 func (b tab) holds(format string, args ...any) {
 	b.t.Helper()
 	expression := fmt.Sprintf(format, args...)
+	look := fmt.Sprintf(await, expression)
 	check.Eventually(b.t, expression, func() bool {
-		held, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+expression+")"))
-		if !held {
-			time.Sleep(50 * time.Millisecond) // Asking more often would take the cores from the page.
-		}
+		held, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](look, chromedp.EvalAwaitPromise))
 		return held
 	})
 }

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"log"
@@ -35,7 +34,7 @@ type world struct {
 	cutConnections func()
 
 	t       *testing.T
-	browser context.Context
+	windows windows
 	// fault, if set, gets each request on its way to the dispatcher.
 	fault atomic.Pointer[fault]
 }
@@ -44,8 +43,8 @@ type world struct {
 type fault func(writer http.ResponseWriter, request *http.Request, dispatcher http.Handler)
 
 // newWorld returns a world whose fleet is still to be started.
-func newWorld(browser context.Context, t *testing.T) *world {
-	return &world{Harness: testfleet.New(t, testfleet.Options{HTTP: true}), t: t, browser: browser}
+func newWorld(windows windows, t *testing.T) *world {
+	return &world{Harness: testfleet.New(t, testfleet.Options{HTTP: true}), t: t, windows: windows}
 }
 
 // start starts a dispatcher, and workers with these names.
