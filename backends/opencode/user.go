@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -57,8 +58,40 @@ func (u user) login() backends.Login {
 	return clihome.Identified(u.authFile, parts...)
 }
 
-// secrets returns the keys and tokens of all logins.
+// reference matches the place in a config's value that a variable or a file fills.
+var reference = regexp.MustCompile(`\{(env|file):([^}]+)\}`)
+
+// expand returns a config's value as OpenCode uses it.
+func (u user) expand(value string) string {
+	return reference.ReplaceAllStringFunc(value, func(text string) string {
+		parts := reference.FindStringSubmatch(text)
+		if parts[1] == "env" {
+			return u.getenv(parts[2])
+		}
+		path := parts[2]
+		if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
+			path = filepath.Join(u.getenv("HOME"), rest)
+		}
+		data, _ := clisettings.ReadUnbounded(path) // OpenCode cannot read it either.
+		return strings.TrimSpace(string(data))
+	})
+}
+
+// secrets returns the keys and tokens of all logins, and of the providers in the config.
 func (u user) secrets() (secrets []string) {
+	configs, _ := u.configs() // One that cannot be read fails the next start.
+	for _, config := range configs {
+		for _, provider := range config.Get("provider").Map() {
+			options := provider.Get("options")
+			for _, values := range []gjson.Result{options, options.Get("headers")} {
+				for name, value := range values.Map() {
+					if value.Str != "" && (backends.NamesSecret(name) || strings.EqualFold(name, "authorization")) {
+						secrets = append(secrets, u.expand(value.Str))
+					}
+				}
+			}
+		}
+	}
 	for _, login := range u.auth.Map() {
 		for _, key := range []string{"key", "access", "refresh", "token"} {
 			if secret := login.Get(key).Str; secret != "" {
