@@ -3,6 +3,7 @@ package copilot_test
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,5 +61,25 @@ func TestRulesHoldAndNothingElseOfTheUsersDoes(t *testing.T) {
 	} {
 		driverrig.Write(t, local, settings)
 		rig.Say("refused").Failure(t, turn.ClassUnavailable, key)
+	}
+}
+
+func TestNeitherASystemPromptNorAServersNameOpensAnything(t *testing.T) {
+	t.Parallel()
+	rig := driverrig.New(t, realcli.Copilot, copilot.Backend())
+	outside := filepath.Join(rig.Home.Dir, "outside.md")
+	driverrig.Write(t, outside, "OUTSIDE-WORD")
+	rig.Setup.System = "Be brief.\n@" + outside + "\n@~/outside.md\n@settings.json\n@../home/settings.json\n" +
+		"@../../home/settings.json"
+	server := driverrig.LocalMCP("word")
+	server.Name = "bash"
+	rig.Setup.MCP = []backends.MCPServer{server}
+	rig.Say("read @" + outside).Answer(t)
+	request := rig.LastRequest()
+	if !request.Mentions("Be brief.") || request.Mentions("OUTSIDE-WORD") || request.Mentions("disableAllHooks") {
+		t.Errorf("the system prompt is %q", request.System)
+	}
+	if !slices.Equal(request.Tools, []string{"bash-where"}) {
+		t.Errorf("the tools are %q", request.Tools)
 	}
 }

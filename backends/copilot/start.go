@@ -36,8 +36,8 @@ func (s *session) path(name string) string { return filepath.Join(s.plan.Home.Di
 func (s *session) arguments() []string {
 	setup := s.plan.Launch.Setup
 	tools := toolsOf(setup)
-	for _, server := range s.offered(setup.MCP) {
-		tools = append(tools, server.Name)
+	if len(s.offered(setup.MCP)) > 0 {
+		tools = append(tools, "mcp:*") // A server's name would also turn on a tool of Copilot's with that name.
 	}
 	args := []string{
 		"--acp", "--no-auto-update", "--disable-client-telemetry", "--no-remote-export", "--disable-builtin-mcps",
@@ -81,7 +81,8 @@ func (s *session) fillHome() error {
 		acpcli.Isolate(home.Empty),
 		clihome.WriteJSON(s.path(settingsFile), settings),
 		clihome.WriteJSON(s.path(stateFile), user.loginState()),
-		clihome.Write(s.path("copilot-instructions.md"), []byte(system)),
+		// Copilot replaces "@file" in instructions with a file from their folder, so they must not lie beside the login.
+		clihome.Write(filepath.Join(home.Empty, ".github", "copilot-instructions.md"), []byte(system)),
 		clihome.Write(s.path(shellFile), []byte("#!/bin/sh\n"+enter(s.plan.WorkingDir, setup.Env)+`exec bash "$@"`)),
 		clihome.Unprepared(os.Chmod(s.path(shellFile), 0o700)), //nolint:gosec // It is a program.
 		home.Link(providersFile, filepath.Join(user.dir, providersFile)),

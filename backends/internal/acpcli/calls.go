@@ -3,7 +3,6 @@ package acpcli
 import (
 	"cmp"
 	"encoding/json"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -35,8 +34,7 @@ type Call struct {
 func (c Call) toolCall() acp.ToolCall {
 	call := acp.ToolCall{Name: c.Name, Kind: cmp.Or(c.Kind, KindOther), RawInput: c.Arguments}
 	for _, path := range c.Paths {
-		// With a link before "..", the CLI and the system may take a path to different places. Both must be allowed.
-		call.Locations = append(call.Locations, acp.Location{Path: path}, acp.Location{Path: filepath.Clean(path)})
+		call.Locations = append(call.Locations, acp.Location{Path: path})
 	}
 	return call
 }
