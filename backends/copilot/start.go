@@ -81,7 +81,7 @@ func (s *session) fillHome() error {
 		acpcli.Isolate(home.Empty),
 		clihome.WriteJSON(s.path(settingsFile), settings),
 		clihome.WriteJSON(s.path(stateFile), user.loginState()),
-		// Copilot replaces "@file" in instructions with a file from their folder, so they must not lie beside the login.
+		// Copilot replaces "@file" in instructions with a file from their folder, so they are kept from the login.
 		clihome.Write(filepath.Join(home.Empty, ".github", "copilot-instructions.md"), []byte(system)),
 		clihome.Write(s.path(shellFile), []byte("#!/bin/sh\n"+enter(s.plan.WorkingDir, setup.Env)+`exec bash "$@"`)),
 		clihome.Unprepared(os.Chmod(s.path(shellFile), 0o700)), //nolint:gosec // It is a program.

@@ -36,3 +36,19 @@ func TestOpenCodeAndCopilotAreReadInTheirJSONModes(t *testing.T) {
 		}
 	}
 }
+
+func TestCopilotsAnswerIsWholeOnlyIfItStoppedAskingForTheRest(t *testing.T) {
+	t.Parallel()
+	const stepEnd = `{"type":"assistant.turn_end","data":{}}` + "\n"
+	piece := func(id string) string {
+		return `{"type":"assistant.message_delta","data":{"messageId":"` + id + `","deltaContent":"` + id + `"}}` + "\n"
+	}
+	last := piece("z") + `{"type":"assistant.message","data":{"messageId":"z","content":"z"}}` + "\n" + stepEnd +
+		`{"type":"result","exitCode":0}` + "\n"
+	if got := parseOutput("jsonl", piece("a")+stepEnd+last); got.text != "az" {
+		t.Errorf("after one cut, got %#v", got)
+	}
+	if got := parseOutput("jsonl", piece("a")+stepEnd+piece("b")+stepEnd+last); got.class != "format" {
+		t.Errorf("after two cuts, got %#v", got)
+	}
+}

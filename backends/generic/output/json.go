@@ -25,6 +25,7 @@ type jsonParser struct {
 	speaker speaker
 	outbox  outbox
 	ending  ending
+	cuts    copilotCuts
 	tools   toolReporter
 	result  backends.Result
 
@@ -69,6 +70,9 @@ func (p *jsonParser) feedRecord(r record, size int, stream *backends.Stream) {
 
 func (p *jsonParser) read(r record, said speech, stream *backends.Stream) {
 	p.sawRecord = true
+	if p.cuts.repeatsLastPart(r.kind) {
+		said.text = ""
+	}
 	p.beforeTurn = r.kind == "thread.started" || p.beforeTurn && r.first("item.type") == "error"
 	// Codex does not report every command, so the start of its turn is already a sign of work.
 	p.worked = p.worked || r.kind == "turn.started"
@@ -89,6 +93,9 @@ func (p *jsonParser) read(r record, said speech, stream *backends.Stream) {
 	}
 	p.readTools(r, stream)
 	p.ending.read(r, said)
+	if !r.isFromOthers() && p.cuts.isCutAt(r.kind) {
+		p.ending.stop = "length"
+	}
 	p.speaker.continued = backends.EndsAtLength(p.ending.stop)
 	if r.kind == "message_start" || r.kind == "step_start" || r.first("event.type") == "message_start" {
 		p.speaker.startMessage()
