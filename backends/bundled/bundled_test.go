@@ -23,7 +23,8 @@ func TestEveryBundledBackendIsParallelAndConfinedWithNoConfig(t *testing.T) {
 		}
 	}
 	if !slices.Equal(ids, []string{
-		"claude-cli", "codex-cli", "google-gemini-cli", "opencode-cli", "copilot-cli", "echo-cli", "anthropic", "openai",
+		"claude-cli", "codex-cli", "google-gemini-cli", "opencode-cli", "copilot-cli", "echo-cli",
+		"anthropic", "openai",
 	}) {
 		t.Errorf("ids %q", ids)
 	}
