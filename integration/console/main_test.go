@@ -51,8 +51,8 @@ func TestConsole(t *testing.T) {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path), chromedp.Env("PATH="+searchPath), chromedp.DisableGPU,
 		chromedp.WSURLReadTimeout(check.Timeout), chromedp.CombinedOutput(said),
-		// On a busy machine, Chromium would take a slow helper process for a hung one. It quits when it has lost its GPU
-		// process a few times, even with no GPU.
+		// On a busy machine, Chromium would take a slow helper process for a hung one. It quits when it has lost its
+		// GPU process a few times, even with no GPU.
 		chromedp.Flag("disable-gpu-watchdog", true), chromedp.Flag("disable-gpu-process-crash-limit", true),
 		chromedp.Flag("ipc-connection-timeout", fmt.Sprint(check.Timeout.Seconds())),
 		chromedp.Flag("disable-features", strings.Join(costlyFeatures, ",")),
@@ -87,6 +87,7 @@ func TestConsole(t *testing.T) {
 		{"TroubleShowsWithItsCauseAndRemedy", troubleShowsWithItsCauseAndRemedy},
 		{"AnAnswerStreamsWithThinkingToolsAndUsage", anAnswerStreamsWithThinkingToolsAndUsage},
 		{"ACallersFunctionsShowWithTheirResults", aCallersFunctionsShowWithTheirResults},
+		{"AStreamIsExactThroughReconnectsAndAttempts", aStreamIsExactThroughReconnectsAndAttempts},
 		{"HostileOutputStaysInert", hostileOutputStaysInert},
 		{"AnApprovalIsAllowedOrDenied", anApprovalIsAllowedOrDenied},
 		{"AClickAllowsOnlyTheCallThatWasRead", aClickAllowsOnlyTheCallThatWasRead},

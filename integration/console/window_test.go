@@ -86,7 +86,7 @@ func (b tab) runFirst(script string) {
 	check.Must(b.t, err)
 	b.t.Cleanup(func() {
 		_, err := chromedp.Call(b.ctx, devtools.RemoveScriptToEvaluateOnNewDocument,
-			devtools.RemoveScriptToEvaluateOnNewDocumentParams{Identifier: added.Identifier})
+			devtools.RemoveScriptToEvaluateOnNewDocumentParams(added))
 		check.Must(b.t, err)
 	})
 }

@@ -32,7 +32,8 @@ export function asCallError(error) {
  */
 export async function send(path, token, options) {
   const headers = { Authorization: `Bearer ${token}` };
-  // The browser's cache makes a request wait behind an unanswered one for the same address, and would keep turns on disk.
+  // The browser's cache makes a request wait behind an unanswered one for the same address, and would keep turns
+  // on disk.
   const response = await fetch(path, { ...options, headers, cache: "no-store" });
   if (response.ok) return response;
   const body = await response.json().catch(() => null);

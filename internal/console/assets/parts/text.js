@@ -37,8 +37,8 @@ export const oneLine = (text) => h("bdi.clip", { dir: direction(text) }, text);
 export const revealed = (text) => text.replaceAll(/(?![\n\t]|\r\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, spelled);
 
 /**
- * Also spells out what is harmless in other text but changes a command: a space that is no plain one, a letter or a mark
- * that has no shape, and the carriage return that keeps a backslash from joining two lines.
+ * Also spells out what is harmless in other text but changes a command: a space that is no plain one, a letter or a
+ * mark that has no shape, and the carriage return that keeps a backslash from joining two lines.
  * @param {string} text
  */
 export const fullyRevealed = (text) =>
