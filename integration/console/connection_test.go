@@ -86,6 +86,8 @@ func aFollowUpReachesItsConversationOnce(t *testing.T, w *world) {
 	page.write("textarea", "a draft")
 	page.visit("#/conversation?turn=" + string(theirs.ID))
 	page.shows(".composer", "Sends as web")
+	// A follow-up needs the request before it, which the page has read by the time it shows the answer.
+	page.shows(".answer", "echo: the frontend's")
 
 	// The turn is stored, but its reply is lost, and nothing else gets through until the user has tried again.
 	typed := make(chan struct{})
