@@ -51,7 +51,9 @@ func (b tab) do(actions ...chromedp.Action[chromedp.Void]) {
 
 func evaluate[T any](b tab, format string, args ...any) T {
 	b.t.Helper()
-	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise))
+	ctx, cancel := context.WithTimeout(b.ctx, check.Timeout)
+	defer cancel()
+	value, err := chromedp.Run(ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise))
 	check.Must(b.t, err)
 	return value
 }
@@ -84,7 +86,10 @@ func (b tab) holds(format string, args ...any) {
 	expression := fmt.Sprintf(format, args...)
 	look := fmt.Sprintf(await, expression)
 	check.Eventually(b.t, expression, func() bool {
-		held, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](look, chromedp.EvalAwaitPromise))
+		// A look that a navigation cuts off may never be answered.
+		ctx, cancel := context.WithTimeout(b.ctx, 10*time.Second)
+		defer cancel()
+		held, _ := chromedp.Run(ctx, chromedp.Evaluate[bool](look, chromedp.EvalAwaitPromise))
 		return held
 	})
 }
