@@ -2,6 +2,7 @@ package integration
 
 import (
 	"archive/zip"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -108,6 +109,9 @@ func openStore(t *testing.T, path string) {
 		}
 		got := api.Get(old.ID)
 		got.Waiting, old.Waiting = "", ""
+		if old.State == turn.Succeeded {
+			old.StopReason = cmp.Or(old.StopReason, turn.StopEnd) // The first release gave none.
+		}
 		if string(check.Value(json.Marshal(got))) != string(check.Value(json.Marshal(old))) {
 			t.Errorf("the turn was %s\nand is %s", check.Dump(old), check.Dump(got))
 		}
