@@ -78,7 +78,8 @@ func TestAFullStoreIsNotReadyUntilItHasRoom(t *testing.T) {
 	w := newWorld(t)
 	serve := w.serve("TURNPIKE_MAX_STORE_BYTES=200000")
 	api := w.asOperator()
-	api.Ask(stubTurn("big", "BYTES:300000"))
+	// The answer is not read, since a large reply may itself pass through the store, and stay there for a while.
+	api.Submit(stubTurn("big", "BYTES:300000"))
 	serve.awaitReadyz(http.StatusServiceUnavailable, "TURNPIKE_MAX_STORE_BYTES")
 	api.Forget("big")
 	serve.awaitReadyz(http.StatusOK, "ok")

@@ -161,10 +161,16 @@ func (c *claimer) callBack(waiting waiter) (coming bool, _ error) {
 	return err == nil && last.Waiting(), err
 }
 
-// awaitComeback returns once the first in a line has come back, or has had its time to.
+// awaitComeback returns once the first in a line has reached a worker, or has had its time to.
 func (c *claimer) awaitComeback(path string, called waiter) {
-	for deadline := time.Now().Add(comebackWait); time.Now().Before(deadline); {
-		if first, _ := c.workspaces.first(path); first != called || !retry.Sleep(c.taking, workspacePoll) {
+	ctx, cancel := context.WithTimeout(c.taking, comebackWait)
+	defer cancel()
+	for retry.Sleep(ctx, workspacePoll) {
+		if first, _ := c.workspaces.first(path); first != called {
+			return
+		}
+		// Only the log shows that another worker has taken the turn.
+		if last, err := c.store.Last(ctx, called.id); err == nil && (!last.Waiting() || last.AwaitsWorkspace) {
 			return
 		}
 	}
