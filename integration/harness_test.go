@@ -8,8 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"sync"
 	"testing"
 
@@ -37,7 +35,7 @@ var programs = map[string]func() error{
 	"nats-server": builder("nats-server", "github.com/nats-io/nats-server/v2", false),
 }
 
-// builder builds a program on first use. Our own get the race detector whenever the tests do.
+// builder builds a program on first use.
 func builder(name, source string, ours bool) func() error {
 	return sync.OnceValue(func() error {
 		args := []string{"build", "-ldflags=-w", "-o", filepath.Join(binFolder, name)}
@@ -52,9 +50,10 @@ func builder(name, source string, ours bool) func() error {
 	})
 }
 
+// raceFlag gives our programs the race detector only on request, because it adds minutes to these tests. The fleets
+// that run inside a test's process always have it.
 func raceFlag() []string {
-	info, _ := debug.ReadBuildInfo()
-	if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if os.Getenv("TURNPIKE_TEST_RACE_PROGRAMS") != "" {
 		return []string{"-race"}
 	}
 	return nil
