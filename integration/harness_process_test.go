@@ -3,6 +3,7 @@ package integration
 import (
 	"encoding/json"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -27,7 +28,11 @@ type process struct {
 func (w *world) command(name string, env []string, args ...string) *exec.Cmd {
 	w.t.Helper()
 	w.writeConfig()
-	cmd := exec.Command(program(w.t, name), args...)
+	path := filepath.Join(w.programs, name)
+	if w.programs == "" {
+		path = program(w.t, name)
+	}
+	cmd := exec.Command(path, args...)
 	cmd.Env, cmd.Dir, cmd.WaitDelay = slices.Concat(w.env, env), w.path("cwd"), 5*time.Second
 	return cmd
 }

@@ -35,6 +35,10 @@ type world struct {
 	streams testfleet.Streams
 	// natsURL is set once there is an external server.
 	natsURL string
+	// programs is the folder from which later processes of ours start. If it is empty, they are built for the tests.
+	programs string
+	// earlier says that compareBuilds gave this world an earlier release's programs, which may lack a feature.
+	earlier bool
 }
 
 // newWorld has two backends on the stub: stub-cli, which is parallel and safe to run twice, and serial-cli, which has

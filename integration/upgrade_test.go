@@ -22,10 +22,7 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-var (
-	release         = flag.String("release", "", "the name of the release whose store TestWriteStore adds")
-	releasePrograms = flag.String("release-programs", "", "the folder with that release's built programs")
-)
+var release = flag.String("release", "", "the name of the release whose store TestWriteStore adds")
 
 const (
 	storesFolder = "testdata/stores"
@@ -179,9 +176,8 @@ func TestWriteStore(t *testing.T) {
 	check.Must(t, os.Mkdir(w.path("cwd"), 0o700))
 	w.setEnv("TURNPIKE_CONFIG="+w.path("config.json5"), "TURNPIKE_DATA_DIR="+w.path("data"))
 	w.releaseWorld()
-	cmd := w.command("turnpike", nil, "serve")
-	cmd.Path = check.Value(filepath.Abs(filepath.Join(*releasePrograms, "turnpike")))
-	serve := w.launch("serve", cmd).awaitDispatcher()
+	w.programs = givenPrograms(t)
+	serve := w.serve()
 	api, web := w.asOperator(), serve.httpAs(testfleet.OperatorToken)
 
 	for _, cli := range realcli.All() {
