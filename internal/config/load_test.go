@@ -59,7 +59,9 @@ func TestTheSpecificationsExamplesLoadAsWritten(t *testing.T) {
 }
 
 func TestTheManualsExamplesLoad(t *testing.T) {
-	for _, page := range []string{"configuration.md", "agents.md", "openclaw.md", "api-providers.md"} {
+	for _, page := range []string{
+		"configuration.md", "accounts.md", "processes.md", "agents.md", "openclaw.md", "api-providers.md",
+	} {
 		text, err := os.ReadFile("../../docs/" + page)
 		check.Must(t, err)
 		for _, variable := range regexp.MustCompile(`\$\{(\w+)\}`).FindAllStringSubmatch(string(text), -1) {
