@@ -93,6 +93,7 @@ linters:
             - github.com/turnpike/turnpike/internal/clip
             - github.com/turnpike/turnpike/internal/logs
             - github.com/turnpike/turnpike/internal/retry
+            - github.com/turnpike/turnpike/internal/transfer
             - github.com/turnpike/turnpike/internal/wake
           deny: *ours
         worker:

@@ -3,6 +3,7 @@ package backends
 import (
 	"cmp"
 	"context"
+	"strings"
 	"sync"
 	"time"
 
@@ -38,7 +39,7 @@ type Stream struct {
 	bytes, lines int
 
 	// said holds all messages as the driver gave them, before any transform. The open one starts at messageAt.
-	said      []byte
+	said      strings.Builder
 	messageAt int
 	filter    TextFilter
 	cutoff    cutoff

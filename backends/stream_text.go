@@ -1,7 +1,6 @@
 package backends
 
 import (
-	"bytes"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -28,14 +27,14 @@ func (s *Stream) Discard() { s.record(0, 0, s.discardMessage) }
 func (s *Stream) MessageText() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return string(s.said[s.messageAt:])
+	return s.said.String()[s.messageAt:]
 }
 
 // Text returns all messages that were not discarded, as the driver gave them and with nothing between them.
 func (s *Stream) Text() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return string(s.said)
+	return s.said.String()
 }
 
 // Revise makes the open message equal to text. If text continues the message, the rest is added. Otherwise the message
@@ -52,14 +51,14 @@ func (s *Stream) Revise(text string) {
 func (s *Stream) HasText() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(bytes.TrimSpace(s.said)) > 0
+	return strings.TrimSpace(s.said.String()) != ""
 }
 
 // addClosingText takes the text of a CLI's closing record, and adds what is new in it. Some CLIs repeat their last
 // message there, some all of their messages, and some give text that they never streamed.
 func (s *Stream) addClosingText(closing string) {
 	s.mu.Lock()
-	said, messageAt := string(s.said), s.messageAt
+	said, messageAt := s.said.String(), s.messageAt
 	s.mu.Unlock()
 	// The first comparison covers the usual case without copying the answer.
 	if strings.HasSuffix(said, closing) || strings.HasSuffix(spacing.Remove(said), spacing.Remove(closing)) {
@@ -98,24 +97,26 @@ func (s *Stream) addText(text string) {
 		s.splitRune = ""
 		s.send(turn.Event{Type: turn.EventMessage})
 	}
-	s.said = append(s.said, text...)
+	s.said.WriteString(text)
 	text, s.splitRune = cutSplitRune(s.splitRune + text)
 	s.sendDelta(text, false)
 }
 
-func (s *Stream) inMessage() bool { return len(s.said) > s.messageAt }
+func (s *Stream) inMessage() bool { return s.said.Len() > s.messageAt }
 
 // endMessage releases the text that the transforms held back.
 func (s *Stream) endMessage() {
 	if s.inMessage() {
-		s.messageAt = len(s.said)
+		s.messageAt = s.said.Len()
 		s.sendDelta(s.splitRune, true)
 	}
 }
 
 func (s *Stream) discardMessage() {
 	if s.inMessage() && !s.isCut() {
-		s.said = s.said[:s.messageAt]
+		kept := s.said.String()[:s.messageAt]
+		s.said.Reset()
+		s.said.WriteString(kept)
 		s.cutoff.discardMessage()
 		s.send(turn.Event{Type: turn.EventDiscard})
 	}
@@ -133,5 +134,8 @@ func cutSplitRune(text string) (whole, rest string) {
 
 // validUTF8 replaces each bad byte, not each run of them, so that the result is the same wherever the text is cut.
 func validUTF8(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
 	return strings.Map(func(r rune) rune { return r }, text)
 }

@@ -1,10 +1,13 @@
 package client
 
 import (
+	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -28,15 +31,14 @@ const (
 // call sends one request and decodes its reply. Either of them travels in pieces if it is large.
 func call[Reply, Request any](ctx context.Context, c *Client, name turn.Call, request Request) (Reply, error) {
 	var reply Reply
-	body, err := json.Marshal(request)
+	encoded, size, err := encode(request)
 	if err != nil {
 		return reply, turn.Refuse(turn.CodeInvalid, "encode the request: %v", err)
 	}
-	retryWindow := replyWait + time.Duration(len(body)/turn.PieceBytes)*pieceWait
-	if len(body) > turn.PieceBytes {
-		if body, err = c.upload(ctx, body); err != nil {
-			return reply, err
-		}
+	retryWindow := replyWait + time.Duration(size/turn.PieceBytes)*pieceWait
+	body, err := c.message(ctx, encoded, size)
+	if err != nil {
+		return reply, err
 	}
 	if body, err = c.exchange(ctx, name, body, retryWindow); err != nil {
 		return reply, err
@@ -46,16 +48,31 @@ func call[Reply, Request any](ctx context.Context, c *Client, name turn.Call, re
 			return reply, err
 		}
 	}
-	if err := json.Unmarshal(body, &reply); err != nil {
+	if err := turn.Unmarshal(body, &reply); err != nil {
 		return reply, fmt.Errorf("decode the reply to %s: %w", name, err)
 	}
 	return reply, nil
 }
 
-// upload stores body in pieces, and returns what to send in its place.
-func (c *Client) upload(ctx context.Context, body []byte) ([]byte, error) {
-	uploaded, err := transfer.Split(body, func(piece turn.Piece) error {
-		_, err := c.exchangePiece(ctx, turn.CallUpload, piece)
+// encode returns a request's JSON, and the size of that.
+func encode[Request any](request Request) (io.Reader, int, error) {
+	if submitted, ok := any(request).(turn.Request); ok {
+		return submitted.JSON()
+	}
+	body, err := json.Marshal(request)
+	return bytes.NewReader(body), len(body), err
+}
+
+// message returns a body that fits in one message. A larger one it uploads, and returns what to send in its place.
+func (c *Client) message(ctx context.Context, body io.Reader, size int) ([]byte, error) {
+	if size <= turn.PieceBytes {
+		whole := make([]byte, size)
+		_, err := io.ReadFull(body, whole)
+		return whole, err
+	}
+	uploaded := turn.Transfer{Name: rand.Text(), Pieces: transfer.Count(size)}
+	err := transfer.Split(body, size, func(index int, data []byte) error {
+		_, err := c.exchangePiece(ctx, turn.CallUpload, turn.Piece{Name: uploaded.Name, Index: index, Data: data})
 		return err
 	})
 	if err != nil {
@@ -65,10 +82,13 @@ func (c *Client) upload(ctx context.Context, body []byte) ([]byte, error) {
 }
 
 func (c *Client) download(ctx context.Context, stored turn.Transfer) ([]byte, error) {
-	return transfer.Join(stored, func(wanted turn.Piece) ([]byte, error) {
-		piece, err := c.exchangePiece(ctx, turn.CallDownload, wanted)
+	const longestLikelyReply = 128 << 20
+	var body bytes.Buffer
+	err := transfer.Join(&body, stored.Pieces, longestLikelyReply, func(index int) ([]byte, error) {
+		piece, err := c.exchangePiece(ctx, turn.CallDownload, turn.Piece{Name: stored.Name, Index: index})
 		return piece.Data, err
 	})
+	return body.Bytes(), err
 }
 
 // exchangePiece is call for one piece, which is never cut again.
@@ -81,7 +101,7 @@ func (c *Client) exchangePiece(ctx context.Context, name turn.Call, piece turn.P
 		return turn.Piece{}, err
 	}
 	var reply turn.Piece
-	err = json.Unmarshal(body, &reply)
+	err = turn.Unmarshal(body, &reply)
 	return reply, err
 }
 

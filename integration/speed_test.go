@@ -3,7 +3,6 @@ package integration
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -289,53 +288,6 @@ func BenchmarkHundredThousandTurns(b *testing.B) {
 			dispatcher.kill()
 			b.ReportMetric(millisOf(func() { w.dispatcher(); api.Ask(chatting(0)) }), "restart-ms")
 		})
-	}
-}
-
-func BenchmarkLargeBodies(b *testing.B) {
-	for _, body := range []struct {
-		name    string
-		limit   int
-		request func(size int) turn.Request
-	}{
-		{"prompt", 2 << 20, func(size int) turn.Request {
-			return turn.Request{Model: instant, Message: strings.Repeat("many words\n", size/11)}
-		}},
-		{"images", 20 << 20, func(size int) turn.Request {
-			return turn.Request{
-				Model: instant, Message: "hi", Images: []turn.Image{testfleet.PNG(size / 2), testfleet.PNG(size / 2)},
-			}
-		}},
-		{"answer", 8 << 20, func(size int) turn.Request {
-			return turn.Request{Model: "stub-cli/m", Message: fmt.Sprint("BYTES:", size)}
-		}},
-	} {
-		for _, size := range []int{body.limit / 4, body.limit} {
-			b.Run(fmt.Sprintf("%s/%dKiB", body.name, size>>10), func(b *testing.B) {
-				w := speedWorld(b)
-				w.config.AddStub("stub-cli", func(c *backends.Config) {
-					c.Reliability.OutputLimits.MaxTurnRawChars = 64 << 20
-				})
-				serve := w.serve()
-				api, request := w.asOperator(), body.request(size)
-				native := check.Value(json.Marshal(request))
-				parts := []object{{"type": "text", "text": request.Message}}
-				for _, image := range request.Images {
-					url := "data:image/png;base64," + base64.StdEncoding.EncodeToString(image.Data)
-					parts = append(parts, object{"type": "image_url", "image_url": object{"url": url}})
-				}
-				chat := check.Value(json.Marshal(object{
-					"model": request.Model, "stream": true, "messages": []object{{"role": "user", "content": parts}},
-				}))
-				b.ReportMetric(serve.peakMB(func() {
-					b.ReportMetric(millisOf(func() { api.Ask(request) }), "nats-ms")
-					b.ReportMetric(millisOf(func() { serve.exchange(http.MethodPost, "/v1/turns?wait=true", native) }),
-						"http-ms")
-					b.ReportMetric(millisOf(func() { serve.exchange(http.MethodPost, "/v1/chat/completions", chat) }),
-						"openai-ms")
-				}), "MB")
-			})
-		}
 	}
 }
 

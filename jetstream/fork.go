@@ -117,8 +117,8 @@ func (f *forker) copyTurn(ctx context.Context, id turn.ID) (lanes.Entry, error) 
 
 // encodeCopy lays an entry out like the body of a record of the log, with all of its payload inline.
 func encodeCopy(entry lanes.Entry, payload lanes.Payload) []byte {
-	contents, data := describePayload(payload)
-	return slices.Concat(encode(entry), []byte{'\n'}, encode(contents), []byte{'\n'}, slices.Concat(data...))
+	contents, readers := describePayload(payload)
+	return appendParts(append(encode(entry), '\n'), contents, readers)
 }
 
 // copySession copies the chunks of a session's file, from that of the turn last back to the file's start.

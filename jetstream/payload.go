@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"slices"
-	"strconv"
+	"io"
+	"strings"
 
 	"github.com/turnpike/turnpike/internal/budget"
-	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -19,15 +17,6 @@ import (
 // object: in pieces, in a stream of their own, under the turn's id. The pieces are written before the entry that lists
 // them.
 const inlineBytes = 96 << 10
-
-// orderHeader holds the Turn.Order of a piece's turn. Once the turn's entries are gone, this is how a forget can tell
-// whether the piece is one that it must erase. It is 0 while a new turn is being submitted.
-const orderHeader = "Turnpike-Order"
-
-func orderOf(piece message) uint64 {
-	order, _ := strconv.ParseUint(piece.header.Get(orderHeader), 10, 64) // The first release wrote none.
-	return order
-}
 
 // manifest is the first line of an encoded payload. The parts that are inline follow it, in the order of these fields.
 type manifest struct {
@@ -53,55 +42,56 @@ type part struct {
 	Pieces []uint64 `json:"pieces,omitempty"`
 }
 
-// describePayload returns a manifest with the sizes of a payload's parts, and the data of each part in its order.
-func describePayload(payload lanes.Payload) (contents manifest, data [][]byte) {
-	var request, calls []byte
+// describePayload returns a manifest with the sizes of a payload's parts, and a reader of each part in its order.
+func describePayload(payload lanes.Payload) (contents manifest, readers []io.Reader) {
+	var request io.Reader = bytes.NewReader(nil)
 	if payload.Request != nil {
-		request = encode(payload.Request)
+		var err error
+		if request, contents.Request.Size, err = payload.Request.JSON(); err != nil {
+			panic(fmt.Sprintf("encode a checked request: %v", err))
+		}
 		contents.Exact = true
 	}
+	var calls []byte
 	if len(payload.Calls) > 0 {
 		calls = encode(payload.Calls)
 	}
-	inherited := payload.Inherited
-	data = [][]byte{request, []byte(payload.Text), payload.Chunk, calls, inherited.Turns, inherited.Chunks}
-	for index, part := range contents.parts() {
-		part.Size = len(data[index])
+	contents.Text.Size = len(payload.Text)
+	sized := func(part *part, data []byte) io.Reader {
+		part.Size = len(data)
+		return bytes.NewReader(data)
 	}
-	return contents, data
+	readers = []io.Reader{
+		request, strings.NewReader(payload.Text), sized(&contents.Chunk, payload.Chunk), sized(&contents.Calls, calls),
+		sized(&contents.PastTurns, payload.Inherited.Turns), sized(&contents.PastChunks, payload.Inherited.Chunks),
+	}
+	return contents, readers
+}
+
+// appendParts appends an encoded payload: the manifest, and the parts that are not stored as objects.
+func appendParts(encoded []byte, contents manifest, readers []io.Reader) []byte {
+	encoded = append(append(encoded, encode(contents)...), '\n')
+	for index, part := range contents.parts() {
+		if len(part.Pieces) == 0 {
+			start := len(encoded)
+			encoded = append(encoded, make([]byte, part.Size)...)
+			_, _ = io.ReadFull(readers[index], encoded[start:]) // It reads from memory, and has just that much.
+		}
+	}
+	return encoded
 }
 
 // writePayload stores the payload's large parts as objects, and returns the encoded payload, to be stored in the entry.
 func (s *Store) writePayload(ctx context.Context, entry lanes.Entry, payload lanes.Payload) ([]byte, error) {
-	contents, dataOfParts := describePayload(payload)
-	var inline []byte
+	contents, readers := describePayload(payload)
 	for index, part := range contents.parts() {
-		data := dataOfParts[index]
-		if part.Size <= inlineBytes {
-			inline = append(inline, data...)
-			continue
-		}
-		for piece := range slices.Chunk(data, turn.PieceBytes) {
-			seq, err := retry.Value(ctx, func() (uint64, error) { return s.putPiece(ctx, entry, piece) })
-			if err != nil {
+		if part.Size > inlineBytes {
+			if err := s.writeObject(ctx, entry, part, readers[index]); err != nil {
 				return nil, err
 			}
-			part.Pieces = append(part.Pieces, seq)
 		}
 	}
-	return append(append(encode(contents), '\n'), inline...), nil
-}
-
-// putPiece stores a piece of an object, or returns lanes.ErrAbsent if its turn has been erased.
-func (s *Store) putPiece(ctx context.Context, entry lanes.Entry, piece []byte) (uint64, error) {
-	if entry.Kind != lanes.Accepted {
-		if err := s.CheckStored(ctx, entry.Plan.Accepted); err != nil {
-			return 0, err
-		}
-	}
-	msg := record(s.subject(objectArea, string(entry.Turn.ID)), piece)
-	msg.Header.Set(orderHeader, strconv.FormatUint(entry.Turn.Order, 10))
-	return s.put(ctx, msg)
+	return appendParts(nil, contents, readers), nil
 }
 
 // readManifest returns an entry's manifest and the inline parts that follow it.
@@ -115,10 +105,22 @@ func readManifest(entry lanes.Entry) (contents manifest, inline []byte, _ error)
 
 // readPayload returns the part of an entry's payload that pick chooses.
 func (s *Store) readPayload(ctx context.Context, entry lanes.Entry, pick func(*manifest) *part) ([]byte, error) {
-	malformed := fmt.Errorf("the payload of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
+	inline, object, err := findPart(entry, pick)
+	if object == nil {
+		return inline, err
+	}
+	var data bytes.Buffer
+	if err := s.readObject(ctx, entry, *object, &data); err != nil {
+		return nil, err
+	}
+	return data.Bytes(), nil
+}
+
+// findPart returns the data of the part that pick chooses if that is inline, and otherwise where it is stored.
+func findPart(entry lanes.Entry, pick func(*manifest) *part) (data []byte, object *part, _ error) {
 	contents, inline, err := readManifest(entry)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	wanted := pick(&contents)
 	for _, part := range contents.parts() {
@@ -126,31 +128,18 @@ func (s *Store) readPayload(ctx context.Context, entry lanes.Entry, pick func(*m
 		case len(part.Pieces) > 0:
 			// An object takes up none of the inline bytes.
 		case part.Size < 0 || part.Size > len(inline):
-			return nil, malformed
+			return nil, nil, malformedPayload(entry)
 		case part == wanted:
-			return inline[:part.Size], nil
+			return inline[:part.Size], nil, nil
 		default:
 			inline = inline[part.Size:]
 		}
 	}
-	if err := budget.CoverReply(ctx, wanted.Size); err != nil {
-		return nil, err
-	}
-	data := make([]byte, 0, min(max(wanted.Size, 0), len(wanted.Pieces)*turn.PieceBytes))
-	for _, seq := range wanted.Pieces {
-		piece, err := s.getImmutable(ctx, objectArea, selector{Seq: seq})
-		ofAnotherTurn := err == nil && piece.subject != s.subject(objectArea, string(entry.Turn.ID))
-		if ofAnotherTurn || errors.Is(err, lanes.ErrAbsent) {
-			return nil, malformed
-		} else if err != nil {
-			return nil, err
-		}
-		data = append(data, piece.data...)
-	}
-	if len(data) != wanted.Size {
-		return nil, malformed
-	}
-	return data, nil
+	return nil, wanted, nil
+}
+
+func malformedPayload(entry lanes.Entry) error {
+	return fmt.Errorf("the payload of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
 }
 
 // Turn returns an entry's turn with its text and its calls.
@@ -178,44 +167,31 @@ func (s *Store) readCalls(ctx context.Context, entry lanes.Entry) (calls []turn.
 }
 
 func (s *Store) readText(ctx context.Context, entry lanes.Entry) (string, error) {
-	read := func() (string, error) {
-		text, err := s.readPayload(ctx, entry, func(contents *manifest) *part { return &contents.Text })
-		return string(text), err
-	}
-	size := sizeOfTextObject(entry)
-	if size == 0 {
-		return read()
+	inline, object, err := findPart(entry, func(contents *manifest) *part { return &contents.Text })
+	if object == nil {
+		return string(inline), err
 	}
 	// The wait for room comes first, so that no caller waits for it while others wait for that caller's read.
-	if err := budget.CoverReply(ctx, size); err != nil {
+	if err := budget.CoverReply(ctx, object.Size); err != nil {
 		return "", err
 	}
 	var text string
-	err := longTexts.use(ctx, readKey{store: s, id: entry.Turn.ID, seq: entry.Seq}, func(shared *string) (err error) {
+	err = longTexts.use(ctx, readKey{store: s, id: entry.Turn.ID, seq: entry.Seq}, func(shared *string) error {
 		if *shared == "" {
-			*shared, err = read()
+			var read strings.Builder
+			if err := s.readObject(ctx, entry, *object, &read); err != nil {
+				return err
+			}
+			*shared = read.String()
 		}
 		text = *shared
-		return err
+		return nil
 	})
 	return text, err
 }
 
 // longTexts is shared by all stores, since it bounds the memory of the process.
 var longTexts = sharedReads[string]{most: 2}
-
-// sizeOfTextObject returns the size of an entry's text if that is stored as an object, and otherwise 0.
-func sizeOfTextObject(entry lanes.Entry) int {
-	line, _, _ := bytes.Cut(entry.EncodedPayload, []byte{'\n'})
-	if !bytes.Contains(line, []byte(`"pieces"`)) {
-		return 0 // This spares the usual entry a second decoding.
-	}
-	contents, _, err := readManifest(entry)
-	if err != nil || len(contents.Text.Pieces) == 0 {
-		return 0
-	}
-	return contents.Text.Size
-}
 
 // SessionChunk returns the session chunk of a finished entry: the bytes that its turn added to the CLI's session file.
 func (s *Store) SessionChunk(ctx context.Context, entry lanes.Entry) ([]byte, error) {

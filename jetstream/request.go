@@ -2,7 +2,6 @@ package jetstream
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"github.com/turnpike/turnpike/lanes"
@@ -28,7 +27,7 @@ func (s *Store) Request(ctx context.Context, entry lanes.Entry) (request turn.Re
 	if err != nil {
 		return request, err
 	}
-	if json.Unmarshal(data, &request) != nil {
+	if turn.Unmarshal(data, &request) != nil {
 		return request, fmt.Errorf("the request of %s: %w", entry.Turn.ID, lanes.ErrMalformed)
 	}
 	// The first release dropped an empty contents of fallbacks. A chain of one model shows that there were to be none.

@@ -9,6 +9,8 @@ import (
 	"reflect"
 	"strings"
 	"unicode/utf8"
+
+	jsonv2 "github.com/go-json-experiment/json"
 )
 
 // Decode reads the JSON body of a call. It refuses an unknown field, since a misspelt one would otherwise be dropped in
@@ -22,7 +24,16 @@ func Decode[Body any](data []byte) (body Body, _ error) {
 			return body, err
 		}
 	}
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))
+	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	if jsonv2.Unmarshal(data, &body, knownFieldsOnly) == nil {
+		return body, nil
+	}
+	return decodeBad[Body](data)
+}
+
+// decodeBad has encoding/json name the fault of a body, as Unmarshal does.
+func decodeBad[Body any](data []byte) (body Body, _ error) {
+	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&body); err != nil {
 		return body, RefuseJSON(err)

@@ -1,7 +1,5 @@
 package turn
 
-import "strings"
-
 // MessageBreak stands between two messages in a turn's text.
 const MessageBreak = "\n\n"
 
@@ -37,8 +35,12 @@ func (p *Printer) Print(event Event) (text string, voided bool) {
 		text = p.add(event.Text)
 	case EventDone:
 		if event.Turn != nil && event.Turn.State == Succeeded {
-			tail, continues := strings.CutPrefix(event.Turn.Text, p.Text())
-			return tail, !continues
+			whole := event.Turn.Text
+			// Unlike strings.CutPrefix, this comparison does not copy the text.
+			if len(whole) < len(p.text) || whole[:len(p.text)] != string(p.text) {
+				return whole, true
+			}
+			return whole[len(p.text):], false
 		}
 	case EventStatus, EventThinking, EventTool, EventApproval:
 	}

@@ -80,6 +80,7 @@ func (h *Hold) Cover(ctx context.Context, bytes int64) error {
 	h.giveBack()
 	h.pool = from
 	h.bytes = bytes
+	ExpectBody(bytes)
 	return nil
 }
 

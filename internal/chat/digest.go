@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"bufio"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -29,15 +30,16 @@ func (d *digest) UnmarshalText(text []byte) error {
 
 // with returns the digest of d followed by fields.
 func (d digest) with(fields ...string) digest {
-	size := len(d)
+	sum := sha256.New()
+	// A field can be a whole image, so it goes through a small buffer. A hash takes every write.
+	buffer := bufio.NewWriterSize(sum, 512)
+	_, _ = buffer.Write(d[:])
 	for _, field := range fields {
-		size += binary.MaxVarintLen64 + len(field)
+		_, _ = buffer.Write(binary.AppendUvarint(buffer.AvailableBuffer(), uint64(len(field))))
+		_, _ = buffer.WriteString(field)
 	}
-	data := append(make([]byte, 0, size), d[:]...)
-	for _, field := range fields {
-		data = append(binary.AppendUvarint(data, uint64(len(field))), field...)
-	}
-	return sha256.Sum256(data)
+	_ = buffer.Flush()
+	return digest(sum.Sum(nil))
 }
 
 // after returns the digest of d followed by messages, ignoring what frontends change when they send a message back.

@@ -2,7 +2,6 @@ package dispatcher
 
 import (
 	"context"
-	"encoding/json"
 	"sync"
 	"time"
 
@@ -66,21 +65,13 @@ func reservationFor(account string, payload lanes.Payload) *reservation {
 		return &reservation{account: account, result: resultBytes}
 	}
 	const firstEntry = 1 << 10
-	var stored byteCounter
-	_ = json.NewEncoder(&stored).Encode(request) // A checked request always has a JSON form.
+	_, stored, _ := request.JSON() // A checked request always has a JSON form.
 	metadata := int64(len(request.Metadata))
 	return &reservation{
 		account: account,
 		request: firstEntry + int64(stored) + metadata + int64(payload.Inherited.Size()),
 		result:  resultBytes + int64(stored) + 2*metadata,
 	}
-}
-
-type byteCounter int64
-
-func (c *byteCounter) Write(data []byte) (int, error) {
-	*c += byteCounter(len(data))
-	return len(data), nil
 }
 
 // reserve takes room in the store, or refuses. It calls the store only after many bytes, and when the store is so full

@@ -4,8 +4,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
+	"io"
 
 	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/lanes"
@@ -29,7 +29,9 @@ func digest(request turn.Request) string {
 		suffix = noFallbacks
 	}
 	sum := sha256.New()
-	_ = json.NewEncoder(sum).Encode(request) // A checked request has a JSON form, and a hash takes every write.
+	encoded, _, _ := request.JSON() // A checked request has a JSON form.
+	_, _ = io.Copy(sum, encoded)    // A hash takes every write.
+	sum.Write([]byte{'\n'})         // The digests of stored turns cover this.
 	for _, image := range images {
 		imageSum := sha256.Sum256(image.Data)
 		sum.Write(imageSum[:])

@@ -1,10 +1,12 @@
 package natsapi
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"sync/atomic"
 
 	"github.com/turnpike/turnpike/internal/transfer"
 	"github.com/turnpike/turnpike/turn"
@@ -32,23 +34,25 @@ func (s *server) download(ctx context.Context, account string, piece turn.Piece)
 
 // joinRequest returns the body that an uploaded transfer stands for.
 func (s *server) joinRequest(ctx context.Context, account string, uploaded turn.Transfer) ([]byte, error) {
-	var size int64
-	return transfer.Join(uploaded, func(piece turn.Piece) ([]byte, error) {
-		data, err := s.service.Piece(ctx, account, piece)
-		size += int64(len(data))
-		if size > s.maxRequestBytes {
+	var size atomic.Int64
+	var body bytes.Buffer
+	err := transfer.Join(&body, uploaded.Pieces, int(s.maxRequestBytes), func(index int) ([]byte, error) {
+		data, err := s.service.Piece(ctx, account, turn.Piece{Name: uploaded.Name, Index: index})
+		if size.Add(int64(len(data))) > s.maxRequestBytes {
 			return nil, s.tooLarge()
 		}
 		return data, err
 	})
+	return body.Bytes(), err
 }
 
 // splitReply stores a large reply for the account to download, and returns what to send in its place.
 func (s *server) splitReply(ctx context.Context, account string, body []byte) ([]byte, error) {
 	// Equal replies get the same name, so that the store keeps one copy however often a large turn is asked for.
 	sum := sha256.Sum256(body)
-	stored, err := transfer.SplitAs(hex.EncodeToString(sum[:]), body, func(piece turn.Piece) error {
-		return s.service.PutPiece(ctx, account, piece)
+	stored := turn.Transfer{Name: hex.EncodeToString(sum[:]), Pieces: transfer.Count(len(body))}
+	err := transfer.Split(bytes.NewReader(body), len(body), func(index int, data []byte) error {
+		return s.service.PutPiece(ctx, account, turn.Piece{Name: stored.Name, Index: index, Data: data})
 	})
 	if err != nil {
 		return nil, err

@@ -144,7 +144,7 @@ func (p *Parser) Drain(line []byte, stream *backends.Stream) {
 func (p *Parser) parse(line []byte) *outputLine {
 	var parsed outputLine
 	// A field of an unexpected type, such as a string for event, leaves the others usable.
-	err := json.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &parsed)
+	err := turn.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &parsed)
 	_, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
 	if err != nil && !mistyped {
 		p.mayHaveMissedCall = p.mayHaveMissedCall || bytes.Contains(line, []byte(`{"`))

@@ -2,7 +2,6 @@ package httpio
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -26,7 +25,7 @@ func (*Unneeded) UnmarshalJSON([]byte) error { return nil }
 // Decode reads a vendor's request. Vendors add fields all the time, so it does not refuse one that Body lacks. It
 // returns the paths of those, such as "messages.name", unless their values are null or empty.
 func Decode[Body any](data []byte) (body Body, unread []string, _ error) {
-	if err := turn.RefuseJSON(json.Unmarshal(data, &body)); err != nil {
+	if err := turn.RefuseJSON(turn.Unmarshal(data, &body)); err != nil {
 		return body, nil, err
 	}
 	findUnread(gjson.Parse(outline(data)), reflect.TypeFor[Body](), "", &unread)
@@ -114,7 +113,7 @@ func DecodeList[List ~[]Item, Item any](data []byte, list *List, name string, fr
 	switch data[0] {
 	case '[', 'n':
 		var items []Item
-		err := json.Unmarshal(data, &items)
+		err := turn.Unmarshal(data, &items)
 		*list = items
 		return err
 	case '"':
@@ -122,7 +121,7 @@ func DecodeList[List ~[]Item, Item any](data []byte, list *List, name string, fr
 		var text string
 		if bytes.IndexByte(data, '\\') < 0 {
 			text = string(data[1 : len(data)-1])
-		} else if err := json.Unmarshal(data, &text); err != nil {
+		} else if err := turn.Unmarshal(data, &text); err != nil {
 			return err
 		}
 		*list = List{fromText(text)}
