@@ -65,13 +65,23 @@ func (f *forker) copyIDs(ids []turn.ID) (copies []turn.ID) {
 
 // copyDialogue copies the successes, the turns between them that may have acted, and the seed.
 func (f *forker) copyDialogue(ctx context.Context, state lanes.ConversationState) error {
-	for pending := append(slices.Clone(state.Unfinished), state.Last); len(pending) > 0; pending = pending[1:] {
-		if id := pending[0]; id != "" && f.turns[f.copyID(id)] == nil {
-			entry, err := f.copyTurn(ctx, id)
-			if err != nil {
-				return err
-			}
-			pending = append(append(pending, entry.Unfinished...), entry.Previous)
+	unfinished := slices.Clone(state.Unfinished)
+	for entry, err := range f.past.Successes(ctx, state.Last, func(turn.ID) bool { return false }) {
+		if err == nil {
+			err = f.copyTurn(ctx, entry)
+		}
+		if err != nil {
+			return err
+		}
+		unfinished = append(unfinished, entry.Unfinished...)
+	}
+	for _, id := range unfinished {
+		entry, err := f.past.Last(ctx, id)
+		if err == nil {
+			err = f.copyTurn(ctx, entry)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	if state.Seed == 0 {
@@ -85,19 +95,15 @@ func (f *forker) copyDialogue(ctx context.Context, state lanes.ConversationState
 	return f.keep(ctx, f.turns, seedKey, encodeCopy(holder, lanes.Payload{Request: &turn.Request{History: history}}))
 }
 
-// copyTurn copies what the dialogue needs of a turn, and returns its original entry.
-func (f *forker) copyTurn(ctx context.Context, id turn.ID) (lanes.Entry, error) {
-	entry, err := f.past.Last(ctx, id)
-	if err != nil {
-		return entry, err
-	}
+// copyTurn copies what the dialogue needs of the turn that has this last entry.
+func (f *forker) copyTurn(ctx context.Context, entry lanes.Entry) error {
 	request, err := f.store.Request(ctx, entry)
 	if err != nil {
-		return entry, err
+		return err
 	}
 	answered, err := f.store.Turn(ctx, entry)
 	if err != nil {
-		return entry, err
+		return err
 	}
 	said := turn.Request{
 		Message: request.Message, ToolResults: request.ToolResults, Files: request.Files, Images: request.Images,
@@ -109,10 +115,10 @@ func (f *forker) copyTurn(ctx context.Context, id turn.ID) (lanes.Entry, error) 
 	copied := lanes.Entry{
 		Turn: entry.Turn, Previous: f.copyID(entry.Previous), Unfinished: f.copyIDs(entry.Unfinished),
 	}
-	copied.Turn.ID = f.copyID(id)
+	copied.Turn.ID = f.copyID(entry.Turn.ID)
 	copied.Turn.Conversation, copied.Turn.ReplayOf, copied.Turn.Metadata, copied.Turn.Approvals = "", "", nil, nil
 	body := encodeCopy(copied, lanes.Payload{Request: &said, Text: answered.Text, Calls: answered.ToolCalls})
-	return entry, f.keep(ctx, f.turns, copied.Turn.ID, body)
+	return f.keep(ctx, f.turns, copied.Turn.ID, body)
 }
 
 // encodeCopy lays an entry out like the body of a record of the log, with all of its payload inline.

@@ -6,8 +6,10 @@ import (
 	"encoding/gob"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"sync"
 
+	"github.com/turnpike/turnpike/internal/retry"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -44,6 +46,51 @@ func (p *Past) Last(ctx context.Context, id turn.ID) (lanes.Entry, error) {
 		return p.store.Last(ctx, id)
 	}
 	return p.copiedEntry(ctx, id)
+}
+
+// readAhead is how many entries Successes may have read beyond the one that its caller is working on.
+const readAhead = 8
+
+// Successes yields the last entry of the success id, then that of the success before it, and so on. It stops at the
+// conversation's start, after an error that another try would repeat, or before a turn for which stop reports true.
+//
+// Each entry names the one before it, so they can only be read one by one. Another goroutine does that, and calls stop,
+// while the caller reads their payloads.
+func (p *Past) Successes(ctx context.Context, id turn.ID, stop func(turn.ID) bool) iter.Seq2[lanes.Entry, error] {
+	return func(yield func(lanes.Entry, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		entries := make(chan lanes.Entry, readAhead)
+		var err error
+		go func() {
+			defer close(entries)
+			for next := id; next != "" && !stop(next); {
+				var entry lanes.Entry
+				if entry, err = retry.Value(ctx, func() (lanes.Entry, error) { return p.Last(ctx, next) }); err != nil {
+					return
+				}
+				select {
+				case entries <- entry:
+					next = entry.Previous
+				case <-ctx.Done():
+					err = ctx.Err()
+					return
+				}
+			}
+		}()
+		defer func() {
+			cancel()
+			for range entries { //nolint:revive // This waits for the goroutine to end.
+			}
+		}()
+		for entry := range entries {
+			if !yield(entry, nil) {
+				return
+			}
+		}
+		if err != nil {
+			yield(lanes.Entry{}, err)
+		}
+	}
 }
 
 // Chunk returns what a successful turn added to its session's file.

@@ -48,12 +48,8 @@ type chunkHeader struct {
 // Cut returns a chunk with what the session file at path has gained, and the file's new extent. The turn previous cut
 // the last chunk, at the extent committed. If the file was rewritten since then, and not just appended to, the chunk
 // holds the whole file. An unfinished last line is left for the next chunk.
-func Cut(path string, previous turn.ID, committed Extent) (chunk []byte, extent Extent, err error) {
-	return CutUpTo(path, 0, previous, committed)
-}
-
-// CutUpTo is Cut for a file that is taken to end after size bytes. 0 means at its real end.
-func CutUpTo(path string, size int64, previous turn.ID, committed Extent) (chunk []byte, extent Extent, err error) {
+// The file is taken to end after size bytes, or at its real end if size is 0.
+func Cut(path string, size int64, previous turn.ID, committed Extent) (chunk []byte, extent Extent, err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, Extent{}, err

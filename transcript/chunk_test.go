@@ -31,7 +31,7 @@ func (s *storedSession) commit(content []byte, tornTail string) error {
 	if err := os.WriteFile(s.path, append(bytes.Clone(content), tornTail...), 0o600); err != nil {
 		return err
 	}
-	chunk, extent, err := Cut(s.path, s.last, s.extent)
+	chunk, extent, err := Cut(s.path, 0, s.last, s.extent)
 	s.content, s.extent = content, extent
 	s.last = turn.NewConversationID("a", "c").Turn(fmt.Sprint(len(s.chunks)))
 	s.chunks[s.last] = chunk

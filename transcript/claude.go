@@ -150,7 +150,7 @@ func (d *claudeDialogue) summarize(summary string) {
 			kept = append(kept, item)
 			continue
 		}
-		d.size -= cost(item.message)
+		d.size -= Cost(item.message)
 		d.dropped = false
 	}
 	d.window = kept
@@ -160,14 +160,14 @@ func (d *claudeDialogue) summarize(summary string) {
 
 // push adds a message to the window, and drops the oldest for as long as the others alone exceed the budget.
 func (d *claudeDialogue) push(item claudeMessage) {
-	if cost(item.message) > d.budget {
+	if Cost(item.message) > d.budget {
 		item.message = turn.Message{Role: item.message.Role, Content: abridge(Text(item.message), d.budget)}
 	}
 	d.found = true
 	d.window = append(d.window, item)
-	d.size += cost(item.message)
-	for len(d.window) > 1 && d.size-cost(d.window[0].message) > d.budget {
-		d.size -= cost(d.window[0].message)
+	d.size += Cost(item.message)
+	for len(d.window) > 1 && d.size-Cost(d.window[0].message) > d.budget {
+		d.size -= Cost(d.window[0].message)
 		d.window[0] = claudeMessage{} // Lets the garbage collector free its text.
 		d.window = d.window[1:]
 		d.beforeBoundary = max(d.beforeBoundary-1, 0)

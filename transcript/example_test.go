@@ -60,7 +60,7 @@ func ExampleRestore() {
 			log.Fatal(err)
 		}
 		id := turn.NewConversationID("web", "room-7").Turn(fmt.Sprint(index))
-		if chunks[id], extent, err = transcript.Cut(original, last, extent); err != nil {
+		if chunks[id], extent, err = transcript.Cut(original, 0, last, extent); err != nil {
 			log.Fatal(err)
 		}
 		last = id

@@ -81,7 +81,7 @@ func (p Past) Fit(budget int) Past {
 	capacity := max(budget, 0) - length(opening+closing)
 	needed := 0
 	for _, message := range p.Messages {
-		needed += cost(message)
+		needed += Cost(message)
 	}
 	if p.Omitted {
 		needed += length(omittedNote)
@@ -109,16 +109,16 @@ func (p Past) Fit(budget int) Past {
 // alone, it is abridged to fill what is left.
 func newest(messages []turn.Message, capacity int) []turn.Message {
 	first, left := len(messages), capacity
-	for first > 0 && cost(messages[first-1]) <= left {
+	for first > 0 && Cost(messages[first-1]) <= left {
 		first--
-		left -= cost(messages[first])
+		left -= Cost(messages[first])
 	}
 	kept := messages[first:]
-	if first == 0 || cost(messages[first-1]) <= capacity {
+	if first == 0 || Cost(messages[first-1]) <= capacity {
 		return kept
 	}
 	cut := turn.Message{Role: messages[first-1].Role}
-	cut.Content = abridge(Text(messages[first-1]), left-cost(cut))
+	cut.Content = abridge(Text(messages[first-1]), left-Cost(cut))
 	if cut.Content == "" {
 		return kept
 	}
@@ -140,9 +140,9 @@ func (p Past) summaryCost() int {
 	return length(element("summary", "")) + length(p.labelledSummary())
 }
 
-// cost returns how many characters a message takes in a prelude.
-func cost(message turn.Message) int {
-	return length(element(roleTag(message.Role), "")) + length(Text(message))
+// Cost returns how many characters a message takes in a prelude.
+func Cost(message turn.Message) int {
+	return len("<past_></past_>\n") + 2*len(roleTag(message.Role)) + length(Text(message))
 }
 
 // roleTag returns the name of a message's tag. Any role but the assistant's becomes the user's, so that a stored role

@@ -23,15 +23,13 @@ func (a *attempt) readCutTurns(ctx context.Context) (cut cutTurns) {
 		return cut
 	}
 	limits := a.executor.settings.Limits
-	cached := a.history.cache.get(a.history.conversation, a.state.Since)
 	imagesFit := true
-	for id := a.state.Last; cut.count < missed; {
-		earlier := a.history.exchange(ctx, cached, id)
+	for earlier := range a.history.backward(ctx, a.state, missed) {
 		if earlier.cutBy != a.entry.Provider || cut.chars+earlier.chars > limits.HistoryBytes {
 			break
 		}
 		if earlier.hasImages && imagesFit {
-			images := slices.Concat(a.history.imagesOf(ctx, id), cut.images)
+			images := slices.Concat(a.history.imagesOf(ctx, earlier.id), cut.images)
 			all := slices.Concat(images, a.request.Images)
 			if imagesFit = len(all) <= limits.Images && imageBytes(all) <= limits.ImageBytes; imagesFit {
 				cut.images = images
@@ -39,7 +37,6 @@ func (a *attempt) readCutTurns(ctx context.Context) (cut cutTurns) {
 		}
 		cut.count++
 		cut.chars += earlier.chars
-		id = earlier.previous
 	}
 	return cut
 }

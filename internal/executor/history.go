@@ -3,10 +3,10 @@ package executor
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/rs/zerolog"
 
@@ -36,7 +36,8 @@ type exchange struct {
 	// messages ends with the turn's message and its answer. Before those come any turns since previous that gave no
 	// answer but may have acted.
 	messages []turn.Message
-	chars    int
+	// chars is what the messages take of a prelude.
+	chars int
 	// fileBytes is the size of the PDFs in messages.
 	fileBytes int
 	// cutBy is the provider that answered, if the answer was cut short.
@@ -93,31 +94,68 @@ func dialogueOf(newestFirst []exchange) (messages []turn.Message) {
 	return messages
 }
 
-// newestExchanges follows each success back to the one before it, until it has count of them or budget characters.
+// newestExchanges returns the latest exchanges, until it has count of them or they take over budget characters.
 func (h history) newestExchanges(
 	ctx context.Context, state lanes.ConversationState, count, budget int,
 ) (newestFirst []exchange, _ error) {
-	cached := h.cache.get(h.conversation, state.Since)
-	// A lost entry breaks the chain, and only then is the whole conversation read to find what lies before it.
-	successes := sync.OnceValue(func() map[int]turn.ID { return h.findSuccesses(ctx, state.Since) })
-	id := state.Last
-	fileBytes := 0
-	for chars := 0; len(newestFirst) < count && chars <= budget; {
-		if id == "" {
-			id = successes()[state.Turns-len(newestFirst)]
-		}
-		next := h.exchange(ctx, cached, id)
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
+	chars, fileBytes := 0, 0
+	for next := range h.backward(ctx, state, count) {
 		if fileBytes += next.fileBytes; fileBytes > maxPastFileBytes && next.fileBytes > 0 {
 			next = next.withoutFileData()
 		}
 		newestFirst = append(newestFirst, next)
-		chars += next.chars
-		id = next.previous
+		if chars += next.chars; chars > budget {
+			break
+		}
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
 	}
 	return newestFirst, nil
+}
+
+// backward yields the latest count exchanges, newest first. What it yields after ctx has ended is void.
+func (h history) backward(ctx context.Context, state lanes.ConversationState, count int) iter.Seq[exchange] {
+	return func(yield func(exchange) bool) {
+		cached := h.cache.get(h.conversation, state.Since)
+		// A lost entry breaks the chain, and only then is the whole conversation read to find what lies before it.
+		successes := sync.OnceValue(func() map[int]turn.ID { return h.findSuccesses(ctx, state.Since) })
+		id, yielded := state.Last, 0
+		give := func(next exchange) bool {
+			id = next.previous
+			yielded++
+			return yield(next)
+		}
+		for yielded < count && ctx.Err() == nil {
+			if id == "" {
+				id = successes()[state.Turns-yielded]
+			}
+			known, isCached := cached[id]
+			if isCached || id == "" {
+				if !isCached {
+					known = h.exchangeOf(ctx, id, lanes.Entry{})
+				}
+				if !give(known) {
+					return
+				}
+				continue
+			}
+			unread := count - yielded
+			stop := func(id turn.ID) bool {
+				_, isCached := cached[id]
+				unread--
+				return isCached || unread < 0
+			}
+			for entry, err := range h.past.Successes(ctx, id, stop) {
+				if err != nil {
+					entry = lanes.Entry{}
+				}
+				if !give(h.exchangeOf(ctx, id, entry)) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // findSuccesses returns the successes after a sequence that the log still has, by their number counted from 1.
@@ -149,12 +187,8 @@ func (e exchange) withoutFileData() exchange {
 	return e
 }
 
-// exchange returns as much of a successful turn as the log has, which for the empty id is nothing.
-func (h history) exchange(ctx context.Context, cached map[turn.ID]exchange, id turn.ID) exchange {
-	if known, ok := cached[id]; ok {
-		return known
-	}
-	entry := h.lastEntry(ctx, id)
+// exchangeOf returns as much of a successful turn as the log has. entry is its last, or the zero entry if that is lost.
+func (h history) exchangeOf(ctx context.Context, id turn.ID, entry lanes.Entry) exchange {
 	said, images := h.messageOf(ctx, entry)
 	read := exchange{id: id, previous: entry.Previous, hasImages: len(images) > 0}
 	if entry.Turn.StopReason.IsCut() {
@@ -162,7 +196,7 @@ func (h history) exchange(ctx context.Context, cached map[turn.ID]exchange, id t
 	}
 	read.messages = append(h.unfinishedTurns(ctx, entry.Unfinished), said, h.answerOf(ctx, entry))
 	for _, message := range read.messages {
-		read.chars += utf8.RuneCountInString(transcript.Text(message))
+		read.chars += transcript.Cost(message)
 		for _, file := range message.Files {
 			read.fileBytes += len(file.Data)
 		}

@@ -160,7 +160,7 @@ func (a *attempt) captureFile(result backends.Result) ([]byte, lanes.SessionFile
 		before = lanes.Binding{}
 	}
 	committed := extentOf(before.File)
-	chunk, extent, err := transcript.CutUpTo(result.SessionFile, result.SessionBytes, before.Last, committed)
+	chunk, extent, err := transcript.Cut(result.SessionFile, result.SessionBytes, before.Last, committed)
 	if result.SessionFile == "" || err == nil && extent == committed {
 		err = errors.New("the CLI did not write the whole turn to it; check that the worker's data folder has room")
 	}
