@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnpike/turnpike/internal/chat"
 	"github.com/turnpike/turnpike/internal/httpapi/httpio"
+	"github.com/turnpike/turnpike/turn"
 )
 
 // API serves the paths that an Anthropic client calls. A handler's error becomes the response, if it has written none.
@@ -22,37 +23,19 @@ func IsFor(request *http.Request) bool {
 
 // Create serves POST /v1/messages.
 func (a API) Create(x *httpio.Exchange) error {
-	defer x.ReleaseBody()
-	body, err := x.ChatBody(a.Chat)
-	if err != nil {
-		return err
-	}
-	given, err := parse(body)
-	if err != nil {
-		return err
-	}
-	if given.request.Previous != "" {
-		x.ErrorShape = threadErrorShape
-	}
-	headers := x.ChatHeaders(given.ignored)
-	if given.stream {
-		reply := &streamedReply{
-			ChatHeaders: headers, stream: httpio.NewEventStream(x), hidesThinking: given.hidesThinking,
+	return httpio.ServeChat(x, a.Chat, func(body []byte) (httpio.ParsedChat, httpio.ChatReplies[answer], error) {
+		given, err := parse(body)
+		if err == nil && given.Request.Previous != "" {
+			x.ErrorShape = threadErrorShape
 		}
-		ended, err := x.RunChat(a.Chat, given.request, reply)
-		if err != nil {
-			return reply.abort(err)
-		}
-		reply.finish(ended)
-		return nil
-	}
-	reply := &httpio.WholeReply{ChatHeaders: headers}
-	ended, err := x.RunChat(a.Chat, given.request, reply.Sink(given.request.Think != "" && !given.hidesThinking))
-	if err != nil {
-		return err
-	}
-	headers.NameIgnored(ended)
-	return x.Reply(http.StatusOK, wholeAnswer(ended, reply.Thinking), nil)
+		hides := given.hidesThinking
+		return given.ParsedChat, httpio.ChatReplies[answer]{
+			Streamed: func(headers httpio.ChatHeaders) httpio.ChatStream {
+				return &streamedReply{ChatHeaders: headers, stream: httpio.NewEventStream(x), hidesThinking: hides}
+			},
+			Whole: func(ended turn.Turn, thinking string) (answer, error) { return wholeAnswer(ended, thinking), nil },
+		}, err
+	})
 }
 
 // Bodies returns an empty value of each JSON body, by its schema's name in openapi.yaml, which a test compares them to.

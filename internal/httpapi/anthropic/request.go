@@ -62,11 +62,10 @@ type format struct {
 	Schema json.RawMessage `json:"schema"`
 }
 
-// parsed is a request in the form that all wire formats share, with what its reply has to know.
+// parsed is a request, with what only a reply in this format has to know.
 type parsed struct {
-	request               chat.Request
-	ignored               httpio.Ignored
-	stream, hidesThinking bool
+	httpio.ParsedChat
+	hidesThinking bool
 }
 
 // parse decodes a body, and refuses what no turn can do.
@@ -78,30 +77,30 @@ func parse(body []byte) (result parsed, _ error) {
 	case len(given.MCPServers) > 0 || given.Container != nil:
 		return result, invalid("mcp_servers and container ask for hosted tools that Turnpike lacks; offer your own")
 	}
-	result = parsed{
-		request: chat.Request{Model: given.Model, Scope: chat.Scope{User: given.Metadata.UserID}},
-		ignored: httpio.Ignored{Fields: unread, Names: map[turn.Option]string{
-			turn.OptionTopP: "top_p", turn.OptionTopK: "top_k", turn.OptionThink: "thinking",
-			turn.OptionParallelToolCalls: "tool_choice.disable_parallel_tool_use",
-		}},
-		stream: given.Stream, hidesThinking: given.Thinking.Type == "disabled" || given.Thinking.Display == "omitted",
-	}
-	if err := given.Thread.addTo(&result.request); err != nil {
+	result.Request = chat.Request{Model: given.Model, Scope: chat.Scope{User: given.Metadata.UserID}}
+	result.Ignored = httpio.Ignored{Fields: unread, Names: map[turn.Option]string{
+		turn.OptionTopP: "top_p", turn.OptionTopK: "top_k", turn.OptionThink: "thinking",
+		turn.OptionParallelToolCalls: "tool_choice.disable_parallel_tool_use",
+	}}
+	result.Streams = given.Stream
+	result.hidesThinking = given.Thinking.Type == "disabled" || given.Thinking.Display == "omitted"
+	if err := given.Thread.addTo(&result.Request); err != nil {
 		return result, err
 	}
-	result.request.KeepsTools = result.request.Previous != "" && given.Tools == nil
-	if result.request.Messages, err = (message{Role: "system", Content: given.System}).appendTo(nil); err != nil {
+	result.Request.KeepsTools = result.Request.Previous != "" && given.Tools == nil
+	if result.Request.Messages, err = (message{Role: "system", Content: given.System}).appendTo(nil); err != nil {
 		return result, invalid("system %v", err)
 	}
 	for index, next := range given.Messages {
-		if result.request.Messages, err = next.appendTo(result.request.Messages); err != nil {
+		if result.Request.Messages, err = next.appendTo(result.Request.Messages); err != nil {
 			return result, invalid("messages[%d] %v", index, err)
 		}
 	}
-	if result.request.Think, err = given.think(&result.ignored); err != nil {
+	if result.Request.Think, err = given.think(&result.Ignored); err != nil {
 		return result, err
 	}
-	result.request.Options, err = given.options(result.request.KeepsTools)
+	result.ShowsThinking = result.Request.Think != "" && !result.hidesThinking
+	result.Request.Options, err = given.options(result.Request.KeepsTools)
 	return result, err
 }
 

@@ -28,7 +28,7 @@ func TestEveryBlockGetsTheSharedForm(t *testing.T) {
 	files := []chat.File{
 		{Name: "a", MimeType: "text/plain", Data: "hi", Plain: true}, {MimeType: "text/plain", Data: "ho", Plain: true},
 	}
-	check.Equal(t, got.request.Messages, []chat.Message{
+	check.Equal(t, got.Request.Messages, []chat.Message{
 		{Role: chat.System, Text: "Be brief."},
 		{Role: turn.User, Text: "Look", Files: files},
 		{Role: turn.Assistant, Calls: []turn.ToolCall{{ID: "1", Name: "f", Arguments: []byte("{}")}}},
@@ -36,12 +36,12 @@ func TestEveryBlockGetsTheSharedForm(t *testing.T) {
 		{Role: turn.User, Results: []turn.ToolResult{{ID: "1", Content: "no", IsError: true}}},
 		{Role: turn.User, Images: []string{"data:image/png;base64,AA=="}},
 	})
-	check.Equal(t, got.request.Think, turn.ThinkMedium)
-	check.Equal(t, got.request.Options, chat.Options{
+	check.Equal(t, got.Request.Think, turn.ThinkMedium)
+	check.Equal(t, got.Request.Options, chat.Options{
 		Tools: []turn.Function{{Name: "f"}}, ToolChoice: turn.ToolChoice{Mode: turn.ChoiceRequired}, MaxTokens: 9,
 		Sampling: turn.Sampling{ParallelToolCalls: new(false)},
 	})
-	check.Equal(t, got.ignored.Fields, []string{"system.cache_control", "tools.strict"})
+	check.Equal(t, got.Ignored.Fields, []string{"system.cache_control", "tools.strict"})
 }
 
 func TestModelsComeInPages(t *testing.T) {
@@ -69,6 +69,6 @@ func FuzzRequest(f *testing.F) {
 	f.Add(`{"system":"h\u00e9","messages":[null],"output_config":{"format":{"type":"json_schema","schema":{}}}}`)
 	f.Fuzz(func(t *testing.T, body string) {
 		got, err := parse([]byte(body))
-		formattest.CheckParsed(t, body, got.request, got.ignored, err)
+		formattest.CheckParsed(t, body, got.Request, got.Ignored, err)
 	})
 }

@@ -104,6 +104,15 @@ func (s *streamedReply) closeBlock() {
 	s.openType = ""
 }
 
+// End implements httpio.ChatStream.
+func (s *streamedReply) End(ended turn.Turn, err error) error {
+	if err != nil {
+		return s.abort(err)
+	}
+	s.finish(ended)
+	return nil
+}
+
 // finish ends the stream of a turn that succeeded.
 func (s *streamedReply) finish(ended turn.Turn) {
 	s.closeBlock()

@@ -14,19 +14,64 @@ import (
 
 const priorityHeader = "X-Turnpike-Priority"
 
-// ChatBody reads the body of a chat request, once there is room to decode it. Call ReleaseBody in any case.
-func (x *Exchange) ChatBody(service *chat.Service) ([]byte, error) {
-	body, err := x.Body(service.Limits.RequestBytes())
-	if err != nil {
-		return nil, err
-	}
-	return body, x.CoverArrays(body)
+// ParsedChat is a chat request in the form that all wire formats share, with what its reply has to know.
+type ParsedChat struct {
+	Request chat.Request
+	Ignored Ignored
+	Streams bool
+	// ShowsThinking says that a reply which is not streamed has the model's thinking.
+	ShowsThinking bool
 }
 
-// RunChat completes a parsed request with the caller's account and headers, and returns its turn once that has
+// ChatReplies writes the reply to one request in its wire format. Its functions outlive the request's messages, so they
+// must not refer to those.
+type ChatReplies[Body any] struct {
+	Streamed func(headers ChatHeaders) ChatStream
+	Whole    func(ended turn.Turn, thinking string) (Body, error)
+}
+
+// ChatStream writes a streamed reply.
+type ChatStream interface {
+	chat.StreamSink
+	// End closes the stream. If there is an error and nothing has been sent yet, it returns that, to become the response.
+	End(ended turn.Turn, err error) error
+}
+
+// ServeChat answers a chat request in the wire format that read parses.
+func ServeChat[Body any](
+	x *Exchange, service *chat.Service, read func(body []byte) (ParsedChat, ChatReplies[Body], error),
+) error {
+	defer x.ReleaseBody()
+	body, err := x.Body(service.Limits.RequestBytes())
+	if err != nil {
+		return err
+	}
+	if err := x.CoverArrays(body); err != nil {
+		return err
+	}
+	given, replies, err := read(body)
+	if err != nil {
+		return err
+	}
+	headers := x.ChatHeaders(given.Ignored)
+	if given.Streams {
+		stream := replies.Streamed(headers)
+		return stream.End(x.runChat(service, given.Request, stream))
+	}
+	reply := &wholeReply{ChatHeaders: headers}
+	ended, err := x.runChat(service, given.Request, reply.sink(given.ShowsThinking))
+	if err != nil {
+		return err
+	}
+	headers.NameIgnored(ended)
+	whole, err := replies.Whole(ended, reply.thinking)
+	return x.Reply(http.StatusOK, whole, err)
+}
+
+// runChat completes a parsed request with the caller's account and headers, and returns its turn once that has
 // succeeded. Any other ending is an error, which AsProblem gives its status. The turn of a background request may come
 // back unfinished.
-func (x *Exchange) RunChat(service *chat.Service, request chat.Request, sink chat.Sink) (turn.Turn, error) {
+func (x *Exchange) runChat(service *chat.Service, request chat.Request, sink chat.Sink) (turn.Turn, error) {
 	request.Account = x.Account
 	request.Release = x.ReleaseBody
 	if err := readChatHeaders(x.Request.Header, &request); err != nil {

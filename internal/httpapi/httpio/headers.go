@@ -72,17 +72,17 @@ func (h ChatHeaders) NameIgnored(of turn.Turn) {
 	}
 }
 
-// WholeReply is a chat.ThoughtSink that keeps the thinking for a reply that is not streamed.
-type WholeReply struct {
+// wholeReply is a chat.ThoughtSink that keeps the thinking for a reply that is not streamed.
+type wholeReply struct {
 	ChatHeaders
-	Thinking string
+	thinking string
 }
 
 // Thought implements chat.ThoughtSink.
-func (w *WholeReply) Thought(text string) { w.Thinking = text }
+func (w *wholeReply) Thought(text string) { w.thinking = text }
 
-// Sink returns the reply, or only its headers if it is not to show thinking.
-func (w *WholeReply) Sink(showsThinking bool) chat.Sink {
+// sink returns the reply, or only its headers if it is not to show thinking.
+func (w *wholeReply) sink(showsThinking bool) chat.Sink {
 	if showsThinking {
 		return w
 	}

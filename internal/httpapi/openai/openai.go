@@ -3,10 +3,9 @@
 package openai
 
 import (
-	"net/http"
-
 	"github.com/turnpike/turnpike/internal/chat"
 	"github.com/turnpike/turnpike/internal/httpapi/httpio"
+	"github.com/turnpike/turnpike/turn"
 )
 
 // API serves the paths that an OpenAI client calls. A handler's error becomes the response, if it has written none.
@@ -16,33 +15,16 @@ type API struct {
 
 // Complete serves POST /v1/chat/completions.
 func (a API) Complete(x *httpio.Exchange) error {
-	defer x.ReleaseBody()
-	body, err := x.ChatBody(a.Chat)
-	if err != nil {
-		return err
-	}
-	given, err := parse(body)
-	if err != nil {
-		return err
-	}
-	headers := x.ChatHeaders(given.ignored)
-	if given.stream {
-		reply := &streamedReply{
-			ChatHeaders: headers, stream: httpio.NewEventStream(x), includeUsage: given.includeUsage,
-		}
-		ended, err := x.RunChat(a.Chat, given.request, reply)
-		if err != nil {
-			return reply.abort(err)
-		}
-		reply.finish(ended)
-		return nil
-	}
-	ended, err := x.RunChat(a.Chat, given.request, headers)
-	if err != nil {
-		return err
-	}
-	headers.NameIgnored(ended)
-	return x.Reply(http.StatusOK, wholeCompletion(ended), nil)
+	return httpio.ServeChat(x, a.Chat, func(body []byte) (httpio.ParsedChat, httpio.ChatReplies[completion], error) {
+		given, err := parse(body)
+		includeUsage := given.includeUsage
+		return given.ParsedChat, httpio.ChatReplies[completion]{
+			Streamed: func(headers httpio.ChatHeaders) httpio.ChatStream {
+				return &streamedReply{ChatHeaders: headers, stream: httpio.NewEventStream(x), includeUsage: includeUsage}
+			},
+			Whole: func(ended turn.Turn, _ string) (completion, error) { return wholeCompletion(ended), nil },
+		}, err
+	})
 }
 
 // Bodies returns an empty value of each JSON body, by its schema's name in openapi.yaml, which a test compares them to.

@@ -53,11 +53,10 @@ func (s *stopTexts) UnmarshalJSON(data []byte) error {
 	return httpio.DecodeList(data, s, "stop", func(text string) string { return text })
 }
 
-// parsed is a request in the form that all wire formats share, with what its reply has to know.
+// parsed is a request, with what only a reply in this format has to know.
 type parsed struct {
-	request              chat.Request
-	ignored              httpio.Ignored
-	stream, includeUsage bool
+	httpio.ParsedChat
+	includeUsage bool
 }
 
 // parse decodes a body, and refuses what no turn can do.
@@ -69,21 +68,19 @@ func parse(body []byte) (result parsed, _ error) {
 	if err := given.checkSupported(); err != nil {
 		return result, err
 	}
-	result = parsed{
-		request: chat.Request{Model: given.Model, Messages: make([]chat.Message, len(given.Messages))},
-		ignored: httpio.Ignored{Fields: unread, Names: optionNames},
-		stream:  given.Stream, includeUsage: given.StreamOptions.IncludeUsage,
-	}
+	result.Request = chat.Request{Model: given.Model, Messages: make([]chat.Message, len(given.Messages))}
+	result.Ignored = httpio.Ignored{Fields: unread, Names: optionNames}
+	result.Streams, result.includeUsage = given.Stream, given.StreamOptions.IncludeUsage
 	for index, next := range given.Messages {
-		if result.request.Messages[index], err = next.toChat(&result.ignored); err != nil {
+		if result.Request.Messages[index], err = next.toChat(&result.Ignored); err != nil {
 			return result, invalid("messages[%d] %v", index, err)
 		}
 	}
-	if result.request.Think, err = ParseEffort("reasoning_effort", given.ReasoningEffort); err != nil {
+	if result.Request.Think, err = ParseEffort("reasoning_effort", given.ReasoningEffort); err != nil {
 		return result, err
 	}
-	given.Caller.AddTo(&result.request, &result.ignored)
-	result.request.Options, err = given.options(&result.ignored)
+	given.Caller.AddTo(&result.Request, &result.Ignored)
+	result.Request.Options, err = given.options(&result.Ignored)
 	return result, err
 }
 

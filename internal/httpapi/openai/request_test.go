@@ -41,8 +41,8 @@ func TestEverySpellingOfAMessageGetsTheSharedForm(t *testing.T) {
 	} {
 		got, err := parse([]byte(`{"messages":[` + test.given + `]}`))
 		check.Must(t, err)
-		check.Equal(t, got.request.Messages[0], test.want)
-		check.Equal(t, got.ignored.Fields, nil)
+		check.Equal(t, got.Request.Messages[0], test.want)
+		check.Equal(t, got.Ignored.Fields, nil)
 	}
 }
 
@@ -54,12 +54,12 @@ func TestOptionsAreHonouredOrNamed(t *testing.T) {
 		"parallel_tool_calls":false,"stop":"END","max_tokens":9,"max_completion_tokens":7,"Temperature":0,
 		"response_format":{"type":"json_object"},"logit_bias":{"1":2},"metadata":{},"audio":null,"a,\r\nb":1}`))
 	check.Must(t, err)
-	check.Equal(t, got.request.Options, chat.Options{
+	check.Equal(t, got.Request.Options, chat.Options{
 		Tools: []turn.Function{{Name: "b"}}, ToolChoice: turn.ToolChoice{Mode: turn.ChoiceRequired},
 		Schema: []byte(chat.AnyObject), Stop: []string{"END"}, MaxTokens: 7,
 		Sampling: turn.Sampling{Temperature: new(0.0), ParallelToolCalls: new(false)},
 	})
-	check.Equal(t, got.ignored.Fields,
+	check.Equal(t, got.Ignored.Fields,
 		[]string{"messages.mood", "logit_bias", "a???b", "messages.name", "tools.function.strict"})
 }
 
@@ -72,6 +72,6 @@ func FuzzRequest(f *testing.F) {
 		`"response_format":{"type":"json_schema","json_schema":{"schema":{}}}}`)
 	f.Fuzz(func(t *testing.T, body string) {
 		got, err := parse([]byte(body))
-		formattest.CheckParsed(t, body, got.request, got.ignored, err)
+		formattest.CheckParsed(t, body, got.Request, got.Ignored, err)
 	})
 }

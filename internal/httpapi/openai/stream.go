@@ -56,6 +56,15 @@ func (s *streamedReply) queue(next delta, reason *string) {
 	s.stream.Data(chunk)
 }
 
+// End implements httpio.ChatStream.
+func (s *streamedReply) End(ended turn.Turn, err error) error {
+	if err != nil {
+		return s.abort(err)
+	}
+	s.finish(ended)
+	return nil
+}
+
 // finish ends the stream of a turn that succeeded.
 func (s *streamedReply) finish(ended turn.Turn) {
 	for index, call := range newToolCalls(ended.ToolCalls) {
@@ -71,7 +80,7 @@ func (s *streamedReply) finish(ended turn.Turn) {
 		chunk.Usage = newUsage(ended.Usage)
 		s.stream.Data(chunk)
 	}
-	s.end()
+	s.sendDone()
 }
 
 // abort ends the stream with err. If nothing has been sent yet, it returns err instead, to become the response.
@@ -80,11 +89,11 @@ func (s *streamedReply) abort(err error) error {
 		return err
 	}
 	s.stream.Data(httpio.ProblemBody{Error: httpio.AsProblem(err)})
-	s.end()
+	s.sendDone()
 	return nil
 }
 
-func (s *streamedReply) end() {
+func (s *streamedReply) sendDone() {
 	s.stream.RawData("[DONE]")
 	_ = s.stream.Flush() // This was the last write anyway.
 }

@@ -44,13 +44,11 @@ var optionNames = map[turn.Option]string{
 	turn.OptionThink: "reasoning.effort", turn.OptionTopP: "top_p", turn.OptionParallelToolCalls: "parallel_tool_calls",
 }
 
-// parsed is a request in the form that all wire formats share, with what its reply has to know.
+// parsed is a request, with what only a reply in this format has to know.
 type parsed struct {
-	request chat.Request
-	ignored httpio.Ignored
+	httpio.ParsedChat
 	// stored is the request's Store, or what that would have been.
-	stored                 chat.Stored
-	stream, showsReasoning bool
+	stored chat.Stored
 }
 
 // parse decodes a body, and refuses what no turn can do.
@@ -62,42 +60,40 @@ func parse(body []byte) (result parsed, _ error) {
 	if err := given.checkSupported(); err != nil {
 		return result, err
 	}
-	result = parsed{
-		request: chat.Request{Model: given.Model, Instructions: given.Instructions},
-		ignored: httpio.Ignored{Fields: unread, Names: optionNames},
-		stream:  given.Stream, showsReasoning: cmp.Or(given.Reasoning.Effort, given.Reasoning.Summary) != "",
-	}
+	result.Request = chat.Request{Model: given.Model, Instructions: given.Instructions}
+	result.Ignored = httpio.Ignored{Fields: unread, Names: optionNames}
+	result.Streams, result.ShowsThinking = given.Stream, cmp.Or(given.Reasoning.Effort, given.Reasoning.Summary) != ""
 	if given.PreviousResponseID != "" {
-		result.request.Previous = cmp.Or(turnOf(given.PreviousResponseID), responsePrefix)
+		result.Request.Previous = cmp.Or(turnOf(given.PreviousResponseID), responsePrefix)
 	}
 	result.stored = chat.Stored{
-		Previous: result.request.Previous, Background: given.Background, InstructionBytes: len(given.Instructions),
+		Previous: result.Request.Previous, Background: given.Background, InstructionBytes: len(given.Instructions),
 		Labels: given.Metadata, Format: given.Text.Format.Name,
 	}
 	if given.stores() {
-		result.request.Store = new(result.stored)
+		result.Request.Store = new(result.stored)
 	}
 	// Such a response cannot be looked up, but its turn is stored like any other.
-	result.ignored.Add("store", !given.stores())
-	result.ignored.Add("truncation", !slices.Contains([]string{"", "disabled"}, given.Truncation))
-	result.ignored.Add("reasoning.summary", !slices.Contains([]string{"", "auto"}, given.Reasoning.Summary))
-	given.Caller.AddTo(&result.request, &result.ignored)
+	result.Ignored.Add("store", !given.stores())
+	result.Ignored.Add("truncation", !slices.Contains([]string{"", "disabled"}, given.Truncation))
+	result.Ignored.Add("reasoning.summary", !slices.Contains([]string{"", "auto"}, given.Reasoning.Summary))
+	given.Caller.AddTo(&result.Request, &result.Ignored)
 
-	result.request.Messages = make([]chat.Message, len(given.Input))
+	result.Request.Messages = make([]chat.Message, len(given.Input))
 	for index, next := range given.Input {
-		if result.request.Messages[index], err = next.toChat(&result.ignored); err != nil {
+		if result.Request.Messages[index], err = next.toChat(&result.Ignored); err != nil {
 			return result, invalid("input[%d] %v", index, err)
 		}
 	}
-	if result.request.Think, err = openai.ParseEffort("reasoning.effort", given.Reasoning.Effort); err != nil {
+	if result.Request.Think, err = openai.ParseEffort("reasoning.effort", given.Reasoning.Effort); err != nil {
 		return result, err
 	}
-	options := &result.request.Options
+	options := &result.Request.Options
 	options.Sampling = turn.Sampling{Temperature: given.Temperature, TopP: given.TopP}
 	err = cmp.Or(
 		given.Text.Format.AddTo(options, "text.format"),
 		options.LimitTokens("max_output_tokens", given.MaxOutputTokens),
-		given.Functions.AddTo(options, &result.ignored))
+		given.Functions.AddTo(options, &result.Ignored))
 	return result, err
 }
 

@@ -23,7 +23,7 @@ func TestEveryItemGetsTheSharedForm(t *testing.T) {
 	t.Parallel()
 	got, err := parse([]byte(everyItem))
 	check.Must(t, err)
-	check.Equal(t, got.request.Messages, []chat.Message{
+	check.Equal(t, got.Request.Messages, []chat.Message{
 		{Role: chat.System, Text: "Be brief."},
 		{Role: turn.User, Text: "Look", Images: []string{"data:,"}, Files: []chat.File{{Name: "a.pdf", Data: "aGk="}}},
 		{},
@@ -33,7 +33,7 @@ func TestEveryItemGetsTheSharedForm(t *testing.T) {
 		{Role: turn.Assistant, Calls: []turn.ToolCall{{ID: "1", Name: "f", Arguments: []byte("{}")}}},
 		{Role: turn.User, Results: []turn.ToolResult{{ID: "1", Content: "done"}}},
 	})
-	check.Equal(t, got.ignored.Fields, []string{"include", "text.verbosity", "store", "input.content.detail"})
+	check.Equal(t, got.Ignored.Fields, []string{"include", "text.verbosity", "store", "input.content.detail"})
 }
 
 func FuzzRequest(f *testing.F) {
@@ -42,6 +42,6 @@ func FuzzRequest(f *testing.F) {
 		`"tool_choice":{"type":"function","name":"f"},"text":{"format":{"type":"json_schema","schema":{}}}}`)
 	f.Fuzz(func(t *testing.T, body string) {
 		got, err := parse([]byte(body))
-		formattest.CheckParsed(t, body, got.request, got.ignored, err)
+		formattest.CheckParsed(t, body, got.Request, got.Ignored, err)
 	})
 }

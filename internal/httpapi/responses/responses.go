@@ -19,32 +19,21 @@ type API struct {
 
 // Create serves POST /v1/responses.
 func (a API) Create(x *httpio.Exchange) error {
-	defer x.ReleaseBody()
-	body, err := x.ChatBody(a.Chat)
-	if err != nil {
-		return err
-	}
-	given, err := parse(body)
-	if err != nil {
-		return err
-	}
-	if err := checkEchoed(given.stored, a.Chat.Limits.MetadataBytes); err != nil {
-		return err
-	}
-	headers, describer := x.ChatHeaders(given.ignored), a.describerOfRequest(x, given)
-	if given.stream {
-		reply := newStreamedReply(x, headers, describer, fromStart)
-		reply.opensAtOnce = given.stored.Background
-		return reply.end(x.RunChat(a.Chat, given.request, reply))
-	}
-	reply := &httpio.WholeReply{ChatHeaders: headers}
-	ended, err := x.RunChat(a.Chat, given.request, reply.Sink(given.showsReasoning))
-	if err != nil {
-		return err
-	}
-	headers.NameIgnored(ended)
-	whole, err := describer.whole(ended, reply.Thinking)
-	return x.Reply(http.StatusOK, whole, err)
+	return httpio.ServeChat(x, a.Chat, func(body []byte) (httpio.ParsedChat, httpio.ChatReplies[response], error) {
+		given, err := parse(body)
+		if err == nil {
+			err = checkEchoed(given.stored, a.Chat.Limits.MetadataBytes)
+		}
+		describer := a.describerOfRequest(x, given)
+		return given.ParsedChat, httpio.ChatReplies[response]{
+			Streamed: func(headers httpio.ChatHeaders) httpio.ChatStream {
+				reply := newStreamedReply(x, headers, describer, fromStart)
+				reply.opensAtOnce = describer.stored.Background
+				return reply
+			},
+			Whole: describer.whole,
+		}, err
+	})
 }
 
 // Retrieve serves GET /v1/responses/{id}.
@@ -77,7 +66,7 @@ func (a API) Retrieve(x *httpio.Exchange) error {
 	reply := newStreamedReply(x, headers, describer, after)
 	reply.opensAtOnce = true
 	ended, err := a.Chat.Follow(x.Request.Context(), found, reply)
-	return reply.end(ended, x.ChatOutcome(ended, err, true))
+	return reply.End(ended, x.ChatOutcome(ended, err, true))
 }
 
 // Cancel serves POST /v1/responses/{id}/cancel. A response that has ended stays as it is.

@@ -92,9 +92,9 @@ func (a API) describerOfTurn(x *httpio.Exchange, found turn.Turn) describer {
 // describerOfRequest keeps the request's settings only if they are small. A waiting request has given back its room in
 // the budget, so large ones are read again when they are needed.
 func (a API) describerOfRequest(x *httpio.Exchange, given parsed) describer {
-	made := describer{stored: given.stored, stores: given.request.Store != nil}
-	options := given.request.Options
-	size := len(given.request.Instructions) + len(options.Schema)
+	made := describer{stored: given.stored, stores: given.Request.Store != nil}
+	options := given.Request.Options
+	size := len(given.Request.Instructions) + len(options.Schema)
 	for _, tool := range options.Tools {
 		size += len(tool.Name) + len(tool.Description) + len(tool.Parameters)
 	}
@@ -103,7 +103,7 @@ func (a API) describerOfRequest(x *httpio.Exchange, given parsed) describer {
 		return made
 	}
 	kept := newSettings(turn.Request{
-		System: given.request.Instructions, Think: given.request.Think, Tools: options.Tools,
+		System: given.Request.Instructions, Think: given.Request.Think, Tools: options.Tools,
 		ToolChoice: options.ToolChoice, Schema: options.Schema, MaxTokens: options.MaxTokens,
 		Sampling: options.Sampling,
 	}, given.stored)

@@ -5,8 +5,8 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// end closes the stream. If there is an error and nothing has been sent yet, it returns that, to become the response.
-func (s *streamedReply) end(ended turn.Turn, err error) error {
+// End implements httpio.ChatStream.
+func (s *streamedReply) End(ended turn.Turn, err error) error {
 	if err != nil && !s.events.stream.Begun() {
 		return err
 	}
