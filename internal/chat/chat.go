@@ -35,6 +35,7 @@ type Dispatcher interface {
 	Ignored(ctx context.Context, account string, id turn.ID, model string) ([]turn.Option, error)
 	Cancel(ctx context.Context, account string, id turn.ID) (turn.Turn, error)
 	Models(ctx context.Context, account string) (turn.Catalog, error)
+	TakesHistory(account string, request turn.Request) bool
 
 	CheckSchemas(ctx context.Context, account string, tools []turn.Function, answer json.RawMessage, name string) error
 	CheckWorthWaiting() error

@@ -103,11 +103,10 @@ func (r *run) hintAt(ctx context.Context, point match) (hint, error) {
 
 // fork falls back on a seed if the fork is refused, or would know less than the messages say.
 func (r *run) fork(ctx context.Context, at match, unfinished []int) (turn.Turn, *watch.Watcher, error) {
-	if !at.hint.Portable {
-		at.hint.Session = false
-		if r.wouldBeCut(at.hint) {
-			return r.seed(ctx, unfinished)
-		}
+	at.hint.Session = at.hint.Session && at.hint.Portable
+	// For a model that takes the whole history, a seed tells as much as a fork, and is quicker to make.
+	if !r.hasSession(at.hint) && !r.fitsPrelude() {
+		return r.seed(ctx, unfinished)
 	}
 	request, err := r.dialogue.withWarnings(unfinished).extend(r.base)
 	if err != nil {
@@ -138,12 +137,17 @@ func (r *run) seed(ctx context.Context, unfinished []int) (turn.Turn, *watch.Wat
 
 // tooLongToRetell reports whether the worker might cut the messages that the extension leaves for it to repeat.
 func (r *run) tooLongToRetell(extension Dialogue) bool {
-	return r.overflowsPrelude(extent{}.plus(extension.fresh[:extension.told]...))
+	var retold extent
+	for _, next := range extension.fresh[:extension.told] {
+		next.Files = nil // The extension brings these again.
+		retold = retold.plus(next)
+	}
+	return retold.overflows(r.service.Limits.PreludeChars)
 }
 
 // wouldBeCut reports whether extending a conversation would leave the model knowing less than the messages say. That
-// is so if a reset policy falls due. It can also be so if the model has no session, since it then gets a prelude,
-// which has a size limit, and no images or files.
+// is so if a reset policy falls due. It can also be so if the model has no session, since the worker then tells it
+// the past, up to a size limit and without images.
 func (r *run) wouldBeCut(last hint) bool {
 	// No policy resets a conversation between a call and its result.
 	bringsResults := len(r.dialogue.fresh) > 0 && len(r.dialogue.fresh[0].Results) > 0
@@ -151,12 +155,10 @@ func (r *run) wouldBeCut(last hint) bool {
 	if !bringsResults && resets.Expired(r.base.Channel, last.At, time.Now().Add(storeTimeout)) {
 		return true
 	}
-	if last.Session && last.Model == r.base.Model {
-		return false
-	}
-	past := r.pastExtent()
-	return past.Attaches || r.overflowsPrelude(past)
+	return !r.hasSession(last) && !r.fitsPrelude() && !r.fitsHistory()
 }
+
+func (r *run) hasSession(last hint) bool { return last.Session && last.Model == r.base.Model }
 
 // store submits the turn, having first recorded what lets a repeat of the request find it.
 func (r *run) store(ctx context.Context, request turn.Request) (turn.Turn, *watch.Watcher, error) {

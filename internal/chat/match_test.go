@@ -39,6 +39,28 @@ func TestAChatStartsAnewRatherThanLoseSomething(t *testing.T) {
 	}
 }
 
+func TestAModelThatTakesHistoryKeepsItsConversationUnlessThatWouldLoseSomething(t *testing.T) {
+	t.Parallel()
+	service := &Service{Limits: turn.DefaultLimits(), Dispatcher: configured{config: &config.Config{}}}
+	long := user(strings.Repeat("word ", 200_000))
+	for name, test := range map[string]struct {
+		past []Message
+		cut  bool
+	}{
+		"more than a prelude": {[]Message{long}, false},
+		"a file":              {[]Message{{Role: turn.User, Files: []File{{Data: "text", Plain: true}}}}, false},
+		"an image":            {[]Message{user("", "data:")}, true},
+		"more than a history": {slices.Repeat([]Message{long}, 9), true},
+		"too large a file":    {[]Message{{Role: turn.User, Files: []File{{Data: strings.Repeat(long.Text, 9)}}}}, true},
+	} {
+		r := service.newRun(Request{Model: "api"}, nil)
+		r.dialogue.past = test.past
+		if r.wouldBeCut(hint{At: time.Now()}) != test.cut {
+			t.Errorf("with %s, want cut=%t", name, test.cut)
+		}
+	}
+}
+
 func TestNoResetComesBetweenACallAndItsResult(t *testing.T) {
 	t.Parallel()
 	resetting := &config.Config{}
@@ -146,10 +168,12 @@ func TestAnAnswerSentBackLeadsToItsOwnDigest(t *testing.T) {
 	})
 }
 
-// configured is a dispatcher that only knows its config.
+// configured is a dispatcher that only knows its config, in which the model "api" takes the whole history.
 type configured struct {
 	Dispatcher
 	config *config.Config
 }
 
 func (c configured) Config() *config.Config { return c.config }
+
+func (configured) TakesHistory(_ string, request turn.Request) bool { return request.Model == "api" }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/turnpike/turnpike/internal/policy"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -34,6 +35,18 @@ func (s *Service) Find(ctx context.Context, account, key string) (turn.Turn, err
 		return turn.Turn{}, err
 	}
 	return s.Get(ctx, account, id)
+}
+
+// TakesHistory reports whether the model that a request would try first keeps no session, and is sent the whole
+// conversation with each turn.
+func (s *Service) TakesHistory(account string, request turn.Request) bool {
+	current := s.Config()
+	_, chain, err := policy.Route(current, account, request)
+	if err != nil {
+		return false
+	}
+	provider, _ := turn.SplitModel(chain[0])
+	return current.Providers[provider].Driver.Traits().TakesHistory
 }
 
 // SetHint keeps a small value for the account, where every dispatcher finds it. A hint may be lost: newer ones push it
