@@ -75,13 +75,13 @@ func resultOf(answer Answer, setup backends.Setup) (backends.Result, error) {
 	switch {
 	case hasCalls && len(setup.Functions) == 0:
 		return backends.Result{}, backends.Reported(turn.ClassFormat, "the model made a call, but has no functions")
-	case atLength && hasCalls:
-		// Even if each call so far is whole, the rest of the batch may be missing.
-		return backends.Result{}, backends.Reported(turn.ClassFormat,
-			"the model's function calls were cut off at the limit on the answer's length; raise maxTokens")
 	case atLength && setup.MaxTokens > 0:
+		// Any calls are dropped. Even if each so far is whole, the rest of the batch may be missing.
 		result.Stop = turn.StopLength
 		return result, nil
+	case atLength && hasCalls:
+		return backends.Result{}, backends.Reported(turn.ClassFormat,
+			"the model's function calls were cut off at the limit on the answer's length; raise maxTokens")
 	case hasCalls && backends.EndsAtTool(answer.Ending):
 	default:
 		// Some servers end a message with calls as they end any other.

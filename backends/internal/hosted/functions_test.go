@@ -205,8 +205,17 @@ func TestCallsSucceedOnlyIfAllAreWhole(t *testing.T) {
 			arguments += strings.ReplaceAll(string(call.Arguments), " ", "")
 			ids[call.ID] = true
 		}
-		if arguments != c.want || len(ids) != len(got.Calls)+1 || (c.want == "") != (got.Class() == turn.ClassFormat) {
-			t.Errorf("%s: got %s with the ids %v; %v", name, arguments, ids, got.Err)
+		atLimit := strings.HasSuffix(name, "at the limit")
+		fails := c.want == "" && !atLimit
+		if arguments != c.want || len(ids) != len(got.Calls)+1 || fails != (got.Class() == turn.ClassFormat) ||
+			atLimit != (got.Stop == turn.StopLength) {
+			t.Errorf("%s: got %s with the ids %v, and the stop %q; %v", name, arguments, ids, got.Stop, got.Err)
+		}
+		if atLimit {
+			ask.Setup.MaxTokens = 0
+			if got, _ := exchange(t, rig, c.backend, backends.API{}, ask, c.body); got.Class() != turn.ClassFormat {
+				t.Errorf("%s, which the caller did not set: got %+v", name, got)
+			}
 		}
 	}
 }
