@@ -26,14 +26,9 @@ type request struct {
 }
 
 type options struct {
-	ContextWindow    int      `json:"num_ctx"`
-	MaxTokens        int      `json:"num_predict,omitempty"`
-	Temperature      *float64 `json:"temperature,omitempty"`
-	TopP             *float64 `json:"top_p,omitempty"`
-	TopK             *int     `json:"top_k,omitempty"`
-	Seed             *int64   `json:"seed,omitempty"`
-	FrequencyPenalty *float64 `json:"frequency_penalty,omitempty"`
-	PresencePenalty  *float64 `json:"presence_penalty,omitempty"`
+	ContextWindow int `json:"num_ctx"`
+	MaxTokens     int `json:"num_predict,omitempty"`
+	hosted.Sampling
 }
 
 type tool struct {
@@ -61,13 +56,11 @@ type calledFunction struct {
 }
 
 func newRequest(call *hosted.Call) request {
-	sampling := call.Setup.Sampling
 	body := request{
 		Model: call.Model.Name, Messages: messagesOf(call), Stream: true, Schema: call.Setup.Schema,
 		Options: options{
 			ContextWindow: cmp.Or(call.Model.ContextWindow, defaultContextWindow), MaxTokens: call.Model.MaxTokens,
-			Temperature: sampling.Temperature, TopP: sampling.TopP, TopK: sampling.TopK, Seed: sampling.Seed,
-			FrequencyPenalty: sampling.FrequencyPenalty, PresencePenalty: sampling.PresencePenalty,
+			Sampling: hosted.Sampling(call.Setup.Sampling),
 		},
 	}
 	if call.Setup.Choice.Mode != turn.ChoiceNone {

@@ -20,15 +20,9 @@ type chatRequest struct {
 	MaxCompletionTokens int                  `json:"max_completion_tokens,omitempty"`
 	Tools               []chatTool           `json:"tools,omitempty"`
 	Choice              toolChoice[chatTool] `json:"tool_choice,omitzero"`
-	ParallelToolCalls   *bool                `json:"parallel_tool_calls,omitempty"`
 	Format              chatFormat           `json:"response_format,omitzero"`
 	Effort              string               `json:"reasoning_effort,omitempty"`
-	Temperature         *float64             `json:"temperature,omitempty"`
-	TopP                *float64             `json:"top_p,omitempty"`
-	TopK                *int                 `json:"top_k,omitempty"`
-	Seed                *int64               `json:"seed,omitempty"`
-	FrequencyPenalty    *float64             `json:"frequency_penalty,omitempty"`
-	PresencePenalty     *float64             `json:"presence_penalty,omitempty"`
+	hosted.Sampling
 }
 
 type chatTool struct {
@@ -76,13 +70,11 @@ type calledFunction struct {
 const unsignedCall = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
 
 func newChatRequest(call *hosted.Call) chatRequest {
-	model, setup, sampling := call.Model, call.Setup, call.Setup.Sampling
+	model, setup := call.Model, call.Setup
 	chosen := chatTool{Type: "function", Function: turn.Function{Name: setup.Choice.Name}}
 	request := chatRequest{
 		Model: model.Name, Messages: chatMessages(call), Stream: true, Effort: effortOf(model, setup.Think),
-		Choice: newChoice(setup.Choice, chosen), ParallelToolCalls: sampling.ParallelToolCalls,
-		Temperature: sampling.Temperature, TopP: sampling.TopP, TopK: sampling.TopK, Seed: sampling.Seed,
-		FrequencyPenalty: sampling.FrequencyPenalty, PresencePenalty: sampling.PresencePenalty,
+		Choice: newChoice(setup.Choice, chosen), Sampling: hosted.Sampling(setup.Sampling),
 	}
 	request.StreamOptions.IncludeUsage = true
 	// OpenAI's reasoning models refuse the old name, and many compatible servers ignore the new one.

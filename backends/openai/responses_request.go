@@ -15,14 +15,12 @@ type responsesRequest struct {
 	Input        []inputItem `json:"input"`
 	Stream       bool        `json:"stream"`
 	// Store is sent as false. By default the vendor would keep a copy that forgetting a conversation cannot reach.
-	Store             bool                      `json:"store"`
-	MaxOutputTokens   int                       `json:"max_output_tokens,omitempty"`
-	Tools             []responsesTool           `json:"tools,omitempty"`
-	Choice            toolChoice[namedFunction] `json:"tool_choice,omitzero"`
-	ParallelToolCalls *bool                     `json:"parallel_tool_calls,omitempty"`
-	Temperature       *float64                  `json:"temperature,omitempty"`
-	TopP              *float64                  `json:"top_p,omitempty"`
-	Reasoning         struct {
+	Store           bool                      `json:"store"`
+	MaxOutputTokens int                       `json:"max_output_tokens,omitempty"`
+	Tools           []responsesTool           `json:"tools,omitempty"`
+	Choice          toolChoice[namedFunction] `json:"tool_choice,omitzero"`
+	hosted.Sampling
+	Reasoning struct {
 		Effort string `json:"effort"`
 	} `json:"reasoning,omitzero"`
 	Text struct {
@@ -67,11 +65,11 @@ type inputPart struct {
 }
 
 func newResponsesRequest(call *hosted.Call) responsesRequest {
-	setup, sampling := call.Setup, call.Setup.Sampling
+	setup := call.Setup
 	request := responsesRequest{
 		Model: call.Model.Name, Instructions: setup.System, Input: inputItems(call.Messages), Stream: true,
-		Choice:      newChoice(setup.Choice, namedFunction{Type: "function", Name: setup.Choice.Name}),
-		Temperature: sampling.Temperature, TopP: sampling.TopP, ParallelToolCalls: sampling.ParallelToolCalls,
+		Choice:   newChoice(setup.Choice, namedFunction{Type: "function", Name: setup.Choice.Name}),
+		Sampling: hosted.Sampling(setup.Sampling),
 	}
 	request.Reasoning.Effort = effortOf(call.Model, setup.Think)
 	if call.Model.MaxTokens > 0 {
