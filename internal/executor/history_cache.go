@@ -11,7 +11,7 @@ const (
 	// cacheChars bounds the dialogue that a worker keeps in memory.
 	cacheChars = 16 << 20
 	// The cache is a list that is searched from end to end, so these two keep it short. A conversation with fewer
-	// exchanges is quick to read anyway, and a smaller one counts as being this large.
+	// exchanges and no seed is quick to read anyway, and a smaller one counts as being this large.
 	fewestCachedExchanges = 4
 	leastCachedChars      = cacheChars / 256
 )
@@ -28,28 +28,33 @@ type historyCache struct {
 type cachedConversation struct {
 	id turn.ConversationID
 	// since is the state's Since, so that a reset or a forget makes the exchanges stale.
-	since     uint64
+	since uint64
+	// seed is the history that the conversation began with, or nil.
+	seed      []turn.Message
 	exchanges map[turn.ID]exchange
 	chars     int
 }
 
-// get returns a conversation's cached exchanges, which must not be changed.
-func (c *historyCache) get(id turn.ConversationID, since uint64) map[turn.ID]exchange {
+// get returns what is cached of a conversation, which must not be changed, or else the zero value.
+func (c *historyCache) get(id turn.ConversationID, since uint64) cachedConversation {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	for _, cached := range c.conversations {
 		if cached.id == id && cached.since == since {
-			return cached.exchanges
+			return cached
 		}
 	}
-	return nil
+	return cachedConversation{}
 }
 
-func (c *historyCache) put(id turn.ConversationID, since uint64, exchanges []exchange) {
-	if len(exchanges) < fewestCachedExchanges {
+func (c *historyCache) put(id turn.ConversationID, since uint64, seed []turn.Message, exchanges []exchange) {
+	if len(exchanges) < fewestCachedExchanges && len(seed) == 0 {
 		return
 	}
-	cached := cachedConversation{id: id, since: since, exchanges: make(map[turn.ID]exchange, len(exchanges))}
+	cached := cachedConversation{id: id, since: since, seed: seed, exchanges: make(map[turn.ID]exchange, len(exchanges))}
+	for _, message := range seed {
+		cached.chars += message.Size()
+	}
 	for _, exchange := range exchanges {
 		cached.exchanges[exchange.id] = exchange
 		cached.chars += exchange.chars + exchange.fileBytes
