@@ -29,6 +29,7 @@ type responsesReply struct {
 	stream *backends.Stream
 	// begunCalls counts the calls that were announced. Each is read only when it is done, since it then comes whole.
 	begunCalls int
+	hasCutCall bool
 }
 
 func (r *responsesReply) read(event gjson.Result) error {
@@ -61,9 +62,7 @@ func (r *responsesReply) readItem(item gjson.Result) error {
 	case "custom_tool_call":
 		return backends.Reported(turn.ClassFormat, "the model called a custom tool, which it was not offered")
 	case "function_call":
-		if item.Get("status").Str == "incomplete" {
-			r.End("max_output_tokens")
-		}
+		r.hasCutCall = r.hasCutCall || item.Get("status").Str == "incomplete"
 		r.StartCall(r.stream, item.Get("call_id").Str, item.Get("name").Str).Write(item.Get("arguments").String())
 	case "message":
 		var text strings.Builder
@@ -107,7 +106,8 @@ func (r *responsesReply) end(event gjson.Result) error {
 			}
 		}
 	}
-	if r.begunCalls > len(r.Calls) {
+	// An answer that ended at its length loses its calls anyway, and is judged like any other that did.
+	if (r.hasCutCall || r.begunCalls > len(r.Calls)) && !backends.EndsAtLength(r.Ending) {
 		return backends.Reported(turn.ClassFormat, "the answer ended inside a function call (%.60s)", r.Ending)
 	}
 	return hosted.Done
