@@ -132,10 +132,10 @@ func BenchmarkLongChats(b *testing.B) {
 					var chat []object
 					for number := range length {
 						role := []turn.Role{turn.User, turn.Assistant}[number%2]
-						chat = append(chat, object{"role": role, "content": kind + prose(number, 500)})
+						chat = append(chat, object{"role": role, "content": kind + remark(number, 500)})
 					}
 					for number := range 21 {
-						chat = append(chat, object{"role": turn.User, "content": prose(number, 100)})
+						chat = append(chat, object{"role": turn.User, "content": remark(number, 100)})
 						body := check.Value(json.Marshal(object{"model": model, format.messages: chat}))
 						took.time(fmt.Sprint(kind, "-", length), func() {
 							serve.exchange(http.MethodPost, format.path, body)
@@ -164,7 +164,7 @@ func BenchmarkLongToolLoop(b *testing.B) {
 	functions := make([]turn.Function, 20)
 	for index := range functions {
 		functions[index] = turn.Function{
-			Name: "look" + strings.Repeat("s", index), Description: prose(index, 200),
+			Name: "look" + strings.Repeat("s", index), Description: remark(index, 200),
 			Parameters: fmt.Appendf(nil, `{"type":"object","properties":{"p%d":{"type":"string"}}}`, index),
 		}
 	}
@@ -174,7 +174,7 @@ func BenchmarkLongToolLoop(b *testing.B) {
 			for loop := range loops {
 				step, id := start(fmt.Sprint(name, " ", loop)), ""
 				for round := range rounds + 1 {
-					id = step(id, prose(round, 2000), func(do func()) { took.time(fmt.Sprint("round-", round), do) })
+					id = step(id, remark(round, 2000), func(do func()) { took.time(fmt.Sprint("round-", round), do) })
 				}
 			}
 			all := took.medians()

@@ -34,8 +34,8 @@ func addInstantAPI(b *testing.B, w *world) {
 	w.config.Set("models.providers.instant-api", object{"api": "openai-completions", "baseUrl": server.URL})
 }
 
-// prose returns about size bytes of text as people write it, with line breaks, quotes and letters beyond ASCII.
-func prose(number, size int) string {
+// remark returns about size bytes of text as people write it, with line breaks, quotes and letters beyond ASCII.
+func remark(number, size int) string {
 	line := fmt.Sprintf("Punkt %d: \"größer\" is <not> the same as larger, said the café's owner.\n", number)
 	return strings.Repeat(line, max(size/len(line), 1))
 }
@@ -91,7 +91,7 @@ func BenchmarkForks(b *testing.B) {
 	w.serve()
 	api, took := w.asOperator(), timings{}
 	for length := 1; length <= 1000; length++ {
-		last := api.Ask(turn.Request{Conversation: "source", Model: instant, Message: prose(length, 400)})
+		last := api.Ask(turn.Request{Conversation: "source", Model: instant, Message: remark(length, 400)})
 		if length != 10 && length != 100 && length != 1000 {
 			continue
 		}
