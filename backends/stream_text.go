@@ -97,6 +97,7 @@ func (s *Stream) addText(text string) {
 		s.splitRune = ""
 		s.send(turn.Event{Type: turn.EventMessage})
 	}
+	s.said.Grow(len(text)) // This doubles the room, where a write would add only a quarter and so copy more often.
 	s.said.WriteString(text)
 	text, s.splitRune = cutSplitRune(s.splitRune + text)
 	s.sendDelta(text, false)

@@ -1,6 +1,9 @@
 package turn
 
-import "bytes"
+import (
+	"bytes"
+	"strings"
+)
 
 // MaxArrayItems is the most items that all the arrays of one body may hold together.
 const MaxArrayItems = 100_000
@@ -40,6 +43,27 @@ func CountItems(data []byte) (int, error) {
 		}
 	}
 	return items, nil
+}
+
+// Outline returns valid JSON with its long strings cut to "...", for a reader that wants only names and short values.
+func Outline(data []byte) string {
+	const longestKept = 64
+	var short strings.Builder
+	for {
+		start := bytes.IndexByte(data, '"')
+		if start < 0 {
+			short.Write(data)
+			return short.String()
+		}
+		end := EndOfString(data, start)
+		if end-start <= longestKept {
+			short.Write(data[:end+1])
+		} else {
+			short.Write(data[:start])
+			short.WriteString(`"..."`)
+		}
+		data = data[end+1:]
+	}
 }
 
 // EndOfString returns the index of the quote that ends the string which opens at start, or len(data) if none does.

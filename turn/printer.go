@@ -1,5 +1,7 @@
 package turn
 
+import "strings"
+
 // MessageBreak stands between two messages in a turn's text.
 const MessageBreak = "\n\n"
 
@@ -7,7 +9,7 @@ const MessageBreak = "\n\n"
 // event from the first. The pieces that it returns since it last reported a void add up to Turn.Text. The zero value is
 // ready to use.
 type Printer struct {
-	text []byte
+	text rope
 	// inMessage says that the current message has text.
 	inMessage bool
 	// last and beforeLast are where the two latest messages begin in text.
@@ -20,27 +22,27 @@ type Printer struct {
 func (p *Printer) Print(event Event) (text string, voided bool) {
 	switch event.Type {
 	case EventAttempt:
-		voided = len(p.text) > 0
+		voided = p.text.size > 0
 		*p = Printer{}
 	case EventMessage:
 		p.inMessage = false
 	case EventDiscard:
 		if p.inMessage {
-			p.text = p.text[:max(p.last-len(MessageBreak), 0)]
+			kept := strings.Clone(p.Text()[:max(p.last-len(MessageBreak), 0)])
+			p.text = rope{}
+			p.text.add(kept)
 			p.inMessage = false
 			p.last = p.beforeLast
-			return p.Text(), true
+			return kept, true
 		}
 	case EventDelta:
 		text = p.add(event.Text)
 	case EventDone:
 		if event.Turn != nil && event.Turn.State == Succeeded {
-			whole := event.Turn.Text
-			// Unlike strings.CutPrefix, this comparison does not copy the text.
-			if len(whole) < len(p.text) || whole[:len(p.text)] != string(p.text) {
-				return whole, true
+			if !p.text.isPrefixOf(event.Turn.Text) {
+				return event.Turn.Text, true
 			}
-			return whole[len(p.text):], false
+			return event.Turn.Text[p.text.size:], false
 		}
 	case EventStatus, EventThinking, EventTool, EventApproval:
 	}
@@ -48,7 +50,7 @@ func (p *Printer) Print(event Event) (text string, voided bool) {
 }
 
 // Text returns the messages that still count, as the deltas so far gave them.
-func (p *Printer) Text() string { return string(p.text) }
+func (p *Printer) Text() string { return p.text.String() }
 
 // LastMessageAt returns the byte offset in Text at which the latest message begins.
 func (p *Printer) LastMessageAt() int { return p.last }
@@ -57,11 +59,11 @@ func (p *Printer) add(text string) string {
 	if text == "" {
 		return ""
 	}
-	if !p.inMessage && len(p.text) > 0 {
-		p.beforeLast, p.last = p.last, len(p.text)+len(MessageBreak)
+	if !p.inMessage && p.text.size > 0 {
+		p.beforeLast, p.last = p.last, p.text.size+len(MessageBreak)
 		text = MessageBreak + text
 	}
 	p.inMessage = true
-	p.text = append(p.text, text...)
+	p.text.add(text)
 	return text
 }

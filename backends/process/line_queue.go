@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"sync"
+
+	"github.com/turnpike/turnpike/backends/internal/bytelist"
 )
 
 // ErrLineTooLong is the error of a stdout line that passes 64 MiB.
@@ -25,13 +27,12 @@ type lineQueue struct {
 
 	mu          sync.Mutex
 	hasCapacity sync.Cond
-	unread      bytes.Buffer
+	unread      bytelist.List
 	limitLifted bool
 	ended       bool
-	// pieces hold the start of an unfinished line, of lineSize bytes. This way a long line is searched for its end only
-	// once, and joined only once.
-	pieces   [][]byte
-	lineSize int
+	// line holds the start of an unfinished line, so that a long one is searched for its end only once.
+	line    bytelist.List
+	tooLong bool
 }
 
 func newLineQueue() *lineQueue {
@@ -47,7 +48,7 @@ func (q *lineQueue) add(data []byte) {
 	for q.unread.Len()+len(data) > readAhead && !q.limitLifted {
 		q.hasCapacity.Wait()
 	}
-	q.unread.Write(data)
+	q.unread.Add(bytes.Clone(data))
 	q.wakeReader()
 }
 
@@ -92,47 +93,29 @@ func (q *lineQueue) next(ctx context.Context, wholeLine bool) ([]byte, error) {
 func (q *lineQueue) take(wholeLine bool) ([]byte, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.lineSize > longestLine {
-		return nil, ErrLineTooLong
+	defer q.hasCapacity.Signal()
+	complete := false
+	for !complete && !q.tooLong && q.unread.Len() > 0 {
+		piece := q.unread.First()
+		if wholeLine {
+			if end := bytes.IndexByte(piece, '\n'); end >= 0 {
+				piece = piece[:end+1]
+			}
+		}
+		q.unread.Skip(len(piece))
+		q.line.Add(piece)
+		q.tooLong = q.line.Len() > longestLine
+		complete = !wholeLine || q.line.EndsWith('\n')
 	}
-	size := min(q.unread.Len(), bufferSize)
-	if wholeLine {
-		size = bytes.IndexByte(q.unread.Bytes(), '\n') + 1
-	}
-	complete := size > 0 || q.ended
-	if size == 0 {
-		size = q.unread.Len()
-	}
-	complete = complete || !wholeLine && q.lineSize+size > 0
-	piece := q.unread.Next(size)
-	if q.unread.Len() == 0 && q.unread.Cap() > 2*bufferSize {
-		q.unread = bytes.Buffer{} // An idle child should not keep the memory of a burst.
-	}
-	q.hasCapacity.Signal()
-
-	q.lineSize += size
 	switch {
-	case q.lineSize > longestLine:
-		q.pieces = nil
+	case q.tooLong:
+		q.line.Clear()
 		return nil, ErrLineTooLong
-	case !complete:
-		q.keep(piece)
-		return nil, nil
-	case q.lineSize == 0:
+	case q.line.Len() == 0 && q.ended:
 		return nil, io.EOF
+	case wholeLine && !complete && !q.ended:
+		return nil, nil
 	}
-	line := bytes.Join(append(q.pieces, piece), nil)
-	q.pieces = nil
-	q.lineSize = 0
-	return line, nil
-}
-
-// keep stores a piece of an unfinished line. Small pieces are merged, so that a trickle of bytes takes little memory.
-func (q *lineQueue) keep(piece []byte) {
-	last := len(q.pieces) - 1
-	if last >= 0 && len(q.pieces[last])+len(piece) <= bufferSize {
-		q.pieces[last] = append(q.pieces[last], piece...)
-	} else if len(piece) > 0 {
-		q.pieces = append(q.pieces, bytes.Clone(piece))
-	}
+	defer q.line.Clear()
+	return q.line.Join(), nil
 }

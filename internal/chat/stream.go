@@ -54,6 +54,7 @@ func (s *stream) take(event turn.Event) error {
 	if text == "" {
 		return nil
 	}
+	s.sent.Grow(len(text)) // This doubles the room, where a write would add only a quarter and so copy more often.
 	s.sent.WriteString(text)
 	return asCallerGone(s.sink.Text(text))
 }

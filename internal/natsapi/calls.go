@@ -2,7 +2,6 @@ package natsapi
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/turnpike/turnpike/turn"
 )
@@ -25,7 +24,7 @@ func handle[Request, Reply any](call func(context.Context, string, Request) (Rep
 		if err != nil {
 			return nil, err
 		}
-		return json.Marshal(reply)
+		return turn.Marshal(reply)
 	}}
 }
 

@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"errors"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/claude/streamjson"
+	"github.com/turnpike/turnpike/turn"
 )
 
 // claudeParser reads the claude-stream-json dialect, with the parser of the Claude driver.
@@ -23,7 +26,7 @@ func (p *claudeParser) Feed(raw []byte, stream *backends.Stream) bool {
 	p.otherTools = p.otherTools || bytes.Contains(line, []byte(`"tool_call"`))
 	p.sawTool = p.sawTool || p.otherTools || bytes.Contains(line, []byte(`"tool_use"`))
 	p.closed = p.parser.Feed(line, stream)
-	p.succeeded = p.closed && parseRecord(line).reportsSuccess()
+	p.succeeded = p.closed && newRecord(gjson.Parse(turn.Outline(line))).reportsSuccess()
 	return p.closed
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/generic/output/terminal"
+	"github.com/turnpike/turnpike/backends/internal/bytelist"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -25,7 +26,7 @@ type lineParser interface {
 type lineSplitter struct {
 	parser lineParser
 	// partial is the start of a line whose newline has not arrived.
-	partial []byte
+	partial bytelist.List
 	// paused says that Pause has looked at partial, and nothing has arrived since.
 	paused bool
 	closed bool
@@ -38,8 +39,8 @@ func (s *lineSplitter) Feed(piece []byte, stream *backends.Stream) bool {
 		if s.closed {
 			break
 		}
-		s.partial = append(s.partial, line...)
-		if len(s.partial) > longestLine {
+		s.partial.Add(line)
+		if s.partial.Len() > longestLine {
 			s.closed = true
 		} else if bytes.HasSuffix(line, []byte("\n")) {
 			s.endLine(stream)
@@ -49,27 +50,28 @@ func (s *lineSplitter) Feed(piece []byte, stream *backends.Stream) bool {
 }
 
 func (s *lineSplitter) endLine(stream *backends.Stream) {
-	s.closed = s.parser.Feed(s.partial, stream)
-	s.partial = nil
+	line := s.partial.Join()
+	s.partial.Clear()
+	s.closed = s.parser.Feed(line, stream)
 }
 
 // Undecided is true of a record that lacks only its newline. A CLI may print its last record so, and then linger.
-func (s *lineSplitter) Undecided() bool { return !s.paused && bytes.HasSuffix(s.partial, []byte("}")) }
+func (s *lineSplitter) Undecided() bool { return !s.paused && s.partial.EndsWith('}') }
 
 func (s *lineSplitter) Pause(stream *backends.Stream) bool {
 	s.paused = true
-	if string(s.partial) == "}" || isRecord(s.partial) {
+	if line := s.partial.Join(); string(line) == "}" || isRecord(line) {
 		s.endLine(stream)
 	}
 	return s.closed
 }
 
 func (s *lineSplitter) Answer(stream *backends.Stream, exitedWell bool) (backends.Result, error) {
-	if len(s.partial) > longestLine {
+	if s.partial.Len() > longestLine {
 		return backends.Result{}, backends.Killed(turn.ClassFormat,
 			"a line of the CLI's output is longer than %d MiB", longestLine>>20)
 	}
-	if len(s.partial) > 0 {
+	if s.partial.Len() > 0 {
 		s.endLine(stream)
 	}
 	return s.parser.Answer(stream, exitedWell)

@@ -28,30 +28,8 @@ func Decode[Body any](data []byte) (body Body, unread []string, _ error) {
 	if err := turn.RefuseJSON(turn.Unmarshal(data, &body)); err != nil {
 		return body, nil, err
 	}
-	findUnread(gjson.Parse(outline(data)), reflect.TypeFor[Body](), "", &unread)
+	findUnread(gjson.Parse(turn.Outline(data)), reflect.TypeFor[Body](), "", &unread)
 	return body, unread, nil
-}
-
-// outline returns valid JSON with its long strings cut to "...". Nearly all of a chat is in those, and only the names
-// of its fields are wanted.
-func outline(data []byte) string {
-	const longestKept = 64
-	var short strings.Builder
-	for {
-		start := bytes.IndexByte(data, '"')
-		if start < 0 {
-			short.Write(data)
-			return short.String()
-		}
-		end := turn.EndOfString(data, start)
-		if end-start <= longestKept {
-			short.Write(data[:end+1])
-		} else {
-			short.Write(data[:start])
-			short.WriteString(`"..."`)
-		}
-		data = data[end+1:]
-	}
 }
 
 func findUnread(value gjson.Result, into reflect.Type, path string, unread *[]string) {

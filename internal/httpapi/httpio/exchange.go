@@ -3,9 +3,7 @@
 package httpio
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"net/http"
 	"slices"
 	"strconv"
@@ -95,17 +93,10 @@ func (x *Exchange) Reply(status int, result any, err error) error {
 	if err != nil {
 		return err
 	}
-	var body bytes.Buffer
-	if err := encode(&body, result); err != nil {
+	body, err := turn.Marshal(result)
+	if err != nil {
 		return err
 	}
-	x.Send(status, "application/json", body.Bytes())
+	x.Send(status, "application/json", append(body, '\n'))
 	return nil
-}
-
-// encode appends value as one line of JSON.
-func encode(buffer *bytes.Buffer, value any) error {
-	encoder := json.NewEncoder(buffer)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }

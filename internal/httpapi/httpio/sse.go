@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
+
+	"github.com/turnpike/turnpike/turn"
 )
 
 // EventStream writes server-sent events. Its methods queue text, and Flush sends it. The status line goes out with the
@@ -25,9 +27,11 @@ func (e *EventStream) Field(name, value string) { fmt.Fprintf(&e.pending, "%s: %
 
 // Data ends the event, with value as its data in JSON.
 func (e *EventStream) Data(value any) {
+	data, _ := turn.Marshal(value) // Events hold only what was itself decoded from JSON.
+	e.pending.Grow(len("data: \n\n") + len(data))
 	e.pending.WriteString("data: ")
-	_ = encode(&e.pending, value) // Events hold only what was itself decoded from JSON.
-	e.pending.WriteByte('\n')
+	e.pending.Write(data)
+	e.pending.WriteString("\n\n")
 }
 
 // RawData ends the event, with one line of text as its data.
