@@ -39,7 +39,10 @@ type logRecord struct {
 	body string
 }
 
-func (w *world) readLog() map[turn.ID][]logRecord {
+// turnLog has the records of each turn, in order.
+type turnLog map[turn.ID][]logRecord
+
+func (w *world) readLog() turnLog {
 	w.t.Helper()
 	api := w.streams.JetStream()
 	var err error
@@ -48,7 +51,7 @@ func (w *world) readLog() map[turn.ID][]logRecord {
 		stream, err = api.Stream(check.Context(w.t), "turnpike_turns")
 		return err == nil
 	})
-	records := map[turn.ID][]logRecord{}
+	records := turnLog{}
 	for seq := uint64(1); seq <= stream.CachedInfo().State.LastSeq; seq++ {
 		var stored *natsjs.RawStreamMsg
 		check.Eventually(w.t, fmt.Sprint("record ", seq), func() bool {
@@ -79,9 +82,8 @@ func (found *findings) violation(format string, args ...any) {
 
 // audit checks the log and the stub's own record against the accepted turns, which are given in each conversation's
 // order. An interrupted turn is no violation if it ran during a fault, or within one lease after it.
-func (w *world) audit(promises []promise, faults []fault, lease time.Duration) (found findings) {
+func (w *world) audit(log turnLog, promises []promise, faults []fault, lease time.Duration) (found findings) {
 	w.t.Helper()
-	log := w.readLog()
 	previousEnd := map[turn.ConversationID]uint64{}
 	for _, promised := range promises {
 		records := log[promised.id]
@@ -122,7 +124,7 @@ func (w *world) audit(promises []promise, faults []fault, lease time.Duration) (
 
 // auditBackup restores a backup that was taken under load into a new world, and runs that until no turn is open.
 // Up to the backup's end its log must be the old one, and after that no turn with side effects may run.
-func (w *world) auditBackup(file string, promises []promise, found *findings) {
+func (w *world) auditBackup(file string, oldLog turnLog, promises []promise, found *findings) {
 	w.t.Helper()
 	fresh := newWorld(w.t)
 	addChaosConfig(fresh.config)
@@ -140,7 +142,7 @@ func (w *world) auditBackup(file string, promises []promise, found *findings) {
 		}
 		return count(turn.Queued)+count(turn.Running) == 0
 	})
-	oldLog, newLog := w.readLog(), fresh.readLog()
+	newLog := fresh.readLog()
 	// end is the last sequence at which both logs have the same entry.
 	var end uint64
 	for _, promised := range promises {
@@ -148,6 +150,7 @@ func (w *world) auditBackup(file string, promises []promise, found *findings) {
 			end = max(end, record.seq)
 		}
 	}
+	ran := routesRunBy(end, oldLog)
 	for _, promised := range promises {
 		old, restored := oldLog[promised.id], newLog[promised.id]
 		common := len(commonStart(old, restored))
@@ -163,7 +166,7 @@ func (w *world) auditBackup(file string, promises []promise, found *findings) {
 			found.violation("not interrupted by the restore: %s", promised.line)
 		case promised.once && len(fresh.stub.Steps("start", promised.line)) > 0:
 			found.violation("ran again after the restore despite side effects: %s", promised.line)
-		case result.Error != nil && result.Error.Class == turn.ClassInterrupted && !ranBy(end, oldLog, result):
+		case result.Error != nil && result.Error.Class == turn.ClassInterrupted && !ran[route{result.Account, result.Model}]:
 			// The reloads made the old config another, so only an earlier attempt shows a restore what is harmless.
 		case !promised.once && result.Text != "echo: "+promised.line:
 			found.violation("no answer after the restore: %s: %s", promised.line, check.Dump(result))
@@ -172,17 +175,19 @@ func (w *world) auditBackup(file string, promises []promise, found *findings) {
 	fresh.checkRuns(promises, found)
 }
 
-// ranBy reports whether the log, up to a sequence, has an attempt with the account and the model of a turn.
-func ranBy(end uint64, log map[turn.ID][]logRecord, like turn.Turn) bool {
+type route struct{ account, model string }
+
+// routesRunBy returns the routes on which the log has an attempt, up to a sequence.
+func routesRunBy(end uint64, log turnLog) map[route]bool {
+	ran := map[route]bool{}
 	for _, records := range log {
 		for _, record := range records {
-			alike := record.turn.Account == like.Account && record.turn.Model == like.Model
-			if alike && record.kind == "started" && record.seq <= end {
-				return true
+			if record.kind == "started" && record.seq <= end {
+				ran[route{record.turn.Account, record.turn.Model}] = true
 			}
 		}
 	}
-	return false
+	return ran
 }
 
 // commonStart returns the records with which two histories of a turn both begin.
@@ -200,11 +205,11 @@ func (w *world) checkRuns(promises []promise, found *findings) {
 	runs, latest := map[string]int{}, map[string]int{}
 	for _, step := range steps {
 		words := strings.Fields(step.Line)
-		number, _ := strconv.Atoi(words[1])
-		switch step.Kind {
-		case "overlap":
+		switch {
+		case step.Kind == "overlap":
 			found.violation("overlap: %s", step.Line)
-		case "start":
+		case step.Kind == "start" && len(words) > 1: // A worker may be killed before it has sent the prompt.
+			number, _ := strconv.Atoi(words[1])
 			runs[step.Line]++
 			if number < latest[words[0]] {
 				found.violation("out of order at the CLI: %s", step.Line)

@@ -74,11 +74,11 @@ func (w *world) keepReloading(victims []*victim, random *rand.Rand, calm *atomic
 	for round := 0; !calm.Load(); round++ {
 		for _, account := range chaosAccounts[1:] {
 			config.Set("accounts."+account+".weight", 1+random.IntN(5))
-			config.Set("accounts."+account+".maxRunning", 2+random.IntN(10))
+			config.Set("accounts."+account+".maxRunning", (2+random.IntN(10))**chaosScale)
 		}
 		config.AddStub("stub-cli", func(c *backends.Config) {
 			c.Serialize, c.SideEffects = new(false), new(false)
-			c.MaxConcurrent = []int{0, 8, 16}[random.IntN(3)]
+			c.MaxConcurrent = []int{0, 8, 16}[random.IntN(3)] * *chaosScale
 			c.Env = map[string]string{"ROUND": fmt.Sprint(round / 2)}
 		})
 		for _, v := range victims {

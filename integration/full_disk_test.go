@@ -25,13 +25,21 @@ type smallDisk struct {
 	folder string
 }
 
-// mountSmallDisk mounts a disk in the world's folder. It is a little larger than what a dispatcher keeps free.
+// smallDiskMB is a little more than what a dispatcher keeps free.
+const smallDiskMB = 280
+
 func (w *world) mountSmallDisk(names ...string) smallDisk {
+	w.t.Helper()
+	return w.mountDisk(smallDiskMB, names...)
+}
+
+// mountDisk mounts a disk in the world's folder.
+func (w *world) mountDisk(megabytes int, names ...string) smallDisk {
 	w.t.Helper()
 	folder := check.Need(w.t, tmpfs, func() (string, error) {
 		folder := w.path(names...)
 		check.Must(w.t, os.MkdirAll(folder, 0o700))
-		mount := exec.Command("mount", "-t", "tmpfs", "-o", "size=280m,mode=700", "tmpfs", folder)
+		mount := exec.Command("mount", "-t", "tmpfs", "-o", fmt.Sprintf("size=%dm,mode=700", megabytes), "tmpfs", folder)
 		output, err := mount.CombinedOutput()
 		if err != nil {
 			return "", fmt.Errorf("mount a tmpfs: %w: %s; run the tests as root on Linux", err, output)

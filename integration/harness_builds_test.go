@@ -52,6 +52,20 @@ func givenPrograms(t testing.TB) string {
 	return folder
 }
 
+// firstRelease is the commit whose programs must run beside today's. scripts/test builds it ahead of the tests.
+const firstRelease = "2430ae1"
+
+var buildFirstRelease = sync.OnceValues(func() (string, error) { return buildPrograms(firstRelease) })
+
+// earlierPrograms returns a folder with the first release's programs, unless -release-programs names another.
+func earlierPrograms(t testing.TB) string {
+	t.Helper()
+	if *releasePrograms != "" {
+		return givenPrograms(t)
+	}
+	return check.Need(t, "history", buildFirstRelease)
+}
+
 // figures are what one run of a benchmark measured, by unit. A unit has no spaces.
 type figures map[string]float64
 

@@ -1,8 +1,10 @@
 package integration
 
 import (
+	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"strconv"
@@ -35,15 +37,18 @@ type natsNode struct {
 	*process
 	world         *world
 	name, address string
+	// monitor is the address of the node's HTTP endpoints.
+	monitor string
 }
 
 // natsNode writes a node's config, with more settings, and starts it.
 func (w *world) natsNode(name, address, more string) *natsNode {
 	w.t.Helper()
-	settings := fmt.Sprintf("server_name: %s\nlisten: %q\njetstream { store_dir: %q, sync_interval: always }\n%s\n",
-		name, address, w.path(name), more)
+	node := &natsNode{world: w, name: name, address: address, monitor: freeAddress()}
+	settings := fmt.Sprintf(
+		"server_name: %s\nlisten: %q\nhttp: %q\njetstream { store_dir: %q, sync_interval: always }\n%s\n",
+		name, address, node.monitor, w.path(name), more)
 	check.Must(w.t, os.WriteFile(w.path(name+".conf"), []byte(settings), 0o600))
-	node := &natsNode{world: w, name: name, address: address}
 	node.start()
 	return node
 }
@@ -58,6 +63,13 @@ func (n *natsNode) start() {
 	check.Eventually(w.t, n.name+" to listen", func() bool {
 		return strings.Contains(n.stderr.String(), "Server is ready")
 	})
+}
+
+// healthy reports whether the node says that it has caught up with the cluster in every stream and consumer.
+func (n *natsNode) healthy(ctx context.Context) bool {
+	request := check.Value(http.NewRequestWithContext(ctx, http.MethodGet, "http://"+n.monitor+"/healthz", nil))
+	response, err := http.DefaultClient.Do(request)
+	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 }
 
 func (w *world) useNATS(addresses ...string) {

@@ -1,35 +1,24 @@
 package integration
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/turnpike/turnpike/internal/testkit/check"
-	"github.com/turnpike/turnpike/internal/testkit/stub"
 	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// launchReleased starts a program from the folder that -release-programs names.
-func (w *world) launchReleased(name string, env ...string) *process {
-	cmd := w.command(name, env)
-	cmd.Path = check.Value(filepath.Abs(filepath.Join(*releasePrograms, name)))
-	return w.launch("released "+name, cmd)
-}
-
-// TestAReleaseWithoutNeedsLeavesTheirTurnsAlone runs beside a real earlier build. docs/storage.md has the command.
 func TestAReleaseWithoutNeedsLeavesTheirTurnsAlone(t *testing.T) {
-	if *releasePrograms == "" {
-		t.Skip("it runs only with -release-programs")
-	}
+	t.Parallel()
 	w := newWorld(t)
+	earlier := earlierPrograms(t)
 	w.external()
 	web := w.dispatcher().httpAs(testfleet.OperatorToken)
-	w.launchReleased("dispatcher").awaitDispatcher()
-	old := w.launchReleased("worker",
-		"TURNPIKE_WORKER_NAME=old", stub.WorkerVariable+"=old", "TURNPIKE_DATA_DIR="+w.path("data-old"))
-	old.logged("worker ready")
+	w.programs = earlier
+	w.dispatcher()
+	w.worker("old")
+	w.programs = ""
 	say := func(conversation, message string) turn.Request {
 		return turn.Request{Conversation: conversation, Model: "serial-cli/m", Message: message}
 	}

@@ -41,7 +41,7 @@ func (w *world) destroy(name string, worker *process) {
 }
 
 // wantSeen checks the model's latest request for a message: each fact is in it once, as the user said it.
-func wantSeen(t *testing.T, mock *mockapi.Server, message string, facts ...string) mockapi.Request {
+func wantSeen(t testing.TB, mock *mockapi.Server, message string, facts ...string) mockapi.Request {
 	t.Helper()
 	request, err := mock.Await(check.Context(t), message)
 	check.Must(t, err)
