@@ -18,9 +18,9 @@ var (
 	overflowEndings = []string{"modellength", "modelcontextwindowexceeded"}
 )
 
-func plainEnding(reason string) string {
-	return strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(reason))
-}
+var withoutSeparators = strings.NewReplacer("_", "", "-", "")
+
+func plainEnding(reason string) string { return withoutSeparators.Replace(strings.ToLower(reason)) }
 
 // EndsAtTool reports whether a stop reason says that the model paused for a tool call.
 func EndsAtTool(reason string) bool { return slices.Contains(toolEndings, plainEnding(reason)) }

@@ -134,24 +134,6 @@ func BenchmarkWorkersScale(b *testing.B) {
 	}
 }
 
-func BenchmarkClusterAgainstEmbedded(b *testing.B) {
-	alone := speedWorld(b)
-	serve := alone.serve()
-	embedded := load(b, alone.asOperator(), bench.Conversations, *loadLength, chatting).Rate()
-	serve.stop()
-	w := speedWorld(b)
-	w.cluster()
-	w.dispatcher()
-	w.worker("a", "TURNPIKE_WORKER_SLOTS=16")
-	api := w.asOperator()
-	load(b, api, 1, time.Second, chatting)
-	clustered := load(b, api, bench.Conversations, *loadLength, chatting).Rate()
-	b.ReportMetric(embedded, "embedded-turns/s")
-	b.ReportMetric(clustered, "cluster-turns/s")
-	b.ReportMetric(clustered/embedded, "ratio")
-	b.ReportMetric(load(b, api, 1, *loadLength, chatting).Millis(0.5), "cluster-p50-ms")
-}
-
 func BenchmarkThousandStreams(b *testing.B) {
 	const deltas = 300
 	streams := *streamCount

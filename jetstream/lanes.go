@@ -66,11 +66,13 @@ func (s *Store) SetLanes(ctx context.Context, widths map[string]int, lease time.
 			return s.setLane(ctx, name, width, lease)
 		})
 	}
-	if err := group.Wait(); err != nil || len(changes) == 0 {
+	if err := group.Wait(); err != nil {
 		return err
 	}
-	s.Notify(lanes.Broadcast{})
-	return nil
+	if len(changes) > 0 {
+		s.Notify(lanes.Broadcast{})
+	}
+	return s.syncLanes(ctx)
 }
 
 func (s *Store) setLane(ctx context.Context, name string, width int, lease time.Duration) error {
@@ -139,6 +141,9 @@ func (s *Store) SetPaused(ctx context.Context, name string, paused bool) (err er
 		err = s.pause(ctx, name)
 	} else {
 		err = s.resume(ctx, name)
+	}
+	if err == nil {
+		err = s.syncLanes(ctx)
 	}
 	if err != nil && !errors.Is(err, natsjs.ErrConsumerNotFound) {
 		return fmt.Errorf("pause or resume %s: %w", name, err)

@@ -92,6 +92,8 @@ type Layout struct {
 	Lanes int
 	// OnlyMissing leaves the streams that exist as they are.
 	OnlyMissing bool
+	// UnsyncedLanes has tickets written without a sync. It needs a single server on which ServeSync is running.
+	UnsyncedLanes bool
 }
 
 // ErrNoLog means that no dispatcher has prepared the namespace.
@@ -141,12 +143,16 @@ func (s *Store) streamConfigs(layout Layout, allowed allowance) map[area]natsjs.
 	if s.isStandalone() {
 		hints.PersistMode = natsjs.AsyncPersistMode // A lost hint loses no data. Such a stream cannot be replicated.
 	}
+	tickets := natsjs.StreamConfig{Retention: natsjs.WorkQueuePolicy}
+	if layout.UnsyncedLanes {
+		tickets.PersistMode = natsjs.AsyncPersistMode
+	}
 	heard := &natsjs.RePublish{Source: s.subject(heartbeatArea, ">"), Destination: s.heardSubject(">")}
 	streams := map[area]natsjs.StreamConfig{
 		turnArea:      withSmallBlocks(natsjs.StreamConfig{Discard: natsjs.DiscardNew}),
 		objectArea:    withSmallBlocks(natsjs.StreamConfig{Discard: natsjs.DiscardNew}),
 		indexArea:     {Discard: natsjs.DiscardNew},
-		laneArea:      {Retention: natsjs.WorkQueuePolicy},
+		laneArea:      tickets,
 		transferArea:  {MaxAge: transferAge, MaxMsgsPerSubject: 1},
 		hintArea:      hints,
 		keyArea:       {MaxMsgsPerSubject: 1, MaxAge: layout.Retention},

@@ -104,7 +104,10 @@ func (s *Store) prepareStreams(ctx context.Context, layout Layout, allowed allow
 	for _, config := range streams {
 		group.Go(func() error { return s.prepareStream(ctx, config, layout.OnlyMissing) })
 	}
-	return group.Wait()
+	if err := group.Wait(); err != nil || !layout.UnsyncedLanes || layout.OnlyMissing {
+		return err
+	}
+	return s.unsyncLanes(ctx, streams[laneArea])
 }
 
 func (s *Store) prepareStream(ctx context.Context, config natsjs.StreamConfig, onlyIfMissing bool) error {
@@ -126,12 +129,8 @@ func (s *Store) prepareStream(ctx context.Context, config natsjs.StreamConfig, o
 
 func (s *Store) updateStream(ctx context.Context, existing *natsjs.StreamInfo, config natsjs.StreamConfig) error {
 	if existing.Config.PersistMode == natsjs.AsyncPersistMode && config.Replicas > 1 {
-		// NATS neither replicates such a stream nor changes its mode. Only hints are kept so, and they may be lost.
-		if err := s.api.DeleteStream(ctx, config.Name); err != nil {
-			return err
-		}
-		_, err := s.api.CreateStream(ctx, config)
-		return err
+		// NATS neither replicates such a stream nor changes its mode. It holds only records that may be lost.
+		return s.replaceStream(ctx, config)
 	}
 	config.PersistMode = existing.Config.PersistMode
 	// NATS refuses an update that would allow deletes again.
@@ -146,5 +145,14 @@ func (s *Store) updateStream(ctx context.Context, existing *natsjs.StreamInfo, c
 		config.MaxBytes = max(config.MaxBytes, floor)
 	}
 	_, err := s.api.UpdateStream(ctx, config)
+	return err
+}
+
+// replaceStream deletes a stream, with its records and consumers, and makes it anew.
+func (s *Store) replaceStream(ctx context.Context, config natsjs.StreamConfig) error {
+	if err := s.api.DeleteStream(ctx, config.Name); err != nil {
+		return err
+	}
+	_, err := s.api.CreateStream(ctx, config)
 	return err
 }

@@ -119,6 +119,7 @@ func (n *node) startDispatcher(ctx context.Context, role dispatcher.Role, withWo
 	if n.server != nil {
 		options.Alone = withWorker != nil && n.server.Loopback()
 		options.DiskFree = n.server.DiskFree
+		options.SyncStream = n.server.SyncStream
 	}
 	if n.dispatcher, err = dispatcher.Start(ctx, options); err != nil {
 		return fmt.Errorf("start the dispatcher: %w", err)

@@ -37,10 +37,15 @@ type capacity struct {
 // keepRefreshing follows what other processes change: the store's size and health, and which lanes are paused.
 func (s *Service) keepRefreshing(ctx context.Context) {
 	monitor := &jetstream.Monitor{Store: s.store}
+	reconnects := s.options.Conn.Stats().Reconnects
 	for {
 		_ = monitor.KeepDeltas(ctx) // Without them, watchers only miss some live events.
 		if !retry.Sleep(ctx, refreshEvery) {
 			return
+		}
+		if now := s.options.Conn.Stats().Reconnects; now != reconnects {
+			reconnects = now
+			s.scheduler.Reissue()
 		}
 		s.updateHealth(ctx, monitor)
 		s.updateCapacity(ctx)

@@ -69,6 +69,7 @@ func (s *Service) layOut(ctx context.Context) error {
 	err = s.store.Prepare(ctx, jetstream.Layout{
 		Replicas: settings.Replicas, Lease: settings.Lease, OnlyMissing: role != RoleService,
 		Retention: retention(role, settings, stored), StoreBytes: settings.Limits.StoreBytes, Lanes: len(widths),
+		UnsyncedLanes: s.options.SyncStream != nil,
 	})
 	if err != nil || role == RoleReader {
 		return err

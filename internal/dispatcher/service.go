@@ -55,6 +55,8 @@ type Options struct {
 	Alone bool
 	// DiskFree, if set, returns the free bytes under an embedded store.
 	DiskFree func() int64
+	// SyncStream, if set, syncs one stream of an embedded store. Tickets then need no sync of their own.
+	SyncStream func(name string) error
 }
 
 // Service is one dispatcher. Its methods take the caller's account, and are safe for concurrent use.
@@ -86,6 +88,11 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	store, err := jetstream.New(options.Conn, settings.Namespace, options.Log)
 	if err != nil {
 		return nil, err
+	}
+	if options.SyncStream != nil {
+		if err := store.ServeSync(options.SyncStream); err != nil {
+			return nil, err
+		}
 	}
 	s := &Service{options: options, store: store, fleet: fleet.NewView(), metrics: newMetrics()}
 	s.id = rand.Text()

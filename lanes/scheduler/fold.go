@@ -23,8 +23,6 @@ type fold struct {
 
 	// seen is the last record that was folded in.
 	seen lanes.Anchor
-	// fromStart says that there was no checkpoint to begin at.
-	fromStart bool
 	// gaps says that some sequences had no readable entry.
 	gaps bool
 	// unsaved has the states that were read while catching up, by conversation, oldest first.
@@ -110,7 +108,6 @@ func (s *Scheduler) catchUp(f *fold, recovery lanes.Recovery) error {
 	s.position = from - 1
 	s.wakeWaiters()
 	f.seen = log
-	f.fromStart = checkpoint.Through == 0
 	s.mutex.Unlock()
 	f.group.Go(func() { f.stop(s.store.Follow(f.ctx, from, log, s.apply)) })
 	if err := s.awaitPosition(f.ctx, log.Seq); err != nil {

@@ -146,8 +146,8 @@ func (p *pass) considerRunning(head *OpenTurn) {
 	s := p.scheduler
 	if !head.handled() {
 		head.handledAt = p.now
-		if s.fold.fromStart && head.Seq <= s.endAtStart {
-			// The lanes may be as new as the index, and without its ticket nobody would take the turn over.
+		if head.Seq <= s.endAtStart {
+			// A crash may have cost the lane its ticket, and without one nobody would take the turn over.
 			p.toIssue = append(p.toIssue, head)
 		}
 		if s.options.Fleet.Gone(head.Holder) {

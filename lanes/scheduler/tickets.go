@@ -36,6 +36,22 @@ func (p *pass) reissue(stale []*OpenTurn) {
 	}
 }
 
+// Reissue issues every ticket that should be on a lane again, as after a restart of the server, which may lose some.
+func (s *Scheduler) Reissue() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if !s.scheduling {
+		return
+	}
+	p := s.newPass()
+	for _, head := range s.window.heads {
+		if head.Op == "" && head.handled() {
+			p.toIssue = append(p.toIssue, head)
+		}
+	}
+	p.issueTickets()
+}
+
 // issueTickets publishes the tickets that may have been lost, oldest first, and then those that there is room for.
 func (p *pass) issueTickets() {
 	slices.SortFunc(p.toIssue, byRunnable)
