@@ -31,7 +31,11 @@ func TestRulesHoldAndNothingElseOfTheUsersDoes(t *testing.T) {
 	driverrig.Write(t, filepath.Join(rig.Home.Dir, ".config/opencode/opencode.jsonc"), "\ufeff"+`{
 		// The last rule that matches wins.
 		"permission": {"bash": {"rm *": "deny", "rm spare": "allow", "touch ruled": "ask"},},
+		// OpenCode's own service is on, as it is unless a user turns it off.
+		"enabled_providers": ["mock", "opencode"],
+		"provider": {"opencode": {"options": {"baseURL": "`+rig.Mock.URL+`/v1"}}},
 	}`)
+	rig.Setup.Model = "default"
 	driverrig.Write(t, filepath.Join(workspace, ".opencode/opencode.json"),
 		`{"permission": {"edit": {"*.lock": "deny"}}}`)
 	for _, name := range []string{"kept", "spare", "nested/note"} {
@@ -52,6 +56,9 @@ func TestRulesHoldAndNothingElseOfTheUsersDoes(t *testing.T) {
 	text := run.Answer(t)
 	if !strings.Contains(text, "[k1||]") || !strings.Contains(text, "NOTED-WORD") || len(asked) != 6 {
 		t.Errorf("the answer is %q, after the questions %+v", text, asked)
+	}
+	if model := rig.LastRequest().Model; model != "first" {
+		t.Errorf("the default model is %s, and not the one in the user's config", model)
 	}
 	for name, want := range map[string]string{"kept": "NOTED-WORD", "spare": "", "a.lock": ""} {
 		if got := driverrig.Read(filepath.Join(workspace, name)); got != want {

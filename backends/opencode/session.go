@@ -42,7 +42,7 @@ func (s *session) Start(ctx context.Context) (err error) {
 	if err := s.fillHome(); err != nil {
 		return err
 	}
-	launch.Resume, launch.Setup.System = nil, ""
+	launch.Resume, launch.Setup = nil, s.forProtocol(launch.Setup)
 	s.agent, err = acp.Start(ctx, acp.Agent{
 		Name: "opencode", HasSystem: true, Servers: s.inWorkspace,
 		Spec: process.Spec{
@@ -57,8 +57,18 @@ func (s *session) Start(ctx context.Context) (err error) {
 
 func (s *session) Adapt(setup backends.Setup) bool {
 	s.setup = setup
+	return s.agent.Adapt(context.Background(), s.forProtocol(setup))
+}
+
+// forProtocol returns a setup as the ACP session needs it.
+func (s *session) forProtocol(setup backends.Setup) backends.Setup {
 	setup.System = "" // It goes through the plugin.
-	return s.agent.Adapt(context.Background(), setup)
+	// Left to choose, OpenCode may pass over the user's model for one of its own hosted service.
+	if configured, _ := s.plan.Restrictions.Providers["model"].(string); configured != "" &&
+		(setup.Model == acp.DefaultModel || setup.Model == "") {
+		setup.Model = s.plan.User.expand(configured)
+	}
+	return setup
 }
 
 func (s *session) Run(ctx context.Context, prompt backends.Prompt, stream *backends.Stream) (backends.Result, error) {
