@@ -61,6 +61,8 @@ func TestTheSpecificationsExamplesLoadAsWritten(t *testing.T) {
 func TestTheManualsExamplesLoad(t *testing.T) {
 	for _, page := range []string{
 		"configuration.md", "accounts.md", "processes.md", "agents.md", "openclaw.md", "api-providers.md",
+		"approvals.md", "bundled-clis.md", "claude.md", "codex.md", "gemini.md", "opencode.md", "copilot.md",
+		"custom-backends.md", "plugins.md",
 	} {
 		text, err := os.ReadFile("../../docs/" + page)
 		check.Must(t, err)
