@@ -11,11 +11,7 @@ import (
 // CountTurns returns how many turns a conversation has, without reading them. A conversation that has been forgotten
 // and used again starts with the forget, which does not count.
 func (s *Store) CountTurns(ctx context.Context, conversation turn.ConversationID) (int, error) {
-	stream, err := s.open(ctx, turnArea)
-	if err != nil {
-		return 0, err
-	}
-	subjects, err := subjectsOf(ctx, stream, s.subject(turnArea, turnsOf(conversation)))
+	ids, err := s.turnIDs(ctx, conversation)
 	if err != nil {
 		return 0, err
 	}
@@ -26,8 +22,8 @@ func (s *Store) CountTurns(ctx context.Context, conversation turn.ConversationID
 	case err != nil && !errors.Is(err, lanes.ErrNewer):
 		return 0, err
 	case first.Op.Erases():
-		return len(subjects) - 1, nil
+		return len(ids) - 1, nil
 	default:
-		return len(subjects), nil
+		return len(ids), nil
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
@@ -25,6 +26,8 @@ type page struct {
 	Earlier map[indexKey]uint64 `json:"earlier"`
 	// Sessions is where the sessions bucket ended when the page was written. A bucket that ends earlier is an old copy.
 	Sessions uint64 `json:"sessions,omitempty"`
+	// Times is nil on the pages of earlier releases.
+	Times *pageTimes `json:"times,omitempty"`
 }
 
 // indexKey is all that a listing can filter a row by, as "account state class".
@@ -63,17 +66,24 @@ type RowFilter struct {
 	Account string
 	State   turn.State
 	Class   turn.Class
+	// Since and Until let RowsBefore skip pages whose turns all finished outside those times. Matches ignores them.
+	Since, Until time.Time
 }
 
 // Matches reports whether a listing with the filter shows the row.
-func (f RowFilter) Matches(row lanes.Row) bool { return !row.Hidden && f.covers(indexKeyOf(row)) }
+func (f RowFilter) Matches(row lanes.Row) bool {
+	return !row.Hidden && f.allows(row.ID.Account(), row.State, row.Class)
+}
 
 func (f RowFilter) covers(key indexKey) bool {
 	account, rest, _ := strings.Cut(string(key), " ")
 	state, class, _ := strings.Cut(rest, " ")
-	return (f.Account == "" || f.Account == account) &&
-		(f.State == "" || string(f.State) == state) &&
-		(f.Class == "" || string(f.Class) == class)
+	return f.allows(account, turn.State(state), turn.Class(class))
+}
+
+func (f RowFilter) allows(account string, state turn.State, class turn.Class) bool {
+	return (f.Account == "" || f.Account == account) && (f.State == "" || f.State == state) &&
+		(f.Class == "" || f.Class == class)
 }
 
 // decodePage decodes the result of a read. The page has its sequence even if it is malformed.
@@ -142,7 +152,13 @@ func (s *Store) Record(ctx context.Context, next lanes.Checkpoint, rows []lanes.
 	if sessions.LastSeq < previous.Sessions {
 		return next, lanes.ErrOtherHistory
 	}
-	body := encode(page{Checkpoint: next, Rows: rows, Earlier: previous.nextLinks(), Sessions: sessions.LastSeq})
+	if rows, err = s.completeRows(ctx, rows); err != nil {
+		return next, err
+	}
+	body := encode(page{
+		Checkpoint: next, Rows: rows, Earlier: previous.nextLinks(), Sessions: sessions.LastSeq,
+		Times: previous.nextTimes(rows),
+	})
 	next.Page, err = s.put(ctx, expecting(next.Page, record(s.subject(indexArea, pageTail), body)))
 	if errors.Is(err, lanes.ErrConflict) {
 		return s.Checkpoint(ctx)
@@ -150,17 +166,25 @@ func (s *Store) Record(ctx context.Context, next lanes.Checkpoint, rows []lanes.
 	return next, err
 }
 
-// pageOf finds, by binary search, the first page whose checkpoint has reached a log sequence. If none has, it returns
-// the given checkpoint's page.
+// pageOf returns the first page whose checkpoint has reached a log sequence. If none has, it returns the given
+// checkpoint's page.
 func (s *Store) pageOf(ctx context.Context, checkpoint lanes.Checkpoint, seq uint64) (uint64, error) {
-	low, high := uint64(1), checkpoint.Page
-	for low < high && seq <= checkpoint.Through {
+	if seq > checkpoint.Through {
+		return checkpoint.Page, nil
+	}
+	return s.firstPage(ctx, 1, checkpoint.Page, func(read page) bool { return read.Through >= seq })
+}
+
+// firstPage finds, by binary search, the first page from low to high that passes a test which all later ones pass too.
+// If none does, it returns high.
+func (s *Store) firstPage(ctx context.Context, low, high uint64, passes func(page) bool) (uint64, error) {
+	for low < high {
 		middle := low + (high-low)/2
 		read, err := s.pageFrom(ctx, middle)
 		if err != nil && !errors.Is(err, lanes.ErrAbsent) {
 			return 0, err
 		}
-		if err == nil && read.Through < seq {
+		if err == nil && read.Page < high && !passes(read) {
 			low = read.Page + 1
 		} else {
 			high = middle
@@ -175,25 +199,43 @@ func (s *Store) RowsBefore(
 ) iter.Seq2[lanes.Row, error] {
 	return func(yield func(lanes.Row, error) bool) {
 		seq, err := s.pageOf(ctx, checkpoint, before)
+		// searched is the page before the last run that was searched for filter.Until.
+		searched := uint64(noEnd)
 		for err == nil && seq > 0 {
 			var read page
 			read, err = s.pageUpTo(ctx, seq)
+			switch times := read.Times; {
+			case times == nil || times.After >= read.Page:
+			case times.Latest.Before(filter.Since):
+				seq = times.After
+				continue
+			case !filter.Until.IsZero() && times.After < searched:
+				searched = times.After
+				if seq, err = s.lastPageBefore(ctx, read, filter.Until); seq < read.Page {
+					continue
+				}
+			}
 			for _, row := range slices.Backward(read.Rows) {
 				if row.Seq < before && filter.Matches(row) && !yield(row, nil) {
 					return
 				}
 			}
-			seq = 0
-			for key, earlier := range read.Earlier {
-				if (key == otherKeys || filter.covers(key)) && earlier < read.Page {
-					seq = max(seq, earlier)
-				}
-			}
+			seq = read.earlier(filter)
 		}
 		if err != nil {
 			yield(lanes.Row{}, err)
 		}
 	}
+}
+
+// earlier returns the latest page before this one that may have a row for a filter, or 0.
+func (p page) earlier(filter RowFilter) (seq uint64) {
+	for key, earlier := range p.Earlier {
+		if (key == otherKeys || filter.covers(key)) && earlier < p.Page {
+			seq = max(seq, earlier)
+		}
+	}
+	return seq
 }
 
 // RowsAfter yields every row above a log sequence, oldest first, from the pages up to the checkpoint.
@@ -231,19 +273,4 @@ func (s *Store) TrimIndex(ctx context.Context, checkpoint lanes.Checkpoint, thro
 		return err
 	}
 	return s.purge(ctx, indexArea, ">", keep)
-}
-
-// ConversationRows returns the rows of a conversation's finished turns, oldest first. It reads the log rather than the
-// index. The account in the id may be "*", for any account.
-func (s *Store) ConversationRows(ctx context.Context, conversation turn.ConversationID) ([]lanes.Row, error) {
-	var rows []lanes.Row
-	for found, err := range s.scan(ctx, turnArea, turnsOf(conversation), 0) {
-		if err != nil {
-			return nil, err
-		}
-		if event, err := s.logEvent(found); err == nil && event.Kind == lanes.Finished {
-			rows = append(rows, event.Row())
-		}
-	}
-	return rows, nil
 }

@@ -30,13 +30,21 @@ type Row struct {
 	Hidden bool `json:"hidden,omitempty"`
 	// Erases says that the conversation's earlier entries are gone on purpose.
 	Erases bool `json:"erases,omitempty"`
+	Tags   Tags `json:"tags,omitzero"`
+	// FinishedAt is the turn's own time, if the header tells it. The index keeps it only in a summary of each page.
+	FinishedAt time.Time `json:"-"`
 }
 
 // Row returns the index row of a finished entry.
 func (e LogEvent) Row() Row {
-	return Row{
+	row := Row{
 		Seq: e.Seq, ID: e.ID, State: e.State, Class: e.Class, At: e.At, Hidden: e.Op == OpExpire, Erases: e.Erased(),
 	}
+	// The charge of a failed attempt has that attempt's time and model, which need not be the turn's.
+	if e.Charge != nil && (e.State == turn.Succeeded || e.Charge.Tokens == turn.Usage{}) {
+		row.FinishedAt, row.Tags = e.Charge.At, TagsOf(e.Charge.Model, e.Charge.User)
+	}
+	return row
 }
 
 // Checkpoint is how far the log has been indexed. It is stored in the index itself, so if the index is lost, it is

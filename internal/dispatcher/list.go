@@ -69,9 +69,11 @@ func (s *Service) List(ctx context.Context, account string, query turn.Query) (t
 func (s *Service) checkQuery(account string, query turn.Query) (listing, error) {
 	query.Account = cmp.Or(query.Account, account)
 	query.Limit = cmp.Or(query.Limit, defaultPageTurns)
-	l := listing{service: s, query: query, filter: jetstream.RowFilter{State: query.State, Class: query.Class}}
+	l := listing{service: s, query: query}
+	l.filter = jetstream.RowFilter{State: query.State, Class: query.Class, Since: query.Since, Until: query.Until}
 	l.candidates = query.Limit
-	if query.Priority != "" || query.User != "" || query.Model != "" || query.Prefix != "" || !query.Until.IsZero() {
+	hasTimes := !query.Since.IsZero() || !query.Until.IsZero()
+	if query.Priority != "" || query.User != "" || query.Model != "" || query.Prefix != "" || hasTimes {
 		l.candidates = turn.MaxPageTurns
 	}
 	if query.Account != account {
@@ -122,17 +124,29 @@ func (l listing) matches(t turn.Turn) bool {
 		(query.Model == "" || query.Model == t.Model || query.Model == provider)
 }
 
+// mayShow reports whether a row's turn is worth reading.
+func (l listing) mayShow(row lanes.Row) bool {
+	return l.filter.Matches(row) && row.Tags.MayMatch(l.query)
+}
+
 // load fills the page with the chosen turns, leaving out those that have changed or gone since they were chosen.
 func (l listing) load(ctx context.Context, chosen []listed, page *turn.Page) error {
-	entries, err := l.readEntries(ctx, chosen)
-	if err != nil {
-		return err
-	}
 	page.Turns = []turn.Turn{}
 	// A turn that finishes during the listing may have been chosen both as open and as finished.
 	shown := map[turn.ID]bool{}
 	textBytes := 0
-	for index, entry := range entries {
+	var entries []lanes.Entry
+	for index := range chosen {
+		// Entries are read as they are needed, since the page may be full long before the last.
+		var err error
+		if len(entries) == 0 {
+			end := min(index+max(l.query.Limit+1, defaultPageTurns), len(chosen))
+			if entries, err = l.readEntries(ctx, chosen[index:end]); err != nil {
+				return err
+			}
+		}
+		entry := entries[0]
+		entries = entries[1:]
 		gone := entry.Turn.ID != chosen[index].id
 		if _, silent := l.service.fleet.Silence(entry.Holder); silent {
 			entry.Turn.State = turn.Queued

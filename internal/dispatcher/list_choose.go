@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/lanes/scheduler"
@@ -15,8 +16,8 @@ import (
 
 const (
 	endOfLog = math.MaxInt64
-	// maxRowsPerPage bounds how many rows of the index are looked through for one page, which may then be short.
-	maxRowsPerPage = 20_000
+	// searchTime is how long one page may look for turns or conversations that match. The page may then be short.
+	searchTime = 500 * time.Millisecond
 )
 
 // choose returns the turns of the listing's next page, the position after them, and whether more may follow.
@@ -32,8 +33,8 @@ func (l listing) choose(ctx context.Context) (chosen []listed, next position, mo
 	if l.query.Asking || l.query.State != "" && !l.query.State.Finished() {
 		return chosen, next, false, nil
 	}
-	looked := 0
-	for row, err := range l.rows(ctx, next) {
+	began, passed := time.Now(), 0
+	for row, err := range l.hideOtherPrefixes(ctx, l.rows(ctx, next)) {
 		if err != nil {
 			return nil, next, false, err
 		}
@@ -41,18 +42,24 @@ func (l listing) choose(ctx context.Context) (chosen []listed, next position, mo
 		if tooOld && !l.query.Forward {
 			break
 		}
-		wanted := l.filter.Matches(row) && !tooOld
-		looked++
-		pageOverflows := wanted && len(chosen) == l.candidates
-		if pageOverflows || looked > maxRowsPerPage {
+		wanted := l.mayShow(row) && !tooOld
+		if wanted && len(chosen) == l.candidates {
 			return chosen, next, true, nil
 		}
 		next = position{phase: next.phase, seq: row.Seq, at: row.At}
 		if wanted {
 			chosen = append(chosen, listed{id: row.ID, after: next})
+		} else if passed++; outOfTime(began, passed) {
+			return chosen, next, true, nil
 		}
 	}
 	return chosen, next, false, nil
+}
+
+// outOfTime reports whether a search that has passed over some rows should end its page. However slow the store is, a
+// page gets past a fair number of them.
+func outOfTime(began time.Time, passed int) bool {
+	return passed > turn.MaxPageTurns && time.Since(began) > searchTime
 }
 
 // openTurns returns the newest matching open turns, one more than a page takes if there are that many.

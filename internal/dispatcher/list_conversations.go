@@ -8,25 +8,28 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/lanes/scheduler"
 	"github.com/turnpike/turnpike/turn"
 )
 
-// maxConversationsPerPage bounds how many conversations' names are read for one page, which may then be short.
-const maxConversationsPerPage = 1000
-
 // activity is a turn's latest entry in the log. A conversation is listed at the place of its latest activity.
 type activity struct {
 	id  turn.ID
 	seq uint64
+	// hidden says that the activity is known not to list its conversation.
+	hidden bool
 }
 
 // Conversations returns one page of conversations, starting with the one that was active last.
 func (s *Service) Conversations(
 	ctx context.Context, account string, query turn.ConversationQuery,
 ) (turn.ConversationPage, error) {
-	listing, err := s.checkQuery(account, turn.Query{Account: query.Account, Cursor: query.Cursor, Limit: query.Limit})
+	listing, err := s.checkQuery(account, turn.Query{
+		Account: query.Account, Prefix: query.Prefix, Cursor: query.Cursor, Limit: query.Limit,
+	})
 	if err != nil {
 		return turn.ConversationPage{}, err
 	}
@@ -34,45 +37,68 @@ func (s *Service) Conversations(
 		if err := s.scheduler.Sync(ctx); err != nil {
 			return turn.ConversationPage{}, err
 		}
-		return listing.conversations(ctx, query.Prefix)
+		return listing.conversations(ctx)
 	})
 }
 
-func (l listing) conversations(ctx context.Context, prefix string) (turn.ConversationPage, error) {
+func (l listing) conversations(ctx context.Context) (turn.ConversationPage, error) {
 	page := turn.ConversationPage{Conversations: []turn.Conversation{}}
 	seen := map[turn.ConversationID]bool{}
 	next := position{phase: amongFinished, seq: l.from.seq}
-	looked := 0
-	for latest, err := range l.activities(ctx) {
+	began, passed := time.Now(), 0
+	// One conversation more than the page takes shows that another page follows.
+	missing := func() int { return max(l.query.Limit+1-len(page.Conversations), callsAtOnce) }
+	for batch, err := range inBatches(l.activities(ctx), missing) {
 		if err != nil {
 			return page, err
 		}
-		looked++
-		var found *turn.Conversation
-		if !seen[latest.id.Conversation()] {
-			seen[latest.id.Conversation()] = true
-			if found, err = l.conversationAt(ctx, latest, prefix); err != nil {
-				return page, err
-			}
+		described, err := l.describeUnseen(ctx, batch, seen)
+		if err != nil {
+			return page, err
 		}
-		pageOverflows := found != nil && len(page.Conversations) == l.query.Limit
-		if pageOverflows || looked > maxRowsPerPage || len(seen) > maxConversationsPerPage {
+		for index, found := range described {
+			if found != nil && len(page.Conversations) == l.query.Limit {
+				page.Next, page.More = next.String(), true
+				return page, nil
+			} else if found != nil {
+				page.Conversations = append(page.Conversations, *found)
+			} else {
+				passed++
+			}
+			next.seq = batch[index].seq
+		}
+		if outOfTime(began, passed) {
 			page.Next, page.More = next.String(), true
 			break
 		}
-		if found != nil {
-			page.Conversations = append(page.Conversations, *found)
-		}
-		next.seq = latest.seq
 	}
 	return page, nil
+}
+
+// describeUnseen calls conversationAt for each activity that is the first of its conversation, and adds those to seen.
+func (l listing) describeUnseen(
+	ctx context.Context, activities []activity, seen map[turn.ConversationID]bool,
+) ([]*turn.Conversation, error) {
+	described := make([]*turn.Conversation, len(activities))
+	var reads errgroup.Group
+	reads.SetLimit(callsAtOnce)
+	for index, latest := range activities {
+		if id := latest.id.Conversation(); !latest.hidden && !seen[id] {
+			seen[id] = true
+			reads.Go(func() (err error) {
+				described[index], err = l.conversationAt(ctx, latest)
+				return err
+			})
+		}
+	}
+	return described, reads.Wait()
 }
 
 // activities yields the open and the finished turns before the listing's cursor as one series, latest first.
 func (l listing) activities(ctx context.Context) iter.Seq2[activity, error] {
 	return func(yield func(activity, error) bool) {
 		open := l.openActivities()
-		for row, err := range l.rows(ctx, l.from) {
+		for row, err := range l.hideOtherPrefixes(ctx, l.rows(ctx, l.from)) {
 			if err != nil {
 				yield(activity{}, err)
 				return
@@ -82,7 +108,7 @@ func (l listing) activities(ctx context.Context) iter.Seq2[activity, error] {
 					return
 				}
 			}
-			if l.filter.Matches(row) && !row.Erases && !yield(activity{row.ID, row.Seq}, nil) {
+			if !yield(activity{id: row.ID, seq: row.Seq, hidden: !l.filter.Matches(row) || row.Erases}, nil) {
 				return
 			}
 		}
@@ -98,7 +124,7 @@ func (l listing) openActivities() (activities []activity) {
 	l.service.scheduler.EachOpen(func(open *scheduler.OpenTurn) {
 		inAccount := l.filter.Account == "" || open.ID.Account() == l.filter.Account
 		if inAccount && open.Seq < l.from.seq && !open.Op.Erases() {
-			activities = append(activities, activity{open.ID, open.Seq})
+			activities = append(activities, activity{id: open.ID, seq: open.Seq})
 		}
 	})
 	slices.SortFunc(activities, func(a, b activity) int { return cmp.Compare(b.seq, a.seq) })
@@ -107,14 +133,14 @@ func (l listing) openActivities() (activities []activity) {
 
 // conversationAt describes the conversation of an activity. It returns nil if the conversation is forgotten or about to
 // be, if its name lacks the prefix, or if it belongs on an earlier page.
-func (l listing) conversationAt(ctx context.Context, latest activity, prefix string) (*turn.Conversation, error) {
+func (l listing) conversationAt(ctx context.Context, latest activity) (*turn.Conversation, error) {
 	entry, err := l.service.store.At(ctx, latest.seq)
 	if err != nil {
 		return nil, unlessUnreadable(err)
 	}
 	last, id := entry.Turn, latest.id.Conversation()
 	forgotten := last.ID != latest.id || last.Conversation == "" || l.service.scheduler.ErasesAfter(id, last.Order)
-	if forgotten || !strings.HasPrefix(last.Conversation, prefix) {
+	if forgotten || !strings.HasPrefix(last.Conversation, l.query.Prefix) {
 		return nil, nil
 	}
 	if earlier, err := l.isOnEarlierPage(ctx, id); err != nil || earlier {
@@ -132,9 +158,16 @@ func (l listing) isOnEarlierPage(ctx context.Context, id turn.ConversationID) (b
 	if l.from.seq == endOfLog {
 		return false, nil
 	}
+	// The server finds a conversation's last entry at once, and its next one only by reading all that lies between.
+	latest, err := l.service.store.Latest(ctx, id)
+	switch {
+	case err != nil || latest.Seq < l.from.seq:
+		return false, unlessUnreadable(err)
+	case latest.Kind != "" && !latest.Op.Erases():
+		return true, nil
+	}
 	later := lanes.Entry{Seq: l.from.seq - 1}
 	for {
-		var err error
 		if later, err = l.service.store.Next(ctx, id, later.Seq); err != nil {
 			return false, unlessUnreadable(err)
 		}
