@@ -176,7 +176,7 @@ func readLargeStore(w *world) {
 	serve.reportListing("one account", url.Values{"account": {accountName(7)}})
 	serve.reportListing("failed", url.Values{"state": {"failed"}})
 	serve.reportListing("until three weeks ago", url.Values{"until": {ago(21 * 24 * time.Hour)}})
-	serve.reportListing("since a minute ago", url.Values{"since": {ago(time.Minute)}})
+	serve.reportListing("since half an hour ago", url.Values{"since": {ago(30 * time.Minute)}})
 	serve.reportListing("a model of the oldest turns", url.Values{"model": {earlyModel}})
 	serve.reportListing("a prefix of the oldest turns", url.Values{"prefix": {earlyPrefix}})
 	serve.reportListing("an old conversation", url.Values{"account": {accountName(20)}, "conversation": {"chat-20"}})
@@ -198,6 +198,11 @@ func readLargeStore(w *world) {
 	w.reportCommand("export", "chat-20", "--account", accountName(20))
 	w.reportCommand("export", "long")
 	followUp(w, api)
+	serve.stop()
+	fmt.Println("With no service up, and so with none of the log in memory:")
+	w.reportCommand("turns")
+	w.reportCommand("export", "chat-20", "--account", accountName(20))
+	reportOnce("turnpike forget", func() { w.succeed(nil, "forget", "chat-20", "--account", accountName(20)) })
 }
 
 // followUp goes on with an old conversation as a chat does, by naming the turn that it follows, and then forgets it.

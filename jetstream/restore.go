@@ -23,6 +23,8 @@ type Restoration struct {
 	// Records yields the records in the order in which TakeSnapshot wrote them.
 	Records iter.Seq2[Record, error]
 	Layout  Layout
+	// Sync returns once all that the server has acknowledged is on disk. It is nil if the server sees to that itself.
+	Sync func() error
 	// Observe is told of each entry that is restored.
 	Observe func(lanes.Entry)
 	// Resolve is called after that with the last entry of each open turn, oldest turn first. It returns an entry to
@@ -47,6 +49,9 @@ type restorer struct {
 // it returns ErrInUse or ErrNotEmpty. After another error the store is empty or marked as half restored, and Restore
 // can be called again.
 func (s *Store) Restore(ctx context.Context, plan Restoration) error {
+	if plan.Sync == nil {
+		plan.Sync = func() error { return nil }
+	}
 	if err := s.checkNobodyListens(ctx, &nats.Msg{Subject: s.restoringSubject()}); err != nil {
 		return err
 	}
@@ -57,6 +62,10 @@ func (s *Store) Restore(ctx context.Context, plan Restoration) error {
 	defer stopListening()
 	paused, err := s.clearForRestore(ctx, plan.Layout)
 	if err != nil {
+		return err
+	}
+	// The marker is on disk before any record is, and goes only when they all are.
+	if err := plan.Sync(); err != nil {
 		return err
 	}
 	r := restorer{
@@ -74,7 +83,13 @@ func (s *Store) Restore(ctx context.Context, plan Restoration) error {
 			return err
 		}
 	}
-	return s.removeMarker(ctx, plan.Layout)
+	if err := plan.Sync(); err != nil {
+		return err
+	}
+	if err := s.removeMarker(ctx, plan.Layout); err != nil {
+		return err
+	}
+	return plan.Sync()
 }
 
 func (r *restorer) load(ctx context.Context) error {

@@ -68,17 +68,26 @@ func (s *Store) checkUnused(ctx context.Context) error {
 	return s.checkNobodyListens(ctx, record(s.heardSubject(probe.ID), encode(probe)))
 }
 
-// clearForRestore refuses a store that is in use or holds turns. Otherwise it leaves the store with empty streams and
-// the marker, and returns the lanes that were paused in it.
-func (s *Store) clearForRestore(ctx context.Context, layout Layout) (paused []string, err error) {
+// CheckReplaceable returns ErrInUse or ErrNotEmpty if a restore would, and otherwise the lanes that are paused.
+func (s *Store) CheckReplaceable(ctx context.Context) (paused []string, _ error) {
 	if err := s.checkUnused(ctx); err != nil {
 		return nil, err
 	}
-	err = s.doThroughOutages(ctx, func() error { return s.CheckNotRestoring(ctx) })
-	if err == nil {
-		paused, err = s.checkEmpty(ctx)
+	err := s.doThroughOutages(ctx, func() error { return s.CheckNotRestoring(ctx) })
+	switch {
+	case errors.Is(err, ErrHalfRestored):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	default:
+		return s.checkEmpty(ctx)
 	}
-	if err != nil && !errors.Is(err, ErrHalfRestored) {
+}
+
+// clearForRestore refuses a store that is in use or holds turns. Otherwise it leaves the store with empty streams and
+// the marker, and returns the lanes that were paused in it.
+func (s *Store) clearForRestore(ctx context.Context, layout Layout) (paused []string, err error) {
+	if paused, err = s.CheckReplaceable(ctx); err != nil {
 		return nil, err
 	}
 	// The marker of an interrupted restore goes last, when nothing is left of its records.

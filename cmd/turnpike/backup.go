@@ -33,7 +33,7 @@ func (c backupCommand) Run(in *invocation) error {
 	ctx := in.interruptible()
 	var written backup.Written
 	var damage []string
-	err = app.WithStore(ctx, settings, app.ReadStore, func(ctx context.Context, store *jetstream.Store) (err error) {
+	err = app.WithStore(ctx, settings, func(ctx context.Context, store *jetstream.Store) (err error) {
 		if damage, err = store.FindDamage(ctx); err != nil {
 			return err
 		}

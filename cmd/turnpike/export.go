@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/turnpike/turnpike/internal/app/program"
@@ -17,7 +18,10 @@ type exportCommand struct {
 	Conversation string `arg:"" help:"The conversation's id."`
 }
 
-// Run holds one whole turn at a time, and of the others only their places.
+// exportAhead is how many turns are read while an earlier one is printed.
+const exportAhead = 4
+
+// Run holds a few whole turns at a time, and of the others only their places.
 func (c exportCommand) Run(in *invocation) error {
 	if c.Conversation == "" {
 		return program.Usagef("name the conversation")
@@ -33,24 +37,41 @@ func (c exportCommand) Run(in *invocation) error {
 	if !in.JSON {
 		in.printf("# %s", oneLine(c.Conversation))
 	}
-	for index, place := range places {
-		found, err := in.link.Get(ctx, place.id)
-		if err != nil {
-			return fmt.Errorf("the export is incomplete: %w", err)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var reads []func() (wholeTurn, error)
+	for index := range places {
+		for len(reads) <= exportAhead && index+len(reads) < len(places) {
+			reads = append(reads, in.startReading(ctx, places[index+len(reads)].id))
 		}
-		request, err := in.link.Request(ctx, place.id)
+		whole, err := reads[0]()
+		reads = slices.Delete(reads, 0, 1)
 		switch {
 		case err != nil:
 			return fmt.Errorf("the export is incomplete: %w", err)
 		case in.broken():
 			return nil
 		case in.JSON:
-			in.printJSON(wholeTurn{Turn: found, Request: &request})
+			in.printJSON(whole)
 		default:
-			in.printMarkdown(index+1, found, request)
+			in.printMarkdown(index+1, whole.Turn, *whole.Request)
 		}
 	}
 	return nil
+}
+
+// startReading reads a turn and its request in the background, and returns the function that waits for them.
+func (in *invocation) startReading(ctx context.Context, id turn.ID) func() (wholeTurn, error) {
+	read := sync.OnceValues(func() (wholeTurn, error) {
+		found, err := in.link.Get(ctx, id)
+		if err != nil {
+			return wholeTurn{}, err
+		}
+		request, err := in.link.Request(ctx, id)
+		return wholeTurn{Turn: found, Request: &request}, err
+	})
+	go func() { _, _ = read() }() // The caller gets the same results.
+	return read
 }
 
 // place is what it takes to put a turn in order.

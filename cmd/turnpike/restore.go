@@ -44,7 +44,9 @@ func (c restoreCommand) Run(in *invocation) error {
 
 	ctx := in.interruptible()
 	var restored backup.Restored
-	err = app.WithStore(ctx, settings, app.ReplaceStore, func(ctx context.Context, store *jetstream.Store) (err error) {
+	err = app.WithEmptyStore(ctx, settings, func(ctx context.Context, store *jetstream.Store, sync func() error) error {
+		options.Sync = sync
+		var err error
 		restored, err = file.Restore(ctx, store, options)
 		return err
 	})

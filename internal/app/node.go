@@ -48,6 +48,8 @@ type node struct {
 	config   *config.Source
 	log      zerolog.Logger
 	metrics  prometheus.Registerer
+	// unsynced is embedded.Options.Unsynced.
+	unsynced bool
 
 	server     *embedded.Server
 	dispatcher *dispatcher.Service
@@ -66,7 +68,7 @@ func (n *node) embed(addr string) error {
 	if err == nil {
 		n.server, err = embedded.Start(embedded.Options{
 			Addr: addr, StoreDir: datadir.Folder(n.settings.DataDir).StoreDir(), Access: access, Log: n.log,
-			Reopened: n.carryOver,
+			Reopened: n.carryOver, Unsynced: n.unsynced,
 		})
 	}
 	if err != nil && !errors.Is(err, embedded.ErrUnwritable) {

@@ -16,42 +16,83 @@ import (
 	"github.com/turnpike/turnpike/jetstream/embedded"
 )
 
-// StoreUse is what a command does with the store that it opens.
-type StoreUse int
-
-const (
-	// ReadStore shares the store with whatever runs on it.
-	ReadStore StoreUse = iota
-	// ReplaceStore creates an embedded store if there is none, and refuses one that another process has open.
-	ReplaceStore
-)
-
 // folderWait is how long another process may take to open or close the embedded store.
 const folderWait = 2 * time.Minute
 
 // WithStore runs use on the store itself, with no dispatcher in between. If nothing serves the data folder, it runs a
 // NATS server on it meanwhile, and other processes wait for the folder.
 func WithStore(
-	ctx context.Context, settings settings.Settings, purpose StoreUse,
-	use func(context.Context, *jetstream.Store) error,
+	ctx context.Context, settings settings.Settings, use func(context.Context, *jetstream.Store) error,
 ) error {
 	n := node{settings: settings, log: zerolog.Nop()}
-	var privateURL string
-	if settings.NATSURL == "" {
-		presence, err := enterFolder(ctx, datadir.Folder(settings.DataDir), purpose)
-		if err != nil {
-			return err
-		}
-		defer presence.Release()
-		privateURL = presence.PrivateURL()
-		if presence.IsOwner() {
-			if err := n.embed("127.0.0.1:0"); err != nil {
-				return err
-			}
-		} else if purpose == ReplaceStore {
-			return jetstream.ErrInUse
-		}
+	if settings.NATSURL != "" {
+		return n.useStore(ctx, "", use)
 	}
+	folder := datadir.Folder(settings.DataDir)
+	if !folder.HasStore() {
+		return NoStoreError(folder)
+	}
+	presence, err := enterFolder(ctx, folder)
+	if err != nil {
+		return err
+	}
+	defer presence.Release()
+	if presence.IsOwner() {
+		return n.embedAndUseStore(ctx, use)
+	}
+	return n.useStore(ctx, presence.PrivateURL(), use)
+}
+
+// WithEmptyStore is WithStore for a restore. It creates an embedded store if there is none, and refuses one that has
+// turns or that another process has open. A write to the store may be on disk only once fill has called sync,
+// which is nil for an external server.
+func WithEmptyStore(
+	ctx context.Context, settings settings.Settings,
+	fill func(ctx context.Context, store *jetstream.Store, sync func() error) error,
+) error {
+	if settings.NATSURL != "" {
+		return WithStore(ctx, settings, func(ctx context.Context, store *jetstream.Store) error {
+			return fill(ctx, store, nil)
+		})
+	}
+	folder := datadir.Folder(settings.DataDir)
+	if err := folder.Create(); err != nil {
+		return err
+	}
+	presence, err := enterFolder(ctx, folder)
+	if err != nil {
+		return err
+	}
+	defer presence.Release()
+	if !presence.IsOwner() {
+		return jetstream.ErrInUse
+	}
+	// Even opening a store writes to it, so one that holds turns is never opened unsynced.
+	checker := node{settings: settings, log: zerolog.Nop()}
+	err = checker.embedAndUseStore(ctx, func(ctx context.Context, store *jetstream.Store) error {
+		_, err := store.CheckReplaceable(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	filler := node{settings: settings, log: zerolog.Nop(), unsynced: true}
+	return filler.embedAndUseStore(ctx, func(ctx context.Context, store *jetstream.Store) error {
+		return fill(ctx, store, filler.server.Sync)
+	})
+}
+
+func (n *node) embedAndUseStore(ctx context.Context, use func(context.Context, *jetstream.Store) error) error {
+	if err := n.embed("127.0.0.1:0"); err != nil {
+		return err
+	}
+	return n.useStore(ctx, "", use)
+}
+
+// useStore connects as openStore does, runs use, and closes the node.
+func (n *node) useStore(
+	ctx context.Context, privateURL string, use func(context.Context, *jetstream.Store) error,
+) error {
 	store, err := n.openStore(privateURL)
 	if err == nil {
 		err = n.untilWriteFails(ctx, func(ctx context.Context) error { return use(ctx, store) })
@@ -75,14 +116,7 @@ func (n *node) untilWriteFails(ctx context.Context, work func(context.Context) e
 	return err
 }
 
-func enterFolder(ctx context.Context, folder datadir.Folder, purpose StoreUse) (*datadir.Presence, error) {
-	if purpose == ReplaceStore {
-		if err := folder.Create(); err != nil {
-			return nil, err
-		}
-	} else if !folder.HasStore() {
-		return nil, NoStoreError(folder)
-	}
+func enterFolder(ctx context.Context, folder datadir.Folder) (*datadir.Presence, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, folderWait,
 		fmt.Errorf("another process has kept %s locked for %s; check that it is not stopped", folder, folderWait))
 	defer cancel()

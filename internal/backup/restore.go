@@ -23,6 +23,8 @@ type Options struct {
 	// Stopped is the operator's word that no worker has run on the old store since the backup.
 	Stopped  bool
 	Progress Progress
+	// Sync is jetstream.Restoration.Sync.
+	Sync func() error
 }
 
 // Restored says what a restore has loaded.
@@ -63,6 +65,7 @@ func (f *File) Restore(ctx context.Context, store *jetstream.Store, options Opti
 	}
 	err := store.Restore(ctx, jetstream.Restoration{
 		Snapshot: snapshot,
+		Sync:     options.Sync,
 		Records:  f.eachRecord(options.Progress),
 		Layout: jetstream.Layout{
 			Replicas: options.Settings.Replicas, Lease: options.Settings.Lease, Retention: snapshot.Retention,

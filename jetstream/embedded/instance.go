@@ -21,7 +21,7 @@ type instance struct {
 func openInstance(options Options, host string, port int) (*instance, error) {
 	config := &server.Options{
 		ServerName: "turnpike", Host: host, Port: port, NoSigs: true, DontListen: true,
-		JetStream: true, StoreDir: options.StoreDir, SyncAlways: true,
+		JetStream: true, StoreDir: options.StoreDir, SyncAlways: !options.Unsynced,
 		// By default the server limits its store by the disk space that is free at its start, and refuses streams that
 		// could outgrow that. This lifts the limit; dispatchers watch DiskFree instead.
 		JetStreamMaxStore: math.MaxInt64 / 4,

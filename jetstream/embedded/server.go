@@ -23,6 +23,8 @@ type Options struct {
 	StoreDir string
 	Access   Access
 	Log      zerolog.Logger
+	// Unsynced acknowledges a write before it is on disk, and leaves that to Sync. It is for filling an empty store.
+	Unsynced bool
 	// Reopened is called when a new server has replaced one whose write failed, before any other client can connect.
 	// It gets a connection, and the ids of all the servers since Start. After an error, the store is reopened again.
 	Reopened func(ctx context.Context, conn *nats.Conn, serverIDs []string) error

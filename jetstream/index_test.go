@@ -1,0 +1,92 @@
+package jetstream
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/turn"
+)
+
+// The pages are as after a restore, with one worker's clock behind, a page of an earlier release and a trimmed start.
+func TestListingByTimeSkipsPagesButNoTurn(t *testing.T) {
+	t.Parallel()
+	store, ctx := newStore(t), t.Context()
+	const pages, rowsPerPage, earlierRelease, trimmed = 60, 3, 20, 4
+	random := rand.New(rand.NewPCG(1, 2))
+	minute := func(number int) time.Time { return time.Date(2026, 1, 1, 0, number, 0, 0, time.UTC) }
+	var all []lanes.Row
+	var checkpoint lanes.Checkpoint
+	for number := range pages {
+		for range rowsPerPage {
+			seq := len(all) + 1
+			all = append(all, lanes.Row{
+				Seq: uint64(seq), ID: turn.NewConversationID("a", "c").Turn(fmt.Sprint(seq)), At: time.Now(),
+				FinishedAt: minute(seq - 7*random.IntN(2)),
+			})
+		}
+		rows := all[number*rowsPerPage:]
+		checkpoint.Through = uint64(len(all))
+		if number == earlierRelease {
+			links := must(store.pageUpTo(ctx, checkpoint.Page)).nextLinks()
+			body := encode(page{Checkpoint: checkpoint, Rows: rows, Earlier: links})
+			checkpoint.Page = must(store.put(ctx, record(store.subject(indexArea, pageTail), body)))
+		} else {
+			checkpoint = must(store.Record(ctx, checkpoint, rows))
+		}
+	}
+	succeed(t, store.TrimIndex(ctx, checkpoint, trimmed*rowsPerPage))
+	rapid.Check(t, func(t *rapid.T) {
+		anyMinute := rapid.IntRange(-10, len(all)+10)
+		filter := RowFilter{Since: minute(anyMinute.Draw(t, "since")), Until: minute(anyMinute.Draw(t, "until"))}
+		before := rapid.Uint64Range(1, checkpoint.Through+1).Draw(t, "before")
+		var got []uint64
+		for row, err := range store.RowsBefore(ctx, checkpoint, filter, before) {
+			got = append(got, must(row, err).Seq)
+		}
+		wanted := 0
+		for _, row := range all[trimmed*rowsPerPage:] {
+			if row.Seq < before && !row.FinishedAt.Before(filter.Since) && row.FinishedAt.Before(filter.Until) {
+				wanted++
+				if !slices.Contains(got, row.Seq) {
+					t.Fatalf("row %d is not among %v", row.Seq, got)
+				}
+			}
+		}
+		if len(got) > wanted+40 {
+			t.Fatalf("went through %d rows for %d", len(got), wanted)
+		}
+	})
+}
+
+func TestConversationRowsFollowNewTurnsAndAForgetWhoseIDsAreUsedAgain(t *testing.T) {
+	t.Parallel()
+	store, ctx := newStore(t), t.Context()
+	conversation := turn.NewConversationID("a", "c")
+	finish := func(key string, op lanes.Op) uint64 {
+		first := lanes.Accept(turn.Turn{ID: conversation.Turn(key)}, lanes.Plan{}, op, "")
+		first = must(store.Append(ctx, first, nil, 0))
+		if op.Erases() {
+			succeed(t, store.Erase(ctx, conversation, first.Seq, false))
+			first.Conversation = &lanes.ConversationState{Since: first.Seq, Forgotten: true}
+		}
+		return must(store.Append(ctx, first.Finish(turn.Succeeded, nil, time.Now()), nil, first.Tip)).Seq
+	}
+	want := func(seqs ...uint64) {
+		t.Helper()
+		rows := must(store.ConversationRows(ctx, conversation))
+		if !slices.EqualFunc(rows, seqs, func(row lanes.Row, seq uint64) bool { return row.Seq == seq }) {
+			t.Fatalf("got %+v, want the rows %v", rows, seqs)
+		}
+	}
+	one := finish("one", "")
+	want(one)
+	two := finish("two", "")
+	want(one, two)
+	want(finish("forget", lanes.OpForget), finish("two", ""), finish("one", ""))
+}
