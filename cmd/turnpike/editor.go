@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"os"
 	"strings"
 	"syscall"
@@ -12,21 +13,22 @@ import (
 	"golang.org/x/term"
 )
 
-// editor reads messages from the terminal, with line editing and a history. term.Terminal does the editing; keyDecoder
-// stands between it and the keyboard.
+// editor reads messages from the terminal, with line editing and a history.
 type editor struct {
 	keys    *keyboard
 	decoder keyDecoder
-	out     *bufio.Writer
-	history history
+	// history is never saved, since a file of messages would outlive `turnpike forget`.
+	history []string
 
-	// ctx and line belong to the message that is being read.
-	ctx  context.Context
-	line *term.Terminal
+	// The other fields belong to the message that is being read. stale says that the view lags behind the line.
+	ctx   context.Context
+	line  *editedLine
+	view  lineView
+	stale bool
 }
 
 func newEditor(keys *keyboard) *editor {
-	e := &editor{keys: keys, out: bufio.NewWriter(os.Stderr)}
+	e := &editor{keys: keys}
 	e.decoder = keyDecoder{in: bufio.NewReader(readerFunc(e.await)), hasMore: func() bool {
 		return keys.hasInput(lookEvery)
 	}}
@@ -40,50 +42,55 @@ func (f readerFunc) Read(into []byte) (int, error) { return f(into) }
 // read returns the next message, or io.EOF after Ctrl-D. Ctrl-C drops what was typed, and gives an empty message.
 func (e *editor) read(ctx context.Context) (string, error) {
 	defer e.keys.enter(modeKeys)()
-	defer e.out.Flush()
-	e.ctx, e.line = ctx, term.NewTerminal(e, "> ")
-	e.line.History = &e.history
-	e.fitWindow()
-	line, err := e.line.ReadLine()
-	if err == nil || errors.Is(err, term.ErrPasteIndicator) {
-		return strings.Map(fromStandIn, line), nil
+	e.ctx, e.line, e.view, e.stale = ctx, newEditedLine(e.history), lineView{}, true
+	for {
+		pressed, err := e.decoder.next()
+		switch {
+		case errors.Is(err, syscall.EIO), pressed == keyCtrlD && len(e.line.text) == 0:
+			err = io.EOF // With EIO, the terminal has been closed.
+		case pressed == keyCtrlC:
+			return "", e.endLine("^C (Ctrl-D ends the chat)")
+		case pressed == keyEnter:
+			message := string(e.line.text)
+			if strings.TrimSpace(message) != "" && (e.history == nil || e.history[len(e.history)-1] != message) {
+				e.history = append(e.history, message)
+			}
+			return message, e.endLine("")
+		case pressed == keyCtrlZ:
+			err = syscall.Kill(0, syscall.SIGTSTP) // The whole job is signalled, as the terminal would do.
+		case pressed == keyClearScreen:
+			e.view, e.stale = lineView{}, true
+			_, err = os.Stderr.WriteString(eraseAll)
+		default:
+			e.line.press(pressed)
+			e.stale = true
+		}
+		if err != nil {
+			_ = e.endLine("") // The first error says more.
+			return "", err
+		}
 	}
-	if errors.Is(err, errCtrlC) {
-		_, err = e.out.WriteString("^C (Ctrl-D ends the chat)\n")
-		return "", err
-	}
-	_ = e.out.WriteByte('\n') // The error of the read says more.
-	if errors.Is(err, syscall.EIO) {
-		err = io.EOF // The terminal has been closed.
-	}
-	return "", err
 }
 
-// Read gives the line one key at a time, so that what is typed beyond its end stays here for the next.
-func (e *editor) Read(into []byte) (int, error) {
-	key, err := e.decoder.next()
-	if key == ctrlZ {
-		// The whole job is signalled, as the terminal would do.
-		return 0, syscall.Kill(0, syscall.SIGTSTP)
-	}
-	return copy(into, key), err
+// endLine leaves the whole line on the screen, however tall it is, with a note after it.
+func (e *editor) endLine(note string) error {
+	e.line.press(keyEnd)
+	whole := window{columns: e.window().columns, rows: math.MaxInt32}
+	_, err := os.Stderr.WriteString(e.view.redraw(e.line, whole) + note + "\n")
+	return err
 }
 
-// Write shows what the line draws.
-func (e *editor) Write(drawn []byte) (int, error) {
-	_, err := e.out.WriteString(strings.Map(toVisible, string(drawn)))
-	return len(drawn), err
-}
-
-// await waits for the keyboard, and meanwhile keeps the line drawn to the window's width.
+// await waits for the keyboard. It draws the line only when no key waits, so a long paste is drawn once.
 func (e *editor) await(into []byte) (int, error) {
 	for e.ctx.Err() == nil {
-		e.fitWindow()
 		if e.keys.modes.resumed.Swap(false) {
-			_, _ = e.line.Write(nil) // This draws the line again, and the flush reports a failure.
+			e.view, e.stale = lineView{}, true // The shell has written below the last drawing.
 		}
-		if err := e.out.Flush(); err != nil {
-			return 0, err
+		if e.stale && !e.keys.hasInput(0) {
+			e.stale = false
+			if _, err := os.Stderr.WriteString(e.view.redraw(e.line, e.window())); err != nil {
+				return 0, err
+			}
 		}
 		if e.keys.hasInput(lookEvery) {
 			return e.keys.file.Read(into)
@@ -92,21 +99,10 @@ func (e *editor) await(into []byte) (int, error) {
 	return 0, context.Cause(e.ctx)
 }
 
-func (e *editor) fitWindow() {
-	if width, height, err := term.GetSize(int(e.keys.file.Fd())); err == nil && width > 0 {
-		_ = e.line.SetSize(width, height) // The next flush reports a failure to draw.
+func (e *editor) window() window {
+	columns, rows, err := term.GetSize(int(e.keys.file.Fd()))
+	if err != nil || columns < 2 || rows < 1 {
+		return window{columns: 80, rows: 24}
 	}
+	return window{columns: columns, rows: rows}
 }
-
-// history implements term.History. It is never saved, since a file of messages would outlive `turnpike forget`.
-type history struct{ lines []string }
-
-func (h *history) Add(line string) {
-	if strings.TrimSpace(line) != "" && (h.Len() == 0 || h.At(0) != line) {
-		h.lines = append(h.lines, line)
-	}
-}
-
-func (h *history) Len() int { return len(h.lines) }
-
-func (h *history) At(back int) string { return h.lines[len(h.lines)-1-back] }
