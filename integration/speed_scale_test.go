@@ -149,13 +149,14 @@ func BenchmarkLargeStore(b *testing.B) {
 	}
 }
 
-// serveIndexed starts a service, and returns when its index has reached the end of the log.
+// serveIndexed starts a service, and returns when its index and its counts have reached the end of the log.
 func (w *world) serveIndexed() *process {
 	serve := w.serve()
 	store := check.Value(jetstream.New(w.connect(), "turnpike", zerolog.Nop()))
 	for ; ; time.Sleep(50 * time.Millisecond) {
 		checkpoint, err := store.Checkpoint(w.t.Context())
 		if end, endErr := store.End(w.t.Context()); err == nil && endErr == nil && checkpoint.Through == end {
+			check.Must(w.t, store.SaveUsage(w.t.Context()))
 			return serve
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -89,4 +90,27 @@ func TestConversationRowsFollowNewTurnsAndAForgetWhoseIDsAreUsedAgain(t *testing
 	two := finish("two", "")
 	want(one, two)
 	want(finish("forget", lanes.OpForget), finish("two", ""), finish("one", ""))
+}
+
+// The charge of a failed attempt names a model that the turn may have left.
+func TestIndexedRowsAreTaggedByTheTurnAndNotByItsCharge(t *testing.T) {
+	t.Parallel()
+	store, ctx := newStore(t), t.Context()
+	conversation := turn.NewConversationID("a", "c")
+	for _, user := range []string{"", "ann", strings.Repeat("é", 300)} {
+		for _, tokens := range []turn.Usage{{}, {Input: 1}} {
+			queued := turn.Turn{ID: conversation.Turn(fmt.Sprint(user, tokens)), User: user}
+			entry := lanes.Accept(queued, lanes.Plan{Chain: []string{"earlier/m"}}, "", "").Spend(tokens, time.Now())
+			entry.Turn.Model = "second/m"
+			entry = must(store.Append(ctx, entry.Finish(turn.Cancelled, nil, time.Now()), nil, 0))
+			row := must(store.completeRows(ctx, []lanes.Row{must(store.EventAt(ctx, entry.Seq)).Row()}))[0]
+			for query, want := range map[turn.Query]bool{
+				{Model: "second"}: true, {Model: "second/m", User: user}: true, {Model: "earlier/m"}: false, {User: "bo"}: false,
+			} {
+				if row.Tags.MayMatch(query) != want || !row.FinishedAt.Equal(entry.Turn.FinishedAt) {
+					t.Errorf("user %.9q with %v: the row %+v for %+v", user, tokens, row, query)
+				}
+			}
+		}
+	}
 }

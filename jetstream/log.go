@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 
 	"github.com/turnpike/turnpike/lanes"
@@ -167,12 +166,12 @@ func (s *Store) logEvent(m message) (lanes.LogEvent, error) {
 	} else if err != nil {
 		return bare, err
 	}
-	if err := json.Unmarshal([]byte(m.header.Get(entryHeader)), &event.Header); err != nil {
+	if err := turn.Unmarshal([]byte(m.header.Get(entryHeader)), &event.Header); err != nil {
 		return bare, m.malformed(err)
 	}
 	state := cmp.Or(m.header.Get(stateHeader), m.header.Get(unfinishedHeader))
 	if state != "" {
-		if err := json.Unmarshal([]byte(state), &event.Conversation); err != nil {
+		if err := turn.Unmarshal([]byte(state), &event.Conversation); err != nil {
 			return bare, m.malformed(err)
 		}
 	}
@@ -190,7 +189,7 @@ func (s *Store) entry(m message) (lanes.Entry, error) {
 	}
 	line, encodedPayload, _ := bytes.Cut(m.data, []byte{'\n'})
 	var entry lanes.Entry
-	if err := json.Unmarshal(line, &entry); err != nil {
+	if err := turn.Unmarshal(line, &entry); err != nil {
 		return lanes.Entry{}, m.malformed(err)
 	}
 	entry.Header = event.Header

@@ -12,6 +12,7 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/turn"
 )
 
 // codeWriteInFlight is a cluster's answer to a conditional write while another to the subject is being replicated.
@@ -44,7 +45,7 @@ func decode[T any](m message, err error) (value T, _ error) {
 	if err != nil {
 		return value, err
 	}
-	if err := json.Unmarshal(m.data, &value); err != nil {
+	if err := turn.Unmarshal(m.data, &value); err != nil {
 		return value, m.malformed(err)
 	}
 	return value, nil

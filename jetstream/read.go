@@ -159,6 +159,10 @@ func (s *Store) scan(ctx context.Context, area area, filter string, from uint64)
 
 // getBatch reads one batch from any replica, and reports whether more messages match.
 func (s *Store) getBatch(ctx context.Context, area area, which selector) (batch []message, more bool, err error) {
+	// For each batch the server counts the messages that match, and does so subject by subject unless the filter is ">".
+	if which.Next == s.subject(area, ">") {
+		which.Next = ">"
+	}
 	replies := make(chan *nats.Msg, which.Batch+1)
 	inbox, err := s.conn.ChanSubscribe(s.conn.NewInbox(), replies)
 	if err != nil {

@@ -115,3 +115,25 @@ func TestConversationThatIsErasedDuringABackupIsLeftOutWhole(t *testing.T) {
 		})
 	}
 }
+
+func TestRestoreOpensTheStoreOnlyOnceItsRecordsAreSynced(t *testing.T) {
+	t.Parallel()
+	source, target, ctx := newStore(t), newStore(t), t.Context()
+	appendTurn(ctx, source, turn.NewConversationID("a", "c").Turn("k"), "", "hello")
+	plan := restorationOf(ctx, source, new(error), func(Record) {})
+	var synced []string
+	failure := errors.New("the disk is full")
+	plan.Sync = func() error {
+		records := must(target.streamState(ctx, turnArea)).Msgs
+		synced = append(synced, fmt.Sprint(records, " records, marked: ", target.CheckNotRestoring(ctx) != nil))
+		if records > 0 {
+			return failure
+		}
+		return nil
+	}
+	check.Mentions(t, target.Restore(ctx, plan), failure.Error())
+	check.Equal(t, target.CheckNotRestoring(ctx), ErrHalfRestored)
+	synced, failure = nil, nil
+	check.Must(t, target.Restore(ctx, plan))
+	check.Equal(t, synced, []string{"0 records, marked: true", "1 records, marked: true", "1 records, marked: false"})
+}

@@ -31,8 +31,8 @@ type Row struct {
 	// Erases says that the conversation's earlier entries are gone on purpose.
 	Erases bool `json:"erases,omitempty"`
 	Tags   Tags `json:"tags,omitzero"`
-	// FinishedAt is the turn's own time, if the header tells it. The index keeps it only in a summary of each page.
-	FinishedAt time.Time `json:"-"`
+	// FinishedAt is the turn's own time, which unlike At is the same after a restore. It is zero if it is not known.
+	FinishedAt time.Time `json:"finishedAt,omitzero"`
 }
 
 // Row returns the index row of a finished entry.

@@ -81,6 +81,8 @@ func TestStatusActivityAndListingsTellWhatTheConsoleShows(t *testing.T) {
 	testfleet.WantRefusal(t, err, turn.CodeForbidden, "operator")
 
 	check.Equal(t, overHTTP.Listed("prefix=ticket-"), []turn.ID{held.ID, first.ID})
+	check.Equal(t, overHTTP.Listed("prefix=ticket-&model=stub-cli&account=web"), []turn.ID{first.ID})
+	check.Equal(t, overHTTP.Listed("model=serial-cli"), nil)
 	until := first.FinishedAt.Add(time.Nanosecond)
 	check.Equal(t, overHTTP.Listed("until="+until.UTC().Format(time.RFC3339Nano)), []turn.ID{first.ID})
 	check.Equal(t, web.Previews(turn.Query{Until: first.FinishedAt}), nil)

@@ -3,7 +3,9 @@
 package backup
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -11,12 +13,14 @@ import (
 	"hash"
 	"io"
 	"iter"
+	"math"
 	"os"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/turnpike/turnpike/jetstream"
+	"github.com/turnpike/turnpike/turn"
 )
 
 // A file is its first line, then JSON lines compressed with gzip, then the SHA-256 of all that.
@@ -147,17 +151,16 @@ func (f *File) lines() iter.Seq2[line, error] {
 			yield(line{}, fmt.Errorf("%w (%w)", errDamaged, err))
 			return
 		}
-		for decoder := json.NewDecoder(text); ; {
+		lines := bufio.NewScanner(text)
+		lines.Buffer(make([]byte, 64<<10), math.MaxInt)
+		for err == nil && lines.Scan() {
 			var read line
-			if err := decoder.Decode(&read); errors.Is(err, io.EOF) {
-				return
-			} else if err != nil {
-				yield(line{}, fmt.Errorf("%w (%w)", errDamaged, err))
+			if err = turn.Unmarshal(lines.Bytes(), &read); err == nil && !yield(read, nil) {
 				return
 			}
-			if !yield(read, nil) {
-				return
-			}
+		}
+		if err := cmp.Or(lines.Err(), err); err != nil {
+			yield(line{}, fmt.Errorf("%w (%w)", errDamaged, err))
 		}
 	}
 }

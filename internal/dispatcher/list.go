@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -110,14 +111,11 @@ func (s *Service) checkQuery(account string, query turn.Query) (listing, error) 
 	}
 }
 
-// matches applies the filters that take a turn's entry, because the index cannot answer them.
+// matches applies the filters that take a turn's entry, because the index cannot answer them exactly.
 func (l listing) matches(t turn.Turn) bool {
 	query := l.query
 	provider, _ := turn.SplitModel(t.Model)
-	// After a restore, the times of the rows are those of the restore.
-	at := cmp.Or(t.FinishedAt, t.CreatedAt)
-	return !at.Before(query.Since) && (query.Until.IsZero() || at.Before(query.Until)) &&
-		strings.HasPrefix(t.Conversation, query.Prefix) &&
+	return l.inTime(cmp.Or(t.FinishedAt, t.CreatedAt)) && strings.HasPrefix(t.Conversation, query.Prefix) &&
 		(query.Priority == "" || query.Priority == cmp.Or(t.Priority, turn.PriorityNormal)) &&
 		(!query.Asking || len(t.PendingApprovals()) > 0) &&
 		(query.User == "" || query.User == t.User) &&
@@ -126,7 +124,11 @@ func (l listing) matches(t turn.Turn) bool {
 
 // mayShow reports whether a row's turn is worth reading.
 func (l listing) mayShow(row lanes.Row) bool {
-	return l.filter.Matches(row) && row.Tags.MayMatch(l.query)
+	return l.filter.Matches(row) && row.Tags.MayMatch(l.query) && (row.FinishedAt.IsZero() || l.inTime(row.FinishedAt))
+}
+
+func (l listing) inTime(at time.Time) bool {
+	return !at.Before(l.query.Since) && (l.query.Until.IsZero() || at.Before(l.query.Until))
 }
 
 // load fills the page with the chosen turns, leaving out those that have changed or gone since they were chosen.
