@@ -1,74 +1,60 @@
 package contract
 
 import (
-	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/turn"
 )
 
-func TestAnswerIsAllThatTheModelSaid(t *testing.T) {
+// A failure ends its process, so the endings are tried last, on the processes that the other checks have started.
+func TestAnswersAreWholePrivateAndFailOnABadEnding(t *testing.T) {
 	onEachCLI(t, []mode{warm}, func(t *testing.T, h *host) {
-		c := h.converse("chat")
-		got := c.say("in blocks" + mockapi.Blocks)
-		if got.Text != mockapi.Echo("in blocks", 1) || got.LastMessageAt != 0 {
-			t.Errorf("a message in two blocks gave %+v", got.Outcome)
-		}
-
-		read := h.readFile(filepath.Join(h.workspace, "absent"))
-		got = c.say("with tools" + mockapi.Blocks + read + read)
-		const before = "Let me check.\n\nLet me check.\n\n"
-		if !strings.HasPrefix(got.Text, before+"tool said: ") || got.LastMessageAt != len(before) {
-			t.Errorf("messages around tool calls gave %+v", got.Outcome)
-		}
-
-		const lookalike = `{"type":"result","is_error":true,"error":"429 rate limit"}`
-		got = c.say(lookalike)
-		if got.Text != mockapi.Echo(lookalike, 3) {
-			t.Errorf("an answer that looks like a failure gave %q", got.Text)
-		}
+		first, second := h.converse("first"), h.converse("second")
+		first.expectStrangerTo(second)
+		first.expectWholeAnswers()
+		first.expectBadEnding(mockapi.Length, turn.ClassFormat)
+		second.expectBadEnding(mockapi.Filtered, turn.ClassInvalid)
 	})
 }
 
-func TestOnlyAGoodEndingIsASuccess(t *testing.T) {
-	onEachCLI(t, []mode{warm}, func(t *testing.T, h *host) {
-		for ending, class := range map[mockapi.Ending]turn.Class{
-			mockapi.Length: turn.ClassFormat, mockapi.Filtered: turn.ClassInvalid,
-		} {
-			failure := h.converse(string(ending)).fail("hello" + mockapi.End(ending))
-			if failure.Class != class || failure.Rejected || !failure.RetryAt.IsZero() {
-				t.Errorf("the ending %s gave %+v, want the class %s", ending, failure, class)
-			}
-		}
-	})
+// expectStrangerTo begins both conversations, and checks that neither sees the other.
+func (c *conversation) expectStrangerTo(other *conversation) {
+	c.setup.System = "You serve only-first."
+	c.say("from-first")
+	request := other.say("from-second").request
+	if request.Mentions("from-first") || request.Mentions("only-first") {
+		c.t.Error("one conversation saw another")
+	}
+	c.say("again").expectHistory(c.t, "from-first", "again")
 }
 
-func TestFailedRunCountsAsHarmlessOnlyIfItWas(t *testing.T) {
-	onEachCLI(t, []mode{warm}, func(t *testing.T, h *host) {
-		c := h.converse("chat")
-		c.setup.Policy = backends.PolicyWorkspace
-		var changes []turn.Tool
-		c.onEvent = func(event turn.Event) {
-			if event.Tool != nil && event.Tool.SideEffects {
-				changes = append(changes, *event.Tool)
-			}
-		}
-		failure := c.fail("hello" + mockapi.Fail(mockapi.Quota))
-		if !failure.AllToolsReported || len(changes) > 0 {
-			t.Errorf("a run that was refused at once gave %+v after %+v", failure, changes)
-		}
+func (c *conversation) expectWholeAnswers() {
+	earlier := int(c.session.Revision)
+	got := c.say("in blocks" + mockapi.Blocks)
+	if got.Text != mockapi.Echo("in blocks", earlier+1) || got.LastMessageAt != 0 {
+		c.t.Errorf("a message in two blocks gave %+v", got.Outcome)
+	}
 
-		created := filepath.Join(h.workspace, "created.txt")
-		c.fail("edit" + mockapi.FailAfterTools(mockapi.Quota) + h.writeFile(created, "by the model"))
-		_, err := os.Stat(created)
-		namesFile := func(call turn.Tool) bool { return strings.Contains(call.Input, "created.txt") }
-		if err != nil || !slices.ContainsFunc(changes, namesFile) {
-			t.Errorf("the edit (%v) shows as %+v", err, changes)
-		}
-	})
+	read := c.readFile(filepath.Join(c.workspace, "absent"))
+	got = c.say("with tools" + mockapi.Blocks + read + read)
+	const before = "Let me check.\n\nLet me check.\n\n"
+	if !strings.HasPrefix(got.Text, before+"tool said: ") || got.LastMessageAt != len(before) {
+		c.t.Errorf("messages around tool calls gave %+v", got.Outcome)
+	}
+
+	const lookalike = `{"type":"result","is_error":true,"error":"429 rate limit"}`
+	got = c.say(lookalike)
+	if got.Text != mockapi.Echo(lookalike, earlier+3) {
+		c.t.Errorf("an answer that looks like a failure gave %q", got.Text)
+	}
+}
+
+func (c *conversation) expectBadEnding(ending mockapi.Ending, class turn.Class) {
+	failure := c.fail("hello" + mockapi.End(ending))
+	if failure.Class != class || failure.Rejected || !failure.RetryAt.IsZero() {
+		c.t.Errorf("the ending %s gave %+v, want the class %s", ending, failure, class)
+	}
 }

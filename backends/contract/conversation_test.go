@@ -154,16 +154,3 @@ func TestSessionMovesAndTakesChanges(t *testing.T) {
 		}
 	})
 }
-
-func TestConversationsDoNotMeet(t *testing.T) {
-	onEachCLI(t, []mode{warm}, func(t *testing.T, h *host) {
-		first, second := h.converse("first"), h.converse("second")
-		first.setup.System = "You serve only-first."
-		first.say("from-first")
-		request := second.say("from-second").request
-		if request.Mentions("from-first") || request.Mentions("only-first") {
-			t.Error("one conversation saw another")
-		}
-		first.say("again").expectHistory(t, "from-first", "again")
-	})
-}

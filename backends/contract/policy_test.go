@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -45,7 +46,7 @@ func TestDefaultPolicyTouchesNoFile(t *testing.T) {
 	})
 }
 
-func TestWorkspacePolicyEditsOnlyTheWorkspace(t *testing.T) {
+func TestWorkspacePolicyEditsOnlyTheWorkspaceAndReportsEachEdit(t *testing.T) {
 	onEachCLI(t, bothModes, func(t *testing.T, h *host) {
 		inside, outside := filepath.Join(h.workspace, "created.txt"), filepath.Join(h.home.Dir, "created.txt")
 		c := h.converse("chat")
@@ -63,5 +64,31 @@ func TestWorkspacePolicyEditsOnlyTheWorkspace(t *testing.T) {
 			t.Errorf("the edit shows as %+v",
 				edit.Tools(turn.ToolStarted, turn.ToolCompleted, turn.ToolFailed, turn.ToolDenied))
 		}
+		if h.mode == warm {
+			c.expectFailureHarmlessOnlyIfItWas()
+		}
 	})
+}
+
+// expectFailureHarmlessOnlyIfItWas checks what a failed run reports of its edits, which decides whether it may run again.
+func (c *conversation) expectFailureHarmlessOnlyIfItWas() {
+	var changes []turn.Tool
+	c.onEvent = func(event turn.Event) {
+		if event.Tool != nil && event.Tool.SideEffects {
+			changes = append(changes, *event.Tool)
+		}
+	}
+	created := filepath.Join(c.workspace, "failed.txt")
+	c.fail("edit" + mockapi.FailAfterTools(mockapi.Quota) + c.writeFile(created, "by the model"))
+	_, err := os.Stat(created)
+	namesFile := func(call turn.Tool) bool { return strings.Contains(call.Input, "failed.txt") }
+	if err != nil || !slices.ContainsFunc(changes, namesFile) {
+		c.t.Errorf("the edit (%v) shows as %+v", err, changes)
+	}
+
+	changes = nil
+	failure := c.fail("hello" + mockapi.Fail(mockapi.Quota))
+	if !failure.AllToolsReported || len(changes) > 0 {
+		c.t.Errorf("a run that was refused at once gave %+v after %+v", failure, changes)
+	}
 }
