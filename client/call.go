@@ -31,27 +31,38 @@ const (
 // call sends one request and decodes its reply. Either of them travels in pieces if it is large.
 func call[Reply, Request any](ctx context.Context, c *Client, name turn.Call, request Request) (Reply, error) {
 	var reply Reply
-	encoded, size, err := encode(request)
-	if err != nil {
-		return reply, turn.Refuse(turn.CodeInvalid, "encode the request: %v", err)
+	body, inPieces, err := tryCall(ctx, c, name, request)
+	// Pieces are not synced, so a server that has crashed may have lost one.
+	if inPieces && err != nil && turn.AsRefusal(err).Code == turn.CodeNotFound {
+		body, _, err = tryCall(ctx, c, name, request)
 	}
-	retryWindow := replyWait + time.Duration(size/turn.PieceBytes)*pieceWait
-	body, err := c.message(ctx, encoded, size)
 	if err != nil {
 		return reply, err
-	}
-	if body, err = c.exchange(ctx, name, body, retryWindow); err != nil {
-		return reply, err
-	}
-	if stored, ok := turn.ParseTransfer(body); ok {
-		if body, err = c.download(ctx, stored); err != nil {
-			return reply, err
-		}
 	}
 	if err := turn.Unmarshal(body, &reply); err != nil {
 		return reply, fmt.Errorf("decode the reply to %s: %w", name, err)
 	}
 	return reply, nil
+}
+
+// tryCall returns the whole body of the reply, and whether that or the request was cut into pieces.
+func tryCall[Request any](
+	ctx context.Context, c *Client, name turn.Call, request Request,
+) (body []byte, inPieces bool, _ error) {
+	encoded, size, err := encode(request)
+	if err != nil {
+		return nil, false, turn.Refuse(turn.CodeInvalid, "encode the request: %v", err)
+	}
+	if body, err = c.message(ctx, encoded, size); err != nil {
+		return nil, false, err
+	}
+	retryWindow := replyWait + time.Duration(size/turn.PieceBytes)*pieceWait
+	body, err = c.exchange(ctx, name, body, retryWindow)
+	if stored, ok := turn.ParseTransfer(body); ok {
+		body, err = c.download(ctx, stored)
+		return body, true, err
+	}
+	return body, size > turn.PieceBytes, err
 }
 
 // encode returns a request's JSON, and the size of that.

@@ -59,7 +59,8 @@ func (s *Store) Events(ctx context.Context, id turn.ID, from turn.Cursor) ([]tur
 	if !backlogs.has(key) {
 		newest := selector{Last: s.subject(deltaArea, string(id))}
 		last, err := decode[turn.Event](s.getFromReplica(ctx, deltaArea, newest))
-		upToDate := err == nil && last.Cursor.Fence == from.Fence && from.After(last.Cursor)
+		lacksOnlyDone := last.Cursor == from && last.Type == turn.EventDone
+		upToDate := err == nil && last.Cursor.Fence == from.Fence && (from.After(last.Cursor) || lacksOnlyDone)
 		if upToDate {
 			return nil, nil
 		}

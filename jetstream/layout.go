@@ -153,7 +153,7 @@ func (s *Store) streamConfigs(layout Layout, allowed allowance) map[area]natsjs.
 		objectArea:    withSmallBlocks(natsjs.StreamConfig{Discard: natsjs.DiscardNew}),
 		indexArea:     {Discard: natsjs.DiscardNew},
 		laneArea:      tickets,
-		transferArea:  {MaxAge: transferAge, MaxMsgsPerSubject: 1},
+		transferArea:  s.transferStream(),
 		hintArea:      hints,
 		keyArea:       {MaxMsgsPerSubject: 1, MaxAge: layout.Retention},
 		deltaArea:     {Storage: natsjs.MemoryStorage, MaxBytes: deltaBytes, MaxAge: deltaAge},

@@ -132,6 +132,10 @@ func (s *Store) updateStream(ctx context.Context, existing *natsjs.StreamInfo, c
 		// NATS neither replicates such a stream nor changes its mode. It holds only records that may be lost.
 		return s.replaceStream(ctx, config)
 	}
+	dropsSync := config.PersistMode == natsjs.AsyncPersistMode && existing.Config.PersistMode != config.PersistMode
+	if dropsSync && config.Name == s.stream(transferArea) && existing.State.Msgs == 0 {
+		return s.replaceStream(ctx, config)
+	}
 	config.PersistMode = existing.Config.PersistMode
 	// NATS refuses an update that would allow deletes again.
 	config.DenyDelete = config.DenyDelete || existing.Config.DenyDelete

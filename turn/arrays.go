@@ -11,14 +11,14 @@ const MaxArrayItems = 100_000
 // CountItems returns how many items the arrays of a JSON text hold, and refuses it at the first one too many. An item
 // of three bytes can take a hundred once it is decoded, so call it before decoding. It leaves bad JSON to the decoder.
 func CountItems(data []byte) (int, error) {
-	const deepest = 10_000 // encoding/json refuses more, before it decodes anything.
+	const deepest = 10_000 // The decoder stops at the first level beyond.
 	items := 0
 	open := make([]byte, 0, 32)
 	var field []byte
 	for index := 0; index < len(data) && len(open) <= deepest; index++ {
 		switch char := data[index]; char {
 		case '"':
-			end := EndOfString(data, index)
+			end := endOfString(data, index)
 			if len(open) == 1 {
 				field = data[index+1 : end]
 			}
@@ -55,7 +55,7 @@ func Outline(data []byte) string {
 			short.Write(data)
 			return short.String()
 		}
-		end := EndOfString(data, start)
+		end := endOfString(data, start)
 		if end-start <= longestKept {
 			short.Write(data[:end+1])
 		} else {
@@ -66,8 +66,8 @@ func Outline(data []byte) string {
 	}
 }
 
-// EndOfString returns the index of the quote that ends the string which opens at start, or len(data) if none does.
-func EndOfString(data []byte, start int) int {
+// endOfString returns the index of the quote that ends the string which opens at start, or len(data) if none does.
+func endOfString(data []byte, start int) int {
 	for end := start + 1; ; end++ {
 		next := bytes.IndexByte(data[end:], '"')
 		if next < 0 {

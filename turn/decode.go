@@ -3,14 +3,17 @@ package turn
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"reflect"
+	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Decode reads the JSON body of a call. It refuses an unknown field, since a misspelt one would otherwise be dropped in
@@ -24,50 +27,54 @@ func Decode[Body any](data []byte) (body Body, _ error) {
 			return body, err
 		}
 	}
-	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	if jsonv2.Unmarshal(data, &body, knownFieldsOnly) == nil {
-		return body, nil
-	}
-	return decodeBad[Body](data)
+	err := jsonv2.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &body, knownFieldsOnly)
+	return body, RefuseJSON(err)
 }
 
-// decodeBad has encoding/json name the fault of a body, as Unmarshal does.
-func decodeBad[Body any](data []byte) (body Body, _ error) {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&body); err != nil {
-		return body, RefuseJSON(err)
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return body, Refuse(CodeInvalid, "the body is not valid JSON: more follows the first value")
-	}
-	return body, nil
-}
-
-// RefuseJSON turns an error of encoding/json into a refusal that makes sense to a caller who has not seen our Go types.
+// RefuseJSON turns an error of Unmarshal into a refusal that makes sense to a caller who has not seen our Go types.
 // It returns nil for nil.
 func RefuseJSON(err error) error {
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return Refuse(CodeInvalid, "the body is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
-	}
-	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
-		return Refuse(CodeInvalid, "the data of an image or a file is not valid: %v", err)
-	}
-	mismatch, mismatched := errors.AsType[*json.UnmarshalTypeError](err)
-	switch {
-	case err == nil:
+	if err == nil {
 		return nil
-	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return Refuse(CodeInvalid, "the body is not valid JSON: it ends too early")
-	case !mismatched:
-		return Refuse(CodeInvalid, "the body is not valid: %.200s", strings.TrimPrefix(err.Error(), "json: "))
-	case mismatch.Field == "" && mismatch.Type.Kind() == reflect.Slice:
-		return Refuse(CodeInvalid, "the body must be a JSON array, not a JSON %.40s", mismatch.Value)
-	case mismatch.Field == "":
-		return Refuse(CodeInvalid, "the body must be a JSON object, not a JSON %.40s", mismatch.Value)
+	}
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return Refuse(CodeInvalid, "the body is not valid JSON: %v, at byte %d", syntax.Err, syntax.ByteOffset+1)
+	}
+	if corrupt, ok := errors.AsType[base64.CorruptInputError](err); ok {
+		return Refuse(CodeInvalid, "the data of an image or a file is not valid: %v", corrupt)
+	}
+	fault, ok := errors.AsType[*jsonv2.SemanticError](err)
+	switch {
+	case !ok:
+		return Refuse(CodeInvalid, "the body is not valid: %.200v", err)
+	case errors.Is(err, jsonv2.ErrUnknownName):
+		return Refuse(CodeInvalid, "the body is not valid: unknown field %.100q", fault.JSONPointer.LastToken())
+	case fault.Err == nil || errors.Is(err, strconv.ErrSyntax) || errors.Is(err, strconv.ErrRange):
+		return refuseMismatch(fault)
 	default:
-		return Refuse(CodeInvalid, "%s must be %s, not a JSON %.40s",
-			mismatch.Field, jsonKind(mismatch.Type), mismatch.Value)
+		return Refuse(CodeInvalid, "the body is not valid: %.200v", fault.Err)
+	}
+}
+
+var kindNames = map[jsontext.Kind]string{
+	'n': "null", 't': "bool", 'f': "bool", '"': "string", '0': "number", '{': "object", '[': "array",
+}
+
+// refuseMismatch names a field whose value has the wrong type, by a path such as "messages.role".
+func refuseMismatch(fault *jsonv2.SemanticError) error {
+	given := strings.TrimSpace(fmt.Sprintf("%s %.32s", kindNames[fault.JSONKind], []byte(fault.JSONValue)))
+	isIndex := func(token string) bool { return strings.Trim(token, "0123456789") == "" }
+	field := strings.Join(slices.DeleteFunc(slices.Collect(fault.JSONPointer.Tokens()), isIndex), ".")
+	switch {
+	case field != "":
+		return Refuse(CodeInvalid, "%.200s must be %s, not a JSON %s", field, jsonKind(fault.GoType), given)
+	case fault.GoType.Kind() == reflect.Slice:
+		return Refuse(CodeInvalid, "the body must be a JSON array, not a JSON %s", given)
+	default:
+		return Refuse(CodeInvalid, "the body must be a JSON object, not a JSON %s", given)
 	}
 }
 

@@ -2,6 +2,7 @@ package turn
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -30,18 +31,73 @@ func FuzzDecodingIsThatOfEncodingJSON(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var got, want Request
+		var got, loose, want, strict Request
 		gotErr, wantErr := Unmarshal(data, &got), json.Unmarshal(data, &want)
-		if !reflect.DeepEqual(got, want) || fmt.Sprint(gotErr) != fmt.Sprint(wantErr) {
+		if (gotErr == nil) != (wantErr == nil) || wantErr == nil && !reflect.DeepEqual(got, want) {
 			t.Errorf("Unmarshal gave %+v, %v; want %+v, %v", got, gotErr, want, wantErr)
 		}
-		if !utf8.Valid(data) || len(data) > MaxArrayItems {
+		err := UnmarshalLoosely(data, &loose)
+		if wantErr == nil && !reflect.DeepEqual(loose, want) || err == nil && !json.Valid(data) {
+			t.Errorf("UnmarshalLoosely gave %+v, %v; want %+v, %v", loose, err, want, wantErr)
+		}
+		if !utf8.Valid(data) || len(data) > MaxArrayItems || bytes.HasPrefix(data, []byte("\uFEFF")) {
 			return
 		}
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		decoder.DisallowUnknownFields()
+		wantErr = cmp.Or(wantErr, decoder.Decode(&strict))
 		got, gotErr = Decode[Request](data)
-		want, wantErr = decodeBad[Request](bytes.TrimPrefix(data, []byte("\uFEFF")))
-		if !reflect.DeepEqual(got, want) || fmt.Sprint(gotErr) != fmt.Sprint(wantErr) {
-			t.Errorf("Decode gave %+v, %v; want %+v, %v", got, gotErr, want, wantErr)
+		if (gotErr == nil) != (wantErr == nil) || wantErr == nil && !reflect.DeepEqual(got, strict) {
+			t.Errorf("Decode gave %+v, %v; want %+v, %v", got, gotErr, strict, wantErr)
+		}
+	})
+}
+
+func TestARefusalOfJSONNamesTheCause(t *testing.T) {
+	t.Parallel()
+	for body, want := range map[string]string{
+		``:                            "not valid JSON: it ends too early",
+		`{"message":"cut`:             "not valid JSON: it ends too early",
+		`{"message":x}`:               "not valid JSON: invalid character 'x' at start of value, at byte 12",
+		`{} {}`:                       "after top-level value, at byte 4",
+		`[1]`:                         "the body must be a JSON object, not a JSON array",
+		`{"images":[{"mime":"a"}]}`:   `unknown field "mime"`,
+		`{"images":[{"data":7}]}`:     "images.data must be a string in base64, not a JSON number",
+		`{"images":[{"data":"Q!"}]}`:  "an image or a file is not valid: illegal base64 data at input byte 1",
+		`{"maxTokens":1.5}`:           "maxTokens must be a whole number, not a JSON number 1.5",
+		`{"retrySeconds":"1"}`:        "retrySeconds must be a whole number, not a JSON string",
+		`{"stop":"a"}`:                "stop must be an array, not a JSON string",
+		`{"stop":[true]}`:             "stop must be a string, not a JSON bool",
+		`{"stateless":{}}`:            "stateless must be true or false, not a JSON object",
+		`{"sampling":{"topP":1e999}}`: "sampling.topP must be a number, not a JSON number 1e999",
+		`{"toolChoice":7}`:            `the body is not valid: toolChoice must be "auto"`,
+	} {
+		if _, err := Decode[Request]([]byte(body)); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %s", body, err, want)
+		}
+	}
+}
+
+func TestAPrinterKeepsLongAndShortDeltasInOrder(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		var printer Printer
+		var want string
+		for index, size := range rapid.SliceOf(rapid.SampledFrom([]int{1, 1500, ropePartBytes})).Draw(t, "sizes") {
+			printed, _ := printer.Print(Event{Type: EventDelta, Text: strings.Repeat(string(rune('a'+index%26)), size)})
+			want += printed
+		}
+		tail, voided := printer.Print(Event{Type: EventDone, Turn: &Turn{State: Succeeded, Text: want + "end"}})
+		if printer.Text() != want || tail != "end" || voided {
+			t.Fatalf("the tail is %.20q, and voided is %v", tail, voided)
+		}
+		if want != "" {
+			at := rapid.IntRange(0, len(want)-1).Draw(t, "changed")
+			other := want[:at] + "!" + want[at+1:]
+			all, voided := printer.Print(Event{Type: EventDone, Turn: &Turn{State: Succeeded, Text: other}})
+			if !voided || all != other {
+				t.Fatalf("another text gave %.20q", all)
+			}
 		}
 	})
 }

@@ -154,7 +154,7 @@ func TestHTTPRefusesBadInputAndStoresNothing(t *testing.T) {
 	}{
 		{submit, ``, 400, "not valid JSON"},
 		{submit, `{"message": hi}`, 400, "at byte 13"},
-		{submit, `{"message":"hi"} {}`, 400, "more follows the first value"},
+		{submit, `{"message":"hi"} {}`, 400, "after top-level value"},
 		{submit, `[]`, 400, "JSON object"},
 		{submit, `{"message":7}`, 400, "message must be a string"},
 		{submit, `{"message":"hi","conversationId":"c"}`, 400, "conversationId"},

@@ -80,7 +80,7 @@ func TestRefusalsNameTheCauseAndStoreNothing(t *testing.T) {
 	}
 	conn := f.Connect()
 	for body, text := range map[string]string{
-		`{"mesage":"x"}`: "mesage", `[1]`: "must be a JSON object", `{"message":"x"} {}`: "more follows",
+		`{"mesage":"x"}`: "mesage", `[1]`: "must be a JSON object", `{"message":"x"} {}`: "after top-level",
 		`{"transfer":"t","chunks":2}`: "chunk 0",
 	} {
 		reply, err := conn.RequestWithContext(check.Context(t), "turnpike.api.default.submit", []byte(body))

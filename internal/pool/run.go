@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/budget"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -108,7 +109,15 @@ func (r *Run) openStream() {
 	options := backends.StreamOptions{
 		Stop: job.Setup.Stop, MaxTokens: maxTokens,
 		Provider: job.Provider.Backend.ID, Reliability: job.Provider.Config.Reliability, Resumed: job.Revision != 0,
-		Timeout: job.Timeout, Abort: r.abort, Emit: job.Emit, NewFilter: job.Rewriter.NewFilter, Redact: r.redact,
+		Timeout: job.Timeout, Abort: r.abort, NewFilter: job.Rewriter.NewFilter, Redact: r.redact,
+	}
+	var answerBytes int64 // The stream emits one event at a time.
+	options.Emit = func(event turn.Event) {
+		answerBytes += int64(len(event.Text))
+		budget.ExpectBody(answerBytes)
+		if job.Emit != nil {
+			job.Emit(event)
+		}
 	}
 	if job.Permit != nil {
 		options.Permit = r.permit

@@ -1,7 +1,6 @@
 package watch
 
 import (
-	"encoding/json"
 	"sync"
 
 	"github.com/nats-io/nats.go"
@@ -94,7 +93,7 @@ func (i *inbox) close() {
 
 func (t *topic) deliver(message *nats.Msg) {
 	live := &liveEvent{bytes: eventBytes + len(message.Data)}
-	err := json.Unmarshal(message.Data, &live.event)
+	err := turn.Unmarshal(message.Data, &live.event)
 	live.whole = err == nil && (live.event.Type != turn.EventDone || live.event.Turn != nil)
 	t.mutex.Lock()
 	defer t.mutex.Unlock()

@@ -38,6 +38,8 @@ type Watcher struct {
 	// gapFetched says that the present gap in the live events has already caused a fetch. If the missing events are
 	// lost for good, each later delta would otherwise cause another.
 	gapFetched bool
+	// skipping says that Wait is running, which has no use for missed events.
+	skipping bool
 }
 
 // Next returns the next event, or io.EOF after the done event. If ctx ends first it returns ctx's error, loses
@@ -66,6 +68,8 @@ func (w *Watcher) Next(ctx context.Context) (turn.Event, error) {
 
 // Wait skips to the done event and returns its turn.
 func (w *Watcher) Wait(ctx context.Context) (turn.Turn, error) {
+	w.skipping = true
+	defer func() { w.skipping = false }()
 	for {
 		event, err := w.Next(ctx)
 		if err != nil {
@@ -95,6 +99,9 @@ func (w *Watcher) listen(ctx context.Context) {
 	event := live.event
 	if event.Turn != nil {
 		event.Turn = new(*event.Turn) // The reader may change it.
+	}
+	if w.skipping && event.Cursor.After(w.cursor) && event.Cursor.Index > 0 {
+		w.cursor = turn.Cursor{Fence: event.Cursor.Fence, Index: event.Cursor.Index - 1}
 	}
 	newGap := event.Cursor.After(w.cursor) && !w.gapFetched
 	switch {

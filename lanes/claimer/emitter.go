@@ -95,7 +95,7 @@ func joinText(events []turn.Event) (turn.Event, []turn.Event) {
 		return first, events[1:]
 	}
 	var text strings.Builder
-	for ; len(events) > 0 && events[0].Type == first.Type; events = events[1:] {
+	for ; len(events) > 0 && events[0].Type == first.Type && text.Len() < maxEventText; events = events[1:] {
 		text.WriteString(events[0].Text)
 	}
 	first.Text = text.String()

@@ -5,8 +5,6 @@ package streamjson
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -144,9 +142,8 @@ func (p *Parser) Drain(line []byte, stream *backends.Stream) {
 func (p *Parser) parse(line []byte) *outputLine {
 	var parsed outputLine
 	// A field of an unexpected type, such as a string for event, leaves the others usable.
-	err := turn.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &parsed)
-	_, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
-	if err != nil && !mistyped {
+	err := turn.UnmarshalLoosely(bytes.TrimPrefix(line, []byte("\ufeff")), &parsed)
+	if err != nil {
 		p.mayHaveMissedCall = p.mayHaveMissedCall || bytes.Contains(line, []byte(`{"`))
 	}
 	return &parsed
