@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/gob"
-	"encoding/json"
 	"fmt"
 	"iter"
 	"sync"
@@ -143,7 +142,7 @@ func (p *Past) copiedEntry(ctx context.Context, key turn.ID) (entry lanes.Entry,
 		return entry, err
 	}
 	line, encodedPayload, _ := bytes.Cut(body, []byte{'\n'})
-	if json.Unmarshal(line, &entry) != nil {
+	if turn.Unmarshal(line, &entry) != nil {
 		return entry, fmt.Errorf("the copy %s: %w", key, lanes.ErrMalformed)
 	}
 	entry.Header = lanes.Header{Kind: lanes.Finished, State: entry.Turn.State}
