@@ -60,6 +60,8 @@ type Plan struct {
 	RetryWindow time.Duration `json:"patience,omitempty"`
 	// After, if set, is the turn that this one must directly follow.
 	After turn.ID `json:"after,omitempty"`
+	// PlaceFree is the log sequence up to which no other turn had taken this one's place. Later checks start there.
+	PlaceFree uint64 `json:"placeFree,omitempty"`
 	// Seeds says that the request has history, with which the conversation is to begin.
 	Seeds bool `json:"seeds,omitempty"`
 	// Start is the state that the conversation is to begin with, if the request forks another. A finished entry has

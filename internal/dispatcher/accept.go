@@ -23,7 +23,7 @@ func (s *Service) accept(
 	// A turn that erases is always admitted, since it frees space.
 	needsAdmission := !entry.Op.Erases()
 	if refusal == nil && needsAdmission {
-		refusal = s.admit(ctx, entry)
+		refusal = s.admit(ctx, &entry)
 	}
 	// An op such as a reset takes no slot and no tokens, so the account's limits do not apply to it.
 	written := holdsNoGate
@@ -105,7 +105,8 @@ func isLarge(request *turn.Request) bool {
 }
 
 // admit refuses a turn if its conversation's queue is full, or if it cannot have the place that it asks for there.
-func (s *Service) admit(ctx context.Context, entry lanes.Entry) error {
+// It sets the plan's PlaceFree.
+func (s *Service) admit(ctx context.Context, entry *lanes.Entry) error {
 	conversation := entry.Turn.ID.Conversation()
 	limit := s.options.Settings.Limits.WaitingTurns
 	return s.retry(ctx, func(ctx context.Context) error {
@@ -118,6 +119,8 @@ func (s *Service) admit(ctx context.Context, entry lanes.Entry) error {
 					"the conversation has %d turns waiting, which is the limit (TURNPIKE_MAX_WAITING_TURNS)", limit)
 			}
 		}
-		return lanes.CheckPlace(ctx, s.store, entry.Turn.ID, entry.Plan)
+		free, err := lanes.FindPlace(ctx, s.store, entry.Turn.ID, entry.Plan)
+		entry.Plan.PlaceFree = free
+		return err
 	})
 }

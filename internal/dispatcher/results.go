@@ -28,7 +28,7 @@ func (s *Service) checkOwnResults(ctx context.Context, entry lanes.Entry, reques
 	}
 	if err := s.checkResults(ctx, *state, request.ToolResults); err != nil {
 		// If another turn has taken the place that this one asks for, that is the cause.
-		return cmp.Or(s.admit(ctx, entry), err)
+		return cmp.Or(s.admit(ctx, &entry), err)
 	}
 	return nil
 }
