@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -37,7 +36,7 @@ func ReadClaude(file io.Reader, budget int) (Past, error) {
 			continue
 		}
 		var entry claudeEntry
-		if err := json.Unmarshal(text, &entry); err == nil {
+		if err := turn.Unmarshal(text, &entry); err == nil {
 			dialogue.add(&entry)
 		} else {
 			unreadable++

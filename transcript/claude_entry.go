@@ -106,9 +106,9 @@ func (c *claudeContent) UnmarshalJSON(data []byte) error {
 	switch data[0] {
 	case '"':
 		*c = claudeContent{{Type: "text"}}
-		return json.Unmarshal(data, &(*c)[0].Text)
+		return turn.Unmarshal(data, &(*c)[0].Text)
 	case '[':
-		return json.Unmarshal(data, (*[]claudeBlock)(c))
+		return turn.Unmarshal(data, (*[]claudeBlock)(c))
 	default:
 		return nil
 	}
@@ -135,7 +135,7 @@ func (b claudeBlock) isResult() bool { return b.Type == "tool_result" }
 
 func (b claudeBlock) wholeResult() string {
 	var content claudeContent
-	if err := json.Unmarshal(b.Content, &content); err != nil {
+	if err := turn.Unmarshal(b.Content, &content); err != nil {
 		return "…"
 	}
 	return slices.DeleteFunc(content, claudeBlock.isResult).text()
