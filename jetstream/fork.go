@@ -108,15 +108,22 @@ func (f *forker) copyTurn(ctx context.Context, entry lanes.Entry) error {
 	said := turn.Request{
 		Message: request.Message, ToolResults: request.ToolResults, Files: request.Files, Images: request.Images,
 	}
+	original := entry.Turn
+	copied := lanes.Entry{
+		Turn: turn.Turn{
+			ID: f.copyID(original.ID), State: original.State, StopReason: original.StopReason, Model: original.Model,
+			FinishedAt: original.FinishedAt,
+		},
+		Previous: f.copyID(entry.Previous), Unfinished: f.copyIDs(entry.Unfinished),
+	}
+	// No session kept a turn that was cut or gave no answer, so its attempts must tell the model what it did.
+	if original.State != turn.Succeeded || original.StopReason.IsCut() {
+		copied.Turn.Attempts = original.Attempts
+	}
 	// The sessions have the images of any turn that was not cut, and a prelude only counts those.
-	if !answered.StopReason.IsCut() {
+	if !original.StopReason.IsCut() {
 		said.Images = make([]turn.Image, len(request.Images))
 	}
-	copied := lanes.Entry{
-		Turn: entry.Turn, Previous: f.copyID(entry.Previous), Unfinished: f.copyIDs(entry.Unfinished),
-	}
-	copied.Turn.ID = f.copyID(entry.Turn.ID)
-	copied.Turn.Conversation, copied.Turn.ReplayOf, copied.Turn.Metadata, copied.Turn.Approvals = "", "", nil, nil
 	body := encodeCopy(copied, lanes.Payload{Request: &said, Text: answered.Text, Calls: answered.ToolCalls})
 	return f.keep(ctx, f.turns, copied.Turn.ID, body)
 }
