@@ -1,7 +1,6 @@
 package chat
 
 import (
-	"bufio"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -31,15 +30,19 @@ func (d *digest) UnmarshalText(text []byte) error {
 // with returns the digest of d followed by fields.
 func (d digest) with(fields ...string) digest {
 	sum := sha256.New()
-	// A field can be a whole image, so it goes through a small buffer. A hash takes every write.
-	buffer := bufio.NewWriterSize(sum, 512)
-	_, _ = buffer.Write(d[:])
+	sum.Write(d[:])
+	// A field can be a whole image, so it goes through a small buffer. That stays on the stack, since a chat's every
+	// message comes here with every request.
+	var buffer [512]byte
 	for _, field := range fields {
-		_, _ = buffer.Write(binary.AppendUvarint(buffer.AvailableBuffer(), uint64(len(field))))
-		_, _ = buffer.WriteString(field)
+		sum.Write(binary.AppendUvarint(buffer[:0], uint64(len(field))))
+		for field != "" {
+			count := copy(buffer[:], field)
+			sum.Write(buffer[:count])
+			field = field[count:]
+		}
 	}
-	_ = buffer.Flush()
-	return digest(sum.Sum(nil))
+	return digest(sum.Sum(buffer[:0]))
 }
 
 // after returns the digest of d followed by messages, ignoring what frontends change when they send a message back.
@@ -56,14 +59,20 @@ func (d digest) after(messages ...Message) digest {
 		for _, file := range next.Files {
 			d = d.with("file", file.Name, file.Data, strconv.FormatBool(file.Plain))
 		}
-		for _, call := range slices.SortedFunc(slices.Values(next.Calls), compareCalls) {
+		for _, call := range sorted(next.Calls, compareCalls) {
 			d = d.with("call", call.ID, call.Name, canonical(call.Arguments))
 		}
-		for _, result := range slices.SortedFunc(slices.Values(next.Results), compareResults) {
+		for _, result := range sorted(next.Results, compareResults) {
 			d = d.with("result", result.ID, result.Content, strconv.FormatBool(result.IsError))
 		}
 	}
 	return d
+}
+
+func sorted[Item any](items []Item, compare func(a, b Item) int) []Item {
+	items = slices.Clone(items)
+	slices.SortFunc(items, compare)
+	return items
 }
 
 func compareCalls(a, b turn.ToolCall) int     { return strings.Compare(a.ID, b.ID) }

@@ -96,8 +96,11 @@ func (m Message) hasContent() bool {
 func (m Message) isEmpty() bool { return !m.hasContent() && len(m.Calls)+len(m.Results) == 0 }
 
 func (m Message) isReset() bool {
+	if m.Role != turn.User || len(m.Images)+len(m.Files)+len(m.Results) > 0 {
+		return false
+	}
 	command, _ := turn.ParseCommand(m.Text)
-	return command == turn.CommandReset && m.Role == turn.User && len(m.Images)+len(m.Files)+len(m.Results) == 0
+	return command == turn.CommandReset
 }
 
 // textBytes returns the size of all that the message holds as text.

@@ -88,7 +88,8 @@ func parse(body []byte) (result parsed, _ error) {
 		return result, err
 	}
 	result.Request.KeepsTools = result.Request.Previous != "" && given.Tools == nil
-	if result.Request.Messages, err = (message{Role: "system", Content: given.System}).appendTo(nil); err != nil {
+	room := make([]chat.Message, 0, 1+2*len(given.Messages)) // An answer becomes two.
+	if result.Request.Messages, err = (message{Role: "system", Content: given.System}).appendTo(room); err != nil {
 		return result, invalid("system %v", err)
 	}
 	for index, next := range given.Messages {
