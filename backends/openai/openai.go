@@ -9,6 +9,9 @@ import (
 	"encoding/json"
 	"strings"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/hosted"
 	"github.com/turnpike/turnpike/turn"
@@ -64,11 +67,11 @@ type content[Part any] struct {
 	parts []Part
 }
 
-func (c content[Part]) MarshalJSON() ([]byte, error) {
+func (c content[Part]) MarshalJSONTo(encoder *jsontext.Encoder) error {
 	if c.parts != nil {
-		return json.Marshal(c.parts)
+		return jsonv2.MarshalEncode(encoder, c.parts)
 	}
-	return json.Marshal(c.text)
+	return encoder.WriteToken(jsontext.String(c.text))
 }
 
 // toolChoice is a mode, or else the format's way of naming one function.

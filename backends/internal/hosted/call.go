@@ -3,13 +3,15 @@ package hosted
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"sync"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/turn"
@@ -94,7 +96,8 @@ func (c *Call) encode(ctx context.Context, request Request) (*http.Request, erro
 	if err != nil {
 		return nil, err
 	}
-	body, err := json.Marshal(request.Body)
+	// Each request has the whole conversation, and encoding/json would scan every message a second time.
+	body, err := jsonv2.Marshal(request.Body, jsonv1.DefaultOptionsV1())
 	if err != nil {
 		return nil, err
 	}
