@@ -31,10 +31,17 @@ func TestALongChatOnAnAPIProviderStaysInOneConversation(t *testing.T) {
 		}
 	}
 
-	chat.Fork(8).Say("an edit")
-	if !slices.Equal(lastTexts(), append(said[:4:4], "an edit")) {
-		t.Errorf("after an edit, the model got %.20q", lastTexts())
+	// An edit seeds a conversation, whose seed the later turns find in the store and then in the worker's cache.
+	edited, kept := chat.Fork(8), said[:4:4]
+	conversations := map[string]bool{}
+	for _, text := range []string{"an edit", "more", "yet more"} {
+		_, stored := edited.Say(text)
+		conversations[stored.Conversation] = true
+		if kept = append(kept, text); !slices.Equal(lastTexts(), kept) {
+			t.Errorf("with %q, the model got %.20q", text, lastTexts())
+		}
 	}
+	check.Equal(t, len(conversations), 1)
 
 	// A prelude could not hold the chat, so a CLI gets all of it in a new conversation.
 	chat.Params.Model = "stub-cli/other"

@@ -51,7 +51,7 @@ func TestAModelThatTakesHistoryKeepsItsConversationUnlessThatWouldLoseSomething(
 		"a file":              {[]Message{{Role: turn.User, Files: []File{{Data: "text", Plain: true}}}}, false},
 		"an image":            {[]Message{user("", "data:")}, true},
 		"more than a history": {slices.Repeat([]Message{long}, 9), true},
-		"too large a file":    {[]Message{{Role: turn.User, Files: []File{{Data: strings.Repeat(long.Text, 9)}}}}, true},
+		"a huge file":         {[]Message{{Role: turn.User, Files: []File{{Data: strings.Repeat(long.Text, 9)}}}}, true},
 	} {
 		r := service.newRun(Request{Model: "api"}, nil)
 		r.dialogue.past = test.past

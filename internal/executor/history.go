@@ -58,13 +58,13 @@ func (h history) whole(
 		}
 		past.Messages, past.Omitted = slices.Concat(storedSeed, past.Messages), err != nil
 	}
-	h.cache.put(h.conversation, state.Since, storedSeed, newestFirst)
+	h.cache.put(h.conversation, originOf(state), storedSeed, newestFirst)
 	return past, nil
 }
 
 // seed returns the history that an earlier turn began the conversation with.
 func (h history) seed(ctx context.Context, state lanes.ConversationState) ([]turn.Message, error) {
-	if cached := h.cache.get(h.conversation, state.Since).seed; cached != nil {
+	if cached := h.cache.get(h.conversation, originOf(state)).seed; cached != nil {
 		return cached, nil
 	}
 	seed, err := retry.Value(ctx, func() ([]turn.Message, error) { return h.past.Seed(ctx, state.Seed) })
@@ -108,7 +108,7 @@ func (h history) newestExchanges(
 // backward yields the latest count exchanges, newest first. What it yields after ctx has ended is void.
 func (h history) backward(ctx context.Context, state lanes.ConversationState, count int) iter.Seq[exchange] {
 	return func(yield func(exchange) bool) {
-		cached := h.cache.get(h.conversation, state.Since).exchanges
+		cached := h.cache.get(h.conversation, originOf(state)).exchanges
 		// A lost entry breaks the chain, and only then is the whole conversation read to find what lies before it.
 		successes := sync.OnceValue(func() map[int]turn.ID { return h.findSuccesses(ctx, state.Since) })
 		id, yielded := state.Last, 0

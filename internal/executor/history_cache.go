@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -25,10 +26,17 @@ type historyCache struct {
 	chars         int
 }
 
+// origin is where a conversation's dialogue starts. A reset, a forget or a restored store changes it, which makes what
+// is cached stale.
+type origin struct{ since, seed, fork uint64 }
+
+func originOf(state lanes.ConversationState) origin {
+	return origin{since: state.Since, seed: state.Seed, fork: state.Fork}
+}
+
 type cachedConversation struct {
-	id turn.ConversationID
-	// since is the state's Since, so that a reset or a forget makes the exchanges stale.
-	since uint64
+	id     turn.ConversationID
+	origin origin
 	// seed is the history that the conversation began with, or nil.
 	seed      []turn.Message
 	exchanges map[turn.ID]exchange
@@ -36,22 +44,23 @@ type cachedConversation struct {
 }
 
 // get returns what is cached of a conversation, which must not be changed, or else the zero value.
-func (c *historyCache) get(id turn.ConversationID, since uint64) cachedConversation {
+func (c *historyCache) get(id turn.ConversationID, from origin) cachedConversation {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	for _, cached := range c.conversations {
-		if cached.id == id && cached.since == since {
+		if cached.id == id && cached.origin == from {
 			return cached
 		}
 	}
 	return cachedConversation{}
 }
 
-func (c *historyCache) put(id turn.ConversationID, since uint64, seed []turn.Message, exchanges []exchange) {
+func (c *historyCache) put(id turn.ConversationID, from origin, seed []turn.Message, exchanges []exchange) {
 	if len(exchanges) < fewestCachedExchanges && len(seed) == 0 {
 		return
 	}
-	cached := cachedConversation{id: id, since: since, seed: seed, exchanges: make(map[turn.ID]exchange, len(exchanges))}
+	cached := cachedConversation{id: id, origin: from, seed: seed}
+	cached.exchanges = make(map[turn.ID]exchange, len(exchanges))
 	for _, message := range seed {
 		cached.chars += message.Size()
 	}

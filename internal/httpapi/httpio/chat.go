@@ -33,7 +33,7 @@ type ChatReplies[Body any] struct {
 // ChatStream writes a streamed reply.
 type ChatStream interface {
 	chat.StreamSink
-	// End closes the stream. If there is an error and nothing has been sent yet, it returns that, to become the response.
+	// End closes the stream. If nothing has been sent yet, it returns any error instead, to become the response.
 	End(ended turn.Turn, err error) error
 }
 

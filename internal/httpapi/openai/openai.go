@@ -20,7 +20,8 @@ func (a API) Complete(x *httpio.Exchange) error {
 		includeUsage := given.includeUsage
 		return given.ParsedChat, httpio.ChatReplies[completion]{
 			Streamed: func(headers httpio.ChatHeaders) httpio.ChatStream {
-				return &streamedReply{ChatHeaders: headers, stream: httpio.NewEventStream(x), includeUsage: includeUsage}
+				stream := httpio.NewEventStream(x)
+				return &streamedReply{ChatHeaders: headers, stream: stream, includeUsage: includeUsage}
 			},
 			Whole: func(ended turn.Turn, _ string) (completion, error) { return wholeCompletion(ended), nil },
 		}, err
