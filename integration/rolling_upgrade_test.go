@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -8,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
@@ -45,6 +48,45 @@ func TestRollingUpgradeOfAServeAndItsWorkers(t *testing.T) {
 	u.goOn()
 	u.replaceWorkers()
 	u.finish()
+}
+
+// A serve that starts with no turn waiting creates the lanes anew, under the old processes that have joined it.
+func TestOldProcessesGoOnWithTheLanesOfAnUpgradedServe(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.programs = earlierPrograms(t)
+	program(t, "turnpike") // Building it while the server is down could outlast a lease.
+	w.setEnv("TURNPIKE_NATS_ADDR=" + freeAddress())
+	const onlyEcho = "TURNPIKE_WORKER_BACKENDS=echo-cli"
+	old := w.serve(onlyEcho)
+	w.dispatcher()
+	w.worker("old")
+	api := w.asOperator()
+	say := func(conversation, message string) turn.Request {
+		return turn.Request{Conversation: conversation, Key: message, Model: "serial-cli/m", Message: message}
+	}
+	api.Ask(say("c", "before"))
+	check.Eventually(t, "the ticket to go", func() bool { return w.streams.Count("turnpike_lanes") == 0 })
+	old.stop()
+	w.programs = ""
+	w.serve(onlyEcho)
+
+	var ids []turn.ID
+	for _, conversation := range []string{"c", "d", "e"} {
+		request := say(conversation, "after in "+conversation+" LOCK:lane SLEEP:50")
+		insist(check.Context(t), func(ctx context.Context) error {
+			_, err := api.Client.Submit(ctx, request)
+			return err
+		})
+		ids = append(ids, request.ID(turn.Operator))
+	}
+	for _, id := range ids {
+		check.Equal(t, api.Succeeds(id).Worker, "old")
+	}
+	w.stub.WantResumed("after in c LOCK:lane SLEEP:50")
+	w.stub.WantStarts("after", len(ids))
+	check.Equal(t, len(w.stub.Steps("overlap", "")), 0)
+	check.Equal(t, w.streams.Get("turnpike_lanes").CachedInfo().Config.PersistMode, natsjs.AsyncPersistMode)
 }
 
 // upgrade is a world that begins with the earlier release's programs, and is under load while they are replaced.
