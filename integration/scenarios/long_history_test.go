@@ -17,7 +17,7 @@ func TestAPreludeReadsLittleMoreThanItHolds(t *testing.T) {
 	f := newFleet(t)
 	f.Config.Backends["terse-cli"] = backends.Config{
 		Command: "/bin/echo", Args: []string{`{"text":"ok","session_id":"s"}`},
-		ResumeArgs: []string{`{"text":"ok","session_id":"s"}`}, Input: backends.InputStdin,
+		ResumeArgs: []string{`{"text":"ok","session_id":"{sessionId}"}`}, Input: backends.InputStdin,
 	}
 	f.Serve(func(s *settings.Settings) { s.Limits.PreludeChars = 800 })
 	caller := f.Operator()
