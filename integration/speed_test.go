@@ -8,14 +8,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -31,9 +28,8 @@ import (
 // Each benchmark is one measurement that reports its own figures. scripts/bench runs them.
 
 var (
-	loadLength  = flag.Duration("load", 5*time.Second, "how long each of a benchmark's loads lasts")
-	streamCount = flag.Int("streams", 1000, "how many turns stream at once")
-	soakLength  = flag.Duration("soak", 10*time.Minute, "how long the soak lasts")
+	loadLength = flag.Duration("load", 5*time.Second, "how long each of a benchmark's loads lasts")
+	soakLength = flag.Duration("soak", 10*time.Minute, "how long the soak lasts")
 )
 
 const instant = "instant-cli/m"
@@ -132,59 +128,6 @@ func BenchmarkWorkersScale(b *testing.B) {
 			b.ReportMetric(100*rate/single/float64(size), fmt.Sprint("percent-of-linear-on-", size))
 		}
 	}
-}
-
-func BenchmarkThousandStreams(b *testing.B) {
-	const deltas = 300
-	streams := *streamCount
-	w := speedWorld(b)
-	output, err := exec.Command("cc", "-O2", "-o", w.path("clock"), "testdata/clock.c").CombinedOutput()
-	if err != nil {
-		b.Fatalf("%v: %s", err, output)
-	}
-	gate := check.Value(os.Create(w.path("gate")))
-	check.Must(b, syscall.Flock(int(gate.Fd()), syscall.LOCK_EX))
-	w.config.AddStub("stub-cli", func(c *backends.Config) {
-		c.Command, c.Args, c.Serialize = w.path("clock"), []string{gate.Name(), strconv.Itoa(deltas)}, new(false)
-	})
-	serve := w.serve("TURNPIKE_WORKER_SLOTS=1000")
-	api := w.asOperator()
-	var delays bench.Sample
-	var mutex sync.Mutex
-	var running atomic.Int64
-	var watching errgroup.Group
-	for range streams {
-		_, watcher, err := api.Client.Stream(b.Context(), turn.Request{Model: "stub-cli/m", Message: "hi"})
-		check.Must(b, err)
-		watching.Go(func() error {
-			defer watcher.Close()
-			var own []time.Duration
-			for {
-				event, err := watcher.Next(b.Context())
-				if err != nil {
-					return err
-				}
-				if event.Text == "ready" {
-					running.Add(1)
-				}
-				for _, clock := range strings.Split(event.Text, " @")[1:] {
-					own = append(own, time.Since(time.UnixMicro(check.Value(strconv.ParseInt(clock, 10, 64)))))
-				}
-				if event.Type == turn.EventDone {
-					mutex.Lock()
-					defer mutex.Unlock()
-					delays.Latencies = append(delays.Latencies, own...)
-					return nil
-				}
-			}
-		})
-	}
-	check.Eventually(b, "every stream to start", func() bool { return running.Load() == int64(streams) })
-	check.Must(b, gate.Close())
-	b.ReportMetric(serve.peakMB(func() { check.Must(b, watching.Wait()) }), "MB")
-	b.ReportMetric(float64(streams*deltas-len(delays.Latencies)), "lost")
-	b.ReportMetric(delays.Millis(0.5), "p50-ms")
-	b.ReportMetric(delays.Millis(0.99), "p99-ms")
 }
 
 func BenchmarkLongConversation(b *testing.B) {
