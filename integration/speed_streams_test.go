@@ -112,8 +112,9 @@ func serveClocks(b *testing.B, w *world) (serve *process, gate io.Closer) {
 // measureStreams times each delta from the CLI's write to its reader. It also gives the CPU time that a delta costs
 // Turnpike and the readers, and the rate that the CLIs kept up, since they all share the machine.
 func measureStreams(b *testing.B, serve *process, gate io.Closer, submit func() follower) figures {
-	delays := make([][]time.Duration, *streamCount)
+	delays, beforeEnds := make([][]time.Duration, *streamCount), make([]int, *streamCount)
 	var running, streamedMicros atomic.Int64
+	var ending atomic.Bool
 	var watching errgroup.Group
 	for stream := range delays {
 		follow := submit()
@@ -131,6 +132,11 @@ func measureStreams(b *testing.B, serve *process, gate io.Closer, submit func() 
 							streamedMicros.Add(written - previous)
 						}
 						previous = written
+						if len(delays[stream]) == deltasPerStream() {
+							ending.Store(true)
+						} else if !ending.Load() {
+							beforeEnds[stream]++
+						}
 					}
 				}
 			})
@@ -143,10 +149,16 @@ func measureStreams(b *testing.B, serve *process, gate io.Closer, submit func() 
 	peak := serve.peakMB(func() { check.Must(b, watching.Wait()) })
 	serveUsed, readersUsed := serve.gauge(cpuSeconds)-serveBefore, ownCPUSeconds(b)-readersBefore
 	all := bench.Sample{Latencies: slices.Concat(delays...)}
+	var steady bench.Sample
+	for stream, count := range beforeEnds {
+		steady.Latencies = append(steady.Latencies, delays[stream][:count]...)
+	}
 	written, read := float64(*streamCount*deltasPerStream()), float64(len(all.Latencies))
 	return figures{
 		"MB": peak, "lost": written - read, "p50-ms": all.Millis(0.5), "p99-ms": all.Millis(0.99),
-		"serve-us/delta": 1e6 * serveUsed / written, "readers-us/delta": 1e6 * readersUsed / written,
+		// All turns end within a second, so the last deltas compete with the storing of thousands of results.
+		"p99-ms-before-ends": steady.Millis(0.99),
+		"serve-us/delta":     1e6 * serveUsed / written, "readers-us/delta": 1e6 * readersUsed / written,
 		"deltas/s/stream": 1e6 * (read - float64(*streamCount)) / float64(streamedMicros.Load()),
 	}
 }

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #ifdef __linux__
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #define CALL(name, ...) syscall(SYS_##name, __VA_ARGS__)
 #else
@@ -33,6 +34,10 @@ int main(int argc, char **argv) {
 	int gate = open(argv[1], O_RDONLY);
 	if (flock(gate, LOCK_SH) != 0) return 1;
 	close(gate);
+#ifdef __linux__
+	// The kernel may wake those that are due within 2 ms together, which saves it an interrupt for each.
+	prctl(PR_SET_TIMERSLACK, 2000000L);
+#endif
 	// Real streams do not tick in step.
 	usleep(getpid() * 7919L % 1000000);
 	char line[] = BEFORE_TEXT " @0000000000000000" AFTER_TEXT;
