@@ -89,6 +89,7 @@ type claimer struct {
 	slots      slots
 	cooldowns  fleet.CooldownBook
 	workspaces workspaceLines
+	publisher  publisher
 	// The worker stops in three stages. taking ends when the drain starts: it takes no more turns. running ends at the
 	// drain's deadline: it kills its CLIs. storing ends once their turns are handed back, or after commitGrace.
 	taking, running, storing context.Context

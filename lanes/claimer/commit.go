@@ -43,7 +43,9 @@ func (c *claimer) runAttempt(claim *Claim) laneReply {
 	started, ticket := claim.Started, claim.ticket
 	claim.began = time.Now()
 	claim.log = logs.ForTurn(c.log, started.Turn.ID).With().Str("model", started.Turn.Model).Logger()
-	claim.events = &emitter{log: c.store, id: started.Turn.ID, cursor: turn.Cursor{Fence: started.Fence}}
+	claim.events = &emitter{
+		publisher: &c.publisher, log: c.store, id: started.Turn.ID, cursor: turn.Cursor{Fence: started.Fence},
+	}
 	stopWatchingLease := context.AfterFunc(claim.term, func() { ticket.cancel(errLeaseLost) })
 	defer stopWatchingLease()
 	if started.Cancel {

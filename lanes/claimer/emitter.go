@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/turnpike/turnpike/internal/clip"
+	"github.com/turnpike/turnpike/internal/fifo"
 	"github.com/turnpike/turnpike/lanes"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -14,19 +15,23 @@ const (
 	// maxEventText leaves room for JSON's escapes within NATS's message size.
 	maxEventText = 64 << 10
 	maxToolName  = 120
+	// envelopeBytes is roughly what an event costs besides its text.
+	envelopeBytes = 256
 )
 
-// emitter numbers and publishes one attempt's events without making the CLI wait. Text that piles up while it
-// publishes goes out as one event.
+// emitter numbers and publishes one attempt's events without making the CLI wait. Text that piles up before it
+// is published goes out as one event.
 type emitter struct {
-	log    lanes.Log
-	id     turn.ID
-	cursor turn.Cursor
+	publisher *publisher
+	log       lanes.Log
+	id        turn.ID
+	cursor    turn.Cursor
 
-	mutex      sync.Mutex
-	pending    []turn.Event
+	mutex   sync.Mutex
+	pending []turn.Event
+	// publishing is true, and published counts one, from when an event is pending until all have been published.
 	publishing bool
-	group      sync.WaitGroup
+	published  sync.WaitGroup
 	tools      []turn.Tool
 	// acted says that a tool call with side effects has run.
 	acted bool
@@ -35,6 +40,13 @@ type emitter struct {
 }
 
 func (e *emitter) emit(event turn.Event) {
+	if e.enqueue(event) {
+		e.publisher.add(e)
+	}
+}
+
+// enqueue adds a pending event, and reports whether the caller must see to it that publishSome is called.
+func (e *emitter) enqueue(event turn.Event) (first bool) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	if event.Tool != nil {
@@ -44,10 +56,12 @@ func (e *emitter) emit(event turn.Event) {
 		e.noteTool(tool)
 	}
 	e.pending = append(e.pending, event)
-	if !e.publishing {
-		e.publishing = true
-		e.group.Go(e.drain)
+	if e.publishing {
+		return false
 	}
+	e.publishing = true
+	e.published.Add(1)
+	return true
 }
 
 func (e *emitter) noteTool(tool turn.Tool) {
@@ -69,55 +83,72 @@ func (e *emitter) noteTool(tool turn.Tool) {
 // toolUse returns the calls to record, and whether any may have changed something. The run must have ended.
 func (e *emitter) toolUse() ([]turn.Tool, bool) { return e.tools, e.acted || len(e.undenied) > 0 }
 
-// drain publishes the pending events until there are none.
-func (e *emitter) drain() {
-	for {
-		e.mutex.Lock()
-		events := e.pending
-		e.pending = nil
-		e.publishing = len(events) > 0
-		e.mutex.Unlock()
-		if len(events) == 0 {
-			return
+// publishSome publishes pending events, up to about the size of one full message. It reports whether it must be called
+// again.
+func (e *emitter) publishSome() (again bool) {
+	for room := maxEventText; room > 0; {
+		event, found := e.next()
+		if !found {
+			e.published.Done()
+			return false
 		}
-		for len(events) > 0 {
-			event, rest := joinText(events)
-			e.publish(event)
-			events = rest
-		}
-	}
-}
-
-// joinText merges the leading run of deltas, or of thinking, into one event.
-func joinText(events []turn.Event) (turn.Event, []turn.Event) {
-	first := events[0]
-	if first.Type != turn.EventDelta && first.Type != turn.EventThinking {
-		return first, events[1:]
-	}
-	var text strings.Builder
-	for ; len(events) > 0 && events[0].Type == first.Type && text.Len() < maxEventText; events = events[1:] {
-		text.WriteString(events[0].Text)
-	}
-	first.Text = text.String()
-	return first, events
-}
-
-// publish sends an event, in several pieces if its text is too long for one message.
-func (e *emitter) publish(event turn.Event) {
-	for text := event.Text; ; {
-		cut := min(len(text), maxEventText)
-		for cut < len(text) && cut > maxEventText-utf8.UTFMax && !utf8.RuneStart(text[cut]) {
-			cut--
-		}
-		event.Text, text = text[:cut], text[cut:]
 		event.Cursor = e.cursor
 		e.log.Publish(e.id, event)
 		e.cursor.Index++
-		if text == "" {
-			return
-		}
+		room -= envelopeBytes + event.TextBytes()
 	}
+	return true
+}
+
+// next takes as much of the pending events as makes one message. If there are none, the next emit calls the publisher.
+func (e *emitter) next() (event turn.Event, found bool) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	if len(e.pending) == 0 {
+		e.publishing = false
+		return event, false
+	}
+	event = e.pending[0]
+	if len(event.Text) > maxEventText {
+		event.Text, e.pending[0].Text = cutText(event.Text)
+		return event, true
+	}
+	joined := 1
+	if event.Type == turn.EventDelta || event.Type == turn.EventThinking {
+		event.Text, joined = joinText(e.pending)
+	}
+	e.pending = fifo.Drop(e.pending, joined)
+	return event, true
+}
+
+// cutText cuts a text that is too long for one message, between two characters.
+func cutText(text string) (first, rest string) {
+	cut := maxEventText
+	for cut > maxEventText-utf8.UTFMax && !utf8.RuneStart(text[cut]) {
+		cut--
+	}
+	return text[:cut], text[cut:]
+}
+
+// joinText joins the texts of the leading events of one type, as many as fit into a message, and counts those events.
+func joinText(events []turn.Event) (text string, joined int) {
+	texts, size := make([]string, 0, 1), 0
+	for _, event := range events {
+		size += len(event.Text)
+		if event.Type != events[0].Type || size > maxEventText {
+			break
+		}
+		texts = append(texts, event.Text)
+	}
+	return strings.Join(texts, ""), len(texts)
 }
 
 // flush returns when everything emitted has been published.
-func (e *emitter) flush() { e.group.Wait() }
+func (e *emitter) flush() { e.published.Wait() }
+
+// publish is like emit, but saves the wait for the publisher if no other event is pending.
+func (e *emitter) publish(event turn.Event) {
+	for again := e.enqueue(event); again; {
+		again = e.publishSome()
+	}
+}

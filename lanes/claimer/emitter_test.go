@@ -1,6 +1,7 @@
 package claimer
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -22,7 +23,7 @@ func TestEventsAreNumberedAndKeepTheirTextWhole(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		log := &eventLog{}
-		events := &emitter{log: log, cursor: turn.Cursor{Fence: 7}}
+		events := &emitter{publisher: &publisher{}, log: log, cursor: turn.Cursor{Fence: 7}}
 		var sent, got strings.Builder
 		for range rapid.IntRange(0, 8).Draw(t, "deltas") {
 			character := rapid.SampledFrom([]string{"a", "é", "語", "🙂"}).Draw(t, "character")
@@ -49,7 +50,7 @@ func TestOnlyAToolThatWasNotDeniedCountsAsASideEffect(t *testing.T) {
 	for last, want := range map[turn.ToolStatus]bool{
 		turn.ToolStarted: true, turn.ToolFailed: true, turn.ToolCompleted: true, turn.ToolDenied: false,
 	} {
-		events := &emitter{log: &eventLog{}}
+		events := &emitter{publisher: &publisher{}, log: &eventLog{}}
 		for _, tool := range []turn.Tool{
 			{ID: "0", Name: "Read", Status: turn.ToolCompleted},
 			{ID: "1", Name: "Bash", Status: turn.ToolStarted, SideEffects: true},
@@ -62,5 +63,31 @@ func TestOnlyAToolThatWasNotDeniedCountsAsASideEffect(t *testing.T) {
 		if acted != want || len(tools) != 2 || tools[1].Status != last {
 			t.Errorf("after %s: acted %v, tools %v", last, acted, tools)
 		}
+	}
+}
+
+// heldLog hands each event to the test, and so holds the publisher until the test takes it.
+type heldLog struct {
+	lanes.Log
+	ids chan turn.ID
+}
+
+func (l heldLog) Publish(id turn.ID, _ turn.Event) { l.ids <- id }
+
+func TestALongAnswerHoldsUpNoOtherTurnsEvents(t *testing.T) {
+	t.Parallel()
+	const pieces = 20
+	shared, log := &publisher{}, heldLog{ids: make(chan turn.ID)}
+	long, short := &emitter{publisher: shared, log: log, id: "long"}, &emitter{publisher: shared, log: log, id: "short"}
+	long.emit(turn.Event{Type: turn.EventDelta, Text: strings.Repeat("a", pieces*maxEventText)})
+	short.emit(turn.Event{Type: turn.EventDelta, Text: "b"})
+	var order []turn.ID
+	for range pieces + 1 {
+		order = append(order, <-log.ids)
+	}
+	long.flush()
+	short.flush()
+	if at := slices.Index(order, "short"); at < 0 || at > 1 {
+		t.Errorf("the events went out in the order %v", order)
 	}
 }
