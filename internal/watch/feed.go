@@ -30,7 +30,7 @@ func (f Feed) Watch(id turn.ID, cursor turn.Cursor) (*Watcher, error) {
 	if err != nil {
 		return nil, turn.AsRefusal(fmt.Errorf("subscribe to the turn's events: %w", err))
 	}
-	return &Watcher{feed: f, id: id, live: live, cursor: cursor, pollEvery: firstPoll, timer: time.NewTimer(0)}, nil
+	return &Watcher{feed: f, id: id, live: live, cursor: cursor, pollEvery: firstPoll}, nil
 }
 
 // Start calls submit, and watches the turn with this id from its first event. It subscribes before it submits, so a

@@ -5,6 +5,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/turnpike/turnpike/internal/fifo"
+	"github.com/turnpike/turnpike/internal/wake"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -45,8 +47,8 @@ type liveEvent struct {
 // inbox holds the live events that one watcher has yet to look at.
 type inbox struct {
 	key topicKey
-	// filled has a value if events may have been added.
-	filled chan struct{}
+	// filled is raised when events may have been added.
+	filled wake.Signal
 
 	mutex  sync.Mutex
 	events []*liveEvent
@@ -54,7 +56,7 @@ type inbox struct {
 }
 
 func openInbox(conn *nats.Conn, subject string) (*inbox, error) {
-	opened := &inbox{key: topicKey{conn, subject}, filled: make(chan struct{}, 1)}
+	opened := &inbox{key: topicKey{conn, subject}, filled: wake.NewSignal()}
 	topics.mutex.Lock()
 	defer topics.mutex.Unlock()
 	shared := topics.open[opened.key]
@@ -112,10 +114,7 @@ func (i *inbox) put(live *liveEvent) {
 	}
 	i.events = append(i.events, live)
 	i.bytes += live.bytes
-	select {
-	case i.filled <- struct{}{}:
-	default:
-	}
+	i.filled.Raise()
 }
 
 // next returns the oldest event, or nil.
@@ -126,8 +125,7 @@ func (i *inbox) next() *liveEvent {
 		return nil
 	}
 	live := i.events[0]
-	i.events[0] = nil
-	i.events = i.events[1:]
+	i.events = fifo.Drop(i.events, 1)
 	i.bytes -= live.bytes
 	return live
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/turnpike/turnpike/internal/fifo"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -21,8 +22,10 @@ type Watcher struct {
 	feed Feed
 	id   turn.ID
 
-	live  *inbox
-	timer *time.Timer
+	live *inbox
+	// alarm ends a wait for live events at alarmAt. It is nil before the first wait.
+	alarm   *time.Timer
+	alarmAt time.Time
 
 	// ready holds the events that Next has yet to return, and cursor is that of the last one added.
 	ready  []turn.Event
@@ -33,6 +36,7 @@ type Watcher struct {
 	approvals map[string]turn.ApprovalState
 	ended     bool
 
+	// pollAt is when to fetch if no live event is waiting. If it is zero, the fetch comes before those.
 	pollAt    time.Time
 	pollEvery time.Duration
 	// gapFetched says that the present gap in the live events has already caused a fetch. If the missing events are
@@ -52,9 +56,7 @@ func (w *Watcher) Next(ctx context.Context) (turn.Event, error) {
 			err = io.EOF
 		case ctx.Err() != nil:
 			err = ctx.Err()
-		case time.Now().Before(w.pollAt):
-			w.listen(ctx)
-		default:
+		case w.pollAt.IsZero() || !w.listen(ctx):
 			err = w.fetch(ctx)
 		}
 		if err != nil {
@@ -62,7 +64,7 @@ func (w *Watcher) Next(ctx context.Context) (turn.Event, error) {
 		}
 	}
 	event := w.ready[0]
-	w.ready = w.ready[1:]
+	w.ready = fifo.Drop(w.ready, 1)
 	return event, nil
 }
 
@@ -84,18 +86,39 @@ func (w *Watcher) Wait(ctx context.Context) (turn.Turn, error) {
 // Close stops watching. The turn goes on.
 func (w *Watcher) Close() { w.live.close() }
 
-// listen looks at one live event, or waits for one until it is time to poll.
-func (w *Watcher) listen(ctx context.Context) {
-	live := w.live.next()
-	if live == nil {
-		w.timer.Reset(time.Until(w.pollAt))
-		select {
-		case <-w.live.filled:
-		case <-w.timer.C:
-		case <-ctx.Done():
-		}
-		return
+// listen looks at one live event, or waits for one. It reports false if none is there and it is time to poll. So a
+// reader that is merely slow does not poll for the events that it has been sent.
+func (w *Watcher) listen(ctx context.Context) bool {
+	if live := w.live.next(); live != nil {
+		w.look(live)
+		return true
 	}
+	now := time.Now()
+	if !now.Before(w.pollAt) {
+		return false
+	}
+	// Each delta puts the poll off. An alarm that rings too early is set again then, which is cheaper than moving it.
+	if !now.Before(w.alarmAt) || w.alarmAt.After(w.pollAt) {
+		w.setAlarm(w.pollAt)
+	}
+	select {
+	case <-w.live.filled:
+	case <-ctx.Done():
+	}
+	return true
+}
+
+func (w *Watcher) setAlarm(at time.Time) {
+	w.alarmAt = at
+	if w.alarm == nil {
+		w.alarm = time.AfterFunc(time.Until(at), w.live.filled.Raise)
+	} else {
+		w.alarm.Reset(time.Until(at))
+	}
+}
+
+// look takes a live event if it is the next one, and calls for a fetch if it shows that some are missing.
+func (w *Watcher) look(live *liveEvent) {
 	event := live.event
 	if event.Turn != nil {
 		event.Turn = new(*event.Turn) // The reader may change it.
