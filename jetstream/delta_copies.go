@@ -18,7 +18,10 @@ import (
 // has lost them, it stores them again as one message, the copy, on a subject that no watcher listens to.
 
 const (
-	copyCheckEvery = 2 * time.Second
+	// Each attempt is checked every copyCheckEvery. A check costs as much as a dozen deltas, so an account with hundreds
+	// of attempts has one checked every accountCheckEvery instead.
+	copyCheckEvery    = 2 * time.Second
+	accountCheckEvery = 10 * time.Millisecond
 	// These bound the events that are kept, and so also how much of the stream one account's copies take.
 	copyBytes        = turn.PieceBytes
 	accountCopyBytes = 2 << 20
@@ -31,6 +34,17 @@ type keptEvents struct {
 	encoded []byte
 	count   uint64
 	check   *time.Timer
+	account *keptAccount
+	// pushedOut says that a check has found the stream without the first event. Only the checks use it.
+	pushedOut bool
+}
+
+// keptAccount adds up what is kept for one account.
+type keptAccount struct{ attempts, bytes int }
+
+// checkPause returns how long one of the account's attempts waits for its next check.
+func (a *keptAccount) checkPause() time.Duration {
+	return max(copyCheckEvery, time.Duration(a.attempts)*accountCheckEvery)
 }
 
 type keptTurn struct {
@@ -40,10 +54,10 @@ type keptTurn struct {
 
 // kept is shared by all stores, since it bounds the memory of the process.
 var kept = struct {
-	mutex          sync.Mutex
-	turns          map[keptTurn]*keptEvents
-	bytesOfAccount map[string]int
-}{turns: map[keptTurn]*keptEvents{}, bytesOfAccount: map[string]int{}}
+	mutex    sync.Mutex
+	turns    map[keptTurn]*keptEvents
+	accounts map[string]*keptAccount
+}{turns: map[keptTurn]*keptEvents{}, accounts: map[string]*keptAccount{}}
 
 // copySubject ends in one word, like the turn's own subject, so that erasing a conversation finds it.
 func (s *Store) copySubject(id turn.ID) string { return s.subject(deltaArea, string(id)+"_copy") }
@@ -57,21 +71,32 @@ func (s *Store) keep(id turn.ID, event turn.Event, encoded []byte) {
 		dropKept(key)
 	}
 	if event.Type == turn.EventAttempt && event.Cursor.Index == 0 {
-		started := &keptEvents{fence: event.Cursor.Fence}
-		started.check = time.AfterFunc(copyCheckEvery, func() { s.checkKept(key, started) })
-		kept.turns[key] = started
+		startKept(key, event.Cursor.Fence)
 	}
 	events := kept.turns[key]
 	if events == nil || event.Cursor != (turn.Cursor{Fence: events.fence, Index: events.count}) {
 		return
 	}
 	size := 1 + len(encoded)
-	if len(events.encoded)+size > copyBytes || kept.bytesOfAccount[id.Account()]+size > accountCopyBytes {
+	if len(events.encoded)+size > copyBytes || events.account.bytes+size > accountCopyBytes {
 		return
 	}
 	events.encoded = append(append(events.encoded, ','), encoded...)
 	events.count++
-	kept.bytesOfAccount[id.Account()] += size
+	events.account.bytes += size
+}
+
+// startKept needs kept.mutex.
+func startKept(key keptTurn, fence uint64) {
+	account := kept.accounts[key.id.Account()]
+	if account == nil {
+		account = &keptAccount{}
+		kept.accounts[key.id.Account()] = account
+	}
+	account.attempts++
+	started := &keptEvents{fence: fence, account: account}
+	started.check = time.AfterFunc(account.checkPause(), func() { key.store.checkKept(key, started) })
+	kept.turns[key] = started
 }
 
 // dropKept needs kept.mutex.
@@ -82,10 +107,10 @@ func dropKept(key keptTurn) {
 	}
 	events.check.Stop()
 	delete(kept.turns, key)
-	account := key.id.Account()
-	kept.bytesOfAccount[account] -= len(events.encoded)
-	if kept.bytesOfAccount[account] == 0 {
-		delete(kept.bytesOfAccount, account)
+	events.account.bytes -= len(events.encoded)
+	events.account.attempts--
+	if events.account.attempts == 0 {
+		delete(kept.accounts, key.id.Account())
 	}
 }
 
@@ -93,7 +118,7 @@ func dropKept(key keptTurn) {
 func (s *Store) checkKept(key keptTurn, events *keptEvents) {
 	ctx, cancel := context.WithTimeout(context.Background(), requestWait)
 	defer cancel()
-	lost := s.hasLostStart(ctx, key.id, events.fence)
+	lost := s.hasLostStart(ctx, key.id, events)
 	// An attempt may end with no event. The log is asked last, so that no copy brings back a forgotten turn's text.
 	last, err := s.Last(ctx, key.id)
 	running := err == nil && last.Turn.State == turn.Running && last.Fence == events.fence
@@ -112,17 +137,21 @@ func (s *Store) checkKept(key keptTurn, events *keptEvents) {
 		copied := record(s.copySubject(key.id), list)
 		_ = s.conn.PublishMsg(copied) // The next check finds out if it was lost.
 	}
-	events.check.Reset(copyCheckEvery)
+	events.check.Reset(events.account.checkPause())
 }
 
 // hasLostStart reports whether the stream is known to hold neither the attempt's first event nor a copy.
-func (s *Store) hasLostStart(ctx context.Context, id turn.ID, fence uint64) bool {
-	oldest := selector{Seq: 1, Next: s.subject(deltaArea, string(id))}
-	first, err := decode[turn.Event](s.getFromReplica(ctx, deltaArea, oldest))
-	if err == nil && !first.Cursor.After(turn.Cursor{Fence: fence}) {
-		return false
+func (s *Store) hasLostStart(ctx context.Context, id turn.ID, events *keptEvents) bool {
+	// Once a subject has lost a message, NATS must search the stream for its oldest. So that is not asked for again.
+	if !events.pushedOut {
+		oldest := selector{Seq: 1, Next: s.subject(deltaArea, string(id))}
+		first, err := decode[turn.Event](s.getFromReplica(ctx, deltaArea, oldest))
+		if err == nil && !first.Cursor.After(turn.Cursor{Fence: events.fence}) {
+			return false
+		}
+		events.pushedOut = err == nil
 	}
-	_, err = s.readCopy(ctx, id, fence)
+	_, err := s.readCopy(ctx, id, events.fence)
 	return errors.Is(err, lanes.ErrAbsent)
 }
 
