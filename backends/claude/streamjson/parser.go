@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/turnpike/turnpike/backends"
@@ -100,11 +101,15 @@ func (p *Parser) Feed(line []byte, stream *backends.Stream) (done bool) {
 	ours := parsed.Parent == "" && !p.waiting()
 	delta := parsed.Event.Delta
 	isCursorDelta := parsed.Type == "assistant" && parsed.TimestampMs != 0 && parsed.ModelCallID == ""
+	isDelta := parsed.Type == "stream_event" && parsed.Event.Type == "content_block_delta"
+	if isDelta {
+		defer spareLines.Put(parsed)
+	}
 	// A delta counts against the output limits with its text alone, and any other line with all of its bytes.
 	switch {
 	case ours && isCursorDelta:
 		p.text.delta(0, parsed.text(), stream)
-	case parsed.Type != "stream_event" || parsed.Event.Type != "content_block_delta":
+	case !isDelta:
 		stream.Line(len(line))
 		if ours {
 			p.follow(parsed, stream)
@@ -139,14 +144,18 @@ func (p *Parser) Drain(line []byte, stream *backends.Stream) {
 	}
 }
 
+// spareLines holds the lines of past deltas, which nothing refers to. A line is many times as large as a delta's text.
+var spareLines = sync.Pool{New: func() any { return new(outputLine) }}
+
 func (p *Parser) parse(line []byte) *outputLine {
-	var parsed outputLine
+	parsed := spareLines.Get().(*outputLine)
+	*parsed = outputLine{}
 	// A field of an unexpected type, such as a string for event, leaves the others usable.
-	err := turn.UnmarshalLoosely(bytes.TrimPrefix(line, []byte("\ufeff")), &parsed)
+	err := turn.UnmarshalLoosely(bytes.TrimPrefix(line, []byte("\ufeff")), parsed)
 	if err != nil {
 		p.mayHaveMissedCall = p.mayHaveMissedCall || bytes.Contains(line, []byte(`{"`))
 	}
-	return &parsed
+	return parsed
 }
 
 func (p *Parser) waiting() bool { return p.AwaitsStart && !p.started }
