@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -8,7 +10,8 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"slices"
+	"runtime"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -45,8 +48,10 @@ func BenchmarkStreamsOverNATS(b *testing.B) {
 			check.Must(b, err)
 			return func(take func(string)) error {
 				defer watcher.Close()
+				ctx, cancel := context.WithCancel(b.Context()) // Readers that shared one would contend for it.
+				defer cancel()
 				for {
-					event, err := watcher.Next(b.Context())
+					event, err := watcher.Next(ctx)
 					if err != nil || event.Type == turn.EventDone {
 						return err
 					}
@@ -109,34 +114,44 @@ func serveClocks(b *testing.B, w *world) (serve *process, gate io.Closer) {
 	return w.serve(fmt.Sprint("TURNPIKE_WORKER_SLOTS=", *streamCount)), locked
 }
 
-// measureStreams times each delta from the CLI's write to its reader. It also gives the CPU time that a delta costs
-// Turnpike and the readers, and the rate that the CLIs kept up, since they all share the machine.
+// clockReading is what a reader has seen of one stream.
+type clockReading struct {
+	// delays has the time from the CLI's write to the reader for each delta. The first beforeEnds of them were read
+	// while no stream had ended.
+	delays     []time.Duration
+	beforeEnds int
+	// first and last are when the CLI wrote those deltas.
+	first, last time.Time
+}
+
+func (r *clockReading) add(written time.Time, anyEnded *atomic.Bool) {
+	r.delays = append(r.delays, time.Since(written))
+	r.first, r.last = cmp.Or(r.first, written), written
+	if len(r.delays) == deltasPerStream() {
+		anyEnded.Store(true)
+	} else if !anyEnded.Load() {
+		r.beforeEnds++
+	}
+}
+
+// measureStreams times each delta. Turnpike shares the machine with the readers and the CLIs, so it also gives the CPU
+// time that each of the three used from the first delta to the last stored result, divided by the deltas.
 func measureStreams(b *testing.B, serve *process, gate io.Closer, submit func() follower) figures {
-	delays, beforeEnds := make([][]time.Duration, *streamCount), make([]int, *streamCount)
-	var running, streamedMicros atomic.Int64
-	var ending atomic.Bool
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // The readers' own collections would count as delay.
+	readings := make([]clockReading, *streamCount)
+	var running atomic.Int64
+	var anyEnded atomic.Bool
 	var watching errgroup.Group
-	for stream := range delays {
-		follow := submit()
-		delays[stream] = make([]time.Duration, 0, deltasPerStream())
+	for stream := range readings {
+		follow, reading := submit(), &readings[stream]
+		reading.delays = make([]time.Duration, 0, deltasPerStream())
 		watching.Go(func() error {
-			var previous int64
 			return follow(func(text string) {
 				for word := range strings.FieldsSeq(text) {
 					if word == "ready" {
 						running.Add(1)
 					} else if clock, isClock := strings.CutPrefix(word, "@"); isClock {
-						written := check.Value(strconv.ParseInt(clock, 10, 64))
-						delays[stream] = append(delays[stream], time.Since(time.UnixMicro(written)))
-						if previous != 0 {
-							streamedMicros.Add(written - previous)
-						}
-						previous = written
-						if len(delays[stream]) == deltasPerStream() {
-							ending.Store(true)
-						} else if !ending.Load() {
-							beforeEnds[stream]++
-						}
+						reading.add(time.UnixMicro(check.Value(strconv.ParseInt(clock, 10, 64))), &anyEnded)
 					}
 				}
 			})
@@ -146,25 +161,51 @@ func measureStreams(b *testing.B, serve *process, gate io.Closer, submit func() 
 	const cpuSeconds = "process_cpu_seconds_total"
 	serveBefore, readersBefore := serve.gauge(cpuSeconds), ownCPUSeconds(b)
 	check.Must(b, gate.Close())
-	peak := serve.peakMB(func() { check.Must(b, watching.Wait()) })
-	serveUsed, readersUsed := serve.gauge(cpuSeconds)-serveBefore, ownCPUSeconds(b)-readersBefore
-	all := bench.Sample{Latencies: slices.Concat(delays...)}
-	var steady bench.Sample
-	for stream, count := range beforeEnds {
-		steady.Latencies = append(steady.Latencies, delays[stream][:count]...)
+	check.Must(b, watching.Wait())
+	serveAfter, readersAfter := serve.gauge(cpuSeconds), ownCPUSeconds(b)
+	serve.stop()
+	// Reading the metrics all along would be part of the load, so the peak comes from the kernel. Its CPU time includes
+	// the guard and the CLIs, with their starts.
+	family := serve.cmd.ProcessState.SysUsage().(*syscall.Rusage)
+	measured, written := delayFigures(readings), float64(*streamCount*deltasPerStream())
+	measured["MB"] = largestResidentMB(family)
+	measured["serve-us/delta"] = 1e6 * (serveAfter - serveBefore) / written
+	measured["readers-us/delta"] = 1e6 * (readersAfter - readersBefore) / written
+	measured["clis-us/delta"] = 1e6 * (usedSeconds(family) - serveAfter) / written
+	return measured
+}
+
+func delayFigures(readings []clockReading) figures {
+	var all, beforeEnds bench.Sample
+	var streamed time.Duration
+	for _, reading := range readings {
+		all.Latencies = append(all.Latencies, reading.delays...)
+		beforeEnds.Latencies = append(beforeEnds.Latencies, reading.delays[:reading.beforeEnds]...)
+		streamed += reading.last.Sub(reading.first)
 	}
-	written, read := float64(*streamCount*deltasPerStream()), float64(len(all.Latencies))
 	return figures{
-		"MB": peak, "lost": written - read, "p50-ms": all.Millis(0.5), "p99-ms": all.Millis(0.99),
+		"lost":            float64(len(readings)*deltasPerStream() - len(all.Latencies)),
+		"deltas/s/stream": float64(len(all.Latencies)-len(readings)) / streamed.Seconds(),
+		"p50-ms":          all.Millis(0.5),
+		"p99-ms":          all.Millis(0.99),
 		// All turns end within a second, so the last deltas compete with the storing of thousands of results.
-		"p99-ms-before-ends": steady.Millis(0.99),
-		"serve-us/delta":     1e6 * serveUsed / written, "readers-us/delta": 1e6 * readersUsed / written,
-		"deltas/s/stream": 1e6 * (read - float64(*streamCount)) / float64(streamedMicros.Load()),
+		"p99-ms-before-ends": beforeEnds.Millis(0.99),
 	}
+}
+
+func largestResidentMB(usage *syscall.Rusage) float64 {
+	if runtime.GOOS == "darwin" {
+		return float64(usage.Maxrss) / (1 << 20)
+	}
+	return float64(usage.Maxrss) / (1 << 10)
+}
+
+func usedSeconds(usage *syscall.Rusage) float64 {
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
 }
 
 func ownCPUSeconds(b *testing.B) float64 {
 	var usage syscall.Rusage
 	check.Must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
+	return usedSeconds(&usage)
 }
