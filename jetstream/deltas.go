@@ -26,8 +26,12 @@ func (s *Store) Publish(id turn.ID, event turn.Event) {
 	}
 	s.keep(id, event, data)
 	msg := &nats.Msg{Subject: s.subject(deltaArea, string(id)), Header: eventHeader, Data: data}
-	_ = s.conn.PublishMsg(msg) // A lost event loses no text, since the finished entry has all of it.
+	_ = s.eventConn.PublishMsg(msg) // A lost event loses no text, since the finished entry has all of it.
 }
+
+// PublishOn gives events a connection of their own. Call it before the first Publish. A server handles a connection's
+// messages in order, and a read of the log waits for the disk, so events would otherwise wait for that too.
+func (s *Store) PublishOn(conn *nats.Conn) { s.eventConn = conn }
 
 // backlog is a run of one attempt's events with no gap, as far as they have been read from the stream.
 type backlog struct {
@@ -55,13 +59,15 @@ func (b *backlog) from(cursor turn.Cursor) ([]turn.Event, bool) {
 // missing. It leaves out the done event. Callers share the result, and must not change it.
 func (s *Store) Events(ctx context.Context, id turn.ID, from turn.Cursor) ([]turn.Event, error) {
 	key := readKey{store: s, id: id, seq: from.Fence}
-	// Most watchers have missed nothing, and one read of the last event shows that without a scan.
+	// Most watchers have missed at most the last event. Reading that saves a scan, which searches all turns' events.
 	if !backlogs.has(key) {
 		newest := selector{Last: s.subject(deltaArea, string(id))}
 		last, err := decode[turn.Event](s.getFromReplica(ctx, deltaArea, newest))
-		lacksOnlyDone := last.Cursor == from && last.Type == turn.EventDone
-		upToDate := err == nil && last.Cursor.Fence == from.Fence && (from.After(last.Cursor) || lacksOnlyDone)
-		if upToDate {
+		switch {
+		case err != nil || last.Cursor.Fence != from.Fence || last.Cursor.After(from):
+		case last.Cursor == from && last.Type != turn.EventDone:
+			return []turn.Event{last}, nil
+		default:
 			return nil, nil
 		}
 	}

@@ -71,6 +71,7 @@ func Connect(url, namespace string, log zerolog.Logger, options ...nats.Option) 
 // Store is one namespace's state. It is safe for concurrent use.
 type Store struct {
 	conn      *nats.Conn
+	eventConn *nats.Conn
 	api       natsjs.JetStream
 	namespace string
 	log       zerolog.Logger
@@ -95,7 +96,7 @@ func New(conn *nats.Conn, namespace string, log zerolog.Logger) (*Store, error) 
 	}
 	health := watchHealth(conn, namespace, log)
 	return &Store{
-		conn: conn, api: watchedAPI{api, health}, namespace: namespace, log: log, health: health,
+		conn: conn, eventConn: conn, api: watchedAPI{api, health}, namespace: namespace, log: log, health: health,
 		knownLanes: map[string]lanes.Lane{},
 	}, nil
 }

@@ -142,6 +142,12 @@ func (n *node) startWorker(ctx context.Context, options executor.Options) (err e
 	if options.Conn, err = n.connect(); err != nil {
 		return err
 	}
+	// An external server may limit the connections of an account, so only our own gets a further one.
+	if n.server != nil {
+		if options.EventConn, err = n.connect(); err != nil {
+			return err
+		}
+	}
 	options.Settings = &n.settings
 	options.Config = n.config
 	options.Log = &n.log

@@ -37,6 +37,8 @@ type Options struct {
 	Conn    *nats.Conn
 	Log     *zerolog.Logger
 	Metrics prometheus.Registerer
+	// EventConn, if set, carries the turns' events in place of Conn. It too stays the caller's to close.
+	EventConn *nats.Conn
 	// Settings and Config are for Turnpike's own programs, which have read them already.
 	Settings *settings.Settings
 	Config   *config.Source
@@ -86,6 +88,10 @@ func Serve(ctx context.Context, options Options) error {
 	store, err := jetstream.New(options.Conn, settings.Namespace, log)
 	if err != nil {
 		return err
+	}
+	if options.EventConn != nil {
+		store.PublishOn(options.EventConn)
+		defer func() { _ = options.EventConn.FlushTimeout(time.Second) }()
 	}
 	view := fleet.NewView()
 	executor, err := newExecutor(options, store, view, log)
