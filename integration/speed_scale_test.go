@@ -19,7 +19,6 @@ import (
 	"github.com/turnpike/turnpike/client"
 	"github.com/turnpike/turnpike/internal/bench"
 	"github.com/turnpike/turnpike/internal/testkit/check"
-	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/jetstream"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -32,7 +31,7 @@ func accountsWorld(b *testing.B, accounts int) *world {
 		w.config.GrantToken(name)
 		w.config.GrantAgent(name)
 		w.config.Set("accounts."+name+".weight", 1+number%3)
-		w.config.Set("accounts."+name+".maxRunning", 16)
+		w.config.Set("accounts."+name+".maxWaiting", 1000)
 		w.config.Set("accounts."+name+".tokensPerDay", 1_000_000_000)
 	}
 	return w
@@ -198,21 +197,18 @@ func readLargeStore(w *world) {
 	w.reportCommand("conversations", "--all-accounts", "--limit", "1000")
 	w.reportCommand("export", "chat-20", "--account", accountName(20))
 	w.reportCommand("export", "long")
-	followUp(w, api)
 	serve.stop()
 	fmt.Println("With no service up, and so with none of the log in memory:")
 	w.reportCommand("turns")
 	w.reportCommand("export", "chat-20", "--account", accountName(20))
 	reportOnce("turnpike forget", func() { w.succeed(nil, "forget", "chat-20", "--account", accountName(20)) })
-}
-
-// followUp goes on with an old conversation as a chat does, by naming the turn that it follows, and then forgets it.
-func followUp(w *world, api testfleet.Caller) {
-	last := check.Value(api.Client.List(w.t.Context(), turn.Query{Conversation: "chat-30", Limit: 1})).Turns[0]
+	w.serve()
+	// A chat names the turn that it follows. This comes at once, before the audit has read the log into memory.
+	api = w.asAccount(accountName(30))
+	last := check.Value(api.Client.List(ctx, turn.Query{Conversation: "chat-30", Limit: 1})).Turns[0]
 	reportOnce("NATS, a turn after the last of an old conversation", func() {
 		api.Ask(turn.Request{Conversation: last.Conversation, After: last.ID, Model: instant, Message: "hi"})
 	})
-	reportOnce("NATS, forget that conversation", func() { api.Forget(last.Conversation) })
 }
 
 // awaitIdle returns once the process takes hardly more CPU than it needs to tell how much it has taken.

@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -111,6 +112,32 @@ func TestIndexedRowsAreTaggedByTheTurnAndNotByItsCharge(t *testing.T) {
 					t.Errorf("user %.9q with %v: the row %+v for %+v", user, tokens, row, query)
 				}
 			}
+		}
+	}
+}
+
+func TestNextFindsEveryEntryOfAConversationAcrossALongRest(t *testing.T) {
+	t.Parallel()
+	store, ctx := newStore(t), t.Context()
+	resting, other := turn.NewConversationID("a", "resting"), turn.NewConversationID("a", "other")
+	first := appendTurn(ctx, store, resting.Turn("1"), "", "hi")
+	second := appendTurn(ctx, store, resting.Turn("2"), "", "hi")
+	appendTurn(ctx, store, other.Turn("1"), "", "hi")
+	third := appendTurn(ctx, store, resting.Turn("3"), "", "hi")
+	ended := must(store.Append(ctx, first.Finish(turn.Cancelled, nil, time.Now()), nil, first.Tip))
+	last := appendTurn(ctx, store, other.Turn("2"), "", "hi")
+	var after uint64
+	for _, want := range []uint64{first.Seq, second.Seq, third.Seq, ended.Seq, 0} {
+		store.latestRead.Store(2 * longGap)
+		next, err := store.Next(ctx, resting, after)
+		if next.Seq != want || errors.Is(err, lanes.ErrAbsent) != (want == 0) {
+			t.Fatalf("after %d comes %d (%v), want %d", after, next.Seq, err, want)
+		}
+		after = max(after, next.Seq)
+	}
+	for after, want := range map[uint64]uint64{second.Seq: third.Seq - 1, ended.Seq: last.Seq} {
+		if skipped := must(store.skipGap(ctx, resting, after)); skipped != want {
+			t.Errorf("skipped from %d to %d, want %d", after, skipped, want)
 		}
 	}
 }

@@ -91,6 +91,10 @@ func (s *Store) CheckStored(ctx context.Context, seq uint64) error {
 
 // Next implements lanes.Log.
 func (s *Store) Next(ctx context.Context, conversation turn.ConversationID, after uint64) (lanes.Entry, error) {
+	after, err := s.skipGap(ctx, conversation, after)
+	if err != nil {
+		return lanes.Entry{}, err
+	}
 	return s.next(ctx, s.subject(turnArea, turnsOf(conversation)), after)
 }
 
@@ -154,6 +158,9 @@ func (s *Store) CheckStreams(ctx context.Context) error {
 // logEvent reads a record's headers. Even with an error, the event has the record's sequence and time, so that a
 // follower can move past it.
 func (s *Store) logEvent(m message) (lanes.LogEvent, error) {
+	if m.seq > s.latestRead.Load() {
+		s.latestRead.Store(m.seq)
+	}
 	bare := lanes.LogEvent{Seq: m.seq, At: m.at}
 	event := bare
 	event.ID = turn.ID(s.tail(turnArea, m.subject))

@@ -82,6 +82,8 @@ type Store struct {
 	suspected suspicion
 	// unreplicated says that each stream had one copy when the lanes were last read.
 	unreplicated atomic.Bool
+	// latestRead is about the highest sequence that was read from the log. It only tells skipGap when to work.
+	latestRead atomic.Uint64
 
 	// mutex guards knownLanes, which has each lane as it was last read.
 	mutex      sync.Mutex

@@ -18,6 +18,8 @@ const (
 	auditEvery = 24 * time.Hour
 	// auditWait is how long a start or a status waits for an audit. That of a large store goes on in the background.
 	auditWait = 3 * time.Second
+	// auditableBytes is about the largest store whose audit can end within that time.
+	auditableBytes = 256 << 20
 	// streamsCheckEvery is how often a service looks for streams that have vanished.
 	streamsCheckEvery = 5 * time.Second
 )
@@ -61,6 +63,12 @@ func (s *Service) newAuditStarter(ctx context.Context) func() {
 		select {
 		case wanted <- struct{}{}:
 		default:
+		}
+		// A service does not put off its start for an audit that cannot end in time.
+		if s.options.Role == RoleService {
+			if size, _, err := s.store.Usage(ctx); err == nil && size > auditableBytes {
+				return
+			}
 		}
 		select {
 		case <-audited:
