@@ -128,6 +128,11 @@ func TestAgentContinuesTheLatestConversationWithItsChoices(t *testing.T) {
 	w.exits(w.run("agent", "--continue", "hi"), 2, "no conversation to continue")
 	w.serve()
 	w.exits(w.run("agent", "-m", "one", "two"), 2, "second message")
+	for _, flag := range []string{"--schema", "--tools", "--fork"} {
+		w.exits(w.run("agent", "--model", "stub-cli/m", flag, "", "hi"), 2, flag+": is empty")
+	}
+	w.exits(w.run("agent", "--model", "stub-cli/m", "--system", "Be brief.", "--thinking", "low", "hi"), 0,
+		"--thinking low --system 'Be brief.' -m")
 	w.answers(w.run("agent", "--model", "stub-cli/m", "--conversation", "c", "--agent", "poet",
 		"--system", "Rhyme.", "--channel", "mail", "--no-fallback", "--", "two", "words,", "--too"),
 		"echo: two words, --too")

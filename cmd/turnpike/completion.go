@@ -150,6 +150,8 @@ func valuesOf(value *kong.Value) []choice {
 		return choicesOf(turn.Classes())
 	case value.Name == "priority":
 		return choicesOf([]turn.Priority{turn.PriorityNormal, turn.PriorityBatch})
+	case value.Name == "by":
+		return choicesOf(usageKeys)
 	case value.Name == "agent":
 		return fromConfig((*config.Config).AgentIDs)
 	case kind == "PROVIDER":

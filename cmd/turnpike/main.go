@@ -67,7 +67,8 @@ func main() {
 	parsed := program.ParseArgs(&args, "turnpike",
 		"One durable chat backend on the AI command-line tools of your machines.",
 		kong.WithHyphenPrefixedParameters(true),
-		kong.TypeMapper(reflect.TypeFor[string](), kong.MapperFunc(verbatim)))
+		kong.TypeMapper(reflect.TypeFor[string](), kong.MapperFunc(verbatim)),
+		kong.TypeMapper(reflect.TypeFor[turnRef](), kong.MapperFunc(verbatim)))
 
 	// A closed stdout must not kill a command that runs the server for others. The signal is caught and not ignored,
 	// because the CLIs would inherit an ignored one.
@@ -85,6 +86,10 @@ func verbatim(ctx *kong.DecodeContext, target reflect.Value) error {
 	token := ctx.Scan.Pop()
 	if token.IsEOL() {
 		return errors.New("needs a value")
+	}
+	// A script's unset variable would otherwise pass for a flag that was left out, such as a schema or a fork.
+	if kind := ctx.Value.Tag.PlaceHolder; token.String() == "" && (kind == "FILE" || kind == "TURN") {
+		return errors.New("is empty")
 	}
 	target.SetString(token.String())
 	return nil

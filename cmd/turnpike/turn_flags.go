@@ -84,6 +84,7 @@ func continuation(command, account string, request turn.Request) string {
 		{"account", account}, {"agent", request.Agent}, {"model", request.Model},
 		{"conversation", request.ConversationName()}, {"channel", request.Channel},
 		{"priority", string(request.Priority)}, {"user", request.User},
+		{"thinking", string(request.Think)}, {"system", request.System},
 	} {
 		if flag.value != "" {
 			line += " --" + flag.name + " " + shellWord(flag.value)

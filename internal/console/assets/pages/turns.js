@@ -75,10 +75,10 @@ export function openTurns(filters) {
 }
 
 /**
- * The index cannot answer these filters, so the dispatcher reads up to thousands of turns for them.
+ * For these filters the dispatcher may go through the whole index, and read a turn of each conversation.
  * @param {Filters} filters
  */
-const isSearch = ({ prefix, model, time, to }) => Boolean(prefix || model || (time === "between" && to));
+const isSearch = ({ prefix, model }) => Boolean(prefix || model);
 
 /**
  * @param {Filters} filters
