@@ -68,7 +68,8 @@ func fillLog(b *testing.B, storeDir string) {
 	defer server.Close()
 	conn := check.Value(jetstream.Connect(server.URL(), "turnpike", zerolog.Nop(), server.InProcess()...))
 	defer conn.Close()
-	f := filler{store: check.Value(jetstream.New(conn, "turnpike", zerolog.Nop())), end: time.Now()}
+	f := filler{store: check.Value(jetstream.New(conn, "turnpike", zerolog.Nop()))}
+	f.start = time.Now().Add(-filledPeriod - time.Hour)
 	check.Must(b, f.store.Prepare(b.Context(), jetstream.Layout{Lease: time.Minute, Retention: 2 * filledPeriod}))
 	long := &filledConversation{account: turn.Operator, name: "long", model: instant}
 	var begun atomic.Int64
@@ -101,7 +102,7 @@ func fillLog(b *testing.B, storeDir string) {
 
 type filler struct {
 	store   *jetstream.Store
-	end     time.Time
+	start   time.Time
 	written atomic.Int64
 }
 
@@ -116,7 +117,7 @@ type filledConversation struct {
 func (f *filler) addTurn(ctx context.Context, to *filledConversation, place int64) error {
 	to.mutex.Lock()
 	defer to.mutex.Unlock()
-	at := f.end.Add(filledPeriod / time.Duration(*storedTurns) * time.Duration(place-int64(*storedTurns))).Add(-time.Hour)
+	at := f.start.Add(filledPeriod / time.Duration(*storedTurns) * time.Duration(place))
 	words := func(count int64) string { return strings.Repeat(turn.Hash(fmt.Sprint(place))[:9]+" ", int(count)) }
 	request := turn.Request{
 		Conversation: to.name, Key: fmt.Sprint(place), Model: to.model, User: to.user, Message: words(1 + place%20),
@@ -139,8 +140,10 @@ func (f *filler) addTurn(ctx context.Context, to *filledConversation, place int6
 		Last: id, Turns: to.state.Turns + 1, Fence: entry.Fence, At: at, Order: entry.Turn.Order,
 	}
 	answer := lanes.Answer{
-		Text: words(1 + place%150), Usage: turn.Usage{Input: 100, Output: 50}, Conversation: &to.state, Previous: previous,
+		Text: words(1 + place%150), Usage: turn.Usage{Input: 100, Output: 50},
+		Conversation: &to.state, Previous: previous,
 	}
-	_, err = f.store.Append(ctx, entry.Succeed(answer, at.Add(time.Second)), &lanes.Payload{Text: answer.Text}, entry.Tip)
+	finished := entry.Succeed(answer, at.Add(time.Second))
+	_, err = f.store.Append(ctx, finished, &lanes.Payload{Text: answer.Text}, entry.Tip)
 	return err
 }

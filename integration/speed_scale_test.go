@@ -91,14 +91,15 @@ func BenchmarkManyAccounts(b *testing.B) {
 				clients = append(clients, check.Value(client.New(conn, client.Options{Account: accountName(number)})))
 			}
 			var sent atomic.Int64
+			ask := func(ctx context.Context, caller int) error {
+				done, err := clients[int(sent.Add(1))%accounts].Ask(ctx, chatting(caller))
+				if err == nil && done.State != turn.Succeeded {
+					err = fmt.Errorf("the turn is %s", check.Dump(done))
+				}
+				return err
+			}
 			for _, callers := range []int{1, bench.Conversations} {
-				sample, err := bench.Load(b.Context(), callers, *loadLength, func(ctx context.Context, caller int) error {
-					done, err := clients[int(sent.Add(1))%accounts].Ask(ctx, chatting(caller))
-					if err == nil && done.State != turn.Succeeded {
-						err = fmt.Errorf("the turn is %s", check.Dump(done))
-					}
-					return err
-				})
+				sample, err := bench.Load(b.Context(), callers, *loadLength, ask)
 				check.Must(b, err)
 				fmt.Printf("%2d at once: p50 %.1f ms, %.0f turns/s\n", callers, sample.Millis(0.5), sample.Rate())
 			}
@@ -122,7 +123,8 @@ func BenchmarkManyAccounts(b *testing.B) {
 func (p *process) accepts(token string) bool {
 	request := check.Value(http.NewRequestWithContext(p.w.t.Context(), http.MethodGet, p.url+"/v1/usage", nil))
 	request.Header.Set("Authorization", "Bearer "+token)
-	response := check.Value(http.DefaultClient.Do(request))
+	response, err := http.DefaultClient.Do(request)
+	check.Must(p.w.t, err)
 	defer response.Body.Close()
 	return response.StatusCode == http.StatusOK
 }

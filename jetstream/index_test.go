@@ -106,7 +106,8 @@ func TestIndexedRowsAreTaggedByTheTurnAndNotByItsCharge(t *testing.T) {
 			entry = must(store.Append(ctx, entry.Finish(turn.Cancelled, nil, time.Now()), nil, 0))
 			row := must(store.completeRows(ctx, []lanes.Row{must(store.EventAt(ctx, entry.Seq)).Row()}))[0]
 			for query, want := range map[turn.Query]bool{
-				{Model: "second"}: true, {Model: "second/m", User: user}: true, {Model: "earlier/m"}: false, {User: "bo"}: false,
+				{Model: "second"}: true, {Model: "second/m", User: user}: true,
+				{Model: "earlier/m"}: false, {User: "bo"}: false,
 			} {
 				if row.Tags.MayMatch(query) != want || !row.FinishedAt.Equal(entry.Turn.FinishedAt) {
 					t.Errorf("user %.9q with %v: the row %+v for %+v", user, tokens, row, query)

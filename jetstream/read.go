@@ -159,7 +159,7 @@ func (s *Store) scan(ctx context.Context, area area, filter string, from uint64)
 
 // getBatch reads one batch from any replica, and reports whether more messages match.
 func (s *Store) getBatch(ctx context.Context, area area, which selector) (batch []message, more bool, err error) {
-	// For each batch the server counts the messages that match, and does so subject by subject unless the filter is ">".
+	// For each batch the server counts the messages that match, subject by subject unless the filter is ">".
 	if which.Next == s.subject(area, ">") {
 		which.Next = ">"
 	}
