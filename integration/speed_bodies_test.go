@@ -33,8 +33,8 @@ type bodyRoute struct {
 }
 
 var (
-	manyImages = largeBody{"images", 20 << 20, func(_ *world, size int) turn.Request { return withImages(2, size) }}
-	longAnswer = largeBody{"answer", 8 << 20, func(w *world, size int) turn.Request {
+	largeImages = largeBody{"images", 20 << 20, func(_ *world, size int) turn.Request { return withImages(2, size) }}
+	longAnswer  = largeBody{"answer", 8 << 20, func(w *world, size int) turn.Request {
 		w.config.AddStub("stub-cli", allowLongAnswers)
 		return turn.Request{Model: "stub-cli/m", Message: fmt.Sprint("BYTES:", size)}
 	}}
@@ -78,7 +78,7 @@ var (
 
 // BenchmarkLargeBodies sends the largest images, and gets the longest answer, that the default limits allow.
 func BenchmarkLargeBodies(b *testing.B) {
-	for _, body := range []largeBody{manyImages, longAnswer} {
+	for _, body := range []largeBody{largeImages, longAnswer} {
 		for _, route := range []bodyRoute{overNATS, overTurns, overChat} {
 			b.Run(body.name+"/"+route.name, func(b *testing.B) { compareBuilds(b, 3, body.over(route)) })
 		}
@@ -98,8 +98,9 @@ func BenchmarkOtherBodies(b *testing.B) {
 		}},
 		{"plain-answer", 6 << 20, func(w *world, size int) turn.Request {
 			check.Must(w.t, os.WriteFile(w.path("answer"), []byte(prose(size)), 0o600))
+			const script = `case $(/bin/cat) in *long) /bin/cat "$0";; *) echo short;; esac`
 			cat := backends.Config{
-				Command: "/bin/sh", Args: []string{"-c", `[ "$(cat)" = long ] && cat "$0"; echo end`, w.path("answer")},
+				Command: "/bin/sh", Args: []string{"-c", script, w.path("answer")},
 				Input: backends.InputStdin, Output: backends.OutputText, SessionMode: backends.SessionNone,
 			}
 			allowLongAnswers(&cat)
@@ -127,7 +128,7 @@ func BenchmarkOtherBodies(b *testing.B) {
 		}
 	}
 	alone(files, overNATS, overTurns, overChat)
-	alone(manyImages, overResponses, overMessages)
+	alone(largeImages, overResponses, overMessages)
 	alone(longAnswer, overResponses, overMessages)
 }
 

@@ -84,12 +84,12 @@ func (s *lineSplitter) ShowsWork(stream *backends.Stream) bool { return s.parser
 // shownLine returns a line as a terminal would show it. A line without terminal codes is returned as it is, for speed.
 func shownLine(line []byte) []byte {
 	line = bytes.TrimPrefix(line, []byte(byteOrderMark))
-	lastReturn := bytes.LastIndexByte(bytes.TrimRight(line, "\r\n"), '\r')
-	switch {
-	case lastReturn < 0 && bytes.IndexByte(line, '\x1b') < 0:
+	text := bytes.TrimRight(line, "\r\n")
+	if bytes.IndexByte(text, '\r') < 0 && bytes.IndexByte(text, '\x1b') < 0 {
 		return line
+	}
 	// A record that is drawn over a longer spinner would otherwise have the rest of the spinner stuck to it.
-	case lastReturn >= 0 && isRecord(line[lastReturn+1:]):
+	if lastReturn := bytes.LastIndexByte(text, '\r'); lastReturn >= 0 && isRecord(line[lastReturn+1:]) {
 		return line[lastReturn+1:]
 	}
 	return []byte(terminal.Render(line))
