@@ -45,17 +45,21 @@ func CountItems(data []byte) (int, error) {
 	return items, nil
 }
 
-// Outline returns valid JSON with its long strings cut to "...", for a reader that wants only names and short values.
+// Outline returns JSON with its long strings cut to "...", for a reader that wants only names and short values.
+// A string that does not end is left as it is.
 func Outline(data []byte) string {
 	const longestKept = 64
 	var short strings.Builder
 	for {
 		start := bytes.IndexByte(data, '"')
-		if start < 0 {
+		end := len(data)
+		if start >= 0 {
+			end = endOfString(data, start)
+		}
+		if end == len(data) {
 			short.Write(data)
 			return short.String()
 		}
-		end := endOfString(data, start)
 		if end-start <= longestKept {
 			short.Write(data[:end+1])
 		} else {

@@ -137,3 +137,17 @@ func TestARequestsJSONIsThatOfEncodingJSON(t *testing.T) {
 		}
 	})
 }
+
+func FuzzAnOutlineOfJSONIsJSONWithoutLongStrings(f *testing.F) {
+	long := strings.Repeat("x", 70)
+	for _, seed := range []string{``, `"`, `{"a":"cut`, `"a\"`, `["` + long, `{"a":"` + long + `\\","b":["\"",1]}`} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		outline := Outline(data)
+		wrong := json.Valid(data) && (!json.Valid([]byte(outline)) || strings.Contains(outline, long))
+		if wrong || len(data) <= 64 && outline != string(data) {
+			t.Errorf("the outline of %q is %q", data, outline)
+		}
+	})
+}

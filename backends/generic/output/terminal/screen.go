@@ -100,8 +100,12 @@ func (s *screen) newline() {
 		s.advance(screenPlace{row: 1})
 	}
 	if !s.redrawn {
+		if cap(s.scrolled)-len(s.scrolled) < len(s.rows[0].cells)*utf8.UTFMax {
+			s.scrolled = slices.Grow(s.scrolled, len(s.scrolled)) // Appending would grow it in many small steps.
+		}
 		s.scrolled = s.rows[0].appendRest(s.scrolled, 0)
 	}
+	s.rows[len(s.rows)-1].cells = s.rows[0].cells[:0] // The new row reuses the memory.
 	s.rows = s.rows[1:]
 	s.cursor.row--
 	s.taken.row--
