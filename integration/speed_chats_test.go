@@ -14,6 +14,8 @@ import (
 
 	"github.com/turnpike/turnpike/internal/bench"
 	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/mockapi"
+	"github.com/turnpike/turnpike/internal/testkit/realcli"
 	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -156,7 +158,6 @@ type loopStep func(callID, result string, timed func(func())) (nextID string)
 // BenchmarkLongToolLoop compares round 50 of a tool loop with round 1, with 20 functions on offer and results of 2 KB.
 // The model is an API provider's, which is sent the whole loop in each round.
 func BenchmarkLongToolLoop(b *testing.B) {
-	const loops, rounds = 9, 50
 	w := speedWorld(b)
 	w.programs = currentPrograms(b)
 	addInstantAPI(b, w)
@@ -171,19 +172,16 @@ func BenchmarkLongToolLoop(b *testing.B) {
 	measure := func(name string, start func(question string) loopStep) {
 		b.Run(name, func(b *testing.B) {
 			took := timings{}
-			for loop := range loops {
-				step, id := start(fmt.Sprint(name, " ", loop)), ""
-				for round := range rounds + 1 {
-					id = step(id, remark(round, 2000), func(do func()) { took.time(fmt.Sprint("round-", round), do) })
-				}
+			for loop := range 9 {
+				timeRounds(took, start(fmt.Sprint(name, " ", loop)))
 			}
-			all := took.medians()
-			first, last := all["round-1-ms"], all["round-50-ms"]
-			figures{"round-1-ms": first, "round-50-ms": last, "ratio": last / first}.report(b)
+			firstAndLastRound(took).report(b)
 		})
 	}
-	measure("nats", nativeLoop(functions, func(request turn.Request) string { return api.Ask(request).ToolCalls[0].ID }))
-	measure("turns", nativeLoop(functions, func(request turn.Request) string {
+	measure("nats", nativeLoop(instantAPI, functions, func(request turn.Request) string {
+		return api.Ask(request).ToolCalls[0].ID
+	}))
+	measure("turns", nativeLoop(instantAPI, functions, func(request turn.Request) string {
 		reply := serve.exchange(http.MethodPost, "/v1/turns?wait=true", check.Value(json.Marshal(request)))
 		return gjson.GetBytes(reply, "toolCalls.0.id").Str
 	}))
@@ -192,10 +190,46 @@ func BenchmarkLongToolLoop(b *testing.B) {
 	}
 }
 
-func nativeLoop(functions []turn.Function, ask func(turn.Request) (callID string)) func(question string) loopStep {
+// BenchmarkLongToolLoopOnCLI is BenchmarkLongToolLoop over NATS, on a warm Claude Code and a mock of its API. The
+// figures include what those two spend on the growing history.
+func BenchmarkLongToolLoopOnCLI(b *testing.B) {
+	w := speedWorld(b)
+	w.programs = currentPrograms(b)
+	mock, cli := w.mock(), realcli.Claude
+	w.serve(append(w.login("user", mock, cli, "key").Env, "TURNPIKE_WORKER_BACKENDS="+cli.Provider)...)
+	api, took := w.asOperator(), timings{}
+	start := nativeLoop(modelOf(cli), []turn.Function{{Name: "look"}}, func(request turn.Request) string {
+		defer mock.Forget()
+		return api.Ask(request).ToolCalls[0].ID
+	})
+	for loop := range 5 {
+		timeRounds(took, start(fmt.Sprint(loop, mockapi.Call("look", "{}"), mockapi.Rounds(loopRounds+1))))
+	}
+	firstAndLastRound(took).report(b)
+}
+
+const loopRounds = 50
+
+// timeRounds runs one loop. Its round 0 is the question.
+func timeRounds(took timings, step loopStep) {
+	id := ""
+	for round := range loopRounds + 1 {
+		id = step(id, remark(round, 2000), func(do func()) { took.time(fmt.Sprint("round-", round), do) })
+	}
+}
+
+func firstAndLastRound(took timings) figures {
+	all := took.medians()
+	first, last := all["round-1-ms"], all["round-50-ms"]
+	return figures{"round-1-ms": first, "round-50-ms": last, "ratio": last / first}
+}
+
+func nativeLoop(
+	model string, functions []turn.Function, ask func(turn.Request) (callID string),
+) func(question string) loopStep {
 	return func(question string) loopStep {
 		return func(callID, result string, timed func(func())) (nextID string) {
-			request := turn.Request{Conversation: question, Model: instantAPI, Tools: functions, Message: question}
+			request := turn.Request{Conversation: question, Model: model, Tools: functions, Message: question}
 			if callID != "" {
 				request.Message, request.ToolResults = "", []turn.ToolResult{{ID: callID, Content: result}}
 			}

@@ -58,28 +58,31 @@ func (t timings) medians() figures {
 }
 
 // BenchmarkProviderChange times the first turn on another provider. The shorter the messages, the more turns a prelude
-// holds, so "hi" is the worst case. The second figure is for yet another provider, after a restart.
+// holds, so "hi" is the worst case. The later figures each follow a restart, which empties every cache. An API provider
+// is sent all the turns, and not just a prelude.
 func BenchmarkProviderChange(b *testing.B) {
 	const turns = 5000
 	compareBuilds(b, 1, func(b *testing.B, w *world) figures {
 		for _, provider := range []string{"second-cli", "third-cli"} {
 			w.config.Backends[provider] = w.config.Backends["instant-cli"]
 		}
+		addInstantAPI(b, w)
 		serve, api := w.serve(), w.asOperator()
 		for range turns {
 			api.Ask(chatting(0))
 		}
-		changeTo := func(provider string) float64 {
-			api.Ask(turn.Request{Model: provider + "/m", Message: "hi"})
+		changeTo := func(model string) float64 {
+			api.Ask(turn.Request{Model: model, Message: "hi"})
 			request := chatting(0)
-			request.Model = provider + "/m"
-			return millisOf(func() { check.Equal(b, api.Ask(request).Session.Reason, turn.ReasonProviderChanged) })
+			request.Model = model
+			return millisOf(func() { check.Equal(b, api.Ask(request).Model, model) })
 		}
-		measured := figures{"ms": changeTo("second-cli")}
-		serve.stop()
-		w.serve()
-		api = w.asOperator()
-		measured["after-restart-ms"] = changeTo("third-cli")
+		measured := figures{"ms": changeTo("second-cli/m")}
+		for unit, model := range map[string]string{"after-restart-ms": "third-cli/m", "to-api-ms": instantAPI} {
+			serve.stop()
+			serve, api = w.serve(), w.asOperator()
+			measured[unit] = changeTo(model)
+		}
 		return measured
 	})
 }
