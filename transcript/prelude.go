@@ -79,10 +79,7 @@ func (p Past) History() []turn.Message {
 // its middle.
 func (p Past) Fit(budget int) Past {
 	capacity := max(budget, 0) - length(opening+closing)
-	needed := 0
-	for _, message := range p.Messages {
-		needed += Cost(message)
-	}
+	needed := p.Cost()
 	if p.Omitted {
 		needed += length(omittedNote)
 	}
@@ -138,6 +135,14 @@ func (p Past) summaryCost() int {
 		return 0
 	}
 	return length(element("summary", "")) + length(p.labelledSummary())
+}
+
+// Cost returns how many characters the past's messages take in a prelude.
+func (p Past) Cost() (chars int) {
+	for _, message := range p.Messages {
+		chars += Cost(message)
+	}
+	return chars
 }
 
 // Cost returns how many characters a message takes in a prelude.

@@ -43,6 +43,8 @@ type Request struct {
 	Stateless bool `json:"stateless,omitempty"`
 	// Attended says that only the waiting caller will ever read the answer, so a bulk replay skips the turn.
 	Attended bool `json:"attended,omitempty"`
+	// WholeHistory fails an attempt with ClassContextOverflow rather than leave earlier messages out of its prompt.
+	WholeHistory bool `json:"wholeHistory,omitempty"`
 
 	// Tools are the functions that the model may call in this turn. If it does, the turn ends with those calls.
 	Tools      []Function `json:"tools,omitempty"`

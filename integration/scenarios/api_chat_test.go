@@ -6,8 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/turnpike/turnpike/internal/settings"
 	"github.com/turnpike/turnpike/internal/testkit/check"
 	"github.com/turnpike/turnpike/internal/testkit/mockapi"
+	"github.com/turnpike/turnpike/turn"
 )
 
 func TestALongChatOnAnAPIProviderStaysInOneConversation(t *testing.T) {
@@ -31,6 +33,15 @@ func TestALongChatOnAnAPIProviderStaysInOneConversation(t *testing.T) {
 		}
 	}
 
+	// No attempt drops messages to fit the model's context, and the chat goes on after the failure.
+	before := len(mock.Requests())
+	_, err := chat.Read(chat.Open("too much" + mockapi.Fail(mockapi.ContextOverflow)))
+	if err == nil || !strings.Contains(err.Error(), "400") || len(mock.Requests()) != before+1 {
+		t.Errorf("after %d requests, an overflow gave %v", len(mock.Requests())-before, err)
+	}
+	_, stored := chat.Say("less")
+	check.Equal(t, stored.Conversation, first.Conversation)
+
 	// An edit seeds a conversation, whose seed the later turns find in the store and then in the worker's cache.
 	edited, kept := chat.Fork(8), said[:4:4]
 	conversations := map[string]bool{}
@@ -47,4 +58,34 @@ func TestALongChatOnAnAPIProviderStaysInOneConversation(t *testing.T) {
 	chat.Params.Model = "stub-cli/other"
 	chat.Say("back")
 	f.Stub.WantNewSession("back", "hello", "0 word", "4 word")
+}
+
+func TestAFallbackGetsAllOfALongChatOnAnAPIProvider(t *testing.T) {
+	t.Parallel()
+	mock := mockapi.Start()
+	defer mock.Close()
+	f := newFleet(t)
+	f.Config.Set("models.providers.api", object{"baseUrl": mock.URL + "/v1", "apiKey": "k"})
+	f.Config.SetModels("api/m", "stub-cli/m")
+	chat := asOperator(t, f.Serve(func(s *settings.Settings) { s.Limits.PreludeChars = 1000 })).Chat("api/m")
+	_, first := chat.Say("the start" + strings.Repeat(" word", 400) + mockapi.Say("noted"))
+	chat.Say("the middle" + mockapi.Say("noted"))
+
+	mock.FailVendor(mockapi.OpenAIChat, mockapi.ModelNotFound)
+	_, stored := chat.Say("the end")
+	check.Equal(t, stored.Conversation, first.Conversation)
+	f.Stub.WantNewSession("the end", "the start"+strings.Repeat(" word", 400), "the middle")
+}
+
+func TestWholeHistoryFailsBeyondTheLimitOnAHistory(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.Serve(func(s *settings.Settings) { s.Limits.HistoryBytes = 500 })
+	request := turn.Request{Conversation: "c", Model: "stub-cli/m", Message: strings.Repeat("word ", 60)}
+	f.Operator().Ask(request)
+	f.Operator().Ask(request)
+	request.Model, request.WholeHistory = "serial-cli/m", true
+	if got := f.Operator().Finish(request); got.Error == nil || got.Error.Class != turn.ClassContextOverflow {
+		t.Errorf("got %s", check.Dump(got))
+	}
 }

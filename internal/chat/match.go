@@ -77,6 +77,7 @@ func (r *run) start(ctx context.Context) (turn.Turn, *watch.Watcher, error) {
 		}
 		request.Conversation = point.hint.Conversation
 		request.After = point.hint.Turn
+		request.WholeHistory = r.outgrowsPrelude(point.hint)
 		started, watcher, err := r.store(ctx, request)
 		// The results fit the calls in the messages, so if they are refused, the conversation holds something else.
 		callsDiffer := len(request.ToolResults) > 0 && refusedWith(err, turn.CodeInvalid)
@@ -105,7 +106,7 @@ func (r *run) hintAt(ctx context.Context, point match) (hint, error) {
 func (r *run) fork(ctx context.Context, at match, unfinished []int) (turn.Turn, *watch.Watcher, error) {
 	at.hint.Session = at.hint.Session && at.hint.Portable
 	// For a model that takes the whole history, a seed tells as much as a fork, and is quicker to make.
-	if !r.hasSession(at.hint) && !r.fitsPrelude() {
+	if r.outgrowsPrelude(at.hint) {
 		return r.seed(ctx, unfinished)
 	}
 	request, err := r.dialogue.withWarnings(unfinished).extend(r.base)
@@ -155,10 +156,14 @@ func (r *run) wouldBeCut(last hint) bool {
 	if !bringsResults && resets.Expired(r.base.Channel, last.At, time.Now().Add(storeTimeout)) {
 		return true
 	}
-	return !r.hasSession(last) && !r.fitsPrelude() && !r.fitsHistory()
+	return r.outgrowsPrelude(last) && !r.fitsHistory()
 }
 
-func (r *run) hasSession(last hint) bool { return last.Session && last.Model == r.base.Model }
+// outgrowsPrelude reports whether the model has no session with the past, and a prelude could not hold that.
+func (r *run) outgrowsPrelude(last hint) bool {
+	hasSession := last.Session && last.Model == r.base.Model
+	return !hasSession && !r.fitsPrelude()
+}
 
 // store submits the turn, having first recorded what lets a repeat of the request find it.
 func (r *run) store(ctx context.Context, request turn.Request) (turn.Turn, *watch.Watcher, error) {

@@ -27,12 +27,16 @@ func (a *attempt) prompt(ctx context.Context) (backends.Prompt, error) {
 	takesHistory := a.provider.traits().TakesHistory
 	cut := a.readCutTurns(ctx)
 	budget := limits.PreludeChars + cut.chars
-	if takesHistory && !a.session.forced {
+	if takesHistory && !a.session.forced || a.request.WholeHistory {
 		budget = limits.HistoryBytes
 	}
 	past, err := a.unseenPast(ctx, budget)
 	if err != nil {
 		return backends.Prompt{}, err
+	}
+	if a.request.WholeHistory && past.Omitted && past.Cost() > budget {
+		return backends.Prompt{}, backends.Reported(turn.ClassContextOverflow,
+			"the request has wholeHistory, and its conversation is longer than %d (TURNPIKE_MAX_HISTORY_BYTES)", budget)
 	}
 	past.Messages = slices.Concat(past.Messages, a.history.unfinishedTurns(ctx, a.state.Unfinished))
 	if ctx.Err() != nil {
@@ -42,7 +46,7 @@ func (a *attempt) prompt(ctx context.Context) (backends.Prompt, error) {
 	// Until a turn has succeeded, the past is the history that the caller gave. The request that brought that history
 	// fails rather than lose any of it. A later message tries all of it too, but takes a prelude if that overflows.
 	noSuccessYet := a.state.Turns == 0
-	mustBeWhole := noSuccessYet && len(a.request.History) > 0
+	mustBeWhole := noSuccessYet && len(a.request.History) > 0 || a.request.WholeHistory
 	allWereCut := cut.count > 0 && cut.count == a.state.Turns
 	if mustBeWhole || noSuccessYet && !a.session.forced || allWereCut {
 		budget = math.MaxInt
@@ -140,7 +144,7 @@ func (a *attempt) unseenInLog(ctx context.Context, budget int) (transcript.Past,
 // is the fallback for that session's CLI in this turn, or has found the whole history too long.
 func (a *attempt) prefersTranscript(binding lanes.Binding) bool {
 	readable := a.snapshot.transcriptReader(binding.Provider) != nil && binding.File.Size > 0
-	if !readable || a.session.reason == turn.ReasonTranscriptMissing {
+	if !readable || a.request.WholeHistory || a.session.reason == turn.ReasonTranscriptMissing {
 		return false
 	}
 	plan := a.entry.Plan

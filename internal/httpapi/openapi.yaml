@@ -459,6 +459,7 @@ components:
         stateless: {type: boolean, description: Run without tools and keep no session.}
         approvals: {type: boolean, description: Someone is there to decide whether a tool call may run.}
         attended: {type: boolean, description: "Only the waiting caller will read the answer, so a bulk replay skips the turn."}
+        wholeHistory: {type: boolean, description: Fail with context_overflow rather than leave earlier messages out of the prompt.}
     Image:
       type: object
       required: [data]
