@@ -27,7 +27,7 @@ var tooLongToAsk = sharedReads[bool]{most: 64}
 // skipGap returns a sequence, no lower than after, up to which the conversation has no record beyond after.
 func (s *Store) skipGap(ctx context.Context, conversation turn.ConversationID, after uint64) (uint64, error) {
 	// From the log's start, the server finds the first record at once.
-	if after == 0 || s.latestRead.Load() < after+longGap {
+	if after == 0 || s.latestRead.Load() < after+longGap || !s.mayListTurns() {
 		return after, nil
 	}
 	// The end is read first, so every turn with a record up to there is among the ids.
@@ -55,6 +55,9 @@ func (s *Store) skipGap(ctx context.Context, conversation turn.ConversationID, a
 	next, err := s.firstRecordOf(ctx, ids, after)
 	return max(after, min(next-1, end)), err
 }
+
+// mayListTurns reports whether the login is known to have that right. A worker's own login lacks it.
+func (s *Store) mayListTurns() bool { return s.conn.Opts.InProcessServer != nil || s.openedLog.Load() }
 
 var errTooLongToAsk = errors.New("the conversation has too many turns to ask about each")
 

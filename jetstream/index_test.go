@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"pgregory.net/rapid"
 
 	"github.com/turnpike/turnpike/lanes"
@@ -127,6 +128,13 @@ func TestNextFindsEveryEntryOfAConversationAcrossALongRest(t *testing.T) {
 	third := appendTurn(ctx, store, resting.Turn("3"), "", "hi")
 	ended := must(store.Append(ctx, first.Finish(turn.Cancelled, nil, time.Now()), nil, first.Tip))
 	last := appendTurn(ctx, store, other.Turn("2"), "", "hi")
+	// A worker's login may not list the log's subjects, and a denial would stop the worker.
+	worker := &Store{conn: &nats.Conn{}}
+	worker.latestRead.Store(2 * longGap)
+	if skipped := must(worker.skipGap(ctx, resting, second.Seq)); skipped != second.Seq {
+		t.Errorf("a worker skipped to %d", skipped)
+	}
+	must(store.End(ctx))
 	var after uint64
 	for _, want := range []uint64{first.Seq, second.Seq, third.Seq, ended.Seq, 0} {
 		store.latestRead.Store(2 * longGap)

@@ -84,6 +84,8 @@ type Store struct {
 	unreplicated atomic.Bool
 	// latestRead is about the highest sequence that was read from the log. It only tells skipGap when to work.
 	latestRead atomic.Uint64
+	// openedLog says that the server has described the log to this login.
+	openedLog atomic.Bool
 
 	// mutex guards knownLanes, which has each lane as it was last read.
 	mutex      sync.Mutex
@@ -121,6 +123,9 @@ func (s *Store) open(ctx context.Context, area area) (natsjs.Stream, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open stream %s: %w", s.stream(area), err)
+	}
+	if area == turnArea {
+		s.openedLog.Store(true)
 	}
 	return stream, nil
 }
