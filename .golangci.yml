@@ -56,6 +56,7 @@ linters:
             - github.com/turnpike/turnpike/lanes
             - github.com/turnpike/turnpike/internal/clip
             - github.com/turnpike/turnpike/internal/dirlock
+            - github.com/turnpike/turnpike/internal/fifo
             - github.com/turnpike/turnpike/internal/logs
             - github.com/turnpike/turnpike/internal/retry
             - github.com/turnpike/turnpike/internal/wake
@@ -74,6 +75,7 @@ linters:
             - github.com/turnpike/turnpike/transcript
             - github.com/turnpike/turnpike/backends
             - github.com/turnpike/turnpike/internal/clip
+            - github.com/turnpike/turnpike/internal/lazyregexp
             - github.com/turnpike/turnpike/internal/mcpsse
             - github.com/turnpike/turnpike/internal/schema
           deny: *ours

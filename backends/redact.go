@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // shortestSecret keeps values such as "1" from being hidden wherever they occur.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -19,7 +19,7 @@ import (
 const CodeAuthRequired = -32000
 
 // leadingStatus matches the HTTP status with which an SDK starts its message.
-var leadingStatus = regexp.MustCompile(`^([45]\d\d)\b`)
+var leadingStatus = lazyregexp.New(`^([45]\d\d)\b`)
 
 // Explain classifies the agent's refusal of a request, and leaves any other error as it is.
 func (c *Client) Explain(err error) error {
@@ -38,7 +38,7 @@ func (c *Client) Explain(err error) error {
 			"%s is not logged in (%.600s); log in with its own command, as the worker's user", c.name, message)
 	}
 	status := 0
-	if match := leadingStatus.FindStringSubmatch(message); match != nil {
+	if match := leadingStatus().FindStringSubmatch(message); match != nil {
 		status, _ = strconv.Atoi(match[1])
 	}
 	data := gjson.ParseBytes(refusal.Data)

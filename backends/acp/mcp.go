@@ -2,13 +2,13 @@ package acp
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // mcpServer is a server as the protocol describes it. Each kind must have its own lists, even if they are empty.
@@ -57,7 +57,7 @@ func (c Capabilities) reaches(server backends.MCPServer) bool {
 }
 
 // toolNamePattern matches the names that MCP allows a tool.
-var toolNamePattern = regexp.MustCompile(`^[\w.-]+$`)
+var toolNamePattern = lazyregexp.New(`^[\w.-]+$`)
 
 // hasTitleOfModel reports whether a call's title may be a text that the model chose. An agent may leave out the kind.
 func (c ToolCall) hasTitleOfModel() bool {
@@ -84,11 +84,11 @@ func (c ToolCall) MCPTool(servers []backends.MCPServer) (server backends.MCPServ
 	for _, server := range servers {
 		for _, label := range labels {
 			tool, _, found := strings.Cut(label, " ("+server.Name+" MCP Server)")
-			if found && toolNamePattern.MatchString(tool) {
+			if found && toolNamePattern().MatchString(tool) {
 				return server, tool, true
 			}
 			rest, named := strings.CutPrefix(strings.TrimLeft(strings.TrimPrefix(label, "mcp"), "_"), server.Name)
-			if tool := strings.TrimLeft(rest, "_-./:"); named && tool != rest && toolNamePattern.MatchString(tool) {
+			if tool := strings.TrimLeft(rest, "_-./:"); named && tool != rest && toolNamePattern().MatchString(tool) {
 				return server, tool, true
 			}
 		}

@@ -3,10 +3,10 @@ package acp
 import (
 	"context"
 	"errors"
-	"regexp"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // Block is one part of a prompt.
@@ -29,12 +29,12 @@ func ImageBlock(mimeType string, data []byte) Block {
 const WordJoiner = "\u2060"
 
 // likeCommand matches a message that some agent would take for a command of its own.
-var likeCommand = regexp.MustCompile(`^[\s\v\p{Z}\x{feff}]*[/$!?]`)
+var likeCommand = lazyregexp.New(`^[\s\v\p{Z}\x{feff}]*[/$!?]`)
 
 // blocksOf returns a prompt as blocks that reach the model as they are.
 func blocksOf(prompt backends.Prompt) (blocks []Block) {
 	switch {
-	case likeCommand.MatchString(prompt.Text):
+	case likeCommand().MatchString(prompt.Text):
 		blocks = append(blocks, TextBlock(WordJoiner+prompt.Text))
 	case prompt.Text != "":
 		blocks = append(blocks, TextBlock(prompt.Text))

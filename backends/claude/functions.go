@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/claude/streamjson"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -123,14 +123,14 @@ func describeFunction(function turn.Function) object {
 	}
 }
 
-var propertyName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
+var propertyName = lazyregexp.New(`^[A-Za-z0-9_.-]{1,64}$`)
 
 // keepsSchema reports whether a schema's top level is one that the API takes. Claude drops the tool, or a part of the
 // schema, if it is not.
 func keepsSchema(schema json.RawMessage) bool {
 	keywords := gjson.ParseBytes(schema).Map()
 	for name := range keywords["properties"].Map() {
-		if !propertyName.MatchString(name) {
+		if !propertyName().MatchString(name) {
 			return false
 		}
 	}

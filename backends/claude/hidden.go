@@ -1,12 +1,12 @@
 package claude
 
 import (
-	"regexp"
 	"slices"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/clisettings"
 	"github.com/turnpike/turnpike/backends/internal/realpath"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // hides reports whether the model has tools, and paths that they must not touch.
@@ -71,7 +71,7 @@ func (s hiddenSet) paths() (paths []string) {
 }
 
 // notLiteral matches a character that a rule may read as syntax.
-var notLiteral = regexp.MustCompile(`[][*\\()\n]|\s$`)
+var notLiteral = lazyregexp.New(`[][*\\()\n]|\s$`)
 
 // hidingRules returns the deny rules for the hidden paths. Claude applies them to its file tools and to the files that
 // a command names, and follows symbolic links to do so.
@@ -85,7 +85,7 @@ func (c command) hidingRules() (rules []string) {
 		set.open = c.readableFolders()
 	}
 	for _, path := range set.paths() {
-		pattern := "(/" + notLiteral.ReplaceAllString(path, "?") + ")"
+		pattern := "(/" + notLiteral().ReplaceAllString(path, "?") + ")"
 		rules = append(rules, "Read"+pattern, "Edit"+pattern)
 	}
 	return rules

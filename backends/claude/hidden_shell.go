@@ -6,30 +6,30 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/kballard/go-shellquote"
 
 	"github.com/turnpike/turnpike/backends/internal/realpath"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 var (
 	// namesItsFiles matches a command that opens only the files that it names, which Claude checks against the rules.
-	namesItsFiles = regexp.MustCompile(`^(ls|cat|head|tail|wc|pwd|echo|mkdir|touch)( +[\w./-]+)* *$`)
+	namesItsFiles = lazyregexp.New(`^(ls|cat|head|tail|wc|pwd|echo|mkdir|touch)( +[\w./-]+)* *$`)
 	// listsNames matches the uses of git that print no file's content.
-	listsNames = regexp.MustCompile(`^git +(status( +(-s|-b|-sb|--short|--porcelain))*|log +--oneline( +-\d+)?) *$`)
+	listsNames = lazyregexp.New(`^git +(status( +(-s|-b|-sb|--short|--porcelain))*|log +--oneline( +-\d+)?) *$`)
 	// plainWords matches a command in which a shell expands nothing.
-	plainWords = regexp.MustCompile(`^\w+( +([\w./-]+|'[^']*'|"[^"$\x60\\!]*"))+ *$`)
+	plainWords = lazyregexp.New(`^\w+( +([\w./-]+|'[^']*'|"[^"$\x60\\!]*"))+ *$`)
 	// treeFlags has the commands that reach only what lies at or below their operands, as long as they have no other
 	// flags than these.
 	treeFlags = map[string]string{"rm": "rRfv", "rmdir": "v", "mv": "fnv", "cp": "rRfpv", "grep": "rRnilwEFcvHh"}
 	// movesAndGoesOn matches a command that can move a link and then use it.
-	movesAndGoesOn = regexp.MustCompile(`(?s)\bmv\b.*[;&|\n]|[;&|\n].*\bmv\b`)
+	movesAndGoesOn = lazyregexp.New(`(?s)\bmv\b.*[;&|\n]|[;&|\n].*\bmv\b`)
 	// mayMatchParent matches a pattern such as .*, which Bash before 5.2 also expands to "..".
-	mayMatchParent = regexp.MustCompile(`(^|[\s/=<])\.\.?[*?[]`)
-	quotedText     = regexp.MustCompile(`(?s)\\.|'[^']*'|"(\\.|[^"\\])*"`)
+	mayMatchParent = lazyregexp.New(`(^|[\s/=<])\.\.?[*?[]`)
+	quotedText     = lazyregexp.New(`(?s)\\.|'[^']*'|"(\\.|[^"\\])*"`)
 	disarm         = strings.NewReplacer("*", "x", "?", "x", "[", "x")
 )
 
@@ -37,10 +37,10 @@ var (
 // command name only files in the workspace, but does not see where a wildcard or a recursive search leads. The
 // command would run in folder.
 func (c command) refuseCommand(ctx context.Context, folder, command string) string {
-	if namesItsFiles.MatchString(command) || listsNames.MatchString(command) {
+	if namesItsFiles().MatchString(command) || listsNames().MatchString(command) {
 		return ""
 	}
-	if mayMatchParent.MatchString(unquote.Replace(quotedText.ReplaceAllStringFunc(command, disarm.Replace))) {
+	if mayMatchParent().MatchString(unquote.Replace(quotedText().ReplaceAllStringFunc(command, disarm.Replace))) {
 		return "A pattern that starts with a dot and a wildcard may match the folder above. Name the files."
 	}
 	search := exposureSearch{set: c.hiddenSet(), searched: c.readableFolders()}
@@ -54,7 +54,7 @@ func (c command) refuseCommand(ctx context.Context, folder, command string) stri
 	case exposure != "":
 		return "This command could reach files that are hidden from tools, through " + exposure +
 			". Use the file tools, or one plain ls, cat, head, tail, wc, grep, rm, cp or mv that names other paths."
-	case search.linkGoesUp && movesAndGoesOn.MatchString(unquote.Replace(command)):
+	case search.linkGoesUp && movesAndGoesOn().MatchString(unquote.Replace(command)):
 		return "Run mv as a command of its own: a symbolic link may lead elsewhere once it is moved."
 	default:
 		return ""
@@ -64,7 +64,7 @@ func (c command) refuseCommand(ctx context.Context, folder, command string) stri
 // staysClear reports whether a command works only on the paths that it names, and none leads to a hidden one.
 func (c command) staysClear(ctx context.Context, folder, command string) bool {
 	words, err := shellquote.Split(command)
-	if err != nil || !plainWords.MatchString(command) || !filepath.IsAbs(folder) || treeFlags[words[0]] == "" {
+	if err != nil || !plainWords().MatchString(command) || !filepath.IsAbs(folder) || treeFlags[words[0]] == "" {
 		return false
 	}
 	program, operands := words[0], words[1:]

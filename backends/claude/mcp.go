@@ -2,22 +2,22 @@ package claude
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/mcpjson"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // unsafeInName matches what may not be in the name of a tool or a skill.
-var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+var unsafeInName = lazyregexp.New(`[^A-Za-z0-9_-]`)
 
 func isBridge(server backends.MCPServer) bool { return server.Name == backends.BridgeName }
 
 // toolPrefix is how Claude starts the names of a server's tools. As a permission rule, it allows them all.
 func toolPrefix(server backends.MCPServer) string {
-	return "mcp__" + unsafeInName.ReplaceAllString(server.Name, "_")
+	return "mcp__" + unsafeInName().ReplaceAllString(server.Name, "_")
 }
 
 // serverTools are the tools with which Claude finds what MCP servers offer.

@@ -3,7 +3,6 @@ package claude
 import (
 	"context"
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/claude/streamjson"
 	"github.com/turnpike/turnpike/backends/internal/clisettings"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -104,8 +104,8 @@ func (c command) action(asked request) backends.Action {
 }
 
 var (
-	shellRule    = regexp.MustCompile(`(?s)^\s*(?:Bash|\*)\s*(?:\((.*)\))?\s*$`)
-	ruleWildcard = regexp.MustCompile(`:?\*|\s+`)
+	shellRule    = lazyregexp.New(`(?s)^\s*(?:Bash|\*)\s*(?:\((.*)\))?\s*$`)
+	ruleWildcard = lazyregexp.New(`:?\*|\s+`)
 	unquote      = strings.NewReplacer(`"`, "", "'", "", `\`, "")
 )
 
@@ -115,8 +115,8 @@ func (c command) userWantsAsking(command string) bool {
 	command = unquote.Replace(command)
 	isAbsent := func(word string) bool { return !strings.Contains(command, word) }
 	mayMatch := func(rule string) bool {
-		match := shellRule.FindStringSubmatch(rule)
-		return match != nil && !slices.ContainsFunc(ruleWildcard.Split(unquote.Replace(match[1]), -1), isAbsent)
+		match := shellRule().FindStringSubmatch(rule)
+		return match != nil && !slices.ContainsFunc(ruleWildcard().Split(unquote.Replace(match[1]), -1), isAbsent)
 	}
 	// Such a hook runs while the question is open, so an answer that came at once would outrun its denial.
 	shell := clisettings.Offer{Tools: []string{"Bash"}}

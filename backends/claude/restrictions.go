@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/clisettings"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -19,11 +19,11 @@ const planMode = "plan"
 
 var (
 	// rootedRule matches a rule whose path starts at the root of its settings file, such as Edit(/src/**).
-	rootedRule = regexp.MustCompile(`^\s*(Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep|Cd)` +
+	rootedRule = lazyregexp.New(`^\s*(Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep|Cd)` +
 		`\((/(?:[^/].*)?)\)\s*$`)
 	// exceptionRule matches a rule that takes a path out of the rules before it, such as Read(!sample.env).
-	exceptionRule = regexp.MustCompile(`^\s*(Read|Edit)\(\s*!`)
-	patternSyntax = regexp.MustCompile(`[][*\\()]`)
+	exceptionRule = lazyregexp.New(`^\s*(Read|Edit)\(\s*!`)
+	patternSyntax = lazyregexp.New(`[][*\\()]`)
 )
 
 // restrictions are the parts of Claude's settings files that take something away from the model. A process loads none
@@ -162,13 +162,13 @@ func (p *permissions) add(found permissions, file settingsFile) {
 // anchorRules rewrites rules so that they mean the same in another file.
 func (f settingsFile) anchorRules(rules []string) (anchored []string) {
 	for _, rule := range rules {
-		match := rootedRule.FindStringSubmatch(rule)
+		match := rootedRule().FindStringSubmatch(rule)
 		if match != nil {
 			// A character of the folder's name that would be read as syntax becomes "?", which matches any one.
-			root := patternSyntax.ReplaceAllString(strings.TrimSuffix(f.root, "/"), "?")
+			root := patternSyntax().ReplaceAllString(strings.TrimSuffix(f.root, "/"), "?")
 			rule = match[1] + "(/" + root + match[2] + ")"
 		}
-		if f.isUsers() || !exceptionRule.MatchString(rule) {
+		if f.isUsers() || !exceptionRule().MatchString(rule) {
 			anchored = append(anchored, rule)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // skillReadRules let a model that has the Read tool open the files beside a SKILL.md.
@@ -34,7 +34,7 @@ func (c command) writeSkills() (err error) {
 		return nil
 	}
 	for index, skill := range c.setup.Skills {
-		name := fmt.Sprintf("%.80s", unsafeInName.ReplaceAllString(skill.Name, "-"))
+		name := fmt.Sprintf("%.80s", unsafeInName().ReplaceAllString(skill.Name, "-"))
 		place := filepath.Join(c.folder.plugin(), "skills", name)
 		if _, err := os.Lstat(place); err == nil {
 			place += "-" + strconv.Itoa(index) // Another skill has the same safe name.
@@ -67,12 +67,12 @@ func placeSkill(skill backends.Skill, place string) error {
 }
 
 // frontMatter matches the YAML between the fences at the top of a SKILL.md.
-var frontMatter = regexp.MustCompile(`(?s)^\x{feff}?\s*---[ \t\r]*\n(.*?\n)---`)
+var frontMatter = lazyregexp.New(`(?s)^\x{feff}?\s*---[ \t\r]*\n(.*?\n)---`)
 
 // withoutSkillHooks returns a SKILL.md without the hooks of its front matter. Claude has one switch for all hooks, so
 // turning it on for the user's would run these too.
 func withoutSkillHooks(text string) (string, error) {
-	at := frontMatter.FindStringSubmatchIndex(text)
+	at := frontMatter().FindStringSubmatchIndex(text)
 	if at == nil || !strings.Contains(text[:at[1]], "hooks") {
 		return text, nil
 	}

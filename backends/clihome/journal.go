@@ -11,13 +11,14 @@ import (
 	"syscall"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
-var sessionID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+var sessionID = lazyregexp.New(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
 // IsSessionID reports whether an id is a UUID, and so is safe in a file's name and on a command line.
-func IsSessionID(id string) bool { return sessionID.MatchString(id) }
+func IsSessionID(id string) bool { return sessionID().MatchString(id) }
 
 // Journal follows a session file, to which a CLI only appends.
 type Journal struct {

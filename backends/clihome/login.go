@@ -3,10 +3,10 @@ package clihome
 import (
 	"encoding/base64"
 	"encoding/json"
-	"regexp"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -48,12 +48,12 @@ func ReadClaims(token string) Claims {
 }
 
 // dotEnvLine captures a name, and then a value in double quotes, in single quotes or bare.
-var dotEnvLine = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*` +
+var dotEnvLine = lazyregexp.New(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*` +
 	`(?:"([^"\n\x00]*)"|'([^'\n\x00]*)'|([^#\n\x00]*))`)
 
 // DotEnv returns the NAME=value pairs of a .env file that env does not set already. No value spans lines.
 func DotEnv(data []byte, env []string) (pairs []string) {
-	for _, match := range dotEnvLine.FindAllStringSubmatch(string(data), -1) {
+	for _, match := range dotEnvLine().FindAllStringSubmatch(string(data), -1) {
 		if backends.Getenv(env, match[1]) == "" {
 			pairs = append(pairs, match[1]+"="+match[2]+match[3]+strings.TrimSpace(match[4]))
 		}

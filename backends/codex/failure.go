@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -53,11 +53,11 @@ var refusals = []string{
 }
 
 var (
-	incompleteAnswer = regexp.MustCompile(`^(?:stream disconnected before completion: )?` +
+	incompleteAnswer = lazyregexp.New(`^(?:stream disconnected before completion: )?` +
 		`Incomplete response returned, reason: (.*)$`)
-	emptyAccount = regexp.MustCompile(`^(?:Quota exceeded\.|Your workspace is out of credits\.)`)
+	emptyAccount = lazyregexp.New(`^(?:Quota exceeded\.|Your workspace is out of credits\.)`)
 	// ownWording matches the messages with the code "other" that come from Codex itself, and not from the API.
-	ownWording = regexp.MustCompile(`^(?:stream disconnected|Missing environment variable|Fatal error|` +
+	ownWording = lazyregexp.New(`^(?:stream disconnected|Missing environment variable|Fatal error|` +
 		`request timed out|timeout waiting|unsupported operation|internal error|spawn failed|turn aborted|` +
 		`[Ff]ailed to )|\(os error \d+\)$`)
 )
@@ -76,7 +76,7 @@ func (e turnError) failure(resetAt time.Time) *backends.Error {
 	switch {
 	case slices.Contains(refusals, code):
 		return reported(turn.ClassInvalid, message)
-	case code == "usageLimitExceeded" && emptyAccount.MatchString(message):
+	case code == "usageLimitExceeded" && emptyAccount().MatchString(message):
 		return reported(turn.ClassBilling, message)
 	case !known:
 		return classifyByStatus(code, status, message)
@@ -113,7 +113,7 @@ func (e turnError) info() (code string, status int) {
 // incomplete returns the failure of an answer that the vendor ended early, or nil if the error is another.
 func (e turnError) incomplete() *backends.Error {
 	for _, text := range []string{e.Message, e.AdditionalDetails} {
-		if match := incompleteAnswer.FindStringSubmatch(text); match != nil {
+		if match := incompleteAnswer().FindStringSubmatch(text); match != nil {
 			if failure, bad := errors.AsType[*backends.Error](backends.CheckEnding(match[1])); bad {
 				return failure
 			}
@@ -126,7 +126,7 @@ func (e turnError) incomplete() *backends.Error {
 // classifyByStatus classifies a failure whose code does not tell its cause.
 func classifyByStatus(code string, status int, message string) *backends.Error {
 	// When the API turns a request down, Codex passes on the body or its message, and drops the status.
-	if code == "badRequest" || code == "other" && !ownWording.MatchString(message) {
+	if code == "badRequest" || code == "other" && !ownWording().MatchString(message) {
 		status = http.StatusBadRequest
 	}
 	var apiCode string

@@ -3,10 +3,10 @@ package codex
 import (
 	"context"
 	"errors"
-	"regexp"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/internal/mcpsse"
 	"github.com/turnpike/turnpike/turn"
 )
@@ -36,12 +36,12 @@ type serversDown string
 func (d serversDown) Error() string { return "codex could not connect to MCP server " + string(d) }
 
 // rustTypes matches the names of transports that Codex puts into the errors of MCP servers.
-var rustTypes = regexp.MustCompile(`Send message error Transport \[\S+\] error: `)
+var rustTypes = lazyregexp.New(`Send message error Transport \[\S+\] error: `)
 
 func (d serversDown) reason(server string) (reason string, down bool) {
 	_, reason, down = strings.Cut("; "+string(d), "; "+server+": ")
 	reason, _, _ = strings.Cut(reason, "; ")
-	return rustTypes.ReplaceAllString(reason, ""), down
+	return rustTypes().ReplaceAllString(reason, ""), down
 }
 
 // connect opens the thread with those of the MCP servers that work, and reports the others.

@@ -2,13 +2,13 @@ package codex
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/codex/restrictions"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -33,13 +33,13 @@ var harmlessCalls = []string{
 var (
 	// refusedCall matches the start of what Codex tells a model whose call it did not run. What a call itself prints
 	// comes after a heading, so it cannot match.
-	refusedCall = regexp.MustCompile(`^(?:unsupported (?:custom tool )?call|No execution environment|patch rejected|` +
+	refusedCall = lazyregexp.New(`^(?:unsupported (?:custom tool )?call|No execution environment|patch rejected|` +
 		`(?:Command|Tool call) blocked by PreToolUse hook|` +
 		`exec_command failed: CreateProcess \{ message: "Rejected\()`)
 	// refusedInScript matches the output of a script that wanted a tool which it lacks.
-	refusedInScript = regexp.MustCompile(`No execution environment|patch rejected|tools\.\w+ is not a function`)
+	refusedInScript = lazyregexp.New(`No execution environment|patch rejected|tools\.\w+ is not a function`)
 	// commandRan matches the heading of a command's output.
-	commandRan = regexp.MustCompile(`^Chunk ID: .*\nWall time: .*\nProcess (?:exited with code (\d+)|running)`)
+	commandRan = lazyregexp.New(`^Chunk ID: .*\nWall time: .*\nProcess (?:exited with code (\d+)|running)`)
 )
 
 // tools reports one turn's tool calls.
@@ -172,7 +172,7 @@ func (t *tools) reportUnlisted(calls []recordedCall) {
 			continue
 		}
 		isCallers := t.hasFunctions && call.namespace == callerNamespace
-		if (isCallers || slices.Contains(harmlessCalls, call.name)) && !refusedCall.MatchString(call.output) {
+		if (isCallers || slices.Contains(harmlessCalls, call.name)) && !refusedCall().MatchString(call.output) {
 			continue
 		}
 		tool := turn.Tool{ID: call.id, Name: call.name, Status: turn.ToolStarted, SideEffects: true, Input: call.input}
@@ -180,12 +180,12 @@ func (t *tools) reportUnlisted(calls []recordedCall) {
 		var ran []string
 		if call.name == "exec_command" {
 			tool.Name = shell
-			ran = commandRan.FindStringSubmatch(call.output)
+			ran = commandRan().FindStringSubmatch(call.output)
 		}
 		hadNoShell := !t.hasShell && ran == nil
 		exitedWithError := ran != nil && ran[1] != "" && ran[1] != "0"
 		switch {
-		case refusedCall.MatchString(call.output), hadNoShell && refusedInScript.MatchString(call.output):
+		case refusedCall().MatchString(call.output), hadNoShell && refusedInScript().MatchString(call.output):
 			tool.Name = call.name
 			tool.SideEffects = false
 			ending = turn.ToolDenied

@@ -3,7 +3,6 @@ package copilot
 import (
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/internal/acpcli"
 	"github.com/turnpike/turnpike/backends/internal/clisettings"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // restrictions is what the settings of the user and of the workspace decide for a process.
@@ -44,7 +44,7 @@ func readRestrictions(u user, setup backends.Setup) (restrictions, error) {
 				"remove that, or give the agent no tools", path, key, providerID)
 		}
 		for _, url := range texts(settings.Get("deniedUrls")) {
-			r.DeniedHosts = append(r.DeniedHosts, urlHost.FindStringSubmatch(strings.ToLower(url))[1])
+			r.DeniedHosts = append(r.DeniedHosts, urlHost().FindStringSubmatch(strings.ToLower(url))[1])
 		}
 		r.DisabledServers = append(r.DisabledServers, texts(settings.Get("disabledMcpServers"))...)
 		for _, key := range keptKeys {
@@ -57,7 +57,7 @@ func readRestrictions(u user, setup backends.Setup) (restrictions, error) {
 }
 
 // urlHost captures what follows any wildcard in the host of a URL or a pattern. It matches every text.
-var urlHost = regexp.MustCompile(`^\s*(?:[^/]*://)?(?:[^/]*\*\.?)?([^/:\s]*)`)
+var urlHost = lazyregexp.New(`^\s*(?:[^/]*://)?(?:[^/]*\*\.?)?([^/:\s]*)`)
 
 // guardFiles returns the files besides the user's settings that may restrict a tool.
 func guardFiles(u user, setup backends.Setup) (paths []string, err error) {

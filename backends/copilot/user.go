@@ -3,13 +3,13 @@ package copilot
 import (
 	"cmp"
 	"path/filepath"
-	"regexp"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/internal/acpcli"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // The files in Copilot's home. It keeps the login in the first, where older versions kept the settings too.
@@ -61,13 +61,13 @@ func (u user) login() backends.Login {
 }
 
 // loginKey matches the keys of the state that name the accounts, and that hold their tokens where there is no keychain.
-var loginKey = regexp.MustCompile(`(?i)logged_?in|token|account`)
+var loginKey = lazyregexp.New(`(?i)logged_?in|token|account`)
 
 // loginState returns the state without the rest, such as plugins and trusted folders.
 func (u user) loginState() table {
 	state := table{}
 	for key, value := range u.state.Map() {
-		if loginKey.MatchString(key) {
+		if loginKey().MatchString(key) {
 			state[key] = value.Value()
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"regexp"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
@@ -13,6 +12,7 @@ import (
 	"github.com/turnpike/turnpike/backends/gemini/restrictions"
 	"github.com/turnpike/turnpike/backends/internal/geminiprobe"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -60,7 +60,7 @@ func newAnswer(session string, setup backends.Setup, restricted *restrictions.Se
 	}
 	a.Answer = acp.NewAnswer(session, setup, stream, acp.Dialect{
 		Intercept: a.intercept, Describe: a.describe, Judge: a.judge,
-		Denied: func(call acp.ToolCall) bool { return denial.Match(call.Content) },
+		Denied: func(call acp.ToolCall) bool { return denial().Match(call.Content) },
 		IsOff:  func(name string) bool { return !restricted.Permits(setup.Policy, name) },
 	})
 	return a
@@ -68,7 +68,7 @@ func newAnswer(session string, setup backends.Setup, restricted *restrictions.Se
 
 // retryNotice matches the thought in which Gemini announces that it will send a request again. None of the model's own
 // thoughts can match, since Gemini starts each with two stars.
-var retryNotice = regexp.MustCompile(`^\[Retry \d+/\d+\]`)
+var retryNotice = lazyregexp.New(`^\[Retry \d+/\d+\]`)
 
 // modeNotice starts what Gemini says, as if it were the model, when a tool changes the approval mode.
 const modeNotice = "[MODE_UPDATE] "
@@ -90,7 +90,7 @@ func (a *answer) intercept(event acp.Event) (taken bool, err error) {
 			a.stream.Discard()
 			a.call = geminiprobe.Call{}
 		}
-		if event.Meta.Retry || retryNotice.MatchString(event.Text) {
+		if event.Meta.Retry || retryNotice().MatchString(event.Text) {
 			return true, nil
 		}
 		a.thought = true
@@ -159,7 +159,7 @@ func (a *answer) result(ending acp.Ending, err error) (backends.Result, error) {
 	said := a.stream.MessageText() != ""
 	answered := said && !a.call.WantsTool
 	switch {
-	case refused && answered && fileError.MatchString(refusal.Message):
+	case refused && answered && fileError().MatchString(refusal.Message):
 		// Gemini could not save the last message, which is no reason to lose it.
 	case refused:
 		return backends.Result{}, classify(refusal, a.call.Status)

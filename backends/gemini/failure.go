@@ -6,21 +6,21 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"regexp"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/acp"
 	"github.com/turnpike/turnpike/backends/jsonrpc"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
 // fileError matches how Node words a failure to write a file.
-var fileError = regexp.MustCompile(`^(?:E[A-Z]+|Unknown system error -\d+): [^,]*, (?:write|open|close|mkdir)\b`)
+var fileError = lazyregexp.New(`^(?:E[A-Z]+|Unknown system error -\d+): [^,]*, (?:write|open|close|mkdir)\b`)
 
 // These match only at the start of a message, because further on it may quote the caller's text.
 var (
-	needsBilling = regexp.MustCompile(`^This API method requires billing`)
-	spendingCap  = regexp.MustCompile(`^Your (?:project|billing account) has exceeded its (?:\w+ )?spend(?:ing)? cap`)
+	needsBilling = lazyregexp.New(`^This API method requires billing`)
+	spendingCap  = lazyregexp.New(`^Your (?:project|billing account) has exceeded its (?:\w+ )?spend(?:ing)? cap`)
 )
 
 // failureOf classifies a refused request other than a prompt, and leaves any other error as it is.
@@ -51,7 +51,7 @@ func classify(refusal *jsonrpc.Error, apiStatus int) *backends.Error {
 		// This one word is all that Node says of a response that breaks off.
 		return backends.Reported(turn.ClassServerError,
 			"the connection to the model broke in the middle of its answer")
-	case fileError.MatchString(refusal.Message):
+	case fileError().MatchString(refusal.Message):
 		return backends.Reported(turn.ClassUnavailable,
 			"gemini could not write its files (%.300s); check the space and permissions of the data folder",
 			refusal.Message)
@@ -72,10 +72,10 @@ func classify(refusal *jsonrpc.Error, apiStatus int) *backends.Error {
 	message := cmp.Or(data.Details, body.Error.Message, refusal.Message)
 	failure := backends.Classify(apiStatus, message, reason, body.Error.Status)
 	switch {
-	case apiStatus == http.StatusForbidden && (reason == "BILLING_DISABLED" || needsBilling.MatchString(message)):
+	case apiStatus == http.StatusForbidden && (reason == "BILLING_DISABLED" || needsBilling().MatchString(message)):
 		// Google refuses a project without billing as it does a bad login.
 		return backends.Reported(turn.ClassBilling, "%s", failure.Message)
-	case apiStatus == http.StatusTooManyRequests && spendingCap.MatchString(message):
+	case apiStatus == http.StatusTooManyRequests && spendingCap().MatchString(message):
 		// Every other limit of Google's is for one model.
 		failure.WholeLogin = true
 	}

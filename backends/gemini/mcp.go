@@ -3,10 +3,10 @@ package gemini
 import (
 	"cmp"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -34,13 +34,13 @@ func mcpServers(offered []backends.MCPServer, workspace, token string) (servers 
 }
 
 // failedServer captures a server's name and, unless it refused the login, the reason without its stack trace.
-var failedServer = regexp.MustCompile(`(?m)^\[\S+\] \[LOG\] \[MCP \w+\] (?:Error during discovery for )?` +
+var failedServer = lazyregexp.New(`(?m)^\[\S+\] \[LOG\] \[MCP \w+\] (?:Error during discovery for )?` +
 	`MCP server '([^']+)'(?:: (.*?)(?: \w*Error: .*)?$| requires authentication)`)
 
 // reportFailedServers reports the MCP servers that Gemini could not use. It names them only in its debug log.
 // It fails for the server of the caller's functions, without which the answer would be a wrong one.
 func reportFailedServers(log []byte, stream *backends.Stream) error {
-	for _, match := range failedServer.FindAllSubmatch(log, -1) {
+	for _, match := range failedServer().FindAllSubmatch(log, -1) {
 		name, reason := string(match[1]), cmp.Or(string(match[2]), "it refused the credentials")
 		if name == backends.CallerName {
 			return backends.Killed(turn.ClassUnavailable,

@@ -3,13 +3,13 @@ package gemini
 import (
 	"encoding/json"
 	"maps"
-	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -76,13 +76,13 @@ func (u user) baseOf(model string) string {
 	return "chat-base"
 }
 
-var variable = regexp.MustCompile(`\$[\w{]`)
+var variable = lazyregexp.New(`\$[\w{]`)
 
 // staysText reports whether Gemini takes a value in its settings as it is written. It replaces $NAME in any string with
 // that variable, so a caller's schema could otherwise have the model repeat a key.
 func staysText(value gjson.Result) bool {
 	if !value.IsObject() && !value.IsArray() {
-		return !variable.MatchString(strings.TrimPrefix(value.Str, "#/$defs/"))
+		return !variable().MatchString(strings.TrimPrefix(value.Str, "#/$defs/"))
 	}
 	stays := true
 	value.ForEach(func(key, member gjson.Result) bool {

@@ -1,18 +1,17 @@
 package gemini
 
 import (
-	"regexp"
-
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/acp"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // notPlainText matches a message that Gemini would run as a command, or leave out when it loads the session.
-var notPlainText = regexp.MustCompile(`^[\s\v\p{Z}\x{feff}]*(?:[/$?]|<session_context>|<hook_context>|$)`)
+var notPlainText = lazyregexp.New(`^[\s\v\p{Z}\x{feff}]*(?:[/$?]|<session_context>|<hook_context>|$)`)
 
 // blocksOf returns a prompt as blocks that reach the model as they are.
 func blocksOf(prompt backends.Prompt) (blocks []acp.Block) {
-	if notPlainText.MatchString(prompt.Text) {
+	if notPlainText().MatchString(prompt.Text) {
 		blocks = append(blocks, acp.TextBlock(acp.WordJoiner))
 	}
 	if prompt.Text != "" {

@@ -2,11 +2,11 @@ package gemini
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends/acp"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -121,11 +121,11 @@ func (r *recorded) endsWith(lastTool, lastMessage string) bool {
 }
 
 var (
-	zeroWidth   = regexp.MustCompile(`[\x{200b}-\x{200f}\x{feff}]`)
-	htmlComment = regexp.MustCompile(`(?s)<!--.*?-->`)
+	zeroWidth   = lazyregexp.New(`[\x{200b}-\x{200f}\x{feff}]`)
+	htmlComment = lazyregexp.New(`(?s)<!--.*?-->`)
 )
 
 // visibleText removes from a message the parts that Gemini leaves out when it records one.
 func visibleText(text string) string {
-	return strings.TrimSpace(htmlComment.ReplaceAllString(zeroWidth.ReplaceAllString(text, ""), ""))
+	return strings.TrimSpace(htmlComment().ReplaceAllString(zeroWidth().ReplaceAllString(text, ""), ""))
 }

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/gemini/restrictions"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // privateSettings returns the private settings.json.
@@ -70,7 +70,7 @@ func compileCache(host backends.Host) []string {
 	return []string{"NODE_COMPILE_CACHE=" + filepath.Join(host.CacheDir, "node-compile-cache")}
 }
 
-var shellName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+var shellName = lazyregexp.New(`^[A-Za-z_]\w*$`)
 
 // skillVariables makes the variables of skills reach the model's shell. Gemini hides from the shell whatever looks like
 // a key, unless the name has Gemini's own prefix. So each variable is also set under that prefix, and the script, which
@@ -79,12 +79,12 @@ func skillVariables(pairs []string) (env []string, script []byte) {
 	const prefix = "GEMINI_CLI_SKILL_"
 	for _, pair := range pairs {
 		name, _, _ := strings.Cut(pair, "=")
-		if shellName.MatchString(name) {
+		if shellName().MatchString(name) {
 			env = append(env, prefix+pair)
 			script = fmt.Appendf(script, "export %s=\"$%s%s\"\n", name, prefix, name)
 		}
 		// A skill's own Gemini key must not replace the login.
-		if !providerVariable.MatchString(pair) {
+		if !providerVariable().MatchString(pair) {
 			env = append(env, pair)
 		}
 	}

@@ -2,7 +2,6 @@ package gemini
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/turnpike/turnpike/backends/acp"
 	"github.com/turnpike/turnpike/backends/gemini/restrictions"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // harmlessTools change nothing. The kind that ACP gives a call does not tell this: a subagent's is "think".
@@ -19,7 +19,7 @@ var harmlessTools = []string{
 }
 
 // denial matches the failure of a call that the policy, we, or the bounds of the workspace turned down.
-var denial = regexp.MustCompile(`denied by policy|canceled by the user|Path not in workspace`)
+var denial = lazyregexp.New(`denied by policy|canceled by the user|Path not in workspace`)
 
 // lookUp returns a call's tool and arguments, which Gemini gives only in the session's file. If the file could not be
 // written, the arguments do not exist, and the name is read from the start of the call's id.

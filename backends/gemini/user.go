@@ -4,17 +4,17 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/gemini/restrictions"
 	"github.com/turnpike/turnpike/backends/internal/clisettings"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // providerVariable matches the pairs of a .env file that say where and as whom a model is reached.
-var providerVariable = regexp.MustCompile(`^(?:GOOGLE_\w+|GEMINI_API_KEY\w*|GEMINI_CLI_CUSTOM_HEADERS|` +
+var providerVariable = lazyregexp.New(`^(?:GOOGLE_\w+|GEMINI_API_KEY\w*|GEMINI_CLI_CUSTOM_HEADERS|` +
 	`GEMINI_FORCE_\w+|(?i:(?:https?|all|no)_proxy))=`)
 
 // table is a part of Gemini's settings, or a request's params, whose keys and types are Gemini's to define.
@@ -49,7 +49,7 @@ func readUser(config backends.Config, host backends.Host) (user, error) {
 		// Gemini too takes the first such file, and passes over one that it can't read.
 		dotEnv, _ := clisettings.ReadUnbounded(filepath.Join(dir, ".env"))
 		if dotEnv != nil {
-			unwanted := func(pair string) bool { return !providerVariable.MatchString(pair) }
+			unwanted := func(pair string) bool { return !providerVariable().MatchString(pair) }
 			pairs := slices.DeleteFunc(clihome.DotEnv(dotEnv, u.env), unwanted)
 			u.env = config.Environ(append(pairs, host.Env...))
 			break

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/internal/acpcli"
 	"github.com/turnpike/turnpike/backends/internal/clisettings"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // table is a part of OpenCode's config, whose keys and types are OpenCode's to define.
@@ -59,12 +59,12 @@ func (u user) login() backends.Login {
 }
 
 // reference matches the place in a config's value that a variable or a file fills.
-var reference = regexp.MustCompile(`\{(env|file):([^}]+)\}`)
+var reference = lazyregexp.New(`\{(env|file):([^}]+)\}`)
 
 // expand returns a config's value as OpenCode uses it.
 func (u user) expand(value string) string {
-	return reference.ReplaceAllStringFunc(value, func(text string) string {
-		parts := reference.FindStringSubmatch(text)
+	return reference().ReplaceAllStringFunc(value, func(text string) string {
+		parts := reference().FindStringSubmatch(text)
 		if parts[1] == "env" {
 			return u.getenv(parts[2])
 		}
@@ -129,7 +129,7 @@ func configFiles(dir string) []string {
 }
 
 // relativeFile matches the start of a reference to a file beside the config.
-var relativeFile = regexp.MustCompile(`\{file:[^/~]`)
+var relativeFile = lazyregexp.New(`\{file:[^/~]`)
 
 func readConfigs(paths []string) (configs []gjson.Result, err error) {
 	for _, path := range paths {
@@ -138,7 +138,7 @@ func readConfigs(paths []string) (configs []gjson.Result, err error) {
 			return nil, err
 		}
 		dir := strconv.Quote(filepath.Dir(path))
-		anchored := relativeFile.ReplaceAllStringFunc(config.Raw, func(start string) string {
+		anchored := relativeFile().ReplaceAllStringFunc(config.Raw, func(start string) string {
 			return "{file:" + dir[1:len(dir)-1] + "/" + start[len("{file:"):]
 		})
 		configs = append(configs, gjson.Parse(anchored))

@@ -11,12 +11,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/turnpike/turnpike/internal/datadir"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // ErrUnknown means that there is no invitation with an id.
@@ -24,7 +24,7 @@ var ErrUnknown = errors.New("no such invitation")
 
 const idLength = 8
 
-var idPattern = regexp.MustCompile(fmt.Sprintf(`^[a-z2-7]{%d}$`, idLength))
+var idPattern = lazyregexp.New(fmt.Sprintf(`^[a-z2-7]{%d}$`, idLength))
 
 // Invitation is what an operator sees of an invitation. Any number of workers may use it until it is revoked.
 type Invitation struct {
@@ -103,7 +103,7 @@ func (b Book) List() ([]Invitation, error) {
 
 func (b Book) read(id string) (found record, err error) {
 	// The id comes from the network, and must not name any other file.
-	if !idPattern.MatchString(id) {
+	if !idPattern().MatchString(id) {
 		return found, ErrUnknown
 	}
 	content, err := os.ReadFile(b.recordPath(id))

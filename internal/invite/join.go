@@ -10,9 +10,10 @@ import (
 	"fmt"
 	"hash/crc32"
 	"net"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // Variable is the setting that holds a Join.
@@ -46,15 +47,15 @@ func (j Join) Encode() string {
 
 var (
 	// strayPattern matches what copying and saving add: white space, invisible marks such as a BOM, and quotes.
-	strayPattern = regexp.MustCompile("[\\s\\pZ\\p{Cf}\\p{Pi}\\p{Pf}\"'`]")
+	strayPattern = lazyregexp.New("[\\s\\pZ\\p{Cf}\\p{Pi}\\p{Pf}\"'`]")
 	// assignmentPattern matches the start of a whole line that was taken for the value.
-	assignmentPattern = regexp.MustCompile(`^((export)?` + Variable + `=)+`)
+	assignmentPattern = lazyregexp.New(`^((export)?` + Variable + `=)+`)
 )
 
 // Parse reads the value of TURNPIKE_JOIN. Its error never quotes the value, which is a secret.
 func Parse(value string) (Join, error) {
 	const advice = "copy the whole line that `turnpike invite` printed, or make a new one"
-	value = assignmentPattern.ReplaceAllString(strayPattern.ReplaceAllString(value, ""), "")
+	value = assignmentPattern().ReplaceAllString(strayPattern().ReplaceAllString(value, ""), "")
 	encoded, marked := strings.CutPrefix(value, formatMark)
 	if !marked {
 		return Join{}, fmt.Errorf("%s is not an invitation, which starts with %s; %s", Variable, formatMark, advice)
@@ -73,7 +74,7 @@ func Parse(value string) (Join, error) {
 	return Join{Pin: Pin(body), Address: fields[0], Namespace: fields[1], ID: fields[2], Secret: fields[3]}, nil
 }
 
-var hostNamePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}$`)
+var hostNamePattern = lazyregexp.New(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}$`)
 
 // CheckAddress refuses an address that a worker could not dial. Its error is worded to follow the address.
 func CheckAddress(address string) error {
@@ -81,7 +82,7 @@ func CheckAddress(address string) error {
 	port, portErr := strconv.ParseUint(portText, 10, 16)
 	ip := net.ParseIP(host)
 	switch {
-	case splitErr != nil, portErr != nil, port == 0, ip == nil && !hostNamePattern.MatchString(host):
+	case splitErr != nil, portErr != nil, port == 0, ip == nil && !hostNamePattern().MatchString(host):
 		return errors.New("is not HOST:PORT")
 	case ip.IsUnspecified():
 		return errors.New("names no host")

@@ -3,9 +3,9 @@ package restrictions
 import (
 	"fmt"
 	"path/filepath"
-	"regexp"
 
 	"github.com/turnpike/turnpike/backends/internal/realpath"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // Edit is what becomes of a patch. A later value is stricter.
@@ -49,8 +49,8 @@ func (s *Set) JudgeEdit(path string) Edit {
 }
 
 var (
-	commandRule    = regexp.MustCompile(`(?m)^[^#\n]*\bprefix_rule\s*\(`)
-	strictDecision = regexp.MustCompile(`(?m)^[^#\n]*["'](?:forbidden|prompt)["']`)
+	commandRule    = lazyregexp.New(`(?m)^[^#\n]*\bprefix_rule\s*\(`)
+	strictDecision = lazyregexp.New(`(?m)^[^#\n]*["'](?:forbidden|prompt)["']`)
 )
 
 // checkAsking fails if something in Codex's settings could decide a call in place of the worker.
@@ -61,7 +61,7 @@ func (s *Set) checkAsking() error {
 	}
 	files, err := readRules([]string{systemFolder})
 	for _, file := range files {
-		if len(commandRule.FindAllString(file.text, -1)) > len(strictDecision.FindAllString(file.text, -1)) {
+		if len(commandRule().FindAllString(file.text, -1)) > len(strictDecision().FindAllString(file.text, -1)) {
 			return fmt.Errorf("a rule in %s may allow a command, which would then run without Turnpike's approval; "+
 				"remove the rule", file.path)
 		}

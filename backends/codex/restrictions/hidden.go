@@ -131,7 +131,7 @@ func (s *sandbox) grantAt(path string) string {
 			grant, given = grantWrite, true
 		}
 		switch {
-		case grant == grantWrite && guardedPath.MatchString(strings.TrimPrefix(path, dir)), !given && dir == "/":
+		case grant == grantWrite && guardedPath().MatchString(strings.TrimPrefix(path, dir)), !given && dir == "/":
 			return grantRead
 		case given:
 			return grant

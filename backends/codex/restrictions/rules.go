@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/clihome"
 	"github.com/turnpike/turnpike/backends/internal/clisettings"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 	"github.com/turnpike/turnpike/turn"
 )
 
@@ -26,9 +26,9 @@ const withoutAllows = `strict_prefix_rule = lambda pattern, decision = "allow", 
 	`None if decision == "allow" else network_rule(host, protocol, decision, *more, **named)` + "\n"
 
 var (
-	ruleFunction = regexp.MustCompile(`\b(?:prefix|network)_rule\b`)
+	ruleFunction = lazyregexp.New(`\b(?:prefix|network)_rule\b`)
 	// ruleProblem matches what is wrong with a file. The rest of Codex's words give a place in the copy.
-	ruleProblem = regexp.MustCompile(`(?m)error: .*$`)
+	ruleProblem = lazyregexp.New(`(?m)error: .*$`)
 )
 
 // rulesFile is one of the files that say which commands Codex may run.
@@ -65,7 +65,7 @@ func copyName(index int) string { return fmt.Sprintf("%04d.rules", index) }
 // writeRules copies the rules that forbid a command, or want it approved, into a private home.
 func (s *Set) writeRules(home string) error {
 	for i, file := range s.rules {
-		strict := withoutAllows + ruleFunction.ReplaceAllString(file.text, "strict_$0")
+		strict := withoutAllows + ruleFunction().ReplaceAllString(file.text, "strict_$0")
 		if err := clihome.Write(filepath.Join(home, rulesFolder, copyName(i)), []byte(strict)); err != nil {
 			return err
 		}
@@ -84,7 +84,7 @@ func (s *Set) CheckWarning(params json.RawMessage) error {
 	source, problem := cmp.Or(warning.Path, "its rules"), warning.Details
 	for i, file := range s.rules {
 		if filepath.Base(warning.Path) == copyName(i) {
-			source, problem = file.path, cmp.Or(ruleProblem.FindString(problem), problem)
+			source, problem = file.path, cmp.Or(ruleProblem().FindString(problem), problem)
 		}
 	}
 	return backends.Reported(turn.ClassUnavailable, "codex cannot apply %s: %.600s; correct the file", source, problem)

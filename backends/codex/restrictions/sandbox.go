@@ -5,12 +5,12 @@ import (
 	"maps"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
 	"github.com/turnpike/turnpike/backends/internal/clisettings"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 const (
@@ -26,7 +26,7 @@ var (
 		":read-only": readOnly, ":workspace": workspaceWrite, ":danger-full-access": fullAccess,
 	}
 	// guardedPath matches what Codex keeps read-only in a workspace, and paths that may lead out of one.
-	guardedPath = regexp.MustCompile(`(?:^|/)\.(?:git|codex|agents|aws|\.)(?:/|$)`)
+	guardedPath = lazyregexp.New(`(?:^|/)\.(?:git|codex|agents|aws|\.)(?:/|$)`)
 )
 
 // sandbox is what commands and patches may reach.
@@ -168,7 +168,7 @@ func (s *sandbox) mayWrite(path, workspace string) bool {
 	}
 	return s.mode == workspaceWrite && slices.ContainsFunc(roots, func(root string) bool {
 		rest, inside := strings.CutPrefix(path+"/", root+"/")
-		return inside && !guardedPath.MatchString(rest)
+		return inside && !guardedPath().MatchString(rest)
 	})
 }
 

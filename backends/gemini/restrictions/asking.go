@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // askedTools returns the tools whose every call Gemini must ask about.
@@ -53,13 +54,13 @@ func (s *Set) withQuestions(rules []Rule) (all []Rule) {
 }
 
 // plainCommand matches one program and its arguments, with nothing that a shell would expand or split at.
-var plainCommand = regexp.MustCompile(`^[\w./-]+(?: [\w./:=@%+,-]+)*$`)
+var plainCommand = lazyregexp.New(`^[\w./-]+(?: [\w./:=@%+,-]+)*$`)
 
 // Forbids reports whether the rules may forbid a call that Gemini asks about. Gemini does not say whether it has looked
 // at them, so in doubt they do. For the shell, title is the command.
 func (s *Set) Forbids(tool, title string) bool {
 	// Every command is asked about now, so doubt alone would let none run.
-	if tool == ShellTool && s.ask != backends.AskNever && plainCommand.MatchString(title) {
+	if tool == ShellTool && s.ask != backends.AskNever && plainCommand().MatchString(title) {
 		return s.forbidsPlain(title)
 	}
 	return slices.ContainsFunc(s.Guards, func(guard Rule) bool { return guard.MayCover(tool, title) })

@@ -12,6 +12,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/turnpike/turnpike/backends"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // The decisions of a rule.
@@ -80,7 +81,7 @@ func parsePolicy(data []byte, policy backends.Policy) (rules []Rule, err error) 
 }
 
 // nestedRepeat matches a pattern that Gemini considers too slow. It skips a rule that has one.
-var nestedRepeat = regexp.MustCompile(`\([^)]*[*+?{].*\)[*+?{]`)
+var nestedRepeat = lazyregexp.New(`\([^)]*[*+?{].*\)[*+?{]`)
 
 func (w writtenRule) parse() (Rule, error) {
 	const longestPattern = 2000
@@ -97,7 +98,7 @@ func (w writtenRule) parse() (Rule, error) {
 	}
 	for _, pattern := range []string{w.CommandRegex, w.ArgsPattern} {
 		_, err := regexp.Compile(pattern)
-		mayBeSkipped := err != nil || len(pattern) > longestPattern || nestedRepeat.MatchString(pattern)
+		mayBeSkipped := err != nil || len(pattern) > longestPattern || nestedRepeat().MatchString(pattern)
 		if decision != allow && mayBeSkipped {
 			return Rule{}, fmt.Errorf("%.80q is not a short RE2 pattern without nested repeats", pattern)
 		}

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 var (

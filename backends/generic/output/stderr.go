@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/turnpike/turnpike/backends/generic/output/terminal"
-	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // fold keeps only a text's ASCII letters and digits, in lower case. A quote then compares equal however it was wrapped,

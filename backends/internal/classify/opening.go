@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // A message has up to three parts. In

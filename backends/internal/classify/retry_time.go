@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 // longestReset is beyond any vendor's monthly limit. A later time is a misreading, and would shut a backend for good.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/turnpike/turnpike/backends/internal/lazyregexp"
+	"github.com/turnpike/turnpike/internal/lazyregexp"
 )
 
 const (
