@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -23,10 +22,6 @@ const (
 // poolFolder holds the folders of one pool's processes. The pool keeps it locked for as long as it lives, so one that
 // is not locked was left by a pool that was killed.
 type poolFolder struct {
-	// removing makes the removals of empty folders wait here. The kernel runs them one by one anyway, and each that
-	// waited there would hold a thread.
-	removing sync.Mutex
-
 	lock *os.File
 	made atomic.Uint64
 	// unused holds empty folders for reuse. Making and removing one for each turn would make the turn wait for the
@@ -116,8 +111,6 @@ func (f *poolFolder) dropDir(dir string) {
 			return
 		default:
 		}
-		f.removing.Lock()
-		defer f.removing.Unlock()
 	}
 	removeTree(dir)
 }
