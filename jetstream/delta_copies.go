@@ -135,7 +135,8 @@ func (s *Store) checkKept(key keptTurn, events *keptEvents) {
 	if lost && running && events.count > 0 {
 		list := slices.Concat([]byte("["), bytes.TrimPrefix(events.encoded, []byte(",")), []byte("]"))
 		copied := record(s.copySubject(key.id), list)
-		_ = s.conn.PublishMsg(copied) // The next check finds out if it was lost.
+		// Every Publish waits for kept.mutex, so this must not use the connection that waits for the disk.
+		_ = s.eventConn.PublishMsg(copied) // The next check finds out if it was lost.
 	}
 	events.check.Reset(events.account.checkPause())
 }
