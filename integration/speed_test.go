@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -89,25 +88,6 @@ func (p *process) exchange(method, path string, body []byte) []byte {
 func (p *process) gauge(name string) float64 {
 	found := regexp.MustCompile(`(?m)^` + name + ` (\S+)`).FindSubmatch(p.exchange(http.MethodGet, "/metrics", nil))
 	return check.Value(strconv.ParseFloat(string(found[1]), 64))
-}
-
-// peakMB returns the most memory that the process had while do ran.
-func (p *process) peakMB(do func()) (peak float64) {
-	done := make(chan struct{})
-	var sampling sync.WaitGroup
-	sampling.Go(func() {
-		for running := true; running; {
-			select {
-			case <-done:
-				running = false
-			case <-time.After(250 * time.Millisecond):
-			}
-			peak = max(peak, p.gauge("process_resident_memory_bytes")/(1<<20))
-		}
-	})
-	func() { defer close(done); do() }()
-	sampling.Wait()
-	return peak
 }
 
 func BenchmarkWorkersScale(b *testing.B) {
