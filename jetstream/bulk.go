@@ -110,6 +110,8 @@ type bulkWriter struct {
 	pending      []natsjs.PubAckFuture
 	pendingBytes int
 	fillers      int
+	// answers says that the stream has answered a write.
+	answers bool
 }
 
 // startAt replaces the stream with an empty one whose first message gets the given sequence.
@@ -158,6 +160,9 @@ func (w *bulkWriter) skipTo(ctx context.Context, seq uint64) error {
 
 // write stores a message at the next sequence.
 func (w *bulkWriter) write(ctx context.Context, msg *nats.Msg) error {
+	if err := w.awaitStream(ctx); err != nil {
+		return err
+	}
 	future, err := w.store.api.PublishMsgAsync(msg)
 	if err != nil {
 		return fmt.Errorf("write to %s: %w", w.store.stream(w.area), err)
@@ -169,6 +174,28 @@ func (w *bulkWriter) write(ctx context.Context, msg *nats.Msg) error {
 		return nil
 	}
 	return w.flush(ctx)
+}
+
+// awaitStream returns once the stream takes writes. On a cluster a new stream may not do so at once, and the client
+// would send the first messages again after later ones had taken their sequences.
+func (w *bulkWriter) awaitStream(ctx context.Context) error {
+	if w.answers {
+		return nil
+	}
+	s := w.store
+	err := s.doThroughOutages(ctx, func() error {
+		// The condition never holds, so nothing is stored.
+		_, err := s.put(ctx, expecting(math.MaxInt32, record(s.subject(w.area, fillerTail), nil)))
+		if errors.Is(err, lanes.ErrConflict) {
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("write to %s: %w", s.stream(w.area), err)
+	}
+	w.answers = true
+	return nil
 }
 
 // flush returns once every message is stored at the sequence that was meant for it.
