@@ -43,15 +43,16 @@ func TestAModelThatTakesHistoryKeepsItsConversationUnlessThatWouldLoseSomething(
 	t.Parallel()
 	service := &Service{Limits: turn.DefaultLimits(), Dispatcher: configured{config: &config.Config{}}}
 	long := user(strings.Repeat("word ", 200_000))
+	withFile := func(data string) []Message { return []Message{{Role: turn.User, Files: []File{{Data: data}}}} }
 	for name, test := range map[string]struct {
 		past []Message
 		cut  bool
 	}{
 		"more than a prelude": {[]Message{long}, false},
-		"a file":              {[]Message{{Role: turn.User, Files: []File{{Data: "text", Plain: true}}}}, false},
+		"a file":              {withFile("text"), false},
 		"an image":            {[]Message{user("", "data:")}, true},
 		"more than a history": {slices.Repeat([]Message{long}, 9), true},
-		"a huge file":         {[]Message{{Role: turn.User, Files: []File{{Data: strings.Repeat(long.Text, 9)}}}}, true},
+		"a huge file":         {withFile(strings.Repeat(long.Text, 9)), true},
 	} {
 		r := service.newRun(Request{Model: "api"}, nil)
 		r.dialogue.past = test.past
