@@ -18,8 +18,8 @@ import (
 // has lost them, it stores them again as one message, the copy, on a subject that no watcher listens to.
 
 const (
-	// Each attempt is checked every copyCheckEvery. A check costs as much as a dozen deltas, so an account with hundreds
-	// of attempts has one checked every accountCheckEvery instead.
+	// Each attempt is checked every copyCheckEvery. A check costs as much as a dozen deltas, so an account with
+	// hundreds of attempts has one checked every accountCheckEvery instead.
 	copyCheckEvery    = 2 * time.Second
 	accountCheckEvery = 10 * time.Millisecond
 	// These bound the events that are kept, and so also how much of the stream one account's copies take.
