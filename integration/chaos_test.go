@@ -99,6 +99,7 @@ func TestChaos(t *testing.T) {
 	w.setEnv("TURNPIKE_LEASE=" + chaosLease.String())
 	addChaosConfig(w.config)
 	victims := w.chaosFleet(w.chaosDisks(t))
+	backup := w.command("turnpike", nil, "backup", w.path("backup"))
 	api, began := w.asOperator(), time.Now()
 
 	var submitted atomic.Int64
@@ -126,7 +127,6 @@ func TestChaos(t *testing.T) {
 	unusedSeed := uint64(len(promised))
 	talking.Go(func() { w.keepReloading(victims, rand.New(rand.NewPCG(*chaosSeed, unusedSeed+1)), &calm) })
 	// The backup is taken halfway through the faults.
-	backup := w.command("turnpike", nil, "backup", w.path("backup"))
 	talking.Go(func() {
 		time.Sleep(time.Duration(*chaosFaults) * chaosFaultGap / 2)
 		if output, err := backup.CombinedOutput(); err != nil {
