@@ -161,12 +161,13 @@ func (w *world) auditBackup(file string, oldLog turnLog, promises []promise, fou
 			continue
 		}
 		result := api.Wait(promised.id)
+		interrupted := result.Error != nil && result.Error.Class == turn.ClassInterrupted
 		switch {
-		case promised.once && (result.Error == nil || result.Error.Class != turn.ClassInterrupted):
+		case promised.once && !interrupted:
 			found.violation("not interrupted by the restore: %s", promised.line)
 		case promised.once && len(fresh.stub.Steps("start", promised.line)) > 0:
 			found.violation("ran again after the restore despite side effects: %s", promised.line)
-		case result.Error != nil && result.Error.Class == turn.ClassInterrupted && !ran[route{result.Account, result.Model}]:
+		case interrupted && !ran[route{result.Account, result.Model}]:
 			// The reloads made the old config another, so only an earlier attempt shows a restore what is harmless.
 		case !promised.once && result.Text != "echo: "+promised.line:
 			found.violation("no answer after the restore: %s: %s", promised.line, check.Dump(result))

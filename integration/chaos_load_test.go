@@ -13,8 +13,8 @@ import (
 	"github.com/turnpike/turnpike/turn"
 )
 
-// callerPatience is how long a caller waits before it asks again. Half of all calls go to a dispatcher that is frozen or
-// cut off, so patient callers would soon all wait for it, and the next faults would strike an idle fleet.
+// callerPatience is how long a caller waits before it asks again. A frozen dispatcher still gets half of the calls, so
+// patient callers would soon all wait for it, and the next faults would strike an idle fleet.
 const callerPatience = time.Second
 
 // addConverseBackends adds the backends that converse uses besides stub-cli.
@@ -86,7 +86,7 @@ func awaitEnd(ctx context.Context, api testfleet.Caller, id turn.ID) {
 	})
 }
 
-// insist repeats a call until it works or ctx ends. Each try may take longer than the last, in case the fleet is only slow.
+// insist repeats a call until it works or ctx ends. Each try gets more time, in case the fleet is only slow.
 func insist(ctx context.Context, call func(context.Context) error) {
 	for patience := callerPatience; ctx.Err() == nil; patience += callerPatience / 2 {
 		try, cancel := context.WithTimeout(ctx, patience)

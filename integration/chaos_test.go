@@ -19,7 +19,7 @@ var (
 	chaosSeed   = flag.Uint64("chaos.seed", 1, "seed of the chaos test's faults and messages")
 	chaosTurns  = flag.Int("chaos.turns", 600, "how many turns the chaos test submits, at least")
 	chaosFaults = flag.Int("chaos.faults", 16, "how many faults the chaos test injects")
-	chaosScale  = flag.Int("chaos.scale", 1, "the factor for the chaos test's callers, slots and limits on running turns")
+	chaosScale  = flag.Int("chaos.scale", 1, "the factor for the chaos test's callers, slots and lane widths")
 )
 
 const (
@@ -78,7 +78,8 @@ func (w *world) chaosFleet(disks map[string]*smallDisk) (victims []*victim) {
 		} else {
 			v.name = fmt.Sprint("worker-", index-2)
 			v.config = w.newLiveConfig(v, func(setting string) *process {
-				return w.launchWorker(v.name, v.link.env(), setting, fmt.Sprint("TURNPIKE_WORKER_SLOTS=", 4**chaosScale))
+				slots := fmt.Sprint("TURNPIKE_WORKER_SLOTS=", 4**chaosScale)
+				return w.launchWorker(v.name, v.link.env(), setting, slots)
 			})
 		}
 		v.process = v.start()

@@ -39,7 +39,8 @@ func (w *world) mountDisk(megabytes int, names ...string) smallDisk {
 	folder := check.Need(w.t, tmpfs, func() (string, error) {
 		folder := w.path(names...)
 		check.Must(w.t, os.MkdirAll(folder, 0o700))
-		mount := exec.Command("mount", "-t", "tmpfs", "-o", fmt.Sprintf("size=%dm,mode=700", megabytes), "tmpfs", folder)
+		options := fmt.Sprintf("size=%dm,mode=700", megabytes)
+		mount := exec.Command("mount", "-t", "tmpfs", "-o", options, "tmpfs", folder)
 		output, err := mount.CombinedOutput()
 		if err != nil {
 			return "", fmt.Errorf("mount a tmpfs: %w: %s; run the tests as root on Linux", err, output)

@@ -11,7 +11,7 @@ import (
 
 // A failure ends its process, so the endings are tried last, on the processes that the other checks have started.
 func TestAnswersAreWholePrivateAndFailOnABadEnding(t *testing.T) {
-	onEachCLI(t, []mode{warm}, func(t *testing.T, h *host) {
+	onEachCLI(t, []mode{warm}, func(_ *testing.T, h *host) {
 		first, second := h.converse("first"), h.converse("second")
 		first.expectStrangerTo(second)
 		first.expectWholeAnswers()

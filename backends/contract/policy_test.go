@@ -70,7 +70,7 @@ func TestWorkspacePolicyEditsOnlyTheWorkspaceAndReportsEachEdit(t *testing.T) {
 	})
 }
 
-// expectFailureHarmlessOnlyIfItWas checks what a failed run reports of its edits, which decides whether it may run again.
+// expectFailureHarmlessOnlyIfItWas checks the edits that a failed run reports, which decide if it may run again.
 func (c *conversation) expectFailureHarmlessOnlyIfItWas() {
 	var changes []turn.Tool
 	c.onEvent = func(event turn.Event) {

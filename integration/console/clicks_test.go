@@ -2,6 +2,7 @@ package console
 
 import (
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -137,7 +138,9 @@ func turnsAreFilteredAndHandledInBulk(t *testing.T, w *world) {
 	page.click(".titles input")
 	page.click(".selection .cancel")
 	page.told("Cancelled 2 turns.")
-	check.Equal(t, w.api.Previews(turn.Query{State: turn.Cancelled}), []string{"held one", "held two"})
+	cancelled := w.api.Previews(turn.Query{State: turn.Cancelled})
+	slices.Sort(cancelled) // They are listed by when they ended, and either may end first.
+	check.Equal(t, cancelled, []string{"held one", "held two"})
 
 	page.visit("#/turns?time=between&from=2001-01-01T00:00&to=2001-01-02T00:00")
 	page.shows(".empty", "No turns match")
