@@ -175,22 +175,26 @@ func (s *Store) pageOf(ctx context.Context, checkpoint lanes.Checkpoint, seq uin
 	return s.firstPage(ctx, 1, checkpoint.Page, func(read page) bool { return read.Through >= seq })
 }
 
-// firstPage finds, by binary search, the first page from low to high that passes a test which all later ones pass too.
-// If none does, it returns high.
+// firstPage finds, by binary search, the first readable page from low to high that passes a test which all later ones
+// pass too. If none does, it returns high.
 func (s *Store) firstPage(ctx context.Context, low, high uint64, passes func(page) bool) (uint64, error) {
+	// The search may narrow down to sequences that are trimmed or unreadable, so the page itself is noted.
+	first := high
 	for low < high {
 		middle := low + (high-low)/2
 		read, err := s.pageFrom(ctx, middle)
-		if err != nil && !errors.Is(err, lanes.ErrAbsent) {
+		switch {
+		case err != nil && !errors.Is(err, lanes.ErrAbsent):
 			return 0, err
-		}
-		if err == nil && read.Page < high && !passes(read) {
-			low = read.Page + 1
-		} else {
+		case err != nil || read.Page >= high:
 			high = middle
+		case passes(read):
+			first, high = read.Page, middle
+		default:
+			low = read.Page + 1
 		}
 	}
-	return high, nil
+	return first, nil
 }
 
 // RowsBefore yields the matching rows below a log sequence, newest first, from the pages up to the checkpoint.

@@ -67,6 +67,40 @@ func TestListingByTimeSkipsPagesButNoTurn(t *testing.T) {
 	})
 }
 
+func TestEveryCursorFindsTheRowsAroundTrimmedAndUnreadablePages(t *testing.T) {
+	t.Parallel()
+	store, ctx := newStore(t), t.Context()
+	const pages, rowsPerPage, trimmed = 10, 2, 3
+	var all []uint64
+	var checkpoint lanes.Checkpoint
+	for number := range pages {
+		if number%3 == 1 {
+			checkpoint.Page = must(store.put(ctx, record(store.subject(indexArea, pageTail), []byte("{"))))
+		}
+		var rows []lanes.Row
+		for range rowsPerPage {
+			checkpoint.Through++
+			all = append(all, checkpoint.Through)
+			rows = append(rows, lanes.Row{Seq: checkpoint.Through, ID: "a.c.t", FinishedAt: time.Now()})
+		}
+		checkpoint = must(store.Record(ctx, checkpoint, rows))
+	}
+	succeed(t, store.TrimIndex(ctx, checkpoint, trimmed*rowsPerPage))
+	kept := all[trimmed*rowsPerPage:]
+	for _, cursor := range kept {
+		var got []uint64
+		for row, err := range store.RowsBefore(ctx, checkpoint, RowFilter{}, cursor) {
+			got = slices.Insert(got, 0, must(row, err).Seq)
+		}
+		for row, err := range store.RowsAfter(ctx, checkpoint, cursor-1) {
+			got = append(got, must(row, err).Seq)
+		}
+		if !slices.Equal(got, kept) {
+			t.Errorf("the rows on both sides of %d are %v, want %v", cursor, got, kept)
+		}
+	}
+}
+
 func TestConversationRowsFollowNewTurnsAndAForgetWhoseIDsAreUsedAgain(t *testing.T) {
 	t.Parallel()
 	store, ctx := newStore(t), t.Context()

@@ -65,13 +65,7 @@ func (s *Store) lastPageBefore(ctx context.Context, last page, until time.Time) 
 	if last.Times.Latest.Before(late) {
 		return last.Page, nil
 	}
-	first, err := s.firstPage(ctx, last.Times.After+1, last.Page, func(read page) bool {
+	return s.firstPage(ctx, last.Times.After+1, last.Page, func(read page) bool {
 		return read.Times != nil && !read.Times.Latest.Before(late)
 	})
-	if err != nil {
-		return 0, err
-	}
-	// The search may end at a page that is unreadable or has been removed.
-	read, err := s.pageFrom(ctx, first)
-	return read.Page, err
 }
