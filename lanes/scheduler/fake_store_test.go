@@ -43,6 +43,8 @@ type storeState struct {
 	answering map[string]bool
 
 	failSaves bool
+	// unapplied is how many of the latest entries Last and Tail do not see yet, though Follow does.
+	unapplied int
 
 	followedFrom []uint64
 	recoveries   []lanes.Recovery
@@ -101,7 +103,7 @@ func (f *fakeStore) read() storeState {
 // The log.
 
 func (s *storeState) last(id turn.ID) (lanes.Entry, error) {
-	for _, logged := range slices.Backward(s.log) {
+	for _, logged := range slices.Backward(s.log[:len(s.log)-s.unapplied]) {
 		if logged.entry.Turn.ID == id && !logged.erased {
 			return logged.entry, nil
 		}
@@ -144,7 +146,7 @@ func (f *fakeStore) End(context.Context) (uint64, error) {
 
 func (f *fakeStore) Tail(context.Context) (lanes.Anchor, error) {
 	defer f.lock()()
-	return lanes.Anchor{Seq: uint64(len(f.state.log))}, nil
+	return lanes.Anchor{Seq: uint64(len(f.state.log) - f.state.unapplied)}, nil
 }
 
 func (f *fakeStore) CheckAnchor(_ context.Context, anchor lanes.Anchor) error {

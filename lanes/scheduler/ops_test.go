@@ -51,6 +51,21 @@ func TestForgetErasesTellsTheWorkersAndLooksForStraysForAnHour(t *testing.T) {
 	})
 }
 
+func TestForgetIsCarriedOutThoughTheLeaderStoresItLaterThanAReplica(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		worker := w.startWorker("worker", "p")
+		w.startScheduler()
+		w.submit("c/1", "p/m")
+		worker.run("c/1")
+		w.store.change(func(state *storeState) { state.unapplied = 1 })
+		w.submitOp("c/forget", lanes.OpForget, lanes.Plan{})
+		w.store.change(func(state *storeState) { state.unapplied = 0 })
+		w.wait(time.Second)
+		w.expectEntries("c/forget", lanes.Accepted, lanes.Finished)
+		w.expectEntries("c/1")
+	})
+}
+
 func TestExpiryIsCancelledIfTheConversationWasUsedSinceTheSweepSawIt(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		worker := w.startWorker("worker", "p")

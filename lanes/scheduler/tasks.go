@@ -22,7 +22,7 @@ func (s *Scheduler) startTask(open *OpenTurn, run task) {
 	open.hasTask = true
 	id, seq := open.ID, open.Seq
 	s.tasks.add(func() {
-		last, err := s.store.Last(s.ctx, id)
+		last, err := s.lastEntry(id, seq)
 		erased := errors.Is(err, lanes.ErrAbsent)
 		if err == nil && last.Seq == seq {
 			err = run(last)
@@ -32,6 +32,27 @@ func (s *Scheduler) startTask(open *OpenTurn, run task) {
 		}
 		s.endTask(id, seq, err != nil, erased)
 	})
+}
+
+var errLeaderBehind = errors.New("the log's leader has not stored the turn's entry yet")
+
+// lastEntry returns the last entry of a turn that has had one at seq, or lanes.ErrAbsent if the turn is erased. On a
+// cluster the log may be followed on a replica that stores an entry sooner than the leader, which answers reads. So a
+// turn counts as erased only if the leader lacks it after it has come as far as seq.
+func (s *Scheduler) lastEntry(id turn.ID, seq uint64) (lanes.Entry, error) {
+	last, err := s.store.Last(s.ctx, id)
+	if !errors.Is(err, lanes.ErrAbsent) {
+		return last, err
+	}
+	tail, err := s.store.Tail(s.ctx)
+	switch {
+	case err != nil:
+		return last, err
+	case tail.Seq < seq:
+		return last, errLeaderBehind
+	default:
+		return s.store.Last(s.ctx, id)
+	}
 }
 
 // endTask lets the turn have another task. If the turn turned out to be erased, no entry will ever end it, so it is
