@@ -30,36 +30,26 @@ func (s *Store) skipGap(ctx context.Context, conversation turn.ConversationID, a
 	if after == 0 || s.latestRead.Load() < after+longGap || !s.mayListTurns() {
 		return after, nil
 	}
-	// The end is read first, so every turn with a record up to there is among the ids.
-	end, err := s.End(ctx)
-	if err != nil {
-		return 0, err
-	}
-	var ids []turn.ID
-	err = tooLongToAsk.use(ctx, readKey{store: s, id: turn.ID(conversation)}, func(tooLong *bool) error {
-		if *tooLong {
-			return errTooLongToAsk
+	var ids map[turn.ID]bool
+	var end uint64
+	var tooLong bool
+	err := tooLongToAsk.use(ctx, readKey{store: s, id: turn.ID(conversation)}, func(known *bool) (err error) {
+		if !*known {
+			ids, end, err = s.turnIDs(ctx, conversation)
+			*known = len(ids) > mostTurnsAsked
 		}
-		listed, err := s.turnIDs(ctx, conversation)
-		if *tooLong = len(listed) > mostTurnsAsked; *tooLong {
-			return errTooLongToAsk
-		}
-		ids = slices.Collect(maps.Keys(listed))
+		tooLong = *known
 		return err
 	})
-	if errors.Is(err, errTooLongToAsk) {
-		return after, nil
-	} else if err != nil {
-		return 0, err
+	if err != nil || tooLong {
+		return after, err
 	}
-	next, err := s.firstRecordOf(ctx, ids, after)
+	next, err := s.firstRecordOf(ctx, slices.Collect(maps.Keys(ids)), after)
 	return max(after, min(next-1, end)), err
 }
 
 // mayListTurns reports whether the login is known to have that right. A worker's own login lacks it.
 func (s *Store) mayListTurns() bool { return s.conn.Opts.InProcessServer != nil || s.openedLog.Load() }
-
-var errTooLongToAsk = errors.New("the conversation has too many turns to ask about each")
 
 // firstRecordOf returns the first sequence beyond after at which one of the turns has a record, or noEnd.
 func (s *Store) firstRecordOf(ctx context.Context, ids []turn.ID, after uint64) (uint64, error) {

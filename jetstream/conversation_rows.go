@@ -41,7 +41,7 @@ func (s *Store) ConversationRows(ctx context.Context, conversation turn.Conversa
 func (s *Store) updateRows(
 	ctx context.Context, conversation turn.ConversationID, known []lanes.Row,
 ) ([]lanes.Row, error) {
-	ids, err := s.turnIDs(ctx, conversation)
+	ids, end, err := s.turnIDs(ctx, conversation)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func (s *Store) updateRows(
 		}
 		delete(ids, row.ID)
 	}
-	added, err := s.readRows(ctx, slices.Collect(maps.Keys(ids)))
+	added, err := s.readRows(ctx, slices.Collect(maps.Keys(ids)), end)
 	if err == nil && len(known) > 0 {
 		last := known[len(known)-1]
 		err = s.CheckAnchor(ctx, lanes.Anchor{Seq: last.Seq, At: last.At})
@@ -68,29 +68,34 @@ func (s *Store) updateRows(
 	}), nil
 }
 
-// turnIDs returns the ids of a conversation's turns. It reads only the server's list of subjects.
-func (s *Store) turnIDs(ctx context.Context, conversation turn.ConversationID) (map[turn.ID]bool, error) {
+// turnIDs returns the ids of a conversation's turns, among them all that have a record up to the sequence end. It reads
+// only the server's list of subjects.
+func (s *Store) turnIDs(
+	ctx context.Context, conversation turn.ConversationID,
+) (ids map[turn.ID]bool, end uint64, _ error) {
 	stream, err := s.open(ctx, turnArea)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	subjects, err := subjectsOf(ctx, stream, s.subject(turnArea, turnsOf(conversation)))
-	ids := make(map[turn.ID]bool, len(subjects))
+	ids = make(map[turn.ID]bool, len(subjects))
 	for _, subject := range subjects {
 		ids[turn.ID(s.tail(turnArea, subject))] = true
 	}
-	return ids, err
+	// The end comes from the same answer as the subjects, so the two agree even if a replica that lags gave it.
+	return ids, stream.CachedInfo().State.LastSeq, err
 }
 
-// readRows returns the rows of those turns that have finished.
-func (s *Store) readRows(ctx context.Context, ids []turn.ID) ([]lanes.Row, error) {
+// readRows returns the rows of those turns that had finished by the sequence end. The turns are read at different
+// moments, so a later row could take a listing's cursor past a turn that was read just before it finished.
+func (s *Store) readRows(ctx context.Context, ids []turn.ID, end uint64) ([]lanes.Row, error) {
 	rows := make([]lanes.Row, len(ids))
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(rowsAtOnce)
 	for index, id := range ids {
 		reads.Go(func() error {
 			event, err := s.lastEvent(ctx, id)
-			if event.Kind == lanes.Finished {
+			if event.Kind == lanes.Finished && event.Seq <= end {
 				rows[index] = event.Row()
 			}
 			return err

@@ -11,7 +11,7 @@ import (
 // CountTurns returns how many turns a conversation has, without reading them. A conversation that has been forgotten
 // and used again starts with the forget, which does not count.
 func (s *Store) CountTurns(ctx context.Context, conversation turn.ConversationID) (int, error) {
-	ids, err := s.turnIDs(ctx, conversation)
+	ids, _, err := s.turnIDs(ctx, conversation)
 	if err != nil {
 		return 0, err
 	}

@@ -209,11 +209,11 @@ func (s *Store) RowsBefore(
 			var read page
 			read, err = s.pageUpTo(ctx, seq)
 			switch times := read.Times; {
-			case times == nil || times.After >= read.Page:
-			case times.Latest.Before(filter.Since):
+			case times == nil || times.After >= read.Page: // The page has no times to go by.
+			case times.Latest.Before(filter.Since): // The rest of the run is too early.
 				seq = times.After
 				continue
-			case !filter.Until.IsZero() && times.After < searched:
+			case !filter.Until.IsZero() && times.After < searched: // The run's end may be too late.
 				searched = times.After
 				if seq, err = s.lastPageBefore(ctx, read, filter.Until); seq < read.Page {
 					continue

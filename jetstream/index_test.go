@@ -128,6 +128,26 @@ func TestConversationRowsFollowNewTurnsAndAForgetWhoseIDsAreUsedAgain(t *testing
 	want(finish("forget", lanes.OpForget), finish("two", ""), finish("one", ""))
 }
 
+func TestConversationRowsLeaveOutATurnThatFinishesWhileTheyAreRead(t *testing.T) {
+	t.Parallel()
+	store, ctx := newStore(t), t.Context()
+	conversation := turn.NewConversationID("a", "c")
+	cancel := func(entry lanes.Entry) uint64 {
+		return must(store.Append(ctx, entry.Finish(turn.Cancelled, nil, time.Now()), nil, entry.Tip)).Seq
+	}
+	listed := appendTurn(ctx, store, conversation.Turn("listed"), "", "hi")
+	_, end, err := store.turnIDs(ctx, conversation)
+	succeed(t, err)
+	missed := cancel(appendTurn(ctx, store, conversation.Turn("missed"), "", "hi"))
+	later := cancel(listed)
+	if rows := must(store.readRows(ctx, []turn.ID{listed.Turn.ID}, end)); len(rows) > 0 {
+		t.Errorf("the rows %+v would take a cursor past %d", rows, missed)
+	}
+	if rows := must(store.ConversationRows(ctx, conversation)); len(rows) != 2 || rows[1].Seq != later {
+		t.Errorf("the next look gives %+v", rows)
+	}
+}
+
 // The charge of a failed attempt names a model that the turn may have left.
 func TestIndexedRowsAreTaggedByTheTurnAndNotByItsCharge(t *testing.T) {
 	t.Parallel()
