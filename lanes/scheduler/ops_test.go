@@ -52,7 +52,7 @@ func TestForgetErasesTellsTheWorkersAndLooksForStraysForAnHour(t *testing.T) {
 }
 
 func TestForgetIsCarriedOutThoughTheLeaderStoresItLaterThanAReplica(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
+	inWorld(t, func(_ *testing.T, w *world) {
 		worker := w.startWorker("worker", "p")
 		w.startScheduler()
 		w.submit("c/1", "p/m")
