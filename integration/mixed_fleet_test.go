@@ -5,9 +5,39 @@ import (
 	"testing"
 
 	"github.com/turnpike/turnpike/internal/testkit/check"
+	"github.com/turnpike/turnpike/internal/testkit/mockapi"
 	"github.com/turnpike/turnpike/internal/testkit/testfleet"
 	"github.com/turnpike/turnpike/turn"
 )
+
+func TestAnEarlierWorkerLeavesWholeHistoryAloneAndStillAnswersLongChats(t *testing.T) {
+	t.Parallel()
+	mock := mockapi.Start()
+	defer mock.Close()
+	w := newWorld(t)
+	w.config.Set("models.providers.api", object{"baseUrl": mock.URL + "/v1", "apiKey": "k"})
+	w.external()
+	web := w.dispatcher().httpAs(testfleet.OperatorToken)
+	w.programs = earlierPrograms(t)
+	w.worker("old")
+	w.programs = ""
+	plain := turn.Request{Conversation: "plain", Model: "api/m", Message: "hello"}
+	web.Finish(plain)
+
+	whole := web.Submit(turn.Request{Conversation: "whole", Model: "api/m", Message: "all", WholeHistory: true}).ID
+	check.Eventually(t, "the turn to wait for an upgrade", func() bool {
+		return strings.Contains(web.Get(whole).Waiting, "wholeHistory; upgrade one")
+	})
+	chat := web.Chat("api/m")
+	chat.Say(strings.Repeat("word ", 6000) + mockapi.Say("noted"))
+	_, stored := chat.Say("more")
+	check.Equal(t, stored.Worker, "old")
+
+	w.worker("new")
+	if got := web.Wait(whole); got.State != turn.Succeeded || got.Worker != "new" {
+		t.Errorf("the turn with wholeHistory is %s", check.Dump(got))
+	}
+}
 
 func TestAReleaseWithoutNeedsLeavesTheirTurnsAlone(t *testing.T) {
 	t.Parallel()

@@ -19,24 +19,40 @@ type format int
 
 const (
 	firstFormat format = 1
-	// entryWithNeeds is a log entry whose turn or conversation has lanes.Needs.
-	entryWithNeeds format = 2
-	// stateWithNeeds is a conversation state that has lanes.Needs.
-	stateWithNeeds format = 2
+	// entryWithFirstNeeds is a log entry whose turn or conversation has needs, but only lanes.FirstNeeds. A worker goes
+	// by the format alone when it claims a turn, so each later need takes a new one.
+	entryWithFirstNeeds format = 2
+	// entryWithNeeds is a log entry with any of lanes.KnownNeeds.
+	entryWithNeeds format = 3
+	// stateWithFirstNeeds and stateWithNeeds are the same for a conversation state.
+	stateWithFirstNeeds format = 2
+	stateWithNeeds      format = 3
 )
 
 func formatOfEntry(entry lanes.Entry) format {
-	if entry.Needs != 0 || entry.Conversation != nil && entry.Conversation.Needs != 0 {
+	needs := entry.Needs
+	if entry.Conversation != nil {
+		needs |= entry.Conversation.Needs
+	}
+	switch {
+	case needs == 0:
+		return firstFormat
+	case lanes.FirstNeeds.Cover(needs):
+		return entryWithFirstNeeds
+	default:
 		return entryWithNeeds
 	}
-	return firstFormat
 }
 
 func formatOfState(state lanes.ConversationState) format {
-	if state.Needs != 0 {
+	switch {
+	case state.Needs == 0:
+		return firstFormat
+	case lanes.FirstNeeds.Cover(state.Needs):
+		return stateWithFirstNeeds
+	default:
 		return stateWithNeeds
 	}
-	return firstFormat
 }
 
 // newestFormatOf returns the latest format that this release reads of a record that is one JSON value.

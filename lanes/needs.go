@@ -22,12 +22,16 @@ const (
 	NeedSampling
 	NeedFork
 	NeedApprovals
+	NeedWholeHistory
 	// KnownNeeds are those that this release meets.
 	KnownNeeds Needs = 1<<iota - 1
 )
 
+// FirstNeeds are those that came together, so that a worker meets all or none of them.
+const FirstNeeds = NeedWholeHistory - 1
+
 var needNames = []string{
-	"tools", "toolResults", "schema", "files", "stop", "maxTokens", "sampling", "fork", "approvals",
+	"tools", "toolResults", "schema", "files", "stop", "maxTokens", "sampling", "fork", "approvals", "wholeHistory",
 }
 
 // NeedsOf returns what a request needs.
@@ -44,6 +48,7 @@ func NeedsOf(r turn.Request) (needs Needs) {
 	need(NeedSampling, len(r.Sampling.Options()) > 0)
 	need(NeedFork, r.Fork != "")
 	need(NeedApprovals, r.Approvals)
+	need(NeedWholeHistory, r.WholeHistory)
 	for _, message := range append(slices.Clip(r.History), r.UserMessage()) {
 		need(NeedTools, len(message.ToolCalls) > 0)
 		need(NeedResults, len(message.ToolResults) > 0)
@@ -55,13 +60,13 @@ func NeedsOf(r turn.Request) (needs Needs) {
 // Cover reports whether the set has all of the others.
 func (n Needs) Cover(others Needs) bool { return others&^n == 0 }
 
-// Rounded returns none for a plain turn, and otherwise at least all of KnownNeeds. Those came in one release, so a
-// worker meets all or none of them, and turns that need different ones can wait in the same line.
+// Rounded returns none for a plain turn, and otherwise at least all of FirstNeeds. Turns that the same workers can
+// take then wait in the same line.
 func (n Needs) Rounded() Needs {
 	if n == 0 {
 		return 0
 	}
-	return n | KnownNeeds
+	return n | FirstNeeds
 }
 
 // String names the request's fields that cause the needs.

@@ -189,7 +189,7 @@ func TestARequestIsCheckedAndReadBackWithAllOfItsFields(t *testing.T) {
 	}
 }
 
-func TestOnlyRecordsWithNeedsAreInTheSecondFormat(t *testing.T) {
+func TestARecordIsInTheOldestFormatThatHoldsItsNeeds(t *testing.T) {
 	t.Parallel()
 	f := recallFleet(t)
 	f.Serve()
@@ -209,6 +209,8 @@ func TestOnlyRecordsWithNeedsAreInTheSecondFormat(t *testing.T) {
 	wantFormat(turn.Request{Message: "plain"}, "1")
 	wantFormat(turn.Request{Message: "call a", Tools: lookUp}, "2")
 	wantFormat(turn.Request{Message: "plain, but in a conversation with calls"}, "2")
+	wantFormat(turn.Request{Message: "all of it", WholeHistory: true}, "3")
+	wantFormat(turn.Request{Message: "plain, after a turn that an older worker cannot read"}, "3")
 	wantFormat(turn.Request{Message: "/new"}, "1")
 	wantFormat(turn.Request{Message: "plain again"}, "1")
 }

@@ -38,7 +38,7 @@ func (s *Service) Find(ctx context.Context, account, key string) (turn.Turn, err
 }
 
 // TakesHistory reports whether the model that a request would try first keeps no session, and is sent the whole
-// conversation with each turn.
+// conversation with each turn. It reports false while one of its workers is too old to promise that.
 func (s *Service) TakesHistory(account string, request turn.Request) bool {
 	current := s.Config()
 	_, chain, err := policy.Route(current, account, request)
@@ -46,7 +46,8 @@ func (s *Service) TakesHistory(account string, request turn.Request) bool {
 		return false
 	}
 	provider, _ := turn.SplitModel(chain[0])
-	return current.Providers[provider].Driver.Traits().TakesHistory
+	return current.Providers[provider].Driver.Traits().TakesHistory &&
+		!s.fleet.Availability(lanes.Route{Provider: provider}).Unmet.Cover(lanes.NeedWholeHistory)
 }
 
 // SetHint keeps a small value for the account, where every dispatcher finds it. A hint may be lost: newer ones push it

@@ -102,9 +102,10 @@ func (v *View) recordOffers(heartbeat Heartbeat, at time.Time) {
 		for _, pinned := range append([]string{""}, heartbeat.Agents...) {
 			for _, agent := range agents {
 				route := lanes.Route{Provider: offer.Provider, Pinned: pinned, Agent: agent}
-				v.recordOffer(route, at)
-				route.Needs = heartbeat.Meets & lanes.KnownNeeds
-				v.recordOffer(route, at)
+				for _, rounded := range []lanes.Needs{0, lanes.FirstNeeds, lanes.KnownNeeds} {
+					route.Needs = heartbeat.Meets & rounded
+					v.recordOffer(route, at)
+				}
 			}
 		}
 	}

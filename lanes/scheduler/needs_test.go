@@ -12,8 +12,12 @@ import (
 )
 
 // startOlder sends the heartbeats of a process that knows no needs. Without providers it is a dispatcher.
-func (w *world) startOlder(id string, providers ...string) {
-	heartbeat := fleet.Heartbeat{Member: turn.Member{ID: id, Slots: 4}, Worker: len(providers) > 0, Lease: testLease}
+func (w *world) startOlder(id string, providers ...string) { w.startMeeting(0, id, providers...) }
+
+func (w *world) startMeeting(needs lanes.Needs, id string, providers ...string) {
+	heartbeat := fleet.Heartbeat{
+		Member: turn.Member{ID: id, Slots: 4}, Worker: len(providers) > 0, Lease: testLease, Meets: needs,
+	}
 	for _, provider := range providers {
 		heartbeat.Offers = append(heartbeat.Offers, turn.Offer{Provider: provider})
 	}
@@ -26,8 +30,12 @@ func (w *world) startOlder(id string, providers ...string) {
 }
 
 func (w *world) submitWithTools(name string, chain ...string) {
+	w.submitNeeding(lanes.NeedTools, name, chain...)
+}
+
+func (w *world) submitNeeding(needs lanes.Needs, name string, chain ...string) {
 	entry := lanes.Accept(turn.Turn{ID: w.id(name), Agent: "main"}, lanes.Plan{Chain: chain}, "", "")
-	entry.Needs = lanes.NeedTools
+	entry.Needs = needs
 	w.append(entry)
 }
 
@@ -47,6 +55,24 @@ func TestATurnWithNeedsWaitsOffItsLaneAndKeepsItsModelUntilAWorkerMeetsThem(t *t
 		w.wait(testLease)
 		check.Equal(t, w.last("a/1").Needs, lanes.NeedTools)
 		w.expectTickets("q", "a/1")
+	})
+}
+
+func TestAWorkerWithOnlyTheFirstNeedsGetsTurnsWithThoseAndNoOthers(t *testing.T) {
+	inWorld(t, func(_ *testing.T, w *world) {
+		w.startMeeting(lanes.FirstNeeds, "old", "p")
+		w.startScheduler()
+		w.submitNeeding(lanes.NeedsOf(turn.Request{WholeHistory: true}), "a/1", "p/m")
+		w.submitWithTools("b/1", "p/m", "q/m")
+		w.startWorker("other", "q")
+		w.wait(3 * testLease)
+		w.expectTickets("p", "b/1")
+		w.expectEntries("a/1", lanes.Accepted)
+		w.expectEntries("b/1", lanes.Accepted)
+
+		w.startWorker("new", "p")
+		w.wait(testLease)
+		w.expectTickets("p", "b/1", "a/1")
 	})
 }
 
