@@ -113,8 +113,11 @@ func (e *executor) newAttempt(claim *claimer.Claim) *attempt {
 	return &attempt{
 		executor: e, snapshot: current, provider: current.providers[entry.Provider],
 		claim: claim, entry: entry, log: log, claimedAt: time.Now(),
-		history: history{store: e.store, past: past, cache: &e.historyCache, log: log, conversation: conversation},
-		copies:  sessionCopies{past: past, folder: e.copiesFolder(conversation)},
+		history: history{
+			store: e.store, past: past, cache: &e.historyCache, log: log, conversation: conversation,
+			witness: witnessOf(entry),
+		},
+		copies: sessionCopies{past: past, folder: e.copiesFolder(conversation)},
 	}
 }
 

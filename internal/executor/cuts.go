@@ -24,7 +24,7 @@ func (a *attempt) readCutTurns(ctx context.Context) (cut cutTurns) {
 	}
 	limits := a.executor.settings.Limits
 	imagesFit := true
-	for earlier := range a.history.backward(ctx, a.state, missed) {
+	for earlier := range a.history.backward(ctx, a.state, a.history.cached(ctx, a.state), missed) {
 		if earlier.cutBy != a.entry.Provider || cut.chars+earlier.chars > limits.HistoryBytes {
 			break
 		}

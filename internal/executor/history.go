@@ -22,6 +22,19 @@ type history struct {
 	cache        *historyCache
 	log          *zerolog.Logger
 	conversation turn.ConversationID
+	witness      witness
+}
+
+// cached returns what the cache has of the conversation, unless that was read from another log.
+func (h history) cached(ctx context.Context, state lanes.ConversationState) cachedConversation {
+	cached := h.cache.get(h.conversation, originOf(state))
+	if cached.id == "" {
+		return cached
+	}
+	if entry, err := h.store.At(ctx, cached.witness.seq); err != nil || witnessOf(entry) != cached.witness {
+		return cachedConversation{}
+	}
+	return cached
 }
 
 // since returns the exchanges that came after a session's latest turn. If they exceed budget characters, it stops
@@ -33,7 +46,7 @@ func (h history) since(
 	if count <= 0 {
 		return transcript.Past{}, nil
 	}
-	newestFirst, err := h.newestExchanges(ctx, state, count, budget)
+	newestFirst, err := h.newestExchanges(ctx, state, h.cached(ctx, state), count, budget)
 	return transcript.Past{Messages: dialogueOf(newestFirst), Omitted: len(newestFirst) < count}, err
 }
 
@@ -42,7 +55,8 @@ func (h history) since(
 func (h history) whole(
 	ctx context.Context, state lanes.ConversationState, ownSeed []turn.Message, budget int,
 ) (transcript.Past, error) {
-	newestFirst, err := h.newestExchanges(ctx, state, state.Turns, budget)
+	cached := h.cached(ctx, state)
+	newestFirst, err := h.newestExchanges(ctx, state, cached, state.Turns, budget)
 	if err != nil {
 		return transcript.Past{}, err
 	}
@@ -53,19 +67,21 @@ func (h history) whole(
 	case len(ownSeed) > 0:
 		past.Messages = slices.Concat(withFilesInline(ownSeed), past.Messages)
 	case state.Seed != 0:
-		if storedSeed, err = h.seed(ctx, state); err != nil && ctx.Err() != nil {
+		if storedSeed, err = h.seed(ctx, state, cached); err != nil && ctx.Err() != nil {
 			return transcript.Past{}, context.Cause(ctx)
 		}
 		past.Messages, past.Omitted = slices.Concat(storedSeed, past.Messages), err != nil
 	}
-	h.cache.put(h.conversation, originOf(state), storedSeed, newestFirst)
+	h.cache.put(h.conversation, originOf(state), h.witness, storedSeed, newestFirst)
 	return past, nil
 }
 
 // seed returns the history that an earlier turn began the conversation with.
-func (h history) seed(ctx context.Context, state lanes.ConversationState) ([]turn.Message, error) {
-	if cached := h.cache.get(h.conversation, originOf(state)).seed; cached != nil {
-		return cached, nil
+func (h history) seed(
+	ctx context.Context, state lanes.ConversationState, cached cachedConversation,
+) ([]turn.Message, error) {
+	if cached.seed != nil {
+		return cached.seed, nil
 	}
 	seed, err := retry.Value(ctx, func() ([]turn.Message, error) { return h.past.Seed(ctx, state.Seed) })
 	return withFilesInline(seed), err
@@ -87,10 +103,10 @@ func dialogueOf(newestFirst []exchange) (messages []turn.Message) {
 
 // newestExchanges returns the latest exchanges, until it has count of them or they take over budget characters.
 func (h history) newestExchanges(
-	ctx context.Context, state lanes.ConversationState, count, budget int,
+	ctx context.Context, state lanes.ConversationState, cached cachedConversation, count, budget int,
 ) (newestFirst []exchange, _ error) {
 	chars, fileBytes := 0, 0
-	for next := range h.backward(ctx, state, count) {
+	for next := range h.backward(ctx, state, cached, count) {
 		if fileBytes += next.fileBytes; fileBytes > maxPastFileBytes && next.fileBytes > 0 {
 			next = next.withoutFileData()
 		}
@@ -106,9 +122,10 @@ func (h history) newestExchanges(
 }
 
 // backward yields the latest count exchanges, newest first. What it yields after ctx has ended is void.
-func (h history) backward(ctx context.Context, state lanes.ConversationState, count int) iter.Seq[exchange] {
+func (h history) backward(
+	ctx context.Context, state lanes.ConversationState, cached cachedConversation, count int,
+) iter.Seq[exchange] {
 	return func(yield func(exchange) bool) {
-		cached := h.cache.get(h.conversation, originOf(state)).exchanges
 		// A lost entry breaks the chain, and only then is the whole conversation read to find what lies before it.
 		successes := sync.OnceValue(func() map[int]turn.ID { return h.findSuccesses(ctx, state.Since) })
 		id, yielded := state.Last, 0
@@ -121,7 +138,7 @@ func (h history) backward(ctx context.Context, state lanes.ConversationState, co
 			if id == "" {
 				id = successes()[state.Turns-yielded]
 			}
-			known, isCached := cached[id]
+			known, isCached := cached.exchanges[id]
 			if isCached || id == "" {
 				if !isCached {
 					known = h.exchangeOf(ctx, id, lanes.Entry{})
@@ -133,7 +150,7 @@ func (h history) backward(ctx context.Context, state lanes.ConversationState, co
 			}
 			unread := count - yielded
 			stop := func(id turn.ID) bool {
-				_, isCached := cached[id]
+				_, isCached := cached.exchanges[id]
 				unread--
 				return isCached || unread < 0
 			}

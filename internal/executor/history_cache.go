@@ -26,17 +26,26 @@ type historyCache struct {
 	chars         int
 }
 
-// origin is where a conversation's dialogue starts. A reset, a forget or a restored store changes it, which makes what
-// is cached stale.
+// origin is where a conversation's dialogue starts. A reset or a forget changes it, which makes what is cached stale.
 type origin struct{ since, seed, fork uint64 }
 
 func originOf(state lanes.ConversationState) origin {
 	return origin{since: state.Since, seed: state.Seed, fork: state.Fork}
 }
 
+// witness is the entry that started an attempt. A restored store may use a sequence or a turn's id again, but not a
+// claim's nonce. So a log that still has the witness is the one that the attempt read.
+type witness struct {
+	seq   uint64
+	nonce string
+}
+
+func witnessOf(started lanes.Entry) witness { return witness{seq: started.Seq, nonce: started.Claim} }
+
 type cachedConversation struct {
-	id     turn.ConversationID
-	origin origin
+	id      turn.ConversationID
+	origin  origin
+	witness witness
 	// seed is the history that the conversation began with, or nil.
 	seed      []turn.Message
 	exchanges map[turn.ID]exchange
@@ -55,11 +64,11 @@ func (c *historyCache) get(id turn.ConversationID, from origin) cachedConversati
 	return cachedConversation{}
 }
 
-func (c *historyCache) put(id turn.ConversationID, from origin, seed []turn.Message, exchanges []exchange) {
+func (c *historyCache) put(id turn.ConversationID, from origin, by witness, seed []turn.Message, exchanges []exchange) {
 	if len(exchanges) < fewestCachedExchanges && len(seed) == 0 {
 		return
 	}
-	cached := cachedConversation{id: id, origin: from, seed: seed}
+	cached := cachedConversation{id: id, origin: from, witness: by, seed: seed}
 	cached.exchanges = make(map[turn.ID]exchange, len(exchanges))
 	for _, message := range seed {
 		cached.chars += message.Size()

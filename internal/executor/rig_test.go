@@ -27,9 +27,10 @@ func TestMain(m *testing.M) { testfleet.Main(m) }
 //
 // A message that ends in "hang" runs until it is cancelled.
 type chat struct {
-	t     *testing.T
-	fleet *testfleet.Harness
-	api   testfleet.Caller
+	t          *testing.T
+	fleet      *testfleet.Harness
+	api        testfleet.Caller
+	dispatcher *testfleet.Dispatcher
 	// runs receives every run of a backend.
 	runs chan heard
 	// refuse, if set, may fail a run.
@@ -56,7 +57,7 @@ func newChat(t *testing.T, config string) *chat {
 		scripted = append(scripted, backend)
 	}
 	c.fleet = testfleet.New(t, testfleet.Options{Config: config, Backends: scripted})
-	c.fleet.Dispatcher()
+	c.dispatcher = c.fleet.Dispatcher()
 	c.api = c.fleet.Operator()
 	return c
 }
