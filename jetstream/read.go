@@ -3,7 +3,6 @@ package jetstream
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -14,6 +13,7 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/turnpike/turnpike/lanes"
+	"github.com/turnpike/turnpike/turn"
 )
 
 const (
@@ -70,7 +70,7 @@ func (s *Store) get(ctx context.Context, area area, which selector) (message, er
 			Time    time.Time `json:"time"`
 		} `json:"message"`
 	}
-	if err := json.Unmarshal(reply.Data, &response); err != nil {
+	if err := turn.Unmarshal(reply.Data, &response); err != nil {
 		return message{}, fmt.Errorf("read %s: %w", s.stream(area), err)
 	}
 	if response.Error != nil {
