@@ -5,12 +5,17 @@ import (
 	"slices"
 
 	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/turnpike/turnpike/turn"
 )
 
-// eventHeader is made once and shared by all events, since there are thousands a second.
-var eventHeader = record("", nil).Header
+// The headers are made once and shared by all events, since there are thousands a second.
+var (
+	eventHeader = record("", nil).Header
+	// liveOnlyHeader lets an event reach the watchers, but makes the stream refuse it: it names another stream.
+	liveOnlyHeader = nats.Header{versionHeader: eventHeader[versionHeader], natsjs.ExpectedStreamHeader: {"none"}}
+)
 
 // Publish implements lanes.Log. A done event that is too large for one message is sent without its turn, and watchers
 // then fetch the turn.
@@ -26,6 +31,9 @@ func (s *Store) Publish(id turn.ID, event turn.Event) {
 	}
 	s.keep(id, event, data)
 	msg := &nats.Msg{Subject: s.subject(deltaArea, string(id)), Header: eventHeader, Data: data}
+	if event.Type == turn.EventDone {
+		msg.Header = liveOnlyHeader // A watcher that misses it gets it from the log.
+	}
 	_ = s.eventConn.PublishMsg(msg) // A lost event loses no text, since the finished entry has all of it.
 }
 

@@ -56,6 +56,12 @@ func (c *claimer) laneFits(name string) bool {
 	return c.laneProblem(name) == ""
 }
 
+func (c *claimer) hasUnlimitedWidth(name string) bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return slices.ContainsFunc(c.lanes, func(lane lanes.Lane) bool { return lane.Name == name && lane.Width == 0 })
+}
+
 // serves reports whether the worker would take a turn on the route now.
 func (c *claimer) serves(route lanes.Route) bool {
 	// Just after a reload, the heartbeat may name an agent whose lane is not yet as it should be.

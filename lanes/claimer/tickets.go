@@ -12,8 +12,12 @@ import (
 	"github.com/turnpike/turnpike/lanes"
 )
 
-// returnDelay keeps a ticket that this worker cannot serve from coming straight back.
-const returnDelay = 500 * time.Millisecond
+const (
+	// returnDelay keeps a ticket that this worker cannot serve from coming straight back.
+	returnDelay = 500 * time.Millisecond
+	// acknowledgeEvery is how often the spent tickets of lanes of unlimited width are acknowledged.
+	acknowledgeEvery = 50 * time.Millisecond
+)
 
 // activeTicket is a ticket that the worker is dealing with, from its arrival until the lane gets a reply.
 type activeTicket struct {
@@ -148,6 +152,10 @@ func (c *claimer) replyToLane(delivery lanes.Delivery, reply laneReply) {
 	switch reply {
 	case noReply:
 	case acknowledge:
+		// A lane of unlimited width is not waiting for this, and a cluster stores many at once for the cost of one.
+		if c.hasUnlimitedWidth(delivery.Lane) {
+			retry.Sleep(c.taking, time.Until(time.Now().Truncate(acknowledgeEvery).Add(acknowledgeEvery)))
+		}
 		if err := retry.Do(c.storing, func() error { return c.store.Ack(c.storing, delivery) }); err != nil {
 			logs.ForTurn(c.log, delivery.Turn).Warn().Err(err).
 				Msg("a spent ticket was not acknowledged; its next receiver will do that")
