@@ -2,7 +2,6 @@ package integration
 
 import (
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -17,8 +16,8 @@ func BenchmarkServe(b *testing.B) {
 		check.Must(b, err)
 		measured := figures{"ready-ms": report.ReadyMillis, "idle-MB": report.IdleMB, "agent-ms": report.AgentMillis}
 		spawn := report.Paths[0]
-		for _, path := range report.Paths[1:] {
-			name := strings.Trim(strings.TrimPrefix(strings.Fields(strings.TrimPrefix(path.Name, "HTTP"))[0], "/v1/"), ",")
+		for index, name := range []string{"NATS", "turns", "chat"} {
+			path := report.Paths[index+1]
 			measured[name+"-turns/s"] = path.Rate
 			measured[name+"-p50-ms"] = path.P50
 			measured[name+"-p50/spawn"] = path.P50 / spawn.P50

@@ -72,7 +72,15 @@ func (s *Store) SetLanes(ctx context.Context, widths map[string]int, lease time.
 	if len(changes) > 0 {
 		s.Notify(lanes.Broadcast{})
 	}
-	return s.syncLanes(ctx)
+	// All else about the lanes is set again at each start, so it may be lost.
+	if anyPaused(existing) {
+		return s.syncLanes(ctx)
+	}
+	return nil
+}
+
+func anyPaused(all []lanes.Lane) bool {
+	return slices.ContainsFunc(all, func(lane lanes.Lane) bool { return lane.Paused })
 }
 
 func (s *Store) setLane(ctx context.Context, name string, width int, lease time.Duration) error {

@@ -4,17 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
-
-	"github.com/turnpike/turnpike/lanes"
 )
 
 // On the embedded server the lanes are not synced, which saves two of a turn's six syncs. A lost ticket does no harm,
 // since the schedulers issue it again from the log. But the log does not have a lane's pause, and NATS cannot be asked
-// to sync a stream once. So whoever changes a lane asks the process that embeds the server to do that.
+// to sync a stream once. So a dispatcher that changes a pause asks the process that embeds the server to do that.
 
 func (s *Store) syncSubject() string { return s.namespace + ".sync" }
 
@@ -58,7 +55,7 @@ func (s *Store) unsyncLanes(ctx context.Context, config natsjs.StreamConfig) err
 		return err
 	}
 	existing, err := s.Lanes(ctx)
-	if err != nil || slices.ContainsFunc(existing, func(lane lanes.Lane) bool { return lane.Paused }) {
+	if err != nil || anyPaused(existing) {
 		return err
 	}
 	if err := s.replaceStream(ctx, config); err != nil {
