@@ -130,6 +130,9 @@ func (n *node) startDispatcher(ctx context.Context, role dispatcher.Role, withWo
 		if err := n.startWorker(ctx, *withWorker); err != nil {
 			return fmt.Errorf("start the worker: %w", err)
 		}
+		if err := n.dispatcher.HearFleet(ctx); err != nil {
+			return fmt.Errorf("read the worker's heartbeat: %w", err)
+		}
 	}
 	if n.stopAPI, err = natsapi.Serve(conn, n.dispatcher, n.settings, n.log); err != nil {
 		return fmt.Errorf("serve the NATS API: %w", err)

@@ -25,6 +25,12 @@ func (s *Service) Models(_ context.Context, account string) (turn.Catalog, error
 	return catalog, nil
 }
 
+// HearFleet reads the stored heartbeats. A worker that has just started is then known, even if the message that tells
+// of it is still on its way.
+func (s *Service) HearFleet(ctx context.Context) error {
+	return s.retry(ctx, func(ctx context.Context) error { return s.store.Roll(ctx, s.id, s.fleet.Hear) })
+}
+
 func (s *Service) modelState(route lanes.Route) turn.ModelState {
 	availability := s.fleet.Availability(route)
 	isLoggedIn := func(worker turn.Member) bool {

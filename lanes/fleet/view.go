@@ -68,7 +68,10 @@ func (v *View) Hear(heartbeat Heartbeat, age time.Duration) {
 	at := time.Now().Add(-age)
 	v.mutex.Lock()
 	defer v.mutex.Unlock()
-	if known, ok := v.processes[heartbeat.ID]; ok && (known.heartbeat.Gone || known.at.After(at)) {
+	known := v.processes[heartbeat.ID]
+	// A heartbeat that was read from the store may have been overtaken by a live one. The last one has no number.
+	overtaken := heartbeat.Number < known.heartbeat.Number && !heartbeat.Gone
+	if known.heartbeat.Gone || known.at.After(at) || overtaken {
 		return
 	}
 	v.processes[heartbeat.ID] = heard{heartbeat: heartbeat, at: at}
